@@ -31,6 +31,14 @@ os.environ.update(GRPC_VERBOSITY="NONE", GRPC_ENABLE_FORK_SUPPORT="0")
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="count a skipped test as a failure")
+    parser.addoption("--thorough", action="store_true", help="also run the slow sweeps, as CI does")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Asking for tests by path or by name gets them all."""
+    if not (config.getoption("--thorough") or config.getoption("-k") or config.getoption("file_or_dir")):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("thorough")])
+        items[:] = [item for item in items if not item.get_closest_marker("thorough")]
 
 
 @pytest.hookimpl(wrapper=True)
