@@ -1,5 +1,6 @@
 """`housekey.toml`. A variable such as HOUSEKEY_SANDBOX__BACKEND overrides the file."""
 
+import ipaddress
 import re
 import ssl
 import tomllib
@@ -64,6 +65,20 @@ def _proxy_url(url: str) -> str:
     if url and not re.fullmatch(r"http://([^\s/@]+@)?([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?/?", url.strip()):
         raise ValueError("should be written as http://host:port, or http://user:password@host:port")
     return url.strip()
+
+
+def _ip_address(address: str) -> str:
+    try:
+        return str(ipaddress.ip_address(address.strip()))
+    except ValueError:
+        raise ValueError('should be an IP address, such as "127.0.0.1", or "0.0.0.0" for all') from None
+
+
+def _origin(url: str) -> str:
+    origin = url.strip().lower().removesuffix("/")
+    if origin and not re.fullmatch(r"https?://([\w.-]+|\[[0-9a-f:]+\])(:\d{1,5})?", origin):
+        raise ValueError("should be written as https://host or https://host:port, with no path")
+    return origin
 
 
 PlainUrl = Annotated[str, AfterValidator(_plain_url)]
@@ -167,6 +182,12 @@ class Bus(Section):
     port: int = Field(default=0, ge=0, le=65535)
 
 
+class Web(Section):
+    address: Annotated[str, AfterValidator(_ip_address)] = "127.0.0.1"
+    port: int = Field(default=0, ge=0, le=65535)
+    public_url: Annotated[str, AfterValidator(_origin)] = ""
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="HOUSEKEY_", env_nested_delimiter="__", extra="forbid", frozen=True)
 
@@ -183,6 +204,7 @@ class Settings(BaseSettings):
     memory: Memory = Memory()
     database: Database = Database()
     bus: Bus = Bus()
+    web: Web = Web()
 
     @classmethod
     def settings_customise_sources(

@@ -5,6 +5,7 @@ from housekey.common.service import Frame
 from housekey.gateway.forwarding import forwarding_handlers
 from housekey.gateway.notices import Notices
 from housekey.gateway.users import ensure_first_user, identify_user
+from housekey.gateway.web.listener import open_port
 from housekey.v1.notices_pb2_grpc import add_NoticeServiceServicer_to_server
 
 
@@ -12,6 +13,7 @@ async def start(frame: Frame) -> None:
     await frame.database.write(FIRST_USER, partial(ensure_first_user, frame.home.owner_token_file))
     frame.identify = partial(identify_user, frame.database)
     frame.server.add_generic_rpc_handlers(forwarding_handlers(frame.peers))
+    open_port(frame)
 
     notices = Notices(frame.database, frame.peers)
     add_NoticeServiceServicer_to_server(notices, frame.server)

@@ -57,9 +57,12 @@ def down() -> None:
 @app.command()
 def status(as_json: Json = False) -> None:
     """Show each service's process, and whether it is ready."""
-    parts = [asdict(part) for part in check_parts(Home.from_environment())]
+    home = Home.from_environment()
+    parts = [asdict(part) for part in check_parts(home)]
+    is_serving = any(part["name"] == "gateway" and part["ready"] for part in parts)
+    console_url = (home.runtime / "web.url").read_text() if is_serving else None
     if as_json:
-        show_json({"services": parts})
+        show_json({"services": parts, "console_url": console_url})
     elif any(part["pid"] for part in parts):
         show_list(parts, ("name", "pid", "ready"), False, "")
     else:

@@ -1,0 +1,67 @@
+"""The HTTP port. It is open from the start, and the server behind it is loaded when the first request comes."""
+
+import asyncio
+import ipaddress
+import logging
+import os
+import socket
+from contextlib import suppress
+
+from housekey.common.errors import StateError
+from housekey.common.files import write_private_file
+from housekey.common.home import Home
+from housekey.common.service import Frame
+from housekey.common.settings import Web
+
+log = logging.getLogger(__name__)
+
+
+def open_port(frame: Frame) -> None:
+    listener = frame.cleanup.enter_context(listen(frame.home, frame.settings.web))
+    origin = origin_of(listener, frame.settings.web)
+    write_private_file(frame.home.runtime / "web.url", origin.encode())
+
+    async def serve_when_called() -> None:
+        await _await_caller(listener)
+        from housekey.gateway.web.server import serve
+
+        await serve(frame, listener, origin)
+
+    frame.jobs.append(serve_when_called)
+
+
+def listen(home: Home, settings: Web) -> socket.socket:
+    """Without a port in the settings, the last one is used again, so that links and webhooks outlive a restart."""
+    remembered = home.state / "web.port"
+    if not settings.port and remembered.exists():
+        with suppress(StateError, ValueError, OverflowError):
+            return _bind(settings.address, int(remembered.read_text()))
+        log.warning("The last HTTP port is taken, so its number changes. Set web.port in housekey.toml to fix it.")
+    listener = _bind(settings.address, settings.port)
+    write_private_file(remembered, str(listener.getsockname()[1]).encode())
+    return listener
+
+
+def origin_of(listener: socket.socket, settings: Web) -> str:
+    address = ipaddress.ip_address(settings.address)
+    if address.is_unspecified:
+        address = ipaddress.ip_address("127.0.0.1" if address.version == 4 else "::1")
+    host = str(address) if address.version == 4 else f"[{address}]"
+    return settings.public_url or f"http://{host}:{listener.getsockname()[1]}"
+
+
+def _bind(address: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((address, port), family=socket.AF_INET6 if ":" in address else socket.AF_INET)
+    except OSError as error:
+        cause = os.strerror(error.errno or 0).lower()
+        raise StateError(f"Port {port} of {address} cannot be used ({cause}); change [web] in housekey.toml.") from None
+
+
+async def _await_caller(listener: socket.socket) -> None:
+    loop, called = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(listener, called.set)
+    try:
+        await called.wait()
+    finally:
+        loop.remove_reader(listener)
