@@ -3,13 +3,14 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import urlsplit
 
 from housekey.authd.authorizations import Authorizations
 from housekey.authd.key_sources import KeySource
 from housekey.authd.mailbox_desk import MAILBOX_HOST, MailboxDesk, mailbox_settings
+from housekey.authd.models import checked_model, model_account, models_in
 from housekey.authd.oauth import Provider, Tokens
 from housekey.authd.placeholders import variable_names
+from housekey.authd.prices import known_window
 from housekey.authd.references import References
 from housekey.authd.refresher import refresh_time_of
 from housekey.authd.sealing import Secret
@@ -17,12 +18,12 @@ from housekey.authd.sessions import Sessions
 from housekey.authd.tables import connections
 from housekey.authd.typed_secrets import checked_secret
 from housekey.authd.urls import origin_of
-from housekey.authd.vault import MODEL, Account, Vault, model_in
+from housekey.authd.vault import MODEL, Account, Vault
 from housekey.common.channels import Peers
 from housekey.common.database import Database, rows_of
 from housekey.common.errors import FileError, HousekeyError, NotFoundError, RefusedError, StateError
 from housekey.common.home import FIRST_USER
-from housekey.common.messages import build, checked_text, to_plain
+from housekey.common.messages import build, to_plain
 from housekey.common.rpc import Call, current_owner
 from housekey.v1 import connections_pb2 as pb
 from housekey.v1 import decisions_pb2
@@ -30,24 +31,8 @@ from housekey.v1.connections_pb2_grpc import ConnectionServiceServicer
 from housekey.v1.decisions_pb2_grpc import DecisionServiceStub
 from housekey.v1.policy_pb2 import Connector, ListConnectorsRequest
 from housekey.v1.policy_pb2_grpc import PolicyServiceStub
-from housekey.v1.vocabulary_pb2 import MODEL_API_ANTHROPIC, Model
 
-
-def _checked_model(model: Model) -> Model:
-    url = model.base_url.strip().rstrip("/")
-    try:
-        origin_of(url)
-    except ValueError:
-        raise HousekeyError("The base URL should start with https:// or http:// and name a host.") from None
-    if re.search(r"[?#\s]", url) or "@" in urlsplit(url).netloc:
-        raise HousekeyError("The base URL may hold no password, query or space; give the key with --key-stdin.")
-    if not model.api:
-        raise HousekeyError("The model's API must be chat, responses or anthropic.")
-    # People paste the whole endpoint. The SDKs add these parts themselves.
-    suffix = r"(/v1(/messages)?)$" if model.api == MODEL_API_ANTHROPIC else r"(/chat/completions|/responses)$"
-    return Model(
-        api=model.api, base_url=re.sub(suffix, "", url), name=checked_text(model.name, "model's name", 200).strip()
-    )
+_MAX_MODELS = 20
 
 
 def _checked_account(connector: str, name: str) -> Account:
@@ -77,7 +62,8 @@ class ConnectionApi(ConnectionServiceServicer):
         self._decisions = DecisionServiceStub(peers.channel("sentinel"))
 
     async def describe(self, owner: str) -> dict[Account, pb.Connection]:
-        stored = {account: row for account, row in (await self._vault.connections(owner)).items() if account != MODEL}
+        rows = (await self._vault.connections(owner)).items()
+        stored = {account: row for account, row in rows if account.connector != MODEL.connector}
         listed = await self._policy.ListConnectors(ListConnectorsRequest(), **self._peers.as_owner(owner))
         files = {each.id: {"hosts": each.hosts, "skill": each.skill} for each in listed.connectors}
         variables = variable_names(stored, {each.id: each.env for each in listed.connectors})
@@ -168,23 +154,28 @@ class ConnectionApi(ConnectionServiceServicer):
         )
 
     async def SetModel(self, request: pb.SetModelRequest, context: Call) -> pb.SetModelResponse:
-        owner, model = current_owner(), _checked_model(request.model)
-        earlier = (await self._vault.connections(owner)).get(MODEL)
+        owner, model = current_owner(), checked_model(request.model)
+        account, stored = model_account(model.role), await self._vault.connections(owner)
+        models = models_in(stored)
+        if account not in models and len(models) >= _MAX_MODELS:
+            raise StateError(f"There are {_MAX_MODELS} models already; remove one first.")
+        alike = [each for each, other in models.items() if origin_of(other.base_url) == origin_of(model.base_url)]
         if request.key:
             key = checked_secret(request.key)
-        elif earlier and origin_of(earlier.settings["base_url"]) == origin_of(model.base_url):
-            key = self._vault.reveal(earlier)
         else:
-            key = Secret(b"")
-        await self._record(owner, MODEL, removed=False)
-        await self._vault.store(owner, MODEL, "token", key, to_plain(model))
+            key = self._vault.reveal(stored[account if account in alike else alike[0]]) if alike else Secret(b"")
+        model.context_tokens = model.context_tokens or await asyncio.to_thread(known_window, model.name, model.base_url)
+        await self._record(owner, account, removed=False)
+        await self._vault.store(owner, account, "token", key, to_plain(model))
         return pb.SetModelResponse(model=model)
 
     async def GetModel(self, request: pb.GetModelRequest, context: Call) -> pb.GetModelResponse:
-        stored = await self._vault.connections(current_owner())
-        return pb.GetModelResponse(
-            model=model_in(stored), has_key=MODEL in stored and bool(self._vault.reveal(stored[MODEL]).value)
-        )
+        stored, account = await self._vault.connections(current_owner()), model_account(request.role)
+        has_key = account in stored and bool(self._vault.reveal(stored[account]).value)
+        return pb.GetModelResponse(model=models_in(stored).get(account), has_key=has_key)
+
+    async def ListModels(self, request: pb.ListModelsRequest, context: Call) -> pb.ListModelsResponse:
+        return pb.ListModelsResponse(models=models_in(await self._vault.connections(current_owner())).values())
 
     async def _connector(self, owner: str, name: str) -> Connector:
         listed = await self._policy.ListConnectors(ListConnectorsRequest(), **self._peers.as_owner(owner))

@@ -71,10 +71,14 @@ class Entry:
 
 
 class Book:
-    """Those of one run's writes that are under way or in doubt. The rest are only in the database."""
+    """Those of one run's writes that are under way or in doubt. The rest are only in the database.
 
-    def __init__(self, database: Database, owner: str, run_id: str) -> None:
-        self._database, self._owner, self._run_id = database, owner, run_id
+    A parent and its children take turns, and each takes over the others' doubts as it starts.
+    """
+
+    def __init__(self, database: Database, owner: str, run_id: str, task_id: str) -> None:
+        self._database, self._owner, self._run_id, self._task_id = database, owner, run_id, task_id
+        self._is_of_task = (effects.c.owner == owner) & (effects.c.task_id == task_id)
         self._is_ours = (effects.c.owner == owner) & (effects.c.run_id == run_id)
         self.entries: dict[str, Entry] = {}
         # Until their outcome is stored.
@@ -87,7 +91,7 @@ class Book:
     async def begin(self, attempt: int, write: Write, body_digest: bytes) -> Entry:
         values = {name: getattr(write, name) for name in ("action", "summary", "head_digest")}
         values |= {"owner": self._owner, "run_id": self._run_id, "attempt": attempt, "state": "sending"}
-        values |= {"targets": list(write.targets), "body_digest": body_digest}
+        values |= {"targets": list(write.targets), "body_digest": body_digest, "task_id": self._task_id}
         entry = Entry(await self._database.write(self._owner, lambda each: insert_row(each, effects, **values)), self)
         self.entries[entry.id], self.under_way[entry] = entry, None
         return entry
@@ -96,7 +100,7 @@ class Book:
         """The owner has said to go ahead in spite of these."""
         for entry in filter(None, map(self.entries.get, effect_ids)):
             entry.is_decided = True
-        update = effects.update().where(self._is_ours, effects.c.id.in_(effect_ids)).values(is_decided=True)
+        update = effects.update().where(self._is_of_task, effects.c.id.in_(effect_ids)).values(is_decided=True)
         await self._database.write(self._owner, methodcaller("execute", update))
 
     def settle(self, entry: Entry) -> None:
@@ -143,11 +147,11 @@ class Book:
             self._give_up_on_the_unanswered(connection)
             is_lost = (effects.c.state == "done") & (effects.c.attempt >= lost_from_attempt)
             connection.execute(effects.update().where(self._is_ours, is_lost).values(is_in_doubt=True))
-            in_doubt = rows_of(effects, self._owner).where(self._is_ours, effects.c.is_in_doubt)
+            in_doubt = rows_of(effects, self._owner).where(self._is_of_task, effects.c.is_in_doubt)
             return list(connection.execute(in_doubt.order_by(effects.c.position)))
 
         # Nearly every run has none, and then there is nothing to write.
-        if await self._database.all(sa.select(effects.c.id).where(self._is_ours).limit(1)):
+        if await self._database.all(sa.select(effects.c.id).where(self._is_of_task).limit(1)):
             loaded = {row.id: Entry(row, self) for row in await self._database.write(self._owner, load)}
             self.entries = loaded | {entry.id: entry for entry in self.under_way}
 

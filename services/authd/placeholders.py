@@ -4,9 +4,11 @@ import re
 import secrets
 import shlex
 from collections.abc import Iterable, Mapping
+from itertools import islice
 
 from housekey.authd.vault import Account
-from housekey.v1.vocabulary_pb2 import MODEL_API_ANTHROPIC, Model
+from housekey.common.messages import to_word
+from housekey.v1.vocabulary_pb2 import MODEL_API_ANTHROPIC, Model, ModelApi
 
 PLACEHOLDER = re.compile(rb"hk_ph_[0-9a-f]{32}")
 _GIT_HELPER = '!f() {{ echo username={user}; echo "password=${variable}"; }}; f'
@@ -28,10 +30,16 @@ def variable_names(accounts: Iterable[Account], connector_variables: Mapping[str
     return names
 
 
-def model_variables(model: Model, placeholder: str) -> dict[str, str]:
-    """The names that the providers' own SDKs read, so that another agent needs no set-up."""
-    vendor = "ANTHROPIC" if model.api == MODEL_API_ANTHROPIC else "OPENAI"
-    return {f"{vendor}_API_KEY": placeholder, f"{vendor}_BASE_URL": model.base_url, "HOUSEKEY_MODEL_KEY": placeholder}
+def model_variables(models: Mapping[Account, Model], placeholders: Mapping[Account, str]) -> dict[str, str]:
+    """The first model is also under the names that the providers' SDKs read, so another agent needs no set-up."""
+    variables = {f"HOUSEKEY_MODEL_KEY_{account.name.upper()}": placeholders[account] for account in models}
+    for account, model in islice(models.items(), 1):
+        vendor = "ANTHROPIC" if model.api == MODEL_API_ANTHROPIC else "OPENAI"
+        variables |= {f"{vendor}_API_KEY": placeholders[account], f"{vendor}_BASE_URL": model.base_url}
+        described = {"KEY": placeholders[account], "API": to_word(ModelApi, model.api), "BASE_URL": model.base_url}
+        described |= {"NAME": model.name, "CONTEXT_TOKENS": str(model.context_tokens or "")}
+        variables |= {f"HOUSEKEY_MODEL_{name}": value for name, value in described.items()}
+    return variables
 
 
 def git_variables(logins: Iterable[tuple[str, str, str]]) -> dict[str, str]:

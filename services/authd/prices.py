@@ -32,3 +32,12 @@ class Prices:
                 calculation = genai_prices.calc_price(genai_prices.Usage(**vars(usage)), model, provider_api_url=url)
                 return round(calculation.total_price * 1_000_000)
         return None
+
+
+def known_window(model: str, base_url: str) -> int:
+    """0 unless the list knows this model at this provider: another server may give the same model less room."""
+    import genai_prices
+
+    with suppress(LookupError, ValueError):
+        return genai_prices.calc_price(genai_prices.Usage(), model, provider_api_url=base_url).model.context_window or 0
+    return 0

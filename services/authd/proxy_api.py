@@ -3,14 +3,20 @@ import asyncio
 from housekey.authd.authority import Authority
 from housekey.authd.connection_api import ConnectionApi
 from housekey.authd.link_scanning import links_in
+from housekey.authd.models import route
 from housekey.authd.packages import Index, index_variables
 from housekey.authd.placeholders import git_variables, model_variables
 from housekey.authd.sessions import Sessions
-from housekey.authd.vault import MODEL, Vault, model_in
+from housekey.authd.vault import Account, Vault
 from housekey.common.home import SYSTEM_OWNER
 from housekey.common.rpc import Call, current_owner
 from housekey.v1 import proxy_pb2 as pb
 from housekey.v1.proxy_pb2_grpc import ProxyServiceServicer
+
+
+def _is_given(account: Account, request: pb.OpenProxyRequest) -> bool:
+    names = request.only_connections.names
+    return not request.HasField("only_connections") or account.connector in names or "/".join(account) in names
 
 
 class ProxyApi(ProxyServiceServicer):
@@ -27,15 +33,18 @@ class ProxyApi(ProxyServiceServicer):
 
     async def OpenProxy(self, request: pb.OpenProxyRequest, context: Call) -> pb.OpenProxyResponse:
         owner = current_owner()
-        model = model_in(await self._vault.connections(owner))
-        usable = {account: each for account, each in (await self._connections.describe(owner)).items() if each.env}
-        credential, placeholders = await self._sessions.register(owner, request, [*usable, *([MODEL] if model else [])])
-        book = self._sessions.book(owner, request.run_id)
-        if request.after_interruption:
-            await book.wait()
-            await book.load(lost_from_attempt=0)
+        models = route(await self._vault.connections(owner), request.only_model, request.cheap_model)
+        connected = await self._connections.describe(owner)
+        given = [account for account in connected if _is_given(account, request)]
+        usable = {account: connected[account] for account in given if connected[account].env}
+        withheld = {each.connector for each in connected} - {each.connector for each in given}
+        credential, placeholders = await self._sessions.register(owner, request, [*usable, *models], withheld)
+        book = self._sessions.book(owner, request.run_id, request.parent_id)
+        for run_id in sorted(request.cut_off_run_ids, key=lambda each: each == request.run_id):
+            await (cut_off := self._sessions.book(owner, run_id, request.parent_id or request.run_id)).wait()
+            await cut_off.load(lost_from_attempt=0)
         environment = index_variables(await asyncio.shield(self._indexes))
-        environment |= model_variables(model, placeholders[MODEL]) if model else {}
+        environment |= model_variables(models, placeholders)
         environment |= {connection.env: placeholders[account] for account, connection in usable.items()}
         environment |= {f"{each.env}_USER": each.user for each in usable.values() if each.user}
         # The account with the plain variable comes first.
@@ -54,10 +63,11 @@ class ProxyApi(ProxyServiceServicer):
             environment=environment,
             ca_certificate=self._authority.pem,
             connections=usable.values(),
-            model=model,
+            model=next(iter(models.values()), None),
+            models=models.values(),
             doubts=book.doubts(),
         )
 
     async def CloseProxy(self, request: pb.CloseProxyRequest, context: Call) -> pb.CloseProxyResponse:
-        await self._sessions.close(current_owner(), request.run_id, request.will_resume)
+        await self._sessions.close(current_owner(), request.run_id, request.parent_id, request.will_resume)
         return pb.CloseProxyResponse()

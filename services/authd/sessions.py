@@ -49,6 +49,7 @@ class Session:
     allowance: Allowance
     book: Book
     spender: Spender
+    withheld: list[str] = field(default_factory=list)
     streams: set[Stream] = field(default_factory=set)
     # A grant may end between a verdict and the start of its stream.
     ended_grants: set[str] = field(default_factory=set)
@@ -72,14 +73,15 @@ class Sessions:
         self._changing = asyncio.Lock()
 
     async def register(
-        self, owner: str, request: OpenProxyRequest, accounts: Iterable[Account]
+        self, owner: str, request: OpenProxyRequest, accounts: Iterable[Account], withheld: Iterable[str]
     ) -> tuple[str, dict[Account, str]]:
         """Returns the attempt's proxy credential and placeholders."""
         credential, placeholders = secrets.token_urlsafe(32), {account: new_placeholder() for account in accounts}
         values = {
             name: getattr(request, name)
-            for name in ("run_id", "attempt", "conversation_id", "routine_id", "routine_name")
+            for name in ("run_id", "attempt", "conversation_id", "routine_id", "routine_name", "parent_id")
         }
+        values["withheld"] = sorted(withheld)
         values["kind"] = to_word(RunKind, request.kind)
         values["placeholders"] = {placeholder: account for account, placeholder in placeholders.items()}
 
@@ -111,15 +113,24 @@ class Sessions:
             self._end(row.owner, row.run_id)
             allowance = Allowance(self._limits.requests_per_second, self._limits.spooled_mb << 20)
             # This attempt has writes already only if its connection to us broke, and their replies with it.
-            await (book := self.book(row.owner, row.run_id)).load(lost_from_attempt=row.attempt)
-            spender = Spender(row.owner, row.run_id, row.kind, row.routine_id, row.routine_name)
+            await (book := self.book(row.owner, row.run_id, row.parent_id)).load(lost_from_attempt=row.attempt)
+            spender = Spender(row.owner, row.run_id, row.kind, row.routine_id, row.routine_name, row.parent_id)
             self._live[row.run_id] = Session(
-                row.owner, row.run_id, row.attempt, row.conversation_id, placeholders, links, allowance, book, spender
+                row.owner,
+                row.run_id,
+                row.attempt,
+                row.conversation_id,
+                placeholders,
+                links,
+                allowance,
+                book,
+                spender,
+                row.withheld,
             )
             return self._live[row.run_id]
 
-    async def close(self, owner: str, run_id: str, will_resume: bool) -> None:
-        book = self.book(owner, run_id)
+    async def close(self, owner: str, run_id: str, parent_id: str, will_resume: bool) -> None:
+        book = self.book(owner, run_id, parent_id)
 
         def close(connection: Connection) -> None:
             _forget(connection, owner, run_id)
@@ -130,8 +141,8 @@ class Sessions:
             self._end(owner, run_id)
             await self._database.write(owner, close)
 
-    def book(self, owner: str, run_id: str) -> Book:
-        return self._books.setdefault((owner, run_id), Book(self._database, owner, run_id))
+    def book(self, owner: str, run_id: str, parent_id: str) -> Book:
+        return self._books.setdefault((owner, run_id), Book(self._database, owner, run_id, parent_id or run_id))
 
     def release(self, session: Session) -> None:
         if self._live.get(session.run_id) is session:

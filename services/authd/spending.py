@@ -36,10 +36,11 @@ class Spender:
     kind: str
     routine_id: str = ""
     routine_name: str = ""
+    parent_id: str = ""
 
     def accounts(self, day: str) -> dict[str, str]:
         """For each budget that applies, the key of its total."""
-        keys = {"exec": day} if self.kind == "exec" else {"run": self.run_id, "day": day}
+        keys = {"exec": day} if self.kind == "exec" else {"run": self.parent_id or self.run_id, "day": day}
         keys |= {"routine": f"{self.routine_id} {day}"} if self.routine_id else {}
         return {name: f"{name} {key}" for name, key in (keys | {"month": day[:7]}).items()}
 

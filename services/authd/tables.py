@@ -35,6 +35,8 @@ attempts = owned_table(
     text_column("kind"),
     text_column("routine_id"),
     text_column("routine_name"),
+    text_column("parent_id"),
+    list_column("withheld"),  # connectors
     text_column("credential_digest"),
     sa.Column("placeholders", sa.JSON, nullable=False),  # each to its connector and account
     sa.Index("attempts_by_run", "run_id", unique=True),
@@ -53,6 +55,7 @@ effects = owned_table(
     "effects",
     metadata,
     text_column("run_id"),
+    text_column("task_id"),  # the run's parent, or else the run
     integer_column("attempt"),
     text_column("action"),
     list_column("targets"),
@@ -67,6 +70,7 @@ effects = owned_table(
     sa.Column("is_in_doubt", sa.Boolean, nullable=False, default=False),
     sa.Column("is_decided", sa.Boolean, nullable=False, default=False),
     sa.Index("effects_by_run", "run_id"),
+    sa.Index("effects_by_task", "task_id"),
     id_prefix="eff",
 )
 

@@ -1,4 +1,4 @@
-"""Owners' credentials. The model's key is one of them, under the connector "model".
+"""Owners' credentials. A model's key is one of them, under the connector "model".
 
 What is sealed depends on the row's kind: for `token` and `mailbox` the secret itself, for `oauth` a document of
 tokens, and for `file` and `vault` where the secret is to be found.
@@ -19,8 +19,6 @@ from housekey.authd.sealing import KEY_BYTES, Secret, VaultKey
 from housekey.authd.tables import authorities, connections
 from housekey.common.database import Database, Row, insert_row, rows_of, update_row
 from housekey.common.home import SYSTEM_OWNER
-from housekey.common.messages import build
-from housekey.v1.vocabulary_pb2 import Model
 
 AUTHORITY_NAME = (SYSTEM_OWNER, "authority")
 
@@ -34,9 +32,8 @@ class Account(NamedTuple):
 
     @property
     def connect_command(self) -> str:
-        if self == MODEL:
-            return "housekey model set --key-stdin"
-        return f"housekey connect {self.connector}" + ("" if self.name == "default" else f" --as {self.name}")
+        command = "model set --key-stdin" if self.connector == MODEL.connector else f"connect {self.connector}"
+        return f"housekey {command}" + ("" if self.name == "default" else f" --as {self.name}")
 
 
 MODEL = Account("model", "default")
@@ -44,10 +41,6 @@ MODEL = Account("model", "default")
 
 def account_of(row: Row) -> Account:
     return Account(row.connector, row.account)
-
-
-def model_in(stored: dict[Account, Row]) -> Model | None:
-    return build(Model, stored[MODEL].settings) if MODEL in stored else None
 
 
 def is_dead(row: Row) -> bool:

@@ -1,14 +1,13 @@
 """Offers a model to someone who has not chosen one."""
 
-import json
 import os
-import urllib.request
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from housekey.cli.asking import read_line
 from housekey.cli.gateway import Gateway
 from housekey.cli.output import has_terminal, note, one_line
+from housekey.cli.windows import ask_server, served_window
 from housekey.common.errors import StateError
 from housekey.common.messages import build
 from housekey.v1.connections_pb2 import GetModelRequest, SetModelRequest
@@ -43,8 +42,9 @@ def _offers() -> Iterator[_Offer]:
     host = os.environ.get("OLLAMA_HOST", "").rstrip("/").replace("0.0.0.0", "127.0.0.1") or "127.0.0.1"
     url = host if "://" in host else f"http://{host}" if ":" in host else f"http://{host}:11434"
     try:
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{url}/api/tags", timeout=1) as reply:
-            names = [one_line(model["name"]) for model in json.load(reply)["models"] if "embed" not in model["name"]]
+        names = [
+            one_line(each["name"]) for each in ask_server(f"{url}/api/tags")["models"] if "embed" not in each["name"]
+        ]
     except (OSError, ValueError, KeyError, TypeError):
         return
     if names:
@@ -63,6 +63,7 @@ def ensure_model(gateway: Gateway) -> None:
             continue
         name = read_line(f"Which model? [{each.name}] ").strip() or each.name
         model = build(Model, {"api": each.api, "base_url": each.base_url, "name": name})
+        model.context_tokens = 0 if each.key else served_window(each.base_url, name)
         gateway.connections.SetModel(SetModelRequest(model=model, key=each.key))
         note(f"Using {name}." + (f" Housekey no longer needs {each.variable}." if each.variable else ""))
         return

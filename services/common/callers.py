@@ -40,6 +40,7 @@ _MAY_CALL = {
         "DecisionService/Decide",
         "DecisionService/EndRun",
         "DecisionService/RegisterAttempt",
+        "GrantService/ListGrants",
         "ProxyService/CloseProxy",
         "ProxyService/OpenProxy",
         "RoutineService/CreateRoutine",

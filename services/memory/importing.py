@@ -10,11 +10,11 @@ from typing import Any
 from housekey.common.database import Row
 from housekey.common.errors import HousekeyError
 from housekey.common.messages import storable, to_word
+from housekey.common.secret_shapes import SecretError
 from housekey.common.times import now
 from housekey.memory import records
 from housekey.memory.ledger import Ledger
 from housekey.memory.revising import correct
-from housekey.memory.secret_shapes import SecretError
 from housekey.memory.withdrawal import supersede, withdraw
 from housekey.v1 import memory_pb2 as pb
 

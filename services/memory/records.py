@@ -9,8 +9,8 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from housekey.common.database import Row
 from housekey.common.errors import HousekeyError
 from housekey.common.messages import build, checked_text, storable, to_word
+from housekey.common.secret_shapes import refuse_secret
 from housekey.memory.ledger import Ledger
-from housekey.memory.secret_shapes import refuse_secret
 from housekey.v1 import memory_pb2 as pb
 
 MAX_TEXT = 20_000

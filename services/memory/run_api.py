@@ -7,6 +7,7 @@ from housekey.common.errors import NotFoundError
 from housekey.common.messages import build, storable, to_word
 from housekey.common.phrases import passages
 from housekey.common.rpc import Call, current_owner
+from housekey.common.secret_shapes import looks_secret
 from housekey.common.times import now
 from housekey.memory import records
 from housekey.memory.ledger import Ledger, change
@@ -14,7 +15,6 @@ from housekey.memory.retrieval.embedder import Embedder
 from housekey.memory.retrieval.readers import Reader
 from housekey.memory.retrieval.search import RUN_PATIENCE, Search
 from housekey.memory.saving import Draft, Saved, save
-from housekey.memory.secret_shapes import looks_secret
 from housekey.memory.tables import memories
 from housekey.memory.upkeep.nightly import Nightly
 from housekey.v1 import run_memory_pb2 as pb

@@ -1,4 +1,5 @@
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from sqlalchemy.engine import Connection
@@ -87,6 +88,10 @@ class GrantApi(GrantServiceServicer):
 
     async def ListGrants(self, request: pb.ListGrantsRequest, context: Call) -> pb.ListGrantsResponse:
         query = rows_of(grants, current_owner()).where(grants.c.expire_time.is_(None) | (grants.c.expire_time > now()))
+        if request.run_id:
+            run = await self._database.read(partial(get_run, owner=current_owner(), run_id=request.run_id))
+            is_routines = (grants.c.scope_id == run.routine_id) & (grants.c.routine_revision == run.routine_revision)
+            query = query.where(grants.c.scope_id.in_(["", run.id, run.conversation_id]) | is_routines)
         rows, token = await self._database.page(query, request.page_size, request.page_token)
         return pb.ListGrantsResponse(grants=map(grant_message, rows), next_page_token=token)
 

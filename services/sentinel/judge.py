@@ -56,6 +56,8 @@ class Judge:
         is_large = len(request.http.body) > _BODY_WORTH_A_THREAD
         case = await asyncio.to_thread(open_case, request, policy) if is_large else open_case(request, policy)
         objection = request.objection or objection_to_credentials(request.http, case.action.places)
+        if case.action.connector in request.http.withheld:
+            objection = f"This run's persona was not given {case.action.connector}."
         repeat = find_repeat(case)
         if (case.action.needs_body or repeat.needs_body) and not objection:
             return Decision(needs_body=True)

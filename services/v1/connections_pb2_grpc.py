@@ -70,6 +70,11 @@ class ConnectionServiceStub:
                 request_serializer=housekey_dot_v1_dot_connections__pb2.GetModelRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_connections__pb2.GetModelResponse.FromString,
                 _registered_method=True)
+        self.ListModels = channel.unary_unary(
+                '/housekey.v1.ConnectionService/ListModels',
+                request_serializer=housekey_dot_v1_dot_connections__pb2.ListModelsRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_connections__pb2.ListModelsResponse.FromString,
+                _registered_method=True)
         self.RotateVaultKey = channel.unary_unary(
                 '/housekey.v1.ConnectionService/RotateVaultKey',
                 request_serializer=housekey_dot_v1_dot_connections__pb2.RotateVaultKeyRequest.SerializeToString,
@@ -117,14 +122,21 @@ class ConnectionServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def SetModel(self, request, context):
-        """Chooses the model, and consents to its address.
+        """Chooses the model of a role, and consents to its address. DeleteConnection removes it, as an account of "model".
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def GetModel(self, request, context):
-        """Returns the model, if one is set.
+        """Returns the model of a role, if one is set.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListModels(self, request, context):
+        """Lists the models of all roles, of which there are at most 20.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -174,6 +186,11 @@ def add_ConnectionServiceServicer_to_server(servicer, server):
                     servicer.GetModel,
                     request_deserializer=housekey_dot_v1_dot_connections__pb2.GetModelRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_connections__pb2.GetModelResponse.SerializeToString,
+            ),
+            'ListModels': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListModels,
+                    request_deserializer=housekey_dot_v1_dot_connections__pb2.ListModelsRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_connections__pb2.ListModelsResponse.SerializeToString,
             ),
             'RotateVaultKey': grpc.unary_unary_rpc_method_handler(
                     servicer.RotateVaultKey,
@@ -371,6 +388,33 @@ class ConnectionService:
             '/housekey.v1.ConnectionService/GetModel',
             housekey_dot_v1_dot_connections__pb2.GetModelRequest.SerializeToString,
             housekey_dot_v1_dot_connections__pb2.GetModelResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListModels(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.ConnectionService/ListModels',
+            housekey_dot_v1_dot_connections__pb2.ListModelsRequest.SerializeToString,
+            housekey_dot_v1_dot_connections__pb2.ListModelsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -44,9 +44,11 @@ class ConnectionServiceStub:
     ListConnections: _grpc.UnaryUnaryMultiCallable[_connections_pb2.ListConnectionsRequest, _connections_pb2.ListConnectionsResponse]
     """Lists connections, oldest first."""
     SetModel: _grpc.UnaryUnaryMultiCallable[_connections_pb2.SetModelRequest, _connections_pb2.SetModelResponse]
-    """Chooses the model, and consents to its address."""
+    """Chooses the model of a role, and consents to its address. DeleteConnection removes it, as an account of "model"."""
     GetModel: _grpc.UnaryUnaryMultiCallable[_connections_pb2.GetModelRequest, _connections_pb2.GetModelResponse]
-    """Returns the model, if one is set."""
+    """Returns the model of a role, if one is set."""
+    ListModels: _grpc.UnaryUnaryMultiCallable[_connections_pb2.ListModelsRequest, _connections_pb2.ListModelsResponse]
+    """Lists the models of all roles, of which there are at most 20."""
     RotateVaultKey: _grpc.UnaryUnaryMultiCallable[_connections_pb2.RotateVaultKeyRequest, _connections_pb2.RotateVaultKeyResponse]
     """Seals every record under a new key. For the operator only."""
 
@@ -66,9 +68,11 @@ class ConnectionServiceAsyncStub(ConnectionServiceStub):
     ListConnections: _aio.UnaryUnaryMultiCallable[_connections_pb2.ListConnectionsRequest, _connections_pb2.ListConnectionsResponse]  # type: ignore[assignment]
     """Lists connections, oldest first."""
     SetModel: _aio.UnaryUnaryMultiCallable[_connections_pb2.SetModelRequest, _connections_pb2.SetModelResponse]  # type: ignore[assignment]
-    """Chooses the model, and consents to its address."""
+    """Chooses the model of a role, and consents to its address. DeleteConnection removes it, as an account of "model"."""
     GetModel: _aio.UnaryUnaryMultiCallable[_connections_pb2.GetModelRequest, _connections_pb2.GetModelResponse]  # type: ignore[assignment]
-    """Returns the model, if one is set."""
+    """Returns the model of a role, if one is set."""
+    ListModels: _aio.UnaryUnaryMultiCallable[_connections_pb2.ListModelsRequest, _connections_pb2.ListModelsResponse]  # type: ignore[assignment]
+    """Lists the models of all roles, of which there are at most 20."""
     RotateVaultKey: _aio.UnaryUnaryMultiCallable[_connections_pb2.RotateVaultKeyRequest, _connections_pb2.RotateVaultKeyResponse]  # type: ignore[assignment]
     """Seals every record under a new key. For the operator only."""
 
@@ -121,7 +125,7 @@ class ConnectionServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _connections_pb2.SetModelRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_connections_pb2.SetModelResponse, _abc.Awaitable[_connections_pb2.SetModelResponse]]:
-        """Chooses the model, and consents to its address."""
+        """Chooses the model of a role, and consents to its address. DeleteConnection removes it, as an account of "model"."""
 
     @_abc_1.abstractmethod
     def GetModel(
@@ -129,7 +133,15 @@ class ConnectionServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _connections_pb2.GetModelRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_connections_pb2.GetModelResponse, _abc.Awaitable[_connections_pb2.GetModelResponse]]:
-        """Returns the model, if one is set."""
+        """Returns the model of a role, if one is set."""
+
+    @_abc_1.abstractmethod
+    def ListModels(
+        self,
+        request: _connections_pb2.ListModelsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_connections_pb2.ListModelsResponse, _abc.Awaitable[_connections_pb2.ListModelsResponse]]:
+        """Lists the models of all roles, of which there are at most 20."""
 
     @_abc_1.abstractmethod
     def RotateVaultKey(

@@ -290,6 +290,7 @@ class HttpRequest(_message.Message):
     FOREIGN_PLACES_FIELD_NUMBER: _builtins.int
     HEADERS_FIELD_NUMBER: _builtins.int
     DOUBTS_FIELD_NUMBER: _builtins.int
+    WITHHELD_FIELD_NUMBER: _builtins.int
     method: _builtins.str
     scheme: _builtins.str
     host: _builtins.str
@@ -329,6 +330,10 @@ class HttpRequest(_message.Message):
 
     @_builtins.property
     def doubts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Doubt]: ...
+    @_builtins.property
+    def withheld(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Those of `connected` that the run's persona was not given."""
+
     def __init__(
         self,
         *,
@@ -351,10 +356,11 @@ class HttpRequest(_message.Message):
         foreign_places: _abc.Iterable[_builtins.str] | None = ...,
         headers: _builtins.bytes = ...,
         doubts: _abc.Iterable[Global___Doubt] | None = ...,
+        withheld: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_body_digest", b"_body_digest", "body_digest", b"body_digest", "model", b"model"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_body_digest", b"_body_digest", "body", b"body", "body_digest", b"body_digest", "connected", b"connected", "content_type", b"content_type", "doubts", b"doubts", "foreign_places", b"foreign_places", "has_body", b"has_body", "headers", b"headers", "host", b"host", "known_link", b"known_link", "method", b"method", "model", b"model", "omitted_bytes", b"omitted_bytes", "package", b"package", "port", b"port", "presented", b"presented", "scheme", b"scheme", "target", b"target", "websocket", b"websocket"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_body_digest", b"_body_digest", "body", b"body", "body_digest", b"body_digest", "connected", b"connected", "content_type", b"content_type", "doubts", b"doubts", "foreign_places", b"foreign_places", "has_body", b"has_body", "headers", b"headers", "host", b"host", "known_link", b"known_link", "method", b"method", "model", b"model", "omitted_bytes", b"omitted_bytes", "package", b"package", "port", b"port", "presented", b"presented", "scheme", b"scheme", "target", b"target", "websocket", b"websocket", "withheld", b"withheld"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__body_digest: _TypeAlias = _typing.Literal["body_digest"]  # noqa: Y015
     _WhichOneofArgType__body_digest: _TypeAlias = _typing.Literal["_body_digest", b"_body_digest"]  # noqa: Y015

@@ -32,7 +32,11 @@ class OpenProxyRequest(_message.Message):
     KIND_FIELD_NUMBER: _builtins.int
     ROUTINE_ID_FIELD_NUMBER: _builtins.int
     ROUTINE_NAME_FIELD_NUMBER: _builtins.int
-    AFTER_INTERRUPTION_FIELD_NUMBER: _builtins.int
+    CUT_OFF_RUN_IDS_FIELD_NUMBER: _builtins.int
+    PARENT_ID_FIELD_NUMBER: _builtins.int
+    ONLY_CONNECTIONS_FIELD_NUMBER: _builtins.int
+    ONLY_MODEL_FIELD_NUMBER: _builtins.int
+    CHEAP_MODEL_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     attempt: _builtins.int
     conversation_id: _builtins.str
@@ -42,8 +46,20 @@ class OpenProxyRequest(_message.Message):
     """These say which budgets it draws on."""
     routine_id: _builtins.str
     routine_name: _builtins.str
-    after_interruption: _builtins.bool
-    """The attempt before this one was cut off, so the run may not know what came of its writes."""
+    parent_id: _builtins.str
+    """A child shares its parent's budget and doubts."""
+    only_model: _builtins.str
+    """If set, it gets the model of this role and no other."""
+    cheap_model: _builtins.bool
+    """Puts the cheap model first."""
+    @_builtins.property
+    def cut_off_run_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """It may not know what came of these runs' writes: its own after an interruption, and its failed children's."""
+
+    @_builtins.property
+    def only_connections(self) -> Global___ConnectionNames:
+        """Unset gives it every connection."""
+
     def __init__(
         self,
         *,
@@ -54,15 +70,41 @@ class OpenProxyRequest(_message.Message):
         kind: _vocabulary_pb2.RunKind.ValueType = ...,
         routine_id: _builtins.str = ...,
         routine_name: _builtins.str = ...,
-        after_interruption: _builtins.bool = ...,
+        cut_off_run_ids: _abc.Iterable[_builtins.str] | None = ...,
+        parent_id: _builtins.str = ...,
+        only_connections: Global___ConnectionNames | None = ...,
+        only_model: _builtins.str = ...,
+        cheap_model: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["only_connections", b"only_connections"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_interruption", b"after_interruption", "attempt", b"attempt", "conversation_id", b"conversation_id", "kind", b"kind", "owner_text", b"owner_text", "routine_id", b"routine_id", "routine_name", b"routine_name", "run_id", b"run_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "cheap_model", b"cheap_model", "conversation_id", b"conversation_id", "cut_off_run_ids", b"cut_off_run_ids", "kind", b"kind", "only_connections", b"only_connections", "only_model", b"only_model", "owner_text", b"owner_text", "parent_id", b"parent_id", "routine_id", b"routine_id", "routine_name", b"routine_name", "run_id", b"run_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___OpenProxyRequest: _TypeAlias = OpenProxyRequest  # noqa: Y015
+
+@_typing.final
+class ConnectionNames(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAMES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Each is a connector, for all of its accounts, or "connector/account"."""
+
+    def __init__(
+        self,
+        *,
+        names: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["names", b"names"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ConnectionNames: _TypeAlias = ConnectionNames  # noqa: Y015
 
 @_typing.final
 class OpenProxyResponse(_message.Message):
@@ -94,6 +136,7 @@ class OpenProxyResponse(_message.Message):
     CONNECTIONS_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
     DOUBTS_FIELD_NUMBER: _builtins.int
+    MODELS_FIELD_NUMBER: _builtins.int
     credential: _builtins.str
     """Identifies the attempt to the proxy."""
     ca_certificate: _builtins.str
@@ -105,9 +148,15 @@ class OpenProxyResponse(_message.Message):
     @_builtins.property
     def connections(self) -> _containers.RepeatedCompositeFieldContainer[_connections_pb2.Connection]: ...
     @_builtins.property
-    def model(self) -> _vocabulary_pb2.Model: ...
+    def model(self) -> _vocabulary_pb2.Model:
+        """The first of `models`, whose placeholder is in HOUSEKEY_MODEL_KEY."""
+
     @_builtins.property
     def doubts(self) -> _containers.RepeatedCompositeFieldContainer[_decisions_pb2.Doubt]: ...
+    @_builtins.property
+    def models(self) -> _containers.RepeatedCompositeFieldContainer[_vocabulary_pb2.Model]:
+        """In the order in which to try them. Each one's placeholder is in HOUSEKEY_MODEL_KEY_ and its role in capitals."""
+
     def __init__(
         self,
         *,
@@ -117,10 +166,11 @@ class OpenProxyResponse(_message.Message):
         connections: _abc.Iterable[_connections_pb2.Connection] | None = ...,
         model: _vocabulary_pb2.Model | None = ...,
         doubts: _abc.Iterable[_decisions_pb2.Doubt] | None = ...,
+        models: _abc.Iterable[_vocabulary_pb2.Model] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ca_certificate", b"ca_certificate", "connections", b"connections", "credential", b"credential", "doubts", b"doubts", "environment", b"environment", "model", b"model"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ca_certificate", b"ca_certificate", "connections", b"connections", "credential", b"credential", "doubts", b"doubts", "environment", b"environment", "model", b"model", "models", b"models"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -132,18 +182,21 @@ class CloseProxyRequest(_message.Message):
 
     RUN_ID_FIELD_NUMBER: _builtins.int
     WILL_RESUME_FIELD_NUMBER: _builtins.int
+    PARENT_ID_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     will_resume: _builtins.bool
     """Another attempt will follow, which may need the recorded replies."""
+    parent_id: _builtins.str
     def __init__(
         self,
         *,
         run_id: _builtins.str = ...,
         will_resume: _builtins.bool = ...,
+        parent_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["run_id", b"run_id", "will_resume", b"will_resume"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["parent_id", b"parent_id", "run_id", b"run_id", "will_resume", b"will_resume"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -173,26 +173,34 @@ Global___ModelApi: _TypeAlias = ModelApi  # noqa: Y015
 
 @_typing.final
 class Model(_message.Message):
-    """The model that an owner's runs use. Its key is never part of it."""
+    """A model that an owner's runs use. Its key is never part of it."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     API_FIELD_NUMBER: _builtins.int
     BASE_URL_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
+    ROLE_FIELD_NUMBER: _builtins.int
+    CONTEXT_TOKENS_FIELD_NUMBER: _builtins.int
     api: Global___ModelApi.ValueType
     base_url: _builtins.str
     name: _builtins.str
+    role: _builtins.str
+    """"default", "cheap", "fallback", or a name that a persona refers to. Empty means "default"."""
+    context_tokens: _builtins.int
+    """Its window. 0 if that is not known."""
     def __init__(
         self,
         *,
         api: Global___ModelApi.ValueType = ...,
         base_url: _builtins.str = ...,
         name: _builtins.str = ...,
+        role: _builtins.str = ...,
+        context_tokens: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["api", b"api", "base_url", b"base_url", "name", b"name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["api", b"api", "base_url", b"base_url", "context_tokens", b"context_tokens", "name", b"name", "role", b"role"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

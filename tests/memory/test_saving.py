@@ -4,9 +4,9 @@ from datetime import timedelta
 
 import pytest
 
+from housekey.common.secret_shapes import looks_secret
 from housekey.common.times import now
 from housekey.memory import saving
-from housekey.memory.secret_shapes import looks_secret
 from tests.memory.rig import texts
 from tests.sentinel.rig import refused
 

@@ -214,6 +214,8 @@ def test_first_use_offers_a_key_from_the_environment_or_a_running_ollama(stack, 
             "api": "chat",
             "base_url": f"http://{ollama.address}/v1",
             "name": "small:1b",
+            "role": "default",
+            "context_tokens": 4096,
             "has_key": False,
         }
 

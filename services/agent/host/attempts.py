@@ -50,7 +50,7 @@ class Attempts:
         await self._sentinel.RegisterAttempt(build(RegisterAttemptRequest, run._mapping, run_id=run.id), **options)
         # A routine that an untrusted run wrote holds that run's words, not the owner's.
         owner_text = run.prompt if "untrusted" not in run.labels else ""
-        opening = {"run_id": run.id, "owner_text": owner_text, "after_interruption": run.was_interrupted}
+        opening = {"run_id": run.id, "owner_text": owner_text, "cut_off_run_ids": [run.id] * run.was_interrupted}
         proxy = await self._authd.OpenProxy(build(OpenProxyRequest, run._mapping, **opening), **options)
         if orders.command is None and not proxy.HasField("model"):
             raise StateError("No model is set; choose one with `housekey model set`.")

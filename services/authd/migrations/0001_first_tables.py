@@ -19,6 +19,8 @@ def upgrade() -> None:
         sa.Column("kind", sa.Text(), nullable=False),
         sa.Column("routine_id", sa.Text(), nullable=False),
         sa.Column("routine_name", sa.Text(), nullable=False),
+        sa.Column("parent_id", sa.Text(), nullable=False),
+        sa.Column("withheld", sa.JSON(), nullable=False),
         sa.Column("credential_digest", sa.Text(), nullable=False),
         sa.Column("placeholders", sa.JSON(), nullable=False),
         sa.PrimaryKeyConstraint("position"),
@@ -64,6 +66,7 @@ def upgrade() -> None:
         sa.Column("create_time", sa.DateTime(), nullable=False),
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("task_id", sa.Text(), nullable=False),
         sa.Column("attempt", sa.BigInteger(), nullable=False),
         sa.Column("action", sa.Text(), nullable=False),
         sa.Column("targets", sa.JSON(), nullable=False),
@@ -81,6 +84,7 @@ def upgrade() -> None:
     op.create_index("effects_by_id", "effects", ["id"], unique=True)
     op.create_index("effects_by_owner", "effects", ["owner", "position"], unique=False)
     op.create_index("effects_by_run", "effects", ["run_id"], unique=False)
+    op.create_index("effects_by_task", "effects", ["task_id"], unique=False)
     op.create_table(
         "inbox",
         sa.Column("position", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),

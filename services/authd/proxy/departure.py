@@ -10,6 +10,7 @@ from housekey.authd.dialling import Dialler
 from housekey.authd.keeper import Keeper
 from housekey.authd.link_scanning import plain_target
 from housekey.authd.mailbox_desk import MAILBOX_HOST, MailboxDesk
+from housekey.authd.models import models_in
 from housekey.authd.proxy.bookkeeping import watching_request
 from housekey.authd.proxy.checks import is_websocket
 from housekey.authd.proxy.codings import CODINGS
@@ -18,7 +19,7 @@ from housekey.authd.proxy.passage import denial, is_grpc, passage_of, refuse
 from housekey.authd.proxy.swap import swap
 from housekey.authd.sealing import Secret
 from housekey.authd.sessions import Stream
-from housekey.authd.vault import Account, model_in
+from housekey.authd.vault import Account
 from housekey.common.database import Row
 from housekey.common.errors import StateError
 from housekey.v1 import decisions_pb2 as pb
@@ -55,7 +56,7 @@ class Departure:
         except StateError as error:
             refuse(flow, denial(str(error), "Tell the owner, in these words."))
             return
-        model_has_moved = passage.is_model and model_in(stored) != described.model
+        model_has_moved = passage.is_model and described.model not in models_in(stored).values()
         has_lost_leave = session.closed.is_set() or not session.ended_grants.isdisjoint(decision.grant_ids)
         if model_has_moved or has_lost_leave or passage.abandoned.is_set():
             refuse(flow, denial(_TOO_LATE))

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import re
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from functools import partial
 from itertools import islice
@@ -14,6 +15,7 @@ from housekey.authd.addresses import is_plainly_private
 from housekey.authd.allowance import MAX_INSPECTED_BODY_BYTES, MAX_TARGET_BYTES
 from housekey.authd.dialling import Dialler
 from housekey.authd.mailbox_desk import MAILBOX_HOST, objection_to_mailbox
+from housekey.authd.models import models_in
 from housekey.authd.packages import Index
 from housekey.authd.placeholders import PLACEHOLDER
 from housekey.authd.proxy.checks import is_websocket, objection_to, objection_to_fields
@@ -22,10 +24,11 @@ from housekey.authd.proxy.inference import objection_to_inference
 from housekey.authd.proxy.passage import passage_of, replace_body
 from housekey.authd.proxy.swap import field_place, foreign_fields, foreign_places, placeholders_in
 from housekey.authd.urls import Origin, canonical_host, origin_of
-from housekey.authd.vault import Account, Vault, is_dead, model_in
+from housekey.authd.vault import MODEL, Account, Vault, is_dead
 from housekey.common.database import Row
 from housekey.common.settings import Inference
 from housekey.v1 import decisions_pb2 as pb
+from housekey.v1.vocabulary_pb2 import Model
 
 PRIVATE_ADDRESS = "The host has a private, loopback or link-local address, and network.connect_to does not name it."
 _OVERFLOW = "The bodies that wait for a verdict are past limits.spooled_mb, or the disk is full."
@@ -77,7 +80,9 @@ class Questions:
         described.connected.extend({account.connector for account in stored})
         described.foreign_places.extend(sorted(foreign_places(request)))
         described.known_link = session.links.is_known(passage.url)
-        if (model := model_in(stored)) and origin_of(model.base_url) == origin:
+        described.withheld.extend(session.withheld)
+        accounts = [session.placeholders.get(placeholder) for placeholder in placeholders_in(request)]
+        if model := _model_at(origin, stored, accounts, session.placeholders.values()):
             described.model.CopyFrom(model)
             passage.is_model = True
         if described.method in ("GET", "HEAD") and not passage.has_body and not described.websocket:
@@ -85,7 +90,6 @@ class Questions:
             described.package = bool(clients) or session.links.package_file(passage.url) is not None
             passage.is_pip_page = "pip" in clients
 
-        accounts = [session.placeholders.get(placeholder) for placeholder in placeholders_in(request)]
         described.presented.extend(pb.Account(connector=each.connector, account=each.name) for each in accounts if each)
         question.objection = question.objection or _objection_to_accounts(accounts, stored, origin.host)
         if not question.objection:
@@ -140,6 +144,15 @@ class Questions:
             or passage.is_model
             or (described.package and not listed_by_public_index)
         )
+
+
+def _model_at(
+    origin: Origin, stored: dict[Account, Row], presented: list[Account | None], given: Iterable[Account]
+) -> Model | None:
+    """A model's placeholder makes it that model or none, so one provider's key never goes to another."""
+    models = models_in(stored)
+    meant = [each for each in presented if each and each.connector == MODEL.connector] or given
+    return next((models[each] for each in meant if each in models and origin_of(models[each].base_url) == origin), None)
 
 
 def _add_form_fields(request: http.Request, described: pb.HttpRequest, body: bytes) -> str:

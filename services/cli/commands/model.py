@@ -3,13 +3,19 @@ from typing import Annotated
 import typer
 
 from housekey.cli.gateway import connect
-from housekey.cli.output import Json, note, read_secret, show, show_json
+from housekey.cli.output import Json, note, read_secret, show, show_json, show_list
+from housekey.cli.windows import served_window
 from housekey.common.errors import StateError
 from housekey.common.messages import build, to_plain
-from housekey.v1.connections_pb2 import GetModelRequest, SetModelRequest
+from housekey.v1.connections_pb2 import DeleteConnectionRequest, GetModelRequest, ListModelsRequest, SetModelRequest
 from housekey.v1.vocabulary_pb2 import Model
 
-app = typer.Typer(help="The model that the agent thinks with.")
+app = typer.Typer(help="The models that the agent thinks with.")
+
+
+Role = Annotated[
+    str, typer.Option("--as", metavar="ROLE", help="default, cheap, fallback, or a name for a persona to use.")
+]
 
 
 @app.command("set")
@@ -18,12 +24,17 @@ def set_model(
     base_url: Annotated[str, typer.Option(metavar="URL", help="Its address, which you hereby consent to.")],
     name: Annotated[str, typer.Option("--name", help="The model's name at that address.")],
     key_stdin: Annotated[bool, typer.Option("--key-stdin", help="Read its key from standard input.")] = False,
+    role: Role = "default",
+    context_tokens: Annotated[
+        int, typer.Option(min=0, max=100_000_000, metavar="N", help="Its window, if Housekey cannot find that out.")
+    ] = 0,
 ) -> None:
-    """Choose the model. Without --key-stdin, a key stored for the same server is kept."""
-    model = build(Model, {"api": api, "base_url": base_url, "name": name})
+    """Choose a model. Without --key-stdin, a key stored for the same server is kept."""
     key = read_secret(True, "Key", "--key-stdin") if key_stdin else ""
+    context_tokens = context_tokens or (0 if key else served_window(base_url, name))
+    model = build(Model, {"api": api, "base_url": base_url, "name": name}, role=role, context_tokens=context_tokens)
     model = connect().connections.SetModel(SetModelRequest(model=model, key=key)).model
-    show(f"Using {model.name} at {model.base_url}.")
+    show(f"Using {model.name} at {model.base_url}{'' if model.role == 'default' else f' as {model.role}'}.")
     if (
         key
         and model.base_url.startswith("http://")
@@ -33,9 +44,9 @@ def set_model(
 
 
 @app.command("show")
-def show_model(as_json: Json = False) -> None:
+def show_model(role: Role = "default", as_json: Json = False) -> None:
     """Show which model is set."""
-    stored = connect().connections.GetModel(GetModelRequest())
+    stored = connect().connections.GetModel(GetModelRequest(role=role))
     if not stored.HasField("model"):
         raise StateError("No model is set; choose one with `housekey model set`.")
     model = to_plain(stored.model)
@@ -43,3 +54,21 @@ def show_model(as_json: Json = False) -> None:
         show_json(model | {"has_key": stored.has_key})
     else:
         show(f"{model['name']} at {model['base_url']} ({model['api']} API, {'with' if stored.has_key else 'no'} key)")
+
+
+@app.command("list")
+def list_models(as_json: Json = False) -> None:
+    """List the models of all roles."""
+    rows = [{"id": each.role} | to_plain(each) for each in connect().connections.ListModels(ListModelsRequest()).models]
+    columns = ("role", "name", "base_url", "api", "context_tokens")
+    show_list(rows, columns, as_json, "No model is set; choose one with `housekey model set`.")
+
+
+@app.command()
+def remove(role: Annotated[str, typer.Argument(help="Its role, as `model list` shows it.")]) -> None:
+    """Remove a model, and erase its key."""
+    gateway = connect()
+    if not (model := gateway.connections.GetModel(GetModelRequest(role=role)).model).role:
+        raise StateError(f"No model has the role {role!r}; `housekey model list` shows those that are set.")
+    gateway.connections.DeleteConnection(DeleteConnectionRequest(connector="model", account=model.role))
+    show(f"Removed {model.name}.")

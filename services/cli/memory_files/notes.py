@@ -6,9 +6,9 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from housekey.cli.memory_files import front_matter
 from housekey.cli.memory_files.dates import DateOrder, read_time
 from housekey.cli.memory_files.entries import Entry, Keys, Reading
+from housekey.common import front_matter
 from housekey.common.errors import HousekeyError
 from housekey.common.phrases import passages
 from housekey.v1.memory_pb2 import ImportedDocument, ImportedMemory, Memory

@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from housekey.cli.memory_files import front_matter
 from housekey.cli.memory_files.dates import DateOrder, read_time
+from housekey.common import front_matter
 from housekey.common.errors import FileError, HousekeyError
 from housekey.common.messages import build, to_plain, to_word
 from housekey.v1 import memory_pb2 as pb

@@ -9,9 +9,9 @@ from housekey.cli.openapi.description import Description, Operation, text_of
 from housekey.cli.openapi.risks import risk_of, words_of
 from housekey.common.errors import FileError, HousekeyError
 from housekey.common.files import MAX_EDITED_FILE_BYTES
+from housekey.common.yaml_files import YamlFile
 from housekey.sentinel.naming.connectors import RISKS
 from housekey.sentinel.policy.built_ins import parse_connector
-from housekey.sentinel.policy.yaml_files import YamlFile
 
 _HEADING = """\
 # A draft from an OpenAPI description. Each risk is a guess from the method and the words of the path: check them.

@@ -44,6 +44,7 @@ async def system_run(home: Home, peers: Peers, owner: str) -> AsyncIterator[tupl
         await sentinel.RegisterAttempt(attempt, **options)
         cleanup.push_async_callback(sentinel.EndRun, EndRunRequest(run_id=run_id), **options)
         opening = OpenProxyRequest(run_id=run_id, attempt=1, conversation_id=conversation_id, kind=RUN_KIND_SYSTEM)
+        opening.cheap_model = True
         proxy = await authd.OpenProxy(opening, **options)
         cleanup.push_async_callback(authd.CloseProxy, CloseProxyRequest(run_id=run_id), **options)
         if not proxy.HasField("model"):

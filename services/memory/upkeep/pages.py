@@ -9,9 +9,9 @@ from pydantic import BaseModel, Field, ValidationError
 from housekey.common.database import Row
 from housekey.common.errors import StateError
 from housekey.common.messages import storable
+from housekey.common.secret_shapes import looks_secret
 from housekey.memory.ledger import Ledger
 from housekey.memory.records import CONFIDENCE
-from housekey.memory.secret_shapes import looks_secret
 from housekey.memory.statements import wording_key
 from housekey.memory.withdrawal import withdraw
 

@@ -15,6 +15,7 @@ from housekey.sentinel.naming.unclear import UnclearError
 from housekey.v1.decisions_pb2 import HttpRequest, LocalAction
 
 _LOCAL_SUMMARIES = {"memory.read": "Search memory", "memory.write": "Save a memory", "routine.create": "Add a routine"}
+_LOCAL_SUMMARIES |= {"run.delegate": "Hand work to a child run", "skill.propose": "Propose the skill"}
 _MODEL_ROUTES = re.compile(
     r"POST (/v1)?/(chat/completions|completions|responses|embeddings|messages|messages/count_tokens)|GET (/v1)?/models"
 )

@@ -20,6 +20,8 @@ BUILT_IN_ACTIONS = {
     "memory.read": "read",
     "memory.write": "draft",
     "routine.create": "write",
+    "run.delegate": "read",
+    "skill.propose": "draft",
 }
 RISKS = ("read", "draft", "write", "critical")
 FIELD = re.compile(r"\{([^{}]*)\}")

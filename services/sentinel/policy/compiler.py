@@ -9,13 +9,13 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from housekey.common.errors import FileError
+from housekey.common.yaml_files import YamlFile
 from housekey.sentinel.naming.connectors import BUILT_IN_ACTIONS, Connector
 from housekey.sentinel.policy.built_ins import built_in_connectors, built_in_texts, parse_connector
 from housekey.sentinel.policy.opa_tool import built_in_modules
 from housekey.sentinel.policy.operator_rego import is_test, join_modules, split_module, with_revision
 from housekey.sentinel.policy.rego_mistakes import mistakes_in
 from housekey.sentinel.policy.rules import ineffective_rules, parse_rules
-from housekey.sentinel.policy.yaml_files import YamlFile
 
 # A file's text, or why it cannot be read.
 type Files = Mapping[str, str | FileError]

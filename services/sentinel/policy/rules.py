@@ -8,9 +8,9 @@ from pydantic import AliasChoices, BeforeValidator, Field, StringConstraints
 
 from housekey.common.errors import FileError
 from housekey.common.validation import Section
+from housekey.common.yaml_files import YamlFile
 from housekey.sentinel.naming.connectors import as_list, as_word
 from housekey.sentinel.naming.routes import fits
-from housekey.sentinel.policy.yaml_files import YamlFile
 
 Pattern = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000)]
 # An empty list is refused: read as "any", it would widen the rule by accident.
