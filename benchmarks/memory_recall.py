@@ -28,7 +28,7 @@ def measure(turns: Path, questions: Path) -> dict[str, list[float]]:
     shares = defaultdict(list)
     with new_stack() as stack:
         stack.import_file(turns)
-        memory = Gateway(stack.home).memory
+        memory = Gateway.of_home(stack.home).memory
         for question in lines_of(questions):
             evidence = set(question["evidence"])
             for name, method in METHODS.items():

@@ -47,7 +47,7 @@ def measure(turns: list[dict[str, Any]], queries: list[str], count: int, databas
     figures = {}
     with new_stack(database_url) as stack:
         write_records(file := stack.home.path / "records.jsonl", turns, count)
-        memory = Gateway(stack.home).memory
+        memory = Gateway.of_home(stack.home).memory
         # The model's download is no part of the rate.
         memory.CreateMemory(pb.CreateMemoryRequest(text="The benchmark has begun."))
 
@@ -77,7 +77,7 @@ def measure(turns: list[dict[str, Any]], queries: list[str], count: int, databas
 
         stack.command("down")
         stack.command("up", "--detach")
-        memory = Gateway(stack.home).memory
+        memory = Gateway.of_home(stack.home).memory
         figures["Search after a restart, ms"] = search(queries[0])
     return figures
 

@@ -29,7 +29,7 @@ class Stack:
 
     def import_file(self, file: Path) -> int:
         added = int(json.loads(self.command("memory", "import", file, "--json"))["added"])
-        status = Gateway(self.home).memory.GetMemoryStatus(GetMemoryStatusRequest())
+        status = Gateway.of_home(self.home).memory.GetMemoryStatus(GetMemoryStatusRequest())
         if status.embedding_problem or status.unindexed_count:
             sys.exit(f"Not all records have a vector, so the figures would mislead: {status.embedding_problem}")
         return added

@@ -24,7 +24,7 @@ from housekey.common.database import Database, rows_of
 from housekey.common.errors import FileError, HousekeyError, NotFoundError, RefusedError, StateError
 from housekey.common.home import FIRST_USER
 from housekey.common.messages import build, to_plain
-from housekey.common.rpc import Call, current_owner
+from housekey.common.rpc import Call, current_owner, require_operator
 from housekey.v1 import connections_pb2 as pb
 from housekey.v1 import decisions_pb2
 from housekey.v1.connections_pb2_grpc import ConnectionServiceServicer
@@ -136,8 +136,7 @@ class ConnectionApi(ConnectionServiceServicer):
 
     async def RotateVaultKey(self, request: pb.RotateVaultKeyRequest, context: Call) -> pb.RotateVaultKeyResponse:
         source = self._parts.key_source
-        if current_owner() != FIRST_USER:
-            raise RefusedError("Only the operator may rotate the vault's key.")
+        require_operator("rotate the vault's key")
         if source.is_managed and len(self._vault.key.keys) == 1:
             steps = "put a new key and a comma before the old one, restart Housekey, and run this again"
             raise StateError(f"The key comes from {source.name}, which Housekey does not write to; {steps}.")

@@ -2,38 +2,13 @@
 
 import json
 import sys
-import time
-from collections.abc import Callable, Iterator
-
-import grpc
+from collections.abc import Callable
 
 from housekey.cli.asking import put_to_owner
 from housekey.cli.gateway import Gateway, each
 from housekey.cli.output import note, one_line, safe
 from housekey.v1 import runs_pb2 as pb
 from housekey.v1.approvals_pb2 import ListApprovalsRequest
-
-_RECONNECT_SECONDS = 30
-
-
-def watch(gateway: Gateway, run_id: str) -> Iterator[pb.RunEvent]:
-    """Carries on where it left off if the services restart."""
-    request, last_heard = pb.WatchRunRequest(id=run_id), None
-    while True:
-        stream = gateway.runs.WatchRun(request)
-        try:
-            for response in stream:
-                request.after_sequence, last_heard = response.event.sequence, None
-                yield response.event
-            return
-        except grpc.RpcError as error:
-            last_heard = last_heard or time.monotonic()
-            is_restart = error.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
-            if not is_restart or time.monotonic() - last_heard > _RECONNECT_SECONDS:
-                raise
-            time.sleep(0.5)
-        finally:
-            stream.cancel()
 
 
 def describe_call(call: pb.ToolCall) -> str:
@@ -78,7 +53,7 @@ def follow(
 ) -> pb.Run:
     """Returns when the run has ended, or has parked on an approval that was left pending."""
     asked = set()
-    for event in watch(gateway, run_id):
+    for event in gateway.watch(run_id):
         show(event)
         if event.approval_id or event.state == pb.RUN_STATE_PARKED:
             pending = ListApprovalsRequest(run_id=run_id)

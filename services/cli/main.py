@@ -35,6 +35,8 @@ _NOUNS = (
     "memory",
     "routines",
     "notices",
+    "tokens",
+    "users",
 )
 
 
@@ -93,7 +95,7 @@ def _run_command() -> None:
     try:
         build_app(command)(prog_name="housekey")
     except grpc.RpcError as error:
-        message = explain(error)
+        message = explain(error, os.environ.get("HOUSEKEY_ADDRESS", ""))
     except UnicodeEncodeError:
         message = "The text is not valid UTF-8, or this terminal cannot show it."
     except HousekeyError as error:

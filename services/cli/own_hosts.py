@@ -3,11 +3,10 @@
 import json
 import re
 
-from housekey.cli.gateway import Gateway, each
+from housekey.cli.gateway import Gateway, each, local_home
 from housekey.cli.output import note
 from housekey.common.errors import FileError, HousekeyError, StateError
 from housekey.common.files import read_edited_file, write_private_file
-from housekey.common.home import Home
 from housekey.common.yaml_files import YamlFile
 from housekey.sentinel.policy.built_ins import built_in_connectors, parse_connector
 from housekey.v1.connections_pb2 import ListConnectionsRequest
@@ -34,7 +33,7 @@ def point_at(gateway: Gateway, name: str, hosts: list[str]) -> None:
                 f"{name} is connected at {', '.join(connection.hosts)}, and that credential must not go to another "
                 "host; disconnect it first, or give the second server a connector of its own (docs/services.md)."
             )
-    path, text = Home.from_environment().path / file, _text(name, wanted)
+    path, text = local_home("--host writes a connector file, so it").path / file, _text(name, wanted)
     if path.exists() and not _UNEDITED.fullmatch(read_edited_file(path, file)):
         raise StateError(f"{path} has been written by hand; change its hosts there.")
     for problem in gateway.policy.CheckPolicy(CheckPolicyRequest(draft=Draft(files={file: text}))).problems:

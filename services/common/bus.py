@@ -14,6 +14,7 @@ from nats.aio.msg import Msg
 from nats.js import api
 from sqlalchemy.engine import Connection
 
+from housekey.common import metrics, settings, tracing
 from housekey.common.database import Database
 from housekey.common.home import SYSTEM_OWNER, Home
 from housekey.common.nats_client import SUBJECT_PREFIX, connect
@@ -27,14 +28,20 @@ type Handler = Callable[[Event], Awaitable[None]]
 log = logging.getLogger(__name__)
 STREAM = "HOUSEKEY"
 _CHECK_SECONDS = 30
+# A replica may die between a commit and its relay, and nothing tells the others.
+_SHARED_CHECK_SECONDS = 3
+_HANDLED = metrics.Counter("events_handled", "Events that a consumer took, by outcome.", "subject", "outcome")
+_CONNECTED = metrics.Gauge("bus_connected", "1 while the service has a connection to NATS.", "service")
 # NATS acknowledges before it syncs to disk, so a power cut can lose what was sent just before it.
 _REPLAY_WINDOW = timedelta(minutes=5)
 
 
 class Bus:
-    def __init__(self, home: Home, database: Database) -> None:
-        self._home, self._database = home, database
+    def __init__(self, home: Home, database: Database, server: settings.Bus | None = None) -> None:
+        self._home, self._database, self._server = home, database, server or settings.Bus()
         self._handlers: dict[str, Handler] = {}
+        self._observers: dict[str, Handler] = {}
+        self._observed_until = now()
         self._wake = asyncio.Event()
         self._loop = asyncio.get_running_loop()
         database.after_write = self._wake_if_emitted
@@ -43,15 +50,20 @@ class Bus:
         """The handler is called until it returns, and may be called again after that: see `outbox.handle_once`."""
         self._handlers[fact] = handler
 
+    def observe(self, fact: str, handler: Handler) -> None:
+        """Like `consume`, but every replica gets each event, and may get it twice. For what lives in memory."""
+        self._observers[fact] = handler
+
     async def run(self) -> None:
         """Each connection starts afresh, so a NATS that lost its data gets its stream and consumers back."""
         was_connected = False
         while True:
             try:
-                client = await connect(self._home, self._on_close)
+                client = await connect(self._home, self._on_close, self._server)
                 try:
                     await self._subscribe(client)
                     was_connected = True
+                    _CONNECTED.set(1, self._database.service)
                     await self._relay(client)
                 finally:
                     await asyncio.wait_for(client.close(), 2)
@@ -59,6 +71,7 @@ class Bus:
                 if was_connected:
                     log.warning("%s lost NATS (%r); its events wait in the outbox", self._database.service, error)
                 was_connected = False
+                _CONNECTED.set(0, self._database.service)
             await asyncio.sleep(0.2)
 
     async def _on_close(self) -> None:
@@ -70,7 +83,18 @@ class Bus:
 
     async def _subscribe(self, client: Client) -> None:
         stream = client.jetstream()
-        await stream.add_stream(name=STREAM, subjects=[f"{SUBJECT_PREFIX}>"], max_age=RETENTION.total_seconds())
+        shape = {"max_age": RETENTION.total_seconds(), "num_replicas": self._server.replicas}
+        await stream.add_stream(None, name=STREAM, subjects=[f"{SUBJECT_PREFIX}>"], **shape)
+        for fact, handler in self._observers.items():
+            since = api.ConsumerConfig(opt_start_time=self._observed_until - _REPLAY_WINDOW)
+            await stream.subscribe(
+                SUBJECT_PREFIX + fact,
+                stream=STREAM,
+                cb=partial(_show, handler),
+                ordered_consumer=True,
+                deliver_policy=api.DeliverPolicy.BY_START_TIME,
+                config=since,
+            )
         # NATS 2.9 ignores `filter_subjects`, so each subject has a consumer of its own.
         for fact, handler in self._handlers.items():
             name = f"{self._database.service}-{fact}"
@@ -97,20 +121,33 @@ class Bus:
             if now() >= next_pruning:
                 await self._database.write(SYSTEM_OWNER, _prune)
                 next_pruning = now() + timedelta(hours=1)
-            await wait_for_signal(self._wake, _CHECK_SECONDS)
+            self._observed_until = now()
+            await wait_for_signal(self._wake, _SHARED_CHECK_SECONDS if self._database.is_postgres else _CHECK_SECONDS)
         raise ConnectionResetError("the connection closed")
+
+
+async def _show(handler: Handler, message: Msg) -> None:
+    try:
+        await handler(Event.FromString(message.data))
+    except Exception:
+        log.exception("An event on %s failed", message.subject)
 
 
 async def _deliver(handler: Handler, message: Msg) -> None:
     try:
-        await handler(Event.FromString(message.data))
+        event = Event.FromString(message.data)
+        fact = getattr(event, event.WhichOneof("fact") or "id")
+        with tracing.span(message.subject, getattr(fact, "run_id", "")):
+            await handler(event)
     except DecodeError:
         log.error("Dropped a message on %s that is not an event", message.subject)
         await message.term()
     except Exception:
         log.exception("An event on %s failed, and will be tried again", message.subject)
+        _HANDLED.add(message.subject, "failed")
         await message.nak(delay=min(2 ** min(message.metadata.num_delivered, 10) / 2, 300))
     else:
+        _HANDLED.add(message.subject, "done")
         await message.ack()
 
 

@@ -2,6 +2,8 @@
 
 HOSTS = {
     "NoticeService": "gateway",
+    "TokenService": "gateway",
+    "UserService": "gateway",
     "RunService": "agent",
     "RoutineService": "scheduler",
     "MemoryService": "memory",
@@ -28,6 +30,8 @@ PUBLIC = (
     "PolicyService",
     "RoutineService",
     "RunService",
+    "TokenService",
+    "UserService",
 )
 
 _MAY_CALL = {

@@ -1,6 +1,7 @@
 """One service's database: a SQLite file, or a schema in PostgreSQL. The same queries run on both."""
 
 import asyncio
+import hashlib
 import secrets
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -20,6 +21,9 @@ type Query = sa.Select[*tuple[Any, ...]]
 
 DEFAULT_PAGE_SIZE = 100
 MAX_PAGE_SIZE = 500
+MAX_REQUEST_ID = 128
+# A replica that stalls within a transaction holds its owner's lock until the server ends it.
+_STALLED_SECONDS = 20
 _ID_LETTERS = "abcdefghjkmnpqrstuvwxyz23456789"
 
 
@@ -38,6 +42,16 @@ class Time(sa.TypeDecorator[datetime]):
 
 def new_id(prefix: str) -> str:
     return f"{prefix}_{''.join(secrets.choice(_ID_LETTERS) for _ in range(12))}"
+
+
+def id_of_request(prefix: str, owner: str, request_id: str) -> str:
+    """The id of what a request creates. It is the same for the same request id, so that a retry finds it."""
+    if not request_id:
+        return new_id(prefix)
+    if len(request_id) > MAX_REQUEST_ID:
+        raise HousekeyError(f"The request id has {len(request_id):,} characters; the limit is {MAX_REQUEST_ID}.")
+    digest = hashlib.sha256(f"{prefix}\0{owner}\0{request_id}".encode()).digest()
+    return f"{prefix}_{''.join(_ID_LETTERS[byte % len(_ID_LETTERS)] for byte in digest[:12])}"
 
 
 def position_column() -> sa.Column[int]:
@@ -165,8 +179,13 @@ def _sqlite_engine(file: Path) -> sa.Engine:
 def _postgres_engine(url: str, schema: str) -> sa.Engine:
     return sa.create_engine(
         sa.make_url(url).set(drivername="postgresql+psycopg"),
-        connect_args={"options": f"-c search_path={schema},public", "connect_timeout": 5},
+        connect_args={
+            "options": f"-c search_path={schema},public -c idle_in_transaction_session_timeout={_STALLED_SECONDS}s",
+            "application_name": f"housekey-{schema}",
+            "connect_timeout": 5,
+            "tcp_user_timeout": _STALLED_SECONDS * 1000,
+        },
         pool_pre_ping=True,
-        pool_size=2,
+        pool_size=5,
         hide_parameters=True,
     )

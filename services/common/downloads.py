@@ -21,14 +21,15 @@ def unpack_debian_package(name: str, destination: Path, *companions: str) -> Non
             subprocess.run(["dpkg-deb", "-x", package, destination], capture_output=True, text=True, check=True)
 
 
-async def install_conda_package(spec: str, prefix: Path) -> None:
+async def install_conda_package(spec: str, prefix: Path, *companions: str) -> None:
     import rattler
 
-    records = await rattler.solve(["conda-forge"], [spec], virtual_packages=rattler.VirtualPackage.detect())
+    specs = [spec, *companions]
+    records = await rattler.solve(["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect())
     await rattler.install(records, prefix, show_progress=False)
 
 
 if __name__ == "__main__":
     import asyncio
 
-    asyncio.run(install_conda_package(sys.argv[1], Path(sys.argv[2])))
+    asyncio.run(install_conda_package(sys.argv[1], Path(sys.argv[2]), *sys.argv[3:]))

@@ -1,5 +1,10 @@
 """Brings a service's database up to date with the revisions in `services/SERVICE/migrations`."""
 
+import asyncio
+import logging
+import sqlite3
+from contextlib import closing
+from datetime import timedelta
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -12,8 +17,12 @@ from sqlalchemy.engine import Connection
 from housekey.common.database import Database
 from housekey.common.errors import StateError
 from housekey.common.home import SYSTEM_OWNER
+from housekey.common.times import now
 
+log = logging.getLogger(__name__)
 _PACKAGE = Path(__file__).parent.parent
+# A copy holds what has been forgotten since, so it does not stay for ever.
+_KEEP_COPIES = timedelta(days=14)
 
 
 def alembic_config(service: str, connection: Connection) -> Config:
@@ -24,15 +33,58 @@ def alembic_config(service: str, connection: Connection) -> Config:
     return config
 
 
+def copy_sqlite(source: Path, destination: Path) -> None:
+    """A consistent copy of what is committed, even while others write."""
+    destination.unlink(missing_ok=True)
+    destination.touch(mode=0o600)
+    with closing(sqlite3.connect(source, timeout=30)) as reader:
+        reader.execute("VACUUM INTO ?", (str(destination),))
+
+
+def _keep_copy(file: Path, outdated_revision: str | None) -> None:
+    folder = file.parent / "before-migration"
+    for old in folder.glob(f"{file.stem}-*.db"):
+        if old.stat().st_mtime < (now() - _KEEP_COPIES).timestamp():
+            old.unlink()
+    if outdated_revision:
+        try:
+            folder.mkdir(mode=0o700, exist_ok=True)
+            copy_sqlite(file, folder / f"{file.stem}-{outdated_revision}.db")
+        except (OSError, sqlite3.Error) as error:
+            raise StateError(
+                f"The {file.stem} database was not upgraded, since it cannot be copied first ({error})."
+            ) from None
+
+
+async def wait_for_database(database: Database) -> None:
+    """In a cluster it may start after us, and a process that fails is restarted ever more slowly."""
+    for tries in range(120):
+        try:
+            await database.all(sa.select(1))
+            return
+        except sa.exc.OperationalError as error:
+            if tries % 10 == 0:
+                log.warning("Waiting for the database (%s)", str(error.orig).strip().partition("\n")[0])
+            await asyncio.sleep(1)
+
+
 def migrate(database: Database) -> None:
     def upgrade(connection: Connection) -> None:
         if database.is_postgres and not sa.inspect(connection).has_schema(database.service):
             connection.execute(sa.schema.CreateSchema(database.service))
         config = alembic_config(database.service, connection)
-        known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
+        scripts = ScriptDirectory.from_config(config)
+        known = {script.revision for script in scripts.walk_revisions()}
         current = MigrationContext.configure(connection).get_current_revision()
         if current is not None and current not in known:
             raise StateError(f"The {database.service} database was written by a newer Housekey; upgrade this one.")
+        if database.is_postgres:
+            # A change that waits for a table's lock holds up the replicas that are still serving.
+            connection.exec_driver_sql("SET LOCAL lock_timeout = '10s'")
+        else:
+            _keep_copy(
+                Path(database.engine.url.database or ""), current if current != scripts.get_current_head() else None
+            )
         command.upgrade(config, "head")
 
     try:

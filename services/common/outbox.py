@@ -7,7 +7,8 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from housekey.common.database import Database, Time, new_id, owned_table, text_column
+from housekey.common.database import Database, Row, Time, new_id, owned_table, rows_of, text_column
+from housekey.common.errors import StateError
 from housekey.common.messages import build
 from housekey.common.nats_client import SUBJECT_PREFIX
 from housekey.common.times import now
@@ -46,10 +47,26 @@ def emit(connection: Connection, owner: str, **fact: Any) -> None:
     connection.info[EMITTED] = True
 
 
+def _is_first(connection: Connection, owner: str, key: str) -> bool:
+    if connection.execute(sa.select(inbox.c.position).where(inbox.c.event_id == key)).first():
+        return False
+    connection.execute(inbox.insert(), {"owner": owner, "event_id": key})
+    return True
+
+
+def made_before(connection: Connection, table: sa.Table, owner: str, row_id: str, request_id: str) -> Row | None:
+    """What an earlier request with this id made, under `id_of_request`. A retry never brings back what is gone."""
+    if not request_id:
+        return None
+    row = connection.execute(rows_of(table, owner).where(table.c.id == row_id)).first()
+    if _is_first(connection, owner, row_id) or row:
+        return row
+    raise StateError(f"That request id made {row_id}, which has since been removed; use a new id.")
+
+
 async def handle_once(database: Database, event: Event, work: Callable[[Connection], object]) -> None:
     def run(connection: Connection) -> None:
-        if not connection.execute(sa.select(inbox.c.position).where(inbox.c.event_id == event.id)).first():
-            connection.execute(inbox.insert(), {"owner": event.owner, "event_id": event.id})
+        if _is_first(connection, event.owner, event.id):
             work(connection)
 
     await database.write(event.owner, run)

@@ -1,36 +1,44 @@
-"""gRPC servers: who is calling, whether they may, and how our errors become statuses."""
+"""gRPC servers: who is calling, whether they may, and the record of each call."""
 
 import hmac
-import logging
+import re
+import secrets
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import aclosing
+from contextlib import aclosing, asynccontextmanager
 from contextvars import ContextVar
-from typing import Any, NoReturn
+from typing import Any
 
 import grpc
 
+from housekey.common import logs, metrics, tracing
 from housekey.common.callers import may_call
-from housekey.common.channels import CALLER_KEY, MAX_MESSAGE_BYTES, OWNER_KEY, explain
-from housekey.common.errors import HousekeyError, NotFoundError, RefusedError, StateError
-from housekey.common.home import SERVICES, Home
+from housekey.common.channels import CALLER_KEY, MAX_MESSAGE_BYTES, OWNER_KEY, REQUEST_ID_KEY
+from housekey.common.errors import RefusedError
+from housekey.common.home import FIRST_USER, SERVICES, Home
+from housekey.common.mesh import Mesh
+from housekey.common.statuses import CallError, abort, as_call_error
 
 type Call = grpc.aio.ServicerContext[Any, Any]
 # From a call's metadata to its caller and the owner on whose behalf it calls.
 type Identify = Callable[[Mapping[str, str | bytes]], Awaitable[tuple[str, str] | None]]
 
-log = logging.getLogger(__name__)
+# The guard adds these two to the metadata, over anything that the caller sent.
+METHOD_KEY, _PEER_NAMES_KEY = ":method", ":peer-names"
 _owner: ContextVar[str] = ContextVar("owner")
 _OPEN_TO_ALL = ("/grpc.health.v1.", "/grpc.reflection.")
-_STATUSES: dict[type[Exception], grpc.StatusCode] = {
-    NotFoundError: grpc.StatusCode.NOT_FOUND,
-    StateError: grpc.StatusCode.FAILED_PRECONDITION,
-    RefusedError: grpc.StatusCode.PERMISSION_DENIED,
-}
+_CALLS = metrics.Seconds("grpc_call_seconds", "The calls that a service answered.", "method", "code")
+_REQUEST_ID = re.compile(r"[\w.:-]{1,128}", re.ASCII)
 
 
 def current_owner() -> str:
     """The owner of the call being served. No request message names one, so none can name another's."""
     return _owner.get()
+
+
+def require_operator(deed: str) -> None:
+    if current_owner() != FIRST_USER:
+        raise RefusedError(f"Only the operator may {deed}.")
 
 
 def identify_services(home: Home) -> Identify:
@@ -46,11 +54,32 @@ def identify_services(home: Home) -> Identify:
     return identify
 
 
+def identify_by_certificate(mesh: Mesh) -> Identify:
+    async def identify(metadata: Mapping[str, str | bytes]) -> tuple[str, str] | None:
+        caller, owner = mesh.service_named(str(metadata[_PEER_NAMES_KEY]).split("\0")), str(metadata.get(OWNER_KEY, ""))
+        return (caller, owner) if caller and owner else None
+
+    return identify
+
+
 def new_server(
-    identify: Identify, max_calls: int | None = None, max_message_bytes: int = MAX_MESSAGE_BYTES
+    identify: Identify,
+    max_calls: int | None = None,
+    max_message_bytes: int = MAX_MESSAGE_BYTES,
+    has_replicas: bool = False,
 ) -> grpc.aio.Server:
-    options = [("grpc.max_receive_message_length", max_message_bytes)]
+    options = [("grpc.max_receive_message_length", max_message_bytes), ("grpc.so_reuseport", 0)]
+    options += [("grpc.http2.min_ping_interval_without_data_ms", 4000)]
+    # A client looks for new replicas only when a connection ends. Calls under way carry on.
+    options += [("grpc.max_connection_age_ms", 30_000)] if has_replicas else []
     return grpc.aio.server(interceptors=[_Guard(identify)], options=options, maximum_concurrent_rpcs=max_calls)
+
+
+def _run_of(request: Any) -> str:
+    """The run that a request is about, if any."""
+    request = getattr(request, "request", request)
+    named = getattr(request, "run_id", "") or getattr(request, "id", "")
+    return named if isinstance(named, str) and named.startswith("run_") and len(named) < 64 else ""
 
 
 class _Guard(grpc.aio.ServerInterceptor):
@@ -65,37 +94,44 @@ class _Guard(grpc.aio.ServerInterceptor):
         behaviour = getattr(handler, shape)
 
         async def answer(request: Any, call: Call) -> Any:
-            await self._admit(call, method)
-            try:
+            async with self._serving(call, method, request):
                 return await behaviour(request, call)
-            except Exception as error:
-                await _abort(call, method, error)
 
         async def answer_with_stream(request: Any, call: Call) -> AsyncIterator[Any]:
-            await self._admit(call, method)
-            try:
-                async with aclosing(behaviour(request, call)) as responses:
-                    async for response in responses:
-                        yield response
-            except Exception as error:
-                await _abort(call, method, error)
+            async with self._serving(call, method, request), aclosing(behaviour(request, call)) as responses:
+                async for response in responses:
+                    yield response
 
         return handler._replace(**{shape: answer_with_stream if handler.response_streaming else answer})
 
-    async def _admit(self, call: Call, method: str) -> None:
-        identity = await self._identify(dict(tuple(call.invocation_metadata() or ())))
-        if identity is None:
-            await call.abort(grpc.StatusCode.UNAUTHENTICATED, "The token is missing or wrong.")
+    @asynccontextmanager
+    async def _serving(self, call: Call, method: str, request: Any) -> AsyncIterator[None]:
+        metadata: dict[str, str | bytes] = dict(tuple(call.invocation_metadata() or ()))
+        metadata[METHOD_KEY] = method
+        metadata[_PEER_NAMES_KEY] = b"\0".join(call.peer_identities() or ()).decode(errors="replace")
+        given = str(metadata.get(REQUEST_ID_KEY, ""))
+        logs.request_id.set(request_id := given if _REQUEST_ID.fullmatch(given) else secrets.token_hex(8))
+        name, began, code = method.removeprefix("/housekey.v1."), time.monotonic(), "CANCELLED"
+        try:
+            await self._admit(metadata, method)
+            with tracing.span(name, _run_of(request), metadata) as attributes:
+                attributes["request_id"] = request_id
+                yield
+            code = "OK"
+            call.set_trailing_metadata(((REQUEST_ID_KEY, request_id),))
+        except Exception as error:
+            failure = as_call_error(method, error)
+            code = failure.code.name
+            await abort(call, failure)
+        finally:
+            _CALLS.observe(time.monotonic() - began, name, code)
+
+    async def _admit(self, metadata: Mapping[str, str | bytes], method: str) -> None:
+        if (identity := await self._identify(metadata)) is None:
+            raise CallError(
+                grpc.StatusCode.UNAUTHENTICATED, "BAD_TOKEN", "The token is missing, wrong, expired or revoked."
+            )
         caller, owner = identity
         if not may_call(caller, method):
-            await call.abort(grpc.StatusCode.PERMISSION_DENIED, f"The caller {caller} may not call {method}.")
+            raise RefusedError(f"The caller {caller} may not call {method}.")
         _owner.set(owner)
-
-
-async def _abort(call: Call, method: str, error: Exception) -> NoReturn:
-    if isinstance(error, HousekeyError):
-        await call.abort(_STATUSES.get(type(error), grpc.StatusCode.INVALID_ARGUMENT), str(error)[:2000])
-    if isinstance(error, grpc.aio.AioRpcError):
-        await call.abort(error.code(), explain(error))
-    log.error("%s failed", method, exc_info=error)
-    await call.abort(grpc.StatusCode.INTERNAL, "Housekey met an internal error; `housekey logs` has the details.")

@@ -55,6 +55,12 @@ def _database_url(url: str) -> str:
     return url
 
 
+def _nats_url(url: str) -> str:
+    if url and not url.startswith(("nats://", "tls://")):
+        raise ValueError("should start with nats:// or tls://, or be left out for the home's own server")
+    return url
+
+
 def _plain_url(url: str) -> str:
     if not re.fullmatch(r"https?://[\w.-]+(:\d{1,5})?(/[^\s?#]*)?", url.strip()):
         raise ValueError("should be an HTTP URL with no password and no query")
@@ -83,6 +89,7 @@ def _origin(url: str) -> str:
 
 PlainUrl = Annotated[str, AfterValidator(_plain_url)]
 Address = Annotated[str, AfterValidator(_checked_address)]
+DatabaseUrl = Annotated[str, AfterValidator(_database_url)]
 Duration = Annotated[timedelta, BeforeValidator(_duration)]
 
 
@@ -94,6 +101,7 @@ class Approvals(Section):
 
 class Audit(Section):
     keep_details: Duration = timedelta(days=365)
+    key_file: str = ""
 
 
 class Network(Section):
@@ -117,7 +125,7 @@ class Vault(Section):
 
 
 class Sandbox(Section):
-    backend: Literal["auto", "docker", "bubblewrap"] = "auto"
+    backend: Literal["auto", "docker", "bubblewrap", "pod"] = "auto"
     base_image: str = "python:3.13-slim"
     memory_mb: int = Field(default=2048, ge=64)
     processes: int = Field(default=512, ge=16)
@@ -175,11 +183,50 @@ class Memory(Section):
 
 
 class Database(Section):
-    url: Annotated[str, AfterValidator(_database_url)] = Field(default="", repr=False)
+    url: DatabaseUrl = Field(default="", repr=False)
+    # For a service with a role of its own.
+    urls: dict[str, DatabaseUrl] = Field(default_factory=dict, repr=False)
+
+    def url_of(self, service: str) -> str:
+        return self.urls.get(service) or self.url
 
 
 class Bus(Section):
     port: int = Field(default=0, ge=0, le=65535)
+    # A server other than the home's own.
+    url: Annotated[str, AfterValidator(_nats_url)] = Field(default="", repr=False)
+    ca_file: str = ""
+    replicas: int = Field(default=1, ge=1, le=5)
+
+
+class Grpc(Section):
+    """The public address, besides the home's socket."""
+
+    listen: Address | None = None
+    certificate_file: str = ""
+    key_file: str = ""
+    # For the certificate that the gateway makes when it is given none.
+    names: tuple[str, ...] = ()
+    owner_token_file: str = ""
+
+
+class Telemetry(Section):
+    listen: Address | None = None
+    log_format: Literal["text", "json"] = "text"
+    otlp_url: PlainUrl = ""
+    trace_ratio: float = Field(default=1, ge=0, le=1)
+
+
+class Cluster(Section):
+    """The chart writes this section."""
+
+    # Each service's host name, with {service} for its own name. Empty on one machine.
+    host: str = ""
+    tls_folder: str = ""
+    pod_address: str = ""
+    sandbox_templates: str = ""
+    keep_workspaces: Duration = timedelta(days=30)
+    drain_seconds: float = Field(default=20, ge=0)
 
 
 class Web(Section):
@@ -205,6 +252,10 @@ class Settings(BaseSettings):
     database: Database = Database()
     bus: Bus = Bus()
     web: Web = Web()
+
+    grpc: Grpc = Grpc()
+    telemetry: Telemetry = Telemetry()
+    cluster: Cluster = Cluster()
 
     @classmethod
     def settings_customise_sources(

@@ -1,51 +1,37 @@
 """Passes public calls on to the services that host them, byte for byte, with the owner that the token proved."""
 
+import asyncio
+import importlib
+import pkgutil
 from collections.abc import AsyncIterator
 from typing import Any
 
 import grpc
 
+from housekey import v1
 from housekey.common.callers import HOSTS, PUBLIC
 from housekey.common.channels import Peers
+from housekey.common.database import Database
 from housekey.common.rpc import Call, current_owner
-from housekey.v1 import (
-    approvals_pb2,
-    audit_pb2,
-    connections_pb2,
-    grants_pb2,
-    ledger_pb2,
-    memory_pb2,
-    policy_pb2,
-    routines_pb2,
-    runs_pb2,
-)
+from housekey.gateway.users import until_token_ends
 
-_CONTRACTS = (
-    approvals_pb2,
-    audit_pb2,
-    connections_pb2,
-    grants_pb2,
-    ledger_pb2,
-    memory_pb2,
-    policy_pb2,
-    routines_pb2,
-    runs_pb2,
-)
 _DEFAULT_TIMEOUT_SECONDS = 30
 
 
-def forwarding_handlers(peers: Peers) -> list[grpc.GenericRpcHandler]:
-    services = [service for file in _CONTRACTS for service in file.DESCRIPTOR.services_by_name.values()]
+def forwarding_handlers(peers: Peers, database: Database) -> list[grpc.GenericRpcHandler]:
+    names = [module.name for module in pkgutil.iter_modules(v1.__path__) if module.name.endswith("_pb2")]
+    files = [importlib.import_module(f"{v1.__name__}.{name}").DESCRIPTOR for name in names]
     return [
         grpc.method_handlers_generic_handler(
-            service.full_name, {method.name: _forward(peers, service, method) for method in service.methods}
+            service.full_name, {method.name: _forward(peers, database, service, method) for method in service.methods}
         )
-        for service in services
-        if service.name in PUBLIC
+        for file in files
+        for service in file.services_by_name.values()
+        if service.name in PUBLIC and HOSTS[service.name] != "gateway"
     ]
 
 
-def _forward(peers: Peers, service: Any, method: Any) -> Any:
+def _forward(peers: Peers, database: Database, service: Any, method: Any) -> Any:
     shape = "_".join("stream" if on else "unary" for on in (method.client_streaming, method.server_streaming))
     send = getattr(peers.channel(HOSTS[service.name]), shape)(f"/{service.full_name}/{method.name}")
 
@@ -55,10 +41,17 @@ def _forward(peers: Peers, service: Any, method: Any) -> Any:
 
     async def answer_with_stream(request: Any, call: Call) -> AsyncIterator[bytes]:
         responses = send(request, **peers.as_owner(current_owner(), call.time_remaining()))
+        revoked = asyncio.create_task(until_token_ends(database))
+        revoked.add_done_callback(lambda _: responses.cancel())
         try:
             async for response in responses:
                 yield response
+        except asyncio.CancelledError:
+            if revoked.done():
+                revoked.result()
+            raise
         finally:
+            revoked.cancel()
             responses.cancel()
 
     return getattr(grpc, f"{shape}_rpc_method_handler")(answer_with_stream if method.server_streaming else answer)

@@ -4,15 +4,23 @@ from housekey.common.home import FIRST_USER
 from housekey.common.service import Frame
 from housekey.gateway.forwarding import forwarding_handlers
 from housekey.gateway.notices import Notices
+from housekey.gateway.public_address import listen_publicly
+from housekey.gateway.token_api import TokenApi
 from housekey.gateway.users import ensure_first_user, identify_user
 from housekey.gateway.web.listener import open_port
 from housekey.v1.notices_pb2_grpc import add_NoticeServiceServicer_to_server
+from housekey.v1.tokens_pb2_grpc import add_TokenServiceServicer_to_server, add_UserServiceServicer_to_server
 
 
 async def start(frame: Frame) -> None:
-    await frame.database.write(FIRST_USER, partial(ensure_first_user, frame.home.owner_token_file))
+    given = frame.settings.grpc.owner_token_file
+    token_file = frame.home.locate(given) if given else frame.home.owner_token_file
+    await frame.database.write(FIRST_USER, partial(ensure_first_user, token_file, is_given=bool(given)))
     frame.identify = partial(identify_user, frame.database)
-    frame.server.add_generic_rpc_handlers(forwarding_handlers(frame.peers))
+    frame.server.add_generic_rpc_handlers(forwarding_handlers(frame.peers, frame.database))
+    add_TokenServiceServicer_to_server(tokens := TokenApi(frame.database), frame.server)
+    add_UserServiceServicer_to_server(tokens, frame.server)
+    listen_publicly(frame)
     open_port(frame)
 
     notices = Notices(frame.database, frame.peers)

@@ -4,10 +4,10 @@ from typing import Any
 
 from sqlalchemy.engine import Connection
 
-from housekey.common.database import Database, Row, get_row, insert_row, rows_of
+from housekey.common.database import Database, Row, get_row, id_of_request, insert_row, rows_of
 from housekey.common.errors import HousekeyError, NotFoundError, StateError
 from housekey.common.messages import build, to_word
-from housekey.common.outbox import emit
+from housekey.common.outbox import emit, made_before
 from housekey.common.rpc import Call, current_owner
 from housekey.common.times import now
 from housekey.sentinel.audit import chain
@@ -79,8 +79,11 @@ class GrantApi(GrantServiceServicer):
         values = {name: getattr(request, name) for name in ("scope_id", "routine_revision")}
         values["account"] = request.account.strip() or "*"
         values |= {"action": action, "scope": scope, "expire_time": duration and now() + duration}
+        values["id"] = id_of_request("gnt", owner, request.request_id)
 
         def create(connection: Connection) -> Row:
+            if earlier := made_before(connection, grants, owner, values["id"], request.request_id):
+                return earlier
             _require_scope(connection, owner, scope, request)
             return create_grant(connection, owner, targets=targets, wildcards=True, **values)
 

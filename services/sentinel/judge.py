@@ -7,8 +7,9 @@ from typing import Any
 
 from sqlalchemy.engine import Connection
 
+from housekey.common import metrics
 from housekey.common.database import Database, Row, update_row
-from housekey.common.messages import build
+from housekey.common.messages import build, to_word
 from housekey.common.settings import Approvals
 from housekey.common.times import now
 from housekey.sentinel import approvals, tables
@@ -23,7 +24,7 @@ from housekey.sentinel.policy.store import PolicyStore
 from housekey.sentinel.repeats import Repeat, find_repeat, write_of
 from housekey.sentinel.runs import add_labels, get_run
 from housekey.v1.decisions_pb2 import DecideRequest, Decision
-from housekey.v1.vocabulary_pb2 import VERDICT_DENY
+from housekey.v1.vocabulary_pb2 import VERDICT_DENY, Verdict
 
 NEXT_STEPS = {
     "allow": "",
@@ -31,6 +32,7 @@ NEXT_STEPS = {
     "hand-off": "Tell the owner what to do; they must do it themselves.",
     "deny": "Do not try another way to do the same thing. Tell the owner what was refused and why.",
 }
+_VERDICTS = metrics.Counter("verdicts", "Sentinel's decisions.", "verdict")
 _MAX_TRIES = 8
 _MAX_REASON = 2000
 _BODY_WORTH_A_THREAD = 2 << 10
@@ -52,6 +54,12 @@ class Judge:
         self._database, self._store, self._engine, self._settings = database, store, engine, settings
 
     async def decide(self, owner: str, request: DecideRequest) -> Decision:
+        decision = await self._decide(owner, request)
+        if decision.verdict:
+            _VERDICTS.add(to_word(Verdict, decision.verdict))
+        return decision
+
+    async def _decide(self, owner: str, request: DecideRequest) -> Decision:
         policy = self._store.current
         is_large = len(request.http.body) > _BODY_WORTH_A_THREAD
         case = await asyncio.to_thread(open_case, request, policy) if is_large else open_case(request, policy)

@@ -111,6 +111,7 @@ class CreateGrantRequest(_message.Message):
     SCOPE_ID_FIELD_NUMBER: _builtins.int
     ROUTINE_REVISION_FIELD_NUMBER: _builtins.int
     DURATION_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
     action: _builtins.str
     account: _builtins.str
     """Any account if unset."""
@@ -118,6 +119,8 @@ class CreateGrantRequest(_message.Message):
     """SCOPE_ALWAYS if unset. SCOPE_ONCE needs a request, so only an approval gives it."""
     scope_id: _builtins.str
     routine_revision: _builtins.int
+    request_id: _builtins.str
+    """Up to 128 characters, such as a UUID. A second request with the same id returns the grant of the first."""
     @_builtins.property
     def targets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Patterns, in which `*` stands for any text."""
@@ -134,10 +137,11 @@ class CreateGrantRequest(_message.Message):
         scope_id: _builtins.str = ...,
         routine_revision: _builtins.int = ...,
         duration: _duration_pb2.Duration | None = ...,
+        request_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["duration", b"duration"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "action", b"action", "duration", b"duration", "routine_revision", b"routine_revision", "scope", b"scope", "scope_id", b"scope_id", "targets", b"targets"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "action", b"action", "duration", b"duration", "request_id", b"request_id", "routine_revision", b"routine_revision", "scope", b"scope", "scope_id", b"scope_id", "targets", b"targets"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -233,6 +233,7 @@ class CreateRunRequest(_message.Message):
     SANDBOX_FIELD_NUMBER: _builtins.int
     RESEARCH_FIELD_NUMBER: _builtins.int
     NO_MEMORY_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
     prompt: _builtins.str
     """At most 100,000 characters."""
     conversation_id: _builtins.str
@@ -243,6 +244,8 @@ class CreateRunRequest(_message.Message):
     """Makes it a research run, which may only read."""
     no_memory: _builtins.bool
     """Keeps memory out of a new conversation, for all of its runs. FAILED_PRECONDITION on one that began with memory."""
+    request_id: _builtins.str
+    """Up to 128 characters, such as a UUID. A second request with the same id returns the run of the first."""
     def __init__(
         self,
         *,
@@ -251,10 +254,11 @@ class CreateRunRequest(_message.Message):
         sandbox: _builtins.str = ...,
         research: _builtins.bool = ...,
         no_memory: _builtins.bool = ...,
+        request_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation_id", b"conversation_id", "no_memory", b"no_memory", "prompt", b"prompt", "research", b"research", "sandbox", b"sandbox"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation_id", b"conversation_id", "no_memory", b"no_memory", "prompt", b"prompt", "request_id", b"request_id", "research", b"research", "sandbox", b"sandbox"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -15,6 +15,7 @@ if __name__ == "__main__":
         ensure_program(name, print)
     fetch_dovecot()
     fetched("vault")
+    fetched("grpcurl")
     fetch(DEFAULT_EMBEDDING_MODEL, folder_of(DEFAULT_EMBEDDING_MODEL, Path()))
     if (engine := find_engine()) and not engine.api.images(image_tag(engine.base_image)):
         build_image(engine.api, engine.base_image, print)

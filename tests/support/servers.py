@@ -3,6 +3,7 @@
 import os
 import secrets
 import shutil
+import socket
 import subprocess
 import tempfile
 from contextlib import contextmanager
@@ -35,6 +36,11 @@ def find_engine():
         return None
     has_testbed_image = docker.APIClient(host, version="auto").images(TESTBED_IMAGE)
     return Engine(host, TESTBED_IMAGE if has_testbed_image else "python:3.13-slim")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
 
 
 def _find_initdb():

@@ -129,7 +129,7 @@ class Stack:
     @cached_property
     def gateway(self):
         """A gRPC client, which is quicker than a command."""
-        return Gateway(self.home)
+        return Gateway.of_home(self.home)
 
     def up(self):
         self.ok("up", "--detach")

@@ -12,9 +12,10 @@ from housekey.agent.host.journal import ENDED, Journal, create_run, run_message
 from housekey.agent.host.memory.scrubbing import Scrubber, scrub
 from housekey.agent.host.sandboxes.launch import Sandboxes
 from housekey.agent.tables import runs
-from housekey.common.database import Database, Row, get_row, rows_of, update_row
+from housekey.common.database import Database, Row, get_row, id_of_request, rows_of, update_row
 from housekey.common.errors import HousekeyError, StateError
 from housekey.common.messages import checked_text
+from housekey.common.outbox import made_before
 from housekey.common.rpc import Call, current_owner
 from housekey.v1 import runs_pb2 as pb
 from housekey.v1.runs_pb2_grpc import RunServiceServicer
@@ -39,9 +40,12 @@ class RunApi(RunServiceServicer):
             "state": "queued",
             "prompt": prompt,
             "sandbox": request.sandbox,
+            "id": id_of_request("run", owner, request.request_id),
         }
 
         def create(connection: Connection) -> Row:
+            if made := made_before(connection, runs, owner, values["id"], request.request_id):
+                return made
             earlier = rows_of(runs, owner).where(runs.c.conversation_id == request.conversation_id).limit(1)
             first = connection.execute(earlier).first() if request.conversation_id else None
             if first and first.kind == "exec":

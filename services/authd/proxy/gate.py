@@ -15,13 +15,15 @@ from housekey.authd.proxy.departure import Departure
 from housekey.authd.proxy.passage import denial, passage_of, refuse
 from housekey.authd.proxy.questions import PRIVATE_ADDRESS, Questions, is_form
 from housekey.authd.proxy.spool import Spool
+from housekey.common import tracing
 from housekey.common.channels import Peers
 from housekey.common.errors import RefusedError
+from housekey.common.messages import to_word
 from housekey.common.settings import Settings
 from housekey.common.tasks import cancel_and_wait
 from housekey.v1 import decisions_pb2 as pb
 from housekey.v1.decisions_pb2_grpc import DecisionServiceStub
-from housekey.v1.vocabulary_pb2 import VERDICT_ALLOW, VERDICT_ASK, VERDICT_DENY
+from housekey.v1.vocabulary_pb2 import VERDICT_ALLOW, VERDICT_ASK, VERDICT_DENY, Verdict
 
 _DECISION_SECONDS = 8
 
@@ -81,7 +83,9 @@ class Gate:
         passage.at_end.append(passage.spool.close)
 
     async def _judge(self, flow: http.HTTPFlow, question: pb.DecideRequest, streaming: bool) -> None:
-        decision = await self._decide(flow, question)
+        with tracing.span("proxy request", question.run_id) as attributes:
+            decision = await self._decide(flow, question)
+            attributes |= {"action": decision.action, "verdict": to_word(Verdict, decision.verdict)}
         if decision.needs_body and streaming:
             self._await_body(flow, question)
         elif decision.replay_of:

@@ -26,6 +26,7 @@ from housekey.authd.proxy.swap import field_place, foreign_fields, foreign_place
 from housekey.authd.urls import Origin, canonical_host, origin_of
 from housekey.authd.vault import MODEL, Account, Vault, is_dead
 from housekey.common.database import Row
+from housekey.common.home import FIRST_USER
 from housekey.common.settings import Inference
 from housekey.v1 import decisions_pb2 as pb
 from housekey.v1.vocabulary_pb2 import Model
@@ -136,12 +137,12 @@ class Questions:
             question.objection = _add_form_fields(flow.request, described, body)
 
     def may_be_private(self, flow: http.HTTPFlow, described: pb.HttpRequest) -> bool:
-        """The settings, the choice of a model and the choice of a package index are each consent to an address."""
+        """The settings, a package index and the operator's own choice of a model are each consent to an address."""
         passage = passage_of(flow)
         listed_by_public_index = passage.carrier.session.links.package_file(passage.url) is False
         return (
             self._dialler.is_named_by_operator(described.host, described.port)
-            or passage.is_model
+            or (passage.is_model and passage.carrier.session.owner == FIRST_USER)
             or (described.package and not listed_by_public_index)
         )
 

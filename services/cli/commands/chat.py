@@ -27,7 +27,7 @@ NoMemoryOption = Annotated[
 
 
 def _converse(gateway: Gateway, request: pb.CreateRunRequest, quiet: bool = False) -> pb.Run:
-    run, transcript = gateway.runs.CreateRun(request).run, Transcript()
+    run, transcript = gateway.start(request), Transcript()
     try:
         run = follow(gateway, run.id, (lambda event: None) if quiet else transcript.show)
     except KeyboardInterrupt:

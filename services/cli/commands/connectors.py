@@ -5,11 +5,10 @@ from typing import Annotated
 
 import typer
 
-from housekey.cli.gateway import connect
+from housekey.cli.gateway import connect, local_home
 from housekey.cli.output import Json, note, show, show_json, show_list
 from housekey.common.errors import FileError, HousekeyError, NotFoundError, StateError
 from housekey.common.files import write_private_file
-from housekey.common.home import Home
 from housekey.common.messages import to_plain
 from housekey.v1.policy_pb2 import ListConnectorsRequest
 
@@ -74,7 +73,7 @@ def new_connector(
         # As bytes, since a connector file is UTF-8 whatever the locale.
         sys.stdout.buffer.write(text.encode())
         return
-    home = Home.from_environment()
+    home = local_home("Adding a connector file")
     path = home.path / "connectors" / f"{name}.yaml"
     # Saving it would put unchecked guesses in force for a credential that may be stored already.
     if name in built_in_texts() or path.exists() or path.with_suffix(".yml").exists():

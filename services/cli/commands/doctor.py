@@ -7,7 +7,7 @@ from typing import NamedTuple
 import grpc
 import typer
 
-from housekey.cli.gateway import Gateway, each, is_listening
+from housekey.cli.gateway import Gateway, each, is_listening, remote_address
 from housekey.cli.output import Json, note, show, show_json
 from housekey.cli.stack import control
 from housekey.cli.stack.health import check_parts
@@ -16,7 +16,7 @@ from housekey.common.channels import explain
 from housekey.common.errors import HousekeyError
 from housekey.common.home import Home
 from housekey.common.programs import ensure_program
-from housekey.common.settings import FILE, Settings, load_settings
+from housekey.common.settings import FILE, load_settings
 from housekey.v1.audit_pb2 import VerifyAuditRequest
 from housekey.v1.connections_pb2 import GetModelRequest, ListConnectionsRequest
 from housekey.v1.memory_pb2 import GetMemoryStatusRequest
@@ -38,7 +38,7 @@ class _Finding(NamedTuple):
 def doctor(as_json: Json = False) -> None:
     """Say what is wrong, and how to mend it."""
     findings = []
-    for finding in _examine(Home.from_environment()):
+    for finding in _examine_remote() if remote_address() else _examine(Home.from_environment()):
         findings.append(finding)
         if not as_json:
             show(f"{finding.level:8}{finding.id:12}{finding.message}", _STYLES[finding.level])
@@ -46,6 +46,13 @@ def doctor(as_json: Json = False) -> None:
         show_json([finding._asdict() for finding in findings])
     if any(finding.level == "problem" for finding in findings):
         raise typer.Exit(1)
+
+
+def _examine_remote() -> Iterator[_Finding]:
+    try:
+        yield from _inside(Gateway.from_environment(), "auto")
+    except grpc.RpcError as error:
+        yield _Finding("services", "problem", explain(error, remote_address()))
 
 
 def _examine(home: Home) -> Iterator[_Finding]:
@@ -67,7 +74,7 @@ def _examine(home: Home) -> Iterator[_Finding]:
         faults = list(_services(home))
         yield from faults or ([] if started else [_Finding(subject, "ok", "all are ready")])
         if not faults and is_listening(home):
-            yield from _inside(Gateway(home), settings)
+            yield from _inside(Gateway.of_home(home), settings.sandbox.backend)
     except HousekeyError as error:
         yield _Finding(subject, "problem", str(error))
     except grpc.RpcError as error:
@@ -113,19 +120,15 @@ def _services(home: Home) -> Iterator[_Finding]:
             yield _Finding(part.name, "problem", f"it is not running, and last said: {last_words}")
 
 
-def _inside(gateway: Gateway, settings: Settings) -> Iterator[_Finding]:
+def _inside(gateway: Gateway, backend: str) -> Iterator[_Finding]:
     sandboxes = gateway.runs.ListSandboxes(ListSandboxesRequest()).sandboxes
-    wanted = [sandbox for sandbox in sandboxes if settings.sandbox.backend in ("auto", sandbox.id)]
+    wanted = [sandbox for sandbox in sandboxes if backend in ("auto", sandbox.id)]
     for sandbox in wanted:
         level = "note" if any(other.usable for other in wanted) else "problem"
         message = sandbox.problem if sandbox.usable else f"unusable: {sandbox.problem}"
         yield _Finding(sandbox.id, level if sandbox.problem else "ok", message or "usable")
 
-    policy = gateway.policy.CheckPolicy(CheckPolicyRequest())
-    for problem in policy.problems:
-        yield _Finding("policy", "problem", f"{problem.file}:{problem.line}: {problem.message}")
-    if not policy.problems:
-        yield _Finding("policy", "ok", f"revision {policy.revision}")
+    yield from _policy(gateway)
 
     model = gateway.connections.GetModel(GetModelRequest()).model
     if model.name:
@@ -145,6 +148,19 @@ def _inside(gateway: Gateway, settings: Settings) -> Iterator[_Finding]:
     yield _Finding(
         "audit", "problem" if audit.problem else "ok", audit.problem or f"{audit.entry_count:,} entries verify"
     )
+
+
+def _policy(gateway: Gateway) -> Iterator[_Finding]:
+    try:
+        policy = gateway.policy.CheckPolicy(CheckPolicyRequest())
+    except grpc.RpcError as error:
+        if error.code() == grpc.StatusCode.PERMISSION_DENIED:  # it is the operator's concern
+            return
+        raise
+    for problem in policy.problems:
+        yield _Finding("policy", "problem", f"{problem.file}:{problem.line}: {problem.message}")
+    if not policy.problems:
+        yield _Finding("policy", "ok", f"revision {policy.revision}")
 
 
 def _memory(gateway: Gateway) -> Iterator[_Finding]:

@@ -7,7 +7,7 @@ import grpc
 import typer
 
 from housekey.cli.asking import put_to_owner
-from housekey.cli.gateway import connect
+from housekey.cli.gateway import connect, local_home
 from housekey.cli.output import note
 from housekey.cli.terminal import Terminal, window_size
 from housekey.common.errors import StateError
@@ -31,6 +31,8 @@ def execute(
         command=command, sandbox=sandbox, shared_folder=str(folder.expanduser().absolute()) if folder else ""
     )
     start.read_only_paths.extend(str(path.expanduser().absolute()) for path in mounts or ())
+    if folder or mounts:
+        local_home("Sharing a folder")
     gateway, terminal = connect(), Terminal()
     if terminal.is_interactive:
         start.terminal.CopyFrom(window_size())

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from housekey.cli.gateway import Gateway, local_home
 from housekey.cli.output import Json, note, safe, show, show_json, show_list
 from housekey.cli.stack import control
 from housekey.cli.stack.health import check_parts
@@ -14,6 +15,7 @@ from housekey.cli.stack.processes import (
     CORE,
     PROCESSES,
     PROGRAMS,
+    TUNING,
     claim,
     command_of,
     pid_of,
@@ -29,12 +31,11 @@ app = typer.Typer()
 @app.command()
 def up(detach: Annotated[bool, typer.Option("--detach", "-d", help="Leave them running, and return.")] = False) -> None:
     """Start the services."""
-    from housekey.cli.gateway import Gateway
     from housekey.v1.policy_pb2 import CheckPolicyRequest
 
-    home = Home.from_environment()
+    home = local_home("`up`")
     started = control.start(home, note, detach)
-    for problem in Gateway(home).policy.CheckPolicy(CheckPolicyRequest()).problems:
+    for problem in Gateway.of_home(home).policy.CheckPolicy(CheckPolicyRequest()).problems:
         note(f"{problem.file}:{problem.line}: {problem.message}", "yellow")
     if detach or not started:
         show("Housekey is ready." if started else "Housekey is already running.")
@@ -51,13 +52,13 @@ def up(detach: Annotated[bool, typer.Option("--detach", "-d", help="Leave them r
 @app.command()
 def down() -> None:
     """Stop the services, and every sandbox with them."""
-    show("Housekey has stopped." if control.stop(Home.from_environment()) else "Housekey was not running.")
+    show("Housekey has stopped." if control.stop(local_home("`down`")) else "Housekey was not running.")
 
 
 @app.command()
 def status(as_json: Json = False) -> None:
     """Show each service's process, and whether it is ready."""
-    home = Home.from_environment()
+    home = local_home("`status`")
     parts = [asdict(part) for part in check_parts(home)]
     is_serving = any(part["name"] == "gateway" and part["ready"] for part in parts)
     console_url = (home.runtime / "web.url").read_text() if is_serving else None
@@ -76,7 +77,7 @@ def logs(
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing.")] = False,
 ) -> None:
     """Print the logs."""
-    home, everything = Home.from_environment(), [*PROCESSES, "supervisor"]
+    home, everything = local_home("`logs`"), [*PROCESSES, "supervisor"]
     if service and service not in (*everything, *CORE):
         raise HousekeyError(
             f"There is no service {service!r}; there are: {', '.join([*SERVICES, *PROGRAMS, 'supervisor'])}."
@@ -96,7 +97,7 @@ def serve(
     """Run services in the foreground, for a supervisor of your own."""
     from housekey.common.settings import load_settings
 
-    home, names = Home.from_environment(), list(dict.fromkeys(services))
+    home, names = local_home("`serve`"), list(dict.fromkeys(services))
     if unknown := next((name for name in names if name not in (*SERVICES, *PROGRAMS)), None):
         raise HousekeyError(f"There is no service {unknown!r}; there are: {', '.join([*SERVICES, *PROGRAMS])}.")
     if len(names) > 1 and (alone := next((name for name in names if name in (*PROGRAMS, "authd")), None)):
@@ -108,7 +109,7 @@ def serve(
         claim(home, names[0])
         control.prepare_program(home, names[0], settings.bus.port, note)
         command = command_of(home, names[0])
-    os.execve(command[0], command, service_environment(home, for_authd=names == ["authd"]))
+    os.execve(command[0], command, service_environment(home, for_authd=names == ["authd"]) | TUNING.get(names[0], {}))
 
 
 def _read_from(file: Path, offset: int) -> tuple[list[str], int]:

@@ -11,9 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
-
-from housekey.common.certificates import new_authority, new_server_certificate
+from housekey.common.certificates import as_pem, new_authority, new_server_certificate
 
 
 @dataclass(frozen=True)
@@ -36,11 +34,9 @@ def practice_tls(hosts: Sequence[str], ca_file: Path) -> ssl.SSLContext:
     """Writes a new CA's certificate to the file, and returns a server's context for the hosts."""
     authority, authority_key = new_authority("Housekey practice CA", timedelta(days=30))
     certificate, key = new_server_certificate(hosts, authority, authority_key)
-    ca_file.write_bytes(authority.public_bytes(Encoding.PEM))
+    ca_file.write_bytes(as_pem(authority))
     identity = ca_file.with_suffix(".server")
-    identity.write_bytes(
-        certificate.public_bytes(Encoding.PEM) + key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
-    )
+    identity.write_bytes(as_pem(certificate) + as_pem(key))
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(identity)
     identity.unlink()

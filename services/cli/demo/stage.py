@@ -66,7 +66,7 @@ def set_stage(real_model: bool, sandbox: str) -> Iterator[Stage]:
 
         cleanup.callback(control.stop, home)
         control.start(home, note, detach=False)
-        gateway = Gateway(home)
+        gateway = Gateway.of_home(home)
         if not real_model:
             server = cleanup.enter_context(LocalServer(scripted_model.answer))
             model = Model(api=MODEL_API_CHAT, base_url=f"http://{server.address}/v1", name="scripted")

@@ -1,26 +1,24 @@
 """Runs services in this process. The supervisor starts it as a module, which spares loading the command line."""
 
 import asyncio
-import logging
 import os
 import sys
 from collections.abc import Sequence
 
 from housekey.cli.stack.processes import claim
-from housekey.cli.stack.supervisor import LOG_FORMAT
 from housekey.common.errors import HousekeyError
 from housekey.common.home import Home
+from housekey.common.logs import set_up_logs
 from housekey.common.service import serve
 from housekey.common.settings import FILE, load_settings
 
 
 def run_services(home: Home, names: Sequence[str]) -> None:
     os.umask(0o077)
-    logging.basicConfig(level=logging.WARNING, format=LOG_FORMAT)
-    logging.getLogger("housekey").setLevel(logging.INFO)
     # The copy that `up` checked, so that a later, broken edit cannot keep a service from restarting.
     checked = home.runtime / FILE
     settings = load_settings(home, checked if checked.exists() else None)
+    set_up_logs(settings.telemetry.log_format)
     for name in names:
         claim(home, name)
     asyncio.run(serve(names, home, settings))

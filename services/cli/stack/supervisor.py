@@ -20,9 +20,9 @@ from housekey.cli.stack.processes import (
     service_environment,
 )
 from housekey.common.home import Home
+from housekey.common.logs import TEXT_FORMAT
 
 log = logging.getLogger("supervisor")
-LOG_FORMAT = "%(asctime)s %(levelname)s %(name)s: %(message)s"
 _STEADY_SECONDS = 3
 _MAX_DELAY_SECONDS = 10
 _GRACE_SECONDS = 4
@@ -121,7 +121,7 @@ def supervise(home: Home) -> None:
 
 
 if __name__ == "__main__":
-    logging.basicConfig(level=logging.INFO, format=LOG_FORMAT)
+    logging.basicConfig(level=logging.INFO, format=TEXT_FORMAT)
     home = Home.from_environment()
     runtime = home.runtime
     supervise(home)

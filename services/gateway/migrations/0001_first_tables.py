@@ -51,6 +51,9 @@ def upgrade() -> None:
         sa.Column("create_time", sa.DateTime(), nullable=False),
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("scopes", sa.JSON(), nullable=False),
+        sa.Column("expire_time", sa.DateTime(), nullable=True),
         sa.PrimaryKeyConstraint("position"),
     )
     op.create_index("tokens_by_digest", "tokens", ["digest"], unique=True)

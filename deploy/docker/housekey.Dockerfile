@@ -1,0 +1,33 @@
+# The one image of the Helm chart and the Compose file: the services, the sandbox, OPA, NATS and PostgreSQL.
+# From the root of a checkout:  docker build -f deploy/docker/housekey.Dockerfile -t housekey .
+# The base is Debian with Python 3.12 or newer and pip.
+ARG BASE_IMAGE=python:3.13-slim
+FROM ${BASE_IMAGE}
+
+RUN apt-get update -qq \
+    && apt-get install -y -qq --no-install-recommends bubblewrap ca-certificates curl git iptables nats-server >/dev/null \
+    && rm -rf /var/lib/apt/lists/* \
+    && groupadd --gid 65532 housekey \
+    && useradd --no-log-init --uid 65532 --gid 65532 --home-dir /var/lib/housekey housekey \
+    && install -d -o housekey -g housekey -m 700 /var/lib/housekey
+
+COPY requirements/bootstrap.lock requirements/run.lock services/common/downloads.py /tmp/build/
+# PostgreSQL's major version is that of the bundled database's files, so it moves only with a dump and a restore.
+RUN cd /tmp/build \
+    && python3 -m pip install --quiet --no-cache-dir --no-deps --require-hashes --target tools -r bootstrap.lock \
+    && UV_SYSTEM_CERTS=1 tools/bin/uv pip install --quiet --no-cache --system --compile-bytecode --no-deps --require-hashes -r run.lock \
+    && HOME=/tmp/build python3 downloads.py 'opa>=1.4,<2' /opt/programs 'postgresql=17' 'pgvector>=0.7' \
+    && ln -s /opt/programs/bin/opa /usr/local/bin/opa \
+    && rm -rf /tmp/build /opt/programs/include
+
+COPY services /opt/housekey/housekey
+COPY pyproject.toml README.md /opt/housekey/
+# Installed in place, since that is where a sandbox looks for the harness.
+RUN cd /opt/housekey \
+    && ln -s . src \
+    && python3 -m pip install --quiet --no-cache-dir --no-deps --no-build-isolation --editable . \
+    && python3 -m compileall -q housekey
+
+USER 65532:65532
+ENV HOUSEKEY_HOME=/var/lib/housekey/home
+CMD ["housekey", "up"]

@@ -1,0 +1,169 @@
+"""A typed client for Housekey's public gRPC services. See docs/grpc.md."""
+
+import os
+import time
+import uuid
+from collections import namedtuple
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, Self
+
+import grpc
+
+from housekey.common.channels import OPTIONS, error_info, is_outage
+from housekey.common.errors import HousekeyError
+from housekey.common.files import read_edited_file
+from housekey.common.home import Home
+from housekey.v1.approvals_pb2_grpc import ApprovalServiceStub
+from housekey.v1.audit_pb2_grpc import AuditServiceStub
+from housekey.v1.connections_pb2_grpc import ConnectionServiceStub
+from housekey.v1.grants_pb2_grpc import GrantServiceStub
+from housekey.v1.ledger_pb2_grpc import LedgerServiceStub
+from housekey.v1.memory_pb2_grpc import MemoryServiceStub
+from housekey.v1.notices_pb2_grpc import NoticeServiceStub
+from housekey.v1.policy_pb2_grpc import PolicyServiceStub
+from housekey.v1.routines_pb2_grpc import RoutineServiceStub
+from housekey.v1.runs_pb2 import CreateRunRequest, GetRunRequest, Run, RunEvent, WatchRunRequest
+from housekey.v1.runs_pb2_grpc import RunServiceStub
+from housekey.v1.tokens_pb2_grpc import TokenServiceStub, UserServiceStub
+
+__all__ = ["Client", "HousekeyError", "each", "reason_of"]
+
+ADDRESS_VARIABLE = "HOUSEKEY_ADDRESS"
+_TIMEOUT_SECONDS = 60
+_Details = namedtuple("_Details", "method timeout metadata credentials wait_for_ready compression")
+
+
+class _WithToken(
+    grpc.UnaryUnaryClientInterceptor, grpc.UnaryStreamClientInterceptor, grpc.StreamStreamClientInterceptor
+):
+    def __init__(self, token: str) -> None:
+        self._authorization = ("authorization", f"Bearer {token}")
+
+    def _details(self, call: Any, timeout: float | None) -> _Details:
+        metadata = (*(call.metadata or ()), self._authorization)
+        return _Details(call.method, call.timeout or timeout, metadata, None, call.wait_for_ready, call.compression)
+
+    def intercept_unary_unary(self, continuation: Any, client_call_details: Any, request: Any) -> Any:
+        return continuation(self._details(client_call_details, _TIMEOUT_SECONDS), request)
+
+    def intercept_unary_stream(self, continuation: Any, client_call_details: Any, request: Any) -> Any:
+        return continuation(self._details(client_call_details, None), request)
+
+    intercept_stream_stream = intercept_unary_stream  # type: ignore[assignment]
+
+
+class Client:
+    """One attribute for each service, and a few calls that carry on through a restart. Threads may share it.
+
+    The address is `host:port`, always with TLS, or `unix:PATH`. `ca_file` replaces the usual roots.
+    `patience` is how many seconds of outage `start`, `watch` and `wait` sit out.
+    """
+
+    def __init__(self, address: str, token: str, ca_file: str | Path | None = None, *, patience: float = 60) -> None:
+        if not (token := token.strip()) or not (token.isascii() and token.isprintable()):
+            raise HousekeyError("The token is empty or damaged; `housekey tokens create` makes one.")
+        if address.startswith("unix:"):
+            self._direct = grpc.insecure_channel(address, OPTIONS)
+        else:
+            roots = read_edited_file(Path(ca_file).expanduser(), str(ca_file)).encode() if ca_file else None
+            if roots is not None and b"-----BEGIN CERTIFICATE-----" not in roots:
+                raise HousekeyError(f"{ca_file} holds no PEM certificate.")
+            options = [*OPTIONS, ("grpc.keepalive_time_ms", 20_000), ("grpc.http2.max_pings_without_data", 0)]
+            self._direct = grpc.secure_channel(address, grpc.ssl_channel_credentials(roots), options)
+        self._patience, channel = patience, grpc.intercept_channel(self._direct, _WithToken(token))
+        self.approvals = ApprovalServiceStub(channel)
+        self.audit = AuditServiceStub(channel)
+        self.connections = ConnectionServiceStub(channel)
+        self.grants = GrantServiceStub(channel)
+        self.ledger = LedgerServiceStub(channel)
+        self.memory = MemoryServiceStub(channel)
+        self.notices = NoticeServiceStub(channel)
+        self.policy = PolicyServiceStub(channel)
+        self.routines = RoutineServiceStub(channel)
+        self.runs = RunServiceStub(channel)
+        self.tokens = TokenServiceStub(channel)
+        self.users = UserServiceStub(channel)
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        """By HOUSEKEY_ADDRESS, HOUSEKEY_TOKEN and HOUSEKEY_CA_FILE; with no address, this machine's running home."""
+        token = os.environ.get("HOUSEKEY_TOKEN", "")
+        if not (address := os.environ.get(ADDRESS_VARIABLE, "").strip()):
+            return cls.of_home(Home.from_environment(), token)
+        if not token:
+            raise HousekeyError(f"{ADDRESS_VARIABLE} is set, so HOUSEKEY_TOKEN must hold a token for it.")
+        return cls(address.removeprefix("https://").rstrip("/"), token, os.environ.get("HOUSEKEY_CA_FILE"))
+
+    @classmethod
+    def of_home(cls, home: Home, token: str = "") -> Self:
+        return cls(f"unix:{home.socket('gateway')}", token or home.owner_token_file.read_text())
+
+    def start(self, request: str | CreateRunRequest) -> Run:
+        """Queues a run, from a prompt or a whole request. It gets a request id, so that a retry cannot double it."""
+        sent = CreateRunRequest(request_id=str(uuid.uuid4()))
+        sent.MergeFrom(CreateRunRequest(prompt=request) if isinstance(request, str) else request)
+        return self.retrying(lambda: self.runs.CreateRun(sent)).run
+
+    def watch(self, run_id: str, after_sequence: int = 0) -> Iterator[RunEvent]:
+        """Each of the run's events once, until it ends."""
+        request, failing_since = WatchRunRequest(id=run_id, after_sequence=after_sequence), None
+        while True:
+            stream, began = self.runs.WatchRun(request), time.monotonic()
+            try:
+                for response in stream:
+                    request.after_sequence, failing_since = response.event.sequence, None
+                    yield response.event
+                return
+            except grpc.RpcError as error:
+                # A stream that was quiet for long was not failing all that time.
+                if failing_since is None or time.monotonic() - began > self._patience / 2:
+                    failing_since = time.monotonic()
+                self._sit_out(error, failing_since)
+            finally:
+                stream.cancel()
+
+    def wait(self, run_id: str) -> Run:
+        """Returns the run once it has ended. One that waits for an approval has not."""
+        for _ in self.watch(run_id):
+            pass
+        return self.retrying(lambda: self.runs.GetRun(GetRunRequest(id=run_id))).run
+
+    def retrying[T](self, call: Callable[[], T]) -> T:
+        """For a call that is safe to repeat: one that reads, or has a request id."""
+        began = time.monotonic()
+        while True:
+            try:
+                return call()
+            except grpc.RpcError as error:
+                self._sit_out(error, began)
+
+    def _sit_out(self, error: grpc.RpcError, since: float) -> None:
+        if not is_outage(error) or time.monotonic() - since > self._patience:
+            raise error
+        time.sleep(0.5)
+
+    def close(self) -> None:
+        self._direct.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def each(method: Any, request: Any) -> Iterator[Any]:
+    """Every item of a listing, page after page: `each(client.runs.ListRuns, ListRunsRequest())`."""
+    request.page_size = request.page_size or 500
+    while True:
+        page = method(request)
+        yield from getattr(page, page.DESCRIPTOR.fields[0].name)
+        if not page.next_page_token:
+            return
+        request.page_token = page.next_page_token
+
+
+def reason_of(error: grpc.RpcError) -> str:
+    """Such as "MISSING_SCOPE". For a call that failed on the way it is the status code's name."""
+    return str(info.reason if (info := error_info(error)) else error.code().name)

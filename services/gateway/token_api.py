@@ -1,0 +1,98 @@
+import re
+from datetime import timedelta
+
+import sqlalchemy as sa
+from sqlalchemy.engine import Connection
+
+from housekey.common.database import Database, Row, insert_row, rows_of
+from housekey.common.errors import HousekeyError, NotFoundError, StateError
+from housekey.common.home import FIRST_USER, SYSTEM_OWNER
+from housekey.common.messages import build, checked_text, storable
+from housekey.common.rpc import Call, current_owner, require_operator
+from housekey.common.times import now
+from housekey.gateway.scopes import checked_scopes
+from housekey.gateway.tables import tokens, users
+from housekey.gateway.users import HOME_TOKEN, current_token, digest, new_secret
+from housekey.v1 import tokens_pb2 as pb
+from housekey.v1.tokens_pb2_grpc import TokenServiceServicer, UserServiceServicer
+
+MAX_TOKENS = 100
+_MAX_SECONDS = 100 * 366 * 86400
+
+
+def _message(row: Row) -> pb.Token:
+    return build(pb.Token, row._mapping, user=row.owner)
+
+
+class TokenApi(TokenServiceServicer, UserServiceServicer):
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def CreateToken(self, request: pb.CreateTokenRequest, context: Call) -> pb.CreateTokenResponse:
+        user, secret = await self._user(request.user), new_secret()
+        name, scopes = checked_text(request.name, "token's name", 100).strip(), checked_scopes(request.scopes)
+        ends = [current_token().expire_time]
+        if request.HasField("duration"):
+            if not 1 <= request.duration.seconds <= _MAX_SECONDS:
+                raise HousekeyError("A token must last between one second and 100 years.")
+            ends.append(now() + timedelta(seconds=request.duration.seconds))
+
+        def create(connection: Connection) -> Row:
+            connection.execute(tokens.delete().where(tokens.c.owner == user, tokens.c.expire_time <= now()))
+            names = [row.name for row in connection.execute(rows_of(tokens, user))]
+            if name in (*names, HOME_TOKEN):
+                raise StateError(f"The name {name!r} is taken; revoke that token, or choose another name.")
+            if len(names) >= MAX_TOKENS:
+                raise StateError(f"A user may have {MAX_TOKENS} tokens; revoke one first.")
+            values = {"name": name, "scopes": scopes, "expire_time": min(filter(None, ends), default=None)}
+            return insert_row(connection, tokens, owner=user, digest=digest(secret), **values)
+
+        return pb.CreateTokenResponse(token=_message(await self._database.write(user, create)), secret=secret)
+
+    async def ListTokens(self, request: pb.ListTokensRequest, context: Call) -> pb.ListTokensResponse:
+        query = rows_of(tokens, await self._user(request.user))
+        rows, token = await self._database.page(query, request.page_size, request.page_token)
+        return pb.ListTokensResponse(tokens=map(_message, rows), next_page_token=token)
+
+    async def RevokeToken(self, request: pb.RevokeTokenRequest, context: Call) -> pb.RevokeTokenResponse:
+        user, wanted = await self._user(request.user), storable(request.token.strip())
+
+        def revoke(connection: Connection) -> None:
+            found = rows_of(tokens, user).where((tokens.c.id == wanted) | (tokens.c.name == wanted))
+            if (row := connection.execute(found).first()) is None:
+                raise NotFoundError("There is no token with that id or name; `housekey tokens list` shows them.")
+            if row.name == HOME_TOKEN:
+                raise StateError("That is the operator's own token; delete its file or Secret, and restart Housekey.")
+            connection.execute(tokens.delete().where(tokens.c.id == row.id))
+
+        await self._database.write(user, revoke)
+        return pb.RevokeTokenResponse()
+
+    async def CreateUser(self, request: pb.CreateUserRequest, context: Call) -> pb.CreateUserResponse:
+        require_operator("add users")
+        name = request.id.strip().lower()
+        if not re.fullmatch(r"[a-z0-9][a-z0-9.@_-]{0,63}", name):
+            raise HousekeyError("A user's name has up to 64 letters, digits and . @ - _, and starts with no sign.")
+
+        def create(connection: Connection) -> Row:
+            if name in (SYSTEM_OWNER, FIRST_USER) or connection.execute(rows_of(users, name)).first():
+                raise StateError(f"The name {name!r} is taken.")
+            return insert_row(connection, users, owner=name)
+
+        return pb.CreateUserResponse(user=build(pb.User, (await self._database.write(name, create))._mapping, id=name))
+
+    async def ListUsers(self, request: pb.ListUsersRequest, context: Call) -> pb.ListUsersResponse:
+        require_operator("list users")
+        # A system query: it reads only who they are.
+        rows, token = await self._database.page(sa.select(users), request.page_size, request.page_token)
+        return pb.ListUsersResponse(
+            users=[build(pb.User, row._mapping, id=row.owner) for row in rows], next_page_token=token
+        )
+
+    async def _user(self, written: str) -> str:
+        name = storable(written.strip().lower()) or current_owner()
+        if name != current_owner():
+            require_operator("manage another user's tokens")
+            if not await self._database.all(rows_of(users, name)):
+                raise NotFoundError(f"There is no user {name[:100]!r}; `housekey users add` adds one.")
+        return name
