@@ -25,6 +25,7 @@ from housekey.v1.policy_pb2_grpc import PolicyServiceStub
 from housekey.v1.routines_pb2_grpc import RoutineServiceStub
 from housekey.v1.runs_pb2 import CreateRunRequest, GetRunRequest, Run, RunEvent, WatchRunRequest
 from housekey.v1.runs_pb2_grpc import RunServiceStub
+from housekey.v1.skills_pb2_grpc import SkillServiceStub
 from housekey.v1.tokens_pb2_grpc import TokenServiceStub, UserServiceStub
 
 __all__ = ["Client", "HousekeyError", "each", "reason_of"]
@@ -82,6 +83,7 @@ class Client:
         self.policy = PolicyServiceStub(channel)
         self.routines = RoutineServiceStub(channel)
         self.runs = RunServiceStub(channel)
+        self.skills = SkillServiceStub(channel)
         self.tokens = TokenServiceStub(channel)
         self.users = UserServiceStub(channel)
 

@@ -6,13 +6,18 @@ from housekey.agent.host.journal import Journal
 from housekey.agent.host.memory.retention import expire_regularly
 from housekey.agent.host.run_api import RunApi
 from housekey.agent.host.sandboxes.launch import Sandboxes
+from housekey.agent.host.skills.api import SkillApi
+from housekey.agent.host.skills.library import Library
 from housekey.common.service import Frame
 from housekey.v1.runs_pb2_grpc import add_RunServiceServicer_to_server
+from housekey.v1.skills_pb2_grpc import add_SkillServiceServicer_to_server
 
 
 async def start(frame: Frame) -> None:
     journal, sandboxes = Journal(frame.database), Sandboxes(frame.home, frame.settings.sandbox, frame.settings.vault)
-    attempts = Attempts(frame, journal, sandboxes)
+    library = Library(frame.database, frame.home)
+    attempts = Attempts(frame, journal, sandboxes, library)
+    frame.cleanup.push_async_callback(attempts.berths.close)
     dispatcher = Dispatcher(frame, journal, attempts)
     await dispatcher.recover()
     frame.cleanup.push_async_callback(dispatcher.stop)
@@ -21,3 +26,4 @@ async def start(frame: Frame) -> None:
     frame.bus.consume("approval_requested", dispatcher.on_approval_requested)
     frame.bus.consume("approval_settled", dispatcher.on_approval_settled)
     add_RunServiceServicer_to_server(RunApi(frame.database, journal, dispatcher, attempts, sandboxes), frame.server)
+    add_SkillServiceServicer_to_server(SkillApi(frame.database, library), frame.server)

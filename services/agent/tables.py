@@ -37,24 +37,69 @@ runs = owned_table(
     # The model has not been told of the last one.
     sa.Column("was_interrupted", sa.Boolean, nullable=False, default=False),
     list_column("steering"),  # the owner's further messages, until the model has them
-    list_column("told_approvals"),
-    # An approval was settled since the run last looked.
+    text_column("persona"),
+    list_column("folders"),
+    sa.Column("cheap_model", sa.Boolean, nullable=False, default=False),
+    text_column("parent_id"),
+    text_column("question"),  # until the model has the answer
+    list_column("told"),  # the approvals and children whose outcome the model knows
+    # Something that it may wait for has happened since the run last looked.
     sa.Column("has_news", sa.Boolean, nullable=False, default=False),
     # Sentinel and authd know that it has ended.
     sa.Column("released", sa.Boolean, nullable=False, default=False),
     sa.Column("end_time", Time),
     sa.Index("runs_by_release", "released", "state"),
+    sa.Index("runs_by_conversation", "conversation_id", "position"),
+    sa.Index("runs_by_parent", "parent_id"),
     id_prefix="run",
 )
 
-# The history that the model sees. The harness writes and reads it; outside the sandbox only scrubbing looks inside.
+# What the model sees. The harness writes and reads it; outside the sandbox it is only searched and scrubbed.
 messages = owned_table(
     "messages",
     metadata,
-    text_column("conversation_id"),
+    text_column("thread_id"),  # a child run, or else the conversation
     text_column("run_id"),
     text_column("body"),
-    sa.Index("messages_by_conversation", "conversation_id", "position"),
+    sa.Column("is_summary", sa.Boolean, nullable=False, default=False),
+    sa.Index("messages_by_thread", "thread_id", "position"),
+    sa.Index("messages_by_run", "run_id"),
+)
+
+attachments = owned_table(
+    "attachments",
+    metadata,
+    text_column("run_id"),
+    text_column("name"),
+    sa.Column("content", sa.LargeBinary, nullable=False),
+    sa.Index("attachments_by_run", "run_id"),
+)
+
+skills = owned_table(
+    "skills",
+    metadata,
+    text_column("name"),
+    text_column("description"),
+    text_column("state"),
+    text_column("source"),
+    list_column("labels"),
+    text_column("replaced_id"),
+    sa.Index("skills_by_name", "owner", "name"),
+    id_prefix="skl",
+)
+
+skill_contents = owned_table(
+    "skill_contents",
+    metadata,
+    text_column("revision_id"),
+    text_column("path"),
+    sa.Column("content", sa.LargeBinary, nullable=False),
+    sa.Index("skill_contents_by_revision", "revision_id"),
+)
+
+# How each folder in the home's skills/ stood when it was last taken in.
+skill_folders = owned_table(
+    "skill_folders", metadata, text_column("folder"), text_column("name"), text_column("digest")
 )
 
 run_events = owned_table(

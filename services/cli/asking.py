@@ -11,6 +11,7 @@ from housekey.cli.output import has_terminal, note, one_line
 from housekey.common.channels import explain
 from housekey.common.messages import to_word
 from housekey.v1 import approvals_pb2 as pb
+from housekey.v1.runs_pb2 import Run, SteerRunRequest
 from housekey.v1.vocabulary_pb2 import SCOPE_ALWAYS, SCOPE_ONCE, SCOPE_ROUTINE, SCOPE_SESSION, SCOPE_TASK, Risk
 
 _CHOICES = {
@@ -56,6 +57,15 @@ def put_to_owner(gateway: Gateway, approval_id: str) -> bool:
     except grpc.RpcError as error:  # it may have been answered elsewhere meanwhile
         note(explain(error), "")
         return False
+
+
+def put_question(gateway: Gateway, run: Run) -> bool:
+    """Says whether the agent's question was answered."""
+    if answer := read_line("Your answer, or nothing for later: ").strip() if has_terminal() else "":
+        gateway.runs.SteerRun(SteerRunRequest(id=run.id, message=answer))
+    else:
+        note(f"The agent has a question. Answer with: housekey runs answer {run.id} TEXT", "")
+    return bool(answer)
 
 
 def _answer(gateway: Gateway, approval: pb.Approval) -> bool:

@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Callable
 
-from housekey.cli.asking import put_to_owner
+from housekey.cli.asking import put_question, put_to_owner
 from housekey.cli.gateway import Gateway, each
 from housekey.cli.output import note, one_line, safe
 from housekey.v1 import runs_pb2 as pb
@@ -38,6 +38,12 @@ class Transcript:
             self._print_aside(f"  {'failed: ' if event.tool_result.failed else ''}{one_line(event.tool_result.output)}")
         elif event.progress:
             self._print_aside(event.progress)
+        elif event.note:
+            self._print_aside(f"  ({one_line(event.note, 500)})")
+        elif event.question:
+            self._print_aside(f"? {one_line(event.question, 2000)}")
+        elif event.child_id:
+            self._print_aside(f"Handed to the child run {event.child_id}.")
 
     def end_line(self) -> None:
         if self._in_line:
@@ -51,18 +57,26 @@ def follow(
     show: Callable[[pb.RunEvent], None],
     ask: Callable[[Gateway, str], bool] = put_to_owner,
 ) -> pb.Run:
-    """Returns when the run has ended, or has parked on an approval that was left pending."""
-    asked = set()
+    """Returns the run when it has ended. If it or a child has parked on what was left unanswered, returns that one."""
+    asked, children = set(), []
     for event in gateway.watch(run_id):
         show(event)
+        children += [event.child_id] if event.child_id else []
         if event.approval_id or event.state == pb.RUN_STATE_PARKED:
             pending = ListApprovalsRequest(run_id=run_id)
             for approval in list(each(gateway.approvals.ListApprovals, pending)):
                 if approval.id not in asked:
                     asked.add(approval.id)
                     ask(gateway, approval.id)
-            if event.state == pb.RUN_STATE_PARKED and gateway.approvals.ListApprovals(pending).approvals:
-                run = gateway.runs.GetRun(pb.GetRunRequest(id=run_id)).run
-                if run.state == pb.RUN_STATE_PARKED:
-                    return run
+        if event.state != pb.RUN_STATE_PARKED:
+            continue
+        while children:
+            child = follow(gateway, children.pop(0), lambda event: None if event.text else show(event), ask)
+            if child.state == pb.RUN_STATE_PARKED:
+                return child
+        run = gateway.runs.GetRun(pb.GetRunRequest(id=run_id)).run
+        is_answered = not run.question or put_question(gateway, run)
+        is_pending = gateway.approvals.ListApprovals(pending).approvals
+        if run.state == pb.RUN_STATE_PARKED and (is_pending or not is_answered):
+            return run
     return gateway.runs.GetRun(pb.GetRunRequest(id=run_id)).run

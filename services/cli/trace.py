@@ -15,9 +15,13 @@ from housekey.v1.runs_pb2 import Run, RunEvent
 def show_trace(gateway: Gateway, run: Run, events: Sequence[RunEvent]) -> None:
     about = to_plain(run)
     time = cell("create_time", about["create_time"])
-    show(f"{run.id}: {about['kind']}, {about['state']}, {time}, conversation {run.conversation_id}", "bold")
+    place = f"child of {run.parent_id}" if run.parent_id else f"conversation {run.conversation_id}"
+    show(f"{run.id}: {about['kind']}, {about['state']}, {time}, {place}", "bold")
     show(f"{run.prompt}\n")
-    steps = list(events)
+    steps = [
+        RunEvent(create_time=each.create_time, progress=f"Given: {each.context}") if each.context else each
+        for each in events
+    ]
     for entry in each(gateway.audit.ListAuditEntries, ListAuditEntriesRequest(run_id=run.id)):
         details = to_plain(entry)["details"] or {}
         if details and (details.get("action"), details.get("verdict")) != ("model.infer", "allow"):
@@ -28,6 +32,8 @@ def show_trace(gateway: Gateway, run: Run, events: Sequence[RunEvent]) -> None:
     transcript.end_line()
     if run.error:
         show(run.error, "red")
+    if run.question:
+        show(f"It waits for your answer: housekey runs answer {run.id} TEXT", "bold")
     show()
     for effect in map(to_plain, each(gateway.ledger.ListEffects, ListEffectsRequest(run_id=run.id))):
         show(f"Write ({effect['state']}): {one_line(effect['summary'])}")

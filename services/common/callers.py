@@ -5,6 +5,7 @@ HOSTS = {
     "TokenService": "gateway",
     "UserService": "gateway",
     "RunService": "agent",
+    "SkillService": "agent",
     "RoutineService": "scheduler",
     "MemoryService": "memory",
     "RunMemoryService": "memory",
@@ -32,6 +33,7 @@ PUBLIC = (
     "RunService",
     "TokenService",
     "UserService",
+    "SkillService",
 )
 
 _MAY_CALL = {

@@ -42,6 +42,15 @@ class Notices(NoticeServiceServicer):
     async def on_budget_reached(self, event: Event) -> None:
         await self._store(event, "budget", event.budget_reached.reason, event.budget_reached.run_id)
 
+    async def on_question_asked(self, event: Event) -> None:
+        run_id = event.question_asked.run_id
+        await self._store(event, "question", f"The agent has a question for you: housekey runs show {run_id}", run_id)
+
+    async def on_skill_proposed(self, event: Event) -> None:
+        skill = event.skill_proposed
+        text = f"The skill {skill.name} waits for your review: housekey skills show {skill.revision_id}"
+        await self._store(event, "skill", text, skill.revision_id)
+
     async def on_reminder_fired(self, event: Event) -> None:
         await self._store(event, "reminder", event.reminder_fired.text, event.reminder_fired.routine_id)
 

@@ -32,3 +32,5 @@ async def start(frame: Frame) -> None:
     frame.bus.consume("run_ended", notices.on_run_ended)
     frame.bus.consume("effect_unknown", notices.on_effect_unknown)
     frame.bus.consume("budget_reached", notices.on_budget_reached)
+    frame.bus.consume("question_asked", notices.on_question_asked)
+    frame.bus.consume("skill_proposed", notices.on_skill_proposed)

@@ -75,6 +75,8 @@ class Event(_message.Message):
     POLICY_REJECTED_FIELD_NUMBER: _builtins.int
     EFFECT_UNKNOWN_FIELD_NUMBER: _builtins.int
     BUDGET_REACHED_FIELD_NUMBER: _builtins.int
+    QUESTION_ASKED_FIELD_NUMBER: _builtins.int
+    SKILL_PROPOSED_FIELD_NUMBER: _builtins.int
     MEMORY_CHANGED_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     owner: _builtins.str
@@ -103,6 +105,10 @@ class Event(_message.Message):
     @_builtins.property
     def budget_reached(self) -> Global___BudgetReached: ...
     @_builtins.property
+    def question_asked(self) -> Global___QuestionAsked: ...
+    @_builtins.property
+    def skill_proposed(self) -> Global___SkillProposed: ...
+    @_builtins.property
     def memory_changed(self) -> Global___MemoryChanged: ...
     def __init__(
         self,
@@ -121,13 +127,15 @@ class Event(_message.Message):
         policy_rejected: Global___PolicyRejected | None = ...,
         effect_unknown: Global___EffectUnknown | None = ...,
         budget_reached: Global___BudgetReached | None = ...,
+        question_asked: Global___QuestionAsked | None = ...,
+        skill_proposed: Global___SkillProposed | None = ...,
         memory_changed: Global___MemoryChanged | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "budget_reached", b"budget_reached", "connection_failed", b"connection_failed", "create_time", b"create_time", "effect_unknown", b"effect_unknown", "fact", b"fact", "grant_revoked", b"grant_revoked", "memory_changed", b"memory_changed", "policy_rejected", b"policy_rejected", "reminder_fired", b"reminder_fired", "routine_changed", b"routine_changed", "routine_fired", b"routine_fired", "run_ended", b"run_ended"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "budget_reached", b"budget_reached", "connection_failed", b"connection_failed", "create_time", b"create_time", "effect_unknown", b"effect_unknown", "fact", b"fact", "grant_revoked", b"grant_revoked", "memory_changed", b"memory_changed", "policy_rejected", b"policy_rejected", "question_asked", b"question_asked", "reminder_fired", b"reminder_fired", "routine_changed", b"routine_changed", "routine_fired", b"routine_fired", "run_ended", b"run_ended", "skill_proposed", b"skill_proposed"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "budget_reached", b"budget_reached", "connection_failed", b"connection_failed", "create_time", b"create_time", "effect_unknown", b"effect_unknown", "fact", b"fact", "grant_revoked", b"grant_revoked", "id", b"id", "memory_changed", b"memory_changed", "owner", b"owner", "policy_rejected", b"policy_rejected", "reminder_fired", b"reminder_fired", "routine_changed", b"routine_changed", "routine_fired", b"routine_fired", "run_ended", b"run_ended"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "budget_reached", b"budget_reached", "connection_failed", b"connection_failed", "create_time", b"create_time", "effect_unknown", b"effect_unknown", "fact", b"fact", "grant_revoked", b"grant_revoked", "id", b"id", "memory_changed", b"memory_changed", "owner", b"owner", "policy_rejected", b"policy_rejected", "question_asked", b"question_asked", "reminder_fired", b"reminder_fired", "routine_changed", b"routine_changed", "routine_fired", b"routine_fired", "run_ended", b"run_ended", "skill_proposed", b"skill_proposed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_fact: _TypeAlias = _typing.Literal["routine_fired", "routine_changed", "reminder_fired", "run_ended", "approval_requested", "approval_settled", "grant_revoked", "connection_failed", "policy_rejected", "effect_unknown", "budget_reached", "memory_changed"]  # noqa: Y015
+    _WhichOneofReturnType_fact: _TypeAlias = _typing.Literal["routine_fired", "routine_changed", "reminder_fired", "run_ended", "approval_requested", "approval_settled", "grant_revoked", "connection_failed", "policy_rejected", "effect_unknown", "budget_reached", "question_asked", "skill_proposed", "memory_changed"]  # noqa: Y015
     _WhichOneofArgType_fact: _TypeAlias = _typing.Literal["fact", b"fact"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_fact) -> _WhichOneofReturnType_fact | None: ...
 
@@ -420,6 +428,51 @@ class EffectUnknown(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___EffectUnknown: _TypeAlias = EffectUnknown  # noqa: Y015
+
+@_typing.final
+class QuestionAsked(_message.Message):
+    """A run waits for the owner's answer. GetRun has the question."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        run_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["run_id", b"run_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___QuestionAsked: _TypeAlias = QuestionAsked  # noqa: Y015
+
+@_typing.final
+class SkillProposed(_message.Message):
+    """A skill waits for the owner's review."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REVISION_ID_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    revision_id: _builtins.str
+    name: _builtins.str
+    def __init__(
+        self,
+        *,
+        revision_id: _builtins.str = ...,
+        name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "revision_id", b"revision_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SkillProposed: _TypeAlias = SkillProposed  # noqa: Y015
 
 @_typing.final
 class BudgetReached(_message.Message):

@@ -61,6 +61,36 @@ class HarnessServiceStub:
                 request_serializer=housekey_dot_v1_dot_harness__pb2.FinishRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_harness__pb2.FinishResponse.FromString,
                 _registered_method=True)
+        self.AskOwner = channel.unary_unary(
+                '/housekey.v1.HarnessService/AskOwner',
+                request_serializer=housekey_dot_v1_dot_harness__pb2.AskOwnerRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_harness__pb2.AskOwnerResponse.FromString,
+                _registered_method=True)
+        self.Delegate = channel.unary_unary(
+                '/housekey.v1.HarnessService/Delegate',
+                request_serializer=housekey_dot_v1_dot_harness__pb2.DelegateRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_harness__pb2.DelegateResponse.FromString,
+                _registered_method=True)
+        self.Escalate = channel.unary_unary(
+                '/housekey.v1.HarnessService/Escalate',
+                request_serializer=housekey_dot_v1_dot_harness__pb2.EscalateRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_harness__pb2.EscalateResponse.FromString,
+                _registered_method=True)
+        self.SearchHistory = channel.unary_unary(
+                '/housekey.v1.HarnessService/SearchHistory',
+                request_serializer=housekey_dot_v1_dot_harness__pb2.SearchHistoryRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_harness__pb2.SearchHistoryResponse.FromString,
+                _registered_method=True)
+        self.LoadSkill = channel.unary_unary(
+                '/housekey.v1.HarnessService/LoadSkill',
+                request_serializer=housekey_dot_v1_dot_harness__pb2.LoadSkillRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_harness__pb2.LoadSkillResponse.FromString,
+                _registered_method=True)
+        self.ProposeSkill = channel.unary_unary(
+                '/housekey.v1.HarnessService/ProposeSkill',
+                request_serializer=housekey_dot_v1_dot_harness__pb2.ProposeSkillRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_harness__pb2.ProposeSkillResponse.FromString,
+                _registered_method=True)
         self.Remember = channel.unary_unary(
                 '/housekey.v1.HarnessService/Remember',
                 request_serializer=housekey_dot_v1_dot_harness__pb2.RememberRequest.SerializeToString,
@@ -118,6 +148,48 @@ class HarnessServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def AskOwner(self, request, context):
+        """Parks the run until the owner answers.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Delegate(self, request, context):
+        """Queues a child run, if Sentinel allows `run.delegate`, and parks this one until its children have ended.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Escalate(self, request, context):
+        """Moves a run from the cheap model to the default one.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SearchHistory(self, request, context):
+        """Searches the whole history, also what a summary has replaced.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def LoadSkill(self, request, context):
+        """Returns a skill or a connector's instructions, once the run has its labels.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ProposeSkill(self, request, context):
+        """Stores a skill for the owner to review, if Sentinel allows `skill.propose`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Remember(self, request, context):
         """Stores a memory, if Sentinel allows `memory.write`.
         """
@@ -166,6 +238,36 @@ def add_HarnessServiceServicer_to_server(servicer, server):
                     servicer.Finish,
                     request_deserializer=housekey_dot_v1_dot_harness__pb2.FinishRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_harness__pb2.FinishResponse.SerializeToString,
+            ),
+            'AskOwner': grpc.unary_unary_rpc_method_handler(
+                    servicer.AskOwner,
+                    request_deserializer=housekey_dot_v1_dot_harness__pb2.AskOwnerRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_harness__pb2.AskOwnerResponse.SerializeToString,
+            ),
+            'Delegate': grpc.unary_unary_rpc_method_handler(
+                    servicer.Delegate,
+                    request_deserializer=housekey_dot_v1_dot_harness__pb2.DelegateRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_harness__pb2.DelegateResponse.SerializeToString,
+            ),
+            'Escalate': grpc.unary_unary_rpc_method_handler(
+                    servicer.Escalate,
+                    request_deserializer=housekey_dot_v1_dot_harness__pb2.EscalateRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_harness__pb2.EscalateResponse.SerializeToString,
+            ),
+            'SearchHistory': grpc.unary_unary_rpc_method_handler(
+                    servicer.SearchHistory,
+                    request_deserializer=housekey_dot_v1_dot_harness__pb2.SearchHistoryRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_harness__pb2.SearchHistoryResponse.SerializeToString,
+            ),
+            'LoadSkill': grpc.unary_unary_rpc_method_handler(
+                    servicer.LoadSkill,
+                    request_deserializer=housekey_dot_v1_dot_harness__pb2.LoadSkillRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_harness__pb2.LoadSkillResponse.SerializeToString,
+            ),
+            'ProposeSkill': grpc.unary_unary_rpc_method_handler(
+                    servicer.ProposeSkill,
+                    request_deserializer=housekey_dot_v1_dot_harness__pb2.ProposeSkillRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_harness__pb2.ProposeSkillResponse.SerializeToString,
             ),
             'Remember': grpc.unary_unary_rpc_method_handler(
                     servicer.Remember,
@@ -320,6 +422,168 @@ class HarnessService:
             '/housekey.v1.HarnessService/Finish',
             housekey_dot_v1_dot_harness__pb2.FinishRequest.SerializeToString,
             housekey_dot_v1_dot_harness__pb2.FinishResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AskOwner(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.HarnessService/AskOwner',
+            housekey_dot_v1_dot_harness__pb2.AskOwnerRequest.SerializeToString,
+            housekey_dot_v1_dot_harness__pb2.AskOwnerResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Delegate(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.HarnessService/Delegate',
+            housekey_dot_v1_dot_harness__pb2.DelegateRequest.SerializeToString,
+            housekey_dot_v1_dot_harness__pb2.DelegateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Escalate(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.HarnessService/Escalate',
+            housekey_dot_v1_dot_harness__pb2.EscalateRequest.SerializeToString,
+            housekey_dot_v1_dot_harness__pb2.EscalateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SearchHistory(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.HarnessService/SearchHistory',
+            housekey_dot_v1_dot_harness__pb2.SearchHistoryRequest.SerializeToString,
+            housekey_dot_v1_dot_harness__pb2.SearchHistoryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def LoadSkill(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.HarnessService/LoadSkill',
+            housekey_dot_v1_dot_harness__pb2.LoadSkillRequest.SerializeToString,
+            housekey_dot_v1_dot_harness__pb2.LoadSkillResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ProposeSkill(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.HarnessService/ProposeSkill',
+            housekey_dot_v1_dot_harness__pb2.ProposeSkillRequest.SerializeToString,
+            housekey_dot_v1_dot_harness__pb2.ProposeSkillResponse.FromString,
             options,
             channel_credentials,
             insecure,

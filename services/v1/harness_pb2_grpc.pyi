@@ -45,6 +45,18 @@ class HarnessServiceStub:
     """Called before each model call, to learn whether the run must park."""
     Finish: _grpc.UnaryUnaryMultiCallable[_harness_pb2.FinishRequest, _harness_pb2.FinishResponse]
     """Ends the run."""
+    AskOwner: _grpc.UnaryUnaryMultiCallable[_harness_pb2.AskOwnerRequest, _harness_pb2.AskOwnerResponse]
+    """Parks the run until the owner answers."""
+    Delegate: _grpc.UnaryUnaryMultiCallable[_harness_pb2.DelegateRequest, _harness_pb2.DelegateResponse]
+    """Queues a child run, if Sentinel allows `run.delegate`, and parks this one until its children have ended."""
+    Escalate: _grpc.UnaryUnaryMultiCallable[_harness_pb2.EscalateRequest, _harness_pb2.EscalateResponse]
+    """Moves a run from the cheap model to the default one."""
+    SearchHistory: _grpc.UnaryUnaryMultiCallable[_harness_pb2.SearchHistoryRequest, _harness_pb2.SearchHistoryResponse]
+    """Searches the whole history, also what a summary has replaced."""
+    LoadSkill: _grpc.UnaryUnaryMultiCallable[_harness_pb2.LoadSkillRequest, _harness_pb2.LoadSkillResponse]
+    """Returns a skill or a connector's instructions, once the run has its labels."""
+    ProposeSkill: _grpc.UnaryUnaryMultiCallable[_harness_pb2.ProposeSkillRequest, _harness_pb2.ProposeSkillResponse]
+    """Stores a skill for the owner to review, if Sentinel allows `skill.propose`."""
     Remember: _grpc.UnaryUnaryMultiCallable[_harness_pb2.RememberRequest, _harness_pb2.RememberResponse]
     """Stores a memory, if Sentinel allows `memory.write`."""
     Recall: _grpc.UnaryUnaryMultiCallable[_harness_pb2.RecallRequest, _harness_pb2.RecallResponse]
@@ -69,6 +81,18 @@ class HarnessServiceAsyncStub(HarnessServiceStub):
     """Called before each model call, to learn whether the run must park."""
     Finish: _aio.UnaryUnaryMultiCallable[_harness_pb2.FinishRequest, _harness_pb2.FinishResponse]  # type: ignore[assignment]
     """Ends the run."""
+    AskOwner: _aio.UnaryUnaryMultiCallable[_harness_pb2.AskOwnerRequest, _harness_pb2.AskOwnerResponse]  # type: ignore[assignment]
+    """Parks the run until the owner answers."""
+    Delegate: _aio.UnaryUnaryMultiCallable[_harness_pb2.DelegateRequest, _harness_pb2.DelegateResponse]  # type: ignore[assignment]
+    """Queues a child run, if Sentinel allows `run.delegate`, and parks this one until its children have ended."""
+    Escalate: _aio.UnaryUnaryMultiCallable[_harness_pb2.EscalateRequest, _harness_pb2.EscalateResponse]  # type: ignore[assignment]
+    """Moves a run from the cheap model to the default one."""
+    SearchHistory: _aio.UnaryUnaryMultiCallable[_harness_pb2.SearchHistoryRequest, _harness_pb2.SearchHistoryResponse]  # type: ignore[assignment]
+    """Searches the whole history, also what a summary has replaced."""
+    LoadSkill: _aio.UnaryUnaryMultiCallable[_harness_pb2.LoadSkillRequest, _harness_pb2.LoadSkillResponse]  # type: ignore[assignment]
+    """Returns a skill or a connector's instructions, once the run has its labels."""
+    ProposeSkill: _aio.UnaryUnaryMultiCallable[_harness_pb2.ProposeSkillRequest, _harness_pb2.ProposeSkillResponse]  # type: ignore[assignment]
+    """Stores a skill for the owner to review, if Sentinel allows `skill.propose`."""
     Remember: _aio.UnaryUnaryMultiCallable[_harness_pb2.RememberRequest, _harness_pb2.RememberResponse]  # type: ignore[assignment]
     """Stores a memory, if Sentinel allows `memory.write`."""
     Recall: _aio.UnaryUnaryMultiCallable[_harness_pb2.RecallRequest, _harness_pb2.RecallResponse]  # type: ignore[assignment]
@@ -120,6 +144,54 @@ class HarnessServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_harness_pb2.FinishResponse, _abc.Awaitable[_harness_pb2.FinishResponse]]:
         """Ends the run."""
+
+    @_abc_1.abstractmethod
+    def AskOwner(
+        self,
+        request: _harness_pb2.AskOwnerRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_harness_pb2.AskOwnerResponse, _abc.Awaitable[_harness_pb2.AskOwnerResponse]]:
+        """Parks the run until the owner answers."""
+
+    @_abc_1.abstractmethod
+    def Delegate(
+        self,
+        request: _harness_pb2.DelegateRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_harness_pb2.DelegateResponse, _abc.Awaitable[_harness_pb2.DelegateResponse]]:
+        """Queues a child run, if Sentinel allows `run.delegate`, and parks this one until its children have ended."""
+
+    @_abc_1.abstractmethod
+    def Escalate(
+        self,
+        request: _harness_pb2.EscalateRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_harness_pb2.EscalateResponse, _abc.Awaitable[_harness_pb2.EscalateResponse]]:
+        """Moves a run from the cheap model to the default one."""
+
+    @_abc_1.abstractmethod
+    def SearchHistory(
+        self,
+        request: _harness_pb2.SearchHistoryRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_harness_pb2.SearchHistoryResponse, _abc.Awaitable[_harness_pb2.SearchHistoryResponse]]:
+        """Searches the whole history, also what a summary has replaced."""
+
+    @_abc_1.abstractmethod
+    def LoadSkill(
+        self,
+        request: _harness_pb2.LoadSkillRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_harness_pb2.LoadSkillResponse, _abc.Awaitable[_harness_pb2.LoadSkillResponse]]:
+        """Returns a skill or a connector's instructions, once the run has its labels."""
+
+    @_abc_1.abstractmethod
+    def ProposeSkill(
+        self,
+        request: _harness_pb2.ProposeSkillRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_harness_pb2.ProposeSkillResponse, _abc.Awaitable[_harness_pb2.ProposeSkillResponse]]:
+        """Stores a skill for the owner to review, if Sentinel allows `skill.propose`."""
 
     @_abc_1.abstractmethod
     def Remember(

@@ -31,7 +31,7 @@ class _RunStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RunState.Val
     RUN_STATE_QUEUED: _RunState.ValueType  # 1
     RUN_STATE_RUNNING: _RunState.ValueType  # 2
     RUN_STATE_PARKED: _RunState.ValueType  # 3
-    """Waits for an approval and holds no process."""
+    """Waits for an approval, an answer or a child, and holds no process."""
     RUN_STATE_SUCCEEDED: _RunState.ValueType  # 4
     RUN_STATE_FAILED: _RunState.ValueType  # 5
     RUN_STATE_CANCELLED: _RunState.ValueType  # 6
@@ -43,7 +43,7 @@ RUN_STATE_UNSPECIFIED: RunState.ValueType  # 0
 RUN_STATE_QUEUED: RunState.ValueType  # 1
 RUN_STATE_RUNNING: RunState.ValueType  # 2
 RUN_STATE_PARKED: RunState.ValueType  # 3
-"""Waits for an approval and holds no process."""
+"""Waits for an approval, an answer or a child, and holds no process."""
 RUN_STATE_SUCCEEDED: RunState.ValueType  # 4
 RUN_STATE_FAILED: RunState.ValueType  # 5
 RUN_STATE_CANCELLED: RunState.ValueType  # 6
@@ -69,6 +69,11 @@ class Run(_message.Message):
     CREATE_TIME_FIELD_NUMBER: _builtins.int
     END_TIME_FIELD_NUMBER: _builtins.int
     NO_MEMORY_FIELD_NUMBER: _builtins.int
+    PERSONA_FIELD_NUMBER: _builtins.int
+    FOLDERS_FIELD_NUMBER: _builtins.int
+    CHEAP_MODEL_FIELD_NUMBER: _builtins.int
+    PARENT_ID_FIELD_NUMBER: _builtins.int
+    QUESTION_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     conversation_id: _builtins.str
     kind: _vocabulary_pb2.RunKind.ValueType
@@ -87,10 +92,18 @@ class Run(_message.Message):
     """The sandbox of the latest attempt: "docker" or "bubblewrap"."""
     no_memory: _builtins.bool
     """It is given nothing from memory, and adds nothing to it."""
+    persona: _builtins.str
+    cheap_model: _builtins.bool
+    parent_id: _builtins.str
+    """Set for a child run. It has its parent's conversation, and a history of its own."""
+    question: _builtins.str
+    """What the agent asked, until the owner answers. Its words, so treat them as hostile."""
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def end_time(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def folders(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
         self,
         *,
@@ -108,10 +121,15 @@ class Run(_message.Message):
         create_time: _timestamp_pb2.Timestamp | None = ...,
         end_time: _timestamp_pb2.Timestamp | None = ...,
         no_memory: _builtins.bool = ...,
+        persona: _builtins.str = ...,
+        folders: _abc.Iterable[_builtins.str] | None = ...,
+        cheap_model: _builtins.bool = ...,
+        parent_id: _builtins.str = ...,
+        question: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "end_time", b"end_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "conversation_id", b"conversation_id", "create_time", b"create_time", "end_time", b"end_time", "error", b"error", "id", b"id", "kind", b"kind", "no_memory", b"no_memory", "prompt", b"prompt", "result", b"result", "routine_id", b"routine_id", "routine_revision", b"routine_revision", "sandbox", b"sandbox", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "cheap_model", b"cheap_model", "conversation_id", b"conversation_id", "create_time", b"create_time", "end_time", b"end_time", "error", b"error", "folders", b"folders", "id", b"id", "kind", b"kind", "no_memory", b"no_memory", "parent_id", b"parent_id", "persona", b"persona", "prompt", b"prompt", "question", b"question", "result", b"result", "routine_id", b"routine_id", "routine_revision", b"routine_revision", "sandbox", b"sandbox", "state", b"state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -174,7 +192,7 @@ Global___ToolResult: _TypeAlias = ToolResult  # noqa: Y015
 
 @_typing.final
 class RunEvent(_message.Message):
-    """One thing that happened in a run. Text and tools are the sandbox's own account, so treat them as hostile."""
+    """One thing that happened in a run. Text, tools, notes and questions are the sandbox's own account, so treat them as hostile."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -186,6 +204,10 @@ class RunEvent(_message.Message):
     TOOL_RESULT_FIELD_NUMBER: _builtins.int
     APPROVAL_ID_FIELD_NUMBER: _builtins.int
     PROGRESS_FIELD_NUMBER: _builtins.int
+    NOTE_FIELD_NUMBER: _builtins.int
+    QUESTION_FIELD_NUMBER: _builtins.int
+    CHILD_ID_FIELD_NUMBER: _builtins.int
+    CONTEXT_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
     """Rises within a run, with gaps."""
     state: Global___RunState.ValueType
@@ -196,6 +218,14 @@ class RunEvent(_message.Message):
     """The id of an approval that the run now waits for."""
     progress: _builtins.str
     """Housekey's own word on something slow, such as building an image."""
+    note: _builtins.str
+    """The harness's word on its own work, such as a change of model."""
+    question: _builtins.str
+    """The agent asks the owner this."""
+    child_id: _builtins.str
+    """The id of a child run that it started."""
+    context: _builtins.str
+    """What an attempt was given at its start, in a line."""
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -213,16 +243,44 @@ class RunEvent(_message.Message):
         tool_result: Global___ToolResult | None = ...,
         approval_id: _builtins.str = ...,
         progress: _builtins.str = ...,
+        note: _builtins.str = ...,
+        question: _builtins.str = ...,
+        child_id: _builtins.str = ...,
+        context: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "create_time", b"create_time", "kind", b"kind", "progress", b"progress", "state", b"state", "text", b"text", "tool_call", b"tool_call", "tool_result", b"tool_result"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "child_id", b"child_id", "context", b"context", "create_time", b"create_time", "kind", b"kind", "note", b"note", "progress", b"progress", "question", b"question", "state", b"state", "text", b"text", "tool_call", b"tool_call", "tool_result", b"tool_result"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "create_time", b"create_time", "kind", b"kind", "progress", b"progress", "sequence", b"sequence", "state", b"state", "text", b"text", "tool_call", b"tool_call", "tool_result", b"tool_result"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "child_id", b"child_id", "context", b"context", "create_time", b"create_time", "kind", b"kind", "note", b"note", "progress", b"progress", "question", b"question", "sequence", b"sequence", "state", b"state", "text", b"text", "tool_call", b"tool_call", "tool_result", b"tool_result"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["state", "text", "tool_call", "tool_result", "approval_id", "progress"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["state", "text", "tool_call", "tool_result", "approval_id", "progress", "note", "question", "child_id", "context"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
 Global___RunEvent: _TypeAlias = RunEvent  # noqa: Y015
+
+@_typing.final
+class Attachment(_message.Message):
+    """A file that goes with a message. The model is shown a picture or a PDF, and told where any other file is."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    CONTENT_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    content: _builtins.bytes
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        content: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Attachment: _TypeAlias = Attachment  # noqa: Y015
 
 @_typing.final
 class CreateRunRequest(_message.Message):
@@ -234,6 +292,10 @@ class CreateRunRequest(_message.Message):
     RESEARCH_FIELD_NUMBER: _builtins.int
     NO_MEMORY_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    PERSONA_FIELD_NUMBER: _builtins.int
+    FOLDERS_FIELD_NUMBER: _builtins.int
+    CHEAP_MODEL_FIELD_NUMBER: _builtins.int
+    ATTACHMENTS_FIELD_NUMBER: _builtins.int
     prompt: _builtins.str
     """At most 100,000 characters."""
     conversation_id: _builtins.str
@@ -246,6 +308,18 @@ class CreateRunRequest(_message.Message):
     """Keeps memory out of a new conversation, for all of its runs. FAILED_PRECONDITION on one that began with memory."""
     request_id: _builtins.str
     """Up to 128 characters, such as a UUID. A second request with the same id returns the run of the first."""
+    persona: _builtins.str
+    """For all runs of a new conversation. FAILED_PRECONDITION on one that began with another."""
+    cheap_model: _builtins.bool
+    """Starts with the cheap model, if one is set."""
+    @_builtins.property
+    def folders(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Names from folders.yaml, shared with the conversation from here on. For the operator only."""
+
+    @_builtins.property
+    def attachments(self) -> _containers.RepeatedCompositeFieldContainer[Global___Attachment]:
+        """At most 10, of 20 MiB in all."""
+
     def __init__(
         self,
         *,
@@ -255,10 +329,14 @@ class CreateRunRequest(_message.Message):
         research: _builtins.bool = ...,
         no_memory: _builtins.bool = ...,
         request_id: _builtins.str = ...,
+        persona: _builtins.str = ...,
+        folders: _abc.Iterable[_builtins.str] | None = ...,
+        cheap_model: _builtins.bool = ...,
+        attachments: _abc.Iterable[Global___Attachment] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation_id", b"conversation_id", "no_memory", b"no_memory", "prompt", b"prompt", "request_id", b"request_id", "research", b"research", "sandbox", b"sandbox"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attachments", b"attachments", "cheap_model", b"cheap_model", "conversation_id", b"conversation_id", "folders", b"folders", "no_memory", b"no_memory", "persona", b"persona", "prompt", b"prompt", "request_id", b"request_id", "research", b"research", "sandbox", b"sandbox"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -697,6 +775,145 @@ class ListSandboxesResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ListSandboxesResponse: _TypeAlias = ListSandboxesResponse  # noqa: Y015
+
+@_typing.final
+class GetSetupRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetSetupRequest: _TypeAlias = GetSetupRequest  # noqa: Y015
+
+@_typing.final
+class Persona(_message.Message):
+    """An agent with its own instructions, model and connections."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    HAS_ALL_CONNECTIONS_FIELD_NUMBER: _builtins.int
+    CONNECTIONS_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    description: _builtins.str
+    model: _builtins.str
+    """The role of its only model, or empty for the usual ones."""
+    has_all_connections: _builtins.bool
+    @_builtins.property
+    def connections(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        description: _builtins.str = ...,
+        model: _builtins.str = ...,
+        has_all_connections: _builtins.bool = ...,
+        connections: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["connections", b"connections", "description", b"description", "has_all_connections", b"has_all_connections", "id", b"id", "model", b"model"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Persona: _TypeAlias = Persona  # noqa: Y015
+
+@_typing.final
+class Folder(_message.Message):
+    """A folder of the agent service's machine that a conversation may be given."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    PATH_FIELD_NUMBER: _builtins.int
+    WRITABLE_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    path: _builtins.str
+    writable: _builtins.bool
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        path: _builtins.str = ...,
+        writable: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "path", b"path", "writable", b"writable"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Folder: _TypeAlias = Folder  # noqa: Y015
+
+@_typing.final
+class ToolServer(_message.Message):
+    """An MCP server."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
+    ADDRESS_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    description: _builtins.str
+    address: _builtins.str
+    """Its command line or URL."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        description: _builtins.str = ...,
+        address: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "description", b"description", "id", b"id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ToolServer: _TypeAlias = ToolServer  # noqa: Y015
+
+@_typing.final
+class GetSetupResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PERSONAS_FIELD_NUMBER: _builtins.int
+    FOLDERS_FIELD_NUMBER: _builtins.int
+    MCP_SERVERS_FIELD_NUMBER: _builtins.int
+    PROBLEMS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def personas(self) -> _containers.RepeatedCompositeFieldContainer[Global___Persona]: ...
+    @_builtins.property
+    def folders(self) -> _containers.RepeatedCompositeFieldContainer[Global___Folder]: ...
+    @_builtins.property
+    def mcp_servers(self) -> _containers.RepeatedCompositeFieldContainer[Global___ToolServer]: ...
+    @_builtins.property
+    def problems(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """File, line and fault, for these files and for the skills in the home."""
+
+    def __init__(
+        self,
+        *,
+        personas: _abc.Iterable[Global___Persona] | None = ...,
+        folders: _abc.Iterable[Global___Folder] | None = ...,
+        mcp_servers: _abc.Iterable[Global___ToolServer] | None = ...,
+        problems: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["folders", b"folders", "mcp_servers", b"mcp_servers", "personas", b"personas", "problems", b"problems"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetSetupResponse: _TypeAlias = GetSetupResponse  # noqa: Y015
 
 @_typing.final
 class ScrubTranscriptsRequest(_message.Message):

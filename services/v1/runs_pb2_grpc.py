@@ -75,6 +75,11 @@ class RunServiceStub:
                 request_serializer=housekey_dot_v1_dot_runs__pb2.ListSandboxesRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_runs__pb2.ListSandboxesResponse.FromString,
                 _registered_method=True)
+        self.GetSetup = channel.unary_unary(
+                '/housekey.v1.RunService/GetSetup',
+                request_serializer=housekey_dot_v1_dot_runs__pb2.GetSetupRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_runs__pb2.GetSetupResponse.FromString,
+                _registered_method=True)
         self.ScrubTranscripts = channel.unary_unary(
                 '/housekey.v1.RunService/ScrubTranscripts',
                 request_serializer=housekey_dot_v1_dot_runs__pb2.ScrubTranscriptsRequest.SerializeToString,
@@ -108,14 +113,16 @@ class RunServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def CancelRun(self, request, context):
-        """Ends a run at once and withdraws its approvals. FAILED_PRECONDITION if it has ended already.
+        """Ends a run and its children at once, and withdraws their approvals.
+        FAILED_PRECONDITION if it has ended already.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def SteerRun(self, request, context):
-        """Gives a run a further message, which the model reads at its next step. FAILED_PRECONDITION if it has ended.
+        """Gives a run a further message, which the model reads at its next step. It also answers the run's question.
+        FAILED_PRECONDITION if it has ended.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -137,6 +144,13 @@ class RunServiceServicer:
 
     def ListSandboxes(self, request, context):
         """Says which sandboxes work on this installation.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetSetup(self, request, context):
+        """Says which personas, folders and MCP servers the home's files describe.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -191,6 +205,11 @@ def add_RunServiceServicer_to_server(servicer, server):
                     servicer.ListSandboxes,
                     request_deserializer=housekey_dot_v1_dot_runs__pb2.ListSandboxesRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_runs__pb2.ListSandboxesResponse.SerializeToString,
+            ),
+            'GetSetup': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetSetup,
+                    request_deserializer=housekey_dot_v1_dot_runs__pb2.GetSetupRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_runs__pb2.GetSetupResponse.SerializeToString,
             ),
             'ScrubTranscripts': grpc.unary_unary_rpc_method_handler(
                     servicer.ScrubTranscripts,
@@ -415,6 +434,33 @@ class RunService:
             '/housekey.v1.RunService/ListSandboxes',
             housekey_dot_v1_dot_runs__pb2.ListSandboxesRequest.SerializeToString,
             housekey_dot_v1_dot_runs__pb2.ListSandboxesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetSetup(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.RunService/GetSetup',
+            housekey_dot_v1_dot_runs__pb2.GetSetupRequest.SerializeToString,
+            housekey_dot_v1_dot_runs__pb2.GetSetupResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -40,15 +40,21 @@ class RunServiceStub:
     ListRuns: _grpc.UnaryUnaryMultiCallable[_runs_pb2.ListRunsRequest, _runs_pb2.ListRunsResponse]
     """Lists runs, oldest first."""
     CancelRun: _grpc.UnaryUnaryMultiCallable[_runs_pb2.CancelRunRequest, _runs_pb2.CancelRunResponse]
-    """Ends a run at once and withdraws its approvals. FAILED_PRECONDITION if it has ended already."""
+    """Ends a run and its children at once, and withdraws their approvals.
+    FAILED_PRECONDITION if it has ended already.
+    """
     SteerRun: _grpc.UnaryUnaryMultiCallable[_runs_pb2.SteerRunRequest, _runs_pb2.SteerRunResponse]
-    """Gives a run a further message, which the model reads at its next step. FAILED_PRECONDITION if it has ended."""
+    """Gives a run a further message, which the model reads at its next step. It also answers the run's question.
+    FAILED_PRECONDITION if it has ended.
+    """
     WatchRun: _grpc.UnaryStreamMultiCallable[_runs_pb2.WatchRunRequest, _runs_pb2.WatchRunResponse]
     """Streams a run's events, from any point, until the run ends."""
     Exec: _grpc.StreamStreamMultiCallable[_runs_pb2.ExecRequest, _runs_pb2.ExecResponse]
     """Runs a program in a sandbox. The first request is `start`; ending the call ends the program."""
     ListSandboxes: _grpc.UnaryUnaryMultiCallable[_runs_pb2.ListSandboxesRequest, _runs_pb2.ListSandboxesResponse]
     """Says which sandboxes work on this installation."""
+    GetSetup: _grpc.UnaryUnaryMultiCallable[_runs_pb2.GetSetupRequest, _runs_pb2.GetSetupResponse]
+    """Says which personas, folders and MCP servers the home's files describe."""
     ScrubTranscripts: _grpc.UnaryUnaryMultiCallable[_runs_pb2.ScrubTranscriptsRequest, _runs_pb2.ScrubTranscriptsResponse]
     """Replaces texts with "[forgotten]" in the owner's transcripts, on disk too."""
 
@@ -64,15 +70,21 @@ class RunServiceAsyncStub(RunServiceStub):
     ListRuns: _aio.UnaryUnaryMultiCallable[_runs_pb2.ListRunsRequest, _runs_pb2.ListRunsResponse]  # type: ignore[assignment]
     """Lists runs, oldest first."""
     CancelRun: _aio.UnaryUnaryMultiCallable[_runs_pb2.CancelRunRequest, _runs_pb2.CancelRunResponse]  # type: ignore[assignment]
-    """Ends a run at once and withdraws its approvals. FAILED_PRECONDITION if it has ended already."""
+    """Ends a run and its children at once, and withdraws their approvals.
+    FAILED_PRECONDITION if it has ended already.
+    """
     SteerRun: _aio.UnaryUnaryMultiCallable[_runs_pb2.SteerRunRequest, _runs_pb2.SteerRunResponse]  # type: ignore[assignment]
-    """Gives a run a further message, which the model reads at its next step. FAILED_PRECONDITION if it has ended."""
+    """Gives a run a further message, which the model reads at its next step. It also answers the run's question.
+    FAILED_PRECONDITION if it has ended.
+    """
     WatchRun: _aio.UnaryStreamMultiCallable[_runs_pb2.WatchRunRequest, _runs_pb2.WatchRunResponse]  # type: ignore[assignment]
     """Streams a run's events, from any point, until the run ends."""
     Exec: _aio.StreamStreamMultiCallable[_runs_pb2.ExecRequest, _runs_pb2.ExecResponse]  # type: ignore[assignment]
     """Runs a program in a sandbox. The first request is `start`; ending the call ends the program."""
     ListSandboxes: _aio.UnaryUnaryMultiCallable[_runs_pb2.ListSandboxesRequest, _runs_pb2.ListSandboxesResponse]  # type: ignore[assignment]
     """Says which sandboxes work on this installation."""
+    GetSetup: _aio.UnaryUnaryMultiCallable[_runs_pb2.GetSetupRequest, _runs_pb2.GetSetupResponse]  # type: ignore[assignment]
+    """Says which personas, folders and MCP servers the home's files describe."""
     ScrubTranscripts: _aio.UnaryUnaryMultiCallable[_runs_pb2.ScrubTranscriptsRequest, _runs_pb2.ScrubTranscriptsResponse]  # type: ignore[assignment]
     """Replaces texts with "[forgotten]" in the owner's transcripts, on disk too."""
 
@@ -109,7 +121,9 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _runs_pb2.CancelRunRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_runs_pb2.CancelRunResponse, _abc.Awaitable[_runs_pb2.CancelRunResponse]]:
-        """Ends a run at once and withdraws its approvals. FAILED_PRECONDITION if it has ended already."""
+        """Ends a run and its children at once, and withdraws their approvals.
+        FAILED_PRECONDITION if it has ended already.
+        """
 
     @_abc_1.abstractmethod
     def SteerRun(
@@ -117,7 +131,9 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _runs_pb2.SteerRunRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_runs_pb2.SteerRunResponse, _abc.Awaitable[_runs_pb2.SteerRunResponse]]:
-        """Gives a run a further message, which the model reads at its next step. FAILED_PRECONDITION if it has ended."""
+        """Gives a run a further message, which the model reads at its next step. It also answers the run's question.
+        FAILED_PRECONDITION if it has ended.
+        """
 
     @_abc_1.abstractmethod
     def WatchRun(
@@ -142,6 +158,14 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_runs_pb2.ListSandboxesResponse, _abc.Awaitable[_runs_pb2.ListSandboxesResponse]]:
         """Says which sandboxes work on this installation."""
+
+    @_abc_1.abstractmethod
+    def GetSetup(
+        self,
+        request: _runs_pb2.GetSetupRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_runs_pb2.GetSetupResponse, _abc.Awaitable[_runs_pb2.GetSetupResponse]]:
+        """Says which personas, folders and MCP servers the home's files describe."""
 
     @_abc_1.abstractmethod
     def ScrubTranscripts(

@@ -8,7 +8,7 @@ import pytest
 from housekey.cli.own_hosts import point_at
 from housekey.common.errors import HousekeyError
 from housekey.sentinel.policy.built_ins import built_in_connectors
-from tests.support.model import Model
+from tests.support.model import Model, call
 
 BOT_TOKEN = "123456:made-up-bot-token-5f1c"
 
@@ -38,18 +38,16 @@ def test_a_write_spelt_as_a_get_asks_and_leaves_only_on_a_yes(owner, world):
     assert [(each.action, *each.targets) for each in owner.pending] == [("slack.send", "C1")]
 
 
-def test_the_agent_is_taught_the_connected_services_after_the_fixed_instructions(stack, owner, world):
+def test_the_agent_is_told_of_the_connected_services_and_loads_how_to_use_one(stack, owner, world):
     for name, account in (("slack", ""), ("github", ""), ("github", "work")):
         owner.connect(name, world.token, account=account)
     with Model() as model:
-        model.use_in(stack, "Hello.")
+        model.use_in(stack, call("load", name="slack"), "Hello.")
         stack.ok("run", "Say hello.")
 
-    system, *_, prompt = (each["content"] for each in json.loads(model.last_heard)["messages"])
-    skills = [f"# {name}\n{built_in_connectors()[name].skill.strip()}" for name in ("github", "slack")]
-    assert system.startswith("You are Housekey")
-    assert system.endswith("\n\n".join(["", *skills]))
-    assert system.count("\n# ") == 2
+    system, prompt, _, loaded = (each["content"] for each in json.loads(model.last_heard)["messages"])
+    assert "slack" not in system
+    assert loaded == built_in_connectors()["slack"].skill.strip()
     assert "$GITHUB_TOKEN_WORK" in prompt
 
 

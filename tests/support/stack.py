@@ -69,7 +69,8 @@ class Stack:
             "approvals": {"hold_seconds": 0},
             "memory": {"embedding_model": "", "upkeep": False},
             "packages": {"pip_indexes": [], "npm_indexes": []},
-            "sandbox": {"backend": "bubblewrap"} | ({"base_image": docker.base_image} if docker else {}),
+            "sandbox": {"backend": "bubblewrap", "warm_seconds": 0}
+            | ({"base_image": docker.base_image} if docker else {}),
         }
         self.configure(settings or {})
 

@@ -36,8 +36,8 @@ class _TextOfPage(HTMLParser):
             self.pieces.append(re.sub(r"\s+", " ", data))
 
 
-def fetch_text(url: str) -> tuple[int, str]:
-    """Returns the status and the text."""
+def fetch_text(url: str) -> tuple[int, str, bool]:
+    """Returns the status, the text, and whether the guard gave them."""
     if not url.lower().startswith(("http://", "https://")):
         raise ValueError("the URL must start with https:// or http://")
     request = urllib.request.Request(quote(url, safe="%/:=&?~#+!$,;'@()*[]"), headers={"User-Agent": "Housekey"})
@@ -48,7 +48,7 @@ def fetch_text(url: str) -> tuple[int, str]:
     with response:
         data, kind = response.read(_MAX_BYTES), response.headers.get_content_type()
     if b"\0" in data[:1000]:
-        return response.status, f"({kind}, not text; download it with the shell)"
+        return response.status, f"({kind}, not text; download it with the shell)", False
     try:
         text = data.decode(response.headers.get_content_charset("utf-8"), "replace")
     except LookupError:
@@ -57,4 +57,4 @@ def fetch_text(url: str) -> tuple[int, str]:
         page = _TextOfPage(response.url)
         page.feed(text)
         text = re.sub(r"\s*\n\s*", "\n", "".join(page.pieces)).strip()
-    return response.status, text
+    return response.status, text, "Housekey-Verdict" in response.headers

@@ -10,11 +10,17 @@ from pathlib import Path
 
 import grpc
 
+from housekey.agent.host.berths import Berths
+from housekey.agent.host.children import children_of
 from housekey.agent.host.harness_api import HarnessApi, serve_harness
 from housekey.agent.host.journal import ENDED, Journal
 from housekey.agent.host.memory.run_memory import RunMemory
 from housekey.agent.host.sandboxes.launch import Launch, Sandboxes, Shares
 from housekey.agent.host.sandboxes.running import RunningSandbox
+from housekey.agent.host.setup.home_files import HomeFiles
+from housekey.agent.host.setup.personas import Persona
+from housekey.agent.host.skills.library import Library
+from housekey.agent.host.task import Assignment
 from housekey.common.database import Row
 from housekey.common.errors import StateError
 from housekey.common.messages import build
@@ -23,7 +29,7 @@ from housekey.common.service import Frame
 from housekey.common.tasks import cancel_and_wait
 from housekey.v1.decisions_pb2 import EndRunRequest, RegisterAttemptRequest
 from housekey.v1.decisions_pb2_grpc import DecisionServiceStub
-from housekey.v1.proxy_pb2 import CloseProxyRequest, OpenProxyRequest
+from housekey.v1.proxy_pb2 import CloseProxyRequest, ConnectionNames, OpenProxyRequest, OpenProxyResponse
 from housekey.v1.proxy_pb2_grpc import ProxyServiceStub
 
 
@@ -39,42 +45,66 @@ class Orders:
 
 
 class Attempts:
-    def __init__(self, frame: Frame, journal: Journal, sandboxes: Sandboxes) -> None:
+    def __init__(self, frame: Frame, journal: Journal, sandboxes: Sandboxes, library: Library) -> None:
         self._frame, self._peers, self._journal, self.sandboxes = frame, frame.peers, journal, sandboxes
         self._sentinel = DecisionServiceStub(frame.peers.channel("sentinel"))
         self._authd = ProxyServiceStub(frame.peers.channel("authd"))
+        self.library, self.home_files = library, HomeFiles(frame.home)
+        self.berths = Berths(sandboxes, frame.settings.sandbox.warm_seconds)
 
     @asynccontextmanager
     async def start(self, run: Row, orders: Orders) -> AsyncIterator[tuple[RunningSandbox, HarnessApi | None]]:
-        options = self._peers.as_owner(run.owner, timeout=30)
-        await self._sentinel.RegisterAttempt(build(RegisterAttemptRequest, run._mapping, run_id=run.id), **options)
-        # A routine that an untrusted run wrote holds that run's words, not the owner's.
-        owner_text = run.prompt if "untrusted" not in run.labels else ""
-        opening = {"run_id": run.id, "owner_text": owner_text, "cut_off_run_ids": [run.id] * run.was_interrupted}
-        proxy = await self._authd.OpenProxy(build(OpenProxyRequest, run._mapping, **opening), **options)
-        if orders.command is None and not proxy.HasField("model"):
+        setup = await self.home_files.read()
+        persona = setup.persona(run.persona)
+        if run.parent_id:
+            persona = persona.within(setup.persona((await self._journal.get(run.owner, run.parent_id)).persona))
+        proxy = await self._open_proxy(run, persona)
+        if orders.command is None and not proxy.models:
             raise StateError("No model is set; choose one with `housekey model set`.")
         backend = await self.sandboxes.choose(run.sandbox, lambda text: self._journal.add_event(run, progress=text))
-        await self._journal.update(run, sandbox=backend.name)
+        shares = orders.shares
+        if run.folders:
+            shares = await asyncio.to_thread(self.sandboxes.check_shares, *setup.paths_of(run.owner, run.folders))
+        await self._journal.update(run, sandbox=backend.name, shared_folder=str(shares.folder or ""))
 
+        environment = orders.environment | dict(proxy.environment)
+        if orders.command is None:  # the harness asks for the rest
+            environment = {"HOUSEKEY_PRELOAD": environment["HOUSEKEY_MODEL_API"]}
+        launch = Launch(orders.command, run.conversation_id, environment, proxy.ca_certificate, shares, orders.terminal)
         async with AsyncExitStack() as cleanup:
-            doors = await cleanup.enter_async_context(self.sandboxes.doors())
             harness = None
             if orders.command is None:
-                harness = HarnessApi(self._frame, self._journal, run, proxy)
-                cleanup.push_async_callback(cancel_and_wait, harness.briefing)
-                await cleanup.enter_async_context(serve_harness(harness, doors / "agent.sock", run.owner))
-            environment = orders.environment | dict(proxy.environment)
-            launch = Launch(
-                orders.command, run.conversation_id, environment, proxy.ca_certificate, orders.shares, orders.terminal
-            )
-            sandbox = await cleanup.enter_async_context(self.sandboxes.run(backend, doors, launch))
+                harness = HarnessApi(self._frame, self._journal, self.library, Assignment(run, setup, persona, proxy))
+                cleanup.push_async_callback(cancel_and_wait, harness.task)
+            doors, sandbox = await self.berths.open(cleanup, backend, launch)
             link = keep_connected(self._frame.home.socket("proxy"), proxy.credential, sandbox.proxy_listener)
             cleanup.push_async_callback(cancel_and_wait, asyncio.create_task(link))
+            if harness:
+                await cleanup.enter_async_context(serve_harness(harness, doors / "agent.sock", run.owner))
+                await sandbox.write(b"")
             yield sandbox, harness
+        if harness and harness.ending and run.kind in ("chat", "research") and not run.routine_id:
+            self.berths.prepare(backend, launch)
+
+    async def _open_proxy(self, run: Row, persona: Persona) -> OpenProxyResponse:
+        options = self._peers.as_owner(run.owner, timeout=30)
+        registration = build(RegisterAttemptRequest, run._mapping, run_id=run.id)
+        registration.labels.extend(["private"] if run.folders else [])
+        await self._sentinel.RegisterAttempt(registration, **options)
+        opening = build(OpenProxyRequest, run._mapping, run_id=run.id, only_model=persona.model)
+        if persona.connections is not None:
+            opening.only_connections.CopyFrom(ConnectionNames(names=persona.connections))
+        # A child's prompt, and that of a routine that an untrusted run wrote, hold a run's words and not the owner's.
+        is_owners = not run.parent_id and "untrusted" not in run.labels
+        opening.owner_text = "\n".join([run.prompt if is_owners else "", *run.steering])
+        opening.cut_off_run_ids.extend([run.id] if run.was_interrupted else [])
+        if run.attempt > 1:
+            children = await self._journal.read(lambda connection: connection.execute(children_of(run)).all())
+            opening.cut_off_run_ids.extend(each.id for each in children if each.state in ("failed", "cancelled"))
+        return await self._authd.OpenProxy(opening, **options)
 
     async def close_proxy(self, run: Row) -> None:
-        closing = CloseProxyRequest(run_id=run.id, will_resume=run.state not in ENDED)
+        closing = CloseProxyRequest(run_id=run.id, parent_id=run.parent_id, will_resume=run.state not in ENDED)
         await self._authd.CloseProxy(closing, **self._peers.as_owner(run.owner))
 
     async def release(self, run: Row) -> None:

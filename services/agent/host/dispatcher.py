@@ -14,8 +14,8 @@ from sqlalchemy.engine import Connection
 
 from housekey.agent.host.attempts import Attempts, Orders
 from housekey.agent.host.journal import ENDED, Journal, add_event, create_run
-from housekey.agent.host.news import approvals_of, has_pending
 from housekey.agent.host.resuming import end_attempt, interrupt
+from housekey.agent.host.steps import look
 from housekey.agent.tables import conversations, runs
 from housekey.common.channels import explain, is_outage
 from housekey.common.database import Row, rows_of
@@ -94,9 +94,10 @@ class Dispatcher:
 
     async def cancel(self, run: Row) -> Row:
         run = await self._journal.move(run, "cancelled")
-        if active := self._active.get(run.id):
-            await cancel_and_wait(active[1])
-        await self._release(run)
+        await cancel_and_wait(*(task for each, task in self._active.values() if run.id in (each.id, each.parent_id)))
+        for ended in await self._unreleased((runs.c.id == run.id) | (runs.c.parent_id == run.id)):
+            await self._release(ended)
+        self.wake.set()  # for its parent
         return run
 
     async def _release(self, run: Row) -> None:
@@ -111,12 +112,11 @@ class Dispatcher:
         run = await self._journal.get(run.owner, run.id)
         start: dict[str, object] = {}
         if run.state == "parked":
-            await self._journal.update(run, has_news=False)
-            if has_pending(await approvals_of(self._peers, run)):
+            if (await look(self._journal, self._peers, run)).must_wait:
                 return
         elif run.state != "queued":
             return
-        elif run.routine_id and not run.attempt:
+        elif run.slot_id and not run.attempt:
             request = GetRoutineRequest(routine=run.routine_id)
             routine = (await self._routines.GetRoutine(request, **self._peers.as_owner(run.owner))).routine
             if not routine.spec.prompt:

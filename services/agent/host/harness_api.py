@@ -3,80 +3,76 @@
 import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 
-import tzlocal
 from sqlalchemy.engine import Connection
 
-from housekey.agent.host.journal import Journal, add_message
+from housekey.agent.host.children import create_child
+from housekey.agent.host.journal import Journal, add_event, add_message
 from housekey.agent.host.leave import Leave
 from housekey.agent.host.memory.run_memory import RunMemory
-from housekey.agent.host.news import approvals_of, has_pending, news_about, news_of_interruption
+from housekey.agent.host.news import news_of_interruption
+from housekey.agent.host.skills.library import Library
+from housekey.agent.host.skills.run_skills import RunSkills
+from housekey.agent.host.standing import MAX_GRANTS, standing_of
+from housekey.agent.host.steps import Outlook, look
+from housekey.agent.host.task import Assignment, gather_task
 from housekey.agent.tables import runs
-from housekey.common.database import Row, get_row, update_row
+from housekey.common.database import get_row, update_row
 from housekey.common.errors import HousekeyError, StateError
 from housekey.common.messages import checked_text, storable
+from housekey.common.outbox import emit
 from housekey.common.rpc import Call, new_server
 from housekey.common.service import Frame
-from housekey.common.times import now
 from housekey.v1 import harness_pb2 as pb
+from housekey.v1.events_pb2 import QuestionAsked
+from housekey.v1.grants_pb2 import ListGrantsRequest
+from housekey.v1.grants_pb2_grpc import GrantServiceStub
 from housekey.v1.harness_pb2_grpc import HarnessServiceServicer, add_HarnessServiceServicer_to_server
-from housekey.v1.proxy_pb2 import OpenProxyResponse
 from housekey.v1.routines_pb2 import CreateRoutineRequest, PreviewScheduleRequest
 from housekey.v1.routines_pb2_grpc import RoutineServiceStub
 
-MAX_STEPS = 100
+MAX_STEPS = 1000
 MAX_MESSAGE_BYTES = 3 << 20
 MAX_JOURNAL_BYTES = 64 << 20
 _MAX_TEXT = 10_000
+_MAX_QUESTION = 2000
 _MAX_RESULT = 200_000
 _ROW_COST_BYTES = 256
 
 
 class HarnessApi(HarnessServiceServicer):
-    def __init__(self, frame: Frame, journal: Journal, run: Row, proxy: OpenProxyResponse) -> None:
-        self._peers, self._journal, self._run, self._proxy = frame.peers, journal, run, proxy
+    def __init__(self, frame: Frame, journal: Journal, library: Library, assignment: Assignment) -> None:
+        run, self._assignment, self._library = assignment.run, assignment, library
+        self._peers, self._journal, self._run = frame.peers, journal, run
         self._options = frame.peers.as_owner(run.owner)
         self._leave, self._memory = Leave(frame, run), RunMemory(frame, journal, run)
-        # Made while the sandbox starts.
-        self.briefing = asyncio.create_task(self._memory.brief())
+        self._skills = RunSkills(library, run, self._leave, assignment.proxy.connections)
         self._routines = RoutineServiceStub(frame.peers.channel("scheduler"))
+        self._grants = GrantServiceStub(frame.peers.channel("sentinel"))
+        # Gathered while the sandbox starts.
+        self.task = asyncio.create_task(gather_task(journal, self._memory, assignment))
         self._steps = self._journal_bytes = 0
-        # The approvals, and the number of the owner's messages, in the news that the harness has yet to store.
-        self._news: tuple[list[str], int] = [], 0
+        # As of the last step.
+        self._outlook: Outlook | None = None
         # The state that the run goes to when the sandbox has gone, and what to store with it.
         self.ending: tuple[str, dict[str, str]] | None = None
 
     async def GetTask(self, request: pb.GetTaskRequest, context: Call) -> pb.GetTaskResponse:
-        history = await self._journal.history(self._run)
-        zone = tzlocal.get_localzone()
-        situation = f"It is {now().astimezone(zone):%A %Y-%m-%d %H:%M}, {zone}."
-        for connection in self._proxy.connections:
-            situation += f" Connected: {connection.connector} at {', '.join(connection.hosts)}, with ${connection.env}."
-        prompt = "" if any(message.run_id == self._run.id for message in history) else self._run.prompt
-        skills = {f"# {each.connector}\n{each.skill.strip()}" for each in self._proxy.connections if each.skill}
-        return pb.GetTaskResponse(
-            model=self._proxy.model,
-            history=[each.body for each in history],
-            prompt=prompt,
-            situation=situation,
-            memory=await asyncio.shield(self.briefing),
-            no_memory=self._run.no_memory,
-            connector_skills="\n\n".join(sorted(skills)),
-        )
+        return await asyncio.shield(self.task)
 
     async def AppendMessage(self, request: pb.AppendMessageRequest, context: Call) -> pb.AppendMessageResponse:
         self._spend(request.ByteSize())
-        told, steered = self._news if request.holds_news else ([], 0)
+        outlook = self._outlook
 
         def append(connection: Connection) -> None:
-            add_message(connection, self._run, request.message)
-            if request.holds_news:
-                run = get_row(connection, runs, self._run.owner, self._run.id, "run")
-                heard = {"told_approvals": [*run.told_approvals, *told], "steering": run.steering[steered:]}
-                update_row(connection, runs, run, was_interrupted=False, **heard)
+            add_message(connection, self._run, request.message, request.is_summary)
+            if kind := request.WhichOneof("report"):
+                add_event(connection, self._run, **{kind: getattr(request, kind)})
+            if request.holds_news and outlook:
+                outlook.note_heard(connection)
 
-        self._news = ([], 0) if request.holds_news else self._news
         await self._journal.change(self._run, append)
         return pb.AppendMessageResponse()
 
@@ -89,19 +85,63 @@ class HarnessApi(HarnessServiceServicer):
     async def BeginStep(self, request: pb.BeginStepRequest, context: Call) -> pb.BeginStepResponse:
         self._steps += 1
         if self._steps > MAX_STEPS:
-            raise StateError(f"The run took more than {MAX_STEPS} steps, so it was stopped.")
-        # Cleared before looking, so that an answer in between is not lost.
-        run = await self._journal.update(self._run, has_news=False)
-        approvals = await approvals_of(self._peers, run)
-        if has_pending(approvals):
+            raise StateError(f"The run took more than {MAX_STEPS:,} steps, so it was stopped.")
+        earlier, outlook = self._outlook, await look(self._journal, self._peers, self._run)
+        if outlook.must_wait:
             self.ending = "parked", {}
             return pb.BeginStepResponse(park=True)
-        untold = [each for each in approvals if not each.answer_delivered and each.id not in run.told_approvals]
-        self._news = [each.id for each in untold], len(run.steering)
-        news = [news_of_interruption(self._proxy.doubts) if run.was_interrupted else "", news_about(untold)]
+        self._outlook, news = outlook, outlook.news
+        interruption = [news_of_interruption(self._assignment.proxy.doubts)] * outlook.run.was_interrupted
+        # An answer may have brought a grant.
+        has_changed = earlier is None or len(earlier.approvals) != len(outlook.approvals)
         return pb.BeginStepResponse(
-            news="\n\n".join(filter(None, [*news, *run.steering])), needs_reply=bool(untold or run.steering)
+            news="\n\n".join([*interruption, *news]),
+            needs_reply=bool(news),
+            standing=await self._standing() if has_changed else "",
+            is_escalated=self._run.cheap_model and not outlook.run.cheap_model,
         )
+
+    async def AskOwner(self, request: pb.AskOwnerRequest, context: Call) -> pb.AskOwnerResponse:
+        self._spend(request.ByteSize())
+        question = checked_text(request.question, "question", _MAX_QUESTION)
+
+        def ask(connection: Connection) -> None:
+            run = get_row(connection, runs, self._run.owner, self._run.id, "run")
+            if run.question or run.steering:
+                raise StateError("A question is open already, or a message from the owner is about to reach you.")
+            update_row(connection, runs, run, question=question)
+            add_event(connection, run, question=question)
+            emit(connection, run.owner, question_asked=QuestionAsked(run_id=run.id))
+
+        await self._journal.change(self._run, ask)
+        return pb.AskOwnerResponse()
+
+    async def Delegate(self, request: pb.DelegateRequest, context: Call) -> pb.DelegateResponse:
+        if self._run.parent_id:
+            raise StateError("A child run cannot have children.")
+        task, persona = checked_text(request.task, "task", _MAX_TEXT), request.persona.strip().lower()
+        self._assignment.setup.persona(persona)
+        await self._leave.require("run.delegate", [persona] if persona else [], task)
+        create = partial(create_child, parent=self._run, task=task, persona=persona, cheap_model=request.cheap_model)
+        return pb.DelegateResponse(run_id=(await self._journal.change(self._run, create)).id)
+
+    async def Escalate(self, request: pb.EscalateRequest, context: Call) -> pb.EscalateResponse:
+        proxy = self._assignment.proxy
+        if proxy.model.role != "cheap" or len(proxy.models) < 2:
+            raise StateError("There is no stronger model.")
+        self._spend(0)
+        await self._journal.update(self._run, cheap_model=False)
+        return pb.EscalateResponse()
+
+    async def SearchHistory(self, request: pb.SearchHistoryRequest, context: Call) -> pb.SearchHistoryResponse:
+        return pb.SearchHistoryResponse(messages=await self._journal.search(self._run, request.words[:20]))
+
+    async def LoadSkill(self, request: pb.LoadSkillRequest, context: Call) -> pb.LoadSkillResponse:
+        return await self._skills.load(request.name)
+
+    async def ProposeSkill(self, request: pb.ProposeSkillRequest, context: Call) -> pb.ProposeSkillResponse:
+        self._spend(request.ByteSize())
+        return pb.ProposeSkillResponse(id=await self._skills.propose(request.files))
 
     async def Finish(self, request: pb.FinishRequest, context: Call) -> pb.FinishResponse:
         texts = {
@@ -136,6 +176,15 @@ class HarnessApi(HarnessServiceServicer):
         labels = set(decision.labels) - ({"untrusted"} if decision.approved_as_shown else set())
         created = await self._routines.CreateRoutine(CreateRoutineRequest(spec=spec, labels=labels), **self._options)
         return pb.ProposeRoutineResponse(routine=created.routine)
+
+    async def _standing(self) -> str:
+        granted, skills, labels = await asyncio.gather(
+            self._grants.ListGrants(ListGrantsRequest(run_id=self._run.id, page_size=MAX_GRANTS), **self._options),
+            self._library.in_use(self._run.owner),
+            self._leave.add_labels(()),
+        )
+        setup, connections = self._assignment.setup, self._assignment.proxy.connections
+        return standing_of(self._run, setup, connections, granted.grants, skills, "private" in labels)
 
     def _spend(self, size: int) -> None:
         self._journal_bytes += size + _ROW_COST_BYTES

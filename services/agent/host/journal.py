@@ -1,12 +1,14 @@
 """The record of runs: their states, their events, and their conversations' messages."""
 
-from collections.abc import AsyncIterator, Callable
+import json
+from collections.abc import AsyncIterator, Callable, Sequence
+from itertools import islice
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from housekey.agent.tables import conversations, messages, run_events, runs
+from housekey.agent.tables import attachments, conversations, messages, run_events, runs
 from housekey.common.database import Database, Row, get_row, insert_row, rows_of, update_row
 from housekey.common.messages import build, from_word, storable
 from housekey.common.outbox import emit
@@ -16,13 +18,12 @@ from housekey.v1.events_pb2 import RunEnded
 from housekey.v1.runs_pb2 import Run, RunEvent, RunState
 
 ENDED = ("succeeded", "failed", "cancelled")
-# Earlier runs are left out of the history, whole, once it is this long.
-HISTORY_CHARACTERS = 200_000
+_MAX_FOUND = 20
 _POLL_SECONDS = 1
 
 
 def run_message(run: Row) -> Run:
-    return build(Run, run._mapping)
+    return build(Run, run._mapping, question="" if run.steering or run.state in ENDED else run.question)
 
 
 def add_event(connection: Connection, run: Row, **kind: Any) -> None:
@@ -31,9 +32,17 @@ def add_event(connection: Connection, run: Row, **kind: Any) -> None:
     )
 
 
-def add_message(connection: Connection, run: Row, body: str) -> None:
-    row = {"owner": run.owner, "conversation_id": run.conversation_id, "run_id": run.id, "body": storable(body)}
-    connection.execute(messages.insert(), row)
+def _thread_of(run: Row) -> str:
+    return str(run.id if run.parent_id else run.conversation_id)
+
+
+def _in_thread(run: Row) -> sa.ColumnElement[bool]:
+    return sa.and_(messages.c.owner == run.owner, messages.c.thread_id == _thread_of(run))
+
+
+def add_message(connection: Connection, run: Row, body: str, is_summary: bool = False) -> None:
+    row = {"owner": run.owner, "thread_id": _thread_of(run), "run_id": run.id, "is_summary": is_summary}
+    connection.execute(messages.insert(), row | {"body": storable(body)})
 
 
 def create_run(connection: Connection, owner: str, conversation_id: str, **values: Any) -> Row:
@@ -55,6 +64,11 @@ def move(connection: Connection, run: Row, state: str, **values: Any) -> Row:
     add_event(connection, run, state=from_word(RunState, state))
     if state in ENDED:
         emit(connection, run.owner, run_ended=build(RunEnded, run._mapping, run_id=run.id))
+        connection.execute(attachments.delete().where(attachments.c.owner == run.owner, attachments.c.run_id == run.id))
+        if run.parent_id:
+            connection.execute(runs.update().where(runs.c.id == run.parent_id).values(has_news=True))
+        for child in connection.execute(rows_of(runs, run.owner).where(runs.c.parent_id == run.id)).all():
+            move(connection, child, "cancelled")
     return run
 
 
@@ -68,6 +82,9 @@ class Journal:
         self.changes.send(run.id)
         return result
 
+    async def read[T](self, work: Callable[[Connection], T]) -> T:
+        return await self._database.read(work)
+
     async def get(self, owner: str, run_id: str) -> Row:
         return await self._database.read(lambda connection: get_row(connection, runs, owner, run_id, "run"))
 
@@ -80,20 +97,30 @@ class Journal:
     async def add_event(self, run: Row, **kind: Any) -> None:
         await self.change(run, lambda connection: add_event(connection, run, **kind))
 
-    async def history(self, run: Row) -> list[Row]:
-        in_conversation = (messages.c.owner == run.owner) & (messages.c.conversation_id == run.conversation_id)
-        sizes = sa.select(messages.c.run_id, sa.func.sum(sa.func.length(messages.c.body)).label("size")).where(
-            in_conversation
-        )
-        kept, room = [run.id], HISTORY_CHARACTERS
-        for earlier in await self._database.all(
-            sizes.group_by(messages.c.run_id).order_by(sa.func.max(messages.c.position).desc())
-        ):
-            if (room := room - earlier.size) < 0:
-                break
-            kept.append(earlier.run_id)
-        query = sa.select(messages).where(in_conversation, messages.c.run_id.in_(kept))
-        return await self._database.all(query.order_by(messages.c.position))
+    async def history(self, run: Row) -> list[str]:
+        """From the last summary on."""
+        start = sa.select(sa.func.max(messages.c.position)).where(_in_thread(run), messages.c.is_summary)
+        is_recent = messages.c.position >= sa.func.coalesce(start.correlate(None).scalar_subquery(), 0)
+        query = sa.select(messages.c.body).where(_in_thread(run), is_recent).order_by(messages.c.position)
+        return [row.body for row in await self._database.all(query)]
+
+    async def has_begun(self, run: Row) -> bool:
+        query = sa.select(messages.c.position).where(messages.c.run_id == run.id, ~messages.c.is_summary)
+        return bool(await self._database.all(query.limit(1)))
+
+    async def search(self, run: Row, words: Sequence[str]) -> list[str]:
+        """Here and not in SQL, since SQLite knows letter case for ASCII only."""
+        stored = [json.dumps(word.casefold(), ensure_ascii=False)[1:-1] for word in words]
+        query = sa.select(messages.c.body).where(_in_thread(run), ~messages.c.is_summary)
+
+        def search(connection: Connection) -> list[str]:
+            with connection.execute(
+                query.order_by(messages.c.position.desc()).execution_options(yield_per=200)
+            ) as rows:
+                found = (row.body for row in rows if all(map(row.body.casefold().__contains__, stored)))
+                return list(islice(found, _MAX_FOUND if stored else 0))
+
+        return await self._database.read(search)
 
     async def events(self, owner: str, run_id: str, after: int, follow: bool) -> AsyncIterator[RunEvent]:
         query = (

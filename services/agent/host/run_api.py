@@ -2,19 +2,22 @@ import asyncio
 import shlex
 from collections.abc import AsyncIterator
 from functools import partial
+from typing import Any
 
 from sqlalchemy.engine import Connection
 
+from housekey.agent.host.attachments import checked_attachments
 from housekey.agent.host.attempts import Attempts, Orders
 from housekey.agent.host.dispatcher import Dispatcher
 from housekey.agent.host.exec_call import ExecCall
 from housekey.agent.host.journal import ENDED, Journal, create_run, run_message
 from housekey.agent.host.memory.scrubbing import Scrubber, scrub
 from housekey.agent.host.sandboxes.launch import Sandboxes
-from housekey.agent.tables import runs
+from housekey.agent.tables import attachments, runs
 from housekey.common.database import Database, Row, get_row, id_of_request, rows_of, update_row
 from housekey.common.errors import HousekeyError, StateError
-from housekey.common.messages import checked_text
+from housekey.common.home import FIRST_USER
+from housekey.common.messages import build, checked_text
 from housekey.common.outbox import made_before
 from housekey.common.rpc import Call, current_owner
 from housekey.v1 import runs_pb2 as pb
@@ -22,6 +25,20 @@ from housekey.v1.runs_pb2_grpc import RunServiceServicer
 
 MAX_PROMPT = 100_000
 _MAX_WAITING_MESSAGES = 20
+
+
+def _kept_for_the_conversation(request: pb.CreateRunRequest, last: Row | None) -> dict[str, Any]:
+    """A history must not pass to a persona or a model that was not meant to see it."""
+    persona, folders = request.persona.strip().lower(), [name.strip().lower() for name in request.folders]
+    if last is None:
+        return {"no_memory": request.no_memory, "persona": persona, "folders": sorted(set(folders))}
+    if last.kind == "exec":
+        raise StateError("The conversation of an exec cannot be continued.")
+    if request.no_memory and not last.no_memory:
+        raise StateError("That conversation began with memory, and its history holds some; start a new one.")
+    if persona not in ("", last.persona):
+        raise StateError("That conversation began with another persona; start a new one.")
+    return {"no_memory": last.no_memory, "persona": last.persona, "folders": sorted({*last.folders, *folders})}
 
 
 class RunApi(RunServiceServicer):
@@ -35,25 +52,25 @@ class RunApi(RunServiceServicer):
     async def CreateRun(self, request: pb.CreateRunRequest, context: Call) -> pb.CreateRunResponse:
         owner, prompt = current_owner(), checked_text(request.prompt, "prompt", MAX_PROMPT)
         self._sandboxes.require_known(request.sandbox)
-        values = {
-            "kind": "research" if request.research else "chat",
-            "state": "queued",
-            "prompt": prompt,
-            "sandbox": request.sandbox,
-            "id": id_of_request("run", owner, request.request_id),
-        }
+        files, setup = checked_attachments(request.attachments), await self._attempts.home_files.read()
+        values = {"kind": "research" if request.research else "chat", "state": "queued", "prompt": prompt}
+        values |= {"sandbox": request.sandbox, "id": id_of_request("run", owner, request.request_id)}
 
         def create(connection: Connection) -> Row:
             if made := made_before(connection, runs, owner, values["id"], request.request_id):
                 return made
-            earlier = rows_of(runs, owner).where(runs.c.conversation_id == request.conversation_id).limit(1)
-            first = connection.execute(earlier).first() if request.conversation_id else None
-            if first and first.kind == "exec":
-                raise StateError("The conversation of an exec cannot be continued.")
-            if first and request.no_memory and not first.no_memory:
-                raise StateError("That conversation began with memory, and its history holds some; start a new one.")
-            no_memory = first.no_memory if first else request.no_memory
-            return create_run(connection, owner, request.conversation_id, **values, no_memory=no_memory)
+            is_earlier = (runs.c.conversation_id == request.conversation_id) & (runs.c.parent_id == "")
+            last = connection.execute(rows_of(runs, owner).where(is_earlier).order_by(runs.c.position.desc()).limit(1))
+            kept = _kept_for_the_conversation(request, last.first())
+            setup.persona(kept["persona"])
+            setup.paths_of(owner, kept["folders"])
+            kept |= {"cheap_model": request.cheap_model, "labels": ["private"] if files else []}
+            run = create_run(connection, owner, request.conversation_id, **values, **kept)
+            for name, content in files.items():
+                connection.execute(
+                    attachments.insert(), {"owner": owner, "run_id": run.id, "name": name, "content": content}
+                )
+            return run
 
         run = await self._database.write(owner, create)
         self._dispatcher.wake.set()
@@ -83,9 +100,10 @@ class RunApi(RunServiceServicer):
                 raise StateError(f"The run {run.id} has ended or is an exec, so no model would read the message.")
             if len(run.steering) >= _MAX_WAITING_MESSAGES:
                 raise StateError(f"{_MAX_WAITING_MESSAGES} messages already wait for the run's next step.")
-            update_row(connection, runs, run, steering=[*run.steering, message])
+            update_row(connection, runs, run, steering=[*run.steering, message], has_news=True)
 
         await self._database.write(owner, steer)
+        self._dispatcher.wake.set()
         return pb.SteerRunResponse()
 
     async def WatchRun(self, request: pb.WatchRunRequest, context: Call) -> AsyncIterator[pb.WatchRunResponse]:
@@ -145,6 +163,25 @@ class RunApi(RunServiceServicer):
             sandboxes=[
                 pb.Sandbox(id=name, usable=usable, problem=problem) for name, (usable, problem) in checks.items()
             ]
+        )
+
+    async def GetSetup(self, request: pb.GetSetupRequest, context: Call) -> pb.GetSetupResponse:
+        setup, owner = await self._attempts.home_files.read(), current_owner()
+        return pb.GetSetupResponse(
+            personas=[
+                build(pb.Persona, vars(each), id=name, has_all_connections=each.connections is None)
+                for name, each in setup.personas.items()
+            ],
+            folders=[
+                pb.Folder(id=name, path=str(setup.path_of(name)), writable=each.writable)
+                for name, each in setup.folders.items()
+                if owner == FIRST_USER
+            ],
+            mcp_servers=[
+                pb.ToolServer(id=name, description=each.description, address=each.url or shlex.join(each.command))
+                for name, each in setup.mcp_servers.items()
+            ],
+            problems=[*map(str, setup.problems), *await self._attempts.library.refresh(owner)],
         )
 
     async def ScrubTranscripts(self, request: pb.ScrubTranscriptsRequest, context: Call) -> pb.ScrubTranscriptsResponse:

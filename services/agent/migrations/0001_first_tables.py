@@ -9,6 +9,18 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "attachments",
+        sa.Column("position", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("create_time", sa.DateTime(), nullable=False),
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("position"),
+    )
+    op.create_index("attachments_by_owner", "attachments", ["owner", "position"], unique=False)
+    op.create_index("attachments_by_run", "attachments", ["run_id"], unique=False)
+    op.create_table(
         "conversations",
         sa.Column("position", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("owner", sa.Text(), nullable=False),
@@ -35,13 +47,15 @@ def upgrade() -> None:
         sa.Column("position", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("owner", sa.Text(), nullable=False),
         sa.Column("create_time", sa.DateTime(), nullable=False),
-        sa.Column("conversation_id", sa.Text(), nullable=False),
+        sa.Column("thread_id", sa.Text(), nullable=False),
         sa.Column("run_id", sa.Text(), nullable=False),
         sa.Column("body", sa.Text(), nullable=False),
+        sa.Column("is_summary", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("position"),
     )
-    op.create_index("messages_by_conversation", "messages", ["conversation_id", "position"], unique=False)
     op.create_index("messages_by_owner", "messages", ["owner", "position"], unique=False)
+    op.create_index("messages_by_run", "messages", ["run_id"], unique=False)
+    op.create_index("messages_by_thread", "messages", ["thread_id", "position"], unique=False)
     op.create_table(
         "outbox",
         sa.Column("position", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -91,12 +105,59 @@ def upgrade() -> None:
         sa.Column("interruptions", sa.BigInteger(), nullable=False),
         sa.Column("was_interrupted", sa.Boolean(), nullable=False),
         sa.Column("steering", sa.JSON(), nullable=False),
-        sa.Column("told_approvals", sa.JSON(), nullable=False),
+        sa.Column("persona", sa.Text(), nullable=False),
+        sa.Column("folders", sa.JSON(), nullable=False),
+        sa.Column("cheap_model", sa.Boolean(), nullable=False),
+        sa.Column("parent_id", sa.Text(), nullable=False),
+        sa.Column("question", sa.Text(), nullable=False),
+        sa.Column("told", sa.JSON(), nullable=False),
         sa.Column("has_news", sa.Boolean(), nullable=False),
         sa.Column("released", sa.Boolean(), nullable=False),
         sa.Column("end_time", sa.DateTime(), nullable=True),
         sa.PrimaryKeyConstraint("position"),
     )
+    op.create_index("runs_by_conversation", "runs", ["conversation_id", "position"], unique=False)
     op.create_index("runs_by_id", "runs", ["id"], unique=True)
     op.create_index("runs_by_owner", "runs", ["owner", "position"], unique=False)
+    op.create_index("runs_by_parent", "runs", ["parent_id"], unique=False)
     op.create_index("runs_by_release", "runs", ["released", "state"], unique=False)
+    op.create_table(
+        "skill_contents",
+        sa.Column("position", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("create_time", sa.DateTime(), nullable=False),
+        sa.Column("revision_id", sa.Text(), nullable=False),
+        sa.Column("path", sa.Text(), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("position"),
+    )
+    op.create_index("skill_contents_by_owner", "skill_contents", ["owner", "position"], unique=False)
+    op.create_index("skill_contents_by_revision", "skill_contents", ["revision_id"], unique=False)
+    op.create_table(
+        "skill_folders",
+        sa.Column("position", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("create_time", sa.DateTime(), nullable=False),
+        sa.Column("folder", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("position"),
+    )
+    op.create_index("skill_folders_by_owner", "skill_folders", ["owner", "position"], unique=False)
+    op.create_table(
+        "skills",
+        sa.Column("position", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("create_time", sa.DateTime(), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("labels", sa.JSON(), nullable=False),
+        sa.Column("replaced_id", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("position"),
+    )
+    op.create_index("skills_by_id", "skills", ["id"], unique=True)
+    op.create_index("skills_by_name", "skills", ["owner", "name"], unique=False)
+    op.create_index("skills_by_owner", "skills", ["owner", "position"], unique=False)

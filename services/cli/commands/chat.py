@@ -1,5 +1,6 @@
 import sys
 from contextlib import suppress
+from pathlib import Path
 from typing import Annotated
 
 import grpc
@@ -24,6 +25,18 @@ ConversationOption = Annotated[str, typer.Option("--conversation", metavar="ID",
 NoMemoryOption = Annotated[
     bool, typer.Option("--no-memory", help="Give the conversation nothing from memory, and add nothing to it.")
 ]
+PersonaOption = Annotated[str, typer.Option("--persona", metavar="NAME", help="Talk to this persona.")]
+FolderOption = Annotated[
+    list[str] | None, typer.Option("--folder", metavar="NAME", help="Share a folder from folders.yaml.")
+]
+CheapOption = Annotated[bool, typer.Option("--cheap", help="Start with the cheap model.")]
+_MAX_ATTACHMENT_BYTES = 20 << 20
+
+
+def _attachment(path: Path) -> pb.Attachment:
+    if not (path := path.expanduser()).is_file() or path.stat().st_size > _MAX_ATTACHMENT_BYTES:
+        raise HousekeyError(f"{path} is not a file of at most {_MAX_ATTACHMENT_BYTES >> 20} MiB.")
+    return pb.Attachment(name=path.name.encode(errors="replace").decode(), content=path.read_bytes())
 
 
 def _converse(gateway: Gateway, request: pb.CreateRunRequest, quiet: bool = False) -> pb.Run:
@@ -45,13 +58,24 @@ def _failure_of(run: pb.Run) -> str:
 
 
 @app.command()
-def chat(conversation: ConversationOption = "", sandbox: SandboxOption = "", no_memory: NoMemoryOption = False) -> None:
-    """Talk with the agent. /new starts a clean conversation, and Ctrl-C stops a reply."""
+def chat(
+    conversation: ConversationOption = "",
+    persona: PersonaOption = "",
+    folders: FolderOption = None,
+    cheap: CheapOption = False,
+    sandbox: SandboxOption = "",
+    no_memory: NoMemoryOption = False,
+) -> None:
+    """Talk with the agent. /new starts a clean conversation, /attach adds a file, and Ctrl-C stops a reply."""
     with suppress(ImportError):
         import readline  # noqa: F401 (gives input() editing and history)
     gateway = connect()
     ensure_model(gateway)
-    note("/new starts a clean conversation. /exit or Ctrl-D leaves.")
+    note("/new starts a clean conversation. /attach PATH adds a file to your next message. /exit or Ctrl-D leaves.")
+    usual = pb.CreateRunRequest(
+        persona=persona, folders=folders, cheap_model=cheap, sandbox=sandbox, no_memory=no_memory
+    )
+    attachments: list[pb.Attachment] = []
     while True:
         try:
             line = input("\nyou> " if sys.stdin.isatty() else "").strip()
@@ -64,11 +88,19 @@ def chat(conversation: ConversationOption = "", sandbox: SandboxOption = "", no_
         if line == "/new":
             conversation = ""
             note("This is a clean conversation.")
-        elif line:
+        elif line.partition(" ")[0] == "/attach":
+            # A file that is dropped on a terminal arrives in quotes, or with its spaces escaped.
+            written = line.removeprefix("/attach").strip().strip("'\"").replace("\\ ", " ")
             try:
-                request = pb.CreateRunRequest(
-                    prompt=line, conversation_id=conversation, sandbox=sandbox, no_memory=no_memory
-                )
+                attachments.append(_attachment(Path(written)))
+                note(f"{attachments[-1].name} goes with your next message.")
+            except (HousekeyError, OSError, RuntimeError) as error:
+                note(str(error), "red")
+        elif line:
+            request = pb.CreateRunRequest(prompt=line, conversation_id=conversation, attachments=attachments)
+            request.MergeFrom(usual)
+            attachments = []
+            try:
                 run = _converse(gateway, request)
                 conversation, failure = run.conversation_id, _failure_of(run)
             except grpc.RpcError as error:
@@ -83,12 +115,18 @@ def chat(conversation: ConversationOption = "", sandbox: SandboxOption = "", no_
 def run(
     prompt: Annotated[str, typer.Argument(help='What to do. "-" reads it from standard input.')],
     conversation: ConversationOption = "",
+    attach: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="Add a picture, a PDF or another file.")
+    ] = None,
+    persona: PersonaOption = "",
+    folders: FolderOption = None,
+    cheap: CheapOption = False,
     sandbox: SandboxOption = "",
     research: Annotated[bool, typer.Option("--research", help="Let it read, and do nothing else.")] = False,
     no_memory: NoMemoryOption = False,
     as_json: Json = False,
 ) -> None:
-    """Give the agent one task. Exits with 75 if the run parks on an approval."""
+    """Give the agent one task. Exits with 75 if the run parks on an approval or a question."""
     if prompt == "-":
         prompt = decode_text(sys.stdin.buffer.read(1 << 20), "standard input")
     gateway = connect()
@@ -96,6 +134,8 @@ def run(
     request = pb.CreateRunRequest(
         prompt=prompt, conversation_id=conversation, sandbox=sandbox, research=research, no_memory=no_memory
     )
+    request.MergeFrom(pb.CreateRunRequest(persona=persona, folders=folders, cheap_model=cheap))
+    request.attachments.extend(map(_attachment, attach or ()))
     ended = _converse(gateway, request, quiet=as_json)
     if as_json:
         show_json(to_plain(ended))

@@ -21,7 +21,7 @@ from housekey.v1.audit_pb2 import VerifyAuditRequest
 from housekey.v1.connections_pb2 import GetModelRequest, ListConnectionsRequest
 from housekey.v1.memory_pb2 import GetMemoryStatusRequest
 from housekey.v1.policy_pb2 import CheckPolicyRequest
-from housekey.v1.runs_pb2 import ListSandboxesRequest
+from housekey.v1.runs_pb2 import GetSetupRequest, ListSandboxesRequest
 
 app = typer.Typer()
 _STYLES = {"ok": "green", "note": "yellow", "problem": "red"}
@@ -129,6 +129,9 @@ def _inside(gateway: Gateway, backend: str) -> Iterator[_Finding]:
         yield _Finding(sandbox.id, level if sandbox.problem else "ok", message or "usable")
 
     yield from _policy(gateway)
+
+    for fault in gateway.runs.GetSetup(GetSetupRequest()).problems:
+        yield _Finding("agent", "problem", fault)
 
     model = gateway.connections.GetModel(GetModelRequest()).model
     if model.name:

@@ -5,6 +5,7 @@ import typer
 from housekey.cli.gateway import connect, listing
 from housekey.cli.output import Json, show, show_json, show_list
 from housekey.cli.trace import show_trace
+from housekey.common.errors import StateError
 from housekey.common.messages import to_plain
 from housekey.v1 import runs_pb2 as pb
 
@@ -36,6 +37,16 @@ def steer(run_id: RunId, message: Annotated[str, typer.Argument(help="What to te
     """Give a run that is under way a further message."""
     connect().runs.SteerRun(pb.SteerRunRequest(id=run_id, message=message))
     show(f"{run_id} reads it at its next step.")
+
+
+@app.command()
+def answer(run_id: RunId, text: Annotated[str, typer.Argument(help="Your answer.")]) -> None:
+    """Answer the question that a run waits on."""
+    gateway = connect()
+    if not gateway.runs.GetRun(pb.GetRunRequest(id=run_id)).run.question:
+        raise StateError(f"The run {run_id} has no open question.")
+    gateway.runs.SteerRun(pb.SteerRunRequest(id=run_id, message=text))
+    show(f"{run_id} goes on.")
 
 
 @app.command()

@@ -21,7 +21,7 @@ async def expire(database: Database, keep: timedelta) -> None:
 
     def erase(owner: str, connection: Connection) -> None:
         theirs = is_overdue & (runs.c.owner == owner)
-        connection.execute(runs.update().where(theirs).values(prompt="", result="", error=""))
+        connection.execute(runs.update().where(theirs).values(prompt="", result="", error="", question="", steering=[]))
         for table in (messages, run_events):
             overdue = sa.select(runs.c.id).where(theirs).correlate(None)
             connection.execute(table.delete().where(table.c.owner == owner, table.c.run_id.in_(overdue)))

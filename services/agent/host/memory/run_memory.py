@@ -35,18 +35,18 @@ class RunMemory:
         self._persona_file, self._tokens = frame.home.path / PERSONA_FILE, frame.settings.memory.context_tokens
         self._service = RunMemoryServiceStub(frame.peers.channel("memory"))
         self._options = frame.peers.as_owner(run.owner)
-        # A routine's prompt may be a run's writing.
-        self._owners_message = run.prompt if run.kind == "chat" else ""
+        # The prompt of a routine or a child may be a run's writing.
+        self._owners_message = run.prompt if run.kind == "chat" and not run.parent_id else ""
+        self.given_ids: list[str] = []
 
-    async def brief(self) -> str:
+    async def brief(self, history: str) -> str:
         """What goes with the prompt. A run goes on without memory rather than fail for want of it."""
-        history = [] if self._run.no_memory else await self._journal.history(self._run)
-        if self._run.no_memory or any(message.run_id == self._run.id for message in history):
+        if self._run.no_memory:
             return ""
         # First, so that what they supersede is not recalled.
         notes = [await self._obey(words) for words in told_to_remember(self._owners_message)]
         try:
-            notes.append(await self._recall_unasked("".join(message.body for message in history)))
+            notes.append(await self._recall_unasked(history))
         except (RefusedError, grpc.aio.AioRpcError) as error:
             notes.append(await self._tell(f"This run starts without memory. {_cause(error)}"))
         return "\n".join(filter(None, notes))
@@ -96,10 +96,12 @@ class RunMemory:
             return ""
         request = pb.FindForRunRequest(run=self._source(), query=self._run.prompt, automatic=True)
         found = await self._service.FindForRun(request, **self._options)
-        text, given = compose(await self._persona(), found.core, found.matches, history, self._tokens)
+        persona = "" if self._run.persona else await self._persona()
+        text, given = compose(persona, found.core, found.matches, history, self._tokens)
         if text:
             await self._leave.require("memory.read", [], "Your profile, and what memory holds for this task.")
             await self._hand_over(given)
+            self.given_ids = [memory.id for memory in given]
         return text
 
     async def _persona(self) -> str:

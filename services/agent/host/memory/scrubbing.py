@@ -47,7 +47,7 @@ class Scrubber:
             yield from connection.execute(query.order_by(run_id, table.c.position).execution_options(yield_per=200))
 
         for run in rows(runs, runs.c.id):
-            texts = {name: getattr(run, name) for name in ("prompt", "result", "error")}
+            texts = {name: getattr(run, name) for name in ("prompt", "result", "error", "question")}
             if (clean := {name: self._text(text) for name, text in texts.items()}) != texts:
                 yield runs, run, clean
         for message in rows(messages, messages.c.run_id):
@@ -68,6 +68,8 @@ class Scrubber:
                 event.tool_call.arguments = self._document(event.tool_call.arguments, is_said=True)
             elif event.HasField("tool_result"):
                 event.tool_result.output = self._document(event.tool_result.output, is_said=True)
+            elif (kind := event.WhichOneof("kind")) in ("question", "note"):
+                setattr(event, kind, self._text(getattr(event, kind)))
             if (payload := event.SerializeToString()) != row.payload:
                 yield run_events, row, {"payload": payload}
 

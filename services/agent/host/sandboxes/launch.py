@@ -128,7 +128,7 @@ class Sandboxes:
             cleanup.push_async_callback(container.stop)
 
             orders = {
-                "command": launch.command or [backend.python, "-P", "-m", "housekey.agent.harness"],
+                "command": launch.command or [backend.python, "-P", "-s", "-m", "housekey.agent.harness"],
                 "environment": _environment(backend, launch),
                 "directory": str(launch.shares.folder or WORKSPACE),
                 "inodes": launch.shares.inodes,
@@ -184,7 +184,7 @@ def _listen(entrance: socket.socket, path: Path) -> None:
 def _environment(backend: Backend, launch: Launch) -> dict[str, str]:
     programs = [
         path / "bin" if (path / "bin").is_dir() else path if path.is_dir() else path.parent
-        for path in launch.shares.read_only
+        for path in (launch.shares.read_only if launch.command else ())
     ]
     environment = {"PATH": ":".join([*map(str, programs), backend.path, f"{WORKSPACE}/.local/bin"]), "HOME": WORKSPACE}
     environment |= {"USER": "agent", "LANG": "C.UTF-8", "SHELL": "/bin/bash", **CLIENT_VARIABLES}

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import select
 import signal
 import socket
 import termios
@@ -30,6 +31,12 @@ class RunningSandbox:
         self._open.update(self.outputs)
         for descriptor in self._open:
             os.set_blocking(descriptor, False)
+
+    @property
+    def has_ended(self) -> bool:
+        watch = select.poll()
+        watch.register(self._door, select.POLLIN)
+        return bool(watch.poll(0))
 
     async def read(self, descriptor: int) -> AsyncIterator[bytes]:
         while True:

@@ -1,0 +1,1 @@
+"""Talks to models, over any of the three APIs. No module outside this package knows their formats."""

@@ -1,0 +1,106 @@
+"""Runs the tools that the model calls. A mistake becomes a result, never a crash.
+
+What is loaded on demand arrives as a result and is called through `use_tool`. So the list of tools, which is part of
+the prompt's start, never changes.
+"""
+
+import inspect
+import json
+from collections.abc import Awaitable, Callable
+from functools import cached_property
+from http.client import HTTPException
+from typing import Any
+
+import grpc
+from pydantic import BaseModel, ConfigDict, ValidationError, create_model
+
+from housekey.agent.harness import tools
+from housekey.agent.harness.host import Host
+from housekey.agent.harness.mcp_servers import McpServer
+from housekey.agent.harness.outputs import ToolError, excerpt
+from housekey.agent.harness.toolsets import TOOLSETS
+from housekey.agent.harness.toolsets.skills import load_skill
+from housekey.v1 import harness_pb2 as pb
+
+
+class Tool:
+    """A function's docstring and signature are what the model reads."""
+
+    def __init__(self, function: Callable[..., Awaitable[str]]) -> None:
+        self.function, self.name = function, function.__name__
+
+    @cached_property
+    def arguments(self) -> type[BaseModel]:
+        _first, *parameters = inspect.signature(self.function).parameters.values()
+        fields: dict[str, Any] = {
+            each.name: (each.annotation, ... if each.default is each.empty else each.default) for each in parameters
+        }
+        return create_model(self.name, __config__=ConfigDict(extra="forbid"), **fields)
+
+    @cached_property
+    def spec(self) -> dict[str, Any]:
+        schema = self.arguments.model_json_schema()
+        kept = ("type", "items", "additionalProperties")
+        properties = {
+            name: {key: each[key] for key in kept if key in each} for name, each in schema["properties"].items()
+        }
+        return {
+            "name": self.name,
+            "description": " ".join(str(self.function.__doc__).split()),
+            "parameters_json_schema": {
+                "type": "object",
+                "properties": properties,
+                "required": schema.get("required", []),
+            },
+            "strict": False,
+        }
+
+
+class Toolbox:
+    def __init__(self, host: Host, task: pb.GetTaskResponse) -> None:
+        self._host = host
+        self._servers = {each.name: McpServer(each) for each in task.mcp_servers}
+        left_out = (tools.remember, tools.recall) if task.no_memory else ()
+        self.specs = [tool.spec for tool in CORE.values() if tool.function not in left_out]
+
+    async def load(self, name: str) -> str:
+        """Get a skill's instructions, or the tools of a tool set or MCP server. Loading permits nothing."""
+        name = name.strip().lower()
+        if toolset := TOOLSETS.get(name):
+            specs = (_ON_DEMAND[function.__name__].spec for function in toolset.TOOLS)
+            listed = [(each["name"], each["description"], each["parameters_json_schema"]) for each in specs]
+        elif server := self._servers.get(name):
+            return await server.describe()
+        else:
+            return await load_skill(self._host, name)
+        return "\n".join(["For use_tool:", *(f"{tool}: {what} {json.dumps(schema)}" for tool, what, schema in listed)])
+
+    async def use_tool(self, name: str, arguments: dict[str, Any]) -> str:
+        """Call a tool that `load` listed."""
+        return await self._call(name, json.dumps(arguments))
+
+    async def run(self, name: str, arguments: str, characters: int) -> tuple[str, bool]:
+        """Returns the output, and whether the tool failed."""
+        try:
+            return excerpt(await self._call(name, arguments), characters), False
+        except ValidationError as error:
+            faults = (f"{'.'.join(map(str, fault['loc']))} {fault['msg']}".strip() for fault in error.errors())
+            return f"The arguments are wrong: {'; '.join(faults)}", True
+        except grpc.aio.AioRpcError as error:
+            return str(error.details()), True
+        except (ToolError, OSError, ValueError, HTTPException, RuntimeError) as error:
+            return excerpt(str(error), characters), True
+
+    async def _call(self, name: str, arguments: str) -> str:
+        prefix, _, rest = name.partition(".")
+        if rest and prefix in self._servers:
+            return await self._servers[prefix].call(rest, json.loads(arguments))
+        if (tool := CORE.get(name) or _ON_DEMAND.get(name)) is None:
+            raise ToolError(f"There is no tool {name!r}. There are: {', '.join(CORE)}.")
+        given = tool.arguments.model_validate_json(arguments).model_dump()
+        return await tool.function(self if tool.function in _OWN else self._host, **given)
+
+
+_OWN = (Toolbox.load, Toolbox.use_tool)
+CORE = {function.__name__: Tool(function) for function in (*tools.TOOLS, *_OWN)}
+_ON_DEMAND = {function.__name__: Tool(function) for toolset in TOOLSETS.values() for function in toolset.TOOLS}

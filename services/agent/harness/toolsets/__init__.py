@@ -1,0 +1,7 @@
+"""Tools that load on demand. The first line of a module's docstring is all that the prompt's start says of it."""
+
+from types import ModuleType
+
+from housekey.agent.harness.toolsets import agents, history, routines, skills
+
+TOOLSETS: dict[str, ModuleType] = {"routines": routines, "agents": agents, "history": history, "skills": skills}

@@ -1,0 +1,82 @@
+"""After a chat run, its conversation's next sandbox starts at once and waits, which hides the SDKs' import time.
+
+It holds no placeholder, and nobody serves its sockets, until a run claims it.
+"""
+
+import asyncio
+import logging
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from housekey.agent.host.sandboxes.backend import Backend
+from housekey.agent.host.sandboxes.launch import Launch, Sandboxes
+from housekey.agent.host.sandboxes.running import RunningSandbox
+from housekey.common.errors import HousekeyError
+from housekey.common.tasks import cancel_and_wait
+
+log = logging.getLogger(__name__)
+# Each holds about 150 MB.
+_MAX_WAITING = 2
+
+
+@dataclass(frozen=True)
+class _Berth:
+    backend: Backend
+    launch: Launch
+    ready: asyncio.Future[tuple[Path, RunningSandbox]]
+    is_claimed: asyncio.Event
+
+
+class Berths:
+    def __init__(self, sandboxes: Sandboxes, seconds: float) -> None:
+        self._sandboxes, self._seconds = sandboxes, seconds
+        self._waiting: dict[str, tuple[_Berth, asyncio.Task[None]]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    async def open(self, cleanup: AsyncExitStack, backend: Backend, launch: Launch) -> tuple[Path, RunningSandbox]:
+        """The sandbox that waits for just this launch, or else a new one."""
+        if found := self._waiting.pop(launch.conversation_id, None):
+            berth, holding = found
+            cleanup.push_async_callback(cancel_and_wait, holding)
+            berth.is_claimed.set()
+            if (berth.backend, berth.launch) == (backend, launch):
+                await asyncio.wait((berth.ready, holding), return_when=asyncio.FIRST_COMPLETED)
+                if not holding.done() and not berth.ready.result()[1].has_ended:
+                    return berth.ready.result()
+            await cancel_and_wait(holding)
+        return await self._start(cleanup, backend, launch)
+
+    def prepare(self, backend: Backend, launch: Launch) -> None:
+        # Shared folders are checked as a run starts, and root's are lent only while it lasts.
+        if not self._seconds or launch.shares.inodes or launch.conversation_id in self._waiting:
+            return
+        if len(self._waiting) >= _MAX_WAITING:
+            self._waiting.pop(next(iter(self._waiting)))[1].cancel()
+        berth = _Berth(backend, launch, asyncio.get_running_loop().create_future(), asyncio.Event())
+        self._tasks.add(holding := asyncio.create_task(self._hold(berth)))
+        holding.add_done_callback(self._tasks.discard)
+        self._waiting[launch.conversation_id] = berth, holding
+
+    async def close(self) -> None:
+        self._seconds = 0
+        await cancel_and_wait(*self._tasks)
+
+    async def _start(self, cleanup: AsyncExitStack, backend: Backend, launch: Launch) -> tuple[Path, RunningSandbox]:
+        doors = await cleanup.enter_async_context(self._sandboxes.doors())
+        return doors, await cleanup.enter_async_context(self._sandboxes.run(backend, doors, launch))
+
+    async def _hold(self, berth: _Berth) -> None:
+        conversation_id = berth.launch.conversation_id
+        async with AsyncExitStack() as cleanup:
+            try:
+                berth.ready.set_result(await self._start(cleanup, berth.backend, berth.launch))
+                await asyncio.wait_for(berth.is_claimed.wait(), self._seconds)
+                await asyncio.Future()  # until its run is over
+            except TimeoutError:
+                pass
+            except (HousekeyError, OSError) as error:
+                log.warning("A sandbox could not be started ahead of its run: %s", error)
+            finally:
+                if self._waiting.get(conversation_id, (None,))[0] is berth:
+                    del self._waiting[conversation_id]

@@ -1,0 +1,1 @@
+"""What the owner sets up in the home for runs: personas, folders and MCP servers."""

@@ -1,0 +1,1 @@
+"""Skills: their revisions, those that come from the home, and their API."""

@@ -1,0 +1,52 @@
+"""What happens between two calls to the model: the run parks, or hears its news."""
+
+from dataclasses import dataclass
+
+from sqlalchemy.engine import Connection
+
+from housekey.agent.host.children import children_of, news_of_child
+from housekey.agent.host.journal import ENDED, Journal
+from housekey.agent.host.news import approvals_of, has_pending, news_about
+from housekey.agent.tables import runs
+from housekey.common.channels import Peers
+from housekey.common.database import Row, get_row, update_row
+from housekey.v1.approvals_pb2 import Approval
+
+
+@dataclass(frozen=True)
+class Outlook:
+    run: Row
+    approvals: list[Approval]
+    children: list[Row]
+
+    @property
+    def must_wait(self) -> bool:
+        is_unanswered = bool(self.run.question) and not self.run.steering
+        return has_pending(self.approvals) or is_unanswered or any(each.state not in ENDED for each in self.children)
+
+    @property
+    def news(self) -> list[str]:
+        run, told = self.run, self.run.told
+        untold = [each for each in self.approvals if not each.answer_delivered and each.id not in told]
+        results = [news_of_child(each) for each in self.children if each.id not in told]
+        asked = f"The owner answers your question ({run.question[:200]}):" if run.question else ""
+        return list(filter(None, [news_about(untold), *results, asked, *run.steering]))
+
+    def note_heard(self, connection: Connection) -> None:
+        """In the transaction that stores the news, so that they are neither lost nor given twice."""
+        run = get_row(connection, runs, self.run.owner, self.run.id, "run")
+        told = sorted({*run.told, *(each.id for each in self.approvals), *(each.id for each in self.children)})
+        steering = run.steering[len(self.run.steering) :]
+        update_row(connection, runs, run, was_interrupted=False, told=told, steering=steering, question="")
+
+
+async def look(journal: Journal, peers: Peers, run: Row) -> Outlook:
+    def read(connection: Connection) -> tuple[Row, list[Row]]:
+        return get_row(connection, runs, run.owner, run.id, "run"), list(connection.execute(children_of(run)))
+
+    current, children = await journal.read(read)
+    # Cleared before looking, so that an answer in between is not lost.
+    while current.has_news:
+        await journal.update(run, has_news=False)
+        current, children = await journal.read(read)
+    return Outlook(current, await approvals_of(peers, run), children)

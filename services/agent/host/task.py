@@ -1,0 +1,77 @@
+"""Gathers what the harness is given at the start of an attempt."""
+
+import asyncio
+from dataclasses import dataclass
+
+import tzlocal
+
+from housekey.agent.host.journal import Journal
+from housekey.agent.host.memory.run_memory import RunMemory
+from housekey.agent.host.setup.home_files import Setup
+from housekey.agent.host.setup.personas import Persona
+from housekey.agent.tables import attachments
+from housekey.common.database import Row, rows_of
+from housekey.common.times import now
+from housekey.v1.harness_pb2 import GetTaskResponse
+from housekey.v1.proxy_pb2 import OpenProxyResponse
+from housekey.v1.runs_pb2 import Attachment
+
+
+@dataclass(frozen=True)
+class Assignment:
+    run: Row
+    setup: Setup
+    persona: Persona
+    proxy: OpenProxyResponse
+
+
+async def gather_task(journal: Journal, memory: RunMemory, assignment: Assignment) -> GetTaskResponse:
+    run, proxy = assignment.run, assignment.proxy
+    history, has_begun = await asyncio.gather(journal.history(run), journal.has_begun(run))
+    task = GetTaskResponse(
+        run_id=run.id,
+        models=proxy.models,
+        history=history,
+        prompt=run.prompt,
+        has_begun=has_begun,
+        situation=_situation(run, proxy),
+        no_memory=run.no_memory,
+        persona=assignment.persona.instructions,
+        environment=proxy.environment,
+        mcp_servers=assignment.setup.mcp_servers.values(),
+    )
+    if not has_begun:
+        task.memory = await memory.brief("".join(history))
+        query = rows_of(attachments, run.owner).where(attachments.c.run_id == run.id).order_by(attachments.c.position)
+        rows = await journal.read(lambda connection: connection.execute(query).all())
+        task.attachments.extend(Attachment(name=row.name, content=bytes(row.content)) for row in rows)
+    for problem in assignment.setup.problems:
+        await journal.add_event(run, progress=f"Not loaded: {problem}")
+    await journal.add_event(run, context=_in_a_line(task, assignment, memory.given_ids))
+    return task
+
+
+def _situation(run: Row, proxy: OpenProxyResponse) -> str:
+    zone = tzlocal.get_localzone()
+    sentences = [f"It is {now().astimezone(zone):%A %Y-%m-%d %H:%M}, {zone}."]
+    if run.parent_id:
+        sentences.append("This task is from another agent, and your last reply goes to it.")
+    if run.kind == "research":
+        sentences.append("This run may only read.")
+    if proxy.model.role == "cheap" and len(proxy.models) > 1:
+        sentences.append('You are the cheap model; if this is beyond you, use_tool "escalate".')
+    return " ".join(sentences)
+
+
+def _in_a_line(task: GetTaskResponse, assignment: Assignment, memory_ids: list[str]) -> str:
+    run = assignment.run
+    parts = {
+        "model": [task.models[0].name],
+        "persona": [run.persona],
+        "earlier messages": [str(len(task.history))],
+        "recalled": memory_ids,
+        "accounts": [each.connector for each in assignment.proxy.connections],
+        "folders": run.folders,
+        "attachments": [str(len(task.attachments) or "")],
+    }
+    return "; ".join(f"{name}: {', '.join(items)}" for name, items in parts.items() if any(items))

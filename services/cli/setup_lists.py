@@ -1,0 +1,22 @@
+"""Lists what the home's files set up for runs."""
+
+from collections.abc import Sequence
+
+from housekey.cli.gateway import connect
+from housekey.cli.output import note, show_list
+from housekey.common.errors import HousekeyError
+from housekey.common.messages import to_plain
+from housekey.v1.runs_pb2 import GetSetupRequest
+
+
+def show_setup(field: str, file: str, columns: Sequence[str], as_json: bool) -> None:
+    setup = connect().runs.GetSetup(GetSetupRequest())
+    rows = to_plain(setup)[field]
+    if not as_json:
+        rows = [row | {"connections": "all"} if row.get("has_all_connections") else row for row in rows]
+    show_list(rows, columns, as_json, f"There are none; describe them in {file}, in the home.")
+    *others, last = [each for each in setup.problems if each.startswith(file.partition("/")[0])] or [""]
+    for problem in others:
+        note(problem, "red")
+    if last:
+        raise HousekeyError(last)
