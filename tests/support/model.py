@@ -3,6 +3,9 @@
 import json
 
 from housekey.cli.demo.local_server import LocalServer, Reply
+from housekey.common.messages import build
+from housekey.v1.connections_pb2 import SetModelRequest
+from housekey.v1.vocabulary_pb2 import Model as ModelMessage
 
 KEY = "made-up-model-key-5f1c"
 APIS = ("chat", "responses", "anthropic")
@@ -70,16 +73,19 @@ class Model(LocalServer):
         self.moves = []
         super().__init__(self._answer)
 
-    def use_in(self, stack, *moves, api="chat", key=KEY):
+    def use_in(self, stack, *moves, api="chat", key=KEY, **more):
         self.moves += moves
-        url = f"http://{self.address}/v1"
-        stack.ok("model", "set", "--api", api, "--base-url", url, "--name", "unheard-of", "--key-stdin", stdin=key)
+        model = build(ModelMessage, {"api": api, "base_url": f"http://{self.address}/v1", "name": "unheard-of"} | more)
+        stack.gateway.connections.SetModel(SetModelRequest(model=model, key=key))
 
     @property
     def last_heard(self):
         return self.requests[-1].body.decode()
 
     def _answer(self, request):
+        if request.path in ("/props", "/api/ps"):  # `model set` looks for llama.cpp and Ollama
+            self.requests.remove(request)
+            return Reply(404)
         if KEY not in (
             request.headers.get("x-api-key"),
             request.headers.get("Authorization", "").removeprefix("Bearer "),
