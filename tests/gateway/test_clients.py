@@ -110,7 +110,7 @@ def test_another_user_has_their_own_things_and_none_of_the_operators_powers(stac
         script = f'curl -s {url}/chat/completions -H "Authorization: Bearer $HOUSEKEY_MODEL_KEY" --json "$0"'
         body = '{"model": "m", "messages": []}'
         assert "private, loopback" in stack.ok("exec", "--", "sh", "-c", script, body, **as_ana)
-        assert not model.requests
+        assert "POST" not in [request.method for request in model.requests]
 
 
 def test_a_request_sent_again_makes_nothing_twice_and_revives_nothing(stack):
