@@ -17,6 +17,10 @@ from housekey.common.home import Home
 from housekey.v1.approvals_pb2_grpc import ApprovalServiceStub
 from housekey.v1.audit_pb2_grpc import AuditServiceStub
 from housekey.v1.connections_pb2_grpc import ConnectionServiceStub
+from housekey.v1.feed_pb2_grpc import FeedServiceStub
+from housekey.v1.goals_pb2_grpc import GoalServiceStub
+from housekey.v1.ideas_pb2_grpc import IdeaServiceStub
+from housekey.v1.triggers_pb2_grpc import TriggerServiceStub
 from housekey.v1.grants_pb2_grpc import GrantServiceStub
 from housekey.v1.ledger_pb2_grpc import LedgerServiceStub
 from housekey.v1.memory_pb2_grpc import MemoryServiceStub
@@ -76,7 +80,10 @@ class Client:
         self.approvals = ApprovalServiceStub(channel)
         self.audit = AuditServiceStub(channel)
         self.connections = ConnectionServiceStub(channel)
+        self.feed = FeedServiceStub(channel)
+        self.goals = GoalServiceStub(channel)
         self.grants = GrantServiceStub(channel)
+        self.ideas = IdeaServiceStub(channel)
         self.ledger = LedgerServiceStub(channel)
         self.memory = MemoryServiceStub(channel)
         self.notices = NoticeServiceStub(channel)
@@ -85,6 +92,7 @@ class Client:
         self.runs = RunServiceStub(channel)
         self.skills = SkillServiceStub(channel)
         self.tokens = TokenServiceStub(channel)
+        self.triggers = TriggerServiceStub(channel)
         self.users = UserServiceStub(channel)
 
     @classmethod

@@ -141,13 +141,15 @@ class Database:
     async def all(self, query: Query) -> list[Row]:
         return await self.read(lambda connection: list(connection.execute(query)))
 
-    async def page(self, query: Query, page_size: int, page_token: str) -> tuple[list[Row], str]:
+    async def page(self, query: Query, page_size: int, page_token: str, newest_first: bool = False) -> tuple[list[Row], str]:
         """Returns the rows after the token, in order of `position`, and the token that follows them."""
         if page_token and not (page_token.isascii() and page_token.isdecimal() and len(page_token) < 19):
             raise HousekeyError("The page token is not one that a listing returned.")
         size = min(page_size, MAX_PAGE_SIZE) if page_size > 0 else DEFAULT_PAGE_SIZE
         position = query.selected_columns.position
-        rows = await self.all(query.where(position > int(page_token or 0)).order_by(position).limit(size + 1))
+        if page_token:
+            query = query.where(position < int(page_token) if newest_first else position > int(page_token))
+        rows = await self.all(query.order_by(position.desc() if newest_first else position).limit(size + 1))
         return rows[:size], str(rows[size - 1].position) if len(rows) > size else ""
 
     def empty_log(self) -> None:

@@ -183,6 +183,10 @@ class Memory(Section):
     upkeep_time: Annotated[time, BeforeValidator(_time_of_day)] = time(3)
 
 
+class Routines(Section):
+    keep_history: Duration = timedelta(days=90)
+
+
 class Database(Section):
     url: DatabaseUrl = Field(default="", repr=False)
     # For a service with a role of its own.
@@ -250,6 +254,7 @@ class Settings(BaseSettings):
     prices: dict[str, Price] = Field(default_factory=dict)
     packages: Packages = Packages()
     memory: Memory = Memory()
+    routines: Routines = Routines()
     database: Database = Database()
     bus: Bus = Bus()
     web: Web = Web()

@@ -10,14 +10,12 @@ from housekey.gateway.tables import notices
 from housekey.v1 import notices_pb2 as pb
 from housekey.v1.events_pb2 import Event
 from housekey.v1.notices_pb2_grpc import NoticeServiceServicer
-from housekey.v1.runs_pb2 import GetRunRequest
-from housekey.v1.runs_pb2_grpc import RunServiceStub
+from housekey.v1.routines_pb2 import DELIVERY_STATE_DELIVERED, ReportDeliveryRequest, Slot
 
 
 class Notices(NoticeServiceServicer):
-    def __init__(self, database: Database, peers: Peers) -> None:
-        self._database, self._peers = database, peers
-        self._runs = RunServiceStub(peers.channel("agent"))
+    def __init__(self, database: Database) -> None:
+        self._database = database
 
     async def ListNotices(self, request: pb.ListNoticesRequest, context: Call) -> pb.ListNoticesResponse:
         rows, token = await self._database.page(
@@ -51,18 +49,11 @@ class Notices(NoticeServiceServicer):
         text = f"The skill {skill.name} waits for your review: housekey skills show {skill.revision_id}"
         await self._store(event, "skill", text, skill.revision_id)
 
-    async def on_reminder_fired(self, event: Event) -> None:
-        await self._store(event, "reminder", event.reminder_fired.text, event.reminder_fired.routine_id)
-
-    async def on_run_ended(self, event: Event) -> None:
-        """Someone watches a chat or an exec. Nobody watches a routine."""
-        if not event.run_ended.slot_id:
-            return
-        run = (
-            await self._runs.GetRun(GetRunRequest(id=event.run_ended.run_id), **self._peers.as_owner(event.owner))
-        ).run
-        if run.error or run.result:
-            await self._store(event, "failure" if run.error else "result", run.error or run.result, run.id)
+    async def deliver(self, event: Event, slot: Slot) -> ReportDeliveryRequest:
+        # A message that is announced twice makes one notice.
+        once = Event(id=f"{slot.id}/{slot.message_kind}", owner=event.owner)
+        await self._store(once, slot.message_kind, slot.message, slot.run_id or slot.routine_id)
+        return ReportDeliveryRequest(state=DELIVERY_STATE_DELIVERED, channel="notices")
 
     async def on_policy_rejected(self, event: Event) -> None:
         event.owner = FIRST_USER  # who operates this installation

@@ -2,6 +2,7 @@ from functools import partial
 
 from housekey.common.home import FIRST_USER
 from housekey.common.service import Frame
+from housekey.gateway.deliveries import Deliveries
 from housekey.gateway.forwarding import forwarding_handlers
 from housekey.gateway.notices import Notices
 from housekey.gateway.public_address import listen_publicly
@@ -23,13 +24,12 @@ async def start(frame: Frame) -> None:
     listen_publicly(frame)
     open_port(frame)
 
-    notices = Notices(frame.database, frame.peers)
+    notices = Notices(frame.database)
     add_NoticeServiceServicer_to_server(notices, frame.server)
     frame.bus.consume("approval_requested", notices.on_approval_requested)
     frame.bus.consume("connection_failed", notices.on_connection_failed)
     frame.bus.consume("policy_rejected", notices.on_policy_rejected)
-    frame.bus.consume("reminder_fired", notices.on_reminder_fired)
-    frame.bus.consume("run_ended", notices.on_run_ended)
+    frame.bus.consume("delivery_requested", Deliveries(frame.peers, notices.deliver).on_delivery_requested)
     frame.bus.consume("effect_unknown", notices.on_effect_unknown)
     frame.bus.consume("budget_reached", notices.on_budget_reached)
     frame.bus.consume("question_asked", notices.on_question_asked)

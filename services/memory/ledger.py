@@ -137,13 +137,13 @@ class Ledger:
     def set_head(self, **values: Any) -> Row:
         return update_row(self.connection, heads, self.head(), **values)
 
-    def announce(self) -> None:
+    def announce(self, run_id: str = "") -> None:
         for change, ids in self._changes.items():
             for chunk in batched(ids, _CHUNK):
                 emit(
                     self.connection,
                     self.owner,
-                    memory_changed=build(MemoryChanged, {}, change=change, memory_ids=chunk),
+                    memory_changed=build(MemoryChanged, {}, change=change, memory_ids=chunk, run_id=run_id),
                 )
 
     @cached_property
@@ -165,11 +165,11 @@ class Ledger:
             self.set_head(has_shared=True)
 
 
-async def change[T](database: Database, owner: str, work: Callable[[Ledger], T]) -> T:
+async def change[T](database: Database, owner: str, work: Callable[[Ledger], T], run_id: str = "") -> T:
     def run(connection: Connection) -> T:
         ledger = Ledger(connection, owner)
         result = work(ledger)
-        ledger.announce()
+        ledger.announce(run_id)
         return result
 
     return await database.write(owner, run)

@@ -72,13 +72,13 @@ class RunMemoryApi(RunMemoryServiceServicer):
             )
             return save(ledger, draft)
 
-        saved = await change(self._database, current_owner(), store)
+        saved = await change(self._database, current_owner(), store, run.run_id)
         self._nightly.wake.set()
         await self._embedder.index([saved.record.position], RUN_PATIENCE)
         return build(pb.SaveFromRunResponse, saved.record._mapping, superseded_ids=[row.id for row in saved.superseded])
 
     async def RecordTurns(self, request: pb.RecordTurnsRequest, context: Call) -> pb.RecordTurnsResponse:
-        await change(self._database, current_owner(), lambda ledger: _record_turns(ledger, request))
+        await change(self._database, current_owner(), lambda ledger: _record_turns(ledger, request), request.run.run_id)
         self._embedder.wake.set()
         return pb.RecordTurnsResponse()
 

@@ -1,1 +1,1 @@
-"""Routines, and the slots at which they fire."""
+"""Routines and what wakes them, goals, ideas and the feed."""

@@ -1,71 +1,92 @@
-"""Fires routines that are due."""
+"""Looks at each routine when its time comes. Any number of replicas may, since an owner's transactions never overlap."""
 
 import asyncio
-from collections import deque
+import logging
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from functools import partial
 
 import sqlalchemy as sa
-from google.protobuf.json_format import ParseDict
 from sqlalchemy.engine import Connection
 
-from housekey.common.database import Database, insert_row, rows_of, update_row
-from housekey.common.outbox import emit
+from housekey.common.database import Database, Row, rows_of
+from housekey.common.errors import HousekeyError
 from housekey.common.tasks import wait_for_signal
 from housekey.common.times import now
-from housekey.scheduler.schedules import times_after
-from housekey.scheduler.tables import routines, slots
-from housekey.v1.events_pb2 import ReminderFired, RoutineFired
-from housekey.v1.routines_pb2 import RoutineSpec
+from housekey.scheduler.ledger.firing import settle
+from housekey.scheduler.ledger.pausing import pause
+from housekey.scheduler.ledger.sheet import Sheet
+from housekey.scheduler.ledger.timetable import record_due
+from housekey.scheduler.tables import routines
 
-_MAX_SKIPPED_ON_RECORD = 1000
-# Timers stand still while a machine sleeps, so look at the wall clock this often.
-_MAX_SLEEP_SECONDS = 15
+log = logging.getLogger(__name__)
+# Timers stand still while a machine sleeps, and another replica's changes send no signal.
+_MAX_SLEEP_SECONDS = 5
+# A system query: it crosses owners, and reads only ids and times.
+_SOONEST = sa.select(routines.c.owner, routines.c.id, routines.c.wake_time).where(routines.c.wake_time.is_not(None))
+_SOONEST = _SOONEST.order_by(routines.c.wake_time).limit(100)
 
 
 class Clock:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self.changed = asyncio.Event()
+    def __init__(
+        self, database: Database, start_poll: Callable[[Row], object], time: Callable[[], datetime] = now
+    ) -> None:
+        self._database, self._start_poll, self._now = database, start_poll, time
+        self._changed = asyncio.Event()
 
     async def run(self) -> None:
-        # A system query: it crosses owners, and reads only ids and times.
-        soonest = sa.select(routines.c.owner, routines.c.id, routines.c.next_time)
-        soonest = soonest.where(routines.c.next_time.is_not(None)).order_by(routines.c.next_time).limit(100)
         while True:
-            rows = await self._database.all(soonest)
-            due = [row for row in rows if row.next_time <= now()]
-            for row in due:
-                await self._database.write(row.owner, partial(fire, row.owner, row.id, now()))
-            if not due:
-                seconds = (rows[0].next_time - now()).total_seconds() if rows else _MAX_SLEEP_SECONDS
-                await wait_for_signal(self.changed, min(seconds, _MAX_SLEEP_SECONDS))
+            soonest = await self.tick()
+            seconds = (soonest - self._now()).total_seconds() if soonest else _MAX_SLEEP_SECONDS
+            await wait_for_signal(self._changed, min(seconds, _MAX_SLEEP_SECONDS))
+
+    async def write[T](self, owner: str, work: Callable[[Connection], T]) -> T:
+        """For a transaction that may bring a routine's time forward."""
+        try:
+            return await self._database.write(owner, work)
+        finally:
+            self.wake()
+
+    def wake(self) -> None:
+        self._changed.set()
+
+    async def tick(self) -> datetime | None:
+        """Deals with all that is due, and says when the next is."""
+        while rows := await self._database.all(_SOONEST):
+            if rows[0].wake_time > self._now():
+                return rows[0].wake_time  # type: ignore[no-any-return]
+            for owner in {row.owner for row in rows if row.wake_time <= self._now()}:
+                await self._look_at(owner, [row.id for row in rows if row.owner == owner])
+        return None
+
+    async def _look_at(self, owner: str, ids: Sequence[str]) -> None:
+        try:
+            for routine in await self._database.write(owner, partial(advance, owner, ids, self._now)):
+                self._start_poll(routine)
+        except sa.exc.OperationalError:
+            raise
+        except Exception as error:
+            # One routine that cannot be read, say for a zone that no longer exists, must not stop the others.
+            for each in ids if len(ids) > 1 else ():
+                await self._look_at(owner, [each])
+            if len(ids) == 1:
+                log.exception("The routine %s cannot be scheduled, and is paused", ids[0])
+                cause = str(error) if isinstance(error, HousekeyError) else "See `housekey logs`."
+                reason = f"It cannot be scheduled. {cause}"
+                await self._database.write(owner, lambda each: pause(each, reason, routines.c.id == ids[0]))
 
 
-def fire(owner: str, routine_id: str, time: datetime, connection: Connection) -> None:
-    """The slot, its event and the next time are one transaction. After downtime only the latest slot fires."""
-    due = rows_of(routines, owner).where(routines.c.id == routine_id, routines.c.next_time <= time)
-    routine = connection.execute(due).first()
-    if routine is None:
-        return
-    spec = ParseDict(routine.spec, RoutineSpec())
-    passed = deque([routine.next_time], _MAX_SKIPPED_ON_RECORD + 1)
-    later = times_after(spec.schedule, routine.next_time)
-    while (next_time := next(later, None)) and next_time <= time:
-        passed.append(next_time)
-    update_row(connection, routines, routine, next_time=next_time)
-
-    # A clock that was set back, or an edit, can bring a slot round again.
-    last = connection.scalar(sa.select(sa.func.max(slots.c.slot)).where(slots.c.routine_id == routine_id))
-    new = [slot for slot in passed if last is None or slot > last]
-    if not new:
-        return
-    record = partial(insert_row, connection, slots, owner=owner, routine_id=routine_id)
-    for skipped in new[:-1]:
-        record(slot=skipped, state="skipped")
-    if spec.reminder:
-        record(slot=new[-1], state="succeeded")
-        emit(connection, owner, reminder_fired=ReminderFired(routine_id=routine_id, text=spec.reminder))
-    else:
-        slot = record(slot=new[-1], state="fired")
-        emit(connection, owner, routine_fired=RoutineFired(routine_id=routine_id, slot_id=slot.id))
+def advance(owner: str, ids: Sequence[str], clock: Callable[[], datetime], connection: Connection) -> list[Row]:
+    """The slots, their events and the next times are one transaction. Returns the watchers that should poll."""
+    time, to_poll = clock(), []
+    # By id alone: given the owner too, SQLite would go through all of that owner's routines.
+    for routine in connection.execute(sa.select(routines).where(routines.c.id.in_(ids))).all():
+        if routine.owner != owner or routine.wake_time is None or routine.wake_time > time:
+            continue
+        sheet = Sheet(connection, routine, time)
+        if not routine.pause_reason:
+            record_due(sheet)
+            if sheet.spec.HasField("watch") and sheet.routine.next_time != routine.next_time:
+                to_poll.append(routine)
+        settle(sheet)
+    return to_poll

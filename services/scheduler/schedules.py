@@ -1,7 +1,8 @@
 """When a schedule fires. No I/O but the zone database."""
 
+import re
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo, available_timezones
 
 import tzlocal
@@ -68,6 +69,25 @@ def first_time(schedule: Schedule, after: datetime) -> datetime:
     if schedule.at:
         raise HousekeyError(f"The time {schedule.at} has passed.")
     raise HousekeyError(f"The schedule {schedule.cron!r} never fires.")
+
+
+def parse_quiet_hours(text: str) -> tuple[int, int]:
+    """Their start and their end, in minutes of the day."""
+    found = re.fullmatch(r"(\d\d?)(?::([0-5]\d))?\s*[-\u2013\u2014]\s*(\d\d?)(?::([0-5]\d))?", text.strip())
+    if not found or max(int(found[1]), int(found[3])) > 24:
+        raise HousekeyError(f"{text!r} is not a span of quiet hours; write it like 22:00-07:00.")
+    start, end = ((int(found[hour]) * 60 + int(found[hour + 1] or 0)) % 1440 for hour in (1, 3))
+    if start == end:
+        raise HousekeyError(f"The quiet hours {text!r} last all day or no time at all.")
+    return start, end
+
+
+def after_quiet_hours(text: str, zone: ZoneInfo, time: datetime) -> datetime:
+    """The first moment from `time` on that is not quiet. It steps by minutes, so clock changes need no care."""
+    start, end = parse_quiet_hours(text)
+    while ((local := time.astimezone(zone)).hour * 60 + local.minute - start) % 1440 < (end - start) % 1440:
+        time = time.replace(second=0, microsecond=0) + timedelta(minutes=1)
+    return time
 
 
 def _cron(expression: str, after: datetime) -> CronSim:

@@ -1,23 +1,39 @@
-from housekey.common.messages import to_word
-from housekey.common.outbox import handle_once
+from functools import partial
+
 from housekey.common.service import Frame
-from housekey.scheduler.api import RoutineApi
+from housekey.scheduler.api.feed import FeedApi
+from housekey.scheduler.api.goals import GoalApi
+from housekey.scheduler.api.ideas import IdeaApi
+from housekey.scheduler.api.routines import RoutineApi
+from housekey.scheduler.api.triggers import TriggerApi
+from housekey.scheduler.api.work import WorkApi
 from housekey.scheduler.clock import Clock
-from housekey.scheduler.tables import slots
-from housekey.v1.events_pb2 import Event
+from housekey.scheduler.facts import Facts
+from housekey.scheduler.upkeep import keep_up
+from housekey.scheduler.watching.polls import Polls
+from housekey.v1.feed_pb2_grpc import add_FeedServiceServicer_to_server
+from housekey.v1.goals_pb2_grpc import add_GoalServiceServicer_to_server
+from housekey.v1.ideas_pb2_grpc import add_IdeaServiceServicer_to_server
 from housekey.v1.routines_pb2_grpc import add_RoutineServiceServicer_to_server
-from housekey.v1.runs_pb2 import RunState
+from housekey.v1.triggers_pb2_grpc import add_TriggerServiceServicer_to_server
+from housekey.v1.work_pb2_grpc import add_WorkServiceServicer_to_server
 
 
 async def start(frame: Frame) -> None:
-    async def record_outcome(event: Event) -> None:
-        run = event.run_ended
-        if run.slot_id:
-            update = slots.update().where(slots.c.owner == event.owner, slots.c.id == run.slot_id)
-            update = update.values(state=to_word(RunState, run.state), run_id=run.run_id)
-            await handle_once(frame.database, event, lambda connection: connection.execute(update))
+    database, server = frame.database, frame.server
+    polls = Polls(frame)
+    clock = Clock(database, polls.start)
+    polls.on_recorded = clock.wake
+    frame.cleanup.push_async_callback(polls.stop)
+    frame.jobs += [clock.run, partial(keep_up, database, frame.settings.routines.keep_history)]
 
-    clock = Clock(frame.database)
-    frame.jobs.append(clock.run)
-    frame.bus.consume("run_ended", record_outcome)
-    add_RoutineServiceServicer_to_server(RoutineApi(frame.database, clock), frame.server)
+    facts = Facts(database, clock)
+    frame.bus.consume("routine_finished", facts.on_routine_finished)
+    frame.bus.consume("memory_changed", facts.on_memory_changed)
+
+    add_RoutineServiceServicer_to_server(RoutineApi(database, clock, frame.peers, polls.poll_now), server)
+    add_TriggerServiceServicer_to_server(TriggerApi(database, clock), server)
+    add_WorkServiceServicer_to_server(WorkApi(database, clock), server)
+    add_GoalServiceServicer_to_server(GoalApi(database), server)
+    add_IdeaServiceServicer_to_server(IdeaApi(database, clock), server)
+    add_FeedServiceServicer_to_server(FeedApi(database), server)

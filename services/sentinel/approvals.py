@@ -59,7 +59,9 @@ def count_unanswered(connection: Connection, run_id: str) -> int:
 
 
 def scopes_on_offer(run: Row, once_only: bool) -> list[str]:
-    return ["once"] if once_only else ["once", "task", "session", *(["routine"] if run.routine_id else []), "always"]
+    # A check, and a step that an approval follows, have no revision, and so none of the routine's grants.
+    routine = ["routine"] if run.routine_id and run.routine_revision else []
+    return ["once"] if once_only else ["once", "task", "session", *routine, "always"]
 
 
 def ask(connection: Connection, run: Row, **question: Any) -> Row:

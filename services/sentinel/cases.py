@@ -58,7 +58,8 @@ class Case:
     def preview(self) -> str:
         """It may parse a large body, so call it in a thread."""
         if self.request.HasField("local"):
-            return shortened(self.action.preview, len(self.action.preview.encode()))
+            shown = shortened(self.action.preview, len(self.action.preview.encode()))
+            return "\n".join(filter(None, [clean(self.request.local.remark[:2000]), shown]))
         # Apart, so that a long URL cannot push the body out of sight.
         http = self.request.http
         head = "\n".join([f"{http.method} {self.url}", *qualifying_headers(http.headers)])

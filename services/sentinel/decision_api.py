@@ -4,11 +4,14 @@ from functools import partial
 from sqlalchemy.engine import Connection
 
 from housekey.common.database import Database, get_row, rows_of
+from housekey.common.errors import HousekeyError
 from housekey.common.rpc import Call, current_owner
 from housekey.common.tasks import Signals, wait_for_signal
 from housekey.sentinel import approvals, tables
 from housekey.sentinel.audit import chain
-from housekey.sentinel.grants import end_grants
+from housekey.sentinel.grant_api import checked_grant
+from housekey.sentinel.grants import create_grant, end_grants
+from housekey.sentinel.policy.store import PolicyStore
 from housekey.sentinel.judge import NEXT_STEPS, Judge
 from housekey.sentinel.runs import add_labels, get_run, register_attempt
 from housekey.v1 import decisions_pb2 as pb
@@ -38,8 +41,8 @@ def end_run(owner: str, request: pb.EndRunRequest, connection: Connection) -> No
 
 
 class DecisionApi(DecisionServiceServicer):
-    def __init__(self, database: Database, judge: Judge, answers: Signals) -> None:
-        self._database, self._judge, self._answers = database, judge, answers
+    def __init__(self, database: Database, judge: Judge, answers: Signals, store: PolicyStore) -> None:
+        self._database, self._judge, self._answers, self._store = database, judge, answers, store
 
     async def RegisterAttempt(self, request: pb.RegisterAttemptRequest, context: Call) -> pb.RegisterAttemptResponse:
         owner = current_owner()
@@ -89,6 +92,16 @@ class DecisionApi(DecisionServiceServicer):
                 decision.verdict, decision.next_step = VERDICT_DENY, NEXT_STEPS["deny"]
                 decision.reason = _REFUSALS[state] + (f" Their note: {approval.note}" if approval.note else "")
             return pb.AwaitDecisionResponse(decision=decision)
+
+    async def GrantRoutine(self, request: pb.GrantRoutineRequest, context: Call) -> pb.GrantRoutineResponse:
+        owner, policy = current_owner(), await self._store.refresh()
+        wanted = [checked_grant(grant, policy) for grant in request.grants]
+        scope = {"scope": "routine", "scope_id": request.routine_id, "routine_revision": request.routine_revision}
+        if not request.validate_only:
+            if not (request.routine_id and request.routine_revision > 0):
+                raise HousekeyError("The grants need a routine and its revision.")
+            await self._database.write(owner, lambda each: [create_grant(each, owner, **grant, **scope) for grant in wanted])
+        return pb.GrantRoutineResponse()
 
     async def RecordConnectionChange(
         self, request: pb.RecordConnectionChangeRequest, context: Call

@@ -49,6 +49,17 @@ def _require_grantable(action: str, policy: Policy) -> None:
         raise HousekeyError(f"{action} needs a fresh yes every time, or the owner in person, so no grant can cover it.")
 
 
+def checked_grant(request: pb.CreateGrantRequest | pb.RoutineGrant, policy: Policy) -> dict[str, Any]:
+    action = request.action.strip().lower()
+    _require_grantable(action, policy)
+    targets = checked_patterns(request.targets)
+    if action == "web.write" and not all({"/", "*"} & set(target) for target in targets):
+        raise HousekeyError("The target of web.write is a host and a path, like example.com/*.")
+    if complaint := next(filter(None, (impossible_target(action, target) for target in targets)), ""):
+        raise HousekeyError(f"The grant would cover nothing: {complaint}.")
+    return {"action": action, "targets": targets, "wildcards": True, "account": request.account.strip() or "*"}
+
+
 def _require_scope(connection: Connection, owner: str, scope: str, request: pb.CreateGrantRequest) -> None:
     if scope == "once":
         raise HousekeyError("Only an approval gives a once grant, since it is bound to a request.")
@@ -65,27 +76,17 @@ class GrantApi(GrantServiceServicer):
         self._database, self._store = database, store
 
     async def CreateGrant(self, request: pb.CreateGrantRequest, context: Call) -> pb.CreateGrantResponse:
-        owner, action, scope = (
-            current_owner(),
-            request.action.strip().lower(),
-            to_word(Scope, request.scope) or "always",
-        )
-        _require_grantable(action, await self._store.refresh())
-        targets, duration = checked_patterns(request.targets), duration_of(request)
-        if action == "web.write" and not all({"/", "*"} & set(target) for target in targets):
-            raise HousekeyError("The target of web.write is a host and a path, like example.com/*.")
-        if complaint := next(filter(None, (impossible_target(action, target) for target in targets)), ""):
-            raise HousekeyError(f"The grant would cover nothing: {complaint}.")
-        values = {name: getattr(request, name) for name in ("scope_id", "routine_revision")}
-        values["account"] = request.account.strip() or "*"
-        values |= {"action": action, "scope": scope, "expire_time": duration and now() + duration}
+        owner, scope, duration = current_owner(), to_word(Scope, request.scope) or "always", duration_of(request)
+        values = checked_grant(request, await self._store.refresh())
+        values |= {name: getattr(request, name) for name in ("scope_id", "routine_revision")}
+        values |= {"scope": scope, "expire_time": duration and now() + duration}
         values["id"] = id_of_request("gnt", owner, request.request_id)
 
         def create(connection: Connection) -> Row:
             if earlier := made_before(connection, grants, owner, values["id"], request.request_id):
                 return earlier
             _require_scope(connection, owner, scope, request)
-            return create_grant(connection, owner, targets=targets, wildcards=True, **values)
+            return create_grant(connection, owner, **values)
 
         return pb.CreateGrantResponse(grant=grant_message(await self._database.write(owner, create)))
 

@@ -23,6 +23,7 @@ from housekey.sentinel.policy.engine import Engine, NoVerdictError, OpaSilentErr
 from housekey.sentinel.policy.store import PolicyStore
 from housekey.sentinel.repeats import Repeat, find_repeat, write_of
 from housekey.sentinel.runs import add_labels, get_run
+from housekey.sentinel.sources import objection_to_source
 from housekey.v1.decisions_pb2 import DecideRequest, Decision
 from housekey.v1.vocabulary_pb2 import VERDICT_DENY, Verdict
 
@@ -126,6 +127,7 @@ class Judge:
         self, owner: str, case: Case, objection: str, repeat: str, connection: Connection
     ) -> tuple[Row, dict[str, Any]]:
         run = get_run(connection, owner, case.request.run_id)
+        objection = objection or objection_to_source(run.sources, case)
         if run.ended or run.attempt != case.request.attempt:
             objection = "This attempt of the run is over."
         paused = approvals.count_unanswered(connection, run.id) >= self._settings.max_unanswered

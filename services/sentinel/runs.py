@@ -42,7 +42,7 @@ def register_attempt(connection: Connection, owner: str, request: RegisterAttemp
     known = connection.execute(rows_of(runs, owner).where(runs.c.id == request.run_id)).first()
     if known is None:
         names = ("attempt", "conversation_id", "routine_id", "routine_name", "routine_revision")
-        fields = {name: getattr(request, name) for name in names}
+        fields = {name: getattr(request, name) for name in names} | {"sources": list(request.sources)}
         insert_row(connection, runs, owner=owner, id=request.run_id, kind=kind, actions=actions, **fields)
     elif known.ended or request.attempt < known.attempt:
         raise StateError("The run has ended, or has a newer attempt.")

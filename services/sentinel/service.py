@@ -33,7 +33,7 @@ async def start(frame: Frame) -> None:
     audit = AuditApi(database, Notary(frame.home.state / "audit", database))
     frame.cleanup.push_async_callback(audit.sign_heads)
 
-    add_DecisionServiceServicer_to_server(DecisionApi(database, judge, answers), server)
+    add_DecisionServiceServicer_to_server(DecisionApi(database, judge, answers, store), server)
     add_ApprovalServiceServicer_to_server(ApprovalApi(database, answers), server)
     add_GrantServiceServicer_to_server(GrantApi(database, store), server)
     add_PolicyServiceServicer_to_server(PolicyApi(database, store, judge), server)

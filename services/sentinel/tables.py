@@ -29,6 +29,7 @@ runs = owned_table(
     text_column("routine_name"),
     integer_column("routine_revision"),
     list_column("actions"),
+    list_column("sources"),
     _flag("ended"),
     sa.Index("runs_by_id", "id", unique=True),
 )

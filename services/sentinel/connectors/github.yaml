@@ -137,10 +137,17 @@ actions:
     risk: write
     targets: *repository
     summary: Open or change a pull request in {targets}
-  - name: github.review
-    match:
+  # An approval can be the last thing that an automatic merge waits for.
+  - name: github.approve
+    match: &reviews
       - POST /repos/{owner}/{repo}/pulls/{number}/reviews
       - POST /repos/{owner}/{repo}/pulls/{number}/reviews/*/events
+    when: {param:event: "*approve*"}
+    risk: write
+    targets: *repository
+    summary: Approve pull request {path:number} in {targets}
+  - name: github.review
+    match: *reviews
     risk: write
     targets: *repository
     summary: Review pull request {path:number} in {targets}

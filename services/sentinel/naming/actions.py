@@ -16,6 +16,11 @@ from housekey.v1.decisions_pb2 import HttpRequest, LocalAction
 
 _LOCAL_SUMMARIES = {"memory.read": "Search memory", "memory.write": "Save a memory", "routine.create": "Add a routine"}
 _LOCAL_SUMMARIES |= {"run.delegate": "Hand work to a child run", "skill.propose": "Propose the skill"}
+_LOCAL_SUMMARIES |= {"routine.read": "Look at routines", "routine.edit": "Change the routine"}
+_LOCAL_SUMMARIES |= {"routine.remove": "Remove the routine", "routine.step": "Go on with the workflow"}
+_LOCAL_SUMMARIES |= {"goal.read": "Look at goals", "goal.write": "Change the goal", "idea.read": "Look at ideas"}
+_LOCAL_SUMMARIES |= {"idea.propose": "Propose an idea", "feed.read": "Read the feed", "feed.post": "Add to the feed"}
+_LOCAL_SUMMARIES |= {"note.read": "Read its notes", "note.write": "Keep a note"}
 _MODEL_ROUTES = re.compile(
     r"POST (/v1)?/(chat/completions|completions|responses|embeddings|messages|messages/count_tokens)|GET (/v1)?/models"
 )
@@ -61,9 +66,8 @@ def name_local_action(local: LocalAction) -> Action:
         raise HousekeyError(f"{local.name!r} is not an action that a run can ask for.")
     targets = tuple(map(clean, local.targets)) or (local.name.partition(".")[0],)
     summary = f"{_LOCAL_SUMMARIES[local.name]} {', '.join(map(repr, local.targets))}".strip()
-    return Action(
-        local.name, BUILT_IN_ACTIONS[local.name], targets, connected=True, summary=summary, preview=local.preview
-    )
+    risk = "critical" if local.gives_grants else BUILT_IN_ACTIONS[local.name]
+    return Action(local.name, risk, targets, connected=True, summary=summary, preview=local.preview)
 
 
 def name_request(request: HttpRequest, path: str, content: Content, connectors: Iterable[Connector]) -> Action:

@@ -1,0 +1,114 @@
+"""A service's own outbound calls. They go through authd as a `system` run, so the service holds only placeholders."""
+
+import asyncio
+import http.client
+import json
+import socket
+import ssl
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from housekey.common.channels import Peers
+from housekey.common.database import new_id
+from housekey.common.handover import unix_socket
+from housekey.common.home import Home
+from housekey.common.proxy_link import keep_connected
+from housekey.common.tasks import cancel_and_wait
+from housekey.v1.decisions_pb2 import EndRunRequest, RegisterAttemptRequest
+from housekey.v1.decisions_pb2_grpc import DecisionServiceStub
+from housekey.v1.proxy_pb2 import CloseProxyRequest, OpenProxyRequest, OpenProxyResponse
+from housekey.v1.proxy_pb2_grpc import ProxyServiceStub
+from housekey.v1.vocabulary_pb2 import RUN_KIND_SYSTEM
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    headers: http.client.HTTPMessage
+    # One byte more than the limit, if it was longer.
+    body: bytes
+
+    @property
+    def refusal(self) -> str:
+        """Why Housekey kept the request back, if it did."""
+        return str(json.loads(self.body)["detail"]) if "Housekey-Verdict" in self.headers else ""
+
+
+@dataclass(frozen=True)
+class SystemRun:
+    id: str
+    proxy: OpenProxyResponse
+    door: Path
+
+    async def send(
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes | None, seconds: float, max_bytes: int
+    ) -> Reply:
+        """Raises OSError or HTTPException if there is no whole answer in time."""
+        with socket.socket(socket.AF_UNIX) as line:
+            line.settimeout(seconds)
+            line.connect(str(self.door))
+            try:
+                async with asyncio.timeout(seconds):
+                    return await asyncio.to_thread(self._send, line.dup(), method, url, headers, body, max_bytes)
+            finally:
+                with suppress(OSError):
+                    line.shutdown(socket.SHUT_RDWR)  # which ends the thread
+
+    def _send(
+        self, line: socket.socket, method: str, url: str, headers: Mapping[str, str], body: bytes | None, max_bytes: int
+    ) -> Reply:
+        """By hand, since the HTTP libraries cannot use a proxy on a Unix socket."""
+        parts = urlsplit(url)
+        with line, closing(http.client.HTTPConnection(parts.netloc)) as connection:
+            # It must never dial by itself.
+            connection.sock, connection.auto_open = line, False
+            if parts.scheme == "https":
+                authority = parts.netloc if parts.port else f"{parts.netloc}:443"
+                line.sendall(f"CONNECT {authority} HTTP/1.1\r\nHost: {authority}\r\n\r\n".encode())
+                with http.client.HTTPResponse(line, method="CONNECT") as tunnel:
+                    tunnel.begin()
+                    if tunnel.status != 200:
+                        return Reply(tunnel.status, tunnel.headers, tunnel.read(max_bytes + 1))
+                tls = ssl.create_default_context(cadata=self.proxy.ca_certificate)
+                connection.sock = tls.wrap_socket(line, server_hostname=parts.hostname)
+                url = parts._replace(scheme="", netloc="", path=parts.path or "/").geturl()
+            connection.request(method, url, body, {**headers, "Host": parts.netloc})
+            with connection.getresponse() as response:
+                data = response.read(max_bytes + 1)
+                if len(data) <= max_bytes and response.length:
+                    raise http.client.IncompleteRead(b"", response.length)
+                return Reply(response.status, response.headers, data)
+
+
+@asynccontextmanager
+async def open_system_run(
+    home: Home,
+    peers: Peers,
+    owner: str,
+    opening: OpenProxyRequest,
+    labels: Sequence[str],
+    actions_for: Callable[[OpenProxyResponse], Sequence[str]],
+) -> AsyncIterator[SystemRun]:
+    """`actions_for` sees the owner's connections, and names all that the run may do."""
+    sentinel, authd = DecisionServiceStub(peers.channel("sentinel")), ProxyServiceStub(peers.channel("authd"))
+    run_id, conversation_id, options = new_id("run"), new_id("cnv"), peers.as_owner(owner)
+    attempt = RegisterAttemptRequest(run_id=run_id, attempt=1, conversation_id=conversation_id, kind=RUN_KIND_SYSTEM)
+    opening.MergeFrom(OpenProxyRequest(run_id=run_id, attempt=1, conversation_id=conversation_id, kind=RUN_KIND_SYSTEM))
+    async with AsyncExitStack() as cleanup:
+        proxy = await authd.OpenProxy(opening, **options)
+        cleanup.push_async_callback(authd.CloseProxy, CloseProxyRequest(run_id=run_id), **options)
+        attempt.MergeFrom(RegisterAttemptRequest(actions=actions_for(proxy), labels=labels))
+        await sentinel.RegisterAttempt(attempt, **options)
+        cleanup.push_async_callback(sentinel.EndRun, EndRunRequest(run_id=run_id), **options)
+
+        # Whoever connects to it acts as this run, so it lies in the private folder and not on a port.
+        path, listener = home.socket(run_id), cleanup.enter_context(unix_socket())
+        listener.bind(str(path))
+        cleanup.callback(path.unlink, missing_ok=True)
+        listener.listen()
+        link = asyncio.create_task(keep_connected(home.socket("proxy"), proxy.credential, listener.fileno()))
+        cleanup.push_async_callback(cancel_and_wait, link)
+        yield SystemRun(run_id, proxy, path)

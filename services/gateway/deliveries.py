@@ -1,0 +1,31 @@
+"""Brings a routine's message to its owner, and tells the scheduler how that went."""
+
+from collections.abc import Awaitable, Callable
+
+import grpc
+
+from housekey.common.channels import Peers
+from housekey.v1 import routines_pb2 as pb
+from housekey.v1.events_pb2 import Event
+from housekey.v1.routines_pb2_grpc import RoutineServiceStub
+
+# It may be called again for the same message. It returns what to report, and raises to be tried later.
+type Channel = Callable[[Event, pb.Slot], Awaitable[pb.ReportDeliveryRequest]]
+
+
+class Deliveries:
+    def __init__(self, peers: Peers, channel: Channel) -> None:
+        self._peers, self._channel = peers, channel
+        self._scheduler = RoutineServiceStub(peers.channel("scheduler"))
+
+    async def on_delivery_requested(self, event: Event) -> None:
+        options = self._peers.as_owner(event.owner)
+        try:
+            slot = (await self._scheduler.GetSlot(pb.GetSlotRequest(id=event.delivery_requested.slot_id), **options)).slot
+            if slot.delivery == pb.DELIVERY_STATE_PENDING:
+                report = await self._channel(event, slot)
+                report.slot_id, report.message_kind = slot.id, slot.message_kind
+                await self._scheduler.ReportDelivery(report, **options)
+        except grpc.aio.AioRpcError as error:
+            if error.code() != grpc.StatusCode.NOT_FOUND:  # which means that the routine was removed
+                raise

@@ -1,0 +1,91 @@
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.engine import Connection
+
+from housekey.common.database import Database, Row, insert_row, rows_of, update_row
+from housekey.common.errors import NotFoundError, StateError
+from housekey.common.messages import checked_text, storable, to_word
+from housekey.common.rpc import Call, current_owner
+from housekey.common.times import now
+from housekey.scheduler.goals import KEPT_PROGRESS, find_goal, goal_message, with_tasks
+from housekey.scheduler.specs import checked_labels, checked_line
+from housekey.scheduler.tables import goals, routines
+from housekey.v1 import goals_pb2 as pb
+from housekey.v1.goals_pb2_grpc import GoalServiceServicer
+
+_MAX_PURPOSE = 4000
+_MAX_OPEN = 200
+
+
+def _changes(goal: Row, request: pb.UpdateGoalRequest) -> dict[str, Any]:
+    known = {task["number"] for task in goal.tasks}
+    if unknown := sorted({*request.finish_tasks, *request.remove_tasks} - known):
+        raise NotFoundError(f"The goal {goal.title!r} has no task {unknown[0]}.")
+    kept = (task for task in goal.tasks if task["number"] not in request.remove_tasks)
+    tasks = [task | {"done": task["done"] or task["number"] in request.finish_tasks} for task in kept]
+    tasks, last_task = with_tasks(tasks, goal.last_task, request.add_tasks)
+    labels = {*goal.labels, *checked_labels(request.labels)} - ({"untrusted"} if request.accept else set())
+    values = {"tasks": tasks, "last_task": last_task, "labels": sorted(labels), "update_time": now()}
+    values["state"] = to_word(pb.GoalState, request.state) or goal.state
+    if request.purpose:
+        values["purpose"] = checked_text(request.purpose, "purpose", _MAX_PURPOSE).strip()
+    if request.progress:
+        text = checked_line(" ".join(request.progress.split()), "note of progress", 1000)
+        note = {"time": now().isoformat(), "text": text, "run_id": storable(request.run_id[:100])}
+        values["progress"] = [*goal.progress, note][-KEPT_PROGRESS:]
+    return values
+
+
+class GoalApi(GoalServiceServicer):
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def CreateGoal(self, request: pb.CreateGoalRequest, context: Call) -> pb.CreateGoalResponse:
+        owner, title = current_owner(), checked_line(request.title, "goal's title", 200)
+        tasks, last_task = with_tasks([], 0, request.tasks)
+        values = {"title": title, "tasks": tasks, "last_task": last_task, "labels": checked_labels(request.labels)}
+        values["purpose"] = request.purpose and checked_text(request.purpose, "purpose", _MAX_PURPOSE).strip()
+
+        def create(connection: Connection) -> Row:
+            if connection.execute(rows_of(goals, owner).where(goals.c.title == title)).first():
+                raise StateError(f"There is already a goal titled {title!r}.")
+            count = sa.select(sa.func.count()).where(goals.c.owner == owner, goals.c.state == "open")
+            if (connection.scalar(count) or 0) >= _MAX_OPEN:
+                raise StateError(f"There are {_MAX_OPEN} open goals already.")
+            return insert_row(connection, goals, owner=owner, state="open", update_time=now(), **values)
+
+        return pb.CreateGoalResponse(goal=goal_message(await self._database.write(owner, create)))
+
+    async def GetGoal(self, request: pb.GetGoalRequest, context: Call) -> pb.GetGoalResponse:
+        owner = current_owner()
+        goal = await self._database.read(lambda connection: find_goal(connection, owner, request.goal))
+        return pb.GetGoalResponse(goal=goal_message(goal))
+
+    async def ListGoals(self, request: pb.ListGoalsRequest, context: Call) -> pb.ListGoalsResponse:
+        query = rows_of(goals, current_owner())
+        if not request.include_closed:
+            query = query.where(goals.c.state == "open")
+        rows, token = await self._database.page(query, request.page_size, request.page_token)
+        return pb.ListGoalsResponse(goals=map(goal_message, rows), next_page_token=token)
+
+    async def UpdateGoal(self, request: pb.UpdateGoalRequest, context: Call) -> pb.UpdateGoalResponse:
+        owner = current_owner()
+
+        def update(connection: Connection) -> Row:
+            goal = find_goal(connection, owner, request.goal)
+            return update_row(connection, goals, goal, **_changes(goal, request))
+
+        return pb.UpdateGoalResponse(goal=goal_message(await self._database.write(owner, update)))
+
+    async def DeleteGoal(self, request: pb.DeleteGoalRequest, context: Call) -> pb.DeleteGoalResponse:
+        owner = current_owner()
+
+        def delete(connection: Connection) -> None:
+            goal = find_goal(connection, owner, request.goal)
+            if routine := connection.execute(rows_of(routines, owner).where(routines.c.goal_id == goal.id)).first():
+                raise StateError(f"The routine {routine.name!r} serves this goal; edit or remove it first.")
+            connection.execute(goals.delete().where(goals.c.id == goal.id))
+
+        await self._database.write(owner, delete)
+        return pb.DeleteGoalResponse()

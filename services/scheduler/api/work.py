@@ -1,0 +1,103 @@
+import json
+from functools import partial
+from http import HTTPStatus
+
+import sqlalchemy as sa
+from sqlalchemy.engine import Connection
+
+from housekey.common.database import Database, rows_of
+from housekey.common.errors import RefusedError, StateError
+from housekey.common.messages import storable, to_word
+from housekey.common.rpc import Call, current_owner
+from housekey.common.times import now
+from housekey.scheduler import payloads, signatures, webhooks
+from housekey.scheduler.clock import Clock
+from housekey.scheduler.goals import find_goal, goal_message
+from housekey.scheduler.ledger import outcomes
+from housekey.scheduler.ledger.firing import settle
+from housekey.scheduler.ledger.sheet import Record, Sheet, find_routine
+from housekey.scheduler.specs import checked_labels, steps_of
+from housekey.scheduler.tables import hooks, slots
+from housekey.v1 import work_pb2 as pb
+from housekey.v1.runs_pb2 import RunState
+from housekey.v1.work_pb2_grpc import WorkServiceServicer
+
+# What all of a batch's payloads may take up in a prompt.
+_PROMPT_CHARACTERS = 40_000
+
+
+def _open(
+    connection: Connection, owner: str, request: pb.BeginWorkRequest | pb.ReportWorkRequest
+) -> tuple[Sheet, Record] | None:
+    row = connection.execute(rows_of(slots, owner).where(slots.c.id == request.slot_id)).first()
+    if row is None:
+        return None
+    sheet = Sheet(connection, find_routine(connection, owner, row.routine_id), now())
+    slot = sheet.slot(row)
+    return (sheet, slot) if outcomes.is_current(slot, request.step, request.run_id) else None
+
+
+def _work_of(sheet: Sheet, slot: Record) -> pb.Work:
+    spec, steps = sheet.spec, steps_of(sheet.spec)
+    step, is_check = steps[slot.step], bool(spec.check) and slot.step == 0
+    work = pb.Work(step=step, is_check=is_check, spec=spec, labels=slot.labels, input=slot.output)
+    work.is_foreign, work.is_last = "untrusted" in sheet.routine.labels, slot.step + 1 == slot.steps
+    if not is_check and not any(later.approval for later in steps[slot.step :]):
+        work.revision = slot.revision
+    if (is_check or slot.step == bool(spec.check)) and (events := sheet.events_of(slot)):
+        room = _PROMPT_CHARACTERS // len(events) if step.prompt else payloads.STORED_CHARACTERS
+        listed = [
+            {"name": each.name, "payload": json.loads(payloads.as_text(json.loads(each.payload), room))}
+            for each in events
+        ]
+        # A check that prints something has picked out what matters.
+        work.input = slot.output if slot.output.strip() else json.dumps(listed, ensure_ascii=False)
+    if sheet.routine.goal_id and step.prompt:
+        goal = find_goal(sheet.connection, sheet.owner, sheet.routine.goal_id)
+        work.goal = goal_message(goal).description
+        work.labels[:] = sorted({*work.labels, *goal.labels, "private"})
+    return work
+
+
+class WorkApi(WorkServiceServicer):
+    def __init__(self, database: Database, clock: Clock) -> None:
+        self._database, self._clock = database, clock
+
+    async def BeginWork(self, request: pb.BeginWorkRequest, context: Call) -> pb.BeginWorkResponse:
+        owner = current_owner()
+
+        def begin(connection: Connection) -> pb.Work | str:
+            if not (opened := _open(connection, owner, request)):
+                return "The routine was removed, or its slot is over."
+            sheet, slot = opened
+            work = outcomes.begin(sheet, slot, request.run_id) or _work_of(sheet, slot)
+            settle(sheet)
+            return work
+
+        work = await self._clock.write(owner, begin)
+        if isinstance(work, str):
+            raise StateError(work)
+        return pb.BeginWorkResponse(work=work)
+
+    async def ReportWork(self, request: pb.ReportWorkRequest, context: Call) -> pb.ReportWorkResponse:
+        owner, state, labels = current_owner(), to_word(RunState, request.state), checked_labels(request.labels)
+
+        def report(connection: Connection) -> None:
+            if opened := _open(connection, owner, request):
+                outcomes.end(*opened, request.run_id, state, storable(request.result), storable(request.error), labels)
+                settle(opened[0])
+
+        await self._clock.write(owner, report)
+        return pb.ReportWorkResponse()
+
+    async def ReceiveWebhook(self, request: pb.ReceiveWebhookRequest, context: Call) -> pb.ReceiveWebhookResponse:
+        # A system query: the hook is what tells the owner.
+        found = await self._database.all(sa.select(hooks).where(hooks.c.id == storable(request.hook_id)))
+        if not found:
+            return pb.ReceiveWebhookResponse(status=HTTPStatus.NOT_FOUND, text="There is no such hook.")
+        hook = found[0]
+        try:
+            key = signatures.verify(hook.kind, hook.secret, request.headers, request.body, now())
+        except RefusedError as error:
+            return pb.ReceiveWebhookResponse(status=HTTPStatus.UNAUTHORIZED, text=str(error))
+        return await self._clock.write(hook.owner, partial(webhooks.receive, hook, request, key, now()))

@@ -1,0 +1,122 @@
+"""When a waiting slot fires, and with which others."""
+
+from datetime import datetime, time, timedelta
+from itertools import takewhile
+
+from housekey.common.outbox import emit
+from housekey.scheduler.ledger.sheet import Record, Sheet
+from housekey.scheduler.schedules import after_quiet_hours
+from housekey.scheduler.specs import has_events, max_wakes_of, steps_of
+from housekey.v1.events_pb2 import RoutineFinished, RoutineFired
+from housekey.v1.routines_pb2 import OVERLAP_POLICY_SKIP
+
+MAX_BATCH = 50
+MAX_WAITING = 1000
+_MAX_HEADLINES = 10
+
+
+def admit(sheet: Sheet, slot: Record) -> None:
+    """A new slot waits, unless there is a reason to turn it away."""
+    if sheet.spec.overlap == OVERLAP_POLICY_SKIP and slot.cause != "replay" and sheet.slots_in("fired"):
+        sheet.close(slot, "skipped", "The run before it was still at work.")
+    elif len(sheet.slots_in("waiting")) > MAX_WAITING:
+        sheet.close(slot, "skipped", f"{MAX_WAITING:,} slots were waiting already.")
+        sheet.set_aside(slot, slot.reason)
+
+
+def settle(sheet: Sheet) -> None:
+    """Fires what may fire, works out when to look again, and saves. Every change to a sheet ends with this."""
+    routine, look_again = sheet.routine, None
+    routine.hold_reason = ""
+    while waiting := sheet.slots_in("waiting"):
+        if sheet.slots_in("fired"):
+            routine.hold_reason = "The run before it was still at work."
+            break
+        # The owner is there and asks for it, so nothing makes it wait.
+        if asked := next((slot for slot in waiting if slot.cause in ("manual", "replay")), None):
+            company = [] if asked.alone else [slot for slot in waiting if not slot.alone and slot.event_id]
+            _fire(sheet, asked, company[:MAX_BATCH])
+            continue
+        if routine.pause_reason:
+            break
+        first = waiting[0]
+        ready, reason = _hold(sheet, first)
+        if ready > sheet.time:
+            routine.hold_reason, look_again = reason, ready
+            break
+        batch = [first] if first.alone else list(takewhile(lambda slot: not slot.alone, waiting[:MAX_BATCH]))
+        _fire(sheet, batch[-1], batch[:-1])
+    times = [] if routine.pause_reason else [routine.next_time, look_again]
+    routine.wake_time = min(filter(None, times), default=None)
+    sheet.save()
+
+
+def start_step(sheet: Sheet, slot: Record, step: int) -> None:
+    """Announces the step's run, or ends the slot if only a reminder is left."""
+    spec = sheet.spec
+    slot.state, slot.step = "fired", step
+    if step == bool(spec.check):
+        _count_wake(sheet)
+    if step < len(steps_of(spec)):
+        announce_run(sheet, slot)
+        return
+    headlines = [f"{event.title or event.name} {event.link}".strip() for event in sheet.events_of(slot)]
+    more = [f"and {len(headlines) - _MAX_HEADLINES} more"] if headlines[_MAX_HEADLINES:] else []
+    sheet.tell(slot, "reminder", "\n".join(filter(None, [spec.reminder, slot.output, *headlines[:_MAX_HEADLINES], *more])))
+    finish(sheet, slot, "succeeded")
+
+
+def announce_run(sheet: Sheet, slot: Record) -> None:
+    spec, key = sheet.spec, sheet.routine.id
+    if spec.check and slot.step == 0:
+        key += "/check"  # it keeps files between runs, which the agent cannot touch
+    elif spec.HasField("workflow"):
+        key = ""  # a step with grants must not run among files that the model left
+    elif spec.sources:
+        key += f"/{slot.revision}"  # a source that was taken away must not live on in the history
+    fired = RoutineFired(routine_id=sheet.routine.id, slot_id=slot.id, step=slot.step, conversation_key=key)
+    emit(sheet.connection, sheet.owner, routine_fired=fired)
+
+
+def finish(sheet: Sheet, slot: Record, state: str, reason: str = "") -> None:
+    sheet.close(slot, state, reason)
+    if state == "succeeded":
+        sheet.routine.failures, sheet.routine.backoff_time = 0, None
+    emit(sheet.connection, sheet.owner, routine_finished=RoutineFinished(routine_id=sheet.routine.id, slot_id=slot.id))
+
+
+def _fire(sheet: Sheet, slot: Record, company: list[Record]) -> None:
+    for other in company:
+        sheet.close(other, "merged")
+        other.merged_into = slot.id
+        slot.chain = sorted({*slot.chain, *other.chain})
+    slot.labels = sorted({label for each in (sheet.routine, slot, *company) for label in each.labels})
+    slot.revision, slot.fire_time = sheet.routine.revision, sheet.time
+    slot.steps = len(steps_of(sheet.spec)) + bool(sheet.spec.reminder)
+    start_step(sheet, slot, 0)
+
+
+def _hold(sheet: Sheet, slot: Record) -> tuple[datetime, str]:
+    """The earliest time at which it may fire, and the last thing in its way."""
+    spec, routine = sheet.spec, sheet.routine
+    holds = [
+        (sheet.time, ""),
+        (slot.ready_time, "It gathers a batch." if has_events(spec) else "Routines catch up one by one."),
+        (routine.backoff_time or sheet.time, "It backs off after a failure."),
+    ]
+    today, limit = sheet.time.astimezone(sheet.zone).date(), max_wakes_of(spec)
+    if limit and routine.wakes >= limit and routine.wakes_day == today.isoformat():
+        midnight = datetime.combine(today + timedelta(days=1), time(), sheet.zone).astimezone(sheet.time.tzinfo)
+        holds.append((midnight, f"It has woken {limit:,} times today, which is its max_wakes."))
+        if routine.wakes == limit:
+            routine.wakes += 1  # so that the owner hears of it once
+            sheet.tell(slot, "limit", f"{routine.name} waits until tomorrow. {holds[-1][1]}")
+    ready, reason = max(holds, key=lambda hold: hold[0])
+    if spec.quiet_hours and (later := after_quiet_hours(spec.quiet_hours, sheet.zone, ready)) > ready:
+        return later, "These are its quiet hours."
+    return ready, reason
+
+
+def _count_wake(sheet: Sheet) -> None:
+    routine, today = sheet.routine, sheet.time.astimezone(sheet.zone).date().isoformat()
+    routine.wakes_day, routine.wakes = today, routine.wakes + 1 if routine.wakes_day == today else 1

@@ -1,0 +1,101 @@
+"""One routine and its slots, while a transaction works on them."""
+
+from datetime import datetime
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.engine import Connection
+
+from housekey.common.database import Row, new_id, rows_of
+from housekey.common.errors import NotFoundError
+from housekey.common.messages import storable
+from housekey.common.outbox import emit
+from housekey.scheduler.schedules import zone_named
+from housekey.scheduler.specs import spec_from
+from housekey.scheduler.tables import dead_letters, events, routines, slots
+from housekey.v1.events_pb2 import DeliveryRequested
+
+# A row that can be changed.
+type Record = SimpleNamespace
+
+# Built once: at 1,000 routines a second, building a statement costs more than running it.
+_WHICH = sa.bindparam("which")
+_UPDATE = {table: table.update().where(table.c.id == _WHICH) for table in (routines, slots)}
+_OPEN = sa.select(slots).where(slots.c.routine_id == _WHICH, (slots.c.state == "waiting") | (slots.c.state == "fired"))
+_BLANK_SLOT = {column.name: "" for column in slots.c if isinstance(column.type, sa.Text)}
+_BLANK_SLOT |= {"ready_time": None, "fire_time": None, "end_time": None, "delivery": "none"}  # type: ignore[dict-item]
+
+
+def find_routine(connection: Connection, owner: str, routine: str) -> Row:
+    # The id first, so that a routine named like another's id cannot stand in for it.
+    for column in (routines.c.id, routines.c.name):
+        if row := connection.execute(rows_of(routines, owner).where(column == storable(routine.strip()))).first():
+            return row
+    raise NotFoundError(f"There is no routine {routine[:100]!r}; `housekey routines list` shows them.")
+
+
+class Sheet:
+    """Change `routine` and the slots in place, and then `save`."""
+
+    def __init__(self, connection: Connection, routine: Row, time: datetime) -> None:
+        self.connection, self.time, self.owner = connection, time, routine.owner
+        self._loaded: dict[str, tuple[sa.Table, Record, dict[str, Any]]] = {}
+        self._added: list[Record] = []
+        self.routine = self._load(routines, routine)
+        self.spec = spec_from(routine.spec)
+        self.zone = zone_named(self.spec.schedule.zone)
+
+    def slot(self, row: Row) -> Record:
+        return self._load(slots, row)
+
+    def slots_in(self, state: str) -> list[Record]:
+        """Those that are waiting, or those that are fired, oldest first."""
+        known = {slot.id: slot for slot in (*self._open, *(each[1] for each in self._loaded.values()), *self._added)}
+        return [slot for slot in known.values() if getattr(slot, "state", "") == state]
+
+    def add(self, key: str, cause: str, **values: Any) -> Record:
+        blank = _BLANK_SLOT | {"alone": False, "revision": 0, "step": 0, "steps": 0, "chain": [], "labels": [], "run_ids": []}
+        fixed = {"id": new_id("slt"), "owner": self.owner, "routine_id": self.routine.id, "key": key, "cause": cause}
+        start = {"create_time": self.time, "slot": self.time, "ready_time": self.time, "state": "waiting"}
+        self._added.append(SimpleNamespace(**blank | fixed | start | values))
+        return self._added[-1]
+
+    def close(self, slot: Record, state: str, reason: str = "") -> None:
+        slot.state, slot.reason, slot.end_time, slot.output = state, reason, self.time, ""
+
+    def tell(self, slot: Record, kind: str, text: str) -> None:
+        slot.message_kind, slot.message, slot.delivery = kind, text, "pending"
+        emit(self.connection, self.owner, delivery_requested=DeliveryRequested(slot_id=slot.id))
+
+    def events_of(self, slot: Record) -> list[Row]:
+        """Its own, and those of the slots that were merged into it."""
+        if not slot.event_id and slot.cause in ("schedule", "catch-up"):
+            return []
+        stored = self.connection.scalars(sa.select(slots.c.event_id).where(slots.c.merged_into == slot.id))
+        unsaved = (each.event_id for each in self.slots_in("merged") if each.merged_into == slot.id)
+        query = rows_of(events, self.owner).where(events.c.id.in_({slot.event_id, *stored, *unsaved}))
+        return list(self.connection.execute(query.order_by(events.c.position)))
+
+    def set_aside(self, slot: Record, reason: str) -> None:
+        for event in self.events_of(slot):
+            letter = {"owner": self.owner, "event_id": event.id, "routine_id": self.routine.id, "reason": reason}
+            self.connection.execute(dead_letters.insert(), letter | {"create_time": self.time})
+
+    def save(self) -> None:
+        if self._added:
+            self.connection.execute(slots.insert(), [vars(slot) for slot in self._added])
+        for table, record, before in self._loaded.values():
+            if changes := {name: value for name, value in vars(record).items() if value != before[name]}:
+                self.connection.execute(_UPDATE[table], changes | {"which": record.id})
+
+    @cached_property
+    def _open(self) -> list[Record]:
+        rows = self.connection.execute(_OPEN, {"which": self.routine.id})
+        return [self.slot(row) for row in sorted(rows, key=lambda row: row.position)]
+
+    def _load(self, table: sa.Table, row: Row) -> Record:
+        if row.id not in self._loaded:
+            self._loaded[row.id] = table, SimpleNamespace(**row._asdict()), row._asdict()
+        return self._loaded[row.id][1]
