@@ -1,0 +1,59 @@
+"""The options that `routines add` and `routines edit` share. Each stands for the key of that name in a routine's file."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
+
+import typer
+
+from housekey.common.errors import HousekeyError
+
+_WATCH = ("feed", "page", "mailbox", "calendar", "select", "exact", "before")
+_NOT_KEYS = ("name", "template", "values", "clear", "as_json", "accept")
+
+
+def _option(metavar: str, meaning: str, *flags: str) -> Any:
+    return typer.Option(*flags, metavar=metavar, help=meaning, show_default=False)
+
+
+Cron = Annotated[str, _option("EXPR", "Five cron fields.")]
+Every = Annotated[str, _option("DURATION", "Elapsed time, such as 2h.")]
+At = Annotated[str, _option("TIME", "Once, such as 2030-01-31T09:00.")]
+On = Annotated[str, _option("EVENT", "At each such event, such as github.pull_request.")]
+Zone = Annotated[str, _option("ZONE", "Such as Europe/Berlin. By default, this machine's.", "--tz")]
+Feed = Annotated[str, _option("URL", "Watch a feed for new items.")]
+Page = Annotated[str, _option("URL", "Watch a page for changes.")]
+Select = Annotated[str, _option("CSS", "Only this part of the page.")]
+Mailbox = Annotated[str, _option("CONNECTION", "Watch an inbox: mailbox or gmail.")]
+Calendar = Annotated[str, _option("URL", "Watch a calendar, or google-calendar.")]
+Before = Annotated[str, _option("DURATION", "Wake this long before each appointment.")]
+Filter = Annotated[list[str] | None, _option("CONDITION", "Such as action=opened. Repeat it for more.", "--filter")]
+Check = Annotated[str, _option("SCRIPT", "Runs first: status 0 wakes the routine, and 1 does not.")]
+Batch = Annotated[str, _option("DURATION", "Gather events for this long.")]
+QuietHours = Annotated[str, _option("SPAN", "Such as 22:00-07:00.")]
+Missed = Annotated[str, _option("latest|skip|all", "Which slots fire after downtime.")]
+Overlap = Annotated[str, _option("merge|skip|queue", "What becomes of a slot while the routine is at work.")]
+MaxWakes = Annotated[int | None, typer.Option(min=1, metavar="N", help="At most this often in a day.")]
+Prompt = Annotated[str, _option("TEXT", "What the agent should do.")]
+Remind = Annotated[str, _option("TEXT", "Only leave this notice, with no model call.")]
+Grants = Annotated[list[str] | None, _option("ACTION=TARGET", "What it may do unasked. Repeat it for more.", "--grant")]
+Goal = Annotated[str, _option("TITLE", "The goal that it serves.")]
+Persona = Annotated[str, _option("NAME", "The persona that does the work.")]
+Folders = Annotated[list[str] | None, _option("NAME", "A named folder to share. Repeat it for more.", "--folder")]
+Cheap = Annotated[bool, typer.Option("--cheap", help="Start with the cheap model.")]
+
+
+def pairs(texts: Sequence[str], example: str) -> list[tuple[str, str]]:
+    if odd := next((text for text in texts if not all(text.partition("="))), None):
+        raise HousekeyError(f"{odd!r} should be written like {example}.")
+    return [(key.strip(), value.strip()) for key, _, value in (text.partition("=") for text in texts)]
+
+
+def fields_from(options: Mapping[str, Any]) -> dict[str, Any]:
+    fields = {key: list(value) if isinstance(value, tuple) else value for key, value in options.items() if value}
+    fields = {"filter" if key == "conditions" else key: value for key, value in fields.items() if key not in _NOT_KEYS}
+    if watch := {key: fields.pop(key) for key in _WATCH if key in fields}:
+        fields["watch"] = watch
+    if "grants" in fields:
+        written = pairs(fields["grants"], "github.review=ana/app")
+        fields["grants"] = [{"action": action, "targets": [target]} for action, target in written]
+    return fields
