@@ -19,9 +19,8 @@ from housekey.v1.audit_pb2_grpc import AuditServiceStub
 from housekey.v1.connections_pb2_grpc import ConnectionServiceStub
 from housekey.v1.feed_pb2_grpc import FeedServiceStub
 from housekey.v1.goals_pb2_grpc import GoalServiceStub
-from housekey.v1.ideas_pb2_grpc import IdeaServiceStub
-from housekey.v1.triggers_pb2_grpc import TriggerServiceStub
 from housekey.v1.grants_pb2_grpc import GrantServiceStub
+from housekey.v1.ideas_pb2_grpc import IdeaServiceStub
 from housekey.v1.ledger_pb2_grpc import LedgerServiceStub
 from housekey.v1.memory_pb2_grpc import MemoryServiceStub
 from housekey.v1.notices_pb2_grpc import NoticeServiceStub
@@ -31,6 +30,7 @@ from housekey.v1.runs_pb2 import CreateRunRequest, GetRunRequest, Run, RunEvent,
 from housekey.v1.runs_pb2_grpc import RunServiceStub
 from housekey.v1.skills_pb2_grpc import SkillServiceStub
 from housekey.v1.tokens_pb2_grpc import TokenServiceStub, UserServiceStub
+from housekey.v1.triggers_pb2_grpc import TriggerServiceStub
 
 __all__ = ["Client", "HousekeyError", "each", "reason_of"]
 

@@ -8,8 +8,8 @@ metadata = service_metadata()
 conversations = owned_table(
     "conversations",
     metadata,
-    text_column("routine_id"),
-    sa.Index("conversations_by_routine", "routine_id"),
+    text_column("routine_key"),
+    sa.Index("conversations_by_routine", "routine_key", "owner"),
     id_prefix="cnv",
 )
 
@@ -26,6 +26,10 @@ runs = owned_table(
     text_column("routine_id"),
     integer_column("routine_revision"),
     text_column("slot_id"),
+    integer_column("step"),
+    list_column("sources"),  # all that a research run may read
+    # Its conversation, and so its workspace, ends with it.
+    sa.Column("is_passing", sa.Boolean, nullable=False, default=False),
     text_column("sandbox"),
     text_column("shared_folder"),
     sa.Column("no_memory", sa.Boolean, nullable=False, default=False),
@@ -51,6 +55,7 @@ runs = owned_table(
     sa.Index("runs_by_release", "released", "state"),
     sa.Index("runs_by_conversation", "conversation_id", "position"),
     sa.Index("runs_by_parent", "parent_id"),
+    sa.Index("runs_by_slot", "slot_id"),
     id_prefix="run",
 )
 

@@ -1,4 +1,4 @@
-"""The options that `routines add` and `routines edit` share. Each stands for the key of that name in a routine's file."""
+"""The options that `routines add` and `routines edit` share. Each stands for a key of a routine's file."""
 
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any

@@ -30,7 +30,9 @@ def parse(name: str, text: str) -> list[tuple[int, RoutineSpec]]:
     content = file.parse(RootModel[Any]).root
     if not (isinstance(content, dict) and "routines" in content):
         return [(file.line_of(()), file.parse(WrittenRoutine).to_spec())]
-    found = [(file.line_of(("routines", index)), each.to_spec()) for index, each in enumerate(file.parse(_Several).routines)]
+    found = [
+        (file.line_of(("routines", index)), each.to_spec()) for index, each in enumerate(file.parse(_Several).routines)
+    ]
     names = set()
     for line, spec in found:
         if spec.name.strip() in names:
@@ -79,7 +81,7 @@ def _each_text(value: Any, change: Any) -> Any:
     return change(value) if isinstance(value, str) else value
 
 
-def _as_block(text: str) -> str:
+def _as_block(text: str) -> object:
     if not text.replace("\n", "").isprintable():
         return DoubleQuotedScalarString(text)
     return LiteralScalarString(text) if "\n" in text else text

@@ -141,7 +141,9 @@ class Database:
     async def all(self, query: Query) -> list[Row]:
         return await self.read(lambda connection: list(connection.execute(query)))
 
-    async def page(self, query: Query, page_size: int, page_token: str, newest_first: bool = False) -> tuple[list[Row], str]:
+    async def page(
+        self, query: Query, page_size: int, page_token: str, newest_first: bool = False
+    ) -> tuple[list[Row], str]:
         """Returns the rows after the token, in order of `position`, and the token that follows them."""
         if page_token and not (page_token.isascii() and page_token.isdecimal() and len(page_token) < 19):
             raise HousekeyError("The page token is not one that a listing returned.")

@@ -21,7 +21,9 @@ class Deliveries:
     async def on_delivery_requested(self, event: Event) -> None:
         options = self._peers.as_owner(event.owner)
         try:
-            slot = (await self._scheduler.GetSlot(pb.GetSlotRequest(id=event.delivery_requested.slot_id), **options)).slot
+            slot = (
+                await self._scheduler.GetSlot(pb.GetSlotRequest(id=event.delivery_requested.slot_id), **options)
+            ).slot
             if slot.delivery == pb.DELIVERY_STATE_PENDING:
                 report = await self._channel(event, slot)
                 report.slot_id, report.message_kind = slot.id, slot.message_kind

@@ -1,6 +1,5 @@
 """Turns events into the list of things that an owner should know."""
 
-from housekey.common.channels import Peers
 from housekey.common.database import Database, insert_row, rows_of
 from housekey.common.home import FIRST_USER
 from housekey.common.messages import build

@@ -1,4 +1,4 @@
-"""Looks at each routine when its time comes. Any number of replicas may, since an owner's transactions never overlap."""
+"""Looks at each routine when its time comes. Several replicas may, since an owner's transactions never overlap."""
 
 import asyncio
 import logging
@@ -9,7 +9,7 @@ from functools import partial
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from housekey.common.database import Database, Row, rows_of
+from housekey.common.database import Database, Row
 from housekey.common.errors import HousekeyError
 from housekey.common.tasks import wait_for_signal
 from housekey.common.times import now

@@ -29,7 +29,9 @@ def checked_secret(kind: str, given: str) -> str:
         if kind == "standard" and len(_standard_key(secret)) < _MIN_SECRET:
             raise ValueError
     except (binascii.Error, ValueError):
-        raise HousekeyError(f"A Standard Webhooks secret is whsec_ and at least {_MIN_SECRET} bytes in base64.") from None
+        raise HousekeyError(
+            f"A Standard Webhooks secret is whsec_ and at least {_MIN_SECRET} bytes in base64."
+        ) from None
     return secret
 
 

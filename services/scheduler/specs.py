@@ -82,6 +82,7 @@ def checked_spec(given: RoutineSpec) -> RoutineSpec:
         _tidy(spec, field, 200)
     for field, noun in (("filter", "condition"), ("sources", "source"), ("folders", "folder")):
         getattr(spec, field)[:] = checked_lines(getattr(spec, field), noun, 500)
+    spec.persona, spec.folders[:] = spec.persona.lower(), [name.lower() for name in spec.folders]
     _check_work(spec)
     _check_trigger(spec)
     _check_pace(spec)

@@ -38,7 +38,7 @@ def announce_again(owner: str, time: datetime, connection: Connection) -> None:
             emit(connection, owner, delivery_requested=DeliveryRequested(slot_id=row.id))
         if row.state in ("fired", "parked"):
             sheet = Sheet(connection, find_routine(connection, owner, row.routine_id), time)
-            announce_run(sheet, sheet.slot(row))
+            announce_run(sheet, sheet.slot(row), is_repeat=True)
 
 
 def forget_before(owner: str, limit: datetime, connection: Connection) -> None:

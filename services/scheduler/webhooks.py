@@ -26,7 +26,9 @@ def receive(
     except HousekeyError as error:
         payload, fault = {"text": request.body.decode(errors="replace")}, str(error)
     if hook.kind == "slack" and isinstance(payload, dict) and payload.get("type") == "url_verification":
-        return ReceiveWebhookResponse(status=HTTPStatus.OK, text=str(payload.get("challenge"))[:1000].encode("ascii", "replace").decode())
+        return ReceiveWebhookResponse(
+            status=HTTPStatus.OK, text=str(payload.get("challenge"))[:1000].encode("ascii", "replace").decode()
+        )
 
     name = f"{hook.name}.{signatures.event_type(hook.kind, request.headers, payload)}"
     # It comes from an account of the owner's.

@@ -11,8 +11,8 @@ from housekey.sentinel import approvals, tables
 from housekey.sentinel.audit import chain
 from housekey.sentinel.grant_api import checked_grant
 from housekey.sentinel.grants import create_grant, end_grants
-from housekey.sentinel.policy.store import PolicyStore
 from housekey.sentinel.judge import NEXT_STEPS, Judge
+from housekey.sentinel.policy.store import PolicyStore
 from housekey.sentinel.runs import add_labels, get_run, register_attempt
 from housekey.v1 import decisions_pb2 as pb
 from housekey.v1.decisions_pb2_grpc import DecisionServiceServicer
@@ -100,7 +100,9 @@ class DecisionApi(DecisionServiceServicer):
         if not request.validate_only:
             if not (request.routine_id and request.routine_revision > 0):
                 raise HousekeyError("The grants need a routine and its revision.")
-            await self._database.write(owner, lambda each: [create_grant(each, owner, **grant, **scope) for grant in wanted])
+            await self._database.write(
+                owner, lambda each: [create_grant(each, owner, **grant, **scope) for grant in wanted]
+            )
         return pb.GrantRoutineResponse()
 
     async def RecordConnectionChange(

@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from housekey.v1 import grants_pb2 as _grants_pb2
 from housekey.v1 import vocabulary_pb2 as _vocabulary_pb2
 import builtins as _builtins
 import sys
@@ -33,6 +34,7 @@ class RegisterAttemptRequest(_message.Message):
     ROUTINE_REVISION_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
     ACTIONS_FIELD_NUMBER: _builtins.int
+    SOURCES_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     attempt: _builtins.int
     kind: _vocabulary_pb2.RunKind.ValueType
@@ -50,6 +52,10 @@ class RegisterAttemptRequest(_message.Message):
         It never asks, so whatever would ask is denied.
         """
 
+    @_builtins.property
+    def sources(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For a research run: if set, all that it may read. Its first attempt fixes them."""
+
     def __init__(
         self,
         *,
@@ -62,10 +68,11 @@ class RegisterAttemptRequest(_message.Message):
         routine_revision: _builtins.int = ...,
         labels: _abc.Iterable[_builtins.str] | None = ...,
         actions: _abc.Iterable[_builtins.str] | None = ...,
+        sources: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "attempt", b"attempt", "conversation_id", b"conversation_id", "kind", b"kind", "labels", b"labels", "routine_id", b"routine_id", "routine_name", b"routine_name", "routine_revision", b"routine_revision", "run_id", b"run_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "attempt", b"attempt", "conversation_id", b"conversation_id", "kind", b"kind", "labels", b"labels", "routine_id", b"routine_id", "routine_name", b"routine_name", "routine_revision", b"routine_revision", "run_id", b"run_id", "sources", b"sources"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -377,10 +384,16 @@ class LocalAction(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     TARGETS_FIELD_NUMBER: _builtins.int
     PREVIEW_FIELD_NUMBER: _builtins.int
+    REMARK_FIELD_NUMBER: _builtins.int
+    GIVES_RIGHTS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """"memory.read", "memory.write" or "routine.create"."""
+    """Such as "memory.write" or "routine.create"."""
     preview: _builtins.str
     """All that the owner needs to see to approve it. An approval is bound to this text."""
+    remark: _builtins.str
+    """Shown above the preview and not bound, for what changes while the owner thinks, such as a routine's next times."""
+    gives_rights: _builtins.bool
+    """It would give a routine grants, or folders or connections that the run lacks. That makes it critical."""
     @_builtins.property
     def targets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
@@ -389,10 +402,12 @@ class LocalAction(_message.Message):
         name: _builtins.str = ...,
         targets: _abc.Iterable[_builtins.str] | None = ...,
         preview: _builtins.str = ...,
+        remark: _builtins.str = ...,
+        gives_rights: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "preview", b"preview", "targets", b"targets"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["gives_rights", b"gives_rights", "name", b"name", "preview", b"preview", "remark", b"remark", "targets", b"targets"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -595,6 +610,51 @@ class AwaitDecisionResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___AwaitDecisionResponse: _TypeAlias = AwaitDecisionResponse  # noqa: Y015
+
+@_typing.final
+class GrantRoutineRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROUTINE_ID_FIELD_NUMBER: _builtins.int
+    ROUTINE_REVISION_FIELD_NUMBER: _builtins.int
+    GRANTS_FIELD_NUMBER: _builtins.int
+    VALIDATE_ONLY_FIELD_NUMBER: _builtins.int
+    routine_id: _builtins.str
+    routine_revision: _builtins.int
+    validate_only: _builtins.bool
+    """Only checks that they could be given."""
+    @_builtins.property
+    def grants(self) -> _containers.RepeatedCompositeFieldContainer[_grants_pb2.RoutineGrant]: ...
+    def __init__(
+        self,
+        *,
+        routine_id: _builtins.str = ...,
+        routine_revision: _builtins.int = ...,
+        grants: _abc.Iterable[_grants_pb2.RoutineGrant] | None = ...,
+        validate_only: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["grants", b"grants", "routine_id", b"routine_id", "routine_revision", b"routine_revision", "validate_only", b"validate_only"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GrantRoutineRequest: _TypeAlias = GrantRoutineRequest  # noqa: Y015
+
+@_typing.final
+class GrantRoutineResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GrantRoutineResponse: _TypeAlias = GrantRoutineResponse  # noqa: Y015
 
 @_typing.final
 class RecordConnectionChangeRequest(_message.Message):

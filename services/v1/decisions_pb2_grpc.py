@@ -60,6 +60,11 @@ class DecisionServiceStub:
                 request_serializer=housekey_dot_v1_dot_decisions__pb2.AwaitDecisionRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_decisions__pb2.AwaitDecisionResponse.FromString,
                 _registered_method=True)
+        self.GrantRoutine = channel.unary_unary(
+                '/housekey.v1.DecisionService/GrantRoutine',
+                request_serializer=housekey_dot_v1_dot_decisions__pb2.GrantRoutineRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_decisions__pb2.GrantRoutineResponse.FromString,
+                _registered_method=True)
         self.RecordConnectionChange = channel.unary_unary(
                 '/housekey.v1.DecisionService/RecordConnectionChange',
                 request_serializer=housekey_dot_v1_dot_decisions__pb2.RecordConnectionChangeRequest.SerializeToString,
@@ -106,6 +111,13 @@ class DecisionServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GrantRoutine(self, request, context):
+        """Gives one revision of a routine the grants that its spec lists, all or none.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def RecordConnectionChange(self, request, context):
         """Puts a change to the vault on the audit log.
         """
@@ -140,6 +152,11 @@ def add_DecisionServiceServicer_to_server(servicer, server):
                     servicer.AwaitDecision,
                     request_deserializer=housekey_dot_v1_dot_decisions__pb2.AwaitDecisionRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_decisions__pb2.AwaitDecisionResponse.SerializeToString,
+            ),
+            'GrantRoutine': grpc.unary_unary_rpc_method_handler(
+                    servicer.GrantRoutine,
+                    request_deserializer=housekey_dot_v1_dot_decisions__pb2.GrantRoutineRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_decisions__pb2.GrantRoutineResponse.SerializeToString,
             ),
             'RecordConnectionChange': grpc.unary_unary_rpc_method_handler(
                     servicer.RecordConnectionChange,
@@ -283,6 +300,33 @@ class DecisionService:
             '/housekey.v1.DecisionService/AwaitDecision',
             housekey_dot_v1_dot_decisions__pb2.AwaitDecisionRequest.SerializeToString,
             housekey_dot_v1_dot_decisions__pb2.AwaitDecisionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GrantRoutine(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.DecisionService/GrantRoutine',
+            housekey_dot_v1_dot_decisions__pb2.GrantRoutineRequest.SerializeToString,
+            housekey_dot_v1_dot_decisions__pb2.GrantRoutineResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -43,6 +43,8 @@ class DecisionServiceStub:
     """Gives a verdict, after recording it and the labels that follow from it."""
     AwaitDecision: _grpc.UnaryUnaryMultiCallable[_decisions_pb2.AwaitDecisionRequest, _decisions_pb2.AwaitDecisionResponse]
     """Waits for the owner's answer, and gives the verdict on the same request again."""
+    GrantRoutine: _grpc.UnaryUnaryMultiCallable[_decisions_pb2.GrantRoutineRequest, _decisions_pb2.GrantRoutineResponse]
+    """Gives one revision of a routine the grants that its spec lists, all or none."""
     RecordConnectionChange: _grpc.UnaryUnaryMultiCallable[_decisions_pb2.RecordConnectionChangeRequest, _decisions_pb2.RecordConnectionChangeResponse]
     """Puts a change to the vault on the audit log."""
 
@@ -61,6 +63,8 @@ class DecisionServiceAsyncStub(DecisionServiceStub):
     """Gives a verdict, after recording it and the labels that follow from it."""
     AwaitDecision: _aio.UnaryUnaryMultiCallable[_decisions_pb2.AwaitDecisionRequest, _decisions_pb2.AwaitDecisionResponse]  # type: ignore[assignment]
     """Waits for the owner's answer, and gives the verdict on the same request again."""
+    GrantRoutine: _aio.UnaryUnaryMultiCallable[_decisions_pb2.GrantRoutineRequest, _decisions_pb2.GrantRoutineResponse]  # type: ignore[assignment]
+    """Gives one revision of a routine the grants that its spec lists, all or none."""
     RecordConnectionChange: _aio.UnaryUnaryMultiCallable[_decisions_pb2.RecordConnectionChangeRequest, _decisions_pb2.RecordConnectionChangeResponse]  # type: ignore[assignment]
     """Puts a change to the vault on the audit log."""
 
@@ -106,6 +110,14 @@ class DecisionServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_decisions_pb2.AwaitDecisionResponse, _abc.Awaitable[_decisions_pb2.AwaitDecisionResponse]]:
         """Waits for the owner's answer, and gives the verdict on the same request again."""
+
+    @_abc_1.abstractmethod
+    def GrantRoutine(
+        self,
+        request: _decisions_pb2.GrantRoutineRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_decisions_pb2.GrantRoutineResponse, _abc.Awaitable[_decisions_pb2.GrantRoutineResponse]]:
+        """Gives one revision of a routine the grants that its spec lists, all or none."""
 
     @_abc_1.abstractmethod
     def RecordConnectionChange(

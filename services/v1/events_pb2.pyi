@@ -66,7 +66,8 @@ class Event(_message.Message):
     CREATE_TIME_FIELD_NUMBER: _builtins.int
     ROUTINE_FIRED_FIELD_NUMBER: _builtins.int
     ROUTINE_CHANGED_FIELD_NUMBER: _builtins.int
-    REMINDER_FIRED_FIELD_NUMBER: _builtins.int
+    DELIVERY_REQUESTED_FIELD_NUMBER: _builtins.int
+    ROUTINE_FINISHED_FIELD_NUMBER: _builtins.int
     RUN_ENDED_FIELD_NUMBER: _builtins.int
     APPROVAL_REQUESTED_FIELD_NUMBER: _builtins.int
     APPROVAL_SETTLED_FIELD_NUMBER: _builtins.int
@@ -87,7 +88,9 @@ class Event(_message.Message):
     @_builtins.property
     def routine_changed(self) -> Global___RoutineChanged: ...
     @_builtins.property
-    def reminder_fired(self) -> Global___ReminderFired: ...
+    def delivery_requested(self) -> Global___DeliveryRequested: ...
+    @_builtins.property
+    def routine_finished(self) -> Global___RoutineFinished: ...
     @_builtins.property
     def run_ended(self) -> Global___RunEnded: ...
     @_builtins.property
@@ -118,7 +121,8 @@ class Event(_message.Message):
         create_time: _timestamp_pb2.Timestamp | None = ...,
         routine_fired: Global___RoutineFired | None = ...,
         routine_changed: Global___RoutineChanged | None = ...,
-        reminder_fired: Global___ReminderFired | None = ...,
+        delivery_requested: Global___DeliveryRequested | None = ...,
+        routine_finished: Global___RoutineFinished | None = ...,
         run_ended: Global___RunEnded | None = ...,
         approval_requested: Global___ApprovalRequested | None = ...,
         approval_settled: Global___ApprovalSettled | None = ...,
@@ -131,11 +135,11 @@ class Event(_message.Message):
         skill_proposed: Global___SkillProposed | None = ...,
         memory_changed: Global___MemoryChanged | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "budget_reached", b"budget_reached", "connection_failed", b"connection_failed", "create_time", b"create_time", "effect_unknown", b"effect_unknown", "fact", b"fact", "grant_revoked", b"grant_revoked", "memory_changed", b"memory_changed", "policy_rejected", b"policy_rejected", "question_asked", b"question_asked", "reminder_fired", b"reminder_fired", "routine_changed", b"routine_changed", "routine_fired", b"routine_fired", "run_ended", b"run_ended", "skill_proposed", b"skill_proposed"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "budget_reached", b"budget_reached", "connection_failed", b"connection_failed", "create_time", b"create_time", "delivery_requested", b"delivery_requested", "effect_unknown", b"effect_unknown", "fact", b"fact", "grant_revoked", b"grant_revoked", "memory_changed", b"memory_changed", "policy_rejected", b"policy_rejected", "question_asked", b"question_asked", "routine_changed", b"routine_changed", "routine_finished", b"routine_finished", "routine_fired", b"routine_fired", "run_ended", b"run_ended", "skill_proposed", b"skill_proposed"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "budget_reached", b"budget_reached", "connection_failed", b"connection_failed", "create_time", b"create_time", "effect_unknown", b"effect_unknown", "fact", b"fact", "grant_revoked", b"grant_revoked", "id", b"id", "memory_changed", b"memory_changed", "owner", b"owner", "policy_rejected", b"policy_rejected", "question_asked", b"question_asked", "reminder_fired", b"reminder_fired", "routine_changed", b"routine_changed", "routine_fired", b"routine_fired", "run_ended", b"run_ended", "skill_proposed", b"skill_proposed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "budget_reached", b"budget_reached", "connection_failed", b"connection_failed", "create_time", b"create_time", "delivery_requested", b"delivery_requested", "effect_unknown", b"effect_unknown", "fact", b"fact", "grant_revoked", b"grant_revoked", "id", b"id", "memory_changed", b"memory_changed", "owner", b"owner", "policy_rejected", b"policy_rejected", "question_asked", b"question_asked", "routine_changed", b"routine_changed", "routine_finished", b"routine_finished", "routine_fired", b"routine_fired", "run_ended", b"run_ended", "skill_proposed", b"skill_proposed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_fact: _TypeAlias = _typing.Literal["routine_fired", "routine_changed", "reminder_fired", "run_ended", "approval_requested", "approval_settled", "grant_revoked", "connection_failed", "policy_rejected", "effect_unknown", "budget_reached", "question_asked", "skill_proposed", "memory_changed"]  # noqa: Y015
+    _WhichOneofReturnType_fact: _TypeAlias = _typing.Literal["routine_fired", "routine_changed", "delivery_requested", "routine_finished", "run_ended", "approval_requested", "approval_settled", "grant_revoked", "connection_failed", "policy_rejected", "effect_unknown", "budget_reached", "question_asked", "skill_proposed", "memory_changed"]  # noqa: Y015
     _WhichOneofArgType_fact: _TypeAlias = _typing.Literal["fact", b"fact"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_fact) -> _WhichOneofReturnType_fact | None: ...
 
@@ -143,7 +147,43 @@ Global___Event: _TypeAlias = Event  # noqa: Y015
 
 @_typing.final
 class RoutineFired(_message.Message):
-    """A routine with a prompt became due. The prompt stays with the scheduler, so an event cannot carry orders."""
+    """A slot's check, prompt or next step is due. The work stays with the scheduler, so an event cannot carry orders."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROUTINE_ID_FIELD_NUMBER: _builtins.int
+    SLOT_ID_FIELD_NUMBER: _builtins.int
+    STEP_FIELD_NUMBER: _builtins.int
+    CONVERSATION_KEY_FIELD_NUMBER: _builtins.int
+    IS_REPEAT_FIELD_NUMBER: _builtins.int
+    routine_id: _builtins.str
+    slot_id: _builtins.str
+    step: _builtins.int
+    """Counts the slot's runs from 0."""
+    conversation_key: _builtins.str
+    """Runs with the same key share a conversation. Empty gives the run one of its own."""
+    is_repeat: _builtins.bool
+    """The scheduler has waited long, and asks how the run stands."""
+    def __init__(
+        self,
+        *,
+        routine_id: _builtins.str = ...,
+        slot_id: _builtins.str = ...,
+        step: _builtins.int = ...,
+        conversation_key: _builtins.str = ...,
+        is_repeat: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation_key", b"conversation_key", "is_repeat", b"is_repeat", "routine_id", b"routine_id", "slot_id", b"slot_id", "step", b"step"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RoutineFired: _TypeAlias = RoutineFired  # noqa: Y015
+
+@_typing.final
+class RoutineFinished(_message.Message):
+    """A slot's work succeeded or failed."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -163,7 +203,7 @@ class RoutineFired(_message.Message):
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___RoutineFired: _TypeAlias = RoutineFired  # noqa: Y015
+Global___RoutineFinished: _TypeAlias = RoutineFinished  # noqa: Y015
 
 @_typing.final
 class RoutineChanged(_message.Message):
@@ -191,28 +231,25 @@ class RoutineChanged(_message.Message):
 Global___RoutineChanged: _TypeAlias = RoutineChanged  # noqa: Y015
 
 @_typing.final
-class ReminderFired(_message.Message):
-    """A routine with a reminder became due."""
+class DeliveryRequested(_message.Message):
+    """A slot has a message for the owner. Whoever takes it there calls ReportDelivery."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
-    ROUTINE_ID_FIELD_NUMBER: _builtins.int
-    TEXT_FIELD_NUMBER: _builtins.int
-    routine_id: _builtins.str
-    text: _builtins.str
+    SLOT_ID_FIELD_NUMBER: _builtins.int
+    slot_id: _builtins.str
     def __init__(
         self,
         *,
-        routine_id: _builtins.str = ...,
-        text: _builtins.str = ...,
+        slot_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["routine_id", b"routine_id", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["slot_id", b"slot_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___ReminderFired: _TypeAlias = ReminderFired  # noqa: Y015
+Global___DeliveryRequested: _TypeAlias = DeliveryRequested  # noqa: Y015
 
 @_typing.final
 class RunEnded(_message.Message):
@@ -383,7 +420,10 @@ class MemoryChanged(_message.Message):
 
     CHANGE_FIELD_NUMBER: _builtins.int
     MEMORY_IDS_FIELD_NUMBER: _builtins.int
+    RUN_ID_FIELD_NUMBER: _builtins.int
     change: Global___MemoryChange.ValueType
+    run_id: _builtins.str
+    """Set if a run made the change."""
     @_builtins.property
     def memory_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """At most 500."""
@@ -393,10 +433,11 @@ class MemoryChanged(_message.Message):
         *,
         change: Global___MemoryChange.ValueType = ...,
         memory_ids: _abc.Iterable[_builtins.str] | None = ...,
+        run_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "memory_ids", b"memory_ids"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "memory_ids", b"memory_ids", "run_id", b"run_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -101,6 +101,37 @@ class Grant(_message.Message):
 Global___Grant: _TypeAlias = Grant  # noqa: Y015
 
 @_typing.final
+class RoutineGrant(_message.Message):
+    """A grant that a routine asks for, for as long as its revision lasts."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ACTION_FIELD_NUMBER: _builtins.int
+    TARGETS_FIELD_NUMBER: _builtins.int
+    ACCOUNT_FIELD_NUMBER: _builtins.int
+    action: _builtins.str
+    account: _builtins.str
+    """Any account if unset."""
+    @_builtins.property
+    def targets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Patterns, in which `*` stands for any text."""
+
+    def __init__(
+        self,
+        *,
+        action: _builtins.str = ...,
+        targets: _abc.Iterable[_builtins.str] | None = ...,
+        account: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "action", b"action", "targets", b"targets"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RoutineGrant: _TypeAlias = RoutineGrant  # noqa: Y015
+
+@_typing.final
 class CreateGrantRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -22,14 +22,16 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from housekey.v1 import feed_pb2 as housekey_dot_v1_dot_feed__pb2
+from housekey.v1 import goals_pb2 as housekey_dot_v1_dot_goals__pb2
+from housekey.v1 import ideas_pb2 as housekey_dot_v1_dot_ideas__pb2
 from housekey.v1 import memory_pb2 as housekey_dot_v1_dot_memory__pb2
-from housekey.v1 import routines_pb2 as housekey_dot_v1_dot_routines__pb2
 from housekey.v1 import runs_pb2 as housekey_dot_v1_dot_runs__pb2
 from housekey.v1 import skills_pb2 as housekey_dot_v1_dot_skills__pb2
 from housekey.v1 import vocabulary_pb2 as housekey_dot_v1_dot_vocabulary__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19housekey/v1/harness.proto\x12\x0bhousekey.v1\x1a\x18housekey/v1/memory.proto\x1a\x1ahousekey/v1/routines.proto\x1a\x16housekey/v1/runs.proto\x1a\x18housekey/v1/skills.proto\x1a\x1chousekey/v1/vocabulary.proto\"\x10\n\x0eGetTaskRequest\"\x93\x03\n\x0fGetTaskResponse\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\"\n\x06models\x18\x02 \x03(\x0b\x32\x12.housekey.v1.Model\x12\x0f\n\x07history\x18\x03 \x03(\t\x12\x0e\n\x06prompt\x18\x04 \x01(\t\x12\x11\n\thas_begun\x18\x05 \x01(\x08\x12\x11\n\tsituation\x18\x06 \x01(\t\x12\x0e\n\x06memory\x18\x07 \x01(\t\x12\x11\n\tno_memory\x18\x08 \x01(\x08\x12\x0f\n\x07persona\x18\t \x01(\t\x12\x42\n\x0b\x65nvironment\x18\n \x03(\x0b\x32-.housekey.v1.GetTaskResponse.EnvironmentEntry\x12,\n\x0b\x61ttachments\x18\x0b \x03(\x0b\x32\x17.housekey.v1.Attachment\x12+\n\x0bmcp_servers\x18\x0c \x03(\x0b\x32\x16.housekey.v1.McpServer\x1a\x32\n\x10\x45nvironmentEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xa4\x02\n\tMcpServer\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x0f\n\x07\x63ommand\x18\x03 \x03(\t\x12<\n\x0b\x65nvironment\x18\x04 \x03(\x0b\x32\'.housekey.v1.McpServer.EnvironmentEntry\x12\x0b\n\x03url\x18\x05 \x01(\t\x12\x34\n\x07headers\x18\x06 \x03(\x0b\x32#.housekey.v1.McpServer.HeadersEntry\x1a\x32\n\x10\x45nvironmentEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a.\n\x0cHeadersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xb5\x01\n\x14\x41ppendMessageRequest\x12\x0f\n\x07message\x18\x01 \x01(\t\x12\x12\n\nholds_news\x18\x02 \x01(\x08\x12\x12\n\nis_summary\x18\x03 \x01(\x08\x12*\n\ttool_call\x18\x04 \x01(\x0b\x32\x15.housekey.v1.ToolCallH\x00\x12.\n\x0btool_result\x18\x05 \x01(\x0b\x32\x17.housekey.v1.ToolResultH\x00\x42\x08\n\x06report\"\x17\n\x15\x41ppendMessageResponse\"c\n\rReportRequest\x12\x0e\n\x04text\x18\x01 \x01(\tH\x00\x12*\n\ttool_call\x18\x02 \x01(\x0b\x32\x15.housekey.v1.ToolCallH\x00\x12\x0e\n\x04note\x18\x03 \x01(\tH\x00\x42\x06\n\x04kind\"\x10\n\x0eReportResponse\"\x12\n\x10\x42\x65ginStepRequest\"l\n\x11\x42\x65ginStepResponse\x12\x0c\n\x04park\x18\x01 \x01(\x08\x12\x0c\n\x04news\x18\x02 \x01(\t\x12\x13\n\x0bneeds_reply\x18\x03 \x01(\x08\x12\x10\n\x08standing\x18\x04 \x01(\t\x12\x14\n\x0cis_escalated\x18\x05 \x01(\x08\"#\n\x0f\x41skOwnerRequest\x12\x10\n\x08question\x18\x01 \x01(\t\"\x12\n\x10\x41skOwnerResponse\"E\n\x0f\x44\x65legateRequest\x12\x0c\n\x04task\x18\x01 \x01(\t\x12\x0f\n\x07persona\x18\x02 \x01(\t\x12\x13\n\x0b\x63heap_model\x18\x03 \x01(\x08\"\"\n\x10\x44\x65legateResponse\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"\x11\n\x0f\x45scalateRequest\"\x12\n\x10\x45scalateResponse\"%\n\x14SearchHistoryRequest\x12\r\n\x05words\x18\x01 \x03(\t\")\n\x15SearchHistoryResponse\x12\x10\n\x08messages\x18\x01 \x03(\t\" \n\x10LoadSkillRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"P\n\x11LoadSkillResponse\x12\x14\n\x0cinstructions\x18\x01 \x01(\t\x12%\n\x05\x66iles\x18\x02 \x03(\x0b\x32\x16.housekey.v1.SkillFile\"<\n\x13ProposeSkillRequest\x12%\n\x05\x66iles\x18\x01 \x03(\x0b\x32\x16.housekey.v1.SkillFile\"\"\n\x14ProposeSkillResponse\x12\n\n\x02id\x18\x01 \x01(\t\".\n\rFinishRequest\x12\x0e\n\x06result\x18\x01 \x01(\t\x12\r\n\x05\x65rror\x18\x02 \x01(\t\"\x10\n\x0e\x46inishResponse\"s\n\x0fRememberRequest\x12\x0c\n\x04text\x18\x01 \x01(\t\x12%\n\x04kind\x18\x02 \x01(\x0e\x32\x17.housekey.v1.MemoryKind\x12\x10\n\x08replaces\x18\x03 \x01(\t\x12\x19\n\x11\x63onversation_only\x18\x04 \x01(\x08\"0\n\x10RememberResponse\x12\n\n\x02id\x18\x01 \x01(\t\x12\x10\n\x08proposed\x18\x02 \x01(\x08\"\x1e\n\rRecallRequest\x12\r\n\x05query\x18\x01 \x01(\t\"\x1f\n\x0eRecallResponse\x12\r\n\x05lines\x18\x01 \x03(\t\"?\n\x15ProposeRoutineRequest\x12&\n\x04spec\x18\x01 \x01(\x0b\x32\x18.housekey.v1.RoutineSpec\"?\n\x16ProposeRoutineResponse\x12%\n\x07routine\x18\x01 \x01(\x0b\x32\x14.housekey.v1.Routine2\xbb\x08\n\x0eHarnessService\x12\x44\n\x07GetTask\x12\x1b.housekey.v1.GetTaskRequest\x1a\x1c.housekey.v1.GetTaskResponse\x12V\n\rAppendMessage\x12!.housekey.v1.AppendMessageRequest\x1a\".housekey.v1.AppendMessageResponse\x12\x41\n\x06Report\x12\x1a.housekey.v1.ReportRequest\x1a\x1b.housekey.v1.ReportResponse\x12J\n\tBeginStep\x12\x1d.housekey.v1.BeginStepRequest\x1a\x1e.housekey.v1.BeginStepResponse\x12\x41\n\x06\x46inish\x12\x1a.housekey.v1.FinishRequest\x1a\x1b.housekey.v1.FinishResponse\x12G\n\x08\x41skOwner\x12\x1c.housekey.v1.AskOwnerRequest\x1a\x1d.housekey.v1.AskOwnerResponse\x12G\n\x08\x44\x65legate\x12\x1c.housekey.v1.DelegateRequest\x1a\x1d.housekey.v1.DelegateResponse\x12G\n\x08\x45scalate\x12\x1c.housekey.v1.EscalateRequest\x1a\x1d.housekey.v1.EscalateResponse\x12V\n\rSearchHistory\x12!.housekey.v1.SearchHistoryRequest\x1a\".housekey.v1.SearchHistoryResponse\x12J\n\tLoadSkill\x12\x1d.housekey.v1.LoadSkillRequest\x1a\x1e.housekey.v1.LoadSkillResponse\x12S\n\x0cProposeSkill\x12 .housekey.v1.ProposeSkillRequest\x1a!.housekey.v1.ProposeSkillResponse\x12G\n\x08Remember\x12\x1c.housekey.v1.RememberRequest\x1a\x1d.housekey.v1.RememberResponse\x12\x41\n\x06Recall\x12\x1a.housekey.v1.RecallRequest\x1a\x1b.housekey.v1.RecallResponse\x12Y\n\x0eProposeRoutine\x12\".housekey.v1.ProposeRoutineRequest\x1a#.housekey.v1.ProposeRoutineResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19housekey/v1/harness.proto\x12\x0bhousekey.v1\x1a\x16housekey/v1/feed.proto\x1a\x17housekey/v1/goals.proto\x1a\x17housekey/v1/ideas.proto\x1a\x18housekey/v1/memory.proto\x1a\x16housekey/v1/runs.proto\x1a\x18housekey/v1/skills.proto\x1a\x1chousekey/v1/vocabulary.proto\"\x10\n\x0eGetTaskRequest\"\xf6\x03\n\x0fGetTaskResponse\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\"\n\x06models\x18\x02 \x03(\x0b\x32\x12.housekey.v1.Model\x12\x0f\n\x07history\x18\x03 \x03(\t\x12\x0e\n\x06prompt\x18\x04 \x01(\t\x12\x11\n\thas_begun\x18\x05 \x01(\x08\x12\x11\n\tsituation\x18\x06 \x01(\t\x12\x0e\n\x06memory\x18\x07 \x01(\t\x12\x11\n\tno_memory\x18\x08 \x01(\x08\x12\x0f\n\x07persona\x18\t \x01(\t\x12\x42\n\x0b\x65nvironment\x18\n \x03(\x0b\x32-.housekey.v1.GetTaskResponse.EnvironmentEntry\x12,\n\x0b\x61ttachments\x18\x0b \x03(\x0b\x32\x17.housekey.v1.Attachment\x12+\n\x0bmcp_servers\x18\x0c \x03(\x0b\x32\x16.housekey.v1.McpServer\x12\x34\n\x04\x64\x61ta\x18\x1e \x03(\x0b\x32&.housekey.v1.GetTaskResponse.DataEntry\x1a\x32\n\x10\x45nvironmentEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a+\n\tDataEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xa4\x02\n\tMcpServer\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x0f\n\x07\x63ommand\x18\x03 \x03(\t\x12<\n\x0b\x65nvironment\x18\x04 \x03(\x0b\x32\'.housekey.v1.McpServer.EnvironmentEntry\x12\x0b\n\x03url\x18\x05 \x01(\t\x12\x34\n\x07headers\x18\x06 \x03(\x0b\x32#.housekey.v1.McpServer.HeadersEntry\x1a\x32\n\x10\x45nvironmentEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a.\n\x0cHeadersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xb5\x01\n\x14\x41ppendMessageRequest\x12\x0f\n\x07message\x18\x01 \x01(\t\x12\x12\n\nholds_news\x18\x02 \x01(\x08\x12\x12\n\nis_summary\x18\x03 \x01(\x08\x12*\n\ttool_call\x18\x04 \x01(\x0b\x32\x15.housekey.v1.ToolCallH\x00\x12.\n\x0btool_result\x18\x05 \x01(\x0b\x32\x17.housekey.v1.ToolResultH\x00\x42\x08\n\x06report\"\x17\n\x15\x41ppendMessageResponse\"c\n\rReportRequest\x12\x0e\n\x04text\x18\x01 \x01(\tH\x00\x12*\n\ttool_call\x18\x02 \x01(\x0b\x32\x15.housekey.v1.ToolCallH\x00\x12\x0e\n\x04note\x18\x03 \x01(\tH\x00\x42\x06\n\x04kind\"\x10\n\x0eReportResponse\"\x12\n\x10\x42\x65ginStepRequest\"l\n\x11\x42\x65ginStepResponse\x12\x0c\n\x04park\x18\x01 \x01(\x08\x12\x0c\n\x04news\x18\x02 \x01(\t\x12\x13\n\x0bneeds_reply\x18\x03 \x01(\x08\x12\x10\n\x08standing\x18\x04 \x01(\t\x12\x14\n\x0cis_escalated\x18\x05 \x01(\x08\"#\n\x0f\x41skOwnerRequest\x12\x10\n\x08question\x18\x01 \x01(\t\"\x12\n\x10\x41skOwnerResponse\"E\n\x0f\x44\x65legateRequest\x12\x0c\n\x04task\x18\x01 \x01(\t\x12\x0f\n\x07persona\x18\x02 \x01(\t\x12\x13\n\x0b\x63heap_model\x18\x03 \x01(\x08\"\"\n\x10\x44\x65legateResponse\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"\x11\n\x0f\x45scalateRequest\"\x12\n\x10\x45scalateResponse\"%\n\x14SearchHistoryRequest\x12\r\n\x05words\x18\x01 \x03(\t\")\n\x15SearchHistoryResponse\x12\x10\n\x08messages\x18\x01 \x03(\t\" \n\x10LoadSkillRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"P\n\x11LoadSkillResponse\x12\x14\n\x0cinstructions\x18\x01 \x01(\t\x12%\n\x05\x66iles\x18\x02 \x03(\x0b\x32\x16.housekey.v1.SkillFile\"<\n\x13ProposeSkillRequest\x12%\n\x05\x66iles\x18\x01 \x03(\x0b\x32\x16.housekey.v1.SkillFile\"\"\n\x14ProposeSkillResponse\x12\n\n\x02id\x18\x01 \x01(\t\".\n\rFinishRequest\x12\x0e\n\x06result\x18\x01 \x01(\t\x12\r\n\x05\x65rror\x18\x02 \x01(\t\"\x10\n\x0e\x46inishResponse\"s\n\x0fRememberRequest\x12\x0c\n\x04text\x18\x01 \x01(\t\x12%\n\x04kind\x18\x02 \x01(\x0e\x32\x17.housekey.v1.MemoryKind\x12\x10\n\x08replaces\x18\x03 \x01(\t\x12\x19\n\x11\x63onversation_only\x18\x04 \x01(\x08\"0\n\x10RememberResponse\x12\n\n\x02id\x18\x01 \x01(\t\x12\x10\n\x08proposed\x18\x02 \x01(\x08\"\x1e\n\rRecallRequest\x12\r\n\x05query\x18\x01 \x01(\t\"\x1f\n\x0eRecallResponse\x12\r\n\x05lines\x18\x01 \x03(\t\",\n\x0cRoutineDraft\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06\x66ields\x18\x02 \x01(\t\"\xc6\x03\n\x10RunErrandRequest\x12\x17\n\rread_routines\x18\x01 \x01(\tH\x00\x12\x30\n\x0b\x61\x64\x64_routine\x18\x02 \x01(\x0b\x32\x19.housekey.v1.RoutineDraftH\x00\x12\x31\n\x0c\x65\x64it_routine\x18\x03 \x01(\x0b\x32\x19.housekey.v1.RoutineDraftH\x00\x12\x17\n\rpause_routine\x18\x04 \x01(\tH\x00\x12\x18\n\x0eresume_routine\x18\x05 \x01(\tH\x00\x12\x18\n\x0eremove_routine\x18\x06 \x01(\tH\x00\x12\x14\n\nread_goals\x18\x07 \x01(\x08H\x00\x12\x35\n\x0bupdate_goal\x18\x08 \x01(\x0b\x32\x1e.housekey.v1.UpdateGoalRequestH\x00\x12\x14\n\nread_ideas\x18\t \x01(\x08H\x00\x12)\n\x0cpropose_idea\x18\n \x01(\x0b\x32\x11.housekey.v1.IdeaH\x00\x12*\n\tread_feed\x18\x0b \x01(\x0e\x32\x15.housekey.v1.FeedKindH\x00\x12%\n\x04post\x18\x0c \x01(\x0b\x32\x15.housekey.v1.FeedItemH\x00\x42\x06\n\x04kind\"!\n\x11RunErrandResponse\x12\x0c\n\x04text\x18\x01 \x01(\t2\xac\x08\n\x0eHarnessService\x12\x44\n\x07GetTask\x12\x1b.housekey.v1.GetTaskRequest\x1a\x1c.housekey.v1.GetTaskResponse\x12V\n\rAppendMessage\x12!.housekey.v1.AppendMessageRequest\x1a\".housekey.v1.AppendMessageResponse\x12\x41\n\x06Report\x12\x1a.housekey.v1.ReportRequest\x1a\x1b.housekey.v1.ReportResponse\x12J\n\tBeginStep\x12\x1d.housekey.v1.BeginStepRequest\x1a\x1e.housekey.v1.BeginStepResponse\x12\x41\n\x06\x46inish\x12\x1a.housekey.v1.FinishRequest\x1a\x1b.housekey.v1.FinishResponse\x12G\n\x08\x41skOwner\x12\x1c.housekey.v1.AskOwnerRequest\x1a\x1d.housekey.v1.AskOwnerResponse\x12G\n\x08\x44\x65legate\x12\x1c.housekey.v1.DelegateRequest\x1a\x1d.housekey.v1.DelegateResponse\x12G\n\x08\x45scalate\x12\x1c.housekey.v1.EscalateRequest\x1a\x1d.housekey.v1.EscalateResponse\x12V\n\rSearchHistory\x12!.housekey.v1.SearchHistoryRequest\x1a\".housekey.v1.SearchHistoryResponse\x12J\n\tLoadSkill\x12\x1d.housekey.v1.LoadSkillRequest\x1a\x1e.housekey.v1.LoadSkillResponse\x12S\n\x0cProposeSkill\x12 .housekey.v1.ProposeSkillRequest\x1a!.housekey.v1.ProposeSkillResponse\x12G\n\x08Remember\x12\x1c.housekey.v1.RememberRequest\x1a\x1d.housekey.v1.RememberResponse\x12\x41\n\x06Recall\x12\x1a.housekey.v1.RecallRequest\x1a\x1b.housekey.v1.RecallResponse\x12J\n\tRunErrand\x12\x1d.housekey.v1.RunErrandRequest\x1a\x1e.housekey.v1.RunErrandResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,74 +40,80 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_GETTASKRESPONSE_ENVIRONMENTENTRY']._loaded_options = None
   _globals['_GETTASKRESPONSE_ENVIRONMENTENTRY']._serialized_options = b'8\001'
+  _globals['_GETTASKRESPONSE_DATAENTRY']._loaded_options = None
+  _globals['_GETTASKRESPONSE_DATAENTRY']._serialized_options = b'8\001'
   _globals['_MCPSERVER_ENVIRONMENTENTRY']._loaded_options = None
   _globals['_MCPSERVER_ENVIRONMENTENTRY']._serialized_options = b'8\001'
   _globals['_MCPSERVER_HEADERSENTRY']._loaded_options = None
   _globals['_MCPSERVER_HEADERSENTRY']._serialized_options = b'8\001'
-  _globals['_GETTASKREQUEST']._serialized_start=176
-  _globals['_GETTASKREQUEST']._serialized_end=192
-  _globals['_GETTASKRESPONSE']._serialized_start=195
-  _globals['_GETTASKRESPONSE']._serialized_end=598
-  _globals['_GETTASKRESPONSE_ENVIRONMENTENTRY']._serialized_start=548
-  _globals['_GETTASKRESPONSE_ENVIRONMENTENTRY']._serialized_end=598
-  _globals['_MCPSERVER']._serialized_start=601
-  _globals['_MCPSERVER']._serialized_end=893
-  _globals['_MCPSERVER_ENVIRONMENTENTRY']._serialized_start=548
-  _globals['_MCPSERVER_ENVIRONMENTENTRY']._serialized_end=598
-  _globals['_MCPSERVER_HEADERSENTRY']._serialized_start=847
-  _globals['_MCPSERVER_HEADERSENTRY']._serialized_end=893
-  _globals['_APPENDMESSAGEREQUEST']._serialized_start=896
-  _globals['_APPENDMESSAGEREQUEST']._serialized_end=1077
-  _globals['_APPENDMESSAGERESPONSE']._serialized_start=1079
-  _globals['_APPENDMESSAGERESPONSE']._serialized_end=1102
-  _globals['_REPORTREQUEST']._serialized_start=1104
-  _globals['_REPORTREQUEST']._serialized_end=1203
-  _globals['_REPORTRESPONSE']._serialized_start=1205
-  _globals['_REPORTRESPONSE']._serialized_end=1221
-  _globals['_BEGINSTEPREQUEST']._serialized_start=1223
-  _globals['_BEGINSTEPREQUEST']._serialized_end=1241
-  _globals['_BEGINSTEPRESPONSE']._serialized_start=1243
-  _globals['_BEGINSTEPRESPONSE']._serialized_end=1351
-  _globals['_ASKOWNERREQUEST']._serialized_start=1353
-  _globals['_ASKOWNERREQUEST']._serialized_end=1388
-  _globals['_ASKOWNERRESPONSE']._serialized_start=1390
-  _globals['_ASKOWNERRESPONSE']._serialized_end=1408
-  _globals['_DELEGATEREQUEST']._serialized_start=1410
-  _globals['_DELEGATEREQUEST']._serialized_end=1479
-  _globals['_DELEGATERESPONSE']._serialized_start=1481
-  _globals['_DELEGATERESPONSE']._serialized_end=1515
-  _globals['_ESCALATEREQUEST']._serialized_start=1517
-  _globals['_ESCALATEREQUEST']._serialized_end=1534
-  _globals['_ESCALATERESPONSE']._serialized_start=1536
-  _globals['_ESCALATERESPONSE']._serialized_end=1554
-  _globals['_SEARCHHISTORYREQUEST']._serialized_start=1556
-  _globals['_SEARCHHISTORYREQUEST']._serialized_end=1593
-  _globals['_SEARCHHISTORYRESPONSE']._serialized_start=1595
-  _globals['_SEARCHHISTORYRESPONSE']._serialized_end=1636
-  _globals['_LOADSKILLREQUEST']._serialized_start=1638
-  _globals['_LOADSKILLREQUEST']._serialized_end=1670
-  _globals['_LOADSKILLRESPONSE']._serialized_start=1672
-  _globals['_LOADSKILLRESPONSE']._serialized_end=1752
-  _globals['_PROPOSESKILLREQUEST']._serialized_start=1754
-  _globals['_PROPOSESKILLREQUEST']._serialized_end=1814
-  _globals['_PROPOSESKILLRESPONSE']._serialized_start=1816
-  _globals['_PROPOSESKILLRESPONSE']._serialized_end=1850
-  _globals['_FINISHREQUEST']._serialized_start=1852
-  _globals['_FINISHREQUEST']._serialized_end=1898
-  _globals['_FINISHRESPONSE']._serialized_start=1900
-  _globals['_FINISHRESPONSE']._serialized_end=1916
-  _globals['_REMEMBERREQUEST']._serialized_start=1918
-  _globals['_REMEMBERREQUEST']._serialized_end=2033
-  _globals['_REMEMBERRESPONSE']._serialized_start=2035
-  _globals['_REMEMBERRESPONSE']._serialized_end=2083
-  _globals['_RECALLREQUEST']._serialized_start=2085
-  _globals['_RECALLREQUEST']._serialized_end=2115
-  _globals['_RECALLRESPONSE']._serialized_start=2117
-  _globals['_RECALLRESPONSE']._serialized_end=2148
-  _globals['_PROPOSEROUTINEREQUEST']._serialized_start=2150
-  _globals['_PROPOSEROUTINEREQUEST']._serialized_end=2213
-  _globals['_PROPOSEROUTINERESPONSE']._serialized_start=2215
-  _globals['_PROPOSEROUTINERESPONSE']._serialized_end=2278
-  _globals['_HARNESSSERVICE']._serialized_start=2281
-  _globals['_HARNESSSERVICE']._serialized_end=3364
+  _globals['_GETTASKREQUEST']._serialized_start=222
+  _globals['_GETTASKREQUEST']._serialized_end=238
+  _globals['_GETTASKRESPONSE']._serialized_start=241
+  _globals['_GETTASKRESPONSE']._serialized_end=743
+  _globals['_GETTASKRESPONSE_ENVIRONMENTENTRY']._serialized_start=648
+  _globals['_GETTASKRESPONSE_ENVIRONMENTENTRY']._serialized_end=698
+  _globals['_GETTASKRESPONSE_DATAENTRY']._serialized_start=700
+  _globals['_GETTASKRESPONSE_DATAENTRY']._serialized_end=743
+  _globals['_MCPSERVER']._serialized_start=746
+  _globals['_MCPSERVER']._serialized_end=1038
+  _globals['_MCPSERVER_ENVIRONMENTENTRY']._serialized_start=648
+  _globals['_MCPSERVER_ENVIRONMENTENTRY']._serialized_end=698
+  _globals['_MCPSERVER_HEADERSENTRY']._serialized_start=992
+  _globals['_MCPSERVER_HEADERSENTRY']._serialized_end=1038
+  _globals['_APPENDMESSAGEREQUEST']._serialized_start=1041
+  _globals['_APPENDMESSAGEREQUEST']._serialized_end=1222
+  _globals['_APPENDMESSAGERESPONSE']._serialized_start=1224
+  _globals['_APPENDMESSAGERESPONSE']._serialized_end=1247
+  _globals['_REPORTREQUEST']._serialized_start=1249
+  _globals['_REPORTREQUEST']._serialized_end=1348
+  _globals['_REPORTRESPONSE']._serialized_start=1350
+  _globals['_REPORTRESPONSE']._serialized_end=1366
+  _globals['_BEGINSTEPREQUEST']._serialized_start=1368
+  _globals['_BEGINSTEPREQUEST']._serialized_end=1386
+  _globals['_BEGINSTEPRESPONSE']._serialized_start=1388
+  _globals['_BEGINSTEPRESPONSE']._serialized_end=1496
+  _globals['_ASKOWNERREQUEST']._serialized_start=1498
+  _globals['_ASKOWNERREQUEST']._serialized_end=1533
+  _globals['_ASKOWNERRESPONSE']._serialized_start=1535
+  _globals['_ASKOWNERRESPONSE']._serialized_end=1553
+  _globals['_DELEGATEREQUEST']._serialized_start=1555
+  _globals['_DELEGATEREQUEST']._serialized_end=1624
+  _globals['_DELEGATERESPONSE']._serialized_start=1626
+  _globals['_DELEGATERESPONSE']._serialized_end=1660
+  _globals['_ESCALATEREQUEST']._serialized_start=1662
+  _globals['_ESCALATEREQUEST']._serialized_end=1679
+  _globals['_ESCALATERESPONSE']._serialized_start=1681
+  _globals['_ESCALATERESPONSE']._serialized_end=1699
+  _globals['_SEARCHHISTORYREQUEST']._serialized_start=1701
+  _globals['_SEARCHHISTORYREQUEST']._serialized_end=1738
+  _globals['_SEARCHHISTORYRESPONSE']._serialized_start=1740
+  _globals['_SEARCHHISTORYRESPONSE']._serialized_end=1781
+  _globals['_LOADSKILLREQUEST']._serialized_start=1783
+  _globals['_LOADSKILLREQUEST']._serialized_end=1815
+  _globals['_LOADSKILLRESPONSE']._serialized_start=1817
+  _globals['_LOADSKILLRESPONSE']._serialized_end=1897
+  _globals['_PROPOSESKILLREQUEST']._serialized_start=1899
+  _globals['_PROPOSESKILLREQUEST']._serialized_end=1959
+  _globals['_PROPOSESKILLRESPONSE']._serialized_start=1961
+  _globals['_PROPOSESKILLRESPONSE']._serialized_end=1995
+  _globals['_FINISHREQUEST']._serialized_start=1997
+  _globals['_FINISHREQUEST']._serialized_end=2043
+  _globals['_FINISHRESPONSE']._serialized_start=2045
+  _globals['_FINISHRESPONSE']._serialized_end=2061
+  _globals['_REMEMBERREQUEST']._serialized_start=2063
+  _globals['_REMEMBERREQUEST']._serialized_end=2178
+  _globals['_REMEMBERRESPONSE']._serialized_start=2180
+  _globals['_REMEMBERRESPONSE']._serialized_end=2228
+  _globals['_RECALLREQUEST']._serialized_start=2230
+  _globals['_RECALLREQUEST']._serialized_end=2260
+  _globals['_RECALLRESPONSE']._serialized_start=2262
+  _globals['_RECALLRESPONSE']._serialized_end=2293
+  _globals['_ROUTINEDRAFT']._serialized_start=2295
+  _globals['_ROUTINEDRAFT']._serialized_end=2339
+  _globals['_RUNERRANDREQUEST']._serialized_start=2342
+  _globals['_RUNERRANDREQUEST']._serialized_end=2796
+  _globals['_RUNERRANDRESPONSE']._serialized_start=2798
+  _globals['_RUNERRANDRESPONSE']._serialized_end=2831
+  _globals['_HARNESSSERVICE']._serialized_start=2834
+  _globals['_HARNESSSERVICE']._serialized_end=3902
 # @@protoc_insertion_point(module_scope)

@@ -7,8 +7,10 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from housekey.v1 import feed_pb2 as _feed_pb2
+from housekey.v1 import goals_pb2 as _goals_pb2
+from housekey.v1 import ideas_pb2 as _ideas_pb2
 from housekey.v1 import memory_pb2 as _memory_pb2
-from housekey.v1 import routines_pb2 as _routines_pb2
 from housekey.v1 import runs_pb2 as _runs_pb2
 from housekey.v1 import skills_pb2 as _skills_pb2
 from housekey.v1 import vocabulary_pb2 as _vocabulary_pb2
@@ -62,6 +64,26 @@ class GetTaskResponse(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class DataEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     RUN_ID_FIELD_NUMBER: _builtins.int
     MODELS_FIELD_NUMBER: _builtins.int
     HISTORY_FIELD_NUMBER: _builtins.int
@@ -74,6 +96,7 @@ class GetTaskResponse(_message.Message):
     ENVIRONMENT_FIELD_NUMBER: _builtins.int
     ATTACHMENTS_FIELD_NUMBER: _builtins.int
     MCP_SERVERS_FIELD_NUMBER: _builtins.int
+    DATA_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     prompt: _builtins.str
     has_begun: _builtins.bool
@@ -102,6 +125,10 @@ class GetTaskResponse(_message.Message):
     def attachments(self) -> _containers.RepeatedCompositeFieldContainer[_runs_pb2.Attachment]: ...
     @_builtins.property
     def mcp_servers(self) -> _containers.RepeatedCompositeFieldContainer[Global___McpServer]: ...
+    @_builtins.property
+    def data(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """What a routine's run works on, by its source. It is not the owner's word."""
+
     def __init__(
         self,
         *,
@@ -117,10 +144,11 @@ class GetTaskResponse(_message.Message):
         environment: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         attachments: _abc.Iterable[_runs_pb2.Attachment] | None = ...,
         mcp_servers: _abc.Iterable[Global___McpServer] | None = ...,
+        data: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attachments", b"attachments", "environment", b"environment", "has_begun", b"has_begun", "history", b"history", "mcp_servers", b"mcp_servers", "memory", b"memory", "models", b"models", "no_memory", b"no_memory", "persona", b"persona", "prompt", b"prompt", "run_id", b"run_id", "situation", b"situation"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attachments", b"attachments", "data", b"data", "environment", b"environment", "has_begun", b"has_begun", "history", b"history", "mcp_servers", b"mcp_servers", "memory", b"memory", "models", b"models", "no_memory", b"no_memory", "persona", b"persona", "prompt", b"prompt", "run_id", b"run_id", "situation", b"situation"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -715,41 +743,110 @@ class RecallResponse(_message.Message):
 Global___RecallResponse: _TypeAlias = RecallResponse  # noqa: Y015
 
 @_typing.final
-class ProposeRoutineRequest(_message.Message):
+class RoutineDraft(_message.Message):
+    """A routine, or changes to one."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
-    SPEC_FIELD_NUMBER: _builtins.int
-    @_builtins.property
-    def spec(self) -> _routines_pb2.RoutineSpec: ...
+    NAME_FIELD_NUMBER: _builtins.int
+    FIELDS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    fields: _builtins.str
+    """A JSON object, with the keys of a routine's file."""
     def __init__(
         self,
         *,
-        spec: _routines_pb2.RoutineSpec | None = ...,
+        name: _builtins.str = ...,
+        fields: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["spec", b"spec"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["spec", b"spec"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fields", b"fields", "name", b"name"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___ProposeRoutineRequest: _TypeAlias = ProposeRoutineRequest  # noqa: Y015
+Global___RoutineDraft: _TypeAlias = RoutineDraft  # noqa: Y015
 
 @_typing.final
-class ProposeRoutineResponse(_message.Message):
+class RunErrandRequest(_message.Message):
+    """Whatever these say of runs and labels is not believed."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
-    ROUTINE_FIELD_NUMBER: _builtins.int
+    READ_ROUTINES_FIELD_NUMBER: _builtins.int
+    ADD_ROUTINE_FIELD_NUMBER: _builtins.int
+    EDIT_ROUTINE_FIELD_NUMBER: _builtins.int
+    PAUSE_ROUTINE_FIELD_NUMBER: _builtins.int
+    RESUME_ROUTINE_FIELD_NUMBER: _builtins.int
+    REMOVE_ROUTINE_FIELD_NUMBER: _builtins.int
+    READ_GOALS_FIELD_NUMBER: _builtins.int
+    UPDATE_GOAL_FIELD_NUMBER: _builtins.int
+    READ_IDEAS_FIELD_NUMBER: _builtins.int
+    PROPOSE_IDEA_FIELD_NUMBER: _builtins.int
+    READ_FEED_FIELD_NUMBER: _builtins.int
+    POST_FIELD_NUMBER: _builtins.int
+    read_routines: _builtins.str
+    """A routine's name, or empty for a list."""
+    pause_routine: _builtins.str
+    resume_routine: _builtins.str
+    remove_routine: _builtins.str
+    read_goals: _builtins.bool
+    read_ideas: _builtins.bool
+    read_feed: _feed_pb2.FeedKind.ValueType
     @_builtins.property
-    def routine(self) -> _routines_pb2.Routine: ...
+    def add_routine(self) -> Global___RoutineDraft: ...
+    @_builtins.property
+    def edit_routine(self) -> Global___RoutineDraft: ...
+    @_builtins.property
+    def update_goal(self) -> _goals_pb2.UpdateGoalRequest:
+        """With a purpose, it creates a goal that does not exist."""
+
+    @_builtins.property
+    def propose_idea(self) -> _ideas_pb2.Idea: ...
+    @_builtins.property
+    def post(self) -> _feed_pb2.FeedItem: ...
     def __init__(
         self,
         *,
-        routine: _routines_pb2.Routine | None = ...,
+        read_routines: _builtins.str = ...,
+        add_routine: Global___RoutineDraft | None = ...,
+        edit_routine: Global___RoutineDraft | None = ...,
+        pause_routine: _builtins.str = ...,
+        resume_routine: _builtins.str = ...,
+        remove_routine: _builtins.str = ...,
+        read_goals: _builtins.bool = ...,
+        update_goal: _goals_pb2.UpdateGoalRequest | None = ...,
+        read_ideas: _builtins.bool = ...,
+        propose_idea: _ideas_pb2.Idea | None = ...,
+        read_feed: _feed_pb2.FeedKind.ValueType = ...,
+        post: _feed_pb2.FeedItem | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["routine", b"routine"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["add_routine", b"add_routine", "edit_routine", b"edit_routine", "kind", b"kind", "pause_routine", b"pause_routine", "post", b"post", "propose_idea", b"propose_idea", "read_feed", b"read_feed", "read_goals", b"read_goals", "read_ideas", b"read_ideas", "read_routines", b"read_routines", "remove_routine", b"remove_routine", "resume_routine", b"resume_routine", "update_goal", b"update_goal"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["routine", b"routine"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["add_routine", b"add_routine", "edit_routine", b"edit_routine", "kind", b"kind", "pause_routine", b"pause_routine", "post", b"post", "propose_idea", b"propose_idea", "read_feed", b"read_feed", "read_goals", b"read_goals", "read_ideas", b"read_ideas", "read_routines", b"read_routines", "remove_routine", b"remove_routine", "resume_routine", b"resume_routine", "update_goal", b"update_goal"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["read_routines", "add_routine", "edit_routine", "pause_routine", "resume_routine", "remove_routine", "read_goals", "update_goal", "read_ideas", "propose_idea", "read_feed", "post"]  # noqa: Y015
+    _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
+
+Global___RunErrandRequest: _TypeAlias = RunErrandRequest  # noqa: Y015
+
+@_typing.final
+class RunErrandResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TEXT_FIELD_NUMBER: _builtins.int
+    text: _builtins.str
+    """For the model."""
+    def __init__(
+        self,
+        *,
+        text: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___ProposeRoutineResponse: _TypeAlias = ProposeRoutineResponse  # noqa: Y015
+Global___RunErrandResponse: _TypeAlias = RunErrandResponse  # noqa: Y015

@@ -101,10 +101,10 @@ class HarnessServiceStub:
                 request_serializer=housekey_dot_v1_dot_harness__pb2.RecallRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_harness__pb2.RecallResponse.FromString,
                 _registered_method=True)
-        self.ProposeRoutine = channel.unary_unary(
-                '/housekey.v1.HarnessService/ProposeRoutine',
-                request_serializer=housekey_dot_v1_dot_harness__pb2.ProposeRoutineRequest.SerializeToString,
-                response_deserializer=housekey_dot_v1_dot_harness__pb2.ProposeRoutineResponse.FromString,
+        self.RunErrand = channel.unary_unary(
+                '/housekey.v1.HarnessService/RunErrand',
+                request_serializer=housekey_dot_v1_dot_harness__pb2.RunErrandRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_harness__pb2.RunErrandResponse.FromString,
                 _registered_method=True)
 
 
@@ -204,8 +204,8 @@ class HarnessServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def ProposeRoutine(self, request, context):
-        """Creates a routine, if Sentinel allows `routine.create`.
+    def RunErrand(self, request, context):
+        """Reads or changes routines, goals, ideas or the feed, if Sentinel allows it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -279,10 +279,10 @@ def add_HarnessServiceServicer_to_server(servicer, server):
                     request_deserializer=housekey_dot_v1_dot_harness__pb2.RecallRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_harness__pb2.RecallResponse.SerializeToString,
             ),
-            'ProposeRoutine': grpc.unary_unary_rpc_method_handler(
-                    servicer.ProposeRoutine,
-                    request_deserializer=housekey_dot_v1_dot_harness__pb2.ProposeRoutineRequest.FromString,
-                    response_serializer=housekey_dot_v1_dot_harness__pb2.ProposeRoutineResponse.SerializeToString,
+            'RunErrand': grpc.unary_unary_rpc_method_handler(
+                    servicer.RunErrand,
+                    request_deserializer=housekey_dot_v1_dot_harness__pb2.RunErrandRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_harness__pb2.RunErrandResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -649,7 +649,7 @@ class HarnessService:
             _registered_method=True)
 
     @staticmethod
-    def ProposeRoutine(request,
+    def RunErrand(request,
             target,
             options=(),
             channel_credentials=None,
@@ -662,9 +662,9 @@ class HarnessService:
         return grpc.experimental.unary_unary(
             request,
             target,
-            '/housekey.v1.HarnessService/ProposeRoutine',
-            housekey_dot_v1_dot_harness__pb2.ProposeRoutineRequest.SerializeToString,
-            housekey_dot_v1_dot_harness__pb2.ProposeRoutineResponse.FromString,
+            '/housekey.v1.HarnessService/RunErrand',
+            housekey_dot_v1_dot_harness__pb2.RunErrandRequest.SerializeToString,
+            housekey_dot_v1_dot_harness__pb2.RunErrandResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -61,8 +61,8 @@ class HarnessServiceStub:
     """Stores a memory, if Sentinel allows `memory.write`."""
     Recall: _grpc.UnaryUnaryMultiCallable[_harness_pb2.RecallRequest, _harness_pb2.RecallResponse]
     """Searches memory, if Sentinel allows `memory.read`."""
-    ProposeRoutine: _grpc.UnaryUnaryMultiCallable[_harness_pb2.ProposeRoutineRequest, _harness_pb2.ProposeRoutineResponse]
-    """Creates a routine, if Sentinel allows `routine.create`."""
+    RunErrand: _grpc.UnaryUnaryMultiCallable[_harness_pb2.RunErrandRequest, _harness_pb2.RunErrandResponse]
+    """Reads or changes routines, goals, ideas or the feed, if Sentinel allows it."""
 
 @_typing.type_check_only
 class HarnessServiceAsyncStub(HarnessServiceStub):
@@ -97,8 +97,8 @@ class HarnessServiceAsyncStub(HarnessServiceStub):
     """Stores a memory, if Sentinel allows `memory.write`."""
     Recall: _aio.UnaryUnaryMultiCallable[_harness_pb2.RecallRequest, _harness_pb2.RecallResponse]  # type: ignore[assignment]
     """Searches memory, if Sentinel allows `memory.read`."""
-    ProposeRoutine: _aio.UnaryUnaryMultiCallable[_harness_pb2.ProposeRoutineRequest, _harness_pb2.ProposeRoutineResponse]  # type: ignore[assignment]
-    """Creates a routine, if Sentinel allows `routine.create`."""
+    RunErrand: _aio.UnaryUnaryMultiCallable[_harness_pb2.RunErrandRequest, _harness_pb2.RunErrandResponse]  # type: ignore[assignment]
+    """Reads or changes routines, goals, ideas or the feed, if Sentinel allows it."""
 
 class HarnessServiceServicer(metaclass=_abc_1.ABCMeta):
     """What the harness in a sandbox may ask of the agent service.
@@ -210,11 +210,11 @@ class HarnessServiceServicer(metaclass=_abc_1.ABCMeta):
         """Searches memory, if Sentinel allows `memory.read`."""
 
     @_abc_1.abstractmethod
-    def ProposeRoutine(
+    def RunErrand(
         self,
-        request: _harness_pb2.ProposeRoutineRequest,
+        request: _harness_pb2.RunErrandRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_harness_pb2.ProposeRoutineResponse, _abc.Awaitable[_harness_pb2.ProposeRoutineResponse]]:
-        """Creates a routine, if Sentinel allows `routine.create`."""
+    ) -> _typing.Union[_harness_pb2.RunErrandResponse, _abc.Awaitable[_harness_pb2.RunErrandResponse]]:
+        """Reads or changes routines, goals, ideas or the feed, if Sentinel allows it."""
 
 def add_HarnessServiceServicer_to_server(servicer: HarnessServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -9,6 +9,7 @@ from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from housekey.v1 import grants_pb2 as _grants_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -20,6 +21,62 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _MissedPolicy:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _MissedPolicyEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_MissedPolicy.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    MISSED_POLICY_UNSPECIFIED: _MissedPolicy.ValueType  # 0
+    """As MISSED_POLICY_LATEST."""
+    MISSED_POLICY_LATEST: _MissedPolicy.ValueType  # 1
+    """Only the latest fires."""
+    MISSED_POLICY_SKIP: _MissedPolicy.ValueType  # 2
+    """None fires."""
+    MISSED_POLICY_ALL: _MissedPolicy.ValueType  # 3
+    """The latest 100 fire, one after the other."""
+
+class MissedPolicy(_MissedPolicy, metaclass=_MissedPolicyEnumTypeWrapper):
+    """What becomes of times that passed while the scheduler was down."""
+
+MISSED_POLICY_UNSPECIFIED: MissedPolicy.ValueType  # 0
+"""As MISSED_POLICY_LATEST."""
+MISSED_POLICY_LATEST: MissedPolicy.ValueType  # 1
+"""Only the latest fires."""
+MISSED_POLICY_SKIP: MissedPolicy.ValueType  # 2
+"""None fires."""
+MISSED_POLICY_ALL: MissedPolicy.ValueType  # 3
+"""The latest 100 fire, one after the other."""
+Global___MissedPolicy: _TypeAlias = MissedPolicy  # noqa: Y015
+
+class _OverlapPolicy:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _OverlapPolicyEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_OverlapPolicy.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    OVERLAP_POLICY_UNSPECIFIED: _OverlapPolicy.ValueType  # 0
+    """As OVERLAP_POLICY_MERGE."""
+    OVERLAP_POLICY_MERGE: _OverlapPolicy.ValueType  # 1
+    """One run follows, for all that came meanwhile."""
+    OVERLAP_POLICY_SKIP: _OverlapPolicy.ValueType  # 2
+    """It is skipped."""
+    OVERLAP_POLICY_QUEUE: _OverlapPolicy.ValueType  # 3
+    """Each gets a run of its own, in order. Events are not batched."""
+
+class OverlapPolicy(_OverlapPolicy, metaclass=_OverlapPolicyEnumTypeWrapper):
+    """What becomes of a slot that comes while the routine is at work."""
+
+OVERLAP_POLICY_UNSPECIFIED: OverlapPolicy.ValueType  # 0
+"""As OVERLAP_POLICY_MERGE."""
+OVERLAP_POLICY_MERGE: OverlapPolicy.ValueType  # 1
+"""One run follows, for all that came meanwhile."""
+OVERLAP_POLICY_SKIP: OverlapPolicy.ValueType  # 2
+"""It is skipped."""
+OVERLAP_POLICY_QUEUE: OverlapPolicy.ValueType  # 3
+"""Each gets a run of its own, in order. Events are not batched."""
+Global___OverlapPolicy: _TypeAlias = OverlapPolicy  # noqa: Y015
+
 class _SlotState:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -30,10 +87,16 @@ class _SlotStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_SlotState.V
     SLOT_STATE_FIRED: _SlotState.ValueType  # 1
     """Its run is queued or under way."""
     SLOT_STATE_SKIPPED: _SlotState.ValueType  # 2
-    """It passed while the scheduler was down, and a later slot fired instead."""
+    """Its work did not start, for the reason given."""
     SLOT_STATE_SUCCEEDED: _SlotState.ValueType  # 3
     SLOT_STATE_FAILED: _SlotState.ValueType  # 4
     SLOT_STATE_CANCELLED: _SlotState.ValueType  # 5
+    SLOT_STATE_WAITING: _SlotState.ValueType  # 6
+    """It has not fired yet: see the routine's hold_reason."""
+    SLOT_STATE_MERGED: _SlotState.ValueType  # 7
+    """Another slot's run has its event too."""
+    SLOT_STATE_PARKED: _SlotState.ValueType  # 8
+    """Its run waits for the owner, and does not hold up the next slot."""
 
 class SlotState(_SlotState, metaclass=_SlotStateEnumTypeWrapper):
     """What became of a slot."""
@@ -42,11 +105,75 @@ SLOT_STATE_UNSPECIFIED: SlotState.ValueType  # 0
 SLOT_STATE_FIRED: SlotState.ValueType  # 1
 """Its run is queued or under way."""
 SLOT_STATE_SKIPPED: SlotState.ValueType  # 2
-"""It passed while the scheduler was down, and a later slot fired instead."""
+"""Its work did not start, for the reason given."""
 SLOT_STATE_SUCCEEDED: SlotState.ValueType  # 3
 SLOT_STATE_FAILED: SlotState.ValueType  # 4
 SLOT_STATE_CANCELLED: SlotState.ValueType  # 5
+SLOT_STATE_WAITING: SlotState.ValueType  # 6
+"""It has not fired yet: see the routine's hold_reason."""
+SLOT_STATE_MERGED: SlotState.ValueType  # 7
+"""Another slot's run has its event too."""
+SLOT_STATE_PARKED: SlotState.ValueType  # 8
+"""Its run waits for the owner, and does not hold up the next slot."""
 Global___SlotState: _TypeAlias = SlotState  # noqa: Y015
+
+class _SlotCause:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _SlotCauseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_SlotCause.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    SLOT_CAUSE_UNSPECIFIED: _SlotCause.ValueType  # 0
+    SLOT_CAUSE_SCHEDULE: _SlotCause.ValueType  # 1
+    SLOT_CAUSE_CATCH_UP: _SlotCause.ValueType  # 2
+    """Its time passed while the scheduler was down."""
+    SLOT_CAUSE_MANUAL: _SlotCause.ValueType  # 3
+    """RunRoutine."""
+    SLOT_CAUSE_EVENT: _SlotCause.ValueType  # 4
+    SLOT_CAUSE_REPLAY: _SlotCause.ValueType  # 5
+    """An event that the owner replayed."""
+    SLOT_CAUSE_POLL: _SlotCause.ValueType  # 6
+    """A poll that failed."""
+
+class SlotCause(_SlotCause, metaclass=_SlotCauseEnumTypeWrapper):
+    """What made a slot."""
+
+SLOT_CAUSE_UNSPECIFIED: SlotCause.ValueType  # 0
+SLOT_CAUSE_SCHEDULE: SlotCause.ValueType  # 1
+SLOT_CAUSE_CATCH_UP: SlotCause.ValueType  # 2
+"""Its time passed while the scheduler was down."""
+SLOT_CAUSE_MANUAL: SlotCause.ValueType  # 3
+"""RunRoutine."""
+SLOT_CAUSE_EVENT: SlotCause.ValueType  # 4
+SLOT_CAUSE_REPLAY: SlotCause.ValueType  # 5
+"""An event that the owner replayed."""
+SLOT_CAUSE_POLL: SlotCause.ValueType  # 6
+"""A poll that failed."""
+Global___SlotCause: _TypeAlias = SlotCause  # noqa: Y015
+
+class _DeliveryState:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _DeliveryStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_DeliveryState.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    DELIVERY_STATE_UNSPECIFIED: _DeliveryState.ValueType  # 0
+    DELIVERY_STATE_NONE: _DeliveryState.ValueType  # 1
+    """There is nothing to say."""
+    DELIVERY_STATE_PENDING: _DeliveryState.ValueType  # 2
+    DELIVERY_STATE_DELIVERED: _DeliveryState.ValueType  # 3
+    DELIVERY_STATE_FAILED: _DeliveryState.ValueType  # 4
+
+class DeliveryState(_DeliveryState, metaclass=_DeliveryStateEnumTypeWrapper):
+    """Whether a slot's message has reached the owner."""
+
+DELIVERY_STATE_UNSPECIFIED: DeliveryState.ValueType  # 0
+DELIVERY_STATE_NONE: DeliveryState.ValueType  # 1
+"""There is nothing to say."""
+DELIVERY_STATE_PENDING: DeliveryState.ValueType  # 2
+DELIVERY_STATE_DELIVERED: DeliveryState.ValueType  # 3
+DELIVERY_STATE_FAILED: DeliveryState.ValueType  # 4
+Global___DeliveryState: _TypeAlias = DeliveryState  # noqa: Y015
 
 @_typing.final
 class Schedule(_message.Message):
@@ -85,8 +212,110 @@ class Schedule(_message.Message):
 Global___Schedule: _TypeAlias = Schedule  # noqa: Y015
 
 @_typing.final
+class Watch(_message.Message):
+    """Something to poll through authd. What is new in it becomes an event."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FEED_FIELD_NUMBER: _builtins.int
+    PAGE_FIELD_NUMBER: _builtins.int
+    MAILBOX_FIELD_NUMBER: _builtins.int
+    CALENDAR_FIELD_NUMBER: _builtins.int
+    SELECT_FIELD_NUMBER: _builtins.int
+    EXACT_FIELD_NUMBER: _builtins.int
+    BEFORE_FIELD_NUMBER: _builtins.int
+    feed: _builtins.str
+    """The URL of an RSS, Atom or JSON feed."""
+    page: _builtins.str
+    """The URL of a page."""
+    mailbox: _builtins.str
+    """A connection, such as "mailbox", "gmail" or "mailbox/work". Its inbox is watched."""
+    calendar: _builtins.str
+    """The URL of an iCalendar file or of a connected CalDAV calendar, or the connection "google-calendar"."""
+    select: _builtins.str
+    """For a page: the CSS selector of the part that matters."""
+    exact: _builtins.bool
+    """For a page: changes to times of day, ages and today's date count too."""
+    before: _builtins.str
+    """For a calendar: a duration. It then reports appointments that start this soon, and not new or changed ones."""
+    def __init__(
+        self,
+        *,
+        feed: _builtins.str = ...,
+        page: _builtins.str = ...,
+        mailbox: _builtins.str = ...,
+        calendar: _builtins.str = ...,
+        select: _builtins.str = ...,
+        exact: _builtins.bool = ...,
+        before: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["calendar", b"calendar", "feed", b"feed", "mailbox", b"mailbox", "page", b"page", "source", b"source"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["before", b"before", "calendar", b"calendar", "exact", b"exact", "feed", b"feed", "mailbox", b"mailbox", "page", b"page", "select", b"select", "source", b"source"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_source: _TypeAlias = _typing.Literal["feed", "page", "mailbox", "calendar"]  # noqa: Y015
+    _WhichOneofArgType_source: _TypeAlias = _typing.Literal["source", b"source"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_source) -> _WhichOneofReturnType_source | None: ...
+
+Global___Watch: _TypeAlias = Watch  # noqa: Y015
+
+@_typing.final
+class Step(_message.Message):
+    """One part of a fixed workflow. Each is a run of its own, and is given what the one before it put out."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COMMAND_FIELD_NUMBER: _builtins.int
+    PROMPT_FIELD_NUMBER: _builtins.int
+    APPROVAL_FIELD_NUMBER: _builtins.int
+    command: _builtins.str
+    """A shell script. Any status but 0 ends the workflow."""
+    prompt: _builtins.str
+    """A task for the agent."""
+    approval: _builtins.str
+    """A question for the owner. Anything but a yes ends the workflow."""
+    def __init__(
+        self,
+        *,
+        command: _builtins.str = ...,
+        prompt: _builtins.str = ...,
+        approval: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["approval", b"approval", "command", b"command", "kind", b"kind", "prompt", b"prompt"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval", b"approval", "command", b"command", "kind", b"kind", "prompt", b"prompt"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["command", "prompt", "approval"]  # noqa: Y015
+    _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
+
+Global___Step: _TypeAlias = Step  # noqa: Y015
+
+@_typing.final
+class Workflow(_message.Message):
+    """The steps of a fixed workflow, in order."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STEPS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def steps(self) -> _containers.RepeatedCompositeFieldContainer[Global___Step]: ...
+    def __init__(
+        self,
+        *,
+        steps: _abc.Iterable[Global___Step] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["steps", b"steps"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Workflow: _TypeAlias = Workflow  # noqa: Y015
+
+@_typing.final
 class RoutineSpec(_message.Message):
-    """The part of a routine that its author writes."""
+    """The part of a routine that its author writes. docs/routines.md gives the limits and the defaults."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -94,13 +323,67 @@ class RoutineSpec(_message.Message):
     SCHEDULE_FIELD_NUMBER: _builtins.int
     PROMPT_FIELD_NUMBER: _builtins.int
     REMINDER_FIELD_NUMBER: _builtins.int
+    WORKFLOW_FIELD_NUMBER: _builtins.int
+    ON_FIELD_NUMBER: _builtins.int
+    WATCH_FIELD_NUMBER: _builtins.int
+    FILTER_FIELD_NUMBER: _builtins.int
+    CHECK_FIELD_NUMBER: _builtins.int
+    BATCH_FIELD_NUMBER: _builtins.int
+    QUIET_HOURS_FIELD_NUMBER: _builtins.int
+    MISSED_FIELD_NUMBER: _builtins.int
+    OVERLAP_FIELD_NUMBER: _builtins.int
+    MAX_WAKES_FIELD_NUMBER: _builtins.int
+    GRANTS_FIELD_NUMBER: _builtins.int
+    GOAL_FIELD_NUMBER: _builtins.int
+    SOURCES_FIELD_NUMBER: _builtins.int
+    PERSONA_FIELD_NUMBER: _builtins.int
+    FOLDERS_FIELD_NUMBER: _builtins.int
+    CHEAP_MODEL_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     prompt: _builtins.str
     """Starts a run with this prompt."""
     reminder: _builtins.str
-    """Leaves this notice, with no model call."""
+    """Leaves this message, with no model call."""
+    on: _builtins.str
+    """The name of the events that wake it. `*` stands for any text."""
+    check: _builtins.str
+    """A shell script that runs first. Status 0 lets the work start, 1 says that there is none, and others are failures."""
+    batch: _builtins.str
+    """How long the first event of a burst waits for more."""
+    quiet_hours: _builtins.str
+    """Such as "22:00-07:00", in the schedule's zone. What comes then waits until they end."""
+    missed: Global___MissedPolicy.ValueType
+    overlap: Global___OverlapPolicy.ValueType
+    max_wakes: _builtins.int
+    """How often its work may start in a day. 0 is the default."""
+    goal: _builtins.str
+    """The id or title of a goal that its runs are told of."""
+    persona: _builtins.str
+    cheap_model: _builtins.bool
     @_builtins.property
-    def schedule(self) -> Global___Schedule: ...
+    def schedule(self) -> Global___Schedule:
+        """With `watch`, when it polls. With `on`, only its zone is set."""
+
+    @_builtins.property
+    def workflow(self) -> Global___Workflow: ...
+    @_builtins.property
+    def watch(self) -> Global___Watch: ...
+    @_builtins.property
+    def filter(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Conditions that an event must all meet, such as "action=opened|reopened" or "sender.type!=Bot"."""
+
+    @_builtins.property
+    def grants(self) -> _containers.RepeatedCompositeFieldContainer[_grants_pb2.RoutineGrant]:
+        """Given to each revision as it is saved."""
+
+    @_builtins.property
+    def sources(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Makes its runs research runs, which read only these: connectors, hosts, "web", "memory", "goals", "feed"."""
+
+    @_builtins.property
+    def folders(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The names of shared folders."""
+
     def __init__(
         self,
         *,
@@ -108,12 +391,28 @@ class RoutineSpec(_message.Message):
         schedule: Global___Schedule | None = ...,
         prompt: _builtins.str = ...,
         reminder: _builtins.str = ...,
+        workflow: Global___Workflow | None = ...,
+        on: _builtins.str = ...,
+        watch: Global___Watch | None = ...,
+        filter: _abc.Iterable[_builtins.str] | None = ...,
+        check: _builtins.str = ...,
+        batch: _builtins.str = ...,
+        quiet_hours: _builtins.str = ...,
+        missed: Global___MissedPolicy.ValueType = ...,
+        overlap: Global___OverlapPolicy.ValueType = ...,
+        max_wakes: _builtins.int = ...,
+        grants: _abc.Iterable[_grants_pb2.RoutineGrant] | None = ...,
+        goal: _builtins.str = ...,
+        sources: _abc.Iterable[_builtins.str] | None = ...,
+        persona: _builtins.str = ...,
+        folders: _abc.Iterable[_builtins.str] | None = ...,
+        cheap_model: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["prompt", b"prompt", "reminder", b"reminder", "schedule", b"schedule", "work", b"work"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["prompt", b"prompt", "reminder", b"reminder", "schedule", b"schedule", "watch", b"watch", "work", b"work", "workflow", b"workflow"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "prompt", b"prompt", "reminder", b"reminder", "schedule", b"schedule", "work", b"work"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "cheap_model", b"cheap_model", "check", b"check", "filter", b"filter", "folders", b"folders", "goal", b"goal", "grants", b"grants", "max_wakes", b"max_wakes", "missed", b"missed", "name", b"name", "on", b"on", "overlap", b"overlap", "persona", b"persona", "prompt", b"prompt", "quiet_hours", b"quiet_hours", "reminder", b"reminder", "schedule", b"schedule", "sources", b"sources", "watch", b"watch", "work", b"work", "workflow", b"workflow"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_work: _TypeAlias = _typing.Literal["prompt", "reminder"]  # noqa: Y015
+    _WhichOneofReturnType_work: _TypeAlias = _typing.Literal["prompt", "reminder", "workflow"]  # noqa: Y015
     _WhichOneofArgType_work: _TypeAlias = _typing.Literal["work", b"work"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_work) -> _WhichOneofReturnType_work | None: ...
 
@@ -131,9 +430,22 @@ class Routine(_message.Message):
     LABELS_FIELD_NUMBER: _builtins.int
     NEXT_TIME_FIELD_NUMBER: _builtins.int
     CREATE_TIME_FIELD_NUMBER: _builtins.int
+    PAUSE_REASON_FIELD_NUMBER: _builtins.int
+    HOLD_REASON_FIELD_NUMBER: _builtins.int
+    FAILURES_FIELD_NUMBER: _builtins.int
+    POLL_TIME_FIELD_NUMBER: _builtins.int
+    TRIGGER_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     revision: _builtins.int
-    """Counts edits, so reverting one does not revive old grants."""
+    """Rises with each edit, so reverting one does not revive old grants."""
+    pause_reason: _builtins.str
+    """Why it is paused. Empty if it is not."""
+    hold_reason: _builtins.str
+    """What keeps its waiting slots from firing."""
+    failures: _builtins.int
+    """How many runs in a row have failed."""
+    trigger: _builtins.str
+    """What starts it, in one line."""
     @_builtins.property
     def spec(self) -> Global___RoutineSpec: ...
     @_builtins.property
@@ -142,10 +454,14 @@ class Routine(_message.Message):
 
     @_builtins.property
     def next_time(self) -> _timestamp_pb2.Timestamp:
-        """Unset when it will not fire again."""
+        """When it next fires or polls. Unset if it is paused, waits for events, or will not fire again."""
 
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def poll_time(self) -> _timestamp_pb2.Timestamp:
+        """When it last polled with success."""
+
     def __init__(
         self,
         *,
@@ -155,18 +471,57 @@ class Routine(_message.Message):
         labels: _abc.Iterable[_builtins.str] | None = ...,
         next_time: _timestamp_pb2.Timestamp | None = ...,
         create_time: _timestamp_pb2.Timestamp | None = ...,
+        pause_reason: _builtins.str = ...,
+        hold_reason: _builtins.str = ...,
+        failures: _builtins.int = ...,
+        poll_time: _timestamp_pb2.Timestamp | None = ...,
+        trigger: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "next_time", b"next_time", "spec", b"spec"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "next_time", b"next_time", "poll_time", b"poll_time", "spec", b"spec"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "id", b"id", "labels", b"labels", "next_time", b"next_time", "revision", b"revision", "spec", b"spec"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "failures", b"failures", "hold_reason", b"hold_reason", "id", b"id", "labels", b"labels", "next_time", b"next_time", "pause_reason", b"pause_reason", "poll_time", b"poll_time", "revision", b"revision", "spec", b"spec", "trigger", b"trigger"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Routine: _TypeAlias = Routine  # noqa: Y015
 
 @_typing.final
+class RoutinePreview(_message.Message):
+    """A routine as the owner should see it before saying yes."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
+    NEXT_TIMES_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    description: _builtins.str
+    """All of the spec, as text. It may come from a model, so treat it as hostile."""
+    @_builtins.property
+    def next_times(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Up to three, in RFC 3339."""
+
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Such as that no hook sends its event."""
+
+    def __init__(
+        self,
+        *,
+        description: _builtins.str = ...,
+        next_times: _abc.Iterable[_builtins.str] | None = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "next_times", b"next_times", "warnings", b"warnings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RoutinePreview: _TypeAlias = RoutinePreview  # noqa: Y015
+
+@_typing.final
 class Slot(_message.Message):
-    """One time at which a routine was due."""
+    """One time at which a routine was due, or one event that came for it."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -174,12 +529,52 @@ class Slot(_message.Message):
     SLOT_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
     RUN_ID_FIELD_NUMBER: _builtins.int
+    ROUTINE_ID_FIELD_NUMBER: _builtins.int
+    ROUTINE_NAME_FIELD_NUMBER: _builtins.int
+    CAUSE_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    EVENT_ID_FIELD_NUMBER: _builtins.int
+    MERGED_INTO_FIELD_NUMBER: _builtins.int
+    RUN_IDS_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    MESSAGE_KIND_FIELD_NUMBER: _builtins.int
+    DELIVERY_FIELD_NUMBER: _builtins.int
+    DELIVERY_CHANNEL_FIELD_NUMBER: _builtins.int
+    DELIVERY_ERROR_FIELD_NUMBER: _builtins.int
+    FIRE_TIME_FIELD_NUMBER: _builtins.int
+    END_TIME_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     state: Global___SlotState.ValueType
     run_id: _builtins.str
-    """Set once its run has ended."""
+    """The latest of `run_ids`."""
+    routine_id: _builtins.str
+    routine_name: _builtins.str
+    cause: Global___SlotCause.ValueType
+    reason: _builtins.str
+    """Why it was skipped, failed or was cancelled."""
+    event_id: _builtins.str
+    merged_into: _builtins.str
+    """With SLOT_STATE_MERGED, the slot that has the run."""
+    message: _builtins.str
+    """For the owner. It may come from a model, so treat it as hostile."""
+    message_kind: _builtins.str
+    """"result", "reminder", "failure", or "limit" when it must wait for tomorrow."""
+    delivery: Global___DeliveryState.ValueType
+    delivery_channel: _builtins.str
+    """Who last reported on the delivery, such as "notices"."""
+    delivery_error: _builtins.str
     @_builtins.property
     def slot(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def run_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """One for its check, if it has one, and one for its prompt or for each step."""
+
+    @_builtins.property
+    def fire_time(self) -> _timestamp_pb2.Timestamp:
+        """When its work was queued."""
+
+    @_builtins.property
+    def end_time(self) -> _timestamp_pb2.Timestamp: ...
     def __init__(
         self,
         *,
@@ -187,10 +582,24 @@ class Slot(_message.Message):
         slot: _timestamp_pb2.Timestamp | None = ...,
         state: Global___SlotState.ValueType = ...,
         run_id: _builtins.str = ...,
+        routine_id: _builtins.str = ...,
+        routine_name: _builtins.str = ...,
+        cause: Global___SlotCause.ValueType = ...,
+        reason: _builtins.str = ...,
+        event_id: _builtins.str = ...,
+        merged_into: _builtins.str = ...,
+        run_ids: _abc.Iterable[_builtins.str] | None = ...,
+        message: _builtins.str = ...,
+        message_kind: _builtins.str = ...,
+        delivery: Global___DeliveryState.ValueType = ...,
+        delivery_channel: _builtins.str = ...,
+        delivery_error: _builtins.str = ...,
+        fire_time: _timestamp_pb2.Timestamp | None = ...,
+        end_time: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["slot", b"slot"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "fire_time", b"fire_time", "slot", b"slot"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "run_id", b"run_id", "slot", b"slot", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cause", b"cause", "delivery", b"delivery", "delivery_channel", b"delivery_channel", "delivery_error", b"delivery_error", "end_time", b"end_time", "event_id", b"event_id", "fire_time", b"fire_time", "id", b"id", "merged_into", b"merged_into", "message", b"message", "message_kind", b"message_kind", "reason", b"reason", "routine_id", b"routine_id", "routine_name", b"routine_name", "run_id", b"run_id", "run_ids", b"run_ids", "slot", b"slot", "state", b"state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -227,16 +636,20 @@ class CreateRoutineResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     ROUTINE_FIELD_NUMBER: _builtins.int
+    PREVIEW_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def routine(self) -> Global___Routine: ...
+    @_builtins.property
+    def preview(self) -> Global___RoutinePreview: ...
     def __init__(
         self,
         *,
         routine: Global___Routine | None = ...,
+        preview: Global___RoutinePreview | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["routine", b"routine"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["preview", b"preview", "routine", b"routine"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["routine", b"routine"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["preview", b"preview", "routine", b"routine"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -266,16 +679,20 @@ class GetRoutineResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     ROUTINE_FIELD_NUMBER: _builtins.int
+    PREVIEW_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def routine(self) -> Global___Routine: ...
+    @_builtins.property
+    def preview(self) -> Global___RoutinePreview: ...
     def __init__(
         self,
         *,
         routine: Global___Routine | None = ...,
+        preview: Global___RoutinePreview | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["routine", b"routine"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["preview", b"preview", "routine", b"routine"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["routine", b"routine"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["preview", b"preview", "routine", b"routine"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -332,18 +749,30 @@ class UpdateRoutineRequest(_message.Message):
 
     ROUTINE_FIELD_NUMBER: _builtins.int
     SPEC_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
+    EXPECTED_REVISION_FIELD_NUMBER: _builtins.int
     routine: _builtins.str
+    expected_revision: _builtins.int
+    """If set, FAILED_PRECONDITION unless the routine is at this revision."""
     @_builtins.property
-    def spec(self) -> Global___RoutineSpec: ...
+    def spec(self) -> Global___RoutineSpec:
+        """One that changes nothing keeps the revision."""
+
+    @_builtins.property
+    def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """These replace its labels."""
+
     def __init__(
         self,
         *,
         routine: _builtins.str = ...,
         spec: Global___RoutineSpec | None = ...,
+        labels: _abc.Iterable[_builtins.str] | None = ...,
+        expected_revision: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["spec", b"spec"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["routine", b"routine", "spec", b"spec"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["expected_revision", b"expected_revision", "labels", b"labels", "routine", b"routine", "spec", b"spec"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -354,16 +783,20 @@ class UpdateRoutineResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     ROUTINE_FIELD_NUMBER: _builtins.int
+    PREVIEW_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def routine(self) -> Global___Routine: ...
+    @_builtins.property
+    def preview(self) -> Global___RoutinePreview: ...
     def __init__(
         self,
         *,
         routine: Global___Routine | None = ...,
+        preview: Global___RoutinePreview | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["routine", b"routine"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["preview", b"preview", "routine", b"routine"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["routine", b"routine"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["preview", b"preview", "routine", b"routine"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -404,25 +837,263 @@ class DeleteRoutineResponse(_message.Message):
 Global___DeleteRoutineResponse: _TypeAlias = DeleteRoutineResponse  # noqa: Y015
 
 @_typing.final
+class PauseRoutinesRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROUTINE_FIELD_NUMBER: _builtins.int
+    ALL_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    routine: _builtins.str
+    all: _builtins.bool
+    reason: _builtins.str
+    """For the owner to read later."""
+    def __init__(
+        self,
+        *,
+        routine: _builtins.str = ...,
+        all: _builtins.bool = ...,
+        reason: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["all", b"all", "routine", b"routine", "which", b"which"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["all", b"all", "reason", b"reason", "routine", b"routine", "which", b"which"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_which: _TypeAlias = _typing.Literal["routine", "all"]  # noqa: Y015
+    _WhichOneofArgType_which: _TypeAlias = _typing.Literal["which", b"which"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_which) -> _WhichOneofReturnType_which | None: ...
+
+Global___PauseRoutinesRequest: _TypeAlias = PauseRoutinesRequest  # noqa: Y015
+
+@_typing.final
+class PauseRoutinesResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COUNT_FIELD_NUMBER: _builtins.int
+    count: _builtins.int
+    """Those that were not paused before."""
+    def __init__(
+        self,
+        *,
+        count: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PauseRoutinesResponse: _TypeAlias = PauseRoutinesResponse  # noqa: Y015
+
+@_typing.final
+class ResumeRoutinesRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROUTINE_FIELD_NUMBER: _builtins.int
+    ALL_FIELD_NUMBER: _builtins.int
+    routine: _builtins.str
+    all: _builtins.bool
+    def __init__(
+        self,
+        *,
+        routine: _builtins.str = ...,
+        all: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["all", b"all", "routine", b"routine", "which", b"which"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["all", b"all", "routine", b"routine", "which", b"which"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_which: _TypeAlias = _typing.Literal["routine", "all"]  # noqa: Y015
+    _WhichOneofArgType_which: _TypeAlias = _typing.Literal["which", b"which"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_which) -> _WhichOneofReturnType_which | None: ...
+
+Global___ResumeRoutinesRequest: _TypeAlias = ResumeRoutinesRequest  # noqa: Y015
+
+@_typing.final
+class ResumeRoutinesResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COUNT_FIELD_NUMBER: _builtins.int
+    count: _builtins.int
+    """Those that were paused before."""
+    def __init__(
+        self,
+        *,
+        count: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ResumeRoutinesResponse: _TypeAlias = ResumeRoutinesResponse  # noqa: Y015
+
+@_typing.final
+class RunRoutineRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROUTINE_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    routine: _builtins.str
+    request_id: _builtins.str
+    """A second request with the same id gets the first one's slot."""
+    def __init__(
+        self,
+        *,
+        routine: _builtins.str = ...,
+        request_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["request_id", b"request_id", "routine", b"routine"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RunRoutineRequest: _TypeAlias = RunRoutineRequest  # noqa: Y015
+
+@_typing.final
+class RunRoutineResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SLOT_FIELD_NUMBER: _builtins.int
+    EVENT_COUNT_FIELD_NUMBER: _builtins.int
+    event_count: _builtins.int
+    """How many new things a watcher found."""
+    @_builtins.property
+    def slot(self) -> Global___Slot:
+        """Unset for a watcher."""
+
+    def __init__(
+        self,
+        *,
+        slot: Global___Slot | None = ...,
+        event_count: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["slot", b"slot"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["event_count", b"event_count", "slot", b"slot"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RunRoutineResponse: _TypeAlias = RunRoutineResponse  # noqa: Y015
+
+@_typing.final
+class PreviewRoutineRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SPEC_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def spec(self) -> Global___RoutineSpec: ...
+    def __init__(
+        self,
+        *,
+        spec: Global___RoutineSpec | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["spec", b"spec"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["spec", b"spec"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PreviewRoutineRequest: _TypeAlias = PreviewRoutineRequest  # noqa: Y015
+
+@_typing.final
+class PreviewRoutineResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SPEC_FIELD_NUMBER: _builtins.int
+    PREVIEW_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def spec(self) -> Global___RoutineSpec:
+        """As it would be stored."""
+
+    @_builtins.property
+    def preview(self) -> Global___RoutinePreview: ...
+    def __init__(
+        self,
+        *,
+        spec: Global___RoutineSpec | None = ...,
+        preview: Global___RoutinePreview | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["preview", b"preview", "spec", b"spec"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["preview", b"preview", "spec", b"spec"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PreviewRoutineResponse: _TypeAlias = PreviewRoutineResponse  # noqa: Y015
+
+@_typing.final
+class GetSlotRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetSlotRequest: _TypeAlias = GetSlotRequest  # noqa: Y015
+
+@_typing.final
+class GetSlotResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SLOT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def slot(self) -> Global___Slot: ...
+    def __init__(
+        self,
+        *,
+        slot: Global___Slot | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["slot", b"slot"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["slot", b"slot"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetSlotResponse: _TypeAlias = GetSlotResponse  # noqa: Y015
+
+@_typing.final
 class ListSlotsRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     ROUTINE_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    NEWEST_FIRST_FIELD_NUMBER: _builtins.int
+    DELIVERY_FIELD_NUMBER: _builtins.int
+    EVENT_ID_FIELD_NUMBER: _builtins.int
     routine: _builtins.str
+    """Empty lists those of every routine."""
     page_size: _builtins.int
     page_token: _builtins.str
+    newest_first: _builtins.bool
+    delivery: Global___DeliveryState.ValueType
+    """If set, only those whose delivery is in this state."""
+    event_id: _builtins.str
+    """If set, only those of this event."""
     def __init__(
         self,
         *,
         routine: _builtins.str = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        newest_first: _builtins.bool = ...,
+        delivery: Global___DeliveryState.ValueType = ...,
+        event_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_size", b"page_size", "page_token", b"page_token", "routine", b"routine"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["delivery", b"delivery", "event_id", b"event_id", "newest_first", b"newest_first", "page_size", b"page_size", "page_token", b"page_token", "routine", b"routine"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -450,6 +1121,54 @@ class ListSlotsResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ListSlotsResponse: _TypeAlias = ListSlotsResponse  # noqa: Y015
+
+@_typing.final
+class ReportDeliveryRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SLOT_ID_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    CHANNEL_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
+    MESSAGE_KIND_FIELD_NUMBER: _builtins.int
+    slot_id: _builtins.str
+    state: Global___DeliveryState.ValueType
+    """DELIVERY_STATE_PENDING announces the message again."""
+    channel: _builtins.str
+    error: _builtins.str
+    message_kind: _builtins.str
+    """If set, the report is dropped when the slot has since got a message of another kind."""
+    def __init__(
+        self,
+        *,
+        slot_id: _builtins.str = ...,
+        state: Global___DeliveryState.ValueType = ...,
+        channel: _builtins.str = ...,
+        error: _builtins.str = ...,
+        message_kind: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["channel", b"channel", "error", b"error", "message_kind", b"message_kind", "slot_id", b"slot_id", "state", b"state"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReportDeliveryRequest: _TypeAlias = ReportDeliveryRequest  # noqa: Y015
+
+@_typing.final
+class ReportDeliveryResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReportDeliveryResponse: _TypeAlias = ReportDeliveryResponse  # noqa: Y015
 
 @_typing.final
 class PreviewScheduleRequest(_message.Message):

@@ -60,15 +60,45 @@ class RoutineServiceStub:
                 request_serializer=housekey_dot_v1_dot_routines__pb2.DeleteRoutineRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_routines__pb2.DeleteRoutineResponse.FromString,
                 _registered_method=True)
-        self.ListSlots = channel.unary_unary(
-                '/housekey.v1.RoutineService/ListSlots',
-                request_serializer=housekey_dot_v1_dot_routines__pb2.ListSlotsRequest.SerializeToString,
-                response_deserializer=housekey_dot_v1_dot_routines__pb2.ListSlotsResponse.FromString,
+        self.PauseRoutines = channel.unary_unary(
+                '/housekey.v1.RoutineService/PauseRoutines',
+                request_serializer=housekey_dot_v1_dot_routines__pb2.PauseRoutinesRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_routines__pb2.PauseRoutinesResponse.FromString,
+                _registered_method=True)
+        self.ResumeRoutines = channel.unary_unary(
+                '/housekey.v1.RoutineService/ResumeRoutines',
+                request_serializer=housekey_dot_v1_dot_routines__pb2.ResumeRoutinesRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_routines__pb2.ResumeRoutinesResponse.FromString,
+                _registered_method=True)
+        self.RunRoutine = channel.unary_unary(
+                '/housekey.v1.RoutineService/RunRoutine',
+                request_serializer=housekey_dot_v1_dot_routines__pb2.RunRoutineRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_routines__pb2.RunRoutineResponse.FromString,
+                _registered_method=True)
+        self.PreviewRoutine = channel.unary_unary(
+                '/housekey.v1.RoutineService/PreviewRoutine',
+                request_serializer=housekey_dot_v1_dot_routines__pb2.PreviewRoutineRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_routines__pb2.PreviewRoutineResponse.FromString,
                 _registered_method=True)
         self.PreviewSchedule = channel.unary_unary(
                 '/housekey.v1.RoutineService/PreviewSchedule',
                 request_serializer=housekey_dot_v1_dot_routines__pb2.PreviewScheduleRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_routines__pb2.PreviewScheduleResponse.FromString,
+                _registered_method=True)
+        self.GetSlot = channel.unary_unary(
+                '/housekey.v1.RoutineService/GetSlot',
+                request_serializer=housekey_dot_v1_dot_routines__pb2.GetSlotRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_routines__pb2.GetSlotResponse.FromString,
+                _registered_method=True)
+        self.ListSlots = channel.unary_unary(
+                '/housekey.v1.RoutineService/ListSlots',
+                request_serializer=housekey_dot_v1_dot_routines__pb2.ListSlotsRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_routines__pb2.ListSlotsResponse.FromString,
+                _registered_method=True)
+        self.ReportDelivery = channel.unary_unary(
+                '/housekey.v1.RoutineService/ReportDelivery',
+                request_serializer=housekey_dot_v1_dot_routines__pb2.ReportDeliveryRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_routines__pb2.ReportDeliveryResponse.FromString,
                 _registered_method=True)
 
 
@@ -77,7 +107,7 @@ class RoutineServiceServicer:
     """
 
     def CreateRoutine(self, request, context):
-        """Creates a routine at revision 1.
+        """Creates a routine at revision 1, with the grants that its spec lists.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -98,7 +128,7 @@ class RoutineServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def UpdateRoutine(self, request, context):
-        """Replaces a routine's spec and raises its revision, which ends its grants.
+        """Replaces a routine's spec and raises its revision, which ends its grants and gives those that the new spec lists.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -111,8 +141,29 @@ class RoutineServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def ListSlots(self, request, context):
-        """Lists the times at which a routine was due, oldest first.
+    def PauseRoutines(self, request, context):
+        """Keeps a routine, or all of them, from firing. Its revision and grants stay.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ResumeRoutines(self, request, context):
+        """Lets it fire again. The times that passed meanwhile are recorded as skipped.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RunRoutine(self, request, context):
+        """Adds a slot for now. A watcher polls instead.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PreviewRoutine(self, request, context):
+        """Checks a spec as CreateRoutine would, and describes it. Nothing is stored.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -120,6 +171,27 @@ class RoutineServiceServicer:
 
     def PreviewSchedule(self, request, context):
         """Works out when a schedule would fire.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetSlot(self, request, context):
+        """Returns one slot.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListSlots(self, request, context):
+        """Lists slots, oldest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReportDelivery(self, request, context):
+        """Says what came of bringing a slot's message to the owner.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -153,15 +225,45 @@ def add_RoutineServiceServicer_to_server(servicer, server):
                     request_deserializer=housekey_dot_v1_dot_routines__pb2.DeleteRoutineRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_routines__pb2.DeleteRoutineResponse.SerializeToString,
             ),
-            'ListSlots': grpc.unary_unary_rpc_method_handler(
-                    servicer.ListSlots,
-                    request_deserializer=housekey_dot_v1_dot_routines__pb2.ListSlotsRequest.FromString,
-                    response_serializer=housekey_dot_v1_dot_routines__pb2.ListSlotsResponse.SerializeToString,
+            'PauseRoutines': grpc.unary_unary_rpc_method_handler(
+                    servicer.PauseRoutines,
+                    request_deserializer=housekey_dot_v1_dot_routines__pb2.PauseRoutinesRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_routines__pb2.PauseRoutinesResponse.SerializeToString,
+            ),
+            'ResumeRoutines': grpc.unary_unary_rpc_method_handler(
+                    servicer.ResumeRoutines,
+                    request_deserializer=housekey_dot_v1_dot_routines__pb2.ResumeRoutinesRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_routines__pb2.ResumeRoutinesResponse.SerializeToString,
+            ),
+            'RunRoutine': grpc.unary_unary_rpc_method_handler(
+                    servicer.RunRoutine,
+                    request_deserializer=housekey_dot_v1_dot_routines__pb2.RunRoutineRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_routines__pb2.RunRoutineResponse.SerializeToString,
+            ),
+            'PreviewRoutine': grpc.unary_unary_rpc_method_handler(
+                    servicer.PreviewRoutine,
+                    request_deserializer=housekey_dot_v1_dot_routines__pb2.PreviewRoutineRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_routines__pb2.PreviewRoutineResponse.SerializeToString,
             ),
             'PreviewSchedule': grpc.unary_unary_rpc_method_handler(
                     servicer.PreviewSchedule,
                     request_deserializer=housekey_dot_v1_dot_routines__pb2.PreviewScheduleRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_routines__pb2.PreviewScheduleResponse.SerializeToString,
+            ),
+            'GetSlot': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetSlot,
+                    request_deserializer=housekey_dot_v1_dot_routines__pb2.GetSlotRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_routines__pb2.GetSlotResponse.SerializeToString,
+            ),
+            'ListSlots': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListSlots,
+                    request_deserializer=housekey_dot_v1_dot_routines__pb2.ListSlotsRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_routines__pb2.ListSlotsResponse.SerializeToString,
+            ),
+            'ReportDelivery': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReportDelivery,
+                    request_deserializer=housekey_dot_v1_dot_routines__pb2.ReportDeliveryRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_routines__pb2.ReportDeliveryResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -311,7 +413,7 @@ class RoutineService:
             _registered_method=True)
 
     @staticmethod
-    def ListSlots(request,
+    def PauseRoutines(request,
             target,
             options=(),
             channel_credentials=None,
@@ -324,9 +426,90 @@ class RoutineService:
         return grpc.experimental.unary_unary(
             request,
             target,
-            '/housekey.v1.RoutineService/ListSlots',
-            housekey_dot_v1_dot_routines__pb2.ListSlotsRequest.SerializeToString,
-            housekey_dot_v1_dot_routines__pb2.ListSlotsResponse.FromString,
+            '/housekey.v1.RoutineService/PauseRoutines',
+            housekey_dot_v1_dot_routines__pb2.PauseRoutinesRequest.SerializeToString,
+            housekey_dot_v1_dot_routines__pb2.PauseRoutinesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ResumeRoutines(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.RoutineService/ResumeRoutines',
+            housekey_dot_v1_dot_routines__pb2.ResumeRoutinesRequest.SerializeToString,
+            housekey_dot_v1_dot_routines__pb2.ResumeRoutinesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RunRoutine(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.RoutineService/RunRoutine',
+            housekey_dot_v1_dot_routines__pb2.RunRoutineRequest.SerializeToString,
+            housekey_dot_v1_dot_routines__pb2.RunRoutineResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PreviewRoutine(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.RoutineService/PreviewRoutine',
+            housekey_dot_v1_dot_routines__pb2.PreviewRoutineRequest.SerializeToString,
+            housekey_dot_v1_dot_routines__pb2.PreviewRoutineResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -354,6 +537,87 @@ class RoutineService:
             '/housekey.v1.RoutineService/PreviewSchedule',
             housekey_dot_v1_dot_routines__pb2.PreviewScheduleRequest.SerializeToString,
             housekey_dot_v1_dot_routines__pb2.PreviewScheduleResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetSlot(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.RoutineService/GetSlot',
+            housekey_dot_v1_dot_routines__pb2.GetSlotRequest.SerializeToString,
+            housekey_dot_v1_dot_routines__pb2.GetSlotResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListSlots(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.RoutineService/ListSlots',
+            housekey_dot_v1_dot_routines__pb2.ListSlotsRequest.SerializeToString,
+            housekey_dot_v1_dot_routines__pb2.ListSlotsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReportDelivery(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.RoutineService/ReportDelivery',
+            housekey_dot_v1_dot_routines__pb2.ReportDeliveryRequest.SerializeToString,
+            housekey_dot_v1_dot_routines__pb2.ReportDeliveryResponse.FromString,
             options,
             channel_credentials,
             insecure,

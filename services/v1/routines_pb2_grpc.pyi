@@ -34,19 +34,31 @@ class RoutineServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> RoutineServiceAsyncStub: ...
     CreateRoutine: _grpc.UnaryUnaryMultiCallable[_routines_pb2.CreateRoutineRequest, _routines_pb2.CreateRoutineResponse]
-    """Creates a routine at revision 1."""
+    """Creates a routine at revision 1, with the grants that its spec lists."""
     GetRoutine: _grpc.UnaryUnaryMultiCallable[_routines_pb2.GetRoutineRequest, _routines_pb2.GetRoutineResponse]
     """Returns one routine."""
     ListRoutines: _grpc.UnaryUnaryMultiCallable[_routines_pb2.ListRoutinesRequest, _routines_pb2.ListRoutinesResponse]
     """Lists routines, oldest first."""
     UpdateRoutine: _grpc.UnaryUnaryMultiCallable[_routines_pb2.UpdateRoutineRequest, _routines_pb2.UpdateRoutineResponse]
-    """Replaces a routine's spec and raises its revision, which ends its grants."""
+    """Replaces a routine's spec and raises its revision, which ends its grants and gives those that the new spec lists."""
     DeleteRoutine: _grpc.UnaryUnaryMultiCallable[_routines_pb2.DeleteRoutineRequest, _routines_pb2.DeleteRoutineResponse]
     """Removes a routine and its history."""
-    ListSlots: _grpc.UnaryUnaryMultiCallable[_routines_pb2.ListSlotsRequest, _routines_pb2.ListSlotsResponse]
-    """Lists the times at which a routine was due, oldest first."""
+    PauseRoutines: _grpc.UnaryUnaryMultiCallable[_routines_pb2.PauseRoutinesRequest, _routines_pb2.PauseRoutinesResponse]
+    """Keeps a routine, or all of them, from firing. Its revision and grants stay."""
+    ResumeRoutines: _grpc.UnaryUnaryMultiCallable[_routines_pb2.ResumeRoutinesRequest, _routines_pb2.ResumeRoutinesResponse]
+    """Lets it fire again. The times that passed meanwhile are recorded as skipped."""
+    RunRoutine: _grpc.UnaryUnaryMultiCallable[_routines_pb2.RunRoutineRequest, _routines_pb2.RunRoutineResponse]
+    """Adds a slot for now. A watcher polls instead."""
+    PreviewRoutine: _grpc.UnaryUnaryMultiCallable[_routines_pb2.PreviewRoutineRequest, _routines_pb2.PreviewRoutineResponse]
+    """Checks a spec as CreateRoutine would, and describes it. Nothing is stored."""
     PreviewSchedule: _grpc.UnaryUnaryMultiCallable[_routines_pb2.PreviewScheduleRequest, _routines_pb2.PreviewScheduleResponse]
     """Works out when a schedule would fire."""
+    GetSlot: _grpc.UnaryUnaryMultiCallable[_routines_pb2.GetSlotRequest, _routines_pb2.GetSlotResponse]
+    """Returns one slot."""
+    ListSlots: _grpc.UnaryUnaryMultiCallable[_routines_pb2.ListSlotsRequest, _routines_pb2.ListSlotsResponse]
+    """Lists slots, oldest first."""
+    ReportDelivery: _grpc.UnaryUnaryMultiCallable[_routines_pb2.ReportDeliveryRequest, _routines_pb2.ReportDeliveryResponse]
+    """Says what came of bringing a slot's message to the owner."""
 
 @_typing.type_check_only
 class RoutineServiceAsyncStub(RoutineServiceStub):
@@ -54,19 +66,31 @@ class RoutineServiceAsyncStub(RoutineServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     CreateRoutine: _aio.UnaryUnaryMultiCallable[_routines_pb2.CreateRoutineRequest, _routines_pb2.CreateRoutineResponse]  # type: ignore[assignment]
-    """Creates a routine at revision 1."""
+    """Creates a routine at revision 1, with the grants that its spec lists."""
     GetRoutine: _aio.UnaryUnaryMultiCallable[_routines_pb2.GetRoutineRequest, _routines_pb2.GetRoutineResponse]  # type: ignore[assignment]
     """Returns one routine."""
     ListRoutines: _aio.UnaryUnaryMultiCallable[_routines_pb2.ListRoutinesRequest, _routines_pb2.ListRoutinesResponse]  # type: ignore[assignment]
     """Lists routines, oldest first."""
     UpdateRoutine: _aio.UnaryUnaryMultiCallable[_routines_pb2.UpdateRoutineRequest, _routines_pb2.UpdateRoutineResponse]  # type: ignore[assignment]
-    """Replaces a routine's spec and raises its revision, which ends its grants."""
+    """Replaces a routine's spec and raises its revision, which ends its grants and gives those that the new spec lists."""
     DeleteRoutine: _aio.UnaryUnaryMultiCallable[_routines_pb2.DeleteRoutineRequest, _routines_pb2.DeleteRoutineResponse]  # type: ignore[assignment]
     """Removes a routine and its history."""
-    ListSlots: _aio.UnaryUnaryMultiCallable[_routines_pb2.ListSlotsRequest, _routines_pb2.ListSlotsResponse]  # type: ignore[assignment]
-    """Lists the times at which a routine was due, oldest first."""
+    PauseRoutines: _aio.UnaryUnaryMultiCallable[_routines_pb2.PauseRoutinesRequest, _routines_pb2.PauseRoutinesResponse]  # type: ignore[assignment]
+    """Keeps a routine, or all of them, from firing. Its revision and grants stay."""
+    ResumeRoutines: _aio.UnaryUnaryMultiCallable[_routines_pb2.ResumeRoutinesRequest, _routines_pb2.ResumeRoutinesResponse]  # type: ignore[assignment]
+    """Lets it fire again. The times that passed meanwhile are recorded as skipped."""
+    RunRoutine: _aio.UnaryUnaryMultiCallable[_routines_pb2.RunRoutineRequest, _routines_pb2.RunRoutineResponse]  # type: ignore[assignment]
+    """Adds a slot for now. A watcher polls instead."""
+    PreviewRoutine: _aio.UnaryUnaryMultiCallable[_routines_pb2.PreviewRoutineRequest, _routines_pb2.PreviewRoutineResponse]  # type: ignore[assignment]
+    """Checks a spec as CreateRoutine would, and describes it. Nothing is stored."""
     PreviewSchedule: _aio.UnaryUnaryMultiCallable[_routines_pb2.PreviewScheduleRequest, _routines_pb2.PreviewScheduleResponse]  # type: ignore[assignment]
     """Works out when a schedule would fire."""
+    GetSlot: _aio.UnaryUnaryMultiCallable[_routines_pb2.GetSlotRequest, _routines_pb2.GetSlotResponse]  # type: ignore[assignment]
+    """Returns one slot."""
+    ListSlots: _aio.UnaryUnaryMultiCallable[_routines_pb2.ListSlotsRequest, _routines_pb2.ListSlotsResponse]  # type: ignore[assignment]
+    """Lists slots, oldest first."""
+    ReportDelivery: _aio.UnaryUnaryMultiCallable[_routines_pb2.ReportDeliveryRequest, _routines_pb2.ReportDeliveryResponse]  # type: ignore[assignment]
+    """Says what came of bringing a slot's message to the owner."""
 
 class RoutineServiceServicer(metaclass=_abc_1.ABCMeta):
     """Keeps routines and fires them. Served by the scheduler. Wherever a request takes a routine, its id or name will do."""
@@ -77,7 +101,7 @@ class RoutineServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _routines_pb2.CreateRoutineRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_routines_pb2.CreateRoutineResponse, _abc.Awaitable[_routines_pb2.CreateRoutineResponse]]:
-        """Creates a routine at revision 1."""
+        """Creates a routine at revision 1, with the grants that its spec lists."""
 
     @_abc_1.abstractmethod
     def GetRoutine(
@@ -101,7 +125,7 @@ class RoutineServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _routines_pb2.UpdateRoutineRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_routines_pb2.UpdateRoutineResponse, _abc.Awaitable[_routines_pb2.UpdateRoutineResponse]]:
-        """Replaces a routine's spec and raises its revision, which ends its grants."""
+        """Replaces a routine's spec and raises its revision, which ends its grants and gives those that the new spec lists."""
 
     @_abc_1.abstractmethod
     def DeleteRoutine(
@@ -112,12 +136,36 @@ class RoutineServiceServicer(metaclass=_abc_1.ABCMeta):
         """Removes a routine and its history."""
 
     @_abc_1.abstractmethod
-    def ListSlots(
+    def PauseRoutines(
         self,
-        request: _routines_pb2.ListSlotsRequest,
+        request: _routines_pb2.PauseRoutinesRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_routines_pb2.ListSlotsResponse, _abc.Awaitable[_routines_pb2.ListSlotsResponse]]:
-        """Lists the times at which a routine was due, oldest first."""
+    ) -> _typing.Union[_routines_pb2.PauseRoutinesResponse, _abc.Awaitable[_routines_pb2.PauseRoutinesResponse]]:
+        """Keeps a routine, or all of them, from firing. Its revision and grants stay."""
+
+    @_abc_1.abstractmethod
+    def ResumeRoutines(
+        self,
+        request: _routines_pb2.ResumeRoutinesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_routines_pb2.ResumeRoutinesResponse, _abc.Awaitable[_routines_pb2.ResumeRoutinesResponse]]:
+        """Lets it fire again. The times that passed meanwhile are recorded as skipped."""
+
+    @_abc_1.abstractmethod
+    def RunRoutine(
+        self,
+        request: _routines_pb2.RunRoutineRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_routines_pb2.RunRoutineResponse, _abc.Awaitable[_routines_pb2.RunRoutineResponse]]:
+        """Adds a slot for now. A watcher polls instead."""
+
+    @_abc_1.abstractmethod
+    def PreviewRoutine(
+        self,
+        request: _routines_pb2.PreviewRoutineRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_routines_pb2.PreviewRoutineResponse, _abc.Awaitable[_routines_pb2.PreviewRoutineResponse]]:
+        """Checks a spec as CreateRoutine would, and describes it. Nothing is stored."""
 
     @_abc_1.abstractmethod
     def PreviewSchedule(
@@ -126,5 +174,29 @@ class RoutineServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_routines_pb2.PreviewScheduleResponse, _abc.Awaitable[_routines_pb2.PreviewScheduleResponse]]:
         """Works out when a schedule would fire."""
+
+    @_abc_1.abstractmethod
+    def GetSlot(
+        self,
+        request: _routines_pb2.GetSlotRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_routines_pb2.GetSlotResponse, _abc.Awaitable[_routines_pb2.GetSlotResponse]]:
+        """Returns one slot."""
+
+    @_abc_1.abstractmethod
+    def ListSlots(
+        self,
+        request: _routines_pb2.ListSlotsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_routines_pb2.ListSlotsResponse, _abc.Awaitable[_routines_pb2.ListSlotsResponse]]:
+        """Lists slots, oldest first."""
+
+    @_abc_1.abstractmethod
+    def ReportDelivery(
+        self,
+        request: _routines_pb2.ReportDeliveryRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_routines_pb2.ReportDeliveryResponse, _abc.Awaitable[_routines_pb2.ReportDeliveryResponse]]:
+        """Says what came of bringing a slot's message to the owner."""
 
 def add_RoutineServiceServicer_to_server(servicer: RoutineServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -88,6 +88,7 @@ class Run(_message.Message):
     """Counts from 1. A resumed run starts a new attempt."""
     routine_id: _builtins.str
     routine_revision: _builtins.int
+    """0 if it holds none of the routine's grants: a check, or a step that an approval follows."""
     sandbox: _builtins.str
     """The sandbox of the latest attempt: "docker" or "bubblewrap"."""
     no_memory: _builtins.bool

@@ -1,6 +1,6 @@
 """The prompt's start, and the first message of a run."""
 
-from housekey.agent.harness.outputs import write_bytes
+from housekey.agent.harness.outputs import as_data, write_bytes
 from housekey.agent.harness.toolsets import TOOLSETS
 from housekey.v1 import harness_pb2 as pb
 
@@ -31,7 +31,8 @@ def opening_of(task: pb.GetTaskResponse) -> tuple[str, dict[str, str]]:
         if media_type := _media_type(attachment.content):
             shown[paths[-1]] = media_type
     attached = f"Attached (data): {', '.join(paths)}" if paths else ""
-    return "\n\n".join(filter(None, [task.prompt, attached, f"({task.situation})", task.memory])), shown
+    data = [as_data(source, text) for source, text in sorted(task.data.items())]
+    return "\n\n".join(filter(None, [task.prompt, *data, attached, f"({task.situation})", task.memory])), shown
 
 
 def _media_type(content: bytes) -> str:

@@ -15,6 +15,7 @@ from housekey.agent.host.children import children_of
 from housekey.agent.host.harness_api import HarnessApi, serve_harness
 from housekey.agent.host.journal import ENDED, Journal
 from housekey.agent.host.memory.run_memory import RunMemory
+from housekey.agent.host.routines.reports import report
 from housekey.agent.host.sandboxes.launch import Launch, Sandboxes, Shares
 from housekey.agent.host.sandboxes.running import RunningSandbox
 from housekey.agent.host.setup.home_files import HomeFiles
@@ -31,6 +32,7 @@ from housekey.v1.decisions_pb2 import EndRunRequest, RegisterAttemptRequest
 from housekey.v1.decisions_pb2_grpc import DecisionServiceStub
 from housekey.v1.proxy_pb2 import CloseProxyRequest, ConnectionNames, OpenProxyRequest, OpenProxyResponse
 from housekey.v1.proxy_pb2_grpc import ProxyServiceStub
+from housekey.v1.work_pb2 import Work
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class Orders:
     shares: Shares = field(default_factory=Shares)
     terminal: tuple[int, int] | None = None
     environment: dict[str, str] = field(default_factory=dict)
+    # From the scheduler.
+    work: Work | None = None
 
 
 class Attempts:
@@ -58,7 +62,7 @@ class Attempts:
         persona = setup.persona(run.persona)
         if run.parent_id:
             persona = persona.within(setup.persona((await self._journal.get(run.owner, run.parent_id)).persona))
-        proxy = await self._open_proxy(run, persona)
+        proxy = await self._open_proxy(run, persona, orders.work.known_text if orders.work else "")
         if orders.command is None and not proxy.models:
             raise StateError("No model is set; choose one with `housekey model set`.")
         backend = await self.sandboxes.choose(run.sandbox, lambda text: self._journal.add_event(run, progress=text))
@@ -74,7 +78,9 @@ class Attempts:
         async with AsyncExitStack() as cleanup:
             harness = None
             if orders.command is None:
-                harness = HarnessApi(self._frame, self._journal, self.library, Assignment(run, setup, persona, proxy))
+                harness = HarnessApi(
+                    self._frame, self._journal, self.library, Assignment(run, setup, persona, proxy, orders.work)
+                )
                 cleanup.push_async_callback(cancel_and_wait, harness.task)
             doors, sandbox = await self.berths.open(cleanup, backend, launch)
             link = keep_connected(self._frame.home.socket("proxy"), proxy.credential, sandbox.proxy_listener)
@@ -86,7 +92,7 @@ class Attempts:
         if harness and harness.ending and run.kind in ("chat", "research") and not run.routine_id:
             self.berths.prepare(backend, launch)
 
-    async def _open_proxy(self, run: Row, persona: Persona) -> OpenProxyResponse:
+    async def _open_proxy(self, run: Row, persona: Persona, known_text: str) -> OpenProxyResponse:
         options = self._peers.as_owner(run.owner, timeout=30)
         registration = build(RegisterAttemptRequest, run._mapping, run_id=run.id)
         registration.labels.extend(["private"] if run.folders else [])
@@ -96,7 +102,7 @@ class Attempts:
             opening.only_connections.CopyFrom(ConnectionNames(names=persona.connections))
         # A child's prompt, and that of a routine that an untrusted run wrote, hold a run's words and not the owner's.
         is_owners = not run.parent_id and "untrusted" not in run.labels
-        opening.owner_text = "\n".join([run.prompt if is_owners else "", *run.steering])
+        opening.owner_text = "\n".join([run.prompt if is_owners else "", known_text, *run.steering])
         opening.cut_off_run_ids.extend([run.id] if run.was_interrupted else [])
         if run.attempt > 1:
             children = await self._journal.read(lambda connection: connection.execute(children_of(run)).all())
@@ -113,7 +119,9 @@ class Attempts:
         withdraw = run.kind != "exec" or run.state == "cancelled"
         ended = EndRunRequest(run_id=run.id, withdraw_approvals=withdraw)
         await asyncio.gather(self._sentinel.EndRun(ended, **self._peers.as_owner(run.owner)), self.close_proxy(run))
-        if run.kind == "exec":
+        if run.slot_id:
+            await report(self._peers, run, run.state)
+        if run.kind == "exec" or run.is_passing:
             await asyncio.to_thread(_remove_tree, self.sandboxes.workspace(run.conversation_id))
         if run.owes_turns:
             await RunMemory(self._frame, self._journal, run).record_turns(run.result)

@@ -13,10 +13,12 @@ import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
 from housekey.agent.host.attempts import Attempts, Orders
-from housekey.agent.host.journal import ENDED, Journal, add_event, create_run
+from housekey.agent.host.journal import ENDED, Journal, add_event
 from housekey.agent.host.resuming import end_attempt, interrupt
+from housekey.agent.host.routines.reports import report
+from housekey.agent.host.routines.slot_runs import SlotRuns, queue
 from housekey.agent.host.steps import look
-from housekey.agent.tables import conversations, runs
+from housekey.agent.tables import runs
 from housekey.common.channels import explain, is_outage
 from housekey.common.database import Row, rows_of
 from housekey.common.errors import HousekeyError
@@ -25,8 +27,6 @@ from housekey.common.outbox import handle_once
 from housekey.common.service import Frame
 from housekey.common.tasks import cancel_and_wait, wait_for_signal
 from housekey.v1.events_pb2 import Event
-from housekey.v1.routines_pb2 import GetRoutineRequest
-from housekey.v1.routines_pb2_grpc import RoutineServiceStub
 
 log = logging.getLogger(__name__)
 _STOPPED = "Housekey stopped"
@@ -37,7 +37,7 @@ class Dispatcher:
     def __init__(self, frame: Frame, journal: Journal, attempts: Attempts) -> None:
         self._database, self._peers, self._journal, self._attempts = frame.database, frame.peers, journal, attempts
         self._capacity = frame.settings.sandbox.concurrent_runs
-        self._routines = RoutineServiceStub(frame.peers.channel("scheduler"))
+        self._slot_runs = SlotRuns(frame, journal, attempts)
         self._active: dict[str, tuple[Row, asyncio.Task[None]]] = {}
         self.wake = asyncio.Event()
 
@@ -82,6 +82,9 @@ class Dispatcher:
                     await self._journal.move(run, "failed", error=_sentence_for(error))
             if (ended := await self._journal.get(run.owner, run.id)).state in ENDED and not ended.released:
                 await self._release(ended)
+            elif ended.state == "parked" and ended.slot_id:
+                with suppress(grpc.aio.AioRpcError):  # its slot is announced again, and then this is too
+                    await report(self._peers, ended, "parked")
 
         def forget(_task: object) -> None:
             del self._active[run.id]
@@ -110,24 +113,21 @@ class Dispatcher:
 
     async def _work(self, run: Row) -> None:
         run = await self._journal.get(run.owner, run.id)
-        start: dict[str, object] = {}
+        start, orders = dict[str, object](), Orders()
         if run.state == "parked":
             if (await look(self._journal, self._peers, run)).must_wait:
                 return
         elif run.state != "queued":
             return
-        elif run.slot_id and not run.attempt:
-            request = GetRoutineRequest(routine=run.routine_id)
-            routine = (await self._routines.GetRoutine(request, **self._peers.as_owner(run.owner))).routine
-            if not routine.spec.prompt:
-                raise HousekeyError("The routine became a reminder before this run could start.")
-            start = {"prompt": routine.spec.prompt, "routine_revision": routine.revision}
-            start |= {"routine_name": routine.spec.name, "labels": list(routine.labels)}
+        if run.slot_id:
+            if (begun := await self._slot_runs.begin(run)) is None:
+                return
+            start, orders = begun
         run = await self._journal.move(run, "running", attempt=run.attempt + 1, **start)
         if run.state != "running":
             return
 
-        async with self._attempts.start(run, Orders()) as (sandbox, harness):
+        async with self._attempts.start(run, orders) as (sandbox, harness):
             assert harness
             tails = await asyncio.gather(*(_last_line(sandbox.read(output)) for output in sandbox.outputs))
             code = await sandbox.wait()
@@ -145,16 +145,7 @@ class Dispatcher:
                 await self._attempts.close_proxy(run)
 
     async def on_routine_fired(self, event: Event) -> None:
-        fired = event.routine_fired
-
-        def queue(connection: Connection) -> None:
-            own = connection.execute(
-                rows_of(conversations, event.owner).where(conversations.c.routine_id == fired.routine_id)
-            ).first()
-            values = {"kind": "routine", "state": "queued", "routine_id": fired.routine_id, "slot_id": fired.slot_id}
-            create_run(connection, event.owner, own.id if own else "", **values)
-
-        await handle_once(self._database, event, queue)
+        await self._database.write(event.owner, partial(queue, event.owner, event.routine_fired))
         self.wake.set()
 
     async def on_approval_requested(self, event: Event) -> None:

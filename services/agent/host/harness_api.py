@@ -13,6 +13,7 @@ from housekey.agent.host.journal import Journal, add_event, add_message
 from housekey.agent.host.leave import Leave
 from housekey.agent.host.memory.run_memory import RunMemory
 from housekey.agent.host.news import news_of_interruption
+from housekey.agent.host.routines.errands import Errands
 from housekey.agent.host.skills.library import Library
 from housekey.agent.host.skills.run_skills import RunSkills
 from housekey.agent.host.standing import MAX_GRANTS, standing_of
@@ -20,7 +21,7 @@ from housekey.agent.host.steps import Outlook, look
 from housekey.agent.host.task import Assignment, gather_task
 from housekey.agent.tables import runs
 from housekey.common.database import get_row, update_row
-from housekey.common.errors import HousekeyError, StateError
+from housekey.common.errors import StateError
 from housekey.common.messages import checked_text, storable
 from housekey.common.outbox import emit
 from housekey.common.rpc import Call, new_server
@@ -30,8 +31,6 @@ from housekey.v1.events_pb2 import QuestionAsked
 from housekey.v1.grants_pb2 import ListGrantsRequest
 from housekey.v1.grants_pb2_grpc import GrantServiceStub
 from housekey.v1.harness_pb2_grpc import HarnessServiceServicer, add_HarnessServiceServicer_to_server
-from housekey.v1.routines_pb2 import CreateRoutineRequest, PreviewScheduleRequest
-from housekey.v1.routines_pb2_grpc import RoutineServiceStub
 
 MAX_STEPS = 1000
 MAX_MESSAGE_BYTES = 3 << 20
@@ -49,7 +48,7 @@ class HarnessApi(HarnessServiceServicer):
         self._options = frame.peers.as_owner(run.owner)
         self._leave, self._memory = Leave(frame, run), RunMemory(frame, journal, run)
         self._skills = RunSkills(library, run, self._leave, assignment.proxy.connections)
-        self._routines = RoutineServiceStub(frame.peers.channel("scheduler"))
+        self._errands = Errands(frame, assignment, self._leave)
         self._grants = GrantServiceStub(frame.peers.channel("sentinel"))
         # Gathered while the sandbox starts.
         self.task = asyncio.create_task(gather_task(journal, self._memory, assignment))
@@ -158,24 +157,9 @@ class HarnessApi(HarnessServiceServicer):
     async def Recall(self, request: pb.RecallRequest, context: Call) -> pb.RecallResponse:
         return pb.RecallResponse(lines=await self._memory.recall(request.query[:_MAX_TEXT]))
 
-    async def ProposeRoutine(self, request: pb.ProposeRoutineRequest, context: Call) -> pb.ProposeRoutineResponse:
-        spec, schedule = request.spec, request.spec.schedule
-        work, when = spec.WhichOneof("work"), schedule.WhichOneof("kind")
-        if (
-            not work
-            or not when
-            or spec.ByteSize() > _MAX_TEXT
-            or not (spec.name + getattr(schedule, when)).isprintable()
-        ):
-            raise HousekeyError(f"A routine needs a name, a schedule, and a prompt of at most {_MAX_TEXT:,} bytes.")
-        # The owner is not asked about a schedule that the scheduler would refuse.
-        await self._routines.PreviewSchedule(PreviewScheduleRequest(schedule=schedule, count=1), **self._options)
-        preview = f"When: {when} {getattr(schedule, when)} {schedule.zone}\n{work.capitalize()}: {getattr(spec, work)}"
-        decision = await self._leave.require("routine.create", [checked_text(spec.name, "name", 100).strip()], preview)
-        # An approval shows the whole text, and the owner's accepting that clears `untrusted`.
-        labels = set(decision.labels) - ({"untrusted"} if decision.approved_as_shown else set())
-        created = await self._routines.CreateRoutine(CreateRoutineRequest(spec=spec, labels=labels), **self._options)
-        return pb.ProposeRoutineResponse(routine=created.routine)
+    async def RunErrand(self, request: pb.RunErrandRequest, context: Call) -> pb.RunErrandResponse:
+        self._spend(request.ByteSize())
+        return pb.RunErrandResponse(text=await self._errands.run(request))
 
     async def _standing(self) -> str:
         granted, skills, labels = await asyncio.gather(

@@ -49,7 +49,7 @@ def create_run(connection: Connection, owner: str, conversation_id: str, **value
     if conversation_id:
         get_row(connection, conversations, owner, conversation_id, "conversation")
     else:
-        conversation_id = insert_row(connection, conversations, owner=owner, routine_id=values.get("routine_id", "")).id
+        conversation_id = insert_row(connection, conversations, owner=owner).id
     run = insert_row(connection, runs, owner=owner, conversation_id=conversation_id, **values)
     add_event(connection, run, state=from_word(RunState, run.state))
     return run

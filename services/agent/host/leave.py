@@ -17,8 +17,10 @@ class Leave:
         self._options = frame.peers.as_owner(run.owner)
         self._sentinel = DecisionServiceStub(frame.peers.channel("sentinel"))
 
-    async def require(self, action: str, targets: Sequence[str], preview: str) -> Decision:
-        local = LocalAction(name=action, targets=targets, preview=preview)
+    async def require(
+        self, action: str, targets: Sequence[str], preview: str, remark: str = "", gives_rights: bool = False
+    ) -> Decision:
+        local = LocalAction(name=action, targets=targets, preview=preview, remark=remark, gives_rights=gives_rights)
         question = DecideRequest(run_id=self._run.id, attempt=self._run.attempt, local=local)
         decision = (await self._sentinel.Decide(question, **self._options)).decision
         if decision.verdict == VERDICT_ASK:

@@ -7,6 +7,7 @@ import tzlocal
 
 from housekey.agent.host.journal import Journal
 from housekey.agent.host.memory.run_memory import RunMemory
+from housekey.agent.host.routines.reports import add_work
 from housekey.agent.host.setup.home_files import Setup
 from housekey.agent.host.setup.personas import Persona
 from housekey.agent.tables import attachments
@@ -15,6 +16,7 @@ from housekey.common.times import now
 from housekey.v1.harness_pb2 import GetTaskResponse
 from housekey.v1.proxy_pb2 import OpenProxyResponse
 from housekey.v1.runs_pb2 import Attachment
+from housekey.v1.work_pb2 import Work
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Assignment:
     setup: Setup
     persona: Persona
     proxy: OpenProxyResponse
+    work: Work | None = None
 
 
 async def gather_task(journal: Journal, memory: RunMemory, assignment: Assignment) -> GetTaskResponse:
@@ -40,6 +43,8 @@ async def gather_task(journal: Journal, memory: RunMemory, assignment: Assignmen
         environment=proxy.environment,
         mcp_servers=assignment.setup.mcp_servers.values(),
     )
+    if assignment.work:
+        add_work(task, assignment.work)
     if not has_begun:
         task.memory = await memory.brief("".join(history))
         query = rows_of(attachments, run.owner).where(attachments.c.run_id == run.id).order_by(attachments.c.position)
@@ -57,7 +62,7 @@ def _situation(run: Row, proxy: OpenProxyResponse) -> str:
     if run.parent_id:
         sentences.append("This task is from another agent, and your last reply goes to it.")
     if run.kind == "research":
-        sentences.append("This run may only read.")
+        sentences.append(f"This run may only read{': ' * bool(run.sources)}{', '.join(run.sources)}.")
     if proxy.model.role == "cheap" and len(proxy.models) > 1:
         sentences.append('You are the cheap model; if this is beyond you, use_tool "escalate".')
     return " ".join(sentences)

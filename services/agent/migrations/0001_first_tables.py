@@ -26,12 +26,12 @@ def upgrade() -> None:
         sa.Column("owner", sa.Text(), nullable=False),
         sa.Column("create_time", sa.DateTime(), nullable=False),
         sa.Column("id", sa.Text(), nullable=False),
-        sa.Column("routine_id", sa.Text(), nullable=False),
+        sa.Column("routine_key", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("position"),
     )
     op.create_index("conversations_by_id", "conversations", ["id"], unique=True)
     op.create_index("conversations_by_owner", "conversations", ["owner", "position"], unique=False)
-    op.create_index("conversations_by_routine", "conversations", ["routine_id"], unique=False)
+    op.create_index("conversations_by_routine", "conversations", ["routine_key", "owner"], unique=False)
     op.create_table(
         "inbox",
         sa.Column("position", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -96,6 +96,9 @@ def upgrade() -> None:
         sa.Column("routine_id", sa.Text(), nullable=False),
         sa.Column("routine_revision", sa.BigInteger(), nullable=False),
         sa.Column("slot_id", sa.Text(), nullable=False),
+        sa.Column("step", sa.BigInteger(), nullable=False),
+        sa.Column("sources", sa.JSON(), nullable=False),
+        sa.Column("is_passing", sa.Boolean(), nullable=False),
         sa.Column("sandbox", sa.Text(), nullable=False),
         sa.Column("shared_folder", sa.Text(), nullable=False),
         sa.Column("no_memory", sa.Boolean(), nullable=False),
@@ -121,6 +124,7 @@ def upgrade() -> None:
     op.create_index("runs_by_owner", "runs", ["owner", "position"], unique=False)
     op.create_index("runs_by_parent", "runs", ["parent_id"], unique=False)
     op.create_index("runs_by_release", "runs", ["released", "state"], unique=False)
+    op.create_index("runs_by_slot", "runs", ["slot_id"], unique=False)
     op.create_table(
         "skill_contents",
         sa.Column("position", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),

@@ -20,13 +20,17 @@ def _print(item: pb.FeedItem) -> None:
 
 @app.command("list")
 def list_items(
-    kind: Annotated[str, typer.Option(metavar="result|reading|note", help="By default, all but the agent's notes.")] = "",
+    kind: Annotated[
+        str, typer.Option(metavar="result|reading|note", help="By default, all but the agent's notes.")
+    ] = "",
     unread: Annotated[bool, typer.Option("--unread", help="Only those.")] = False,
     limit: Limit = 50,
     as_json: Json = False,
 ) -> None:
     """List the latest items, newest first."""
-    request = pb.ListFeedItemsRequest(kind=from_word(pb.FeedKind, kind) if kind else None, unread_only=unread)
+    request = pb.ListFeedItemsRequest(
+        kind=from_word(pb.FeedKind, kind) if kind else pb.FEED_KIND_UNSPECIFIED, unread_only=unread
+    )
     rows = [to_plain(item) for item in islice(each(connect().feed.ListFeedItems, request), limit)]
     for row in () if as_json else rows:
         row["text"] = one_line(row["text"], 60)

@@ -54,16 +54,24 @@ def edit(
     progress: Annotated[str, typer.Option(metavar="TEXT", help="Add a note on how far it has come.")] = "",
     task: Annotated[str, typer.Option(metavar="TEXT", help="Add a task.")] = "",
     due: Annotated[str, typer.Option(metavar="TIME", help="That task's deadline, such as 2030-01-31.")] = "",
-    done: Annotated[list[int] | None, typer.Option(metavar="NUMBER", min=1, max=2**31 - 1, help="Tick a task off.")] = None,
-    drop: Annotated[list[int] | None, typer.Option(metavar="NUMBER", min=1, max=2**31 - 1, help="Remove a task.")] = None,
+    done: Annotated[
+        list[int] | None, typer.Option(metavar="NUMBER", min=1, max=2**31 - 1, help="Tick a task off.")
+    ] = None,
+    drop: Annotated[
+        list[int] | None, typer.Option(metavar="NUMBER", min=1, max=2**31 - 1, help="Remove a task.")
+    ] = None,
     state: Annotated[str, typer.Option(metavar="open|done|dropped", help="Close it, or open it again.")] = "",
-    accept: Annotated[bool, typer.Option("--accept", help="You have read all of it, which clears `untrusted`.")] = False,
+    accept: Annotated[
+        bool, typer.Option("--accept", help="You have read all of it, which clears `untrusted`.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Change a goal."""
     if due and not task:
         raise HousekeyError("--due is the deadline of a --task.")
-    request = pb.UpdateGoalRequest(purpose=purpose, progress=progress, finish_tasks=done, remove_tasks=drop, accept=accept)
+    request = pb.UpdateGoalRequest(
+        purpose=purpose, progress=progress, finish_tasks=done, remove_tasks=drop, accept=accept
+    )
     request.add_tasks.extend([pb.GoalTask(text=task, deadline=due)] if task else [])
     request.state = from_word(pb.GoalState, state) if state else pb.GOAL_STATE_UNSPECIFIED
     if not request.ListFields():

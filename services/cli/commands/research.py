@@ -44,7 +44,9 @@ def on(
     if not (sources or old):
         raise HousekeyError("Say what it may read, such as --source goals --source web.")
     start = to_fields(old.spec) if old else {"name": _NAME, "cron": "0 6 * * *", "cheap_model": True, "prompt": _PROMPT}
-    spec = to_spec(with_changes(start, option.fields_from({"sources": sources, "cron": cron, "zone": zone, "prompt": prompt})))
+    spec = to_spec(
+        with_changes(start, option.fields_from({"sources": sources, "cron": cron, "zone": zone, "prompt": prompt}))
+    )
     if old:
         gateway.routines.UpdateRoutine(pb.UpdateRoutineRequest(routine=old.id, spec=spec, labels=old.labels))
         gateway.routines.ResumeRoutines(pb.ResumeRoutinesRequest(routine=old.id))

@@ -33,11 +33,16 @@ def row_of(routine: pb.Routine) -> dict[str, Any]:
 def show_preview(routine: pb.Routine, preview: pb.RoutinePreview) -> None:
     show(preview.description)
     if preview.next_times:
-        show("\n  ".join([f"It next {'polls' if routine.spec.HasField('watch') else 'fires'} at:", *preview.next_times]))
+        show(
+            "\n  ".join([f"It next {'polls' if routine.spec.HasField('watch') else 'fires'} at:", *preview.next_times])
+        )
     if routine.pause_reason:
         show(f"It is paused. {routine.pause_reason}")
     if "untrusted" in routine.labels:
-        note("An untrusted run wrote this. If it is what you want, `housekey routines edit NAME --accept` says so.", "yellow")
+        note(
+            "An untrusted run wrote this. If it is what you want, `housekey routines edit NAME --accept` says so.",
+            "yellow",
+        )
     for warning in preview.warnings:
         note(warning, "yellow")
 
@@ -90,7 +95,9 @@ def add(
     folders: option.Folders = None,
     cheap_model: option.Cheap = False,
     template: Annotated[str, typer.Option(metavar="NAME", help="Start from this template.")] = "",
-    values: Annotated[list[str] | None, typer.Option("--set", metavar="BLANK=TEXT", help="Fill a blank of the template.")] = None,
+    values: Annotated[
+        list[str] | None, typer.Option("--set", metavar="BLANK=TEXT", help="Fill a blank of the template.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Add a routine: a trigger, and a prompt or a reminder."""
@@ -134,8 +141,12 @@ def edit(
     persona: option.Persona = "",
     folders: option.Folders = None,
     cheap_model: option.Cheap = False,
-    clear: Annotated[list[str] | None, typer.Option(metavar="KEY", help="Remove a setting, such as quiet_hours.")] = None,
-    accept: Annotated[bool, typer.Option("--accept", help="You have read all of it, which clears `untrusted`.")] = False,
+    clear: Annotated[
+        list[str] | None, typer.Option(metavar="KEY", help="Remove a setting, such as quiet_hours.")
+    ] = None,
+    accept: Annotated[
+        bool, typer.Option("--accept", help="You have read all of it, which clears `untrusted`.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Change a routine. That ends its grants, and gives those that it lists anew."""
@@ -196,7 +207,9 @@ def resume(name: NameOrAll = "", everything: All = False) -> None:
 @app.command()
 def run(
     name: Name,
-    wait: Annotated[bool, typer.Option("--wait", help="Wait until it ends or needs you, and print its result.")] = False,
+    wait: Annotated[
+        bool, typer.Option("--wait", help="Wait until it ends or needs you, and print its result.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Run it now, under the same policy as always. A watcher polls now."""
@@ -294,7 +307,9 @@ def apply(
 
 @app.command()
 def export(
-    names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", help="By default, all that will fire again.")] = None,
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[NAME]...", help="By default, all that will fire again.")
+    ] = None,
 ) -> None:
     """Print routines as a file for `apply`."""
     from housekey.cli.routine_yaml import dump

@@ -1,30 +1,18 @@
 """Asks the owner's model, as a system run through authd. This service holds a placeholder, and never the key."""
 
-import asyncio
 import http.client
 import json
-import socket
-import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager, closing
+from contextlib import asynccontextmanager
 from functools import partial
-from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from housekey.common.channels import Peers
-from housekey.common.database import new_id
 from housekey.common.errors import StateError
-from housekey.common.handover import unix_socket
 from housekey.common.home import Home
-from housekey.common.proxy_link import keep_connected
 from housekey.common.system_runs import SystemRun, open_system_run
-from housekey.common.tasks import cancel_and_wait
-from housekey.v1.decisions_pb2 import EndRunRequest, RegisterAttemptRequest
-from housekey.v1.decisions_pb2_grpc import DecisionServiceStub
-from housekey.v1.proxy_pb2 import CloseProxyRequest, OpenProxyRequest, OpenProxyResponse
-from housekey.v1.proxy_pb2_grpc import ProxyServiceStub
-from housekey.v1.vocabulary_pb2 import MODEL_API_ANTHROPIC, MODEL_API_RESPONSES, RUN_KIND_SYSTEM, Model
+from housekey.v1.proxy_pb2 import OpenProxyRequest
+from housekey.v1.vocabulary_pb2 import MODEL_API_ANTHROPIC, MODEL_API_RESPONSES, Model
 
 # From the instructions and the material to the model's answer.
 type Ask = Callable[[str, str], Awaitable[str]]

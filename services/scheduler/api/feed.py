@@ -19,7 +19,10 @@ class FeedApi(FeedServiceServicer):
 
     async def CreateFeedItem(self, request: pb.CreateFeedItemRequest, context: Call) -> pb.CreateFeedItemResponse:
         owner, item = current_owner(), request.item
-        content = {"kind": to_word(pb.FeedKind, item.kind) or "reading", "title": checked_line(item.title, "title", 200)}
+        content = {
+            "kind": to_word(pb.FeedKind, item.kind) or "reading",
+            "title": checked_line(item.title, "title", 200),
+        }
         content["text"] = checked_text(item.text, "text", MAX_TEXT).strip()
         sources, labels = checked_lines(item.sources, "source", 2000), checked_labels(item.labels)
         origin = {"run_id": storable(item.run_id[:100]), "routine_id": storable(item.routine_id[:100])}
@@ -29,7 +32,9 @@ class FeedApi(FeedServiceServicer):
         def create(connection: Connection) -> Row:
             if same := connection.execute(rows_of(feed_items, owner).filter_by(**content)).first():
                 return same
-            count = sa.select(sa.func.count()).where(feed_items.c.owner == owner, feed_items.c.run_id == origin["run_id"])
+            count = sa.select(sa.func.count()).where(
+                feed_items.c.owner == owner, feed_items.c.run_id == origin["run_id"]
+            )
             if item.run_id and (connection.scalar(count) or 0) >= _MAX_FROM_A_RUN:
                 raise StateError(f"A run adds at most {_MAX_FROM_A_RUN} items.")
             return insert_row(connection, feed_items, owner=owner, sources=sources, labels=labels, **content, **origin)

@@ -35,12 +35,6 @@ def routine_message(row: Row) -> pb.Routine:
     return build(pb.Routine, row._mapping, spec=spec, next_time=next_time, trigger=trigger_of(spec))
 
 
-def run_now(connection: Connection, routine: Row, key: str) -> None:
-    sheet = Sheet(connection, routine, now())
-    admit(sheet, sheet.add(key, "manual"))
-    settle(sheet)
-
-
 def _slots_of(owner: str) -> Query:
     named = rows_of(slots, owner).join(routines, routines.c.id == slots.c.routine_id)
     return named.add_columns(routines.c.name.label("routine_name"))
@@ -88,7 +82,9 @@ class RoutineApi(RoutineServiceServicer):
             row = unchanged(connection)
             if row.name != spec.name:
                 editing.require_free_name(connection, owner, spec.name)
-            return int(update_row(connection, routines, row, reserved_revision=row.reserved_revision + 1).reserved_revision)
+            return int(
+                update_row(connection, routines, row, reserved_revision=row.reserved_revision + 1).reserved_revision
+            )
 
         revision = await self._database.write(owner, reserve)
         row = await self._save_with_grants(
@@ -120,7 +116,9 @@ class RoutineApi(RoutineServiceServicer):
 
         def run(connection: Connection) -> Row:
             if not connection.execute(query).first():
-                run_now(connection, find_routine(connection, owner, routine.id), key)
+                sheet = Sheet(connection, find_routine(connection, owner, routine.id), now())
+                admit(sheet, sheet.add(key, "manual"))
+                settle(sheet)
             return connection.execute(query).one()
 
         return pb.RunRoutineResponse(slot=build(pb.Slot, (await self._clock.write(owner, run))._mapping))

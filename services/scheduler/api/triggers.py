@@ -64,7 +64,11 @@ class TriggerApi(TriggerServiceServicer):
         def create(connection: Connection) -> Row:
             taken = [row.name for row in connection.execute(rows_of(hooks, owner))]
             if name in taken or len(taken) >= _MAX_HOOKS:
-                raise StateError(f"There is already a hook named {name!r}." if name in taken else f"There are {_MAX_HOOKS} hooks already.")
+                raise StateError(
+                    f"There is already a hook named {name!r}."
+                    if name in taken
+                    else f"There are {_MAX_HOOKS} hooks already."
+                )
             return insert_row(connection, hooks, owner=owner, name=name, kind=kind, secret=secret)
 
         return pb.CreateHookResponse(hook=_hook_message(await self._database.write(owner, create)), secret=secret)
@@ -118,9 +122,13 @@ class TriggerApi(TriggerServiceServicer):
         return pb.GetEventResponse(event=build(pb.TriggerEvent, event._mapping))
 
     async def ListEvents(self, request: pb.ListEventsRequest, context: Call) -> pb.ListEventsResponse:
-        query = sa.select(*(each for each in events.c if each.name != "payload")).where(events.c.owner == current_owner())
+        query = sa.select(*(each for each in events.c if each.name != "payload")).where(
+            events.c.owner == current_owner()
+        )
         rows, token = await self._database.page(query, request.page_size, request.page_token, request.newest_first)
-        return pb.ListEventsResponse(events=[build(pb.TriggerEvent, row._mapping) for row in rows], next_page_token=token)
+        return pb.ListEventsResponse(
+            events=[build(pb.TriggerEvent, row._mapping) for row in rows], next_page_token=token
+        )
 
     async def ListDeadLetters(self, request: pb.ListDeadLettersRequest, context: Call) -> pb.ListDeadLettersResponse:
         query = rows_of(dead_letters, current_owner()).join(events, events.c.id == dead_letters.c.event_id)
@@ -139,7 +147,9 @@ class TriggerApi(TriggerServiceServicer):
             if letter.routine_id:
                 sheets = [Sheet(connection, find_routine(connection, owner, letter.routine_id), now())]
             else:
-                listeners = (Sheet(connection, row, now()) for row in intake.listeners_for(connection, owner, event.name))
+                listeners = (
+                    Sheet(connection, row, now()) for row in intake.listeners_for(connection, owner, event.name)
+                )
                 payload = json.loads(event.payload)
                 sheets = [sheet for sheet in listeners if not first_unmet(sheet.spec.filter, event.name, payload)]
             if not sheets:

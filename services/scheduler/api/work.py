@@ -10,7 +10,7 @@ from housekey.common.errors import RefusedError, StateError
 from housekey.common.messages import storable, to_word
 from housekey.common.rpc import Call, current_owner
 from housekey.common.times import now
-from housekey.scheduler import payloads, signatures, webhooks
+from housekey.scheduler import facts, payloads, signatures, webhooks
 from housekey.scheduler.clock import Clock
 from housekey.scheduler.goals import find_goal, goal_message
 from housekey.scheduler.ledger import outcomes
@@ -41,7 +41,10 @@ def _work_of(sheet: Sheet, slot: Record) -> pb.Work:
     spec, steps = sheet.spec, steps_of(sheet.spec)
     step, is_check = steps[slot.step], bool(spec.check) and slot.step == 0
     work = pb.Work(step=step, is_check=is_check, spec=spec, labels=slot.labels, input=slot.output)
-    work.is_foreign, work.is_last = "untrusted" in sheet.routine.labels, slot.step + 1 == slot.steps
+    work.is_last, is_owners = slot.step + 1 == slot.steps, "untrusted" not in sheet.routine.labels
+    # A check that was given events may pass on a model's words from them.
+    follows_check = bool(spec.check) and slot.step == 1
+    known = [step.prompt, step.command, slot.output if follows_check and not spec.on else ""] if is_owners else []
     if not is_check and not any(later.approval for later in steps[slot.step :]):
         work.revision = slot.revision
     if (is_check or slot.step == bool(spec.check)) and (events := sheet.events_of(slot)):
@@ -52,10 +55,13 @@ def _work_of(sheet: Sheet, slot: Record) -> pb.Work:
         ]
         # A check that prints something has picked out what matters.
         work.input = slot.output if slot.output.strip() else json.dumps(listed, ensure_ascii=False)
+        # As with the links in a page. Another routine's result is a model's writing.
+        known += [each.payload for each in events if each.source != facts.SOURCE]
     if sheet.routine.goal_id and step.prompt:
         goal = find_goal(sheet.connection, sheet.owner, sheet.routine.goal_id)
         work.goal = goal_message(goal).description
         work.labels[:] = sorted({*work.labels, *goal.labels, "private"})
+    work.known_text = "\n".join(known)
     return work
 
 

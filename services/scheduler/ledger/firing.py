@@ -62,11 +62,13 @@ def start_step(sheet: Sheet, slot: Record, step: int) -> None:
         return
     headlines = [f"{event.title or event.name} {event.link}".strip() for event in sheet.events_of(slot)]
     more = [f"and {len(headlines) - _MAX_HEADLINES} more"] if headlines[_MAX_HEADLINES:] else []
-    sheet.tell(slot, "reminder", "\n".join(filter(None, [spec.reminder, slot.output, *headlines[:_MAX_HEADLINES], *more])))
+    sheet.tell(
+        slot, "reminder", "\n".join(filter(None, [spec.reminder, slot.output, *headlines[:_MAX_HEADLINES], *more]))
+    )
     finish(sheet, slot, "succeeded")
 
 
-def announce_run(sheet: Sheet, slot: Record) -> None:
+def announce_run(sheet: Sheet, slot: Record, is_repeat: bool = False) -> None:
     spec, key = sheet.spec, sheet.routine.id
     if spec.check and slot.step == 0:
         key += "/check"  # it keeps files between runs, which the agent cannot touch
@@ -74,7 +76,10 @@ def announce_run(sheet: Sheet, slot: Record) -> None:
         key = ""  # a step with grants must not run among files that the model left
     elif spec.sources:
         key += f"/{slot.revision}"  # a source that was taken away must not live on in the history
+    elif spec.persona:
+        key += f"/as/{spec.persona}"  # nor may one persona's history pass to another
     fired = RoutineFired(routine_id=sheet.routine.id, slot_id=slot.id, step=slot.step, conversation_key=key)
+    fired.is_repeat = is_repeat
     emit(sheet.connection, sheet.owner, routine_fired=fired)
 
 

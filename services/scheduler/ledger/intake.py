@@ -103,4 +103,6 @@ def find_seen(connection: Connection, owner: str, source: str, key: str | bytes)
 
 
 def note_seen(connection: Connection, owner: str, source: str, key: str | bytes, event_id: str = "") -> None:
-    connection.execute(seen.insert(), {"owner": owner, "source": source, "digest": digest_of(key), "event_id": event_id})
+    connection.execute(
+        seen.insert(), {"owner": owner, "source": source, "digest": digest_of(key), "event_id": event_id}
+    )

@@ -40,8 +40,8 @@ def end(sheet: Sheet, slot: Record, run_id: str, state: str, result: str, error:
     slot.labels = sorted({*slot.labels, *labels})
     is_edited = slot.revision != sheet.routine.revision
     is_check = bool(sheet.spec.check) and slot.step == 0 and not is_edited
-    if state == "parked":
-        slot.state = "parked"
+    if state in ("parked", "running"):
+        slot.state = "parked" if state == "parked" else "fired"
     elif state == "failed":
         fail(sheet, slot, error or "It failed.")
     elif state == "cancelled" and is_check:

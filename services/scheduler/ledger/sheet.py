@@ -21,7 +21,7 @@ from housekey.v1.events_pb2 import DeliveryRequested
 type Record = SimpleNamespace
 
 # Built once: at 1,000 routines a second, building a statement costs more than running it.
-_WHICH = sa.bindparam("which")
+_WHICH: sa.BindParameter[str] = sa.bindparam("which")
 _UPDATE = {table: table.update().where(table.c.id == _WHICH) for table in (routines, slots)}
 _OPEN = sa.select(slots).where(slots.c.routine_id == _WHICH, (slots.c.state == "waiting") | (slots.c.state == "fired"))
 _BLANK_SLOT = {column.name: "" for column in slots.c if isinstance(column.type, sa.Text)}
@@ -56,7 +56,15 @@ class Sheet:
         return [slot for slot in known.values() if getattr(slot, "state", "") == state]
 
     def add(self, key: str, cause: str, **values: Any) -> Record:
-        blank = _BLANK_SLOT | {"alone": False, "revision": 0, "step": 0, "steps": 0, "chain": [], "labels": [], "run_ids": []}
+        blank = _BLANK_SLOT | {
+            "alone": False,
+            "revision": 0,
+            "step": 0,
+            "steps": 0,
+            "chain": [],
+            "labels": [],
+            "run_ids": [],
+        }
         fixed = {"id": new_id("slt"), "owner": self.owner, "routine_id": self.routine.id, "key": key, "cause": cause}
         start = {"create_time": self.time, "slot": self.time, "ready_time": self.time, "state": "waiting"}
         self._added.append(SimpleNamespace(**blank | fixed | start | values))

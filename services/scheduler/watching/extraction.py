@@ -94,7 +94,9 @@ def calendar(order: Order, body: bytes) -> Found:
     started_by, until = (datetime.fromisoformat(order[name]).astimezone(zone) for name in ("started_by", "until"))
     events = recurring_ical_events.of(parsed, skip_bad_series=True).between(now, until)
     timed = (each for each in events if isinstance(each.decoded("DTSTART"), datetime))
-    soon = (each for each in timed if _moment(each, "DTSTART", zone) >= started_by and each.get("STATUS") != "CANCELLED")
+    soon = (
+        each for each in timed if _moment(each, "DTSTART", zone) >= started_by and each.get("STATUS") != "CANCELLED"
+    )
     found = [_appointment(each, zone) for each in soon]
     return [each | {"key": repr([each["payload"]["id"], each["payload"]["start"]])} for each in found]
 
@@ -119,7 +121,9 @@ def _appointment(event: Any, zone: ZoneInfo, *also_in_key: str) -> dict[str, Any
     payload["status"] = str(event.get("STATUS", "")).lower()
     times = {"start": _moment(event, "DTSTART", zone), "end": _moment(event, "DTEND", zone)}
     lines = [line for line in event.content_lines() if line.startswith(also_in_key)] if also_in_key else []
-    key = repr([*payload.values(), *(str(event.get(name) and event[name].to_ical()) for name in ("DTSTART", "DTEND")), *lines])
+    key = repr(
+        [*payload.values(), *(str(event.get(name) and event[name].to_ical()) for name in ("DTSTART", "DTEND")), *lines]
+    )
     return {"key": key, "payload": payload | {name: moment.isoformat() for name, moment in times.items()}}
 
 
@@ -130,7 +134,7 @@ def _without_markup(text: str) -> str:
 
 
 def extract(order: Order, body: bytes) -> dict[str, Any]:
-    read = {"page": page, "feed": feed, "calendar": calendar, "caldav": caldav}[order["kind"]]
+    read: Any = {"page": page, "feed": feed, "calendar": calendar, "caldav": caldav}[order["kind"]]
     try:
         found = read(order, body)
     except UnreadableError as error:

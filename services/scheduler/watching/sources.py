@@ -57,7 +57,9 @@ def connection_for(watch: Watch, proxy: OpenProxyResponse) -> Connection | None:
     if "://" in place:
         host = urlsplit(place).netloc
         return next((each for each in connections if any(fits(pattern, host) for pattern in each.hosts)), None)
-    if found := next((each for each in connections if place in (each.connector, f"{each.connector}/{each.account}")), None):
+    if found := next(
+        (each for each in connections if place in (each.connector, f"{each.connector}/{each.account}")), None
+    ):
         return found
     raise StateError(f"{place} is not connected; run `housekey connect {place.partition('/')[0]}`.")
 
@@ -112,14 +114,22 @@ class Look:
         for _ in range(_MAX_PAGES):
             page = await self._get_json(connection, f"{base}/messages", query)
             # Not by id, which changes when a message is moved out and back.
-            keys = [repr([each.get(name) for name in ("from", "date", "subject", "snippet")] if "date" in each else each) for each in page["messages"]]
-            new = [Item(key, each) for key, each in zip(keys, page["messages"], strict=True) if not await self.is_seen(key)]
+            keys = [
+                repr([each.get(name) for name in ("from", "date", "subject", "snippet")] if "date" in each else each)
+                for each in page["messages"]
+            ]
+            new = [
+                Item(key, each) for key, each in zip(keys, page["messages"], strict=True) if not await self.is_seen(key)
+            ]
             found += new
             if not new or "next_before_id" not in page:
                 break
             query["before_id"] = page["next_before_id"]
         own = (await self._get_json(connection, f"{base}/folders", {}))["address"].lower() if found else ""
-        return [Item(each.key, each.payload, parseaddr(each.payload.get("from", ""))[1].lower() == own) for each in reversed(found)]
+        return [
+            Item(each.key, each.payload, parseaddr(each.payload.get("from", ""))[1].lower() == own)
+            for each in reversed(found)
+        ]
 
     async def _gmail(self, connection: Connection) -> list[Item]:
         query, found = {"q": f"in:inbox after:{self._since.timestamp():.0f}", "maxResults": 100}, []
@@ -130,7 +140,11 @@ class Look:
             message = await self._get_json(connection, url, {"format": "metadata"})
             headers = {each["name"].lower(): each["value"] for each in message["payload"]["headers"]}
             payload = {name: headers.get(name, "") for name in ("from", "to", "cc", "subject", "date")}
-            payload |= {"id": listed["id"], "snippet": message.get("snippet", ""), "labels": message.get("labelIds", [])}
+            payload |= {
+                "id": listed["id"],
+                "snippet": message.get("snippet", ""),
+                "labels": message.get("labelIds", []),
+            }
             found.append(Item(listed["id"], payload, "SENT" in payload["labels"]))
         return found
 
@@ -141,11 +155,18 @@ class Look:
             query = {"singleEvents": "true", "timeMin": self.time.isoformat(), "timeMax": end.isoformat()}
         found = []
         for event in await self._google_pages(connection, _GOOGLE_CALENDAR, query, "items"):
-            start, ending = (event.get(name, {}).get("dateTime") or event.get(name, {}).get("date", "") for name in ("start", "end"))
+            start, ending = (
+                event.get(name, {}).get("dateTime") or event.get(name, {}).get("date", "") for name in ("start", "end")
+            )
             if self.watch.before and ("T" not in start or datetime.fromisoformat(start) < self._started_by):
                 continue
             payload = {name: event.get(name, "") for name in ("id", "location", "description", "status")}
-            payload |= {"title": event.get("summary", ""), "start": start, "end": ending, "link": event.get("htmlLink", "")}
+            payload |= {
+                "title": event.get("summary", ""),
+                "start": start,
+                "end": ending,
+                "link": event.get("htmlLink", ""),
+            }
             key = [event["id"], start] if self.watch.before else [event.get("sequence"), *payload.values()]
             found.append(Item(repr(key), payload))
         return found
@@ -183,7 +204,9 @@ class Look:
         parts = urlsplit(url)
         try:
             plain = parts._replace(netloc=parts.netloc.encode("idna").decode(), fragment="").geturl()
-            reply = await self.run.send(method, quote(plain, safe="%/:=&?~+!$,;'@()*[]"), headers, body, _SECONDS, MAX_BYTES)
+            reply = await self.run.send(
+                method, quote(plain, safe="%/:=&?~+!$,;'@()*[]"), headers, body, _SECONDS, MAX_BYTES
+            )
         except (OSError, UnicodeError, http.client.HTTPException) as error:
             raise StateError(f"{parts.netloc} gave no answer ({type(error).__name__}).") from None
         if len(reply.body) > MAX_BYTES:
@@ -194,7 +217,11 @@ class Look:
         """In a process of its own, so that a document made to be slow or huge cannot hold up the services."""
         url, reply = fetched
         order = {"kind": kind, "url": url, "content_type": reply.headers.get("Content-Type", ""), "zone": self.zone}
-        order |= {"select": self.watch.select, "time": self.time.isoformat(), "started_by": self._started_by.isoformat()}
+        order |= {
+            "select": self.watch.select,
+            "time": self.time.isoformat(),
+            "started_by": self._started_by.isoformat(),
+        }
         order["until"] = (self.time + parse_duration(self.watch.before)).isoformat() if self.watch.before else ""
         command = (sys.executable, "-P", "-m", "housekey.scheduler.watching.extraction")
         pipe = asyncio.subprocess.PIPE

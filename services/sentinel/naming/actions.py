@@ -66,7 +66,7 @@ def name_local_action(local: LocalAction) -> Action:
         raise HousekeyError(f"{local.name!r} is not an action that a run can ask for.")
     targets = tuple(map(clean, local.targets)) or (local.name.partition(".")[0],)
     summary = f"{_LOCAL_SUMMARIES[local.name]} {', '.join(map(repr, local.targets))}".strip()
-    risk = "critical" if local.gives_grants else BUILT_IN_ACTIONS[local.name]
+    risk = "critical" if local.gives_rights else BUILT_IN_ACTIONS[local.name]
     return Action(local.name, risk, targets, connected=True, summary=summary, preview=local.preview)
 
 

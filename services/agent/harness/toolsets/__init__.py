@@ -2,6 +2,12 @@
 
 from types import ModuleType
 
-from housekey.agent.harness.toolsets import agents, history, routines, skills
+from housekey.agent.harness.toolsets import agents, goals, history, routines, skills
 
-TOOLSETS: dict[str, ModuleType] = {"routines": routines, "agents": agents, "history": history, "skills": skills}
+TOOLSETS: dict[str, ModuleType] = {
+    "routines": routines,
+    "goals": goals,
+    "agents": agents,
+    "history": history,
+    "skills": skills,
+}

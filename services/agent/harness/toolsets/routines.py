@@ -1,21 +1,66 @@
-"""Do something later, or regularly."""
+"""Do something later, regularly, or when something happens."""
+
+import json
+from typing import Any, Literal
 
 from housekey.agent.harness.host import Host
-from housekey.agent.harness.outputs import ToolError
-from housekey.v1 import harness_pb2 as pb
-from housekey.v1.routines_pb2 import RoutineSpec, Schedule
+from housekey.agent.harness.outputs import as_data
+from housekey.v1.harness_pb2 import RoutineDraft, RunErrandRequest
+
+
+async def run_errand(host: Host, **kind: Any) -> str:
+    return (await host.RunErrand(RunErrandRequest(**kind))).text
 
 
 async def add_routine(
-    host: Host, name: str, prompt: str, cron: str = "", every: str = "", at: str = "", zone: str = ""
+    host: Host,
+    name: str,
+    prompt: str = "",
+    remind: str = "",
+    cron: str = "",
+    every: str = "",
+    at: str = "",
+    zone: str = "",
+    grants: tuple[dict[str, Any], ...] = (),
+    settings: dict[str, Any] = {},  # noqa: B006
 ) -> str:
-    """Run a prompt later. Give one of cron, every (like 2h) and at (ISO time). The zone defaults to the owner's."""
-    when = {kind: value for kind, value in (("cron", cron), ("every", every), ("at", at)) if value}
-    if len(when) != 1:
-        raise ToolError("Give exactly one of cron, every and at.")
-    spec = RoutineSpec(name=name, prompt=prompt, schedule=Schedule(zone=zone, **when))
-    routine = (await host.ProposeRoutine(pb.ProposeRoutineRequest(spec=spec))).routine
-    return f"Added {routine.id}. It first runs at {routine.next_time.ToJsonString()}."
+    """The owner confirms it once, and then it runs with nobody there and without this chat, so make the prompt stand
+    alone. Give a prompt, or remind (a fixed text; no model runs). Give cron, every (like 2h) or at (ISO time); the
+    zone defaults to the owner's. Reading and drafts need no grant. For writes that the owner wants done unasked, list
+    grants, like {"action": "github.review", "targets": ["ana/app"]}; for those they want to see first, list none.
+    Optional settings: in place of a time, "on" (an event: HOOK.TYPE like github.pull_request, routine.finished,
+    memory.changed) or "watch" ({"feed": URL}, {"page": URL, "select": CSS}, {"mailbox": CONNECTOR} or
+    {"calendar": URL, "before": "15m"}); "filter" (["action=opened", "from=*@a.com*"]); "batch" ("1h"); "check" (a
+    shell script that runs first: status 0 goes on, 1 does not); "quiet_hours" ("22:00-07:00"); "missed" (latest, skip,
+    all); "overlap" (merge, skip, queue); "max_wakes"; "goal"; "persona"; "folders"; "cheap_model"; in place of the
+    prompt, "steps" ([{"prompt": TEXT}, {"approval": QUESTION}, {"command": SCRIPT}]; each gets the last one's output).
+    """
+    fields = {
+        "prompt": prompt,
+        "remind": remind,
+        "cron": cron,
+        "every": every,
+        "at": at,
+        "zone": zone,
+        "grants": grants,
+    }
+    given = settings | {key: value for key, value in fields.items() if value}
+    return await run_errand(host, add_routine=RoutineDraft(name=name, fields=json.dumps(given)))
 
 
-TOOLS = (add_routine,)
+async def list_routines(host: Host, name: str = "") -> str:
+    """List the routines, or give all the settings of one."""
+    return as_data("routines", await run_errand(host, read_routines=name))
+
+
+async def edit_routine(host: Host, name: str, changes: dict[str, Any]) -> str:
+    """Change any of add_routine's arguments and settings, like {"cron": "0 8 * * 1"}. null removes one."""
+    return await run_errand(host, edit_routine=RoutineDraft(name=name, fields=json.dumps(changes)))
+
+
+async def switch_routine(host: Host, name: str, action: Literal["pause", "resume", "remove"]) -> str:
+    """The action is pause, resume or remove."""
+    return await run_errand(host, **{f"{action}_routine": name})
+
+
+TOOLS = (add_routine, list_routines, edit_routine, switch_routine)
