@@ -53,6 +53,8 @@ class Door:
                     await self._serve_session(session, socket.socket(fileno=descriptors[0]), agent)
                 finally:
                     self._sessions.release(session)
+            except BrokenPipeError:
+                pass  # a quick command, such as a routine's check, was over first
             except Exception:
                 log.exception("A sandbox could not be connected to the proxy")
 
