@@ -46,7 +46,8 @@ def dump(routines: Iterable[Fields]) -> str:
     yaml.width = 1_000_000
     yaml.indent(mapping=2, sequence=4, offset=2)
     yaml.dump({"routines": _each_text(list(routines), _as_block)}, text)
-    return text.getvalue()
+    # Reading takes a bare no-break space for a slip, and makes it a space. Here each stands in double quotes.
+    return text.getvalue().replace("\xa0", "\\_")
 
 
 def templates() -> dict[str, str]:

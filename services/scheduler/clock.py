@@ -63,9 +63,9 @@ class Clock:
         try:
             for routine in await self._database.write(owner, partial(advance, owner, ids, self._now)):
                 self._start_poll(routine)
-        except sa.exc.OperationalError:
-            raise
         except Exception as error:
+            if isinstance(error, sa.exc.SQLAlchemyError) and not isinstance(error, sa.exc.IntegrityError):
+                raise  # the database is at fault, and no routine
             # One routine that cannot be read, say for a zone that no longer exists, must not stop the others.
             for each in ids if len(ids) > 1 else ():
                 await self._look_at(owner, [each])

@@ -1,13 +1,14 @@
 """Adding, changing and removing a routine."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
 from housekey.common.database import Row, insert_row, rows_of, update_row
-from housekey.common.errors import StateError
+from housekey.common.errors import HousekeyError, StateError
 from housekey.common.outbox import emit
 from housekey.scheduler.goals import find_goal
 from housekey.scheduler.ledger.firing import settle
@@ -52,18 +53,20 @@ def change(
 ) -> Row:
     if row.name != spec.name:
         require_free_name(connection, row.owner, spec.name)
-    # What was due under the old schedule goes on record first.
-    old = Sheet(connection, row, time)
-    if row.pause_reason:
-        skip_due(old, PAUSED)
-    else:
-        record_due(old)
-    old.save()
+    # What was due under the old schedule goes on record first, unless that is what the edit mends.
+    with suppress(HousekeyError):
+        sheet = Sheet(connection, row, time)
+        if row.pause_reason:
+            skip_due(sheet, PAUSED)
+        else:
+            record_due(sheet)
+        sheet.save()
+    old = spec_from(row.spec)
 
     values = _columns(connection, row.owner, spec, labels) | {"revision": revision, "failures": 0, "backoff_time": None}
-    if (spec.schedule, spec.watch) != (old.spec.schedule, old.spec.watch):
+    if (spec.schedule, spec.watch) != (old.schedule, old.watch):
         values["next_time"] = start_time(spec, time)
-    if spec.watch != old.spec.watch:
+    if spec.watch != old.watch:
         _forget_sightings(connection, row)
         values |= {"poll_time": None, "poll_failures": 0}
     settle(Sheet(connection, update_row(connection, routines, row, **values), time))
