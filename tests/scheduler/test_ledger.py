@@ -335,13 +335,17 @@ def test_three_replicas_that_are_killed_in_turn_fire_each_slot_once(open_databas
     def count():
         return write(lambda each: each.scalar(sa.select(sa.func.count()).select_from(slots)))
 
+    def await_more():
+        enough = count() + 50
+        eventually(lambda: count() > enough)
+
     replicas = [start() for _ in range(3)]
     try:
         for victim in range(3):
-            eventually(lambda enough=count() + 50: count() > enough)
+            await_more()
             replicas[victim].kill()
             replicas.append(start())
-        eventually(lambda enough=count() + 50: count() > enough)
+        await_more()
     finally:
         for replica in replicas:
             replica.kill()

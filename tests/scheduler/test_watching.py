@@ -38,7 +38,8 @@ def test_each_kind_of_feed_reads_alike(body):
 
 
 def test_a_page_is_the_text_that_a_reader_sees():
-    page = "<head><title>t</title></head><script>var nonce=1</script><p>Price:\n<b>12</b> €<p hidden>x</p><div id=a>In stock</div>"
+    page = "<head><title>t</title></head><script>var nonce=1</script>"
+    page += "<p>Price:\n<b>12</b> €<p hidden>x</p><div id=a>In stock</div>"
 
     assert found("page", page.encode("cp1252"), content_type="text/html; charset=windows-1252") == [
         "Price: 12 €",
