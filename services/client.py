@@ -21,6 +21,7 @@ from housekey.v1.feed_pb2_grpc import FeedServiceStub
 from housekey.v1.goals_pb2_grpc import GoalServiceStub
 from housekey.v1.grants_pb2_grpc import GrantServiceStub
 from housekey.v1.ideas_pb2_grpc import IdeaServiceStub
+from housekey.v1.identity_pb2_grpc import IdentityServiceStub
 from housekey.v1.ledger_pb2_grpc import LedgerServiceStub
 from housekey.v1.memory_pb2_grpc import MemoryServiceStub
 from housekey.v1.notices_pb2_grpc import NoticeServiceStub
@@ -84,6 +85,7 @@ class Client:
         self.goals = GoalServiceStub(channel)
         self.grants = GrantServiceStub(channel)
         self.ideas = IdeaServiceStub(channel)
+        self.identity = IdentityServiceStub(channel)
         self.ledger = LedgerServiceStub(channel)
         self.memory = MemoryServiceStub(channel)
         self.notices = NoticeServiceStub(channel)

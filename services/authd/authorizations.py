@@ -1,23 +1,33 @@
-"""OAuth sign-ins under way. They are kept in memory, so a restart means starting again."""
+"""OAuth sign-ins under way. They are sealed in the database, so one replica can finish what another began."""
 
 import asyncio
 import hmac
+import json
 import time
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, dataclass, field
+from datetime import timedelta
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
+from cryptography.hazmat.primitives.keywrap import InvalidUnwrap
+from sqlalchemy.engine import Connection
+
 from housekey.authd.oauth import Provider, ProviderError, Tokens
+from housekey.authd.sealing import Secret
+from housekey.authd.signers.jose import Key
+from housekey.authd.tables import sign_ins
 from housekey.authd.vault import Account, Vault
-from housekey.common.database import Row, new_id
+from housekey.common.database import Database, Query, Row, insert_row, new_id, rows_of
 from housekey.common.errors import HousekeyError, NotFoundError, StateError
+from housekey.common.times import now
 from housekey.v1 import connections_pb2 as pb
-from housekey.v1.policy_pb2 import OAuthProvider
+from housekey.v1.policy_pb2 import Connector, OAuthProvider
 
 _LIFETIME_SECONDS = 900
 _MAX_UNDER_WAY = 100
 _POLL_SECONDS = 5
+_LAPSED = "That sign-in has lapsed; run `housekey connect` again."
 
 
 @dataclass
@@ -28,7 +38,7 @@ class Authorization:
     # What is stored with the connection.
     settings: dict[str, Any]
     redirect_uri: str
-    deadline: float
+    deadline: float = field(default_factory=lambda: time.time() + _LIFETIME_SECONDS)
     state: str = field(default="", repr=False)
     # The PKCE verifier, or the device code.
     proof: str = field(default="", repr=False)
@@ -36,38 +46,46 @@ class Authorization:
 
 
 class Authorizations:
-    def __init__(self, vault: Vault, provider_at: Callable[[str], Provider]) -> None:
-        self._vault, self._provider_at = vault, provider_at
-        self._under_way: dict[str, Authorization] = {}
+    def __init__(self, database: Database, vault: Vault, provider_at: Callable[[str], Provider]) -> None:
+        self._database, self._vault, self._provider_at = database, vault, provider_at
 
     async def begin(
-        self, owner: str, account: Account, oauth: OAuthProvider, request: pb.BeginAuthorizationRequest
+        self, owner: str, account: Account, connector: Connector, request: pb.BeginAuthorizationRequest
     ) -> pb.BeginAuthorizationResponse:
-        self._under_way = {name: each for name, each in self._under_way.items() if each.deadline > time.monotonic()}
-        if sum(each.owner == owner for each in self._under_way.values()) >= _MAX_UNDER_WAY:
-            raise HousekeyError(f"{_MAX_UNDER_WAY} sign-ins are under way already; wait for them to lapse.")
-        if not (oauth.authorize_url if request.redirect_uri else oauth.device_url):
-            flow = "sign-in by redirect" if request.redirect_uri else "device flow"
-            raise HousekeyError(f"{account.connector} has no {flow}.")
-        stored = await self._vault.connections(owner)
+        oauth, stored = connector.oauth, await self._vault.connections(owner)
+        if request.scopes:
+            raise HousekeyError(f"The scopes of {account.connector} are in its connector file; choose with --access.")
+        url = sign_in_url(account, request, oauth.authorize_url, oauth.device_url)
         rows = sorted(stored.values(), key=lambda row: row is not stored.get(account))
         client_id, client_secret = self._client(request, oauth, rows)
         scopes = list(oauth.act_scopes if request.may_act and oauth.act_scopes else oauth.read_scopes)
         settings = {"token_url": oauth.token_url, "revoke_url": oauth.revoke_url, "may_act": request.may_act}
-        client, deadline = Tokens(client_id, client_secret, scopes=scopes), time.monotonic() + _LIFETIME_SECONDS
-        begun = Authorization(owner, account, client, settings, request.redirect_uri, deadline)
-        provider, response = self._provider_at(oauth.token_url), pb.BeginAuthorizationResponse(id=new_id("aut"))
-        if request.redirect_uri:
+        dpop_key = Key.generate().export() if "dpop" in connector.signers else ""
+        client = Tokens(client_id, client_secret, scopes=scopes, dpop_key=dpop_key)
+        return await self.start(
+            Authorization(owner, account, client, settings, request.redirect_uri), url, oauth.parameters
+        )
+
+    async def start(
+        self, begun: Authorization, url: str, parameters: Mapping[str, str], push_url: str = ""
+    ) -> pb.BeginAuthorizationResponse:
+        if len(await self._database.all(_under_way(begun.owner))) >= _MAX_UNDER_WAY:
+            raise HousekeyError(f"{_MAX_UNDER_WAY} sign-ins are under way already; wait for them to lapse.")
+        provider = self._provider_at(begun.settings["token_url"])
+        response = pb.BeginAuthorizationResponse(id=new_id("aut"), scopes=begun.client.scopes)
+        if begun.redirect_uri:
             response.url, begun.state, begun.proof = await asyncio.to_thread(
-                provider.authorization_url, client, oauth.authorize_url, request.redirect_uri, oauth.parameters
+                provider.authorization_url, begun.client, url, begun.redirect_uri, parameters, push_url
             )
         else:
-            answer = await asyncio.to_thread(provider.begin_device_flow, client, oauth.device_url)
+            answer = await asyncio.to_thread(provider.begin_device_flow, begun.client, url)
             # Google spells it its own way.
             response.url = str(answer.get("verification_uri") or answer.get("verification_url"))
             response.user_code, begun.proof = str(answer.get("user_code")), str(answer["device_code"])
             begun.interval = max(int(interval), 1) if (interval := str(answer.get("interval"))).isdecimal() else 5
-        self._under_way[response.id] = begun
+        sealed = self._vault.key.seal(Secret(json.dumps(asdict(begun)).encode()), begun.owner, "sign-in", response.id)
+        values = {"owner": begun.owner, "id": response.id, "sealed": sealed}
+        await self._database.write(begun.owner, lambda connection: insert_row(connection, sign_ins, **values))
         return response
 
     def _client(
@@ -85,20 +103,45 @@ class Authorizations:
         return oauth.client_id, ""
 
     async def finish(self, owner: str, request: pb.FinishAuthorizationRequest) -> tuple[Authorization, Tokens]:
-        begun = self._under_way.get(request.id)
-        if begun is None or begun.owner != owner or begun.deadline < time.monotonic():
-            raise NotFoundError("That sign-in has lapsed; run `housekey connect` again.")
+        begun = await self._load(owner, request.id)
         provider = self._provider_at(begun.settings["token_url"])
         code = _code_in(request.redirect_url, begun) if begun.redirect_uri else ""
-        del self._under_way[request.id]
+
+        def take(connection: Connection) -> int:
+            return connection.execute(
+                sign_ins.delete().where(sign_ins.c.owner == owner, sign_ins.c.id == request.id)
+            ).rowcount
+
+        if not await self._database.write(owner, take):
+            raise NotFoundError(_LAPSED)
         try:
             if code:
                 arguments = (begun.client, code, begun.redirect_uri, begun.proof)
                 return begun, await asyncio.to_thread(provider.exchange_code, *arguments)
             return begun, await _await_device(provider, begun)
         except ProviderError as error:
-            hint = " Check the client's id and secret." if "client" in error.code else ""
+            hint = " Check the client's id and secret." if "client" in error.code and not begun.client.issuer else ""
             raise StateError(f"The sign-in failed: {error}{hint}") from None
+
+    async def _load(self, owner: str, name: str) -> Authorization:
+        rows = await self._database.all(_under_way(owner).where(sign_ins.c.id == name))
+        try:
+            values = json.loads(self._vault.key.unseal(rows[0].sealed, owner, "sign-in", name).value)
+        except (IndexError, InvalidUnwrap):  # the vault's key may have been rotated since
+            raise NotFoundError(_LAPSED) from None
+        return Authorization(**values | {"account": Account(*values["account"]), "client": Tokens(**values["client"])})
+
+
+def sign_in_url(account: Account, request: pb.BeginAuthorizationRequest, authorize_url: str, device_url: str) -> str:
+    if url := authorize_url if request.redirect_uri else device_url:
+        return url
+    raise HousekeyError(
+        f"{account.connector} has no {'sign-in by redirect' if request.redirect_uri else 'device flow'}."
+    )
+
+
+def _under_way(owner: str) -> Query:
+    return rows_of(sign_ins, owner).where(sign_ins.c.create_time > now() - timedelta(seconds=_LIFETIME_SECONDS))
 
 
 def _code_in(redirect_url: str, begun: Authorization) -> str:
@@ -108,13 +151,16 @@ def _code_in(redirect_url: str, begun: Authorization) -> str:
         answer = {}
     if not hmac.compare_digest(answer.get("state", "").encode(), begun.state.encode()):
         raise HousekeyError("That is not the address that this sign-in ended at; copy all of it from the browser.")
+    # RFC 9207. Otherwise the code might be another company's, and would go to this one.
+    if begun.client.issuer and answer.get("iss") != begun.client.issuer:
+        raise StateError(f"The sign-in was answered by another server than {begun.client.issuer}, so it is refused.")
     if not answer.get("code"):
         raise StateError(f"The sign-in failed: {ProviderError(begun.account.connector, answer.get('error'))}")
     return answer["code"]
 
 
 async def _await_device(provider: Provider, begun: Authorization) -> Tokens:
-    while time.monotonic() < begun.deadline:
+    while time.time() < begun.deadline:
         await asyncio.sleep(begun.interval)
         try:
             return await asyncio.to_thread(provider.poll_device_flow, begun.client, begun.proof)

@@ -10,17 +10,22 @@ from housekey.authd.mailbox_desk import MAILBOX_HOST, MailboxDesk, mailbox_setti
 from housekey.authd.models import checked_model, model_account, models_in
 from housekey.authd.oauth import Provider, Tokens
 from housekey.authd.placeholders import variable_names
+from housekey.authd.poppy import skill
+from housekey.authd.poppy.connecting import KIND as COMPANY
+from housekey.authd.poppy.connecting import Companies, as_domain, is_signed_in
+from housekey.authd.poppy.records import Records
 from housekey.authd.prices import known_window
 from housekey.authd.references import References
 from housekey.authd.refresher import refresh_time_of
 from housekey.authd.sealing import Secret
 from housekey.authd.sessions import Sessions
+from housekey.authd.signers import sigv4
 from housekey.authd.tables import connections
 from housekey.authd.typed_secrets import checked_secret
 from housekey.authd.urls import origin_of
-from housekey.authd.vault import MODEL, Account, Vault
+from housekey.authd.vault import MODEL, Account, Vault, account_of
 from housekey.common.channels import Peers
-from housekey.common.database import Database, rows_of
+from housekey.common.database import Database, Row, rows_of
 from housekey.common.errors import FileError, HousekeyError, NotFoundError, RefusedError, StateError
 from housekey.common.home import FIRST_USER
 from housekey.common.messages import build, to_plain
@@ -42,6 +47,11 @@ def _checked_account(connector: str, name: str) -> Account:
     return account
 
 
+def _from_file(connector: Connector) -> dict[str, Any]:
+    variables = (sigv4.VARIABLES if "aws-sigv4" in connector.signers else {}) | dict(connector.variables)
+    return {"hosts": connector.hosts, "skill": connector.skill, "env": connector.env, "variables": variables}
+
+
 @dataclass(frozen=True)
 class Parts:
     """What the API works with."""
@@ -53,6 +63,7 @@ class Parts:
     references: References
     mailboxes: MailboxDesk
     provider_at: Callable[[str], Provider]
+    companies: Companies
 
 
 class ConnectionApi(ConnectionServiceServicer):
@@ -65,12 +76,14 @@ class ConnectionApi(ConnectionServiceServicer):
         rows = (await self._vault.connections(owner)).items()
         stored = {account: row for account, row in rows if account.connector != MODEL.connector}
         listed = await self._policy.ListConnectors(ListConnectorsRequest(), **self._peers.as_owner(owner))
-        files = {each.id: {"hosts": each.hosts, "skill": each.skill} for each in listed.connectors}
-        variables = variable_names(stored, {each.id: each.env for each in listed.connectors})
+        files = {each.id: _from_file(each) for each in listed.connectors}
+        files |= {row.connector: skill.as_connector(row) for row in stored.values() if row.kind == COMPANY}
+        variables = variable_names(stored, {name: each["env"] for name, each in files.items()})
         described = {}
         for account, row in stored.items():
             values = {**row._mapping, **files.get(account.connector, {}), "env": variables.get(account)}
             values |= {"user": row.settings.get("user"), "read_only": not row.settings.get("may_act", True)}
+            values |= {"scopes": self._parts.companies.granted_scopes(row)} if row.kind == COMPANY else {}
             described[account] = build(pb.Connection, values)
         return described
 
@@ -79,6 +92,10 @@ class ConnectionApi(ConnectionServiceServicer):
         connector, user = await self._connector(owner, account.connector), request.user.strip()
         if len(user) > 254 or not user.isprintable():
             raise HousekeyError("A user's name has up to 254 printable characters.")
+        if "dpop" in connector.signers:
+            raise HousekeyError(f"{account} uses DPoP, so its token must come from a sign-in; leave out the token.")
+        if "aws-sigv4" in connector.signers and request.HasField("secret"):
+            request.secret, user = sigv4.as_one_line(request.secret, key_id=user), ""
         kind, settings = "token", {"user": user} if user else {}
         if (source := request.WhichOneof("source")) in ("file", "vault_path"):
             if owner != FIRST_USER or MAILBOX_HOST in connector.hosts:
@@ -97,41 +114,75 @@ class ConnectionApi(ConnectionServiceServicer):
         self, request: pb.BeginAuthorizationRequest, context: Call
     ) -> pb.BeginAuthorizationResponse:
         owner, account = current_owner(), _checked_account(request.connector, request.account)
+        if (row := (await self._vault.connections(owner)).get(account)) and row.kind == COMPANY:
+            return await self._parts.companies.begin_sign_in(row, request)
         connector = await self._connector(owner, account.connector)
-        return await self._parts.authorizations.begin(owner, account, connector.oauth, request)
+        return await self._parts.authorizations.begin(owner, account, connector, request)
 
     async def FinishAuthorization(
         self, request: pb.FinishAuthorizationRequest, context: Call
     ) -> pb.FinishAuthorizationResponse:
         begun, tokens = await self._parts.authorizations.finish(current_owner(), request)
-        values = (begun.owner, begun.account, "oauth", tokens.as_secret(), begun.settings)
+        if tokens.issuer:
+            await self._record(begun.owner, begun.account, removed=False)
+            await self._parts.companies.finish_sign_in(begun, tokens)
+        else:
+            values = (begun.owner, begun.account, "oauth", tokens.as_secret(), begun.settings)
+            await self._store(*values, refresh_time=refresh_time_of(tokens))
         return pb.FinishAuthorizationResponse(
-            connection=await self._store(*values, refresh_time=refresh_time_of(tokens)),
+            connection=(await self.describe(begun.owner))[begun.account],
             missing_scopes=[scope for scope in begun.client.scopes if scope not in tokens.scopes],
             will_expire=bool(tokens.expires_at and not tokens.refresh_token),
         )
 
+    async def ConnectCompany(self, request: pb.ConnectCompanyRequest, context: Call) -> pb.ConnectCompanyResponse:
+        owner, asked_for = current_owner(), _checked_account(as_domain(request.domain), request.account)
+        company, problems = await self._parts.companies.discover(asked_for.connector)
+        account = Account(company.domain, asked_for.name)
+        listed = await self._policy.ListConnectors(ListConnectorsRequest(), **self._peers.as_owner(owner))
+        if any(each.id == company.domain for each in listed.connectors):
+            raise StateError(f"A connector file has the name {company.domain}; rename it first.")
+        await self._record(owner, account, removed=False)
+        await self._parts.companies.keep(owner, account, company)
+        return pb.ConnectCompanyResponse(
+            connection=(await self.describe(owner))[account],
+            name=company.name,
+            has_direct_sign_in=bool(company.sign_in and company.sign_in.authorize_url),
+            has_device_sign_in=bool(company.sign_in and company.sign_in.device_url),
+            scopes=[pb.CompanyScope(name=name, **scope.model_dump()) for name, scope in company.scopes.items()],
+            problems=problems,
+        )
+
+    async def SignOut(self, request: pb.SignOutRequest, context: Call) -> pb.SignOutResponse:
+        owner, found = current_owner(), await self._find(request.domain, request.account)
+        if found.kind != COMPANY:
+            raise HousekeyError(f"Only a company can be signed out of; disconnect {found.connector} instead.")
+        row, account = await self._parts.companies.sign_out(found), account_of(found)
+        self._parts.sessions.abort_streams(owner, lambda stream: stream.account == account)
+        problem = await self._parts.companies.revoke(row)
+        await self._record(owner, account, removed=True)
+        return pb.SignOutResponse(problem=problem)
+
     async def DeleteConnection(self, request: pb.DeleteConnectionRequest, context: Call) -> pb.DeleteConnectionResponse:
-        owner, connector = current_owner(), request.connector.strip().lower()
-        stored = await self._vault.connections(owner)
-        accounts = [each for each in stored if each.connector == connector and request.account in ("", each.name)]
-        if not accounts:
-            raise NotFoundError(f"{request.connector} is not connected; `housekey connections list` shows what is.")
-        if len(accounts) > 1:
-            names = ", ".join(each.name for each in accounts)
-            raise HousekeyError(f"{connector} has several accounts ({names}); pick one with --as.")
+        owner, found = current_owner(), await self._find(request.connector, request.account)
+        account = account_of(found)
         # Erasing comes first: taking a credential back must work even when Sentinel or the provider is down.
-        row = await self._vault.erase(stored[accounts[0]])
-        self._parts.sessions.abort_streams(owner, lambda stream: stream.account == accounts[0])
+        row = await self._vault.erase(found)
+        self._parts.sessions.abort_streams(owner, lambda stream: stream.account == account)
         response = pb.DeleteConnectionResponse()
-        if row and row.kind == "oauth" and row.settings["revoke_url"]:
+        if found.kind == COMPANY:
+            await Records(self._database).forget(found)
+            response.problem = await self._parts.companies.revoke(row)
+            response.was_signed_out = not is_signed_in(found)
+            response.revoked = not (response.problem or response.was_signed_out)
+        elif row and row.kind == "oauth" and row.settings["revoke_url"]:
             provider, tokens = self._parts.provider_at(row.settings["token_url"]), self._vault.reveal(row)
             try:
                 await asyncio.to_thread(provider.revoke, Tokens.from_secret(tokens), row.settings["revoke_url"])
                 response.revoked = True
             except StateError as error:
                 response.problem = str(error)
-        await self._record(owner, accounts[0], removed=True)
+        await self._record(owner, account, removed=True)
         return response
 
     async def RotateVaultKey(self, request: pb.RotateVaultKeyRequest, context: Call) -> pb.RotateVaultKeyResponse:
@@ -175,6 +226,16 @@ class ConnectionApi(ConnectionServiceServicer):
 
     async def ListModels(self, request: pb.ListModelsRequest, context: Call) -> pb.ListModelsResponse:
         return pb.ListModelsResponse(models=models_in(await self._vault.connections(current_owner())).values())
+
+    async def _find(self, typed: str, name: str) -> Row:
+        stored, connector = await self._vault.connections(current_owner()), typed.strip().lower()
+        accounts = [each for each in stored if each.connector == connector and name in ("", each.name)]
+        if not accounts:
+            raise NotFoundError(f"{typed} is not connected; `housekey connections list` shows what is.")
+        if len(accounts) > 1:
+            names = ", ".join(each.name for each in accounts)
+            raise HousekeyError(f"{connector} has several accounts ({names}); pick one with --as.")
+        return stored[accounts[0]]
 
     async def _connector(self, owner: str, name: str) -> Connector:
         listed = await self._policy.ListConnectors(ListConnectorsRequest(), **self._peers.as_owner(owner))

@@ -44,6 +44,8 @@ class Keeper:
                     await self._refresh(row, must=has_expired(tokens))
                     continue
                 secret = Secret(tokens.access_token.encode())
+            elif row.kind == "company":
+                secret = Secret(b"")  # which of its tokens goes, if any, is for its signer to say
             elif row.kind in ("file", "vault"):
                 secret = await self._look_up(row, secret.value.decode())
                 if await self._vault.connections(owner) is not stored:
@@ -53,8 +55,10 @@ class Keeper:
     def known_secrets(self, row: Row) -> list[bytes]:
         """What its service might echo."""
         secret: Secret | None = self._vault.reveal(row)
-        if secret and row.kind == "oauth":
-            return [Tokens.from_secret(secret).access_token.encode()]
+        if secret and row.kind in ("oauth", "company"):
+            tokens = Tokens.from_secret(secret)
+            held = (tokens.for_resource(each).access_token for each in ("", *tokens.resources))
+            return [each.encode() for each in held if each]
         if secret and row.kind in ("file", "vault"):
             secret = self._references.last_read(row.kind, secret.value.decode())
         return [secret.value] if secret and secret.value else []

@@ -43,12 +43,15 @@ class ProxyApi(ProxyServiceServicer):
         for run_id in sorted(request.cut_off_run_ids, key=lambda each: each == request.run_id):
             await (cut_off := self._sessions.book(owner, run_id, request.parent_id or request.run_id)).wait()
             await cut_off.load(lost_from_attempt=0)
-        environment = index_variables(await asyncio.shield(self._indexes))
+        environment = {name: value for each in usable.values() for name, value in each.variables.items()}
+        environment |= index_variables(await asyncio.shield(self._indexes))
         environment |= model_variables(models, placeholders)
         environment |= {connection.env: placeholders[account] for account, connection in usable.items()}
         environment |= {f"{each.env}_USER": each.user for each in usable.values() if each.user}
         # The account with the plain variable comes first.
-        by_variable = sorted(usable.values(), key=lambda each: len(each.env))
+        by_variable = sorted(
+            (each for each in usable.values() if each.kind != "company"), key=lambda each: len(each.env)
+        )
         environment |= git_variables(
             (host, each.user or "git", each.env) for each in by_variable for host in each.hosts
         )

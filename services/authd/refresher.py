@@ -20,7 +20,7 @@ from sqlalchemy.engine import Connection
 from housekey.authd.oauth import Provider, ProviderError, Tokens
 from housekey.authd.problems import report_problem
 from housekey.authd.tables import connections
-from housekey.authd.vault import Vault, account_of, find_row, is_dead
+from housekey.authd.vault import Vault, account_of, find_row
 from housekey.common.database import Database, Row, update_row
 from housekey.common.errors import StateError
 from housekey.common.times import now
@@ -61,10 +61,13 @@ class Refresher:
                     await self.refresh(row)
             await asyncio.sleep(_SWEEP_SECONDS)
 
-    async def refresh(self, row: Row) -> None:
-        """Returns once the row has newer tokens, or is dead or gone. Raises StateError if it must be tried again."""
+    async def refresh(self, row: Row, resource: str = "") -> None:
+        """Returns once the row has newer tokens, or is dead or gone. Raises StateError if it must be tried again.
+
+        With a resource it asks for that service's own token, unless another refresh comes first.
+        """
         if row.id not in self._under_way:
-            self._under_way[row.id] = asyncio.create_task(self._refresh(row))
+            self._under_way[row.id] = asyncio.create_task(self._refresh(row, resource))
             self._under_way[row.id].add_done_callback(lambda _: self._under_way.pop(row.id))
         # A request that is given up must not take the only copy of a new refresh token with it.
         await asyncio.shield(self._under_way[row.id])
@@ -72,7 +75,7 @@ class Refresher:
     async def finish(self) -> None:
         await asyncio.gather(*self._under_way.values(), return_exceptions=True)
 
-    async def _refresh(self, stale: Row) -> None:
+    async def _refresh(self, stale: Row, resource: str) -> None:
         while (row := await self._vault.change(stale.owner, partial(_take_lease, stale))) == "taken":  # noqa: ASYNC110
             await asyncio.sleep(0.1)
         if not isinstance(row, sa.Row):
@@ -83,9 +86,11 @@ class Refresher:
             await self._settle(row, "its token has expired" if has_expired(tokens) else rested)
             return
         try:
-            renewed = await asyncio.to_thread(self._provider_at(row.settings["token_url"]).refresh, tokens)
+            renewed = await asyncio.to_thread(self._provider_at(row.settings["token_url"]).refresh, tokens, resource)
         except StateError as error:
-            if isinstance(error, ProviderError) and error.code in _FINAL_ERRORS:
+            # A company answers invalid_client when it cannot fetch our keys, which may be for a moment.
+            final = {"invalid_grant"} if tokens.issuer else _FINAL_ERRORS
+            if isinstance(error, ProviderError) and error.code in final:
                 await self._settle(row, f"its provider answered {error.code}")
                 return
             log.warning("The token for %s could not be renewed: %s", account_of(row), error)
@@ -121,7 +126,7 @@ class Refresher:
 def _take_lease(stale: Row, connection: Connection) -> Row | str | None:
     """None if there is nothing left to do."""
     row = find_row(connection, stale.owner, account_of(stale))
-    if row is None or (row.id, row.revision) != (stale.id, stale.revision) or is_dead(row):
+    if row is None or (row.id, row.revision) != (stale.id, stale.revision) or row.refresh_time is None:
         return None
     if row.lease_time and row.lease_time > now():
         return "taken"

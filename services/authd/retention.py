@@ -1,6 +1,7 @@
 """Deletes what authd no longer needs."""
 
 import asyncio
+from datetime import timedelta
 from operator import methodcaller
 
 import sqlalchemy as sa
@@ -12,6 +13,8 @@ from housekey.common.times import now
 _LIFETIMES = {
     tables.link_batches: links.LIFETIME,
     tables.effects: effects.LIFETIME,
+    tables.sign_ins: timedelta(hours=1),
+    tables.operations: effects.LIFETIME,
     tables.model_calls: spending.LIFETIME,
     tables.spending_totals: spending.LIFETIME,
 }

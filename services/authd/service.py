@@ -13,6 +13,12 @@ from housekey.authd.ledger_api import LedgerApi
 from housekey.authd.mailbox_desk import MailboxDesk
 from housekey.authd.oauth import Provider
 from housekey.authd.packages import find_indexes
+from housekey.authd.poppy.connecting import Companies
+from housekey.authd.poppy.fetching import Fetcher
+from housekey.authd.poppy.operations import Operations
+from housekey.authd.poppy.records import Records
+from housekey.authd.poppy.session_jwt import SessionJwts
+from housekey.authd.poppy.visit import Visits
 from housekey.authd.prices import Prices
 from housekey.authd.proxy.bookkeeping import Bookkeeping
 from housekey.authd.proxy.connection import Proxy
@@ -21,6 +27,7 @@ from housekey.authd.proxy.door import Door
 from housekey.authd.proxy.gate import Gate
 from housekey.authd.proxy.questions import Questions
 from housekey.authd.proxy.replies import Replies
+from housekey.authd.proxy.signing import Signing
 from housekey.authd.proxy.tls import Tls, write_upstream_roots
 from housekey.authd.proxy_api import ProxyApi
 from housekey.authd.references import References
@@ -28,6 +35,8 @@ from housekey.authd.refresher import Refresher
 from housekey.authd.retention import forget_regularly
 from housekey.authd.sealing import VaultKey
 from housekey.authd.sessions import Sessions
+from housekey.authd.signers.identity import Identity
+from housekey.authd.signers.identity_api import IdentityApi
 from housekey.authd.spending import Spending
 from housekey.authd.tables import authorities
 from housekey.authd.vault import Vault
@@ -36,6 +45,7 @@ from housekey.common.service import Frame
 from housekey.common.settings import ca_files
 from housekey.v1.connections_pb2_grpc import add_ConnectionServiceServicer_to_server
 from housekey.v1.events_pb2 import Event
+from housekey.v1.identity_pb2_grpc import add_IdentityServiceServicer_to_server
 from housekey.v1.ledger_pb2_grpc import add_LedgerServiceServicer_to_server
 from housekey.v1.proxy_pb2_grpc import add_ProxyServiceServicer_to_server
 
@@ -59,25 +69,36 @@ async def start(frame: Frame) -> None:
     roots = write_upstream_roots(home.runtime / "upstream-roots.pem", ca_files(home, settings))
     indexes = asyncio.ensure_future(asyncio.to_thread(find_indexes, settings.packages))
 
-    provider_at = partial(Provider, dial=dialler.blocking(), roots=roots)
+    identity = Identity(database, vault.key, settings)
+    add_IdentityServiceServicer_to_server(IdentityApi(identity), frame.server)
+    provider_at = partial(Provider, dial=dialler.blocking(), roots=roots, assertion_for=identity.assertion)
     # The operator named the secret store, which is consent to its address.
     references = References(home, settings.vault, dialler.blocking(may_be_private=True), roots)
     refresher, mailboxes = Refresher(database, vault, provider_at), MailboxDesk(dialler, roots)
     keeper = Keeper(vault, refresher, references)
     frame.cleanup.push_async_callback(refresher.finish)
 
+    authorizations = Authorizations(database, vault, provider_at)
+    companies = Companies(vault, Fetcher(dialler, roots), identity, authorizations, provider_at)
+    visits = Visits(vault, refresher, companies, Records(database), Operations(database), SessionJwts(identity))
+
     spending = Spending(database, settings.budget, Prices(settings.prices))
     frame.cleanup.push_async_callback(spending.finish)
     add_LedgerServiceServicer_to_server(LedgerApi(database, spending), frame.server)
 
-    questions = Questions(vault, dialler, indexes, settings.inference)
+    questions, signing = Questions(vault, dialler, indexes, settings.inference, visits), Signing(vault, identity)
     gate = Gate(
-        frame.peers, questions, Departure(keeper, dialler, mailboxes), Bookkeeping(spending), settings, home.state
+        frame.peers,
+        questions,
+        Departure(keeper, dialler, mailboxes, signing),
+        Bookkeeping(spending),
+        settings,
+        home.state,
     )
-    door = Door(home.socket("proxy"), sessions, Proxy(Tls(authority), [gate, Replies(keeper)], roots, dialler))
+    door = Door(home.socket("proxy"), sessions, Proxy(Tls(authority), [gate, signing, Replies(keeper)], roots, dialler))
     frame.jobs += [door.serve, refresher.refresh_regularly, partial(forget_regularly, database)]
 
-    parts = Parts(vault, key_source, sessions, Authorizations(vault, provider_at), references, mailboxes, provider_at)
+    parts = Parts(vault, key_source, sessions, authorizations, references, mailboxes, provider_at, companies)
     connections = ConnectionApi(database, frame.peers, parts)
     add_ConnectionServiceServicer_to_server(connections, frame.server)
     add_ProxyServiceServicer_to_server(ProxyApi(vault, sessions, connections, authority, indexes), frame.server)

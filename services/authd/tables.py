@@ -98,3 +98,48 @@ spending_totals = owned_table(
     sa.Column("is_announced", sa.Boolean, nullable=False, default=False),
     sa.Index("spending_totals_by_key", "owner", "key", unique=True),
 )
+
+# OAuth sign-ins under way.
+sign_ins = owned_table("sign_ins", metadata, text_column("id"), sa.Column("sealed", sa.LargeBinary, nullable=False))
+
+# The keys that companies verify us by. Of each purpose, the newest waits its turn and the one before it signs.
+signing_keys = owned_table(
+    "signing_keys",
+    metadata,
+    text_column("purpose"),
+    sa.Column("public", sa.JSON, nullable=False),
+    sa.Column("sealed", sa.LargeBinary, nullable=False),
+)
+
+# It outlasts a connection, since a user's id at a company must be stable.
+company_users = owned_table(
+    "company_users",
+    metadata,
+    text_column("company"),  # its issuer, or else its origin
+    text_column("user_id"),
+    sa.Index("company_users_by_company", "owner", "company", unique=True),
+)
+
+company_sessions = owned_table(
+    "company_sessions",
+    metadata,
+    text_column("connection_id"),
+    text_column("declaration"),  # the company, version and extensions, which never change within a session
+    text_column("session_id"),
+    sa.Column("quiet_time", Time),  # the company has asked for no request until then
+    sa.Index("company_sessions_by_connection", "connection_id", unique=True),
+)
+
+operations = owned_table(
+    "operations",
+    metadata,
+    text_column("connection_id"),
+    text_column("operation_id"),
+    text_column("revision"),
+    text_column("summary"),
+    text_column("terms"),
+    sa.Column("expire_time", Time, nullable=False),
+    text_column("objection"),  # why it can no longer be approved
+    sa.Index("operations_by_revision", "connection_id", "operation_id", "revision", unique=True),
+    id_prefix="opr",
+)

@@ -1,7 +1,7 @@
 """Owners' credentials. A model's key is one of them, under the connector "model".
 
-What is sealed depends on the row's kind: for `token` and `mailbox` the secret itself, for `oauth` a document of
-tokens, and for `file` and `vault` where the secret is to be found.
+What is sealed depends on the row's kind: for `token` and `mailbox` the secret itself, for `oauth` and `company` a
+document of tokens, and for `file` and `vault` where the secret is to be found.
 """
 
 import asyncio
@@ -16,7 +16,7 @@ from sqlalchemy.engine import Connection
 
 from housekey.authd.key_sources import KeySource
 from housekey.authd.sealing import KEY_BYTES, Secret, VaultKey
-from housekey.authd.tables import authorities, connections
+from housekey.authd.tables import authorities, connections, signing_keys
 from housekey.common.database import Database, Row, insert_row, rows_of, update_row
 from housekey.common.home import SYSTEM_OWNER
 
@@ -51,6 +51,10 @@ def is_dead(row: Row) -> bool:
 def _name(owner: str, account: Account, kind: str, settings: dict[str, Any]) -> tuple[str, ...]:
     # With the settings, so that editing the database cannot send a secret to another server.
     return owner, *account, kind, json.dumps(settings, sort_keys=True)
+
+
+def signing_key_name(purpose: str, key_id: str) -> tuple[str, ...]:
+    return SYSTEM_OWNER, "signing key", purpose, key_id
 
 
 def _name_of(row: Row) -> tuple[str, ...]:
@@ -129,9 +133,10 @@ class Vault:
 
     def _seal_afresh(self, owner: str, connection: Connection) -> int:
         count = 0
-        for table in (connections, authorities):
+        for table in (connections, authorities, signing_keys):
             for row in connection.execute(rows_of(table, owner)).all():
                 name = _name_of(row) if table is connections else AUTHORITY_NAME
+                name = signing_key_name(row.purpose, row.public["kid"]) if table is signing_keys else name
                 update_row(connection, table, row, sealed=self.key.seal(self.key.unseal(row.sealed, *name), *name))
                 count += 1
         return count

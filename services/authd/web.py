@@ -1,6 +1,8 @@
-"""HTTP for authd's own calls, to token endpoints and to a secret store. It blocks, so use it in a thread."""
+"""HTTP for authd's own calls, to OAuth servers, companies and a secret store. It blocks, so use it in a thread."""
 
 import socket
+import ssl
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +15,23 @@ TIMEOUT_SECONDS = 15
 MAX_REPLY_BYTES = 1 << 20
 
 
-def confine[S: requests.Session](session: S, dial: Dial, roots: Path) -> S:
+class RedirectError(OSError):
+    def __init__(self, location: str) -> None:
+        super().__init__("it answered with a redirect")
+        self.location = location
+
+
+def confine[S: requests.Session](session: S, dial: Dial, roots: Path, max_bytes: int = MAX_REPLY_BYTES) -> S:
     """Makes the session dial through the address guard, trust our roots, and follow no redirect."""
     adapter = requests.adapters.HTTPAdapter()
     pools = adapter.poolmanager.pool_classes_by_scheme
-    adapter.poolmanager.pool_classes_by_scheme = {scheme: _dialling(pool, dial) for scheme, pool in pools.items()}
+    adapter.poolmanager.pool_classes_by_scheme = {
+        scheme: _dialling(pool, dial, roots) for scheme, pool in pools.items()
+    }
     for scheme in pools:
         session.mount(f"{scheme}://", adapter)
     session.trust_env, session.verify, session.stream = False, str(roots), True
-    session.hooks["response"].append(_read_within_limits)
+    session.hooks["response"].append(partial(_read_within_limits, max_bytes))
     return session
 
 
@@ -34,8 +44,15 @@ def cause_of(error: BaseException) -> str:
     return " ".join(str(error).split())[:200] or type(error).__name__
 
 
-def _dialling(pool: Any, dial: Dial) -> Any:
+@cache
+def _trusting(roots: Path) -> ssl.SSLContext:
+    """Reading the roots takes longer than the rest of a request."""
+    return ssl.create_default_context(cafile=roots)
+
+
+def _dialling(pool: Any, dial: Dial, roots: Path) -> Any:
     def new_socket(connection: Any) -> socket.socket:
+        connection.ssl_context, connection.ca_certs = _trusting(roots), None
         try:
             return dial(connection.host, connection.port)
         except OSError as error:
@@ -45,12 +62,13 @@ def _dialling(pool: Any, dial: Dial) -> Any:
     return type("Pool", (pool,), {"ConnectionCls": connection})
 
 
-def _read_within_limits(response: requests.Response, **_: Any) -> None:
+def _read_within_limits(max_bytes: int, response: requests.Response, **_: Any) -> None:
     # A redirect would carry the secrets in the body to a server that nobody named.
     if response.is_redirect:
-        raise OSError("it answered with a redirect")
+        response.close()
+        raise RedirectError(response.headers["location"])
     body = b""
     for piece in response.iter_content(64 << 10):
-        if len(body := body + piece) > MAX_REPLY_BYTES:
-            raise OSError("its reply is larger than 1 MiB")
+        if len(body := body + piece) > max_bytes:
+            raise OSError(f"its reply is larger than {max_bytes >> 20} MiB")
     response._content = body

@@ -25,6 +25,7 @@ _NOUNS = (
     "connections",
     "connectors",
     "vault",
+    "identity",
     "runs",
     "effects",
     "approvals",

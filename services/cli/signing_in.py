@@ -27,7 +27,7 @@ def sign_in(
 ) -> pb.Connection:
     if oauth.warning:
         note(oauth.warning.strip(), "yellow")
-    if device or not oauth.authorize_url:
+    if device:
         begun = _begin(gateway, oauth, request)
         note(f"Open {begun.url} on any device, and enter the code {begun.user_code}", "")
         done = gateway.connections.FinishAuthorization(pb.FinishAuthorizationRequest(id=begun.id), _WAIT_SECONDS + 60)
@@ -43,7 +43,10 @@ def sign_in(
 
 def _begin(gateway: Gateway, oauth: OAuthProvider, request: pb.BeginAuthorizationRequest) -> Any:
     try:
-        return gateway.connections.BeginAuthorization(request)
+        begun = gateway.connections.BeginAuthorization(request)
+        if begun.scopes:
+            note(f"Asking for: {', '.join(begun.scopes)}")
+        return begun
     except grpc.RpcError as error:
         if error.code() != grpc.StatusCode.NOT_FOUND:
             raise

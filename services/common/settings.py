@@ -87,6 +87,13 @@ def _origin(url: str) -> str:
     return origin
 
 
+def _identity_url(url: str) -> str:
+    found = re.fullmatch(r"(https://[a-z0-9.-]+(?::\d{1,5})?)((?:/[\w~-][\w.~-]*)*)/?", url.strip(), re.I | re.A)
+    if url and not found:
+        raise ValueError("should be written as https://host or https://host/folder")
+    return found[1].lower() + found[2] if found else ""
+
+
 PlainUrl = Annotated[str, AfterValidator(_plain_url)]
 Address = Annotated[str, AfterValidator(_checked_address)]
 DatabaseUrl = Annotated[str, AfterValidator(_database_url)]
@@ -240,6 +247,12 @@ class Web(Section):
     public_url: Annotated[str, AfterValidator(_origin)] = ""
 
 
+class Identity(Section):
+    # Empty means web.public_url.
+    url: Annotated[str, AfterValidator(_identity_url)] = ""
+    name: str = Field(default="Housekey", min_length=1, max_length=100)
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="HOUSEKEY_", env_nested_delimiter="__", extra="forbid", frozen=True)
 
@@ -258,6 +271,7 @@ class Settings(BaseSettings):
     database: Database = Database()
     bus: Bus = Bus()
     web: Web = Web()
+    identity: Identity = Identity()
 
     grpc: Grpc = Grpc()
     telemetry: Telemetry = Telemetry()

@@ -8,7 +8,7 @@ from housekey.common.errors import HousekeyError
 ALL, READ = "all", "read"
 # Whoever can issue a token can have any scope, so these have no area.
 _ONLY_WITH_ALL = ("TokenService", "UserService")
-_UNCOUNTED = ("audit", "ledger", "memory", "policy", "feed")
+_UNCOUNTED = ("audit", "identity", "ledger", "memory", "policy", "feed")
 _READING_VERBS = ("Get", "List", "Watch", "Search", "Preview", "Verify", "Explain")
 
 

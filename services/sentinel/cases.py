@@ -13,6 +13,7 @@ from housekey.common.database import Row
 from housekey.common.times import now
 from housekey.sentinel.grants import candidate_grants
 from housekey.sentinel.naming.actions import Action, authority, name_local_action, name_request, strictest
+from housekey.sentinel.naming.companies import binding_of, name_company_call
 from housekey.sentinel.naming.content import Content
 from housekey.sentinel.naming.headers import qualifying_headers
 from housekey.sentinel.naming.previews import body_as_text, clean, shortened
@@ -48,7 +49,9 @@ class Case:
     @property
     def head_digest(self) -> str:
         http = self.request.http
-        return _digest(http.method, self.url, self.account, http.content_type, *qualifying_headers(http.headers))
+        return _digest(
+            http.method, self.url, self.account, http.content_type, *qualifying_headers(http.headers), *binding_of(http)
+        )
 
     @property
     def summary(self) -> str:
@@ -80,16 +83,18 @@ def open_case(request: DecideRequest, policy: Policy) -> Case:
 
     http = request.http
     written_path, _, query = http.target.partition("?")
-    content = Content(query, http.content_type, http.body, http.omitted_bytes)
+    content = Content(query, http.content_type, http.body, http.omitted_bytes, http.headers)
     digest = ""
     if http.HasField("body_digest"):
         # Headers decide what the same bytes mean, so they count too, and so does the body as it was decoded.
         body: tuple[str, ...] = (http.body_digest.hex(), hashlib.sha256(http.body).hexdigest(), http.content_type)
-        body += tuple(qualifying_headers(http.headers))
+        body += (*qualifying_headers(http.headers), *binding_of(http))
         digest = _digest(http.method, http.scheme, authority(http), http.target, str(http.websocket), *body)
 
     def read_as(path: str) -> Case:
         action = name_request(http, path, content, policy.connectors)
+        if http.HasField("company") and not action.connected:
+            action = name_company_call(http, path, content)
         account = next((each.account for each in http.presented if each.connector == action.connector), "")
         return Case(request, content, action, clean(path), digest, account)
 

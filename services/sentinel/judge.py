@@ -156,6 +156,7 @@ class Judge:
         elif verdict == "allow":
             decision.connector, decision.holds_mail = action.connector, action.holds_mail
             decision.places.extend(action.places)
+            decision.signers.extend(action.signers)
             if write := write_of(case):
                 decision.write.CopyFrom(write)
             decision.grant_ids.extend(outcome.grants)
@@ -173,7 +174,8 @@ class Judge:
             if grant["approval_id"]:
                 approvals.mark_delivered(connection, run.id, grant["approval_id"])
             if grant["scope"] == "once":
-                end_grants(connection, run.owner, "spent", tables.grants.c.id == grant["id"])
+                for spent in end_grants(connection, run.owner, "spent", tables.grants.c.id == grant["id"]):
+                    decision.approve_time.FromDatetime(spent.create_time)
                 decision.approved_as_shown = True
         return decision
 

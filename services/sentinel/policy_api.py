@@ -36,10 +36,15 @@ def _problems(errors: list[FileError]) -> list[pb.Problem]:
 
 def _describe(connector: Connector) -> pb.Connector:
     values = connector.model_dump(exclude={"actions"}) | dict(connector.credential)
-    described = build(pb.Connector, values, id=connector.name, actions=connector.action_names)
+    described = build(pb.Connector, values, id=connector.name, actions=connector.action_names, signers=connector.signer)
     described.built_in = connector is built_in_connectors().get(connector.name)
     for spec in connector.actions:
-        kinds = {"graphql": spec.graphql, "mcp": spec.mcp, "websocket": "true" if spec.websocket else ""}
+        kinds = {
+            "host": spec.host,
+            "graphql": spec.graphql,
+            "mcp": spec.mcp,
+            "websocket": "true" if spec.websocket else "",
+        }
         conditions = [f"{key}: {value}" for key, value in (kinds | spec.when).items() if value]
         match = {"action": spec.name, "routes": spec.match, "risk": spec.risk, "hand_off": spec.hand_off}
         described.matches.append(build(pb.ActionMatch, match, conditions=conditions))

@@ -26,13 +26,15 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from housekey.v1 import vocabulary_pb2 as housekey_dot_v1_dot_vocabulary__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dhousekey/v1/connections.proto\x12\x0bhousekey.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1chousekey/v1/vocabulary.proto\"\xd8\x01\n\nConnection\x12\n\n\x02id\x18\x01 \x01(\t\x12\x11\n\tconnector\x18\x02 \x01(\t\x12\x0f\n\x07\x61\x63\x63ount\x18\x03 \x01(\t\x12\x0b\n\x03\x65nv\x18\x04 \x01(\t\x12\r\n\x05hosts\x18\x05 \x03(\t\x12/\n\x0b\x63reate_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0c\n\x04kind\x18\x07 \x01(\t\x12\x0c\n\x04user\x18\x08 \x01(\t\x12\x11\n\tread_only\x18\t \x01(\x08\x12\x0f\n\x07problem\x18\n \x01(\t\x12\r\n\x05skill\x18\x0b \x01(\t\"6\n\x07Mailbox\x12\x0f\n\x07\x61\x64\x64ress\x18\x01 \x01(\t\x12\x0c\n\x04imap\x18\x02 \x01(\t\x12\x0c\n\x04smtp\x18\x03 \x01(\t\"\xcb\x01\n\x14SetConnectionRequest\x12\x11\n\tconnector\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x63\x63ount\x18\x02 \x01(\t\x12\x15\n\x06secret\x18\x03 \x01(\tB\x03\x80\x01\x01H\x00\x12\x0e\n\x04\x66ile\x18\x04 \x01(\tH\x00\x12\x14\n\nvault_path\x18\x05 \x01(\tH\x00\x12\x13\n\tno_secret\x18\x06 \x01(\x08H\x00\x12\x0c\n\x04user\x18\x07 \x01(\t\x12%\n\x07mailbox\x18\x08 \x01(\x0b\x32\x14.housekey.v1.MailboxB\x08\n\x06source\"D\n\x15SetConnectionResponse\x12+\n\nconnection\x18\x01 \x01(\x0b\x32\x17.housekey.v1.Connection\"\x95\x01\n\x19\x42\x65ginAuthorizationRequest\x12\x11\n\tconnector\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x63\x63ount\x18\x02 \x01(\t\x12\x0f\n\x07may_act\x18\x03 \x01(\x08\x12\x11\n\tclient_id\x18\x04 \x01(\t\x12\x1a\n\rclient_secret\x18\x05 \x01(\tB\x03\x80\x01\x01\x12\x14\n\x0credirect_uri\x18\x06 \x01(\t\"H\n\x1a\x42\x65ginAuthorizationResponse\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0b\n\x03url\x18\x02 \x01(\t\x12\x11\n\tuser_code\x18\x03 \x01(\t\"C\n\x1a\x46inishAuthorizationRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x19\n\x0credirect_url\x18\x02 \x01(\tB\x03\x80\x01\x01\"w\n\x1b\x46inishAuthorizationResponse\x12+\n\nconnection\x18\x01 \x01(\x0b\x32\x17.housekey.v1.Connection\x12\x16\n\x0emissing_scopes\x18\x02 \x03(\t\x12\x13\n\x0bwill_expire\x18\x03 \x01(\x08\"=\n\x17\x44\x65leteConnectionRequest\x12\x11\n\tconnector\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x63\x63ount\x18\x02 \x01(\t\"<\n\x18\x44\x65leteConnectionResponse\x12\x0f\n\x07revoked\x18\x01 \x01(\x08\x12\x0f\n\x07problem\x18\x02 \x01(\t\"?\n\x16ListConnectionsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"`\n\x17ListConnectionsResponse\x12,\n\x0b\x63onnections\x18\x01 \x03(\x0b\x32\x17.housekey.v1.Connection\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"F\n\x0fSetModelRequest\x12!\n\x05model\x18\x01 \x01(\x0b\x32\x12.housekey.v1.Model\x12\x10\n\x03key\x18\x02 \x01(\tB\x03\x80\x01\x01\"5\n\x10SetModelResponse\x12!\n\x05model\x18\x01 \x01(\x0b\x32\x12.housekey.v1.Model\"\x13\n\x11ListModelsRequest\"8\n\x12ListModelsResponse\x12\"\n\x06models\x18\x01 \x03(\x0b\x32\x12.housekey.v1.Model\"\x1f\n\x0fGetModelRequest\x12\x0c\n\x04role\x18\x01 \x01(\t\"F\n\x10GetModelResponse\x12!\n\x05model\x18\x01 \x01(\x0b\x32\x12.housekey.v1.Model\x12\x0f\n\x07has_key\x18\x02 \x01(\x08\"\x17\n\x15RotateVaultKeyRequest\"V\n\x16RotateVaultKeyResponse\x12\x14\n\x0crecord_count\x18\x01 \x01(\x05\x12\x12\n\nkey_source\x18\x02 \x01(\t\x12\x12\n\nis_managed\x18\x03 \x01(\x08\x32\xb7\x06\n\x11\x43onnectionService\x12V\n\rSetConnection\x12!.housekey.v1.SetConnectionRequest\x1a\".housekey.v1.SetConnectionResponse\x12\x65\n\x12\x42\x65ginAuthorization\x12&.housekey.v1.BeginAuthorizationRequest\x1a\'.housekey.v1.BeginAuthorizationResponse\x12h\n\x13\x46inishAuthorization\x12\'.housekey.v1.FinishAuthorizationRequest\x1a(.housekey.v1.FinishAuthorizationResponse\x12_\n\x10\x44\x65leteConnection\x12$.housekey.v1.DeleteConnectionRequest\x1a%.housekey.v1.DeleteConnectionResponse\x12\\\n\x0fListConnections\x12#.housekey.v1.ListConnectionsRequest\x1a$.housekey.v1.ListConnectionsResponse\x12G\n\x08SetModel\x12\x1c.housekey.v1.SetModelRequest\x1a\x1d.housekey.v1.SetModelResponse\x12G\n\x08GetModel\x12\x1c.housekey.v1.GetModelRequest\x1a\x1d.housekey.v1.GetModelResponse\x12M\n\nListModels\x12\x1e.housekey.v1.ListModelsRequest\x1a\x1f.housekey.v1.ListModelsResponse\x12Y\n\x0eRotateVaultKey\x12\".housekey.v1.RotateVaultKeyRequest\x1a#.housekey.v1.RotateVaultKeyResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dhousekey/v1/connections.proto\x12\x0bhousekey.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1chousekey/v1/vocabulary.proto\"\xd5\x02\n\nConnection\x12\n\n\x02id\x18\x01 \x01(\t\x12\x11\n\tconnector\x18\x02 \x01(\t\x12\x0f\n\x07\x61\x63\x63ount\x18\x03 \x01(\t\x12\x0b\n\x03\x65nv\x18\x04 \x01(\t\x12\r\n\x05hosts\x18\x05 \x03(\t\x12/\n\x0b\x63reate_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0c\n\x04kind\x18\x07 \x01(\t\x12\x0c\n\x04user\x18\x08 \x01(\t\x12\x11\n\tread_only\x18\t \x01(\x08\x12\x0f\n\x07problem\x18\n \x01(\t\x12\r\n\x05skill\x18\x0b \x01(\t\x12\x0e\n\x06scopes\x18\x0c \x03(\t\x12\x39\n\tvariables\x18\r \x03(\x0b\x32&.housekey.v1.Connection.VariablesEntry\x1a\x30\n\x0eVariablesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"6\n\x07Mailbox\x12\x0f\n\x07\x61\x64\x64ress\x18\x01 \x01(\t\x12\x0c\n\x04imap\x18\x02 \x01(\t\x12\x0c\n\x04smtp\x18\x03 \x01(\t\"\xcb\x01\n\x14SetConnectionRequest\x12\x11\n\tconnector\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x63\x63ount\x18\x02 \x01(\t\x12\x15\n\x06secret\x18\x03 \x01(\tB\x03\x80\x01\x01H\x00\x12\x0e\n\x04\x66ile\x18\x04 \x01(\tH\x00\x12\x14\n\nvault_path\x18\x05 \x01(\tH\x00\x12\x13\n\tno_secret\x18\x06 \x01(\x08H\x00\x12\x0c\n\x04user\x18\x07 \x01(\t\x12%\n\x07mailbox\x18\x08 \x01(\x0b\x32\x14.housekey.v1.MailboxB\x08\n\x06source\"D\n\x15SetConnectionResponse\x12+\n\nconnection\x18\x01 \x01(\x0b\x32\x17.housekey.v1.Connection\"\xa5\x01\n\x19\x42\x65ginAuthorizationRequest\x12\x11\n\tconnector\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x63\x63ount\x18\x02 \x01(\t\x12\x0f\n\x07may_act\x18\x03 \x01(\x08\x12\x11\n\tclient_id\x18\x04 \x01(\t\x12\x1a\n\rclient_secret\x18\x05 \x01(\tB\x03\x80\x01\x01\x12\x14\n\x0credirect_uri\x18\x06 \x01(\t\x12\x0e\n\x06scopes\x18\x07 \x03(\t\"X\n\x1a\x42\x65ginAuthorizationResponse\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0b\n\x03url\x18\x02 \x01(\t\x12\x11\n\tuser_code\x18\x03 \x01(\t\x12\x0e\n\x06scopes\x18\x04 \x03(\t\"C\n\x1a\x46inishAuthorizationRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x19\n\x0credirect_url\x18\x02 \x01(\tB\x03\x80\x01\x01\"w\n\x1b\x46inishAuthorizationResponse\x12+\n\nconnection\x18\x01 \x01(\x0b\x32\x17.housekey.v1.Connection\x12\x16\n\x0emissing_scopes\x18\x02 \x03(\t\x12\x13\n\x0bwill_expire\x18\x03 \x01(\x08\"8\n\x15\x43onnectCompanyRequest\x12\x0e\n\x06\x64omain\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x63\x63ount\x18\x02 \x01(\t\"\xc8\x01\n\x16\x43onnectCompanyResponse\x12+\n\nconnection\x18\x01 \x01(\x0b\x32\x17.housekey.v1.Connection\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x1a\n\x12has_direct_sign_in\x18\x03 \x01(\x08\x12\x1a\n\x12has_device_sign_in\x18\x04 \x01(\x08\x12)\n\x06scopes\x18\x05 \x03(\x0b\x32\x19.housekey.v1.CompanyScope\x12\x10\n\x08problems\x18\x06 \x03(\t\"Y\n\x0c\x43ompanyScope\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x0f\n\x07\x63hanges\x18\x03 \x01(\t\x12\x15\n\rpersonal_data\x18\x04 \x01(\x08\"1\n\x0eSignOutRequest\x12\x0e\n\x06\x64omain\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x63\x63ount\x18\x02 \x01(\t\"\"\n\x0fSignOutResponse\x12\x0f\n\x07problem\x18\x01 \x01(\t\"=\n\x17\x44\x65leteConnectionRequest\x12\x11\n\tconnector\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x63\x63ount\x18\x02 \x01(\t\"T\n\x18\x44\x65leteConnectionResponse\x12\x0f\n\x07revoked\x18\x01 \x01(\x08\x12\x0f\n\x07problem\x18\x02 \x01(\t\x12\x16\n\x0ewas_signed_out\x18\x03 \x01(\x08\"?\n\x16ListConnectionsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"`\n\x17ListConnectionsResponse\x12,\n\x0b\x63onnections\x18\x01 \x03(\x0b\x32\x17.housekey.v1.Connection\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"F\n\x0fSetModelRequest\x12!\n\x05model\x18\x01 \x01(\x0b\x32\x12.housekey.v1.Model\x12\x10\n\x03key\x18\x02 \x01(\tB\x03\x80\x01\x01\"5\n\x10SetModelResponse\x12!\n\x05model\x18\x01 \x01(\x0b\x32\x12.housekey.v1.Model\"\x13\n\x11ListModelsRequest\"8\n\x12ListModelsResponse\x12\"\n\x06models\x18\x01 \x03(\x0b\x32\x12.housekey.v1.Model\"\x1f\n\x0fGetModelRequest\x12\x0c\n\x04role\x18\x01 \x01(\t\"F\n\x10GetModelResponse\x12!\n\x05model\x18\x01 \x01(\x0b\x32\x12.housekey.v1.Model\x12\x0f\n\x07has_key\x18\x02 \x01(\x08\"\x17\n\x15RotateVaultKeyRequest\"V\n\x16RotateVaultKeyResponse\x12\x14\n\x0crecord_count\x18\x01 \x01(\x05\x12\x12\n\nkey_source\x18\x02 \x01(\t\x12\x12\n\nis_managed\x18\x03 \x01(\x08\x32\xd8\x07\n\x11\x43onnectionService\x12V\n\rSetConnection\x12!.housekey.v1.SetConnectionRequest\x1a\".housekey.v1.SetConnectionResponse\x12\x65\n\x12\x42\x65ginAuthorization\x12&.housekey.v1.BeginAuthorizationRequest\x1a\'.housekey.v1.BeginAuthorizationResponse\x12h\n\x13\x46inishAuthorization\x12\'.housekey.v1.FinishAuthorizationRequest\x1a(.housekey.v1.FinishAuthorizationResponse\x12Y\n\x0e\x43onnectCompany\x12\".housekey.v1.ConnectCompanyRequest\x1a#.housekey.v1.ConnectCompanyResponse\x12\x44\n\x07SignOut\x12\x1b.housekey.v1.SignOutRequest\x1a\x1c.housekey.v1.SignOutResponse\x12_\n\x10\x44\x65leteConnection\x12$.housekey.v1.DeleteConnectionRequest\x1a%.housekey.v1.DeleteConnectionResponse\x12\\\n\x0fListConnections\x12#.housekey.v1.ListConnectionsRequest\x1a$.housekey.v1.ListConnectionsResponse\x12G\n\x08SetModel\x12\x1c.housekey.v1.SetModelRequest\x1a\x1d.housekey.v1.SetModelResponse\x12G\n\x08GetModel\x12\x1c.housekey.v1.GetModelRequest\x1a\x1d.housekey.v1.GetModelResponse\x12M\n\nListModels\x12\x1e.housekey.v1.ListModelsRequest\x1a\x1f.housekey.v1.ListModelsResponse\x12Y\n\x0eRotateVaultKey\x12\".housekey.v1.RotateVaultKeyRequest\x1a#.housekey.v1.RotateVaultKeyResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'housekey.v1.connections_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_CONNECTION_VARIABLESENTRY']._loaded_options = None
+  _globals['_CONNECTION_VARIABLESENTRY']._serialized_options = b'8\001'
   _globals['_SETCONNECTIONREQUEST'].fields_by_name['secret']._loaded_options = None
   _globals['_SETCONNECTIONREQUEST'].fields_by_name['secret']._serialized_options = b'\200\001\001'
   _globals['_BEGINAUTHORIZATIONREQUEST'].fields_by_name['client_secret']._loaded_options = None
@@ -42,45 +44,57 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SETMODELREQUEST'].fields_by_name['key']._loaded_options = None
   _globals['_SETMODELREQUEST'].fields_by_name['key']._serialized_options = b'\200\001\001'
   _globals['_CONNECTION']._serialized_start=110
-  _globals['_CONNECTION']._serialized_end=326
-  _globals['_MAILBOX']._serialized_start=328
-  _globals['_MAILBOX']._serialized_end=382
-  _globals['_SETCONNECTIONREQUEST']._serialized_start=385
-  _globals['_SETCONNECTIONREQUEST']._serialized_end=588
-  _globals['_SETCONNECTIONRESPONSE']._serialized_start=590
-  _globals['_SETCONNECTIONRESPONSE']._serialized_end=658
-  _globals['_BEGINAUTHORIZATIONREQUEST']._serialized_start=661
-  _globals['_BEGINAUTHORIZATIONREQUEST']._serialized_end=810
-  _globals['_BEGINAUTHORIZATIONRESPONSE']._serialized_start=812
-  _globals['_BEGINAUTHORIZATIONRESPONSE']._serialized_end=884
-  _globals['_FINISHAUTHORIZATIONREQUEST']._serialized_start=886
-  _globals['_FINISHAUTHORIZATIONREQUEST']._serialized_end=953
-  _globals['_FINISHAUTHORIZATIONRESPONSE']._serialized_start=955
-  _globals['_FINISHAUTHORIZATIONRESPONSE']._serialized_end=1074
-  _globals['_DELETECONNECTIONREQUEST']._serialized_start=1076
-  _globals['_DELETECONNECTIONREQUEST']._serialized_end=1137
-  _globals['_DELETECONNECTIONRESPONSE']._serialized_start=1139
-  _globals['_DELETECONNECTIONRESPONSE']._serialized_end=1199
-  _globals['_LISTCONNECTIONSREQUEST']._serialized_start=1201
-  _globals['_LISTCONNECTIONSREQUEST']._serialized_end=1264
-  _globals['_LISTCONNECTIONSRESPONSE']._serialized_start=1266
-  _globals['_LISTCONNECTIONSRESPONSE']._serialized_end=1362
-  _globals['_SETMODELREQUEST']._serialized_start=1364
-  _globals['_SETMODELREQUEST']._serialized_end=1434
-  _globals['_SETMODELRESPONSE']._serialized_start=1436
-  _globals['_SETMODELRESPONSE']._serialized_end=1489
-  _globals['_LISTMODELSREQUEST']._serialized_start=1491
-  _globals['_LISTMODELSREQUEST']._serialized_end=1510
-  _globals['_LISTMODELSRESPONSE']._serialized_start=1512
-  _globals['_LISTMODELSRESPONSE']._serialized_end=1568
-  _globals['_GETMODELREQUEST']._serialized_start=1570
-  _globals['_GETMODELREQUEST']._serialized_end=1601
-  _globals['_GETMODELRESPONSE']._serialized_start=1603
-  _globals['_GETMODELRESPONSE']._serialized_end=1673
-  _globals['_ROTATEVAULTKEYREQUEST']._serialized_start=1675
-  _globals['_ROTATEVAULTKEYREQUEST']._serialized_end=1698
-  _globals['_ROTATEVAULTKEYRESPONSE']._serialized_start=1700
-  _globals['_ROTATEVAULTKEYRESPONSE']._serialized_end=1786
-  _globals['_CONNECTIONSERVICE']._serialized_start=1789
-  _globals['_CONNECTIONSERVICE']._serialized_end=2612
+  _globals['_CONNECTION']._serialized_end=451
+  _globals['_CONNECTION_VARIABLESENTRY']._serialized_start=403
+  _globals['_CONNECTION_VARIABLESENTRY']._serialized_end=451
+  _globals['_MAILBOX']._serialized_start=453
+  _globals['_MAILBOX']._serialized_end=507
+  _globals['_SETCONNECTIONREQUEST']._serialized_start=510
+  _globals['_SETCONNECTIONREQUEST']._serialized_end=713
+  _globals['_SETCONNECTIONRESPONSE']._serialized_start=715
+  _globals['_SETCONNECTIONRESPONSE']._serialized_end=783
+  _globals['_BEGINAUTHORIZATIONREQUEST']._serialized_start=786
+  _globals['_BEGINAUTHORIZATIONREQUEST']._serialized_end=951
+  _globals['_BEGINAUTHORIZATIONRESPONSE']._serialized_start=953
+  _globals['_BEGINAUTHORIZATIONRESPONSE']._serialized_end=1041
+  _globals['_FINISHAUTHORIZATIONREQUEST']._serialized_start=1043
+  _globals['_FINISHAUTHORIZATIONREQUEST']._serialized_end=1110
+  _globals['_FINISHAUTHORIZATIONRESPONSE']._serialized_start=1112
+  _globals['_FINISHAUTHORIZATIONRESPONSE']._serialized_end=1231
+  _globals['_CONNECTCOMPANYREQUEST']._serialized_start=1233
+  _globals['_CONNECTCOMPANYREQUEST']._serialized_end=1289
+  _globals['_CONNECTCOMPANYRESPONSE']._serialized_start=1292
+  _globals['_CONNECTCOMPANYRESPONSE']._serialized_end=1492
+  _globals['_COMPANYSCOPE']._serialized_start=1494
+  _globals['_COMPANYSCOPE']._serialized_end=1583
+  _globals['_SIGNOUTREQUEST']._serialized_start=1585
+  _globals['_SIGNOUTREQUEST']._serialized_end=1634
+  _globals['_SIGNOUTRESPONSE']._serialized_start=1636
+  _globals['_SIGNOUTRESPONSE']._serialized_end=1670
+  _globals['_DELETECONNECTIONREQUEST']._serialized_start=1672
+  _globals['_DELETECONNECTIONREQUEST']._serialized_end=1733
+  _globals['_DELETECONNECTIONRESPONSE']._serialized_start=1735
+  _globals['_DELETECONNECTIONRESPONSE']._serialized_end=1819
+  _globals['_LISTCONNECTIONSREQUEST']._serialized_start=1821
+  _globals['_LISTCONNECTIONSREQUEST']._serialized_end=1884
+  _globals['_LISTCONNECTIONSRESPONSE']._serialized_start=1886
+  _globals['_LISTCONNECTIONSRESPONSE']._serialized_end=1982
+  _globals['_SETMODELREQUEST']._serialized_start=1984
+  _globals['_SETMODELREQUEST']._serialized_end=2054
+  _globals['_SETMODELRESPONSE']._serialized_start=2056
+  _globals['_SETMODELRESPONSE']._serialized_end=2109
+  _globals['_LISTMODELSREQUEST']._serialized_start=2111
+  _globals['_LISTMODELSREQUEST']._serialized_end=2130
+  _globals['_LISTMODELSRESPONSE']._serialized_start=2132
+  _globals['_LISTMODELSRESPONSE']._serialized_end=2188
+  _globals['_GETMODELREQUEST']._serialized_start=2190
+  _globals['_GETMODELREQUEST']._serialized_end=2221
+  _globals['_GETMODELRESPONSE']._serialized_start=2223
+  _globals['_GETMODELRESPONSE']._serialized_end=2293
+  _globals['_ROTATEVAULTKEYREQUEST']._serialized_start=2295
+  _globals['_ROTATEVAULTKEYREQUEST']._serialized_end=2318
+  _globals['_ROTATEVAULTKEYRESPONSE']._serialized_start=2320
+  _globals['_ROTATEVAULTKEYRESPONSE']._serialized_end=2406
+  _globals['_CONNECTIONSERVICE']._serialized_start=2409
+  _globals['_CONNECTIONSERVICE']._serialized_end=3393
 # @@protoc_insertion_point(module_scope)

@@ -26,6 +26,26 @@ class Connection(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class VariablesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ID_FIELD_NUMBER: _builtins.int
     CONNECTOR_FIELD_NUMBER: _builtins.int
     ACCOUNT_FIELD_NUMBER: _builtins.int
@@ -37,13 +57,15 @@ class Connection(_message.Message):
     READ_ONLY_FIELD_NUMBER: _builtins.int
     PROBLEM_FIELD_NUMBER: _builtins.int
     SKILL_FIELD_NUMBER: _builtins.int
+    SCOPES_FIELD_NUMBER: _builtins.int
+    VARIABLES_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     connector: _builtins.str
     account: _builtins.str
     env: _builtins.str
     """The variable that holds its placeholder in a sandbox. Empty if the connector's file is gone."""
     kind: _builtins.str
-    """"token", "oauth", "mailbox", "file" or "vault"."""
+    """"token", "oauth", "company", "mailbox", "file" or "vault"."""
     user: _builtins.str
     """The name that goes with the secret, if one was given. A sandbox finds it in `env` followed by _USER."""
     read_only: _builtins.bool
@@ -56,6 +78,14 @@ class Connection(_message.Message):
     def hosts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def scopes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What its provider has granted. A company that has granted none is signed out."""
+
+    @_builtins.property
+    def variables(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """More variables for a sandbox. They hold no secret."""
+
     def __init__(
         self,
         *,
@@ -70,10 +100,12 @@ class Connection(_message.Message):
         read_only: _builtins.bool = ...,
         problem: _builtins.str = ...,
         skill: _builtins.str = ...,
+        scopes: _abc.Iterable[_builtins.str] | None = ...,
+        variables: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "connector", b"connector", "create_time", b"create_time", "env", b"env", "hosts", b"hosts", "id", b"id", "kind", b"kind", "problem", b"problem", "read_only", b"read_only", "skill", b"skill", "user", b"user"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "connector", b"connector", "create_time", b"create_time", "env", b"env", "hosts", b"hosts", "id", b"id", "kind", b"kind", "problem", b"problem", "read_only", b"read_only", "scopes", b"scopes", "skill", b"skill", "user", b"user", "variables", b"variables"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -186,6 +218,7 @@ class BeginAuthorizationRequest(_message.Message):
     CLIENT_ID_FIELD_NUMBER: _builtins.int
     CLIENT_SECRET_FIELD_NUMBER: _builtins.int
     REDIRECT_URI_FIELD_NUMBER: _builtins.int
+    SCOPES_FIELD_NUMBER: _builtins.int
     connector: _builtins.str
     account: _builtins.str
     """Empty means "default"."""
@@ -196,6 +229,10 @@ class BeginAuthorizationRequest(_message.Message):
     client_secret: _builtins.str
     redirect_uri: _builtins.str
     """Where the browser is sent afterwards. Empty chooses the device flow."""
+    @_builtins.property
+    def scopes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For a company: asks for these and those granted so far, whatever `may_act` says."""
+
     def __init__(
         self,
         *,
@@ -205,10 +242,11 @@ class BeginAuthorizationRequest(_message.Message):
         client_id: _builtins.str = ...,
         client_secret: _builtins.str = ...,
         redirect_uri: _builtins.str = ...,
+        scopes: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "client_id", b"client_id", "client_secret", b"client_secret", "connector", b"connector", "may_act", b"may_act", "redirect_uri", b"redirect_uri"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "client_id", b"client_id", "client_secret", b"client_secret", "connector", b"connector", "may_act", b"may_act", "redirect_uri", b"redirect_uri", "scopes", b"scopes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -221,21 +259,27 @@ class BeginAuthorizationResponse(_message.Message):
     ID_FIELD_NUMBER: _builtins.int
     URL_FIELD_NUMBER: _builtins.int
     USER_CODE_FIELD_NUMBER: _builtins.int
+    SCOPES_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     url: _builtins.str
     """For the owner to open."""
     user_code: _builtins.str
     """For the owner to enter there, in the device flow."""
+    @_builtins.property
+    def scopes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """All that is asked for."""
+
     def __init__(
         self,
         *,
         id: _builtins.str = ...,
         url: _builtins.str = ...,
         user_code: _builtins.str = ...,
+        scopes: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "url", b"url", "user_code", b"user_code"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "scopes", b"scopes", "url", b"url", "user_code", b"user_code"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -295,6 +339,145 @@ class FinishAuthorizationResponse(_message.Message):
 Global___FinishAuthorizationResponse: _TypeAlias = FinishAuthorizationResponse  # noqa: Y015
 
 @_typing.final
+class ConnectCompanyRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DOMAIN_FIELD_NUMBER: _builtins.int
+    ACCOUNT_FIELD_NUMBER: _builtins.int
+    domain: _builtins.str
+    account: _builtins.str
+    """Empty means "default"."""
+    def __init__(
+        self,
+        *,
+        domain: _builtins.str = ...,
+        account: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "domain", b"domain"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ConnectCompanyRequest: _TypeAlias = ConnectCompanyRequest  # noqa: Y015
+
+@_typing.final
+class ConnectCompanyResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONNECTION_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    HAS_DIRECT_SIGN_IN_FIELD_NUMBER: _builtins.int
+    HAS_DEVICE_SIGN_IN_FIELD_NUMBER: _builtins.int
+    SCOPES_FIELD_NUMBER: _builtins.int
+    PROBLEMS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """What the company calls itself. Only its domain has been verified."""
+    has_direct_sign_in: _builtins.bool
+    has_device_sign_in: _builtins.bool
+    @_builtins.property
+    def connection(self) -> Global___Connection:
+        """Its connector is the domain that serves the company's document, after any redirects."""
+
+    @_builtins.property
+    def scopes(self) -> _containers.RepeatedCompositeFieldContainer[Global___CompanyScope]: ...
+    @_builtins.property
+    def problems(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What had to be left out, and why."""
+
+    def __init__(
+        self,
+        *,
+        connection: Global___Connection | None = ...,
+        name: _builtins.str = ...,
+        has_direct_sign_in: _builtins.bool = ...,
+        has_device_sign_in: _builtins.bool = ...,
+        scopes: _abc.Iterable[Global___CompanyScope] | None = ...,
+        problems: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["connection", b"connection"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["connection", b"connection", "has_device_sign_in", b"has_device_sign_in", "has_direct_sign_in", b"has_direct_sign_in", "name", b"name", "problems", b"problems", "scopes", b"scopes"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ConnectCompanyResponse: _TypeAlias = ConnectCompanyResponse  # noqa: Y015
+
+@_typing.final
+class CompanyScope(_message.Message):
+    """Access that a company offers, in its own words."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
+    CHANGES_FIELD_NUMBER: _builtins.int
+    PERSONAL_DATA_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    description: _builtins.str
+    changes: _builtins.str
+    """"none", "reversible", "irreversible", or empty if the company does not say."""
+    personal_data: _builtins.bool
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        description: _builtins.str = ...,
+        changes: _builtins.str = ...,
+        personal_data: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "description", b"description", "name", b"name", "personal_data", b"personal_data"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CompanyScope: _TypeAlias = CompanyScope  # noqa: Y015
+
+@_typing.final
+class SignOutRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DOMAIN_FIELD_NUMBER: _builtins.int
+    ACCOUNT_FIELD_NUMBER: _builtins.int
+    domain: _builtins.str
+    account: _builtins.str
+    """May be empty if the company has one account."""
+    def __init__(
+        self,
+        *,
+        domain: _builtins.str = ...,
+        account: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "domain", b"domain"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SignOutRequest: _TypeAlias = SignOutRequest  # noqa: Y015
+
+@_typing.final
+class SignOutResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PROBLEM_FIELD_NUMBER: _builtins.int
+    problem: _builtins.str
+    """Why the company could not be made to revoke the tokens, or nothing."""
+    def __init__(
+        self,
+        *,
+        problem: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["problem", b"problem"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SignOutResponse: _TypeAlias = SignOutResponse  # noqa: Y015
+
+@_typing.final
 class DeleteConnectionRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -323,19 +506,23 @@ class DeleteConnectionResponse(_message.Message):
 
     REVOKED_FIELD_NUMBER: _builtins.int
     PROBLEM_FIELD_NUMBER: _builtins.int
+    WAS_SIGNED_OUT_FIELD_NUMBER: _builtins.int
     revoked: _builtins.bool
     """Its provider has revoked it too."""
     problem: _builtins.str
     """Why that was tried in vain."""
+    was_signed_out: _builtins.bool
+    """It was a company that was signed out, so there was nothing to revoke."""
     def __init__(
         self,
         *,
         revoked: _builtins.bool = ...,
         problem: _builtins.str = ...,
+        was_signed_out: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["problem", b"problem", "revoked", b"revoked"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["problem", b"problem", "revoked", b"revoked", "was_signed_out", b"was_signed_out"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -50,6 +50,16 @@ class ConnectionServiceStub:
                 request_serializer=housekey_dot_v1_dot_connections__pb2.FinishAuthorizationRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_connections__pb2.FinishAuthorizationResponse.FromString,
                 _registered_method=True)
+        self.ConnectCompany = channel.unary_unary(
+                '/housekey.v1.ConnectionService/ConnectCompany',
+                request_serializer=housekey_dot_v1_dot_connections__pb2.ConnectCompanyRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_connections__pb2.ConnectCompanyResponse.FromString,
+                _registered_method=True)
+        self.SignOut = channel.unary_unary(
+                '/housekey.v1.ConnectionService/SignOut',
+                request_serializer=housekey_dot_v1_dot_connections__pb2.SignOutRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_connections__pb2.SignOutResponse.FromString,
+                _registered_method=True)
         self.DeleteConnection = channel.unary_unary(
                 '/housekey.v1.ConnectionService/DeleteConnection',
                 request_serializer=housekey_dot_v1_dot_connections__pb2.DeleteConnectionRequest.SerializeToString,
@@ -102,6 +112,20 @@ class ConnectionServiceServicer:
 
     def FinishAuthorization(self, request, context):
         """Ends it, and stores the tokens. In the device flow it waits for the owner, for up to 15 minutes.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ConnectCompany(self, request, context):
+        """Finds a company that speaks the Personal Agent Protocol, and connects it. A sign-in that it has is kept.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SignOut(self, request, context):
+        """Erases a company's tokens, and has it revoke them. Its session carries on, signed out.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -166,6 +190,16 @@ def add_ConnectionServiceServicer_to_server(servicer, server):
                     servicer.FinishAuthorization,
                     request_deserializer=housekey_dot_v1_dot_connections__pb2.FinishAuthorizationRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_connections__pb2.FinishAuthorizationResponse.SerializeToString,
+            ),
+            'ConnectCompany': grpc.unary_unary_rpc_method_handler(
+                    servicer.ConnectCompany,
+                    request_deserializer=housekey_dot_v1_dot_connections__pb2.ConnectCompanyRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_connections__pb2.ConnectCompanyResponse.SerializeToString,
+            ),
+            'SignOut': grpc.unary_unary_rpc_method_handler(
+                    servicer.SignOut,
+                    request_deserializer=housekey_dot_v1_dot_connections__pb2.SignOutRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_connections__pb2.SignOutResponse.SerializeToString,
             ),
             'DeleteConnection': grpc.unary_unary_rpc_method_handler(
                     servicer.DeleteConnection,
@@ -280,6 +314,60 @@ class ConnectionService:
             '/housekey.v1.ConnectionService/FinishAuthorization',
             housekey_dot_v1_dot_connections__pb2.FinishAuthorizationRequest.SerializeToString,
             housekey_dot_v1_dot_connections__pb2.FinishAuthorizationResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ConnectCompany(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.ConnectionService/ConnectCompany',
+            housekey_dot_v1_dot_connections__pb2.ConnectCompanyRequest.SerializeToString,
+            housekey_dot_v1_dot_connections__pb2.ConnectCompanyResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SignOut(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.ConnectionService/SignOut',
+            housekey_dot_v1_dot_connections__pb2.SignOutRequest.SerializeToString,
+            housekey_dot_v1_dot_connections__pb2.SignOutResponse.FromString,
             options,
             channel_credentials,
             insecure,

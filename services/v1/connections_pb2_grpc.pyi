@@ -39,6 +39,10 @@ class ConnectionServiceStub:
     """Starts an OAuth sign-in. NOT_FOUND if the connector is unknown, or if it needs a client and none is known."""
     FinishAuthorization: _grpc.UnaryUnaryMultiCallable[_connections_pb2.FinishAuthorizationRequest, _connections_pb2.FinishAuthorizationResponse]
     """Ends it, and stores the tokens. In the device flow it waits for the owner, for up to 15 minutes."""
+    ConnectCompany: _grpc.UnaryUnaryMultiCallable[_connections_pb2.ConnectCompanyRequest, _connections_pb2.ConnectCompanyResponse]
+    """Finds a company that speaks the Personal Agent Protocol, and connects it. A sign-in that it has is kept."""
+    SignOut: _grpc.UnaryUnaryMultiCallable[_connections_pb2.SignOutRequest, _connections_pb2.SignOutResponse]
+    """Erases a company's tokens, and has it revoke them. Its session carries on, signed out."""
     DeleteConnection: _grpc.UnaryUnaryMultiCallable[_connections_pb2.DeleteConnectionRequest, _connections_pb2.DeleteConnectionResponse]
     """Erases a credential, closes the streams that use it, and has its provider revoke it if it came from OAuth."""
     ListConnections: _grpc.UnaryUnaryMultiCallable[_connections_pb2.ListConnectionsRequest, _connections_pb2.ListConnectionsResponse]
@@ -63,6 +67,10 @@ class ConnectionServiceAsyncStub(ConnectionServiceStub):
     """Starts an OAuth sign-in. NOT_FOUND if the connector is unknown, or if it needs a client and none is known."""
     FinishAuthorization: _aio.UnaryUnaryMultiCallable[_connections_pb2.FinishAuthorizationRequest, _connections_pb2.FinishAuthorizationResponse]  # type: ignore[assignment]
     """Ends it, and stores the tokens. In the device flow it waits for the owner, for up to 15 minutes."""
+    ConnectCompany: _aio.UnaryUnaryMultiCallable[_connections_pb2.ConnectCompanyRequest, _connections_pb2.ConnectCompanyResponse]  # type: ignore[assignment]
+    """Finds a company that speaks the Personal Agent Protocol, and connects it. A sign-in that it has is kept."""
+    SignOut: _aio.UnaryUnaryMultiCallable[_connections_pb2.SignOutRequest, _connections_pb2.SignOutResponse]  # type: ignore[assignment]
+    """Erases a company's tokens, and has it revoke them. Its session carries on, signed out."""
     DeleteConnection: _aio.UnaryUnaryMultiCallable[_connections_pb2.DeleteConnectionRequest, _connections_pb2.DeleteConnectionResponse]  # type: ignore[assignment]
     """Erases a credential, closes the streams that use it, and has its provider revoke it if it came from OAuth."""
     ListConnections: _aio.UnaryUnaryMultiCallable[_connections_pb2.ListConnectionsRequest, _connections_pb2.ListConnectionsResponse]  # type: ignore[assignment]
@@ -102,6 +110,22 @@ class ConnectionServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_connections_pb2.FinishAuthorizationResponse, _abc.Awaitable[_connections_pb2.FinishAuthorizationResponse]]:
         """Ends it, and stores the tokens. In the device flow it waits for the owner, for up to 15 minutes."""
+
+    @_abc_1.abstractmethod
+    def ConnectCompany(
+        self,
+        request: _connections_pb2.ConnectCompanyRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_connections_pb2.ConnectCompanyResponse, _abc.Awaitable[_connections_pb2.ConnectCompanyResponse]]:
+        """Finds a company that speaks the Personal Agent Protocol, and connects it. A sign-in that it has is kept."""
+
+    @_abc_1.abstractmethod
+    def SignOut(
+        self,
+        request: _connections_pb2.SignOutRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_connections_pb2.SignOutResponse, _abc.Awaitable[_connections_pb2.SignOutResponse]]:
+        """Erases a company's tokens, and has it revoke them. Its session carries on, signed out."""
 
     @_abc_1.abstractmethod
     def DeleteConnection(

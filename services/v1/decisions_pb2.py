@@ -23,57 +23,62 @@ _sym_db = _symbol_database.Default()
 
 
 from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
+from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from housekey.v1 import grants_pb2 as housekey_dot_v1_dot_grants__pb2
 from housekey.v1 import vocabulary_pb2 as housekey_dot_v1_dot_vocabulary__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bhousekey/v1/decisions.proto\x12\x0bhousekey.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x18housekey/v1/grants.proto\x1a\x1chousekey/v1/vocabulary.proto\"\xec\x01\n\x16RegisterAttemptRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x05\x12\"\n\x04kind\x18\x03 \x01(\x0e\x32\x14.housekey.v1.RunKind\x12\x17\n\x0f\x63onversation_id\x18\x04 \x01(\t\x12\x12\n\nroutine_id\x18\x05 \x01(\t\x12\x14\n\x0croutine_name\x18\x06 \x01(\t\x12\x18\n\x10routine_revision\x18\x07 \x01(\x05\x12\x0e\n\x06labels\x18\x08 \x03(\t\x12\x0f\n\x07\x61\x63tions\x18\t \x03(\t\x12\x0f\n\x07sources\x18( \x03(\t\"\x19\n\x17RegisterAttemptResponse\";\n\rEndRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x1a\n\x12withdraw_approvals\x18\x02 \x01(\x08\"\x10\n\x0e\x45ndRunResponse\"2\n\x10\x41\x64\x64LabelsRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0e\n\x06labels\x18\x02 \x03(\t\"#\n\x11\x41\x64\x64LabelsResponse\x12\x0e\n\x06labels\x18\x01 \x03(\t\"-\n\x07\x41\x63\x63ount\x12\x11\n\tconnector\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x63\x63ount\x18\x02 \x01(\t\"N\n\x05Write\x12\x0e\n\x06\x61\x63tion\x18\x01 \x01(\t\x12\x0f\n\x07targets\x18\x02 \x03(\t\x12\x0f\n\x07summary\x18\x03 \x01(\t\x12\x13\n\x0bhead_digest\x18\x04 \x01(\t\"\x8d\x01\n\x05\x44oubt\x12\x11\n\teffect_id\x18\x01 \x01(\t\x12!\n\x05write\x18\x02 \x01(\x0b\x32\x12.housekey.v1.Write\x12\x13\n\x0b\x62ody_digest\x18\x03 \x01(\x0c\x12\x12\n\nis_unknown\x18\x04 \x01(\x08\x12\x11\n\thas_reply\x18\x05 \x01(\x08\x12\x12\n\nis_decided\x18\x06 \x01(\x08\"\xc6\x03\n\x0bHttpRequest\x12\x0e\n\x06method\x18\x01 \x01(\t\x12\x0e\n\x06scheme\x18\x02 \x01(\t\x12\x0c\n\x04host\x18\x03 \x01(\t\x12\x0c\n\x04port\x18\x04 \x01(\r\x12\x0e\n\x06target\x18\x05 \x01(\t\x12\x10\n\x08has_body\x18\x06 \x01(\x08\x12\x18\n\x0b\x62ody_digest\x18\x07 \x01(\x0cH\x00\x88\x01\x01\x12\x0c\n\x04\x62ody\x18\x08 \x01(\x0c\x12\x14\n\x0c\x63ontent_type\x18\t \x01(\t\x12\x11\n\twebsocket\x18\n \x01(\x08\x12\x11\n\tconnected\x18\x0b \x03(\t\x12\'\n\tpresented\x18\x0c \x03(\x0b\x32\x14.housekey.v1.Account\x12!\n\x05model\x18\r \x01(\x0b\x32\x12.housekey.v1.Model\x12\x12\n\nknown_link\x18\x0e \x01(\x08\x12\x0f\n\x07package\x18\x0f \x01(\x08\x12\x15\n\romitted_bytes\x18\x10 \x01(\x04\x12\x16\n\x0e\x66oreign_places\x18\x11 \x03(\t\x12\x0f\n\x07headers\x18\x12 \x01(\x0c\x12\"\n\x06\x64oubts\x18\x13 \x03(\x0b\x32\x12.housekey.v1.Doubt\x12\x10\n\x08withheld\x18\x1e \x03(\tB\x0e\n\x0c_body_digest\"c\n\x0bLocalAction\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07targets\x18\x02 \x03(\t\x12\x0f\n\x07preview\x18\x03 \x01(\t\x12\x0e\n\x06remark\x18\x04 \x01(\t\x12\x14\n\x0cgives_rights\x18\x05 \x01(\x08\"\xa3\x01\n\rDecideRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x05\x12(\n\x04http\x18\x03 \x01(\x0b\x32\x18.housekey.v1.HttpRequestH\x00\x12)\n\x05local\x18\x04 \x01(\x0b\x32\x18.housekey.v1.LocalActionH\x00\x12\x11\n\tobjection\x18\x05 \x01(\tB\t\n\x07subject\"\xf8\x02\n\x08\x44\x65\x63ision\x12%\n\x07verdict\x18\x01 \x01(\x0e\x32\x14.housekey.v1.Verdict\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x11\n\tnext_step\x18\x03 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x04 \x01(\t\x12\x13\n\x0b\x61pproval_id\x18\x05 \x01(\t\x12\x12\n\nneeds_body\x18\x06 \x01(\x08\x12\x11\n\tconnector\x18\x07 \x01(\t\x12\x0e\n\x06places\x18\x08 \x03(\t\x12\x11\n\tgrant_ids\x18\t \x03(\t\x12\x0e\n\x06labels\x18\n \x03(\t\x12\x15\n\rstrip_headers\x18\x0b \x01(\x08\x12\x19\n\x11\x61pproved_as_shown\x18\x0c \x01(\x08\x12\x12\n\nholds_mail\x18\r \x01(\x08\x12!\n\x05write\x18\x0e \x01(\x0b\x32\x12.housekey.v1.Write\x12\x11\n\treplay_of\x18\x0f \x01(\t\x12\x11\n\toverrules\x18\x10 \x03(\t\x12\x14\n\x0cis_transient\x18\x11 \x01(\x08\"9\n\x0e\x44\x65\x63ideResponse\x12\'\n\x08\x64\x65\x63ision\x18\x01 \x01(\x0b\x32\x15.housekey.v1.Decision\"\x81\x01\n\x14\x41waitDecisionRequest\x12+\n\x07request\x18\x01 \x01(\x0b\x32\x1a.housekey.v1.DecideRequest\x12\x13\n\x0b\x61pproval_id\x18\x02 \x01(\t\x12\'\n\x04wait\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\"@\n\x15\x41waitDecisionResponse\x12\'\n\x08\x64\x65\x63ision\x18\x01 \x01(\x0b\x32\x15.housekey.v1.Decision\"\x85\x01\n\x13GrantRoutineRequest\x12\x12\n\nroutine_id\x18\x01 \x01(\t\x12\x18\n\x10routine_revision\x18\x02 \x01(\x05\x12)\n\x06grants\x18\x03 \x03(\x0b\x32\x19.housekey.v1.RoutineGrant\x12\x15\n\rvalidate_only\x18\x04 \x01(\x08\"\x16\n\x14GrantRoutineResponse\"W\n\x1dRecordConnectionChangeRequest\x12%\n\x07\x61\x63\x63ount\x18\x01 \x01(\x0b\x32\x14.housekey.v1.Account\x12\x0f\n\x07removed\x18\x02 \x01(\x08\" \n\x1eRecordConnectionChangeResponse2\xe1\x04\n\x0f\x44\x65\x63isionService\x12\\\n\x0fRegisterAttempt\x12#.housekey.v1.RegisterAttemptRequest\x1a$.housekey.v1.RegisterAttemptResponse\x12\x41\n\x06\x45ndRun\x12\x1a.housekey.v1.EndRunRequest\x1a\x1b.housekey.v1.EndRunResponse\x12J\n\tAddLabels\x12\x1d.housekey.v1.AddLabelsRequest\x1a\x1e.housekey.v1.AddLabelsResponse\x12\x41\n\x06\x44\x65\x63ide\x12\x1a.housekey.v1.DecideRequest\x1a\x1b.housekey.v1.DecideResponse\x12V\n\rAwaitDecision\x12!.housekey.v1.AwaitDecisionRequest\x1a\".housekey.v1.AwaitDecisionResponse\x12S\n\x0cGrantRoutine\x12 .housekey.v1.GrantRoutineRequest\x1a!.housekey.v1.GrantRoutineResponse\x12q\n\x16RecordConnectionChange\x12*.housekey.v1.RecordConnectionChangeRequest\x1a+.housekey.v1.RecordConnectionChangeResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bhousekey/v1/decisions.proto\x12\x0bhousekey.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18housekey/v1/grants.proto\x1a\x1chousekey/v1/vocabulary.proto\"\xec\x01\n\x16RegisterAttemptRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x05\x12\"\n\x04kind\x18\x03 \x01(\x0e\x32\x14.housekey.v1.RunKind\x12\x17\n\x0f\x63onversation_id\x18\x04 \x01(\t\x12\x12\n\nroutine_id\x18\x05 \x01(\t\x12\x14\n\x0croutine_name\x18\x06 \x01(\t\x12\x18\n\x10routine_revision\x18\x07 \x01(\x05\x12\x0e\n\x06labels\x18\x08 \x03(\t\x12\x0f\n\x07\x61\x63tions\x18\t \x03(\t\x12\x0f\n\x07sources\x18( \x03(\t\"\x19\n\x17RegisterAttemptResponse\";\n\rEndRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x1a\n\x12withdraw_approvals\x18\x02 \x01(\x08\"\x10\n\x0e\x45ndRunResponse\"2\n\x10\x41\x64\x64LabelsRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0e\n\x06labels\x18\x02 \x03(\t\"#\n\x11\x41\x64\x64LabelsResponse\x12\x0e\n\x06labels\x18\x01 \x03(\t\"-\n\x07\x41\x63\x63ount\x12\x11\n\tconnector\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x63\x63ount\x18\x02 \x01(\t\"N\n\x05Write\x12\x0e\n\x06\x61\x63tion\x18\x01 \x01(\t\x12\x0f\n\x07targets\x18\x02 \x03(\t\x12\x0f\n\x07summary\x18\x03 \x01(\t\x12\x13\n\x0bhead_digest\x18\x04 \x01(\t\"\x8d\x01\n\x05\x44oubt\x12\x11\n\teffect_id\x18\x01 \x01(\t\x12!\n\x05write\x18\x02 \x01(\x0b\x32\x12.housekey.v1.Write\x12\x13\n\x0b\x62ody_digest\x18\x03 \x01(\x0c\x12\x12\n\nis_unknown\x18\x04 \x01(\x08\x12\x11\n\thas_reply\x18\x05 \x01(\x08\x12\x12\n\nis_decided\x18\x06 \x01(\x08\"\xf1\x03\n\x0bHttpRequest\x12\x0e\n\x06method\x18\x01 \x01(\t\x12\x0e\n\x06scheme\x18\x02 \x01(\t\x12\x0c\n\x04host\x18\x03 \x01(\t\x12\x0c\n\x04port\x18\x04 \x01(\r\x12\x0e\n\x06target\x18\x05 \x01(\t\x12\x10\n\x08has_body\x18\x06 \x01(\x08\x12\x18\n\x0b\x62ody_digest\x18\x07 \x01(\x0cH\x00\x88\x01\x01\x12\x0c\n\x04\x62ody\x18\x08 \x01(\x0c\x12\x14\n\x0c\x63ontent_type\x18\t \x01(\t\x12\x11\n\twebsocket\x18\n \x01(\x08\x12\x11\n\tconnected\x18\x0b \x03(\t\x12\'\n\tpresented\x18\x0c \x03(\x0b\x32\x14.housekey.v1.Account\x12!\n\x05model\x18\r \x01(\x0b\x32\x12.housekey.v1.Model\x12\x12\n\nknown_link\x18\x0e \x01(\x08\x12\x0f\n\x07package\x18\x0f \x01(\x08\x12\x15\n\romitted_bytes\x18\x10 \x01(\x04\x12\x16\n\x0e\x66oreign_places\x18\x11 \x03(\t\x12\x0f\n\x07headers\x18\x12 \x01(\x0c\x12\"\n\x06\x64oubts\x18\x13 \x03(\x0b\x32\x12.housekey.v1.Doubt\x12\x10\n\x08withheld\x18\x1e \x03(\t\x12)\n\x07\x63ompany\x18\x14 \x01(\x0b\x32\x18.housekey.v1.CompanyCallB\x0e\n\x0c_body_digest\"\x99\x01\n\x0b\x43ompanyCall\x12\x0e\n\x06\x64omain\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x11\n\tinterface\x18\x03 \x01(\t\x12\x11\n\tsigned_in\x18\x04 \x01(\x08\x12\x1b\n\x13may_be_irreversible\x18\x05 \x01(\x08\x12)\n\toperation\x18\x06 \x01(\x0b\x32\x16.housekey.v1.Operation\"\x8d\x01\n\tOperation\x12\n\n\x02id\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\t\x12\x0f\n\x07summary\x18\x03 \x01(\t\x12\r\n\x05terms\x18\x04 \x01(\t\x12/\n\x0b\x65xpire_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\treference\x18\x06 \x01(\t\"c\n\x0bLocalAction\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07targets\x18\x02 \x03(\t\x12\x0f\n\x07preview\x18\x03 \x01(\t\x12\x0e\n\x06remark\x18\x04 \x01(\t\x12\x14\n\x0cgives_rights\x18\x05 \x01(\x08\"\xa3\x01\n\rDecideRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x05\x12(\n\x04http\x18\x03 \x01(\x0b\x32\x18.housekey.v1.HttpRequestH\x00\x12)\n\x05local\x18\x04 \x01(\x0b\x32\x18.housekey.v1.LocalActionH\x00\x12\x11\n\tobjection\x18\x05 \x01(\tB\t\n\x07subject\"\xbb\x03\n\x08\x44\x65\x63ision\x12%\n\x07verdict\x18\x01 \x01(\x0e\x32\x14.housekey.v1.Verdict\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x11\n\tnext_step\x18\x03 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x04 \x01(\t\x12\x13\n\x0b\x61pproval_id\x18\x05 \x01(\t\x12\x12\n\nneeds_body\x18\x06 \x01(\x08\x12\x11\n\tconnector\x18\x07 \x01(\t\x12\x0e\n\x06places\x18\x08 \x03(\t\x12\x11\n\tgrant_ids\x18\t \x03(\t\x12\x0e\n\x06labels\x18\n \x03(\t\x12\x15\n\rstrip_headers\x18\x0b \x01(\x08\x12\x19\n\x11\x61pproved_as_shown\x18\x0c \x01(\x08\x12\x12\n\nholds_mail\x18\r \x01(\x08\x12!\n\x05write\x18\x0e \x01(\x0b\x32\x12.housekey.v1.Write\x12\x11\n\treplay_of\x18\x0f \x01(\t\x12\x11\n\toverrules\x18\x10 \x03(\t\x12\x14\n\x0cis_transient\x18\x11 \x01(\x08\x12\x0f\n\x07signers\x18\x12 \x03(\t\x12\x30\n\x0c\x61pprove_time\x18\x13 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"9\n\x0e\x44\x65\x63ideResponse\x12\'\n\x08\x64\x65\x63ision\x18\x01 \x01(\x0b\x32\x15.housekey.v1.Decision\"\x81\x01\n\x14\x41waitDecisionRequest\x12+\n\x07request\x18\x01 \x01(\x0b\x32\x1a.housekey.v1.DecideRequest\x12\x13\n\x0b\x61pproval_id\x18\x02 \x01(\t\x12\'\n\x04wait\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\"@\n\x15\x41waitDecisionResponse\x12\'\n\x08\x64\x65\x63ision\x18\x01 \x01(\x0b\x32\x15.housekey.v1.Decision\"\x85\x01\n\x13GrantRoutineRequest\x12\x12\n\nroutine_id\x18\x01 \x01(\t\x12\x18\n\x10routine_revision\x18\x02 \x01(\x05\x12)\n\x06grants\x18\x03 \x03(\x0b\x32\x19.housekey.v1.RoutineGrant\x12\x15\n\rvalidate_only\x18\x04 \x01(\x08\"\x16\n\x14GrantRoutineResponse\"W\n\x1dRecordConnectionChangeRequest\x12%\n\x07\x61\x63\x63ount\x18\x01 \x01(\x0b\x32\x14.housekey.v1.Account\x12\x0f\n\x07removed\x18\x02 \x01(\x08\" \n\x1eRecordConnectionChangeResponse2\xe1\x04\n\x0f\x44\x65\x63isionService\x12\\\n\x0fRegisterAttempt\x12#.housekey.v1.RegisterAttemptRequest\x1a$.housekey.v1.RegisterAttemptResponse\x12\x41\n\x06\x45ndRun\x12\x1a.housekey.v1.EndRunRequest\x1a\x1b.housekey.v1.EndRunResponse\x12J\n\tAddLabels\x12\x1d.housekey.v1.AddLabelsRequest\x1a\x1e.housekey.v1.AddLabelsResponse\x12\x41\n\x06\x44\x65\x63ide\x12\x1a.housekey.v1.DecideRequest\x1a\x1b.housekey.v1.DecideResponse\x12V\n\rAwaitDecision\x12!.housekey.v1.AwaitDecisionRequest\x1a\".housekey.v1.AwaitDecisionResponse\x12S\n\x0cGrantRoutine\x12 .housekey.v1.GrantRoutineRequest\x1a!.housekey.v1.GrantRoutineResponse\x12q\n\x16RecordConnectionChange\x12*.housekey.v1.RecordConnectionChangeRequest\x1a+.housekey.v1.RecordConnectionChangeResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'housekey.v1.decisions_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_REGISTERATTEMPTREQUEST']._serialized_start=133
-  _globals['_REGISTERATTEMPTREQUEST']._serialized_end=369
-  _globals['_REGISTERATTEMPTRESPONSE']._serialized_start=371
-  _globals['_REGISTERATTEMPTRESPONSE']._serialized_end=396
-  _globals['_ENDRUNREQUEST']._serialized_start=398
-  _globals['_ENDRUNREQUEST']._serialized_end=457
-  _globals['_ENDRUNRESPONSE']._serialized_start=459
-  _globals['_ENDRUNRESPONSE']._serialized_end=475
-  _globals['_ADDLABELSREQUEST']._serialized_start=477
-  _globals['_ADDLABELSREQUEST']._serialized_end=527
-  _globals['_ADDLABELSRESPONSE']._serialized_start=529
-  _globals['_ADDLABELSRESPONSE']._serialized_end=564
-  _globals['_ACCOUNT']._serialized_start=566
-  _globals['_ACCOUNT']._serialized_end=611
-  _globals['_WRITE']._serialized_start=613
-  _globals['_WRITE']._serialized_end=691
-  _globals['_DOUBT']._serialized_start=694
-  _globals['_DOUBT']._serialized_end=835
-  _globals['_HTTPREQUEST']._serialized_start=838
-  _globals['_HTTPREQUEST']._serialized_end=1292
-  _globals['_LOCALACTION']._serialized_start=1294
-  _globals['_LOCALACTION']._serialized_end=1393
-  _globals['_DECIDEREQUEST']._serialized_start=1396
-  _globals['_DECIDEREQUEST']._serialized_end=1559
-  _globals['_DECISION']._serialized_start=1562
-  _globals['_DECISION']._serialized_end=1938
-  _globals['_DECIDERESPONSE']._serialized_start=1940
-  _globals['_DECIDERESPONSE']._serialized_end=1997
-  _globals['_AWAITDECISIONREQUEST']._serialized_start=2000
-  _globals['_AWAITDECISIONREQUEST']._serialized_end=2129
-  _globals['_AWAITDECISIONRESPONSE']._serialized_start=2131
-  _globals['_AWAITDECISIONRESPONSE']._serialized_end=2195
-  _globals['_GRANTROUTINEREQUEST']._serialized_start=2198
-  _globals['_GRANTROUTINEREQUEST']._serialized_end=2331
-  _globals['_GRANTROUTINERESPONSE']._serialized_start=2333
-  _globals['_GRANTROUTINERESPONSE']._serialized_end=2355
-  _globals['_RECORDCONNECTIONCHANGEREQUEST']._serialized_start=2357
-  _globals['_RECORDCONNECTIONCHANGEREQUEST']._serialized_end=2444
-  _globals['_RECORDCONNECTIONCHANGERESPONSE']._serialized_start=2446
-  _globals['_RECORDCONNECTIONCHANGERESPONSE']._serialized_end=2478
-  _globals['_DECISIONSERVICE']._serialized_start=2481
-  _globals['_DECISIONSERVICE']._serialized_end=3090
+  _globals['_REGISTERATTEMPTREQUEST']._serialized_start=166
+  _globals['_REGISTERATTEMPTREQUEST']._serialized_end=402
+  _globals['_REGISTERATTEMPTRESPONSE']._serialized_start=404
+  _globals['_REGISTERATTEMPTRESPONSE']._serialized_end=429
+  _globals['_ENDRUNREQUEST']._serialized_start=431
+  _globals['_ENDRUNREQUEST']._serialized_end=490
+  _globals['_ENDRUNRESPONSE']._serialized_start=492
+  _globals['_ENDRUNRESPONSE']._serialized_end=508
+  _globals['_ADDLABELSREQUEST']._serialized_start=510
+  _globals['_ADDLABELSREQUEST']._serialized_end=560
+  _globals['_ADDLABELSRESPONSE']._serialized_start=562
+  _globals['_ADDLABELSRESPONSE']._serialized_end=597
+  _globals['_ACCOUNT']._serialized_start=599
+  _globals['_ACCOUNT']._serialized_end=644
+  _globals['_WRITE']._serialized_start=646
+  _globals['_WRITE']._serialized_end=724
+  _globals['_DOUBT']._serialized_start=727
+  _globals['_DOUBT']._serialized_end=868
+  _globals['_HTTPREQUEST']._serialized_start=871
+  _globals['_HTTPREQUEST']._serialized_end=1368
+  _globals['_COMPANYCALL']._serialized_start=1371
+  _globals['_COMPANYCALL']._serialized_end=1524
+  _globals['_OPERATION']._serialized_start=1527
+  _globals['_OPERATION']._serialized_end=1668
+  _globals['_LOCALACTION']._serialized_start=1670
+  _globals['_LOCALACTION']._serialized_end=1769
+  _globals['_DECIDEREQUEST']._serialized_start=1772
+  _globals['_DECIDEREQUEST']._serialized_end=1935
+  _globals['_DECISION']._serialized_start=1938
+  _globals['_DECISION']._serialized_end=2381
+  _globals['_DECIDERESPONSE']._serialized_start=2383
+  _globals['_DECIDERESPONSE']._serialized_end=2440
+  _globals['_AWAITDECISIONREQUEST']._serialized_start=2443
+  _globals['_AWAITDECISIONREQUEST']._serialized_end=2572
+  _globals['_AWAITDECISIONRESPONSE']._serialized_start=2574
+  _globals['_AWAITDECISIONRESPONSE']._serialized_end=2638
+  _globals['_GRANTROUTINEREQUEST']._serialized_start=2641
+  _globals['_GRANTROUTINEREQUEST']._serialized_end=2774
+  _globals['_GRANTROUTINERESPONSE']._serialized_start=2776
+  _globals['_GRANTROUTINERESPONSE']._serialized_end=2798
+  _globals['_RECORDCONNECTIONCHANGEREQUEST']._serialized_start=2800
+  _globals['_RECORDCONNECTIONCHANGEREQUEST']._serialized_end=2887
+  _globals['_RECORDCONNECTIONCHANGERESPONSE']._serialized_start=2889
+  _globals['_RECORDCONNECTIONCHANGERESPONSE']._serialized_end=2921
+  _globals['_DECISIONSERVICE']._serialized_start=2924
+  _globals['_DECISIONSERVICE']._serialized_end=3533
 # @@protoc_insertion_point(module_scope)

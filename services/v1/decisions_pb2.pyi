@@ -7,6 +7,7 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf import message as _message
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from housekey.v1 import grants_pb2 as _grants_pb2
 from housekey.v1 import vocabulary_pb2 as _vocabulary_pb2
@@ -298,6 +299,7 @@ class HttpRequest(_message.Message):
     HEADERS_FIELD_NUMBER: _builtins.int
     DOUBTS_FIELD_NUMBER: _builtins.int
     WITHHELD_FIELD_NUMBER: _builtins.int
+    COMPANY_FIELD_NUMBER: _builtins.int
     method: _builtins.str
     scheme: _builtins.str
     host: _builtins.str
@@ -341,6 +343,10 @@ class HttpRequest(_message.Message):
     def withheld(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Those of `connected` that the run's persona was not given."""
 
+    @_builtins.property
+    def company(self) -> Global___CompanyCall:
+        """Set if it goes to a connected company of the Personal Agent Protocol."""
+
     def __init__(
         self,
         *,
@@ -364,16 +370,99 @@ class HttpRequest(_message.Message):
         headers: _builtins.bytes = ...,
         doubts: _abc.Iterable[Global___Doubt] | None = ...,
         withheld: _abc.Iterable[_builtins.str] | None = ...,
+        company: Global___CompanyCall | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_body_digest", b"_body_digest", "body_digest", b"body_digest", "model", b"model"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_body_digest", b"_body_digest", "body_digest", b"body_digest", "company", b"company", "model", b"model"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_body_digest", b"_body_digest", "body", b"body", "body_digest", b"body_digest", "connected", b"connected", "content_type", b"content_type", "doubts", b"doubts", "foreign_places", b"foreign_places", "has_body", b"has_body", "headers", b"headers", "host", b"host", "known_link", b"known_link", "method", b"method", "model", b"model", "omitted_bytes", b"omitted_bytes", "package", b"package", "port", b"port", "presented", b"presented", "scheme", b"scheme", "target", b"target", "websocket", b"websocket", "withheld", b"withheld"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_body_digest", b"_body_digest", "body", b"body", "body_digest", b"body_digest", "company", b"company", "connected", b"connected", "content_type", b"content_type", "doubts", b"doubts", "foreign_places", b"foreign_places", "has_body", b"has_body", "headers", b"headers", "host", b"host", "known_link", b"known_link", "method", b"method", "model", b"model", "omitted_bytes", b"omitted_bytes", "package", b"package", "port", b"port", "presented", b"presented", "scheme", b"scheme", "target", b"target", "websocket", b"websocket", "withheld", b"withheld"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__body_digest: _TypeAlias = _typing.Literal["body_digest"]  # noqa: Y015
     _WhichOneofArgType__body_digest: _TypeAlias = _typing.Literal["_body_digest", b"_body_digest"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__body_digest) -> _WhichOneofReturnType__body_digest | None: ...
 
 Global___HttpRequest: _TypeAlias = HttpRequest  # noqa: Y015
+
+@_typing.final
+class CompanyCall(_message.Message):
+    """What authd knows of a request to a company."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DOMAIN_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    INTERFACE_FIELD_NUMBER: _builtins.int
+    SIGNED_IN_FIELD_NUMBER: _builtins.int
+    MAY_BE_IRREVERSIBLE_FIELD_NUMBER: _builtins.int
+    OPERATION_FIELD_NUMBER: _builtins.int
+    domain: _builtins.str
+    name: _builtins.str
+    """What the company calls itself."""
+    interface: _builtins.str
+    """"api", "mcp", "conversation", "tasks", "page" or "document"."""
+    signed_in: _builtins.bool
+    """It will carry the owner's access token."""
+    may_be_irreversible: _builtins.bool
+    """By the company's hints, that token may do here what cannot be undone."""
+    @_builtins.property
+    def operation(self) -> Global___Operation:
+        """Set if it would tell the company that the owner has approved these terms."""
+
+    def __init__(
+        self,
+        *,
+        domain: _builtins.str = ...,
+        name: _builtins.str = ...,
+        interface: _builtins.str = ...,
+        signed_in: _builtins.bool = ...,
+        may_be_irreversible: _builtins.bool = ...,
+        operation: Global___Operation | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["operation", b"operation"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["domain", b"domain", "interface", b"interface", "may_be_irreversible", b"may_be_irreversible", "name", b"name", "operation", b"operation", "signed_in", b"signed_in"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CompanyCall: _TypeAlias = CompanyCall  # noqa: Y015
+
+@_typing.final
+class Operation(_message.Message):
+    """Terms that a company wants approved, as authd received them from it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    SUMMARY_FIELD_NUMBER: _builtins.int
+    TERMS_FIELD_NUMBER: _builtins.int
+    EXPIRE_TIME_FIELD_NUMBER: _builtins.int
+    REFERENCE_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    revision: _builtins.str
+    summary: _builtins.str
+    terms: _builtins.str
+    """A JSON object."""
+    reference: _builtins.str
+    """What the company is given to name this approval by."""
+    @_builtins.property
+    def expire_time(self) -> _timestamp_pb2.Timestamp: ...
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        revision: _builtins.str = ...,
+        summary: _builtins.str = ...,
+        terms: _builtins.str = ...,
+        expire_time: _timestamp_pb2.Timestamp | None = ...,
+        reference: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["expire_time", b"expire_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["expire_time", b"expire_time", "id", b"id", "reference", b"reference", "revision", b"revision", "summary", b"summary", "terms", b"terms"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Operation: _TypeAlias = Operation  # noqa: Y015
 
 @_typing.final
 class LocalAction(_message.Message):
@@ -472,6 +561,8 @@ class Decision(_message.Message):
     REPLAY_OF_FIELD_NUMBER: _builtins.int
     OVERRULES_FIELD_NUMBER: _builtins.int
     IS_TRANSIENT_FIELD_NUMBER: _builtins.int
+    SIGNERS_FIELD_NUMBER: _builtins.int
+    APPROVE_TIME_FIELD_NUMBER: _builtins.int
     verdict: _vocabulary_pb2.Verdict.ValueType
     reason: _builtins.str
     next_step: _builtins.str
@@ -513,6 +604,14 @@ class Decision(_message.Message):
     def overrules(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The doubts in spite of which the owner said yes."""
 
+    @_builtins.property
+    def signers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The connector's signers, to be applied after the swap."""
+
+    @_builtins.property
+    def approve_time(self) -> _timestamp_pb2.Timestamp:
+        """When the owner said yes. Set with `approved_as_shown`."""
+
     def __init__(
         self,
         *,
@@ -533,10 +632,12 @@ class Decision(_message.Message):
         replay_of: _builtins.str = ...,
         overrules: _abc.Iterable[_builtins.str] | None = ...,
         is_transient: _builtins.bool = ...,
+        signers: _abc.Iterable[_builtins.str] | None = ...,
+        approve_time: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["write", b"write"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["approve_time", b"approve_time", "write", b"write"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "approval_id", b"approval_id", "approved_as_shown", b"approved_as_shown", "connector", b"connector", "grant_ids", b"grant_ids", "holds_mail", b"holds_mail", "is_transient", b"is_transient", "labels", b"labels", "needs_body", b"needs_body", "next_step", b"next_step", "overrules", b"overrules", "places", b"places", "reason", b"reason", "replay_of", b"replay_of", "strip_headers", b"strip_headers", "verdict", b"verdict", "write", b"write"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "approval_id", b"approval_id", "approve_time", b"approve_time", "approved_as_shown", b"approved_as_shown", "connector", b"connector", "grant_ids", b"grant_ids", "holds_mail", b"holds_mail", "is_transient", b"is_transient", "labels", b"labels", "needs_body", b"needs_body", "next_step", b"next_step", "overrules", b"overrules", "places", b"places", "reason", b"reason", "replay_of", b"replay_of", "signers", b"signers", "strip_headers", b"strip_headers", "verdict", b"verdict", "write", b"write"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

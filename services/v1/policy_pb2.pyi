@@ -26,6 +26,26 @@ class Connector(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class VariablesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ID_FIELD_NUMBER: _builtins.int
     HOSTS_FIELD_NUMBER: _builtins.int
     ENV_FIELD_NUMBER: _builtins.int
@@ -39,6 +59,8 @@ class Connector(_message.Message):
     BASED_ON_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
     MATCHES_FIELD_NUMBER: _builtins.int
+    SIGNERS_FIELD_NUMBER: _builtins.int
+    VARIABLES_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Its name."""
     env: _builtins.str
@@ -72,6 +94,14 @@ class Connector(_message.Message):
     def matches(self) -> _containers.RepeatedCompositeFieldContainer[Global___ActionMatch]:
         """In the order in which they are tried."""
 
+    @_builtins.property
+    def signers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """"dpop", "web-bot-auth" or "aws-sigv4"."""
+
+    @_builtins.property
+    def variables(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """More variables for a sandbox. They hold no secret."""
+
     def __init__(
         self,
         *,
@@ -88,10 +118,12 @@ class Connector(_message.Message):
         based_on: _builtins.str = ...,
         labels: _abc.Iterable[_builtins.str] | None = ...,
         matches: _abc.Iterable[Global___ActionMatch] | None = ...,
+        signers: _abc.Iterable[_builtins.str] | None = ...,
+        variables: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["oauth", b"oauth"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "based_on", b"based_on", "built_in", b"built_in", "description", b"description", "env", b"env", "hosts", b"hosts", "id", b"id", "labels", b"labels", "matches", b"matches", "oauth", b"oauth", "places", b"places", "setup", b"setup", "skill", b"skill"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "based_on", b"based_on", "built_in", b"built_in", "description", b"description", "env", b"env", "hosts", b"hosts", "id", b"id", "labels", b"labels", "matches", b"matches", "oauth", b"oauth", "places", b"places", "setup", b"setup", "signers", b"signers", "skill", b"skill", "variables", b"variables"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

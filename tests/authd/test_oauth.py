@@ -195,7 +195,10 @@ def test_processes_refresh_one_at_a_time_ahead_of_expiry_and_keep_each_new_token
     oauth_server.reset()
     key, account = VaultKey([bytes(32)]), Account("lab", "default")
     provider_at = partial(
-        Provider, dial=lambda *_: socket.create_connection(("127.0.0.1", lab.port)), roots=lab.ca_file
+        Provider,
+        dial=lambda *_: socket.create_connection(("127.0.0.1", lab.port)),
+        roots=lab.ca_file,
+        assertion_for=None,
     )
     databases = [open_database("authd") for _ in range(3)]
 

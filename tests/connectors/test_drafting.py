@@ -8,7 +8,7 @@ from ruamel.yaml import YAML
 from typer.testing import CliRunner
 
 from housekey.cli.commands.connectors import app
-from housekey.cli.openapi import description
+from housekey.common import openapi as description
 from housekey.common.errors import HousekeyError
 from housekey.sentinel.cases import open_case
 from housekey.sentinel.policy.compiler import compile_policy

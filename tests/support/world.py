@@ -14,6 +14,9 @@ HOSTS = ("api.acme.test", "git.acme.test", "mail.test", "web.test", "other.test"
 INDEX = "https://index.test"
 # Built-in connectors name these. `connect_to` leads them here too, so the real ones are never dialled.
 HOSTS += ("github.com", "api.github.com", "gmail.googleapis.com", "slack.com", "api.telegram.org")
+# The example company, another one, and an object store.
+HOSTS += ("shop.test", "api.shop.test", "rival.test", "api.rival.test", "storage.test")
+AGENT = "https://agent.test"
 CONNECTOR = """\
 name: acme
 hosts: [api.acme.test, git.acme.test]
@@ -51,6 +54,7 @@ class World(LocalServer):
             "network": {"ca_files": [str(self.ca_file), str(self.mail_ca_file), str(self.lab.ca_file)]},
             "network.connect_to": {f"{host}:443": self.address for host in HOSTS}
             | {f"{LAB_HOST}:443": self.lab.address},
+            "identity": {"url": AGENT},
             "vault": {"store_url": LAB, "store_token_file": "store.token"},
         }
 

@@ -39,6 +39,30 @@ def upgrade() -> None:
     )
     op.create_index("authorities_by_owner", "authorities", ["owner", "position"], unique=False)
     op.create_table(
+        "company_sessions",
+        sa.Column("position", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("create_time", sa.DateTime(), nullable=False),
+        sa.Column("connection_id", sa.Text(), nullable=False),
+        sa.Column("declaration", sa.Text(), nullable=False),
+        sa.Column("session_id", sa.Text(), nullable=False),
+        sa.Column("quiet_time", sa.DateTime(), nullable=True),
+        sa.PrimaryKeyConstraint("position"),
+    )
+    op.create_index("company_sessions_by_connection", "company_sessions", ["connection_id"], unique=True)
+    op.create_index("company_sessions_by_owner", "company_sessions", ["owner", "position"], unique=False)
+    op.create_table(
+        "company_users",
+        sa.Column("position", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("create_time", sa.DateTime(), nullable=False),
+        sa.Column("company", sa.Text(), nullable=False),
+        sa.Column("user_id", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("position"),
+    )
+    op.create_index("company_users_by_company", "company_users", ["owner", "company"], unique=True)
+    op.create_index("company_users_by_owner", "company_users", ["owner", "position"], unique=False)
+    op.create_table(
         "connections",
         sa.Column("position", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("owner", sa.Text(), nullable=False),
@@ -125,6 +149,24 @@ def upgrade() -> None:
     op.create_index("model_calls_by_owner", "model_calls", ["owner", "position"], unique=False)
     op.create_index("model_calls_by_run", "model_calls", ["run_id"], unique=False)
     op.create_table(
+        "operations",
+        sa.Column("position", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("create_time", sa.DateTime(), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("connection_id", sa.Text(), nullable=False),
+        sa.Column("operation_id", sa.Text(), nullable=False),
+        sa.Column("revision", sa.Text(), nullable=False),
+        sa.Column("summary", sa.Text(), nullable=False),
+        sa.Column("terms", sa.Text(), nullable=False),
+        sa.Column("expire_time", sa.DateTime(), nullable=False),
+        sa.Column("objection", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("position"),
+    )
+    op.create_index("operations_by_id", "operations", ["id"], unique=True)
+    op.create_index("operations_by_owner", "operations", ["owner", "position"], unique=False)
+    op.create_index("operations_by_revision", "operations", ["connection_id", "operation_id", "revision"], unique=True)
+    op.create_table(
         "outbox",
         sa.Column("position", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("owner", sa.Text(), nullable=False),
@@ -137,6 +179,27 @@ def upgrade() -> None:
     )
     op.create_index("outbox_by_owner", "outbox", ["owner", "position"], unique=False)
     op.create_index("outbox_by_send_time", "outbox", ["send_time"], unique=False)
+    op.create_table(
+        "sign_ins",
+        sa.Column("position", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("create_time", sa.DateTime(), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("sealed", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("position"),
+    )
+    op.create_index("sign_ins_by_owner", "sign_ins", ["owner", "position"], unique=False)
+    op.create_table(
+        "signing_keys",
+        sa.Column("position", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("create_time", sa.DateTime(), nullable=False),
+        sa.Column("purpose", sa.Text(), nullable=False),
+        sa.Column("public", sa.JSON(), nullable=False),
+        sa.Column("sealed", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("position"),
+    )
+    op.create_index("signing_keys_by_owner", "signing_keys", ["owner", "position"], unique=False)
     op.create_table(
         "spending_totals",
         sa.Column("position", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),

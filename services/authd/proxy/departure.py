@@ -1,4 +1,4 @@
-"""Makes an allowed request ready to leave: its address, its headers, and the real credential."""
+"""Makes an allowed request ready to leave: its address, its headers, the real credential, and its signatures."""
 
 from urllib.parse import quote_from_bytes
 
@@ -16,9 +16,11 @@ from housekey.authd.proxy.checks import is_websocket
 from housekey.authd.proxy.codings import CODINGS
 from housekey.authd.proxy.outgoing_links import OutgoingLinks
 from housekey.authd.proxy.passage import denial, is_grpc, passage_of, refuse
+from housekey.authd.proxy.signing import Signing
 from housekey.authd.proxy.swap import swap
 from housekey.authd.sealing import Secret
 from housekey.authd.sessions import Stream
+from housekey.authd.signers import sigv4
 from housekey.authd.vault import Account
 from housekey.common.database import Row
 from housekey.common.errors import StateError
@@ -30,8 +32,8 @@ _FOR_THE_PROXY = ("proxy-authorization", "proxy-connection", "http2-settings")
 
 
 class Departure:
-    def __init__(self, keeper: Keeper, dialler: Dialler, mailboxes: MailboxDesk) -> None:
-        self._keeper, self._dialler, self._mailboxes = keeper, dialler, mailboxes
+    def __init__(self, keeper: Keeper, dialler: Dialler, mailboxes: MailboxDesk, signing: Signing) -> None:
+        self._keeper, self._dialler, self._mailboxes, self._signing = keeper, dialler, mailboxes, signing
 
     async def clear_address(self, flow: http.HTTPFlow, may_be_private: bool) -> bool:
         """False if the name leads only to private addresses."""
@@ -71,14 +73,34 @@ class Departure:
         request.stream = streaming
         if not passage.is_model:
             _note_outgoing_links(flow)
+        was_signed = sigv4.is_signed(request)
         self._put_in_credential(flow, decision, stored, account, secret)
 
-        stream = Stream(passage.carrier.abort, account, tuple(decision.grant_ids))
+        # A connector file comes before a company that lists the same host.
+        passage.visit = passage.visit if "poppy" in decision.signers else None
+        stream = Stream(
+            passage.carrier.abort, passage.visit.account if passage.visit else account, tuple(decision.grant_ids)
+        )
         session.streams.add(stream)
         passage.at_end.append(lambda: session.streams.discard(stream))
+        if problem := await self._sign(flow, decision, secret, was_signed):
+            refuse(flow, denial(problem))
+            return
         passage.allowed = True
         if request.host == MAILBOX_HOST:
             await self._serve_from_mailbox(flow, described, secret)
+
+    async def _sign(self, flow: http.HTTPFlow, decision: pb.Decision, secret: Secret, was_signed: bool) -> str:
+        """Returns why it cannot leave."""
+        if was_signed and "aws-sigv4" not in decision.signers:
+            return "The request is signed for AWS, and this service's connector has no aws-sigv4 signer."
+        if not decision.signers:
+            return ""
+        try:
+            await self._signing.sign(flow, decision, secret)
+        except StateError as error:
+            return str(error)
+        return _TOO_LATE if passage_of(flow).abandoned.is_set() else ""
 
     async def _serve_from_mailbox(self, flow: http.HTTPFlow, described: pb.HttpRequest, password: Secret) -> None:
         passage = passage_of(flow)
@@ -112,7 +134,8 @@ class Departure:
             if each.connector == decision.connector:
                 shown = placeholders.get(each, b"hk_ph_hidden")
                 passage.echoes.update(dict.fromkeys(self._keeper.known_secrets(row), shown))
-        if account and stored[account].kind != "mailbox":
+        # An access key signs the request, and never travels in it.
+        if account and stored[account].kind not in ("mailbox", "company") and "aws-sigv4" not in decision.signers:
             passage.echoes = passage.echoes | swap(request, decision.places, placeholders[account], secret)
 
 

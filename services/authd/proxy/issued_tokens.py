@@ -16,6 +16,7 @@ _NAMES = (
 _MEMBER = re.compile(rb'("(%s)"\s{0,64}:\s{0,64}")((?:[^"\\\n]|\\.)*+)(?=")' % _NAMES, re.I)
 _UNFINISHED = re.compile(rb'"(?:[\w-]{0,24}|(?:%s)"\s{0,64}(?::\s{0,64}(?:"(?:[^"\\\n]|\\.)*+\\?)?)?)\Z' % _NAMES, re.I)
 _FIELD = re.compile(rb"((?:^|[?&#])(%s)=)([^&#\s]*)" % _NAMES, re.I)
+_XML_KEY = re.compile(rb"(<(?:SecretAccessKey|SessionToken)>)[^<]*")
 _MAX_TOKEN_BYTES = 64 << 10
 _MIN_BARE_TOKEN_BYTES = 16
 
@@ -66,3 +67,22 @@ class TokenFilter:
     def finish(self) -> bytes:
         rest, self._held = self._held, b""
         return _FIELD.sub(_withhold, rest) if self._is_form else _MEMBER.sub(_withhold, rest + b'"')[:-1]
+
+
+class XmlKeyFilter:
+    """AWS hands out access keys in XML."""
+
+    def __init__(self) -> None:
+        self._held = b""
+
+    def feed(self, chunk: bytes) -> bytes:
+        data = self._held + chunk
+        last = data[max(data.rfind(b"<"), 0) :]
+        may_be_key = _XML_KEY.match(last) or b"<SecretAccessKey>".startswith(last) or b"<SessionToken>".startswith(last)
+        self._held = last if may_be_key else b""
+        if len(self._held) > _MAX_TOKEN_BYTES:
+            raise ValueError("a key has no end")
+        return _XML_KEY.sub(rb"\1" + WITHHELD, data[: len(data) - len(self._held)])
+
+    def finish(self) -> bytes:
+        return _XML_KEY.sub(rb"\1" + WITHHELD, self._held)

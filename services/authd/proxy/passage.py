@@ -10,15 +10,19 @@ from urllib.parse import quote
 from mitmproxy import http
 
 from housekey.authd.effects import Entry
+from housekey.authd.oauth import Tokens
+from housekey.authd.poppy.visit import Visit
 from housekey.authd.proxy.backlog import Backlog
 from housekey.authd.proxy.metering import Meter
 from housekey.authd.proxy.spool import Spool
 from housekey.authd.sessions import Session
+from housekey.authd.signers.sigv4 import problem_for_aws
 from housekey.common.database import Row
 from housekey.common.messages import to_word
 from housekey.v1.decisions_pb2 import DecideRequest, Decision
 from housekey.v1.vocabulary_pb2 import VERDICT_DENY, Verdict
 
+MAX_REFUSAL_BYTES = 256 << 10
 _TITLES = {"ask": "Waiting for the owner's approval", "hand-off": "The owner must do this in person", "deny": "Refused"}
 _GRPC_PERMISSION_DENIED = "7"
 _SWITCHING_PROTOCOLS = 101
@@ -33,6 +37,12 @@ class Carrier(Protocol):
     backlog: Backlog
 
     def abort(self) -> None: ...
+
+
+class ReplyFilter(Protocol):
+    def feed(self, chunk: bytes, /) -> bytes: ...
+
+    def finish(self) -> bytes: ...
 
 
 @dataclass(eq=False)
@@ -54,6 +64,15 @@ class Passage:
     holds_mail: bool = False
     # The connection whose credential it carries.
     credential: Row | None = None
+    # Set if it goes to a company of the Personal Agent Protocol.
+    visit: Visit | None = None
+    signers: tuple[str, ...] = ()
+    # Set if a signer puts in the access token.
+    tokens: Tokens | None = None
+    # The server's refusal is read whole first, since signing again may mend it. Each kind is mended once.
+    holds_refusals: bool = False
+    mended: set[str] = field(default_factory=set)
+    reply_filters: list[ReplyFilter] = field(default_factory=list)
     # Its first byte has gone to the server, and its last.
     has_left: bool = False
     is_sent: bool = False
@@ -130,6 +149,8 @@ def refuse(flow: http.HTTPFlow, decision: Decision, status: int = 403) -> None:
     problem |= {"is_transient": True} if decision.is_transient else {}
     body = json.dumps(problem).encode() + b"\n"
     headers = {"Content-Type": "application/problem+json", "Housekey-Verdict": verdict}
+    if flow.request.headers.get("authorization", "").startswith("AWS"):
+        headers["Content-Type"], body = problem_for_aws(flow.request, problem)
     if status == 429 or decision.is_transient:
         headers["Retry-After"] = "1"
     if is_grpc(flow.request):  # whose clients show no body

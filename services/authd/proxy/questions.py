@@ -18,14 +18,17 @@ from housekey.authd.mailbox_desk import MAILBOX_HOST, objection_to_mailbox
 from housekey.authd.models import models_in
 from housekey.authd.packages import Index
 from housekey.authd.placeholders import PLACEHOLDER
+from housekey.authd.poppy.visit import Visits
 from housekey.authd.proxy.checks import is_websocket, objection_to, objection_to_fields
 from housekey.authd.proxy.codings import CodingError, decode_start
 from housekey.authd.proxy.inference import objection_to_inference
 from housekey.authd.proxy.passage import passage_of, replace_body
 from housekey.authd.proxy.swap import field_place, foreign_fields, foreign_places, placeholders_in
+from housekey.authd.signers.sigv4 import is_for_storage, objection_to_signature
 from housekey.authd.urls import Origin, canonical_host, origin_of
 from housekey.authd.vault import MODEL, Account, Vault, is_dead
 from housekey.common.database import Row
+from housekey.common.errors import StateError
 from housekey.common.home import FIRST_USER
 from housekey.common.settings import Inference
 from housekey.v1 import decisions_pb2 as pb
@@ -49,8 +52,9 @@ def is_form(request: http.Request) -> bool:
 
 class Questions:
     def __init__(
-        self, vault: Vault, dialler: Dialler, indexes: asyncio.Future[list[Index]], inference: Inference
+        self, vault: Vault, dialler: Dialler, indexes: asyncio.Future[list[Index]], inference: Inference, visits: Visits
     ) -> None:
+        self._visits = visits
         self._vault, self._dialler, self._indexes, self._inference = vault, dialler, indexes, inference
 
     async def from_headers(self, flow: http.HTTPFlow) -> pb.DecideRequest:
@@ -95,7 +99,16 @@ class Questions:
         question.objection = question.objection or _objection_to_accounts(accounts, stored, origin.host)
         if not question.objection:
             presented = stored[accounts[0]] if accounts and accounts[0] else None
-            question.objection = objection_to_mailbox(origin.host, presented)
+            question.objection = objection_to_mailbox(origin.host, presented) or objection_to_signature(request)
+        if not question.objection:
+            try:
+                passage.visit = await self._visits.begin(
+                    request, passage.url, stored, accounts[0] if accounts else None
+                )
+            except StateError as error:
+                question.objection = str(error)
+        if passage.visit:
+            described.company.CopyFrom(passage.visit.call)
         if is_plainly_private(origin.host) and not self.may_be_private(flow, described):
             question.objection = question.objection or PRIVATE_ADDRESS
         return question
@@ -106,7 +119,7 @@ class Questions:
         assert spool
         described.has_body, described.body_digest = bool(spool.size), spool.digest
         coding = flow.request.headers.get("content-encoding", "").strip().lower()
-        coding = "" if coding == "identity" else coding
+        coding = "" if coding == "identity" or is_for_storage(flow.request) else coding
         must_be_whole = coding or passage.is_model or described.host == MAILBOX_HOST
         limit = MAX_INSPECTED_BODY_BYTES if spool.size <= MAX_INSPECTED_BODY_BYTES else _START_OF_A_LARGE_BODY_BYTES
         try:
@@ -135,6 +148,9 @@ class Questions:
         else:
             described.body, described.omitted_bytes = body, 0 if is_whole else spool.size - size
             question.objection = _add_form_fields(flow.request, described, body)
+        if passage.visit and not question.objection:
+            question.objection = await passage.visit.read_body(body)
+            described.company.CopyFrom(passage.visit.call)
 
     def may_be_private(self, flow: http.HTTPFlow, described: pb.HttpRequest) -> bool:
         """The settings, a package index and the operator's own choice of a model are each consent to an address."""

@@ -9,8 +9,7 @@ from housekey.authd.packages import listed_files
 from housekey.authd.proxy.codings import CodingError, Decoder, decode_start
 from housekey.authd.proxy.grpc_frames import GrpcScrubber
 from housekey.authd.proxy.issued_tokens import TokenFilter
-from housekey.authd.proxy.metering import Meter
-from housekey.authd.proxy.passage import is_grpc, passage_of
+from housekey.authd.proxy.passage import ReplyFilter, is_grpc, passage_of
 from housekey.authd.proxy.scrubbing import Scrubber
 
 MAX_SEARCHED_BYTES = 2 << 20
@@ -43,16 +42,17 @@ class ReplyBody:
         elif response.is_http2 and flow.request.is_http11 and "content-length" not in headers:
             headers["transfer-encoding"] = "chunked"
 
-    def _choose_filters(self, response: http.Response) -> list[Scrubber | GrpcScrubber | TokenFilter | Meter]:
+    def _choose_filters(self, response: http.Response) -> list[ReplyFilter]:
         passage = self._passage
         if response.headers.get("content-length") == "0":
             return []
-        filters: list[Scrubber | GrpcScrubber | TokenFilter | Meter] = []
+        filters: list[ReplyFilter] = []
         if passage.meter:
             passage.meter.is_stream = "event-stream" in self._kind
             filters.append(passage.meter)
         if passage.echoes:
             filters.append(GrpcScrubber(passage.echoes) if is_grpc(response) else Scrubber(passage.echoes))
+        filters += passage.reply_filters
         is_form = "x-www-form-urlencoded" in self._kind
         if passage.is_connected and not passage.is_model and not is_grpc(response):
             filters += [TokenFilter(is_form)] if is_form or "json" in self._kind or not self._kind else []

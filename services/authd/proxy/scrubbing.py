@@ -38,7 +38,7 @@ def _spellings(value: bytes) -> list[bytes]:
 @lru_cache(maxsize=64)
 def _compile(
     echoes: tuple[tuple[bytes, bytes], ...], keep_length: bool
-) -> tuple[dict[bytes, bytes], re.Pattern[bytes], bytes, int]:
+) -> tuple[dict[bytes, bytes], bytes, bytes, int]:
     """Returns the replacements, their pattern, the bytes that a secret might hold, and how long one might be."""
     replacements = {secret: shown for secret, shown in echoes if secret}
     for secret, shown in echoes:
@@ -51,7 +51,7 @@ def _compile(
     used = set(b"".join(replacements))
     alphabet = _USUAL_IN_SECRETS + b"".join(group for group in _RARE_IN_SECRETS if used.intersection(group))
     reach = -(-max(map(len, replacements), default=0) // _REACH_STEP) * _REACH_STEP
-    return replacements, re.compile(b"|".join(map(re.escape, longest_first)) or b"(?!)"), alphabet, reach
+    return replacements, b"|".join(map(re.escape, longest_first)), alphabet, reach
 
 
 class Scrubber:
@@ -75,9 +75,9 @@ class Scrubber:
 
     def _release(self, data: bytes, limit: int) -> bytes:
         pieces, position = [], 0
-        # A plain search is many times quicker than the pattern, and nearly every chunk is clean.
+        # A plain search is many times quicker than compiling and using the pattern, and nearly every chunk is clean.
         if any(needle in data for needle in self._replacements):
-            for found in self._pattern.finditer(data):
+            for found in re.finditer(self._pattern, data):
                 if found.start() >= limit:
                     break
                 pieces += [data[position : found.start()], self._replacements[found[0]]]

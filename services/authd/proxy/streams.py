@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from mitmproxy import http
 from mitmproxy.net.tls import starts_like_tls_record
 from mitmproxy.proxy import commands, events, layer
 from mitmproxy.proxy.context import Context
@@ -9,16 +10,18 @@ from mitmproxy.proxy.layers import ClientTLSLayer, ServerTLSLayer
 from mitmproxy.proxy.layers import http as protocol
 from mitmproxy.proxy.layers.http import ErrorCode, HttpLayer, HTTPMode, HttpStream, SendHttp
 from mitmproxy.proxy.layers.http._http1 import Http1Connection
+from mitmproxy.proxy.layers.http._http2 import Http2Client
 from mitmproxy.proxy.layers.websocket import WebsocketLayer, WebsocketStartHook
 
 from housekey.authd.allowance import MAX_HEADER_BYTES
 from housekey.authd.proxy.backlog import protocol_layers
-from housekey.authd.proxy.passage import Carrier, Passage
+from housekey.authd.proxy.passage import MAX_REFUSAL_BYTES, Carrier, Passage
 from housekey.authd.proxy.scrubbing import scrub
 from housekey.authd.proxy.websockets import guard_websocket
 
 _BYTES_BETWEEN_PAUSES = 256 << 10
 _MAX_UNPARSED_BYTES = 4 * MAX_HEADER_BYTES
+_REFUSALS = (301, 302, 303, 307, 308, 400, 401, 403, 429)
 _HEADERS_TOO_LARGE = (
     b"HTTP/1.1 431 Request Header Fields Too Large\r\nHousekey-Verdict: deny\r\nConnection: close\r\n\r\n"
     b"The headers are larger than 64 KiB.\n"
@@ -31,6 +34,13 @@ class RoomHook(commands.StartHook):
 
     passage: Passage
     upward: bool
+
+
+@dataclass
+class ChallengeHook(commands.StartHook):
+    """A server has refused a signed request. An addon may replace the response, or remove it to have another try."""
+
+    flow: http.HTTPFlow
 
 
 def choose_layer(pending: layer.NextLayer, carrier: Carrier) -> layer.Layer | None:
@@ -115,17 +125,52 @@ class _GuardedStream(HttpStream):
         if self.flow.response:
             yield protocol.HttpResponseHeadersHook(self.flow)
             yield from self.send_response()
-        elif (yield from self.make_server_connection()):
-            server = self.context.server
-            yield SendHttp(protocol.RequestHeaders(self.stream_id, self.flow.request, end_stream=False), server)
-            for count, piece in enumerate(self._passage.spool.pieces(), 1):
-                yield SendHttp(protocol.RequestData(self.stream_id, piece), server)
-                if count % 4 == 0:
-                    yield RoomHook(self._passage, upward=True)
-                    if self._passage.abandoned.is_set() or not server.connected:
-                        return  # the event that says so is waiting, and ends the stream
-            yield SendHttp(protocol.RequestEndOfMessage(self.stream_id), server)
-            self._passage.spool.close()
+        else:
+            yield from self._send_request()
+
+    def _send_request(self) -> layer.CommandGenerator[None]:
+        if not (yield from self.make_server_connection()):
+            return
+        server, spool = self.context.server, self._passage.spool
+        yield SendHttp(protocol.RequestHeaders(self.stream_id, self.flow.request, not (spool and spool.size)), server)
+        for count, piece in enumerate(spool.pieces() if spool else (), 1):
+            yield SendHttp(protocol.RequestData(self.stream_id, piece), server)
+            if count % 4 == 0:
+                yield RoomHook(self._passage, upward=True)
+                if self._passage.abandoned.is_set() or not server.connected:
+                    return  # the event that says so is waiting, and ends the stream
+        yield SendHttp(protocol.RequestEndOfMessage(self.stream_id), server)
+        if spool and not self._passage.holds_refusals:
+            spool.close()
+
+    def state_wait_for_response_headers(self, event: protocol.ResponseHeaders) -> layer.CommandGenerator[None]:
+        if self._passage.holds_refusals and event.response.status_code in _REFUSALS:
+            self.flow.response, self.server_state = event.response, self._state_hold_refusal
+        else:
+            yield from super().state_wait_for_response_headers(event)
+
+    def _state_hold_refusal(self, event: events.Event) -> layer.CommandGenerator[None]:
+        """No other hook learns of a refusal that is mended, so the ledger and the sandbox see one request."""
+        passage = self._passage
+        if isinstance(event, protocol.ResponseData):
+            passage.is_reply_cut = passage.is_reply_cut or len(self.response_body_buf) > MAX_REFUSAL_BYTES
+            self.response_body_buf += b"" if passage.is_reply_cut else event.data
+        elif isinstance(event, protocol.ResponseEndOfMessage):
+            assert self.flow.response
+            self.flow.response.raw_content = bytes(self.response_body_buf)
+            self.response_body_buf.clear()
+            yield ChallengeHook(self.flow)
+            if response := self.flow.response:
+                yield from super().state_wait_for_response_headers(protocol.ResponseHeaders(self.stream_id, response))
+                if self.server_state == self.state_consume_response_body:
+                    yield from self.send_response()
+                return
+            passage.has_left = passage.is_sent = passage.is_reply_cut = False
+            self.server_state = self.state_wait_for_response_headers
+            for each in (each for top in passage.carrier.backlog.layers for each in protocol_layers(top)):
+                if isinstance(each, Http2Client) and each.conn is self.context.server:
+                    each.our_stream_id.pop(self.stream_id, None)  # so that it opens a new stream
+            yield from self._send_request()
 
     def state_stream_response_body(self, event: events.Event) -> layer.CommandGenerator[None]:
         """One piece of a compressed reply may expand to a great many."""

@@ -10,6 +10,7 @@ from mitmproxy import http
 
 from housekey.authd.placeholders import PLACEHOLDER
 from housekey.authd.sealing import Secret
+from housekey.authd.signers import sigv4
 
 _TOKEN_LIKE = re.compile(rb"[\w+/.-]{24,}")
 _MAIL_ADDRESS = re.compile(rb"(?<![\w.+-])[\w.+-]+@[\w.-]+")
@@ -53,6 +54,8 @@ def field_place(name: str) -> str:
 
 def _is_foreign(value: bytes) -> bool:
     """A scheme or a user's name may stand beside a placeholder. A second token may not."""
+    if value.startswith(b"AWS4") and sigv4.AUTHORIZATION.fullmatch(value.decode("latin-1")):
+        return False  # its signature was made with the placeholder
     rest, count = PLACEHOLDER.subn(b" ", value)
     if not count:
         return bool(value.strip(b" :"))

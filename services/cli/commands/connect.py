@@ -11,7 +11,7 @@ from housekey.v1 import connections_pb2 as pb
 from housekey.v1.policy_pb2 import Connector, ListConnectorsRequest
 
 app = typer.Typer()
-Name = Annotated[str, typer.Argument(help="The connector's name.")]
+Name = Annotated[str, typer.Argument(help="A connector's name, or a company's domain.")]
 Account = Annotated[str, typer.Option("--as", metavar="ACCOUNT", help="Which of your accounts at that service.")]
 _SHORT_SECRET = 12
 
@@ -31,6 +31,7 @@ def connect(
     user: Annotated[str, typer.Option(help="The name that goes with a password.")] = "",
     host: Annotated[list[str] | None, typer.Option(help="Your own server of a built-in service. Repeatable.")] = None,
     access: Annotated[Literal["read", "act"] | None, typer.Option(help="OAuth: read, or read and act.")] = None,
+    scope: Annotated[list[str] | None, typer.Option(help="A company: ask for this scope too. Repeatable.")] = None,
     device: Annotated[bool, _flag("--device", "OAuth: enter a code on another device.")] = False,
     client_id: Annotated[str, typer.Option(help="OAuth: your own client.")] = "",
     client_secret_stdin: Annotated[bool, _flag("--client-secret-stdin", "OAuth: read its secret.")] = False,
@@ -39,8 +40,8 @@ def connect(
     imap: Annotated[str, typer.Option(metavar="HOST[:PORT]", help="Mailbox: the server to read from.")] = "",
     smtp: Annotated[str, typer.Option(metavar="HOST[:PORT]", help="Mailbox: the server to send with.")] = "",
 ) -> None:
-    """Sign in to a service, or put its token into the vault. Again, it replaces the credential."""
-    ways = [token_stdin, no_token, from_file, from_vault, access or device or client_id or client_secret_stdin]
+    """Sign in to a service or a company, or put its token into the vault. Again, it replaces the credential."""
+    ways = [token_stdin, no_token, from_file, from_vault, access or scope or device or client_id or client_secret_stdin]
     if sum(map(bool, ways)) > 1:
         raise HousekeyError("Choose one of --token-stdin, --no-token, --from-file, --from-vault and OAuth's options.")
     services = gateway.connect()
@@ -50,14 +51,21 @@ def connect(
         point_at(services, name.strip().lower(), host)
     listed = services.policy.ListConnectors(ListConnectorsRequest()).connectors
     connector = next((each for each in listed if each.id == name.strip().lower()), Connector())
-    if ways[-1] or (connector.HasField("oauth") and not any(ways) and _prefers_oauth(connector)):
+    if not connector.id and "." in name:
+        if any(ways[:-1]) or client_id or client_secret_stdin:
+            raise HousekeyError(f"There is no connector {name!r}, and a company takes no token or client of yours.")
+        from housekey.cli.companies import connect_company
+
+        begin = pb.BeginAuthorizationRequest(connector=name, account=account, scopes=scope, may_act=access == "act")
+        connection = connect_company(services, begin, bool(access), device, port)
+    elif ways[-1] or (connector.HasField("oauth") and not any(ways) and _prefers_oauth(connector)):
         from housekey.cli.signing_in import sign_in
 
-        begin = pb.BeginAuthorizationRequest(connector=name, account=account, client_id=client_id)
+        begin = pb.BeginAuthorizationRequest(connector=name, account=account, client_id=client_id, scopes=scope)
         begin.may_act = (access or _choose_access()) == "act"
         if client_secret_stdin:
             begin.client_secret = read_secret(True, "Client secret", "--client-secret-stdin")
-        connection = sign_in(services, connector.oauth, begin, device, port)
+        connection = sign_in(services, connector.oauth, begin, device or not connector.oauth.authorize_url, port)
     else:
         request = pb.SetConnectionRequest(connector=name, account=account, user=user)
         if connector.setup and not any(ways):
@@ -72,7 +80,8 @@ def connect(
         elif no_token:
             request.no_secret = True
         elif connector.hosts:  # otherwise the answer says what is missing
-            request.secret = read_secret(token_stdin, f"Token or app password for {name}", "--token-stdin")
+            what = "KEY_ID:SECRET" if "aws-sigv4" in connector.signers and not user else "Token or app password"
+            request.secret = read_secret(token_stdin, f"{what} for {name}", "--token-stdin")
         connection = services.connections.SetConnection(request, timeout=150).connection
         if 0 < len(request.secret.strip()) < _SHORT_SECRET:
             note("The token is short. Wherever the same text stands in a reply, the agent will see the placeholder.")
@@ -94,9 +103,19 @@ def _choose_access() -> str:
 
 
 @app.command()
-def disconnect(name: Name, account: Account = "") -> None:
+def disconnect(
+    name: Name,
+    account: Account = "",
+    sign_out: Annotated[bool, _flag("--sign-out", "A company: give up the account, and stay connected.")] = False,
+) -> None:
     """Erase a service's credential from the vault. After OAuth, its provider revokes it too."""
+    if sign_out:
+        problem = gateway.connect().connections.SignOut(pb.SignOutRequest(domain=name, account=account)).problem
+        show(f"Signed out of {name}. Its session carries on.")
+        if problem:
+            note(f"{problem} Disconnect this agent in your account there too.", "yellow")
+        return
     done = gateway.connect().connections.DeleteConnection(pb.DeleteConnectionRequest(connector=name, account=account))
     show(f"Disconnected {name}{', and its provider has revoked the token' if done.revoked else ''}.")
-    if not done.revoked:
+    if not (done.revoked or done.was_signed_out):
         note(f"{done.problem} The credential itself works until you revoke it at the service.".strip())

@@ -8,7 +8,7 @@ import typer
 from housekey.cli.gateway import connect, local_home
 from housekey.cli.output import Json, note, show, show_json, show_list
 from housekey.common.errors import FileError, HousekeyError, NotFoundError, StateError
-from housekey.common.files import write_private_file
+from housekey.common.files import read_edited_file, write_private_file
 from housekey.common.messages import to_plain
 from housekey.v1.policy_pb2 import ListConnectorsRequest
 
@@ -40,6 +40,8 @@ def show_connector(name: Name, as_json: Json = False) -> None:
     show(f"{found.id}: {found.description}".removesuffix(": "), "bold")
     show(f"Hosts: {', '.join(found.hosts) or 'yours, given with `housekey connect --host`'}")
     show(f"Placeholder: ${found.env}, in {', '.join(found.places)}")
+    if found.signers:
+        show(f"Signed with: {', '.join(found.signers)}")
     show(f"Reading it labels a run: {', '.join(found.labels) or 'not at all'}")
     oauth = f"{found.oauth.setup}{found.oauth.warning}"
     for heading, text in (("With a token", found.setup), ("With OAuth", oauth), ("The agent is told", found.skill)):
@@ -62,13 +64,13 @@ def new_connector(
     only_print: Annotated[bool, typer.Option("--print", help="Print the draft, and save nothing.")] = False,
 ) -> None:
     """Draft one from an OpenAPI description, for you to check before you connect it."""
-    from housekey.cli.openapi.description import Description
     from housekey.cli.openapi.draft import draft_connector
+    from housekey.common.openapi import MAX_JSON_BYTES, Description
     from housekey.sentinel.policy.built_ins import built_in_texts
 
     if not re.fullmatch(r"[a-z][a-z0-9_-]{0,39}", name := name.strip().lower()):
         raise HousekeyError("A connector's name is a letter, then up to 39 letters, digits, hyphens or underscores.")
-    text = draft_connector(name, Description(file), host or [])
+    text = draft_connector(name, Description(str(file), read_edited_file(file, str(file), MAX_JSON_BYTES)), host or [])
     if only_print:
         # As bytes, since a connector file is UTF-8 whatever the locale.
         sys.stdout.buffer.write(text.encode())

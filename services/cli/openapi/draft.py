@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from housekey.cli.openapi.description import Description, Operation, text_of
 from housekey.cli.openapi.risks import risk_of, words_of
 from housekey.common.errors import FileError, HousekeyError
 from housekey.common.files import MAX_EDITED_FILE_BYTES
+from housekey.common.openapi import Description, Operation, text_of
 from housekey.common.yaml_files import YamlFile
 from housekey.sentinel.naming.connectors import RISKS
 from housekey.sentinel.policy.built_ins import parse_connector

@@ -15,10 +15,10 @@ from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from housekey.common.service import Frame
-from housekey.gateway.web import health, webhooks
+from housekey.gateway.web import health, identity, webhooks
 
 # A group is a function of the frame and the public origin. It authenticates its own callers.
-ROUTE_GROUPS: Sequence[Callable[[Frame, str], Sequence[BaseRoute]]] = (health.routes, webhooks.routes)
+ROUTE_GROUPS: Sequence[Callable[[Frame, str], Sequence[BaseRoute]]] = (health.routes, identity.routes, webhooks.routes)
 _MAX_CONNECTIONS = 1000
 
 

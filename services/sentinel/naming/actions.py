@@ -10,6 +10,7 @@ from housekey.sentinel.naming.calls import Call, graphql_calls, mcp_calls
 from housekey.sentinel.naming.connectors import BUILT_IN_ACTIONS, RISKS, ActionSpec, Connector
 from housekey.sentinel.naming.content import Content
 from housekey.sentinel.naming.previews import clean
+from housekey.sentinel.naming.routes import fits_one
 from housekey.sentinel.naming.selection import MAX_TARGETS, Selection
 from housekey.sentinel.naming.unclear import UnclearError
 from housekey.v1.decisions_pb2 import HttpRequest, LocalAction
@@ -47,6 +48,7 @@ class Action:
     # Shown in place of the raw body.
     preview: str = ""
     places: tuple[str, ...] = ()
+    signers: tuple[str, ...] = ()
     holds_mail: bool = False
     # What its reply does to a run.
     labels: tuple[str, ...] = ()
@@ -93,6 +95,7 @@ def name_request(request: HttpRequest, path: str, content: Content, connectors: 
             connected=True,
             wrong_port=request.scheme != "https" or request.port not in connector.ports_on(request.host),
             places=connector.credential.places,
+            signers=connector.signer,
             holds_mail=connector.holds_mail,
             labels=connector.labels,
         )
@@ -113,14 +116,16 @@ def _name_by_connector(connector: Connector, request: HttpRequest, path: str, co
     path = connector.without_prefix(path)
     for spec in connector.actions:
         captured = spec.capture(request.method, path)
-        if captured is not None and spec.websocket == request.websocket:
+        if captured is not None and spec.websocket == request.websocket and fits_one(spec.host or "*", request.host):
             candidates.append((spec, captured))
             if not (spec.when or spec.graphql or spec.mcp):
                 break
     specs = [spec for spec, _ in candidates]
     reads_fields = any(spec.reads_body or any(each.startswith("query:") for each in spec.selectors) for spec in specs)
     has_fields = any(spec.reads_body for spec in specs) or content.is_json or content.is_form
-    if reads_fields and has_fields and not request.HasField("body_digest"):
+    # SigV4 covers the body, and a DPoP nonce may mean sending it twice.
+    is_kept_for_signer = "aws-sigv4" in connector.signer or "dpop" in connector.signer
+    if ((reads_fields and has_fields) or is_kept_for_signer) and not request.HasField("body_digest"):
         return replace(other, needs_body=True)
 
     try:

@@ -4,7 +4,7 @@ import re
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from housekey.common.validation import Section
 from housekey.sentinel.naming.oauth import OAuth
@@ -34,11 +34,18 @@ BUILT_IN_ACTIONS = {
     "routine.create": "write",
     "run.delegate": "read",
     "skill.propose": "draft",
+    "company.read": "read",
+    "company.write": "write",
+    "company.message": "write",
+    "company.tool": "write",
+    "company.operation": "critical",
 }
 RISKS = ("read", "draft", "write", "critical")
 FIELD = re.compile(r"\{([^{}]*)\}")
 _RESERVED = {name.partition(".")[0] for name in BUILT_IN_ACTIONS}
-_SELECTOR = re.compile(r"(path|query|form|json|param|graphql|mcp):\S+|mail:(recipients|subject)|git:(effect|refs)")
+_SELECTOR = re.compile(
+    r"(path|query|form|json|param|graphql|mcp):\S+|mail:(recipients|subject)|git:(effect|refs)|header:x-amz-target"
+)
 # These would change how the sandbox runs, or where its traffic goes.
 _SANDBOX_VARIABLES = re.compile(r"PATH|HOME|USER|LANG|TERM|(LD_|PYTHON|HOUSEKEY_|SSL_).*|.*_PROXY", re.I)
 
@@ -81,7 +88,7 @@ def _place(text: str) -> str:
 
 def _variable(text: str) -> str:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", text.strip()) or _SANDBOX_VARIABLES.fullmatch(text.strip()):
-        raise ValueError(f"{text!r} cannot be the name of a placeholder's variable")
+        raise ValueError(f"{text!r} cannot be the name of a variable in the sandbox")
     return text.strip()
 
 
@@ -104,8 +111,12 @@ def _target(text: str) -> str:
 Hosts = Annotated[tuple[Annotated[str, AfterValidator(_host)], ...], BeforeValidator(as_list)]
 
 
+Variable = Annotated[str, AfterValidator(_variable)]
+Signer = Annotated[Literal["dpop", "web-bot-auth", "aws-sigv4"], BeforeValidator(as_word)]
+
+
 class Credential(Section):
-    env: Annotated[str, AfterValidator(_variable)]
+    env: Variable
     places: Annotated[tuple[Annotated[str, AfterValidator(_place)], ...], BeforeValidator(as_list)] = Field(
         ("header:authorization",), min_length=1
     )
@@ -115,6 +126,7 @@ class ActionSpec(Section):
     name: Annotated[str, AfterValidator(_name)]
     match: Annotated[tuple[Annotated[str, AfterValidator(_route)], ...], BeforeValidator(as_list)] = Field(min_length=1)
     risk: Annotated[Literal["read", "draft", "write", "critical"], BeforeValidator(as_word)]
+    host: str = ""
     hand_off: bool = False
     websocket: bool = False
     graphql: str = ""
@@ -139,7 +151,7 @@ class ActionSpec(Section):
 
     @cached_property
     def reads_body(self) -> bool:
-        from_body = any(not selector.startswith(("path:", "query:")) for selector in self.selectors)
+        from_body = any(not selector.startswith(("path:", "query:", "header:")) for selector in self.selectors)
         return from_body or bool(self.graphql or self.mcp or self.mail)
 
     @model_validator(mode="after")
@@ -171,11 +183,24 @@ class Connector(Section):
     setup: str = ""
     skill: str = ""
     oauth: OAuth | None = None
+    signer: Annotated[tuple[Signer, ...], BeforeValidator(as_list)] = ()
+    variables: dict[Variable, Annotated[str, Field(pattern=r"^[^\x00-\x1f]*$", max_length=1000)]] = Field(
+        default_factory=dict
+    )
     holds_mail: bool = False
     labels: Annotated[
         tuple[Annotated[Literal["private", "untrusted"], BeforeValidator(as_word)], ...], BeforeValidator(as_list)
     ] = ("private", "untrusted")
     actions: Annotated[tuple[ActionSpec, ...], BeforeValidator(as_list)] = ()
+
+    @field_validator("signer")
+    @classmethod
+    def _check_signers(cls, signers: tuple[str, ...], earlier: ValidationInfo) -> tuple[str, ...]:
+        if "dpop" in signers and not earlier.data.get("oauth"):
+            raise ValueError("dpop binds a token as it is issued, so it needs the key oauth")
+        if "aws-sigv4" in signers and earlier.data.get("oauth"):
+            raise ValueError("aws-sigv4 signs with an access key, so it cannot go with oauth")
+        return signers
 
     @property
     def action_names(self) -> list[str]:

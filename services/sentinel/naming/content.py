@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import parse_qs
 
+from housekey.sentinel.naming.headers import qualifying_headers
 from housekey.sentinel.naming.mime import parse_mime
 from housekey.sentinel.naming.unclear import UnclearError
 
@@ -77,8 +78,10 @@ def field_values(fields: dict[str, list[str]], name: str) -> list[str]:
 
 
 class Content:
-    def __init__(self, query: str, content_type: str, body: bytes, omitted_bytes: int = 0) -> None:
-        self.body, self.omitted_bytes = body, omitted_bytes
+    def __init__(
+        self, query: str, content_type: str, body: bytes, omitted_bytes: int = 0, headers: bytes = b""
+    ) -> None:
+        self.body, self.omitted_bytes, self._headers = body, omitted_bytes, headers
         self.query = parse_qs(query, keep_blank_values=True)
         self._raw_query = query
         self._content_type = content_type
@@ -88,6 +91,11 @@ class Content:
         if ";" in self._raw_query:
             raise UnclearError("its query holds a semicolon, which some servers split at")
         return field_values(self.query, name)
+
+    def header_values(self, name: str) -> list[str]:
+        """Only of a header that an approval is bound to."""
+        lines = (line.partition(": ") for line in qualifying_headers(self._headers))
+        return [value for found, _, value in lines if found == name]
 
     def require_whole(self) -> None:
         if self.omitted_bytes:

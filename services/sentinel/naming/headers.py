@@ -6,7 +6,8 @@ _QUALIFYING = re.compile(
     rb"""content-(?!length$|type$).+  # the type has a field of its own
     | .*(method|override).* | x-(original|rewrite)-url
     | destination | overwrite | depth | soapaction | grpc-encoding | dropbox-api-.+
-    | x-amz-(target|acl|copy-source|grant-.+) | x-goog-(upload-.+|acl|copy-source) | x-upload-content-type""",
+    | x-amz-(?!(date|content-sha256|security-token|user-agent)$).+  # but for those that each try makes anew
+    | x-goog-(upload-.+|acl|copy-source) | x-upload-content-type""",
     re.X,
 )
 

@@ -70,6 +70,8 @@ class Selection:
         content = self._content
         if source == "path":
             return [self._captured[key]]
+        if source == "header":
+            return content.header_values(key)
         if source == "mail":
             assert self.mail
             return self.mail.recipients if key == "recipients" else [self.mail.subject]

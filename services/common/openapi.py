@@ -1,10 +1,9 @@
-"""Reads what a connector needs from OpenAPI 2 or 3. References to other files are never followed."""
+"""Reads what a connector or a company needs from OpenAPI 2 or 3. References to other files are never followed."""
 
 import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
@@ -12,7 +11,6 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from housekey.common.errors import FileError
-from housekey.common.files import read_edited_file
 
 MAX_JSON_BYTES = 64 << 20
 # The YAML parser reads about 150 kB a second.
@@ -29,6 +27,11 @@ class Operation:
     host: str
     path: str
     id: str
+    # As written, so it may be relative. The route follows it.
+    server: str
+    route: str
+    # Those that any of its ways to sign in needs.
+    scopes: tuple[str, ...]
 
 
 def text_of(value: object) -> str:
@@ -36,9 +39,9 @@ def text_of(value: object) -> str:
 
 
 class Description:
-    def __init__(self, path: Path) -> None:
-        self.name = str(path)
-        self._root = _load(path)
+    def __init__(self, name: str, text: str) -> None:
+        self.name = name
+        self._root = _load(name, text.replace("\u00a0", " "))
         root = self.mapping(self._root)
         version = str(root.get("openapi") or root.get("swagger") or "").strip()
         if not re.fullmatch(r"[23](\.\S+)?", version):
@@ -81,6 +84,12 @@ class Description:
         )
         return [self.mapping(each) for each in self.mapping(schemes).values()]
 
+    def scopes(self) -> dict[str, str]:
+        """With their descriptions."""
+        flows = [flow for scheme in self.security_schemes() for flow in self.mapping(scheme.get("flows")).values()]
+        described = (self.mapping(self.mapping(flow).get("scopes")) for flow in flows)
+        return {name: text_of(text) for scopes in described for name, text in scopes.items()}
+
     def operations(self) -> list[Operation]:
         operations = []
         for operation in self._operations():
@@ -99,21 +108,25 @@ class Description:
             for method, details in item.items():
                 if method.strip().lower() in _METHODS:
                     operation = self.mapping(details)
-                    host, base = self._server(operation, item)
-                    path = f"{base}/{written.strip().lstrip('/')}"
-                    yield Operation(method.strip().upper(), host, path, text_of(operation.get("operationId")))
+                    server, route = self._server(operation, item), f"/{written.strip().lstrip('/')}"
+                    (host, base), name = _split(server), text_of(operation.get("operationId"))
+                    yield Operation(
+                        method.strip().upper(), host, base + route, name, server, route, self._needs(operation)
+                    )
 
-    def _server(self, *levels: dict[str, Any]) -> tuple[str, str]:
-        """The host and base path of the first HTTPS server. The others are usually for testing."""
+    def _needs(self, operation: dict[str, Any]) -> tuple[str, ...]:
+        ways = operation.get("security", self.root.get("security"))
+        lists = [each for way in ways for each in self.mapping(way).values()] if isinstance(ways, list) else []
+        return tuple(dict.fromkeys(text_of(name) for each in lists if isinstance(each, list) for name in each))
+
+    def _server(self, *levels: dict[str, Any]) -> str:
+        """The first HTTPS server. The others are usually for testing."""
         if "swagger" in self.root:
-            return text_of(self.root.get("host")), text_of(self.root.get("basePath")).rstrip("/")
+            host = text_of(self.root.get("host"))
+            return (f"https://{host}" if host else "") + text_of(self.root.get("basePath"))
         servers: Any = next((level["servers"] for level in (*levels, self.root) if level.get("servers")), [])
         urls = [self._url(self.mapping(each)) for each in (servers if isinstance(servers, list) else [servers])]
-        url = min(urls, key=lambda each: not each.lower().startswith("https://"), default="")
-        parts = re.fullmatch(r"(?is)(?:([\w{}]+:)?//([^/]*))?(.*)", url)
-        assert parts
-        is_usable = (parts[1] or "https:").lower() == "https:" and "{" not in (parts[2] or "")
-        return (parts[2] or "") if is_usable else "", parts[3].rstrip("/")
+        return min(urls, key=lambda each: not each.lower().startswith("https://"), default="")
 
     def _url(self, server: dict[str, Any]) -> str:
         variables = self.mapping(server.get("variables"))
@@ -124,9 +137,15 @@ class Description:
         )
 
 
-def _load(path: Path) -> Any:
-    name = str(path)
-    text = read_edited_file(path, name, MAX_JSON_BYTES).replace("\u00a0", " ")
+def _split(server: str) -> tuple[str, str]:
+    """Into its host and its base path."""
+    parts = re.fullmatch(r"(?is)(?:([\w{}]+:)?//([^/]*))?(.*)", server)
+    assert parts
+    is_usable = (parts[1] or "https:").lower() == "https:" and "{" not in (parts[2] or "")
+    return (parts[2] or "") if is_usable else "", parts[3].rstrip("/")
+
+
+def _load(name: str, text: str) -> Any:
     try:
         return _parse(name, text)
     except MarkedYAMLError as error:
