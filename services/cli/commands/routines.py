@@ -15,6 +15,7 @@ from housekey.common.files import MAX_EDITED_FILE_BYTES, decode_text, read_edite
 from housekey.common.messages import to_plain, to_word
 from housekey.common.routine_files import WrittenRoutine, to_fields, to_spec, with_changes
 from housekey.v1 import routines_pb2 as pb
+from housekey.v1.runs_pb2 import GetSetupRequest
 
 app = typer.Typer(help="Work that starts by itself.")
 Name = Annotated[str, typer.Argument(help="The routine's name.")]
@@ -57,6 +58,18 @@ def _show_saved(saved: pb.CreateRoutineResponse | pb.UpdateRoutineResponse, as_j
 
 def _get(gateway: Gateway, name: str) -> pb.GetRoutineResponse:
     return gateway.routines.GetRoutine(pb.GetRoutineRequest(routine=name))
+
+
+def _require_setup(gateway: Gateway, spec: pb.RoutineSpec) -> None:
+    """The scheduler cannot know these, and a slip would otherwise show only when it first fires."""
+    if not (spec.persona or spec.folders):
+        return
+    setup = gateway.runs.GetSetup(GetSetupRequest())
+    for noun, wanted, known in (("persona", [spec.persona], setup.personas), ("folder", spec.folders, setup.folders)):
+        if unknown := next(
+            (name for name in wanted if name.strip().lower() not in ("", *(each.id for each in known))), ""
+        ):
+            raise HousekeyError(f"There is no {noun} {unknown!r}; `housekey {noun}s list` shows them.")
 
 
 def _one_or_all(name: str, everything: bool) -> dict[str, Any]:
@@ -109,7 +122,8 @@ def add(
     elif values:
         raise HousekeyError("--set fills the blanks of a --template.")
     spec = to_spec(with_changes(start, option.fields_from(context.params)) | {"name": name})
-    _show_saved(connect().routines.CreateRoutine(pb.CreateRoutineRequest(spec=spec)), as_json)
+    _require_setup(gateway := connect(), spec)
+    _show_saved(gateway.routines.CreateRoutine(pb.CreateRoutineRequest(spec=spec)), as_json)
 
 
 @app.command()
@@ -160,6 +174,7 @@ def edit(
     routine = _get(gateway, name).routine
     request = pb.UpdateRoutineRequest(routine=routine.id, spec=to_spec(with_changes(to_fields(routine.spec), changes)))
     request.expected_revision = routine.revision
+    _require_setup(gateway, request.spec)
     request.labels.extend(label for label in routine.labels if not (accept and label == "untrusted"))
     _show_saved(gateway.routines.UpdateRoutine(request), as_json)
 
@@ -286,10 +301,13 @@ def apply(
         old = existing.get(spec.name.strip(), pb.Routine())
         spec.schedule.zone = spec.schedule.zone or old.spec.schedule.zone
         try:
+            _require_setup(gateway, spec)
             # An exported one-off may have passed since.
             checked = None if spec == old.spec else gateway.routines.PreviewRoutine(pb.PreviewRoutineRequest(spec=spec))
         except grpc.RpcError as error:
             raise error if is_outage(error) else FileError(label, line, explain(error)) from None
+        except HousekeyError as error:
+            raise FileError(label, line, str(error)) from None
         changes.append((old, checked if checked and checked.spec != old.spec else None))
     for old, checked in changes:
         if checked is None:

@@ -25,6 +25,7 @@ MAX_BYTES = 5 << 20
 _SECONDS, _MAX_REDIRECTS, _MAX_PAGES = 45, 5, 40
 # A server's clock may differ from ours.
 _OVERLAP = timedelta(hours=1)
+_IN_URLS = "%/:=&?#~+!$,;'@()*[]"
 _GMAIL = "https://gmail.googleapis.com/gmail/v1/users/me"
 _GOOGLE_CALENDAR = "https://www.googleapis.com/calendar/v3/calendars/primary/events"
 _CALDAV_QUERY = """<?xml version="1.0" encoding="utf-8"?>
@@ -149,7 +150,8 @@ class Look:
         return found
 
     async def _google_calendar(self, connection: Connection) -> list[Item]:
-        query = {"updatedMin": self._since.isoformat(), "showDeleted": "true"}
+        # Google refuses to look far back.
+        query = {"updatedMin": max(self._since, self.time - timedelta(days=14)).isoformat(), "showDeleted": "true"}
         if self.watch.before:
             end = self.time + parse_duration(self.watch.before)
             query = {"singleEvents": "true", "timeMin": self.time.isoformat(), "timeMax": end.isoformat()}
@@ -197,16 +199,15 @@ class Look:
             reply = await self._send("GET", url, {"User-Agent": "Housekey", "Accept": "*/*"})
             if reply.status not in (301, 302, 303, 307, 308) or "Location" not in reply.headers:
                 return url, _require_success(url, reply)
-            require_url(url := urljoin(url, reply.headers["Location"]))
+            # Headers are read as Latin-1, so this gives back the bytes that were sent.
+            require_url(url := urljoin(url, quote(reply.headers["Location"], _IN_URLS, "latin-1")))
         raise StateError(f"It redirects more than {_MAX_REDIRECTS} times.")
 
     async def _send(self, method: str, url: str, headers: dict[str, str], body: bytes | None = None) -> Reply:
         parts = urlsplit(url)
         try:
             plain = parts._replace(netloc=parts.netloc.encode("idna").decode(), fragment="").geturl()
-            reply = await self.run.send(
-                method, quote(plain, safe="%/:=&?~+!$,;'@()*[]"), headers, body, _SECONDS, MAX_BYTES
-            )
+            reply = await self.run.send(method, quote(plain, _IN_URLS), headers, body, _SECONDS, MAX_BYTES)
         except (OSError, UnicodeError, http.client.HTTPException) as error:
             raise StateError(f"{parts.netloc} gave no answer ({type(error).__name__}).") from None
         if len(reply.body) > MAX_BYTES:
