@@ -14,6 +14,7 @@ from typing import Any
 from housekey.cli.gateway import Gateway
 from housekey.cli.stack.processes import pid_of
 from housekey.common.home import Home
+from housekey.common.settings import DEFAULT_EMBEDDING_MODEL
 from housekey.v1.memory_pb2 import GetMemoryStatusRequest
 
 
@@ -45,10 +46,11 @@ class Stack:
 
 
 @contextmanager
-def new_stack(database_url: str = "") -> Iterator[Stack]:
+def new_stack(database_url: str = "", embedding_model: str = DEFAULT_EMBEDDING_MODEL) -> Iterator[Stack]:
     with tempfile.TemporaryDirectory() as folder:
         stack = Stack(Home(Path(folder).resolve()))
-        settings = f"[memory]\nupkeep = false\n[database]\nurl = {json.dumps(database_url)}\n"
+        settings = f"[memory]\nupkeep = false\nembedding_model = {json.dumps(embedding_model)}\n"
+        settings += f"[database]\nurl = {json.dumps(database_url)}\n"
         (stack.home.path / "housekey.toml").write_text(settings)
         try:
             stack.command("up", "--detach")

@@ -8,30 +8,33 @@ import argparse
 import random
 import statistics
 import time
-from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 from memory_stack import new_stack
 
 from housekey.client import Client, each
-from housekey.v1.routines_pb2 import CreateRoutineRequest, ListSlotsRequest, RoutineSpec, Schedule
+from housekey.common.database import Database, new_id
+from housekey.common.home import FIRST_USER
+from housekey.common.times import now
+from housekey.scheduler.ledger import editing
+from housekey.scheduler.specs import checked_spec
+from housekey.v1.routines_pb2 import ListSlotsRequest, RoutineSpec, Schedule
 from housekey.v1.runs_pb2 import ListRunsRequest
 
 
-def add(client: Client, schedules: dict[str, Schedule]) -> list[str]:
-    def create(name: str) -> str:
-        spec = RoutineSpec(name=name, schedule=schedules[name], prompt="Work.")
-        return client.routines.CreateRoutine(CreateRoutineRequest(spec=spec)).routine.id
+def add(database: Database, schedules: dict[str, Schedule]) -> list[str]:
+    """Straight into the database, in one transaction, since this is not what is measured."""
+    specs = [checked_spec(RoutineSpec(name=name, schedule=each, prompt="Work.")) for name, each in schedules.items()]
+    return database.write_blocking(
+        FIRST_USER, lambda each: [editing.add(each, FIRST_USER, new_id("rtn"), spec, [], now()).id for spec in specs]
+    )
 
-    with ThreadPoolExecutor(4) as pool:
-        return list(pool.map(create, schedules))
 
-
-def delays(client: Client, name: str, offsets: list[float], lead_seconds: float) -> list[float]:
+def delays(client: Client, database: Database, name: str, offsets: list[float]) -> list[float]:
     """Seconds from each one's time to the creation of its run. Nothing is asked of the stack meanwhile."""
-    first = (datetime.now(UTC) + timedelta(seconds=lead_seconds)).replace(microsecond=0)
+    first = (datetime.now(UTC) + timedelta(seconds=20)).replace(microsecond=0)
     times = [first + timedelta(seconds=offset) for offset in offsets]
-    ids = add(client, {f"{name} {number}": Schedule(at=at.isoformat()) for number, at in enumerate(times)})
+    ids = add(database, {f"{name} {number}": Schedule(at=at.isoformat()) for number, at in enumerate(times)})
     due = dict(zip(ids, times, strict=True))
     time.sleep((max(times) - datetime.now(UTC)).total_seconds() + 10)
     for _ in range(60):
@@ -51,11 +54,13 @@ def main() -> None:
     parser.add_argument("--burst", type=int, default=1000)
     parser.add_argument("--database-url", default="", help="an empty PostgreSQL database; by default, SQLite")
     options, seeded = parser.parse_args(), random.Random(1)
-    with new_stack(options.database_url) as stack, Client.of_home(stack.home) as client:
-        weekday, began = (datetime.now(UTC).isoweekday() + 3) % 7, time.monotonic()
+    with new_stack(options.database_url, embedding_model="") as stack, Client.of_home(stack.home) as client:
+        database = Database("scheduler", stack.home.state, options.database_url)
+        weekday = (datetime.now(UTC).isoweekday() + 3) % 7
         crons = (f"{seeded.randrange(60)} {seeded.randrange(24)} * * {weekday}" for _ in range(options.routines))
-        add(client, {f"idle {number}": Schedule(cron=cron, zone="Europe/Berlin") for number, cron in enumerate(crons)})
-        seconds_each = (time.monotonic() - began) / options.routines
+        add(
+            database, {f"idle {number}": Schedule(cron=cron, zone="Europe/Berlin") for number, cron in enumerate(crons)}
+        )
 
         time.sleep(5)
         before = stack.cpu_seconds()
@@ -64,11 +69,11 @@ def main() -> None:
             f"idle with {options.routines:,} routines: {(stack.cpu_seconds() - before) / 60:.2%} of a core", flush=True
         )
 
-        steady = delays(client, "steady", [seeded.uniform(0, 60) for _ in range(300)], 5 + 600 * seconds_each)
+        steady = delays(client, database, "steady", [seeded.uniform(0, 60) for _ in range(300)])
         p50, p99 = (statistics.quantiles(steady, n=100)[index] * 1000 for index in (49, 98))
         print(f"300 due within a minute: queued after {p50:.0f} ms at p50, {p99:.0f} ms at p99", flush=True)
 
-        burst = delays(client, "burst", [0] * options.burst, 5 + 2 * options.burst * seconds_each)
+        burst = delays(client, database, "burst", [0] * options.burst)
         print(f"{options.burst:,} due in one second: the last queued after {burst[-1]:.2f} s")
 
 

@@ -21,7 +21,7 @@ from zoneinfo import ZoneInfo
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from housekey.agent.host.routines.slot_runs import queue
+from housekey.agent.host.routines.queueing import queue
 from housekey.agent.tables import runs
 from housekey.common.database import Database, new_id
 from housekey.common.migrations import migrate
@@ -34,7 +34,7 @@ from housekey.scheduler.ledger.sheet import Sheet, find_routine
 from housekey.scheduler.specs import checked_spec
 from housekey.scheduler.tables import routines, slots
 from housekey.scheduler.upkeep import announce_again
-from housekey.v1.events_pb2 import Event, RoutineFired
+from housekey.v1.events_pb2 import Event, Firing, RoutinesFired
 
 OWNER, STEP = "owner", timedelta(minutes=30)
 # Each with what a wall clock shows when it is due, or the time that must pass.
@@ -84,8 +84,8 @@ class Year:
         self.scheduler, self.agent = self.replicas[0], Database("agent", folder, url)
         self.clocks = [Clock(each, lambda _: None, lambda: self.time) for each in self.replicas]
         self.statements_to_live, self.relayed = 0, 0
-        self.on_the_bus: list[RoutineFired] = []
-        self.running: dict[str, tuple[datetime, RoutineFired]] = {}
+        self.on_the_bus: list[RoutinesFired] = []
+        self.running: dict[str, tuple[datetime, Firing]] = {}
         for database in (*self.replicas, self.agent):
             migrate(database)
             sa.event.listen(database.engine, "after_cursor_execute", self._perhaps_die)
@@ -143,20 +143,20 @@ class Year:
         for row in self._rows(self.scheduler, sa.select(outbox).where(outbox.c.position > self.relayed)):
             event, luck = Event.FromString(row.payload), 0.5 if is_calm else self.random.random()
             self.relayed = max(self.relayed, row.position)
-            if event.HasField("routine_fired"):
+            if event.HasField("routines_fired"):
                 copies = 0 if luck < 0.02 else 2 if luck > 0.9 else 1
                 self.counts.update({"events lost": copies == 0, "events repeated": copies == 2})
-                self.on_the_bus += [event.routine_fired] * copies
+                self.on_the_bus += [event.routines_fired] * copies
         self.random.shuffle(self.on_the_bus)
         while self.on_the_bus:
-            fired = self.on_the_bus[-1]
-            self.agent.write_blocking(OWNER, partial(queue, OWNER, fired))
-            for run in self._rows(self.agent, sa.select(runs.c.id).where(runs.c.slot_id == fired.slot_id)):
-                minutes = self.random.uniform(0, 600 if self.random.random() < 0.05 else 5)
-                self.running.setdefault(run.id, (self.time + timedelta(minutes=minutes), fired))
+            self.agent.write_blocking(OWNER, partial(queue, OWNER, self.on_the_bus[-1]))
+            for fired in self.on_the_bus[-1].firings:
+                for run in self._rows(self.agent, sa.select(runs.c.id).where(runs.c.slot_id == fired.slot_id)):
+                    minutes = self.random.uniform(0, 600 if self.random.random() < 0.05 else 5)
+                    self.running.setdefault(run.id, (self.time + timedelta(minutes=minutes), fired))
             self.on_the_bus.pop()
 
-    def _report(self, fired: RoutineFired, run_id: str, state: str, connection: Connection) -> None:
+    def _report(self, fired: Firing, run_id: str, state: str, connection: Connection) -> None:
         sheet = Sheet(connection, find_routine(connection, OWNER, fired.routine_id), self.time)
         slot = sheet.slot(connection.execute(sa.select(slots).where(slots.c.id == fired.slot_id)).one())
         if outcomes.is_current(slot, fired.step, run_id):

@@ -22,7 +22,7 @@ async def start(frame: Frame) -> None:
     await dispatcher.recover()
     frame.cleanup.push_async_callback(dispatcher.stop)
     frame.jobs += [dispatcher.run, partial(expire_regularly, frame.database, frame.settings.memory.keep_conversations)]
-    frame.bus.consume("routine_fired", dispatcher.on_routine_fired)
+    frame.bus.consume("routines_fired", dispatcher.on_routines_fired)
     frame.bus.consume("approval_requested", dispatcher.on_approval_requested)
     frame.bus.consume("approval_settled", dispatcher.on_approval_settled)
     add_RunServiceServicer_to_server(RunApi(frame.database, journal, dispatcher, attempts, sandboxes), frame.server)

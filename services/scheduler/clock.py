@@ -15,8 +15,9 @@ from housekey.common.tasks import wait_for_signal
 from housekey.common.times import now
 from housekey.scheduler.ledger.firing import settle
 from housekey.scheduler.ledger.pausing import pause
-from housekey.scheduler.ledger.sheet import Sheet
+from housekey.scheduler.ledger.sheet import open_sheets
 from housekey.scheduler.ledger.timetable import record_due
+from housekey.scheduler.ledger.writes import Writes
 from housekey.scheduler.tables import routines
 
 log = logging.getLogger(__name__)
@@ -24,7 +25,8 @@ log = logging.getLogger(__name__)
 _MAX_SLEEP_SECONDS = 5
 # A system query: it crosses owners, and reads only ids and times.
 _SOONEST = sa.select(routines.c.owner, routines.c.id, routines.c.wake_time).where(routines.c.wake_time.is_not(None))
-_SOONEST = _SOONEST.order_by(routines.c.wake_time).limit(100)
+_SOONEST = _SOONEST.order_by(routines.c.wake_time)
+_AT_ONCE = 500
 
 
 class Clock:
@@ -52,11 +54,12 @@ class Clock:
 
     async def tick(self) -> datetime | None:
         """Deals with all that is due, and says when the next is."""
-        while rows := await self._database.all(_SOONEST):
-            if rows[0].wake_time > self._now():
+        while rows := await self._database.all(_SOONEST.limit(1)):
+            if rows[0].wake_time > (time := self._now()):
                 return rows[0].wake_time  # type: ignore[no-any-return]
-            for owner in {row.owner for row in rows if row.wake_time <= self._now()}:
-                await self._look_at(owner, [row.id for row in rows if row.owner == owner])
+            due = await self._database.all(_SOONEST.where(routines.c.wake_time <= time).limit(_AT_ONCE))
+            for owner in {row.owner for row in due}:
+                await self._look_at(owner, [row.id for row in due if row.owner == owner])
         return None
 
     async def _look_at(self, owner: str, ids: Sequence[str]) -> None:
@@ -78,15 +81,15 @@ class Clock:
 
 def advance(owner: str, ids: Sequence[str], clock: Callable[[], datetime], connection: Connection) -> list[Row]:
     """The slots, their events and the next times are one transaction. Returns the watchers that should poll."""
-    time, to_poll = clock(), []
+    time, writes, to_poll = clock(), Writes(connection, owner), []
     # By id alone: given the owner too, SQLite would go through all of that owner's routines.
-    for routine in connection.execute(sa.select(routines).where(routines.c.id.in_(ids))).all():
-        if routine.owner != owner or routine.wake_time is None or routine.wake_time > time:
-            continue
-        sheet = Sheet(connection, routine, time)
+    found = connection.execute(sa.select(routines).where(routines.c.id.in_(ids)))
+    due = [row for row in found if row.owner == owner and row.wake_time and row.wake_time <= time]
+    for routine, sheet in zip(due, open_sheets(connection, due, time, writes), strict=True):
         if not routine.pause_reason:
             record_due(sheet)
             if sheet.spec.HasField("watch") and sheet.routine.next_time != routine.next_time:
                 to_poll.append(routine)
         settle(sheet)
+    writes.flush()
     return to_poll

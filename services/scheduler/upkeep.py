@@ -39,6 +39,7 @@ def announce_again(owner: str, time: datetime, connection: Connection) -> None:
         if row.state in ("fired", "parked"):
             sheet = Sheet(connection, find_routine(connection, owner, row.routine_id), time)
             announce_run(sheet, sheet.slot(row), is_repeat=True)
+            sheet.save()
 
 
 def forget_before(owner: str, limit: datetime, connection: Connection) -> None:

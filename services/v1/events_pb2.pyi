@@ -64,7 +64,7 @@ class Event(_message.Message):
     ID_FIELD_NUMBER: _builtins.int
     OWNER_FIELD_NUMBER: _builtins.int
     CREATE_TIME_FIELD_NUMBER: _builtins.int
-    ROUTINE_FIRED_FIELD_NUMBER: _builtins.int
+    ROUTINES_FIRED_FIELD_NUMBER: _builtins.int
     ROUTINE_CHANGED_FIELD_NUMBER: _builtins.int
     DELIVERY_REQUESTED_FIELD_NUMBER: _builtins.int
     ROUTINE_FINISHED_FIELD_NUMBER: _builtins.int
@@ -84,7 +84,7 @@ class Event(_message.Message):
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
-    def routine_fired(self) -> Global___RoutineFired: ...
+    def routines_fired(self) -> Global___RoutinesFired: ...
     @_builtins.property
     def routine_changed(self) -> Global___RoutineChanged: ...
     @_builtins.property
@@ -119,7 +119,7 @@ class Event(_message.Message):
         id: _builtins.str = ...,
         owner: _builtins.str = ...,
         create_time: _timestamp_pb2.Timestamp | None = ...,
-        routine_fired: Global___RoutineFired | None = ...,
+        routines_fired: Global___RoutinesFired | None = ...,
         routine_changed: Global___RoutineChanged | None = ...,
         delivery_requested: Global___DeliveryRequested | None = ...,
         routine_finished: Global___RoutineFinished | None = ...,
@@ -135,18 +135,18 @@ class Event(_message.Message):
         skill_proposed: Global___SkillProposed | None = ...,
         memory_changed: Global___MemoryChanged | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "budget_reached", b"budget_reached", "connection_failed", b"connection_failed", "create_time", b"create_time", "delivery_requested", b"delivery_requested", "effect_unknown", b"effect_unknown", "fact", b"fact", "grant_revoked", b"grant_revoked", "memory_changed", b"memory_changed", "policy_rejected", b"policy_rejected", "question_asked", b"question_asked", "routine_changed", b"routine_changed", "routine_finished", b"routine_finished", "routine_fired", b"routine_fired", "run_ended", b"run_ended", "skill_proposed", b"skill_proposed"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "budget_reached", b"budget_reached", "connection_failed", b"connection_failed", "create_time", b"create_time", "delivery_requested", b"delivery_requested", "effect_unknown", b"effect_unknown", "fact", b"fact", "grant_revoked", b"grant_revoked", "memory_changed", b"memory_changed", "policy_rejected", b"policy_rejected", "question_asked", b"question_asked", "routine_changed", b"routine_changed", "routine_finished", b"routine_finished", "routines_fired", b"routines_fired", "run_ended", b"run_ended", "skill_proposed", b"skill_proposed"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "budget_reached", b"budget_reached", "connection_failed", b"connection_failed", "create_time", b"create_time", "delivery_requested", b"delivery_requested", "effect_unknown", b"effect_unknown", "fact", b"fact", "grant_revoked", b"grant_revoked", "id", b"id", "memory_changed", b"memory_changed", "owner", b"owner", "policy_rejected", b"policy_rejected", "question_asked", b"question_asked", "routine_changed", b"routine_changed", "routine_finished", b"routine_finished", "routine_fired", b"routine_fired", "run_ended", b"run_ended", "skill_proposed", b"skill_proposed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "budget_reached", b"budget_reached", "connection_failed", b"connection_failed", "create_time", b"create_time", "delivery_requested", b"delivery_requested", "effect_unknown", b"effect_unknown", "fact", b"fact", "grant_revoked", b"grant_revoked", "id", b"id", "memory_changed", b"memory_changed", "owner", b"owner", "policy_rejected", b"policy_rejected", "question_asked", b"question_asked", "routine_changed", b"routine_changed", "routine_finished", b"routine_finished", "routines_fired", b"routines_fired", "run_ended", b"run_ended", "skill_proposed", b"skill_proposed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_fact: _TypeAlias = _typing.Literal["routine_fired", "routine_changed", "delivery_requested", "routine_finished", "run_ended", "approval_requested", "approval_settled", "grant_revoked", "connection_failed", "policy_rejected", "effect_unknown", "budget_reached", "question_asked", "skill_proposed", "memory_changed"]  # noqa: Y015
+    _WhichOneofReturnType_fact: _TypeAlias = _typing.Literal["routines_fired", "routine_changed", "delivery_requested", "routine_finished", "run_ended", "approval_requested", "approval_settled", "grant_revoked", "connection_failed", "policy_rejected", "effect_unknown", "budget_reached", "question_asked", "skill_proposed", "memory_changed"]  # noqa: Y015
     _WhichOneofArgType_fact: _TypeAlias = _typing.Literal["fact", b"fact"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_fact) -> _WhichOneofReturnType_fact | None: ...
 
 Global___Event: _TypeAlias = Event  # noqa: Y015
 
 @_typing.final
-class RoutineFired(_message.Message):
+class Firing(_message.Message):
     """A slot's check, prompt or next step is due. The work stays with the scheduler, so an event cannot carry orders."""
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -179,7 +179,29 @@ class RoutineFired(_message.Message):
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___RoutineFired: _TypeAlias = RoutineFired  # noqa: Y015
+Global___Firing: _TypeAlias = Firing  # noqa: Y015
+
+@_typing.final
+class RoutinesFired(_message.Message):
+    """Those that became due together, up to 500."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FIRINGS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def firings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Firing]: ...
+    def __init__(
+        self,
+        *,
+        firings: _abc.Iterable[Global___Firing] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["firings", b"firings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RoutinesFired: _TypeAlias = RoutinesFired  # noqa: Y015
 
 @_typing.final
 class RoutineFinished(_message.Message):

@@ -78,8 +78,8 @@ class Scheduler:
         while rows := self.wait(self.database.all(query.where(outbox.c.position > self._relayed))):
             self._relayed = rows[-1].position
             for event in (Event.FromString(row.payload) for row in rows):
-                if event.HasField("routine_fired"):
-                    self.fired.append(event.routine_fired)
+                if event.HasField("routines_fired"):
+                    self.fired += event.routines_fired.firings
                 elif event.HasField("routine_finished"):
                     self.wait(self.facts.on_routine_finished(event))
 

@@ -15,8 +15,9 @@ from sqlalchemy.engine import Connection
 from housekey.agent.host.attempts import Attempts, Orders
 from housekey.agent.host.journal import ENDED, Journal, add_event
 from housekey.agent.host.resuming import end_attempt, interrupt
+from housekey.agent.host.routines.queueing import queue
 from housekey.agent.host.routines.reports import report
-from housekey.agent.host.routines.slot_runs import SlotRuns, queue
+from housekey.agent.host.routines.slot_runs import SlotRuns
 from housekey.agent.host.steps import look
 from housekey.agent.tables import runs
 from housekey.common.channels import explain, is_outage
@@ -144,8 +145,8 @@ class Dispatcher:
             with suppress(grpc.aio.AioRpcError):  # the proxy closed with the sandbox; this only tidies up
                 await self._attempts.close_proxy(run)
 
-    async def on_routine_fired(self, event: Event) -> None:
-        await self._database.write(event.owner, partial(queue, event.owner, event.routine_fired))
+    async def on_routines_fired(self, event: Event) -> None:
+        await self._database.write(event.owner, partial(queue, event.owner, event.routines_fired))
         self.wake.set()
 
     async def on_approval_requested(self, event: Event) -> None:

@@ -7,7 +7,7 @@ from housekey.common.outbox import emit
 from housekey.scheduler.ledger.sheet import Record, Sheet
 from housekey.scheduler.schedules import after_quiet_hours
 from housekey.scheduler.specs import has_events, max_wakes_of, steps_of
-from housekey.v1.events_pb2 import RoutineFinished, RoutineFired
+from housekey.v1.events_pb2 import Firing, RoutineFinished
 from housekey.v1.routines_pb2 import OVERLAP_POLICY_SKIP
 
 MAX_BATCH = 50
@@ -78,9 +78,10 @@ def announce_run(sheet: Sheet, slot: Record, is_repeat: bool = False) -> None:
         key += f"/{slot.revision}"  # a source that was taken away must not live on in the history
     elif spec.persona:
         key += f"/as/{spec.persona}"  # nor may one persona's history pass to another
-    fired = RoutineFired(routine_id=sheet.routine.id, slot_id=slot.id, step=slot.step, conversation_key=key)
-    fired.is_repeat = is_repeat
-    emit(sheet.connection, sheet.owner, routine_fired=fired)
+    firing = Firing(
+        routine_id=sheet.routine.id, slot_id=slot.id, step=slot.step, conversation_key=key, is_repeat=is_repeat
+    )
+    sheet.writes.firings.append(firing)
 
 
 def finish(sheet: Sheet, slot: Record, state: str, reason: str = "") -> None:

@@ -1,7 +1,8 @@
 """One routine and its slots, while a transaction works on them."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from datetime import datetime
-from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
@@ -12,6 +13,7 @@ from housekey.common.database import Row, new_id, rows_of
 from housekey.common.errors import NotFoundError
 from housekey.common.messages import storable
 from housekey.common.outbox import emit
+from housekey.scheduler.ledger.writes import Writes
 from housekey.scheduler.schedules import zone_named
 from housekey.scheduler.specs import spec_from
 from housekey.scheduler.tables import dead_letters, events, routines, slots
@@ -20,10 +22,6 @@ from housekey.v1.events_pb2 import DeliveryRequested
 # A row that can be changed.
 type Record = SimpleNamespace
 
-# Built once: at 1,000 routines a second, building a statement costs more than running it.
-_WHICH: sa.BindParameter[str] = sa.bindparam("which")
-_UPDATE = {table: table.update().where(table.c.id == _WHICH) for table in (routines, slots)}
-_OPEN = sa.select(slots).where(slots.c.routine_id == _WHICH, (slots.c.state == "waiting") | (slots.c.state == "fired"))
 _BLANK_SLOT = {column.name: "" for column in slots.c if isinstance(column.type, sa.Text)}
 _BLANK_SLOT |= {"ready_time": None, "fire_time": None, "end_time": None, "delivery": "none"}  # type: ignore[dict-item]
 
@@ -36,14 +34,37 @@ def find_routine(connection: Connection, owner: str, routine: str) -> Row:
     raise NotFoundError(f"There is no routine {routine[:100]!r}; `housekey routines list` shows them.")
 
 
+def open_sheets(connection: Connection, rows: Sequence[Row], time: datetime, writes: Writes) -> list["Sheet"]:
+    """For many routines at once. Nothing is stored until `writes` is flushed."""
+    found = _open_slots(connection, [row.id for row in rows])
+    return [Sheet(connection, row, time, (writes, found[row.id])) for row in rows]
+
+
+def _open_slots(connection: Connection, routine_ids: list[str]) -> defaultdict[str, list[Row]]:
+    query = sa.select(slots).where(slots.c.routine_id.in_(routine_ids), slots.c.state.in_(["waiting", "fired"]))
+    found = defaultdict(list)
+    for row in sorted(connection.execute(query), key=lambda row: row.position):
+        found[row.routine_id].append(row)
+    return found
+
+
 class Sheet:
     """Change `routine` and the slots in place, and then `save`."""
 
-    def __init__(self, connection: Connection, routine: Row, time: datetime) -> None:
+    def __init__(
+        self, connection: Connection, routine: Row, time: datetime, shared: tuple[Writes, list[Row]] | None = None
+    ) -> None:
         self.connection, self.time, self.owner = connection, time, routine.owner
         self._loaded: dict[str, tuple[sa.Table, Record, dict[str, Any]]] = {}
         self._added: list[Record] = []
         self.routine = self._load(routines, routine)
+        self._is_alone = shared is None
+        self.writes, open_rows = shared or (
+            Writes(connection, self.owner),
+            _open_slots(connection, [routine.id])[routine.id],
+        )
+        for row in open_rows:
+            self.slot(row)
         self.spec = spec_from(routine.spec)
         self.zone = zone_named(self.spec.schedule.zone)
 
@@ -51,9 +72,9 @@ class Sheet:
         return self._load(slots, row)
 
     def slots_in(self, state: str) -> list[Record]:
-        """Those that are waiting, or those that are fired, oldest first."""
-        known = {slot.id: slot for slot in (*self._open, *(each[1] for each in self._loaded.values()), *self._added)}
-        return [slot for slot in known.values() if getattr(slot, "state", "") == state]
+        """Oldest first. It knows all that are waiting or fired, and those that this transaction has touched."""
+        known = (*(record for table, record, _ in self._loaded.values() if table is slots), *self._added)
+        return [slot for slot in known if slot.state == state]
 
     def add(self, key: str, cause: str, **values: Any) -> Record:
         blank = _BLANK_SLOT | {
@@ -92,16 +113,12 @@ class Sheet:
             self.connection.execute(dead_letters.insert(), letter | {"create_time": self.time})
 
     def save(self) -> None:
-        if self._added:
-            self.connection.execute(slots.insert(), [vars(slot) for slot in self._added])
+        self.writes.new_slots += map(vars, self._added)
         for table, record, before in self._loaded.values():
             if changes := {name: value for name, value in vars(record).items() if value != before[name]}:
-                self.connection.execute(_UPDATE[table], changes | {"which": record.id})
-
-    @cached_property
-    def _open(self) -> list[Record]:
-        rows = self.connection.execute(_OPEN, {"which": self.routine.id})
-        return [self.slot(row) for row in sorted(rows, key=lambda row: row.position)]
+                self.writes.update(table, record.id, changes)
+        if self._is_alone:
+            self.writes.flush()
 
     def _load(self, table: sa.Table, row: Row) -> Record:
         if row.id not in self._loaded:

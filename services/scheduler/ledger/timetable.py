@@ -78,8 +78,12 @@ def _admit_timed(sheet: Sheet, slot: Record) -> None:
 
 def _next_free_turn(sheet: Sheet) -> datetime:
     """After downtime an owner's routines start one by one, and not all at once."""
+    sheet.writes.flush()
     is_recent = (slots.c.cause == "catch-up") & (slots.c.ready_time > sheet.time - CATCH_UP_PACE)
     last = sheet.connection.scalar(
-        sa.select(slots.c.ready_time).where(is_recent, slots.c.owner == sheet.owner).order_by(slots.c.ready_time.desc())
+        sa.select(slots.c.ready_time)
+        .where(is_recent, slots.c.owner == sheet.owner)
+        .order_by(slots.c.ready_time.desc())
+        .limit(1)
     )
     return last + CATCH_UP_PACE if last else sheet.time

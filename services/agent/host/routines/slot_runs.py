@@ -5,24 +5,20 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 import grpc
-import sqlalchemy as sa
-from sqlalchemy.engine import Connection
 
 from housekey.agent.host.attempts import Attempts, Orders
-from housekey.agent.host.journal import Journal, create_run
+from housekey.agent.host.journal import Journal
 from housekey.agent.host.news import approvals_of, has_pending
 from housekey.agent.host.routines.reports import report
 from housekey.agent.host.sandboxes.running import RunningSandbox
-from housekey.agent.tables import conversations, runs
 from housekey.common.channels import explain
-from housekey.common.database import Row, insert_row, rows_of, update_row
+from housekey.common.database import Row
 from housekey.common.errors import StateError
 from housekey.common.messages import build, storable
 from housekey.common.service import Frame
 from housekey.v1.approvals_pb2 import APPROVAL_STATE_APPROVED, APPROVAL_STATE_DENIED
 from housekey.v1.decisions_pb2 import DecideRequest, LocalAction, RegisterAttemptRequest
 from housekey.v1.decisions_pb2_grpc import DecisionServiceStub
-from housekey.v1.events_pb2 import RoutineFired
 from housekey.v1.vocabulary_pb2 import VERDICT_ALLOW, VERDICT_ASK
 from housekey.v1.work_pb2 import BeginWorkRequest, Work
 from housekey.v1.work_pb2_grpc import WorkServiceStub
@@ -32,23 +28,6 @@ MAX_OUTPUT_BYTES = 100_000
 # All of it must fit into an approval's preview.
 _MAX_SHOWN = 19_000
 _NOTHING_TO_DO = 1
-
-_OF_STEP = sa.select(runs).where(runs.c.slot_id == sa.bindparam("slot"), runs.c.step == sa.bindparam("step"))
-
-
-def queue(owner: str, fired: RoutineFired, connection: Connection) -> None:
-    """However often a step is announced, it has one run."""
-    if earlier := connection.execute(_OF_STEP, {"slot": fired.slot_id, "step": fired.step}).first():
-        if fired.is_repeat:  # either mark has it reported again
-            update_row(
-                connection, runs, earlier, released=False, has_news=earlier.has_news or earlier.state == "parked"
-            )
-        return
-    key = fired.conversation_key
-    own = key and connection.execute(rows_of(conversations, owner).where(conversations.c.routine_key == key)).first()
-    conversation = own or insert_row(connection, conversations, owner=owner, routine_key=key)
-    values = {"routine_id": fired.routine_id, "slot_id": fired.slot_id, "step": fired.step, "is_passing": not key}
-    create_run(connection, owner, conversation.id, kind="routine", state="queued", **values)
 
 
 class SlotRuns:
