@@ -13,7 +13,7 @@ from housekey.common.callers import HOSTS, PUBLIC
 from housekey.common.channels import Peers
 from housekey.common.database import Database
 from housekey.common.rpc import Call, current_owner
-from housekey.gateway.users import until_token_ends
+from housekey.gateway.users import require_scope_for_grants, until_token_ends
 
 _DEFAULT_TIMEOUT_SECONDS = 30
 
@@ -36,6 +36,7 @@ def _forward(peers: Peers, database: Database, service: Any, method: Any) -> Any
     send = getattr(peers.channel(HOSTS[service.name]), shape)(f"/{service.full_name}/{method.name}")
 
     async def answer(request: Any, call: Call) -> Any:
+        require_scope_for_grants(method.name, request)
         timeout = call.time_remaining() or _DEFAULT_TIMEOUT_SECONDS
         return await send(request, **peers.as_owner(current_owner(), timeout))
 

@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Mapping
 from contextvars import ContextVar
 from pathlib import Path
+from typing import Any
 
 import grpc
 import sqlalchemy as sa
@@ -20,6 +21,7 @@ from housekey.common.statuses import CallError
 from housekey.common.times import now
 from housekey.gateway.scopes import ALL, missing_scope
 from housekey.gateway.tables import tokens, users
+from housekey.v1.routines_pb2 import CreateRoutineRequest, UpdateRoutineRequest
 
 # The name of the operator's first token, whose secret is in a file.
 HOME_TOKEN = "home"
@@ -68,13 +70,24 @@ async def identify_user(database: Database, metadata: Mapping[str, str | bytes])
     scheme, _, secret = str(metadata.get("authorization", "")).partition(" ")
     if scheme.lower() != "bearer" or (token := await find_token(database, digest(secret.strip()))) is None:
         return None
-    if scope := missing_scope(token.scopes, str(metadata[METHOD_KEY])):
-        message = f"This call needs the scope {scope}, and the token has: {', '.join(token.scopes)}."
-        raise CallError(grpc.StatusCode.PERMISSION_DENIED, "MISSING_SCOPE", message, scope=scope)
+    _require_scope(token, str(metadata[METHOD_KEY]))
     if token.owner != FIRST_USER and str(metadata[METHOD_KEY]).rpartition("/")[2] in _RUN_DRAFTS:
         raise RefusedError("Only the operator may check, test or compare policy files.")
     _token.set(token)
     return "user", token.owner
+
+
+def require_scope_for_grants(method: str, request: bytes) -> None:
+    """Saving a routine gives the grants that it lists, which the scope `routines` alone must not."""
+    kind: Any = {"CreateRoutine": CreateRoutineRequest, "UpdateRoutine": UpdateRoutineRequest}.get(method)
+    if kind and kind.FromString(request).spec.grants:
+        _require_scope(current_token(), "/housekey.v1.GrantService/CreateGrant")
+
+
+def _require_scope(token: Row, method: str) -> None:
+    if scope := missing_scope(token.scopes, method):
+        message = f"This call needs the scope {scope}, and the token has: {', '.join(token.scopes)}."
+        raise CallError(grpc.StatusCode.PERMISSION_DENIED, "MISSING_SCOPE", message, scope=scope)
 
 
 async def until_token_ends(database: Database) -> None:

@@ -17,6 +17,7 @@ from housekey.v1.approvals_pb2 import ApproveRequest
 from housekey.v1.grants_pb2 import CreateGrantRequest, ListGrantsRequest, RevokeGrantRequest
 from housekey.v1.memory_pb2 import CreateMemoryRequest, ListMemoriesRequest
 from housekey.v1.policy_pb2 import CheckPolicyRequest, Draft
+from housekey.v1.routines_pb2 import CreateRoutineRequest, DeleteRoutineRequest, RoutineSpec, UpdateRoutineRequest
 from housekey.v1.runs_pb2 import CreateRunRequest, ExecRequest, ExecStart, GetRunRequest, ListRunsRequest
 from housekey.v1.tokens_pb2 import CreateTokenRequest, CreateUserRequest, ListTokensRequest, ListUsersRequest
 from tests.support.model import Model, call
@@ -163,3 +164,18 @@ def test_the_documented_examples_and_the_command_line_work_over_tls(new_stack, w
     assert "own home" in stack.refuses("down", env=remote)
     assert "does not vouch" in stack.refuses("runs", "list", env=remote | {"HOUSEKEY_CA_FILE": str(world.ca_file)})
     assert not (tmp_path / "none").exists()
+
+
+def test_a_token_for_routines_alone_cannot_give_grants_through_one(stack):
+    plain = RoutineSpec(name="scoped", on="never", prompt="Work.")
+    granting = RoutineSpec(
+        name="scoped", on="never", prompt="Work.", grants=[{"action": "acme.send", "targets": ["*"]}]
+    )
+    with client_with(stack, "planner", "--scope", "routines") as planner:
+        with fails("MISSING_SCOPE"):
+            planner.routines.CreateRoutine(CreateRoutineRequest(spec=granting))
+        planner.routines.CreateRoutine(CreateRoutineRequest(spec=plain))
+        with fails("MISSING_SCOPE"):
+            planner.routines.UpdateRoutine(UpdateRoutineRequest(routine="scoped", spec=granting))
+        planner.routines.DeleteRoutine(DeleteRoutineRequest(routine="scoped"))
+    stack.ok("tokens", "revoke", "planner")

@@ -186,3 +186,33 @@ def test_someone_elses_credential_is_refused_on_a_connected_host_only(run):
     assert "header:cookie does not hold its placeholder" in run.decide(http("GET", "/inbox", **cookie))["reason"]
     assert run.verdict(http("GET", "/inbox", foreign_places=["header:accept"])) == "allow"
     assert run.verdict(http("GET", "https://web.test/", **cookie)) == "allow"
+
+
+def test_a_yes_to_a_routine_outlasts_its_next_times_and_no_rule_gives_it_grants(rig, owner, run):
+    routine = {"name": "routine.create", "targets": ["tea"], "preview": "Brew.", "remark": "Next: 9:00"}
+    asked = run.decide(routine)
+    assert owner.approval(asked)["preview"] == "Next: 9:00\nBrew."
+    owner.approve(asked)
+    assert [run.verdict(routine | change) for change in ({"preview": "Pay."}, {"remark": "Next: 9:05"})] == [
+        "ask",
+        "allow",
+    ]
+
+    rig.rules("{action: routine.*, mode: allow}")
+    others = ({}, {"gives_rights": True}, {"name": "routine.step"})
+    assert [run.verdict(routine | change) for change in others] == ["allow", "ask", "ask"]
+
+
+def test_research_keeps_to_its_sources(owner):
+    research = owner.run("research", sources=["*.example.org", "api.acme.test", "goals"])
+    allowed = [INFER, http("GET", "https://news.example.org/"), {"name": "goal.read"}, {"name": "feed.post"}]
+    denied = [
+        http("GET", "/inbox"),
+        http("GET", "https://example.org.test/"),
+        {"name": "memory.read"},
+        {"name": "goal.write"},
+    ]
+
+    assert [research.verdict(each) for each in allowed + denied] == ["allow"] * 4 + ["deny"] * 4
+    with_account = owner.run("research", sources=["acme"])
+    assert [with_account.verdict(each) for each in (denied[0], http("POST", "/drafts"))] == ["allow", "deny"]

@@ -1,6 +1,7 @@
 import shlex
 import shutil
 import stat
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -21,7 +22,9 @@ from housekey.v1.audit_pb2 import VerifyAuditRequest
 from housekey.v1.connections_pb2 import GetModelRequest, ListConnectionsRequest
 from housekey.v1.memory_pb2 import GetMemoryStatusRequest
 from housekey.v1.policy_pb2 import CheckPolicyRequest
+from housekey.v1.routines_pb2 import ListRoutinesRequest
 from housekey.v1.runs_pb2 import GetSetupRequest, ListSandboxesRequest
+from housekey.v1.triggers_pb2 import ListDeadLettersRequest
 
 app = typer.Typer()
 _STYLES = {"ok": "green", "note": "yellow", "problem": "red"}
@@ -146,6 +149,7 @@ def _inside(gateway: Gateway, backend: str) -> Iterator[_Finding]:
             yield _Finding(connection.connector, "problem", connection.problem)
 
     yield from _memory(gateway)
+    yield from _routines(gateway)
 
     audit = gateway.audit.VerifyAudit(VerifyAuditRequest(), timeout=3600)
     yield _Finding(
@@ -164,6 +168,17 @@ def _policy(gateway: Gateway) -> Iterator[_Finding]:
         yield _Finding("policy", "problem", f"{problem.file}:{problem.line}: {problem.message}")
     if not policy.problems:
         yield _Finding("policy", "ok", f"revision {policy.revision}")
+
+
+def _routines(gateway: Gateway) -> Iterator[_Finding]:
+    paused = [one for one in each(gateway.routines.ListRoutines, ListRoutinesRequest()) if one.pause_reason]
+    for reason, count in Counter(routine.pause_reason for routine in paused).items():
+        name = next(routine.spec.name for routine in paused if routine.pause_reason == reason)
+        yield _Finding(
+            "routines", "note", f"{name} {f'and {count - 1:,} more are' if count > 1 else 'is'} paused. {reason}"
+        )
+    if gateway.triggers.ListDeadLetters(ListDeadLettersRequest(page_size=1)).dead_letters:
+        yield _Finding("routines", "note", "some events were set aside; see `housekey events dead-letters`")
 
 
 def _memory(gateway: Gateway) -> Iterator[_Finding]:

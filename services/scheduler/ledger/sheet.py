@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from types import SimpleNamespace
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
@@ -66,7 +67,11 @@ class Sheet:
         for row in open_rows:
             self.slot(row)
         self.spec = spec_from(routine.spec)
-        self.zone = zone_named(self.spec.schedule.zone)
+
+    @property
+    def zone(self) -> ZoneInfo:
+        """Not read sooner, so that a zone which no longer exists cannot keep an event from its other routines."""
+        return zone_named(self.spec.schedule.zone)
 
     def slot(self, row: Row) -> Record:
         return self._load(slots, row)
