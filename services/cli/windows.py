@@ -14,8 +14,9 @@ _COMFORTABLE = 16_384
 _NO_ANSWER = (OSError, HTTPException, ValueError, LookupError, TypeError)
 
 
-def ask_server(url: str, question: object = None) -> Any:
-    request = urllib.request.Request(url, None if question is None else json.dumps(question).encode())
+def ask_server(url: str, question: object = None, key: str = "") -> Any:
+    headers = {"Authorization": f"Bearer {key}"} if key else {}
+    request = urllib.request.Request(url, None if question is None else json.dumps(question).encode(), headers)
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=2) as reply:
         return json.loads(reply.read(8 << 20))
 

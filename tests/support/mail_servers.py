@@ -101,12 +101,14 @@ class Postbox:
 
     def __init__(self):
         self.envelopes, self.logins, self.is_stalled = [], 0, False
+        self.on_command = lambda command: None
 
     def sign_in(self, server, session, envelope, mechanism, given):
         self.logins += 1
         return AuthResult(success=given.password.decode() == PASSWORD, handled=False)
 
     async def handle_RCPT(self, server, session, envelope, address, options):
+        self.on_command("RCPT")
         while self.is_stalled:  # noqa: ASYNC110
             await asyncio.sleep(0.05)
         if address.startswith("nobody@"):
@@ -118,6 +120,7 @@ class Postbox:
         if b"Subject: spam" in envelope.content:
             return "554 Looks like spam"
         self.envelopes.append(envelope)
+        self.on_command("DATA")
         if b"Subject: hang up" in envelope.content:
             server.transport.abort()
         return "250 Queued"

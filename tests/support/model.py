@@ -15,6 +15,14 @@ def call(tool, **arguments):
     return {"tool": tool, "arguments": json.dumps(arguments)}
 
 
+def shell(command):
+    return call("shell", command=command)
+
+
+def use_tool(name, **arguments):
+    return call("use_tool", name=name, arguments=arguments)
+
+
 def _chat(move, call_id):
     def chunk(delta, finish=None):
         choice = {"index": 0, "delta": delta, "finish_reason": finish}
@@ -28,7 +36,9 @@ def _chat(move, call_id):
     else:
         yield from (chunk({"content": piece}) for piece in move)
     yield chunk({}, "tool_calls" if isinstance(move, dict) else "stop")
-    yield chunk({}) | {"choices": [], "usage": {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}}
+    tokens = move.get("tokens", 1) if isinstance(move, dict) else 1
+    usage = {"prompt_tokens": 1, "completion_tokens": tokens, "total_tokens": tokens + 1}
+    yield chunk({}) | {"choices": [], "usage": usage}
 
 
 def _responses(move, call_id):
@@ -53,9 +63,15 @@ def _anthropic(move, call_id):
         deltas = [{"type": "input_json_delta", "partial_json": move["arguments"]}]
     else:
         block, deltas = {"type": "text", "text": ""}, ({"type": "text_delta", "text": piece} for piece in move)
-    yield {"type": "content_block_start", "index": 0, "content_block": block}
-    yield from ({"type": "content_block_delta", "index": 0, "delta": delta} for delta in deltas)
-    yield {"type": "content_block_stop", "index": 0}
+    blocks = [(block, deltas)]
+    if isinstance(move, dict) and "thinking" in move:
+        thought, signature = move["thinking"]
+        pieces = [{"type": "thinking_delta", "thinking": thought}, {"type": "signature_delta", "signature": signature}]
+        blocks.insert(0, ({"type": "thinking", "thinking": "", "signature": ""}, pieces))
+    for index, (block, deltas) in enumerate(blocks):
+        yield {"type": "content_block_start", "index": index, "content_block": block}
+        yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
+        yield {"type": "content_block_stop", "index": index}
     reason = "tool_use" if isinstance(move, dict) else "end_turn"
     yield {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage}
     yield {"type": "message_stop"}
@@ -69,24 +85,29 @@ def _event(data):
 class Model(LocalServer):
     """A move is a `call`, a text, an iterator of pieces of text, a whole `Reply`, or a function that gives one."""
 
-    def __init__(self):
-        self.moves = []
+    def __init__(self, key=KEY):
+        self.moves, self.key = [], key
         super().__init__(self._answer)
 
-    def use_in(self, stack, *moves, api="chat", key=KEY, **more):
+    def use_in(self, stack, *moves, api="chat", key="", **more):
         self.moves += moves
         model = build(ModelMessage, {"api": api, "base_url": f"http://{self.address}/v1", "name": "unheard-of"} | more)
-        stack.gateway.connections.SetModel(SetModelRequest(model=model, key=key))
+        stack.gateway.connections.SetModel(SetModelRequest(model=model, key=key or self.key))
 
     @property
     def last_heard(self):
         return self.requests[-1].body.decode()
 
+    def said(self, role, request=-1):
+        """The contents of that role's messages in a request, over Chat Completions."""
+        messages = json.loads(self.requests[request].body)["messages"]
+        return [each["content"] for each in messages if each["role"] == role]
+
     def _answer(self, request):
         if request.path in ("/props", "/api/ps"):  # `model set` looks for llama.cpp and Ollama
             self.requests.remove(request)
             return Reply(404)
-        if KEY not in (
+        if self.key not in (
             request.headers.get("x-api-key"),
             request.headers.get("Authorization", "").removeprefix("Bearer "),
         ):

@@ -37,6 +37,19 @@ def processes_with(text):
     return found
 
 
+def harnesses_of(stack, runtime=""):
+    def is_ours(pid):
+        with suppress(OSError):
+            return (runtime or stack.home.runtime.name) in Path(f"/proc/{pid}/mountinfo").read_text()
+
+    return list(filter(is_ours, processes_with("housekey.agent.harness\0")))
+
+
+def labels_of(stack, run_id):
+    """As of the run's last request."""
+    return stack.json("audit", "list", "--run", run_id, "--kind", "decision")[-1]["input"]["run"]["labels"]
+
+
 def clean_environment(folder, docker_host=None):
     """Nothing in it leads to a key or a service of this machine."""
     return {
@@ -81,7 +94,7 @@ class Stack:
 
     def write(self, name, content):
         file = self.home.path / name
-        file.parent.mkdir(exist_ok=True)
+        file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(content if isinstance(content, bytes) else content.encode())
 
     def spawn(self, *arguments, env=None, **options):

@@ -19,7 +19,7 @@ from housekey.common.errors import HousekeyError, StateError
 from housekey.common.home import FIRST_USER
 from housekey.common.messages import build, checked_text
 from housekey.common.outbox import made_before
-from housekey.common.rpc import Call, current_owner
+from housekey.common.rpc import Call, current_owner, require_operator
 from housekey.v1 import runs_pb2 as pb
 from housekey.v1.runs_pb2_grpc import RunServiceServicer
 
@@ -124,6 +124,8 @@ class RunApi(RunServiceServicer):
         ):
             raise HousekeyError("There is no command to run, or it holds a NUL.")
         self._sandboxes.require_known(start.sandbox)
+        if start.shared_folder or start.read_only_paths:
+            require_operator("share this machine's folders")
         shares = await asyncio.to_thread(self._sandboxes.check_shares, start.shared_folder, list(start.read_only_paths))
         orders = Orders(
             command=list(start.command),

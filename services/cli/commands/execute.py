@@ -9,17 +9,24 @@ import typer
 from housekey.cli.asking import put_to_owner
 from housekey.cli.gateway import connect, local_home
 from housekey.cli.output import note
+from housekey.cli.profiles import PROFILES, command_of
 from housekey.cli.terminal import Terminal, window_size
-from housekey.common.errors import StateError
+from housekey.common.errors import HousekeyError, StateError
+from housekey.v1.connections_pb2 import GetModelRequest
 from housekey.v1.runs_pb2 import ExecRequest, ExecStart
 
 app = typer.Typer()
-_BROKEN_PIPE, _KILLED = 141, 137
+_NOT_FOUND, _BROKEN_PIPE, _KILLED = 127, 141, 137
 
 
 @app.command("exec", context_settings={"allow_interspersed_args": False})
 def execute(
-    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="The program and its arguments.")],
+    command: Annotated[
+        list[str] | None, typer.Argument(metavar="-- COMMAND...", help="The program and its arguments.")
+    ] = None,
+    profile: Annotated[
+        str, typer.Option(metavar="|".join(PROFILES), help="Start this agent on your model. COMMAND is its arguments.")
+    ] = "",
     sandbox: Annotated[str, typer.Option(metavar="docker|bubblewrap", help="Instead of the settings' choice.")] = "",
     folder: Annotated[Path | None, typer.Option("--dir", help="Share this folder, and start in it.")] = None,
     mounts: Annotated[
@@ -33,7 +40,11 @@ def execute(
     start.read_only_paths.extend(str(path.expanduser().absolute()) for path in mounts or ())
     if folder or mounts:
         local_home("Sharing a folder")
+    if not command and not profile:
+        raise HousekeyError("There is no command to run; write it after --.")
     gateway, terminal = connect(), Terminal()
+    if profile:
+        start.command[:0] = command_of(profile, gateway.connections.GetModel(GetModelRequest()).model)
     if terminal.is_interactive:
         start.terminal.CopyFrom(window_size())
         start.terminal_type = os.environ.get("TERM", "xterm")
@@ -53,6 +64,8 @@ def execute(
                 case "event" if response.event.progress:
                     note(response.event.progress)
                 case "exit_code":
+                    if profile and response.exit_code == _NOT_FOUND:
+                        note(f"Install {profile} into a folder of its own, and share that with --mount.", "")
                     raise typer.Exit(response.exit_code)
         raise StateError("Housekey stopped before the command ended.")
     except BrokenPipeError:

@@ -2,13 +2,17 @@ from typing import Annotated
 
 import typer
 
-from housekey.cli.gateway import connect
+from housekey.cli.gateway import connect, local_home
+from housekey.cli.gguf_files import find_gguf
 from housekey.cli.output import Json, note, read_secret, show, show_json, show_list
-from housekey.cli.windows import served_window
-from housekey.common.errors import StateError
+from housekey.cli.serving_models import ask_supervisor, serve
+from housekey.cli.stack.local_model import LocalModel, free_port, key_file, wanted_model
+from housekey.cli.windows import ask_server, served_window
+from housekey.common.errors import HousekeyError, StateError
 from housekey.common.messages import build, to_plain
+from housekey.common.programs import ensure_program
 from housekey.v1.connections_pb2 import DeleteConnectionRequest, GetModelRequest, ListModelsRequest, SetModelRequest
-from housekey.v1.vocabulary_pb2 import Model
+from housekey.v1.vocabulary_pb2 import MODEL_API_CHAT, Model
 
 app = typer.Typer(help="The models that the agent thinks with.")
 
@@ -41,6 +45,41 @@ def set_model(
         and not any(each in model.base_url for each in ("//127.", "//localhost", "//[::1]"))
     ):
         note("The address is not HTTPS, so the key crosses the network in the clear.", "yellow")
+
+
+@app.command()
+def local(
+    gguf: Annotated[
+        str, typer.Argument(metavar="FILE|NAME", help="A GGUF file, or OWNER/REPOSITORY[:Q4_K_M] on Hugging Face.")
+    ] = "",
+    role: Role = "default",
+    context_tokens: Annotated[int, typer.Option(min=2048, max=10_000_000, metavar="N", help="Its window.")] = 16_384,
+    stop: Annotated[bool, typer.Option("--stop", help="Stop serving it.")] = False,
+) -> None:
+    """Serve a model on this machine with llama.cpp, whenever Housekey is up, and use it."""
+    if bool(gguf) == stop:
+        raise HousekeyError("Give either a model or --stop.")
+    home, file = local_home("A local model"), "" if stop else str(find_gguf(gguf))
+    gateway, earlier = connect(), wanted_model(home)
+    if stop:
+        ask_supervisor(home, None)
+        show(f"Stopped {earlier.name}." if earlier else "No local model was being served.")
+    else:
+        served = LocalModel(str(ensure_program("llama-server", note)), file, context_tokens, free_port())
+        note(f"Loading {file}")
+        serve(home, served)
+        # llama.cpp gives a model no more than it was trained for.
+        key, url = key_file(home).read_text(), served.url
+        window = ask_server(f"{url}/props", key=key)["default_generation_settings"]["n_ctx"]
+        model = Model(api=MODEL_API_CHAT, base_url=f"{url}/v1", name=served.name, role=role, context_tokens=window)
+        gateway.connections.SetModel(SetModelRequest(model=model, key=key))
+        show(f"Using {served.name}, with a window of {window:,} tokens.")
+    for other in gateway.connections.ListModels(ListModelsRequest()).models:
+        if earlier and other.base_url == f"{earlier.url}/v1":
+            gateway.connections.DeleteConnection(DeleteConnectionRequest(connector="model", account=other.role))
+            note(f"The role {other.role} has no model now.", "yellow")
+        elif not stop and other.role in ("cheap", "fallback") and role == "default":
+            note(f"Runs may still use {other.name} at {other.base_url}: housekey model remove {other.role}", "yellow")
 
 
 @app.command("show")

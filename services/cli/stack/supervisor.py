@@ -10,6 +10,7 @@ import subprocess
 import time
 from contextlib import suppress
 
+from housekey.cli.stack import local_model
 from housekey.cli.stack.processes import (
     PROCESSES,
     PROGRAMS,
@@ -30,8 +31,8 @@ _MAX_LOG_BYTES = 10 << 20
 
 
 class _Child:
-    def __init__(self, home: Home, name: str) -> None:
-        self._home, self.name = home, name
+    def __init__(self, home: Home, name: str, command: list[str] | None = None) -> None:
+        self._home, self.name, self.command = home, name, command
         self.process: subprocess.Popen[bytes] | None = None
         self.next_start = self._started = self._delay = 0.0
 
@@ -56,7 +57,7 @@ class _Child:
         with (self._home.logs / f"{self.name}.log").open("ab") as output:
             # Descriptors stay open for the sake of the claim. Python's others close on exec anyway.
             return subprocess.Popen(
-                command_of(self._home, self.name),
+                self.command or command_of(self._home, self.name),
                 env=service_environment(self._home, for_authd=self.name == "authd") | TUNING.get(self.name, {}),
                 stdout=output,
                 stderr=output,
@@ -86,6 +87,15 @@ def _stop(children: list[_Child]) -> None:
         process.wait()
 
 
+def _follow_local_model(home: Home, children: list[_Child]) -> None:
+    model = local_model.wanted_model(home)
+    command = model.command(home) if model else None
+    running = [child for child in children if child.name == local_model.PROCESS]
+    if command != (running[0].command if running else None):
+        _stop(running)
+        children[len(PROCESSES) :] = [_Child(home, local_model.PROCESS, command)] if command else []
+
+
 def _rotate_logs(home: Home) -> None:
     for file in home.logs.glob("*.log"):
         with suppress(OSError):
@@ -107,6 +117,7 @@ def supervise(home: Home) -> None:
     children = [_Child(home, name) for name in PROCESSES]
     try:
         while home.find_runtime():  # a home that was deleted can no longer be told to stop
+            _follow_local_model(home, children)
             for child in children:
                 child.tend()
             _rotate_logs(home)

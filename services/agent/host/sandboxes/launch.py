@@ -23,7 +23,6 @@ from housekey.agent.host.sandboxes.seccomp import seccomp_filter
 from housekey.common.errors import HousekeyError, StateError
 from housekey.common.handover import receive_descriptors, unix_socket
 from housekey.common.home import Home
-from housekey.common.rpc import require_operator
 from housekey.common.settings import Sandbox, Vault
 from housekey.common.tasks import cancel_and_wait
 
@@ -85,8 +84,6 @@ class Sandboxes:
         raise StateError(f"No sandbox is usable, and Housekey never runs without one ({'; '.join(problems)}).")
 
     def check_shares(self, folder: str, read_only: list[str]) -> Shares:
-        if folder or read_only:
-            require_operator("share this machine's folders")
         writable = [checked_share(folder, self._home, self._secrets, writable=True)] if folder else []
         readable = [checked_share(path, self._home, self._secrets, writable=False) for path in dict.fromkeys(read_only)]
         inodes = {str(path): status.st_ino for path, status in (*writable, *readable)}

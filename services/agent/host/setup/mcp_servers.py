@@ -81,7 +81,9 @@ def _fault_in(server: _Server) -> str:
     flags += [pair for pair in zip(server.args, server.args[1:], strict=False) if re.fullmatch(r"-[\w-]+", pair[0])]
     named = [*server.env.items(), *server.headers.items(), *flags, *re.findall(r"[?&]([^=&]+)=([^&]*)", server.url)]
     for name, value in [*named, ("the url", server.url), *(("an argument", each) for each in server.args)]:
-        is_literal = len(value) >= 8 and not _VARIABLE.search(value) and not value.startswith(("/", "~", "--"))
+        is_literal = (
+            len(value) >= 8 and not re.search(r"\$\{[\w:]+\}", value) and not value.startswith(("/", "~", "--"))
+        )
         if (is_literal and _SECRET_NAME.search(name)) or looks_secret(_VARIABLE.sub("", value)):
             return f"{name} seems to hold a secret; give that to `housekey connect`, and write its ${{VARIABLE}} here"
     return ""
