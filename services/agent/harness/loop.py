@@ -1,6 +1,8 @@
 """The agent's loop: ask the model, run the tools that it calls, and repeat."""
 
+import gc
 import os
+import select
 import sys
 import time
 from collections import deque
@@ -9,11 +11,11 @@ import grpc
 
 from housekey.agent.harness.compaction import compact
 from housekey.agent.harness.host import Host, connect
-from housekey.agent.harness.model.clients import ModelError
+from housekey.agent.harness.model.clients import ModelError, rehearse
 from housekey.agent.harness.model.conversation import Conversation, tokens_in
 from housekey.agent.harness.model.routing import Router
 from housekey.agent.harness.prompt import instructions_for, opening_of
-from housekey.agent.harness.toolbox import Toolbox
+from housekey.agent.harness.toolbox import CORE, Toolbox
 from housekey.v1 import harness_pb2 as pb
 from housekey.v1.runs_pb2 import ToolCall, ToolResult
 
@@ -24,7 +26,17 @@ _MAX_HISTORY_TOKENS = 120_000
 _TEXT_INTERVAL_SECONDS = 0.05
 
 
+async def _await_run() -> None:
+    """The end of input says that there is a run. A sandbox that was started ahead of it waits here."""
+    api = os.environ.pop("HOUSEKEY_PRELOAD")
+    if not select.select([sys.stdin], [], [], 0)[0]:
+        await rehearse(api, [tool.spec for tool in CORE.values()])
+        gc.freeze()
+    sys.stdin.read()
+
+
 async def run_attempt() -> None:
+    await _await_run()
     host = connect()
     try:
         result = await _Attempt(host, await host.GetTask(pb.GetTaskRequest())).work()

@@ -1,5 +1,6 @@
 """What happens between two calls to the model: the run parks, or hears its news."""
 
+import asyncio
 from dataclasses import dataclass
 
 from sqlalchemy.engine import Connection
@@ -44,9 +45,9 @@ async def look(journal: Journal, peers: Peers, run: Row) -> Outlook:
     def read(connection: Connection) -> tuple[Row, list[Row]]:
         return get_row(connection, runs, run.owner, run.id, "run"), list(connection.execute(children_of(run)))
 
-    current, children = await journal.read(read)
-    # Cleared before looking, so that an answer in between is not lost.
-    while current.has_news:
+    while True:
+        (current, children), approvals = await asyncio.gather(journal.read(read), approvals_of(peers, run))
+        if not current.has_news:
+            return Outlook(current, approvals, children)
+        # Cleared before looking again, so that an answer in between is not lost.
         await journal.update(run, has_news=False)
-        current, children = await journal.read(read)
-    return Outlook(current, await approvals_of(peers, run), children)

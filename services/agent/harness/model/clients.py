@@ -4,7 +4,7 @@ import html
 import os
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from importlib import import_module
+from contextlib import suppress
 from typing import Any, cast
 
 import grpc
@@ -14,8 +14,10 @@ from pydantic_ai.direct import model_request_stream
 from pydantic_ai.models import Model as Sdk
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.settings import ModelSettings
+from pydantic_ai.tools import ToolDefinition
 
-from housekey.v1.vocabulary_pb2 import MODEL_API_ANTHROPIC, MODEL_API_RESPONSES, Model
+from housekey.agent.harness.model.shortcuts import pass_history_whole, rehearsal_client
+from housekey.v1.vocabulary_pb2 import MODEL_API_ANTHROPIC, MODEL_API_RESPONSES, Model, ModelApi
 
 type OnText = Callable[[str], Awaitable[None]]
 
@@ -42,20 +44,32 @@ class ModelError(Exception):
     is_too_long = False
 
 
-def preload(api: str) -> None:
-    """Each SDK takes a second to import, so only the one in use is."""
-    import_module(f"pydantic_ai.models.{'anthropic' if api == 'anthropic' else 'openai'}")
+def with_tools(specs: Sequence[dict[str, Any]]) -> ModelRequestParameters:
+    return ModelRequestParameters(function_tools=[ToolDefinition(**spec) for spec in specs])
 
 
-def _sdk_for(model: Model) -> Sdk:
-    """The SDKs' own retries are off, since they know nothing of other models."""
-    key = os.environ[f"HOUSEKEY_MODEL_KEY_{model.role.upper()}"]
+async def rehearse(api: str, specs: Sequence[dict[str, Any]]) -> None:
+    """Does the slow parts of a first call, with nothing leaving the process."""
+    model = Model(api=ModelApi.Value(f"MODEL_API_{api.upper()}"), base_url="http://rehearsal.invalid", name="none")
+    sdk, request = _sdk_for(model, "none", rehearsal_client()), ai.ModelRequest(parts=[ai.UserPromptPart(".")])
+    ai.ModelMessagesTypeAdapter.validate_json(ai.ModelMessagesTypeAdapter.dump_json([request]))
+    with suppress(Exception):  # a real call reports whatever is wrong
+        async with model_request_stream(sdk, [request], model_request_parameters=with_tools(specs)) as stream:
+            async for _ in stream:
+                pass
+            stream.get()
+    _sdk_for(model, "none")
+
+
+def _sdk_for(model: Model, key: str, http: Any = None) -> Sdk:
+    """Each SDK takes a second to import, so only the one in use is. Their own retries know nothing of other models."""
     if model.api == MODEL_API_ANTHROPIC:
         from pydantic_ai.models.anthropic import AnthropicModel
         from pydantic_ai.providers.anthropic import AnthropicProvider
 
-        anthropic = AnthropicProvider(api_key=key, base_url=model.base_url)
+        anthropic = AnthropicProvider(api_key=key, base_url=model.base_url, http_client=http)
         anthropic.client.max_retries = 0
+        pass_history_whole(anthropic.client.beta.messages, "messages")
         return AnthropicModel(model.name, provider=anthropic)
     from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
     from pydantic_ai.providers.openai import OpenAIProvider
@@ -64,9 +78,13 @@ def _sdk_for(model: Model) -> Sdk:
         async def _process_streamed_response(self, response: Any, *more: Any, **options: Any) -> Any:
             return await super()._process_streamed_response(cast(Any, _WithItemIds(response)), *more, **options)
 
-    openai = OpenAIProvider(api_key=key, base_url=model.base_url)
+    openai = OpenAIProvider(api_key=key, base_url=model.base_url, http_client=http)
     openai.client.max_retries = 0
-    return (ResponsesModel if model.api == MODEL_API_RESPONSES else OpenAIChatModel)(model.name, provider=openai)
+    if model.api == MODEL_API_RESPONSES:
+        pass_history_whole(openai.client.responses, "input")
+        return ResponsesModel(model.name, provider=openai)
+    pass_history_whole(openai.client.chat.completions, "messages")
+    return OpenAIChatModel(model.name, provider=openai)
 
 
 class _WithItemIds:
@@ -98,7 +116,7 @@ class Client:
     async def respond(
         self, messages: Sequence[ai.ModelMessage], tools: ModelRequestParameters, on_text: OnText
     ) -> ai.ModelResponse:
-        self._sdk = self._sdk or _sdk_for(self.model)
+        self._sdk = self._sdk or _sdk_for(self.model, os.environ[f"HOUSEKEY_MODEL_KEY_{self.model.role.upper()}"])
         settings = cast(ModelSettings, self._settings)
         try:
             async with model_request_stream(

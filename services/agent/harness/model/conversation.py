@@ -8,11 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from pydantic_ai import messages as ai
-from pydantic_ai.models import ModelRequestParameters
-from pydantic_ai.tools import ToolDefinition
 
 from housekey.agent.harness.host import Host
-from housekey.agent.harness.model.clients import OnText
+from housekey.agent.harness.model.clients import OnText, with_tools
 from housekey.agent.harness.model.routing import Router
 from housekey.v1.harness_pb2 import AppendMessageRequest
 from housekey.v1.runs_pb2 import ToolCall, ToolResult
@@ -30,7 +28,7 @@ def tokens_in(text: str) -> int:
 class Conversation:
     def __init__(self, host: Host, instructions: str, tools: Sequence[dict[str, Any]], history: Iterable[str]) -> None:
         self._host, self._start = host, ai.ModelRequest(parts=[ai.SystemPromptPart(instructions)])
-        self._tools = ModelRequestParameters(function_tools=[ToolDefinition(**tool) for tool in tools])
+        self._tools = with_tools(tools)
         self._fixed_tokens = tokens_in(instructions + json.dumps(tools, separators=(",", ":")))
         self._begin(_with_calls_closed(_decoded(history)))
 
