@@ -27,6 +27,12 @@ _WORDS = {
     "month": "this month",
     "exec": "exec today",
 }
+# Built once, since building a statement takes longer than running it.
+_ARE_WANTED = (spending_totals.c.owner == sa.bindparam("whose")) & spending_totals.c.key.in_(sa.bindparam("keys"))
+_TOTALS = sa.select(spending_totals).where(_ARE_WANTED)
+_ADD = spending_totals.update().where(_ARE_WANTED).values(amount=spending_totals.c.amount + sa.bindparam("more"))
+_RESERVE = model_calls.insert().returning(model_calls)
+_SETTLE = model_calls.update().where(model_calls.c.position == sa.bindparam("which"))
 
 
 @dataclass(frozen=True)
@@ -78,10 +84,7 @@ class Spending:
     def _reserve(self, spender: Spender, model: str, base_url: str, most: Usage, connection: Connection) -> Row | str:
         day, cost = today().isoformat(), self._prices.micro_dollars(most, model, base_url)
         unit, amount = ("tokens", most.input_tokens + most.output_tokens) if cost is None else ("dollars", cost)
-        totals = {
-            name: _total(connection, spender.owner, f"{unit} {key}") for name, key in spender.accounts(day).items()
-        }
-        for name, total in totals.items():
+        for name, total in _totals(connection, spender, day, unit).items():
             limit = getattr(getattr(self._budgets, unit), name) * (1_000_000 if unit == "dollars" else 1)
             if amount and total.amount + amount > limit:
                 limit, spent, needed = (_in_words(unit, each) for each in (limit, total.amount, amount))
@@ -95,7 +98,7 @@ class Spending:
         values = {"run_id": spender.run_id, "spender": spender.routine_name or f"({spender.kind})", "model": model}
         values |= {"owner": spender.owner, "day": day}
         tokens = {"input_tokens": most.input_tokens, "output_tokens": most.output_tokens}
-        return insert_row(connection, model_calls, **values, **tokens, micro_dollars=cost, is_estimate=True)
+        return connection.execute(_RESERVE, {**values, **tokens, "micro_dollars": cost, "is_estimate": True}).one()
 
     def _settle(self, spender: Spender, call: Row, base_url: str, used: Usage, connection: Connection) -> None:
         tokens, cost = {"input_tokens": used.input_tokens, "output_tokens": used.output_tokens}, None
@@ -105,18 +108,21 @@ class Spending:
             return  # the figures contradict each other
         else:
             _add(connection, spender, call.day, "dollars", cost - call.micro_dollars)
-        update_row(connection, model_calls, call, **tokens, micro_dollars=cost, is_estimate=False)
+        connection.execute(_SETTLE, {"which": call.position, **tokens, "micro_dollars": cost, "is_estimate": False})
 
 
-def _total(connection: Connection, owner: str, key: str) -> Row:
-    found = sa.select(spending_totals).where(spending_totals.c.owner == owner, spending_totals.c.key == key)
-    return connection.execute(found).first() or insert_row(connection, spending_totals, owner=owner, key=key)
+def _totals(connection: Connection, spender: Spender, day: str, unit: str) -> dict[str, Row]:
+    owner, keys = spender.owner, {name: f"{unit} {key}" for name, key in spender.accounts(day).items()}
+    found = {row.key: row for row in connection.execute(_TOTALS, {"whose": owner, "keys": list(keys.values())})}
+    return {
+        name: found.get(key) or insert_row(connection, spending_totals, owner=owner, key=key)
+        for name, key in keys.items()
+    }
 
 
 def _add(connection: Connection, spender: Spender, day: str, unit: str, amount: int) -> None:
     keys = [f"{unit} {key}" for key in spender.accounts(day).values()]
-    update = spending_totals.update().where(spending_totals.c.owner == spender.owner, spending_totals.c.key.in_(keys))
-    connection.execute(update.values(amount=spending_totals.c.amount + amount))
+    connection.execute(_ADD, {"whose": spender.owner, "keys": keys, "more": amount})
 
 
 def _in_words(unit: str, amount: float) -> str:

@@ -19,6 +19,7 @@ from housekey.v1.runs_pb2 import Run, RunEvent, RunState
 
 ENDED = ("succeeded", "failed", "cancelled")
 _MAX_FOUND = 20
+_ADD_EVENT, _ADD_MESSAGE = run_events.insert(), messages.insert()
 _POLL_SECONDS = 1
 
 
@@ -28,7 +29,7 @@ def run_message(run: Row) -> Run:
 
 def add_event(connection: Connection, run: Row, **kind: Any) -> None:
     connection.execute(
-        run_events.insert(), {"owner": run.owner, "run_id": run.id, "payload": RunEvent(**kind).SerializeToString()}
+        _ADD_EVENT, {"owner": run.owner, "run_id": run.id, "payload": RunEvent(**kind).SerializeToString()}
     )
 
 
@@ -42,7 +43,7 @@ def _in_thread(run: Row) -> sa.ColumnElement[bool]:
 
 def add_message(connection: Connection, run: Row, body: str, is_summary: bool = False) -> None:
     row = {"owner": run.owner, "thread_id": _thread_of(run), "run_id": run.id, "is_summary": is_summary}
-    connection.execute(messages.insert(), row | {"body": storable(body)})
+    connection.execute(_ADD_MESSAGE, row | {"body": storable(body)})
 
 
 def create_run(connection: Connection, owner: str, conversation_id: str, **values: Any) -> Row:

@@ -3,15 +3,24 @@
 import asyncio
 from dataclasses import dataclass
 
+import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from housekey.agent.host.children import children_of, news_of_child
+from housekey.agent.host.children import news_of_child
 from housekey.agent.host.journal import ENDED, Journal
 from housekey.agent.host.news import approvals_of, has_pending, news_about
 from housekey.agent.tables import runs
 from housekey.common.channels import Peers
 from housekey.common.database import Row, get_row, update_row
 from housekey.v1.approvals_pb2 import Approval
+
+# The owner as an expression, so that the database does not prefer that column's index.
+_WITH_CHILDREN = sa.union_all(
+    *(
+        sa.select(runs).where(column == sa.bindparam("id"), runs.c.owner.concat("") == sa.bindparam("owner"))
+        for column in (runs.c.id, runs.c.parent_id)
+    )
+)
 
 
 @dataclass(frozen=True)
@@ -43,7 +52,9 @@ class Outlook:
 
 async def look(journal: Journal, peers: Peers, run: Row) -> Outlook:
     def read(connection: Connection) -> tuple[Row, list[Row]]:
-        return get_row(connection, runs, run.owner, run.id, "run"), list(connection.execute(children_of(run)))
+        rows = connection.execute(_WITH_CHILDREN, {"owner": run.owner, "id": run.id}).all()
+        current, *children = sorted(rows, key=lambda row: row.position)
+        return current, children
 
     while True:
         (current, children), approvals = await asyncio.gather(journal.read(read), approvals_of(peers, run))
