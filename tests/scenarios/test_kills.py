@@ -17,7 +17,7 @@ from housekey.v1.runs_pb2 import RUN_STATE_FAILED, RUN_STATE_SUCCEEDED, CreateRu
 from tests.support.mail_servers import PASSWORD
 from tests.support.model import shell
 from tests.support.stack import eventually, harnesses_of
-from tests.support.world import WEB
+from tests.support.world import API
 
 BOUNDARIES = (
     "the model is asked",
@@ -36,14 +36,11 @@ KILLS = [
 ]
 # The server reads the two marks, so that the test can kill at those moments.
 SEND = (
-    f"curl -s {WEB}/starts >/dev/null; printf 'To: ben@example.com\\nSubject: Hi\\n\\nHello\\n' | "
+    f"curl -s {API}/starts >/dev/null; printf 'To: ben@example.com\\nSubject: Hi\\n\\nHello\\n' | "
     'curl -sS -H "Authorization: Bearer $MAILBOX_TOKEN" -H "Content-Type: message/rfc822" --data-binary @- '
-    f"https://mailbox.housekey.internal/send; curl -s {WEB}/ends >/dev/null"
+    f"https://mailbox.housekey.internal/send; curl -s {API}/ends >/dev/null"
 )
-RULES = """rules:
-  - {action: mailbox.send, mode: allow, targets: ben@example.com}
-  - {action: web.read, mode: allow, targets: web.test}
-"""
+RULES = "rules: [{action: mailbox.send, mode: allow, targets: ben@example.com}]"
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from tests.support.programs import fetched
 from tests.support.servers import find_engine
 
 if __name__ == "__main__":
-    for name in ("opa", "nats-server", "bwrap"):
+    for name in ("opa", "nats-server", "bwrap", "llama-server"):
         ensure_program(name, print)
     fetch_dovecot()
     fetched("vault")
