@@ -45,7 +45,7 @@ def _codex(model: Model) -> list[str]:
     settings |= {"model": model.name, "model_provider": "housekey", "check_for_update_on_startup": False}
     # Its own sandbox needs namespaces, which ours refuses. A search that the provider runs would bypass Sentinel.
     settings |= {"sandbox_mode": "danger-full-access", "web_search": "disabled", "analytics.enabled": False}
-    settings |= {"features.plugins": False, "features.multi_agent": False}
+    settings |= {"features.plugins": False}
     return ["codex", *(word for key, value in settings.items() for word in ("-c", f"{key}={json.dumps(value)}"))]
 
 

@@ -65,7 +65,8 @@ def test_a_model_from_the_hub_is_served_with_a_key_for_as_long_as_housekey_is_up
 
     with LocalServer(answer) as hub:
         elsewhere = {"HF_ENDPOINT": f"http://{hub.address}", "XDG_CACHE_HOME": str(tmp_path), "HF_HUB_DISABLE_XET": "1"}
-        assert "window of 4,096" in stack.ok("model", "local", "made-up/tiny-GGUF", env=elsewhere)
+        done = stack.run("model", "local", "made-up/tiny-GGUF", env=elsewhere)
+    assert ("window of 4,096" in done.stdout, "no place for tools" in done.stderr) == (True, True), done.stderr
     url = stack.json("model", "show")["base_url"]
     assert "did not load" in stack.refuses("model", "local", broken)
     stack.down()

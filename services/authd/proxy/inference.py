@@ -7,7 +7,7 @@ from typing import Any
 from housekey.common.settings import Inference
 
 # Tools that the caller runs. Anthropic's carry a date, as in bash_20250124.
-_CLIENT_TOOLS = {"function", "custom", "local_shell", "apply_patch"}
+_CLIENT_TOOLS = {"function", "custom", "local_shell", "apply_patch", "namespace"}
 _CLIENT_TOOL_PREFIXES = ("bash_", "text_editor_", "computer_", "memory_")
 # `prompt` and `preset` can name a stored configuration that has tools of its own.
 _PROVIDER_FEATURES = {"web_search_options", "mcp_servers", "plugins", "search_parameters", "container", "preset"}
@@ -48,16 +48,23 @@ def objection_to_inference(body: bytes, settings: Inference) -> str:
     return ""
 
 
-def _uses_provider_tools(request: dict[str, Any]) -> bool:
-    tools = request.get("tools") or []
+def _holds_provider_tool(tools: Any) -> bool:
     if not isinstance(tools, list) or not all(isinstance(tool, dict) for tool in tools):
         return True
-    kinds = [str(value) for tool in tools for key, value in tool.items() if key.casefold() == "type" and value]
-    untyped = [tool for tool in tools if not tool.get("type") and "input_schema" not in tool]
+    fields = [(key.casefold(), value) for tool in tools for key, value in tool.items() if value]
+    kinds = [str(value) for key, value in fields if key == "type"]
+    return (
+        any(not tool.get("type") and "input_schema" not in tool for tool in tools)
+        or any(kind not in _CLIENT_TOOLS and not kind.startswith(_CLIENT_TOOL_PREFIXES) for kind in kinds)
+        # A namespace is a group of tools.
+        or any(_holds_provider_tool(value) for key, value in fields if key == "tools")
+    )
+
+
+def _uses_provider_tools(request: dict[str, Any]) -> bool:
     models = f"{request.get('model')} {request.get('models')}".lower()
     return (
-        bool(untyped)
-        or any(kind not in _CLIENT_TOOLS and not kind.startswith(_CLIENT_TOOL_PREFIXES) for kind in kinds)
+        _holds_provider_tool(request.get("tools") or [])
         or any(request.get(key) not in (None, False, []) for key in _PROVIDER_FEATURES)
         or isinstance(request.get("prompt"), dict)
         or any(mark in models for mark in (":online", "-search", "@preset/"))

@@ -70,7 +70,10 @@ def local(
         serve(home, served)
         # llama.cpp gives a model no more than it was trained for.
         key, url = key_file(home).read_text(), served.url
-        window = ask_server(f"{url}/props", key=key)["default_generation_settings"]["n_ctx"]
+        facts = ask_server(f"{url}/props", key=key)
+        window = facts["default_generation_settings"]["n_ctx"]
+        if facts.get("chat_template_caps", {}).get("supports_tools") is False:
+            note("Its chat template has no place for tools, so the agent will only be able to talk.", "yellow")
         model = Model(api=MODEL_API_CHAT, base_url=f"{url}/v1", name=served.name, role=role, context_tokens=window)
         gateway.connections.SetModel(SetModelRequest(model=model, key=key))
         show(f"Using {served.name}, with a window of {window:,} tokens.")
