@@ -34,6 +34,7 @@ def test_a_personas_connections(text, connections):
     ("text", "complaint"),
     [
         ("---\nmodel: a\nconections: []\n---\n", "p.md:3: unknown key 'conections'; did you mean 'connections'"),
+        ("", "is empty"),
         ("---\nconnections: []\nBe kind.", "between two lines of ---"),
         ("connections: []\n---\nBe kind.", "between two lines of ---"),
     ],

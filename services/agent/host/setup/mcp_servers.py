@@ -45,7 +45,8 @@ def parse_mcp_servers(text: str, file: str) -> dict[str, McpServer]:
 
     try:
         bare = _COMMENT.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text).strip(" \t")
-        document = json.loads(_LAST_COMMA.sub(lambda found: found[1] or "", bare)) if bare.strip() else {"servers": {}}
+        plain = _LAST_COMMA.sub(lambda found: found[1] or "", bare) if bare.strip() else '{"servers": {}}'
+        document = json.loads(plain, object_hook=lambda each: {k: v for k, v in each.items() if v is not None})
         if isinstance(document, dict) and "servers" in document:
             document.setdefault("mcpServers", document["servers"])
         servers = _Servers.model_validate(document).servers
@@ -64,7 +65,7 @@ def parse_mcp_servers(text: str, file: str) -> dict[str, McpServer]:
             parsed[name] = McpServer(
                 name=name,
                 description=" ".join(server.description.split())[:200],
-                command=[server.command, *server.args] if server.command else [],
+                command=[server.command.strip(), *server.args] if server.command else [],
                 environment=server.env,
                 url=server.url,
                 headers=server.headers,

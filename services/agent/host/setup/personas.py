@@ -52,6 +52,8 @@ def _covers(names: tuple[str, ...], name: str) -> bool:
 
 
 def parse_persona(text: str, file: str) -> Persona:
+    if not text.strip():  # as it is for a moment while some editors save
+        raise FileError(file, 0, "is empty")
     yaml, instructions = front_matter.split(text)
     # Read as instructions, its limits would be lost.
     if not yaml and instructions.lstrip().startswith(("---", "\u2014", "connections:", "model:", "description:")):
