@@ -14,7 +14,13 @@ from housekey.v1.skills_pb2_grpc import add_SkillServiceServicer_to_server
 
 
 async def start(frame: Frame) -> None:
-    journal, sandboxes = Journal(frame.database), Sandboxes(frame.home, frame.settings.sandbox, frame.settings.vault)
+    pods = None
+    if frame.mesh:
+        from housekey.agent.host.sandboxes.pods import open_pods  # needless on one machine
+
+        pods = await open_pods(frame, frame.mesh)
+    journal = Journal(frame.database)
+    sandboxes = Sandboxes(frame.home, frame.settings.sandbox, frame.settings.vault, pods)
     library = Library(frame.database, frame.home)
     attempts = Attempts(frame, journal, sandboxes, library)
     frame.cleanup.push_async_callback(attempts.berths.close)
@@ -23,6 +29,8 @@ async def start(frame: Frame) -> None:
     frame.cleanup.push_async_callback(dispatcher.stop)
     frame.jobs += [dispatcher.run, partial(expire_regularly, frame.database, frame.settings.memory.keep_conversations)]
     frame.bus.consume("routines_fired", dispatcher.on_routines_fired)
+    frame.jobs += [dispatcher.keep_leases] if frame.mesh else []
+    frame.drains.append(dispatcher.drain)
     frame.bus.consume("approval_requested", dispatcher.on_approval_requested)
     frame.bus.consume("approval_settled", dispatcher.on_approval_settled)
     add_RunServiceServicer_to_server(RunApi(frame.database, journal, dispatcher, attempts, sandboxes), frame.server)

@@ -23,6 +23,7 @@ runs = owned_table(
     text_column("result"),
     text_column("error"),
     integer_column("attempt"),
+    text_column("worker"),  # who holds its lease
     text_column("routine_id"),
     integer_column("routine_revision"),
     text_column("slot_id"),
@@ -58,6 +59,9 @@ runs = owned_table(
     sa.Index("runs_by_slot", "slot_id"),
     id_prefix="run",
 )
+
+# The replicas of this service. They are the system's rows.
+workers = owned_table("workers", metadata, text_column("id"), sa.Column("lease_time", Time, nullable=False))
 
 # What the model sees. The harness writes and reads it; outside the sandbox it is only searched and scrubbed.
 messages = owned_table(

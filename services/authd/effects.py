@@ -10,8 +10,9 @@ from operator import methodcaller
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from housekey.authd.tables import effects
+from housekey.authd.tables import attempts, effects
 from housekey.common.database import Database, Row, insert_row, rows_of
+from housekey.common.errors import RefusedError
 from housekey.common.messages import build
 from housekey.common.outbox import emit
 from housekey.v1.decisions_pb2 import Doubt, Write
@@ -24,6 +25,8 @@ MAX_REPLY_BYTES = 256 << 10
 LINGER_SECONDS = 20
 # And then for the rest of that reply, which may be a stream with no end.
 REPLY_SECONDS = 1
+# How long to wait for the outcome of a write that another replica sent. That replica may be dead.
+_ELSEWHERE_SECONDS = 10
 _REDIRECTS_THAT_ASK_TO_REPEAT = (307, 308)
 
 
@@ -88,11 +91,19 @@ class Book:
     def doubts(self) -> list[Doubt]:
         return [each.as_doubt() for each in self.entries.values() if each.is_in_doubt and each.state != "rejected"]
 
-    async def begin(self, attempt: int, write: Write, body_digest: bytes) -> Entry:
+    async def begin(self, attempt: int, holder: str, write: Write, body_digest: bytes) -> Entry:
         values = {name: getattr(write, name) for name in ("action", "summary", "head_digest")}
         values |= {"owner": self._owner, "run_id": self._run_id, "attempt": attempt, "state": "sending"}
         values |= {"targets": list(write.targets), "body_digest": body_digest, "task_id": self._task_id}
-        entry = Entry(await self._database.write(self._owner, lambda each: insert_row(each, effects, **values)), self)
+        held = rows_of(attempts, self._owner).filter_by(run_id=self._run_id, attempt=attempt, holder=holder)
+
+        def enter(connection: Connection) -> Row:
+            # Whoever has taken over has read the ledger by now, and would not know of this write.
+            if not connection.execute(held).first():
+                raise RefusedError("This attempt of the run has been taken over, so its request was not sent.")
+            return insert_row(connection, effects, **values)
+
+        entry = Entry(await self._database.write(self._owner, enter), self)
         self.entries[entry.id], self.under_way[entry] = entry, None
         return entry
 
@@ -114,8 +125,12 @@ class Book:
         def store(connection: Connection) -> None:
             values = {name: getattr(entry, name) for name in ("state", "status", "body_digest", "is_in_doubt")}
             values |= {"headers": entry.headers, "reply": entry.reply} if self._keeps_replies else {}
-            connection.execute(effects.update().where(effects.c.id == entry.id).values(values))
-            if entry.state == "unknown":
+            update = effects.update().where(effects.c.id == entry.id)
+            if not connection.execute(update.where(effects.c.state == "sending").values(values)).rowcount:
+                # Another replica has given up on it, and has told the owner. The doubt stays, unless it had no effect.
+                is_in_doubt = entry.state in ("done", "unknown")
+                connection.execute(update.values(state=entry.state, status=entry.status, is_in_doubt=is_in_doubt))
+            elif entry.state == "unknown":
                 self._announce(connection, entry.id, entry.write.action)
 
         try:
@@ -139,6 +154,16 @@ class Book:
             storing: Awaitable[None] | None = self.under_way.get(entry)
             if storing:
                 await asyncio.shield(storing)
+        await self.wait_for_other_replicas()
+
+    async def wait_for_other_replicas(self) -> None:
+        for _ in range(_ELSEWHERE_SECONDS * 5 if self._database.is_postgres else 0):
+            sending = await self._database.all(
+                sa.select(effects.c.id).where(self._is_ours, effects.c.state == "sending")
+            )
+            if {row.id for row in sending} <= {entry.id for entry in self.under_way}:
+                return
+            await asyncio.sleep(0.2)
 
     async def load(self, lost_from_attempt: int) -> None:
         """From that attempt on, the run may not have seen its replies."""

@@ -72,5 +72,7 @@ class ProxyApi(ProxyServiceServicer):
         )
 
     async def CloseProxy(self, request: pb.CloseProxyRequest, context: Call) -> pb.CloseProxyResponse:
-        await self._sessions.close(current_owner(), request.run_id, request.parent_id, request.will_resume)
+        await self._sessions.close(
+            current_owner(), request.run_id, request.parent_id, request.will_resume, request.attempt
+        )
         return pb.CloseProxyResponse()

@@ -26,12 +26,14 @@ from housekey.authd.proxy.departure import Departure
 from housekey.authd.proxy.door import Door
 from housekey.authd.proxy.gate import Gate
 from housekey.authd.proxy.questions import Questions
+from housekey.authd.proxy.remote_door import RemoteDoor
 from housekey.authd.proxy.replies import Replies
 from housekey.authd.proxy.signing import Signing
 from housekey.authd.proxy.tls import Tls, write_upstream_roots
 from housekey.authd.proxy_api import ProxyApi
 from housekey.authd.references import References
 from housekey.authd.refresher import Refresher
+from housekey.authd.replicas import follow_other_replicas
 from housekey.authd.retention import forget_regularly
 from housekey.authd.sealing import VaultKey
 from housekey.authd.sessions import Sessions
@@ -95,7 +97,13 @@ async def start(frame: Frame) -> None:
         settings,
         home.state,
     )
-    door = Door(home.socket("proxy"), sessions, Proxy(Tls(authority), [gate, signing, Replies(keeper)], roots, dialler))
+    proxy = Proxy(Tls(authority), [gate, signing, Replies(keeper)], roots, dialler)
+    door = Door(home.socket("proxy"), sessions, proxy)
+    if frame.mesh:
+        await (remote_door := RemoteDoor(frame.mesh, sessions, proxy)).open()
+        frame.drains.append(remote_door.drain)
+    if database.is_postgres:
+        frame.jobs.append(partial(follow_other_replicas, sessions, vault))
     frame.jobs += [door.serve, refresher.refresh_regularly, partial(forget_regularly, database)]
 
     parts = Parts(vault, key_source, sessions, authorizations, references, mailboxes, provider_at, companies)
@@ -106,4 +114,4 @@ async def start(frame: Frame) -> None:
     async def close_granted_streams(event: Event) -> None:
         sessions.end_grant(event.owner, event.grant_revoked.grant_id)
 
-    frame.bus.consume("grant_revoked", close_granted_streams)
+    frame.bus.observe("grant_revoked", close_granted_streams)

@@ -7,8 +7,10 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import partial
 from weakref import WeakValueDictionary
 
+import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
 from housekey.authd.allowance import Allowance
@@ -50,6 +52,7 @@ class Session:
     book: Book
     spender: Spender
     withheld: list[str] = field(default_factory=list)
+    holder: str = ""
     streams: set[Stream] = field(default_factory=set)
     # A grant may end between a verdict and the start of its stream.
     ended_grants: set[str] = field(default_factory=set)
@@ -65,6 +68,7 @@ def _digest(credential: bytes) -> str:
 class Sessions:
     def __init__(self, database: Database, limits: Limits) -> None:
         self._database, self._limits = database, limits
+        self._holder = secrets.token_hex(8)
         self._live: dict[str, Session] = {}
         self._links: OrderedDict[tuple[str, str], Links] = OrderedDict()
         # A book outlives its session while a write waits for its answer.
@@ -81,7 +85,7 @@ class Sessions:
             name: getattr(request, name)
             for name in ("run_id", "attempt", "conversation_id", "routine_id", "routine_name", "parent_id")
         }
-        values["withheld"] = sorted(withheld)
+        values["withheld"], values["holder"] = sorted(withheld), self._holder
         values["kind"] = to_word(RunKind, request.kind)
         values["placeholders"] = {placeholder: account for account, placeholder in placeholders.items()}
 
@@ -106,6 +110,9 @@ class Sessions:
             if not rows:
                 return None
             row = rows[0]
+            taking = attempts.update().where(attempts.c.position == row.position).values(holder=self._holder)
+            if row.holder != self._holder:
+                await self._database.write(row.owner, lambda connection: connection.execute(taking))
             placeholders = {
                 placeholder.encode(): Account(*account) for placeholder, account in row.placeholders.items()
             }
@@ -126,10 +133,12 @@ class Sessions:
                 book,
                 spender,
                 row.withheld,
+                self._holder,
             )
             return self._live[row.run_id]
 
-    async def close(self, owner: str, run_id: str, parent_id: str, will_resume: bool) -> None:
+    async def close(self, owner: str, run_id: str, parent_id: str, will_resume: bool, attempt: int) -> None:
+        is_newer = rows_of(attempts, owner).where(attempts.c.run_id == run_id, attempts.c.attempt > attempt)
         book = self.book(owner, run_id, parent_id)
 
         def close(connection: Connection) -> None:
@@ -137,9 +146,29 @@ class Sessions:
             if not will_resume:
                 book.close(connection)
 
+        has_replicas = self._database.is_postgres
         async with self._changing:
+            if will_resume and await self._database.all(is_newer):
+                return  # its worker was stalled
             self._end(owner, run_id)
+            await self._database.write(owner, partial(_forget, owner=owner, run_id=run_id) if has_replicas else close)
+        if has_replicas and not will_resume:
+            await book.wait_for_other_replicas()
             await self._database.write(owner, close)
+
+    async def end_those_closed_elsewhere(self) -> list[Session]:
+        """Returns those that go on."""
+        live = list(self._live.values())
+        # A system query: it crosses owners, and reads only which attempts are ours.
+        ours = sa.select(attempts.c.run_id, attempts.c.attempt).where(attempts.c.holder == self._holder)
+        held = {tuple(row) for row in await self._database.all(ours)} if live else set()
+        for session in live:
+            if (session.run_id, session.attempt) not in held:
+                self.release(session)
+        return [session for session in live if not session.closed.is_set()]
+
+    def has_writes_under_way(self) -> bool:
+        return any(book.under_way for book in self._books.values())
 
     def book(self, owner: str, run_id: str, parent_id: str) -> Book:
         return self._books.setdefault((owner, run_id), Book(self._database, owner, run_id, parent_id or run_id))
@@ -162,8 +191,10 @@ class Sessions:
     async def links(self, owner: str, conversation_id: str) -> Links:
         key = (owner, conversation_id)
         in_use = {(session.owner, session.conversation_id) for session in self._live.values()}
-        if key in self._links and key not in in_use and self._links[key].load_time < now() - timedelta(days=1):
-            del self._links[key]  # some have been forgotten since
+        # Some have been forgotten since, or another replica has added some.
+        trusted_for = timedelta(days=0 if self._database.is_postgres else 1)
+        if key in self._links and key not in in_use and self._links[key].load_time <= now() - trusted_for:
+            del self._links[key]
         if key not in self._links:
             loaded = Links(self._database, owner, conversation_id)
             await loaded.load()

@@ -38,6 +38,7 @@ attempts = owned_table(
     text_column("parent_id"),
     list_column("withheld"),  # connectors
     text_column("credential_digest"),
+    text_column("holder"),  # the process that admitted it last, which alone may send its writes
     sa.Column("placeholders", sa.JSON, nullable=False),  # each to its connector and account
     sa.Index("attempts_by_run", "run_id", unique=True),
     sa.Index("attempts_by_credential", "credential_digest", unique=True),

@@ -76,6 +76,10 @@ class Vault:
 
     async def connections(self, owner: str) -> dict[Account, Row]:
         """Oldest first, and still sealed."""
+        if self._database.is_postgres:  # another replica may have changed them
+            rows = await self._database.all(rows_of(connections, owner).order_by(connections.c.position))
+            if owner not in self._cached or list(self._cached[owner].values()) != rows:
+                self._cached[owner] = {account_of(row): row for row in rows}
         while owner not in self._cached:
             writes = self._writes
             rows = await self._database.all(rows_of(connections, owner).order_by(connections.c.position))

@@ -17,7 +17,7 @@ from sqlalchemy.engine import Connection
 from housekey.common import metrics, settings, tracing
 from housekey.common.database import Database
 from housekey.common.home import SYSTEM_OWNER, Home
-from housekey.common.nats_client import SUBJECT_PREFIX, connect
+from housekey.common.nats_client import STREAM, SUBJECT_PREFIX, connect
 from housekey.common.outbox import EMITTED, RETENTION, inbox, outbox
 from housekey.common.tasks import wait_for_signal
 from housekey.common.times import now
@@ -26,7 +26,6 @@ from housekey.v1.events_pb2 import Event
 type Handler = Callable[[Event], Awaitable[None]]
 
 log = logging.getLogger(__name__)
-STREAM = "HOUSEKEY"
 _CHECK_SECONDS = 30
 # A replica may die between a commit and its relay, and nothing tells the others.
 _SHARED_CHECK_SECONDS = 3

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from housekey.common.settings import Bus
 
 SUBJECT_PREFIX = "housekey.v1."
+STREAM, ANCHOR_BUCKET = "HOUSEKEY", "housekey-audit"
 PROBE_SUBJECT = f"{SUBJECT_PREFIX}probe"
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from housekey.common.handover import receive_descriptors, unix_socket
 from housekey.common.mesh import PROXY_PORT, Mesh
-from housekey.common.streams import Stream, splice
+from housekey.common.streams import CLOSING_SECONDS, Stream, splice
 from housekey.common.tasks import cancel_and_wait
 
 SESSION, CONNECTION = b"session", b"connection"
@@ -78,7 +78,7 @@ class ProxyRelay:
     async def _open(self, address: str, kind: bytes, credential: bytes) -> Stream:
         async with asyncio.timeout(3 if kind == SESSION else _SILENT_SECONDS):
             reader, writer = await asyncio.open_connection(
-                address, PROXY_PORT, ssl=self._tls, server_hostname=self._host
+                address, PROXY_PORT, ssl=self._tls, server_hostname=self._host, ssl_shutdown_timeout=CLOSING_SECONDS
             )
         writer.write(b"%s %s\n" % (kind, credential))
         return reader, writer

@@ -5,6 +5,7 @@ import importlib
 import logging
 import os
 import random
+import resource
 import signal
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack, suppress
@@ -85,6 +86,8 @@ async def _start(frame: Frame) -> None:
     frame.cleanup.callback(frame.database.close)
     frame.cleanup.push_async_callback(frame.peers.close)
     if frame.mesh:
+        # A replica holds several sockets for each connection of each sandbox.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
         await wait_for_database(frame.database)
     await asyncio.to_thread(migrate, frame.database)
     if frame.mesh and frame.name != "authd":

@@ -132,7 +132,7 @@ class Vault(Section):
 
 
 class Sandbox(Section):
-    backend: Literal["auto", "docker", "bubblewrap", "pod"] = "auto"
+    backend: Literal["auto", "docker", "bubblewrap"] = "auto"
     base_image: str = "python:3.13-slim"
     memory_mb: int = Field(default=2048, ge=64)
     processes: int = Field(default=512, ge=16)

@@ -1,9 +1,21 @@
 """Joins byte streams. A sandbox's pod runs this file too, so it needs only the standard library."""
 
 import asyncio
+import socket
 from contextlib import suppress
 
 type Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+
+# How long a closed TLS stream may take to deliver what it still holds, to a slow reader.
+CLOSING_SECONDS = 600
+
+
+def keep_alive(writer: asyncio.StreamWriter) -> None:
+    """So that a peer whose node has vanished is missed within half a minute."""
+    connection = writer.get_extra_info("socket")
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for option, value in ((socket.TCP_KEEPIDLE, 10), (socket.TCP_KEEPINTVL, 5), (socket.TCP_USER_TIMEOUT, 30_000)):
+        connection.setsockopt(socket.IPPROTO_TCP, option, value)
 
 
 async def pour(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

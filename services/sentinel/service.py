@@ -4,6 +4,7 @@ from housekey.common.outbox import handle_once
 from housekey.common.service import Frame
 from housekey.common.tasks import Signals
 from housekey.sentinel.approval_api import ApprovalApi
+from housekey.sentinel.audit.anchors import BusAnchors
 from housekey.sentinel.audit.api import AuditApi
 from housekey.sentinel.audit.notary import Notary
 from housekey.sentinel.decision_api import DecisionApi
@@ -30,7 +31,9 @@ async def start(frame: Frame) -> None:
     engine = Engine(frame.home.socket("opa"))
     frame.cleanup.push_async_callback(engine.close)
     judge, answers = Judge(database, store, engine, frame.settings.approvals), Signals()
-    audit = AuditApi(database, Notary(frame.home.state / "audit", database))
+    key_file = frame.home.locate(frame.settings.audit.key_file) if frame.settings.audit.key_file else None
+    anchors = BusAnchors(frame.home, frame.settings.bus) if frame.mesh else None
+    audit = AuditApi(database, Notary(frame.home.state / "audit", database, key_file, anchors))
     frame.cleanup.push_async_callback(audit.sign_heads)
 
     add_DecisionServiceServicer_to_server(DecisionApi(database, judge, answers, store), server)

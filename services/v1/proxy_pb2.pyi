@@ -183,20 +183,24 @@ class CloseProxyRequest(_message.Message):
     RUN_ID_FIELD_NUMBER: _builtins.int
     WILL_RESUME_FIELD_NUMBER: _builtins.int
     PARENT_ID_FIELD_NUMBER: _builtins.int
+    ATTEMPT_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     will_resume: _builtins.bool
     """Another attempt will follow, which may need the recorded replies."""
     parent_id: _builtins.str
+    attempt: _builtins.int
+    """With `will_resume`, a later attempt than this one is left alone."""
     def __init__(
         self,
         *,
         run_id: _builtins.str = ...,
         will_resume: _builtins.bool = ...,
         parent_id: _builtins.str = ...,
+        attempt: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["parent_id", b"parent_id", "run_id", b"run_id", "will_resume", b"will_resume"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "parent_id", b"parent_id", "run_id", b"run_id", "will_resume", b"will_resume"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

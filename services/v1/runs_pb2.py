@@ -26,15 +26,15 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from housekey.v1 import vocabulary_pb2 as housekey_dot_v1_dot_vocabulary__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16housekey/v1/runs.proto\x12\x0bhousekey.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1chousekey/v1/vocabulary.proto\"\xc1\x03\n\x03Run\x12\n\n\x02id\x18\x01 \x01(\t\x12\x17\n\x0f\x63onversation_id\x18\x02 \x01(\t\x12\"\n\x04kind\x18\x03 \x01(\x0e\x32\x14.housekey.v1.RunKind\x12$\n\x05state\x18\x04 \x01(\x0e\x32\x15.housekey.v1.RunState\x12\x0e\n\x06prompt\x18\x05 \x01(\t\x12\x0e\n\x06result\x18\x06 \x01(\t\x12\r\n\x05\x65rror\x18\x07 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x08 \x01(\x05\x12\x12\n\nroutine_id\x18\t \x01(\t\x12\x18\n\x10routine_revision\x18\n \x01(\x05\x12\x0f\n\x07sandbox\x18\x0b \x01(\t\x12/\n\x0b\x63reate_time\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tno_memory\x18\x0e \x01(\x08\x12\x0f\n\x07persona\x18\x0f \x01(\t\x12\x0f\n\x07\x66olders\x18\x10 \x03(\t\x12\x13\n\x0b\x63heap_model\x18\x11 \x01(\x08\x12\x11\n\tparent_id\x18\x12 \x01(\t\x12\x10\n\x08question\x18\x13 \x01(\t\"7\n\x08ToolCall\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x11\n\targuments\x18\x03 \x01(\t\"=\n\nToolResult\x12\x0f\n\x07\x63\x61ll_id\x18\x01 \x01(\t\x12\x0e\n\x06output\x18\x02 \x01(\t\x12\x0e\n\x06\x66\x61iled\x18\x03 \x01(\x08\"\xdf\x02\n\x08RunEvent\x12\x10\n\x08sequence\x18\x01 \x01(\x03\x12/\n\x0b\x63reate_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12&\n\x05state\x18\x03 \x01(\x0e\x32\x15.housekey.v1.RunStateH\x00\x12\x0e\n\x04text\x18\x04 \x01(\tH\x00\x12*\n\ttool_call\x18\x05 \x01(\x0b\x32\x15.housekey.v1.ToolCallH\x00\x12.\n\x0btool_result\x18\x06 \x01(\x0b\x32\x17.housekey.v1.ToolResultH\x00\x12\x15\n\x0b\x61pproval_id\x18\x07 \x01(\tH\x00\x12\x12\n\x08progress\x18\x08 \x01(\tH\x00\x12\x0e\n\x04note\x18\t \x01(\tH\x00\x12\x12\n\x08question\x18\n \x01(\tH\x00\x12\x12\n\x08\x63hild_id\x18\x0b \x01(\tH\x00\x12\x11\n\x07\x63ontext\x18\x0c \x01(\tH\x00\x42\x06\n\x04kind\"+\n\nAttachment\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\x0c\"\xea\x01\n\x10\x43reateRunRequest\x12\x0e\n\x06prompt\x18\x01 \x01(\t\x12\x17\n\x0f\x63onversation_id\x18\x02 \x01(\t\x12\x0f\n\x07sandbox\x18\x03 \x01(\t\x12\x10\n\x08research\x18\x04 \x01(\x08\x12\x11\n\tno_memory\x18\x05 \x01(\x08\x12\x12\n\nrequest_id\x18\x14 \x01(\t\x12\x0f\n\x07persona\x18\x06 \x01(\t\x12\x0f\n\x07\x66olders\x18\x07 \x03(\t\x12\x13\n\x0b\x63heap_model\x18\x08 \x01(\x08\x12,\n\x0b\x61ttachments\x18\t \x03(\x0b\x32\x17.housekey.v1.Attachment\"2\n\x11\x43reateRunResponse\x12\x1d\n\x03run\x18\x01 \x01(\x0b\x32\x10.housekey.v1.Run\"\x1b\n\rGetRunRequest\x12\n\n\x02id\x18\x01 \x01(\t\"/\n\x0eGetRunResponse\x12\x1d\n\x03run\x18\x01 \x01(\x0b\x32\x10.housekey.v1.Run\"8\n\x0fListRunsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"K\n\x10ListRunsResponse\x12\x1e\n\x04runs\x18\x01 \x03(\x0b\x32\x10.housekey.v1.Run\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x1e\n\x10\x43\x61ncelRunRequest\x12\n\n\x02id\x18\x01 \x01(\t\"2\n\x11\x43\x61ncelRunResponse\x12\x1d\n\x03run\x18\x01 \x01(\x0b\x32\x10.housekey.v1.Run\".\n\x0fSteerRunRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\"\x12\n\x10SteerRunResponse\"H\n\x0fWatchRunRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x16\n\x0e\x61\x66ter_sequence\x18\x02 \x01(\x03\x12\x11\n\tpast_only\x18\x03 \x01(\x08\"8\n\x10WatchRunResponse\x12$\n\x05\x65vent\x18\x01 \x01(\x0b\x32\x15.housekey.v1.RunEvent\"-\n\x0cTerminalSize\x12\x0c\n\x04rows\x18\x01 \x01(\r\x12\x0f\n\x07\x63olumns\x18\x02 \x01(\r\"\xa1\x01\n\tExecStart\x12\x0f\n\x07\x63ommand\x18\x01 \x03(\t\x12\x0f\n\x07sandbox\x18\x02 \x01(\t\x12\x15\n\rshared_folder\x18\x03 \x01(\t\x12\x17\n\x0fread_only_paths\x18\x04 \x03(\t\x12+\n\x08terminal\x18\x05 \x01(\x0b\x32\x19.housekey.v1.TerminalSize\x12\x15\n\rterminal_type\x18\x06 \x01(\t\"\x8e\x01\n\x0b\x45xecRequest\x12\'\n\x05start\x18\x01 \x01(\x0b\x32\x16.housekey.v1.ExecStartH\x00\x12\x0f\n\x05stdin\x18\x02 \x01(\x0cH\x00\x12+\n\x06resize\x18\x03 \x01(\x0b\x32\x19.housekey.v1.TerminalSizeH\x00\x12\x10\n\x06signal\x18\x04 \x01(\rH\x00\x42\x06\n\x04kind\"\x89\x01\n\x0c\x45xecResponse\x12\x10\n\x06run_id\x18\x01 \x01(\tH\x00\x12\x10\n\x06stdout\x18\x02 \x01(\x0cH\x00\x12\x10\n\x06stderr\x18\x03 \x01(\x0cH\x00\x12&\n\x05\x65vent\x18\x04 \x01(\x0b\x32\x15.housekey.v1.RunEventH\x00\x12\x13\n\texit_code\x18\x05 \x01(\x05H\x00\x42\x06\n\x04kind\"6\n\x07Sandbox\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06usable\x18\x02 \x01(\x08\x12\x0f\n\x07problem\x18\x03 \x01(\t\"\x16\n\x14ListSandboxesRequest\"@\n\x15ListSandboxesResponse\x12\'\n\tsandboxes\x18\x01 \x03(\x0b\x32\x14.housekey.v1.Sandbox\"\x11\n\x0fGetSetupRequest\"k\n\x07Persona\x12\n\n\x02id\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\x12\x1b\n\x13has_all_connections\x18\x04 \x01(\x08\x12\x13\n\x0b\x63onnections\x18\x05 \x03(\t\"4\n\x06\x46older\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x10\n\x08writable\x18\x03 \x01(\x08\">\n\nToolServer\x12\n\n\x02id\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x03 \x01(\t\"\xa0\x01\n\x10GetSetupResponse\x12&\n\x08personas\x18\x01 \x03(\x0b\x32\x14.housekey.v1.Persona\x12$\n\x07\x66olders\x18\x02 \x03(\x0b\x32\x13.housekey.v1.Folder\x12,\n\x0bmcp_servers\x18\x03 \x03(\x0b\x32\x17.housekey.v1.ToolServer\x12\x10\n\x08problems\x18\x04 \x03(\t\"S\n\x17ScrubTranscriptsRequest\x12\r\n\x05texts\x18\x01 \x03(\t\x12\x12\n\nmemory_ids\x18\x02 \x03(\t\x12\x15\n\rvalidate_only\x18\x03 \x01(\x08\"+\n\x18ScrubTranscriptsResponse\x12\x0f\n\x07run_ids\x18\x01 \x03(\t*\xb0\x01\n\x08RunState\x12\x19\n\x15RUN_STATE_UNSPECIFIED\x10\x00\x12\x14\n\x10RUN_STATE_QUEUED\x10\x01\x12\x15\n\x11RUN_STATE_RUNNING\x10\x02\x12\x14\n\x10RUN_STATE_PARKED\x10\x03\x12\x17\n\x13RUN_STATE_SUCCEEDED\x10\x04\x12\x14\n\x10RUN_STATE_FAILED\x10\x05\x12\x17\n\x13RUN_STATE_CANCELLED\x10\x06\x32\x87\x06\n\nRunService\x12J\n\tCreateRun\x12\x1d.housekey.v1.CreateRunRequest\x1a\x1e.housekey.v1.CreateRunResponse\x12\x41\n\x06GetRun\x12\x1a.housekey.v1.GetRunRequest\x1a\x1b.housekey.v1.GetRunResponse\x12G\n\x08ListRuns\x12\x1c.housekey.v1.ListRunsRequest\x1a\x1d.housekey.v1.ListRunsResponse\x12J\n\tCancelRun\x12\x1d.housekey.v1.CancelRunRequest\x1a\x1e.housekey.v1.CancelRunResponse\x12G\n\x08SteerRun\x12\x1c.housekey.v1.SteerRunRequest\x1a\x1d.housekey.v1.SteerRunResponse\x12I\n\x08WatchRun\x12\x1c.housekey.v1.WatchRunRequest\x1a\x1d.housekey.v1.WatchRunResponse0\x01\x12?\n\x04\x45xec\x12\x18.housekey.v1.ExecRequest\x1a\x19.housekey.v1.ExecResponse(\x01\x30\x01\x12V\n\rListSandboxes\x12!.housekey.v1.ListSandboxesRequest\x1a\".housekey.v1.ListSandboxesResponse\x12G\n\x08GetSetup\x12\x1c.housekey.v1.GetSetupRequest\x1a\x1d.housekey.v1.GetSetupResponse\x12_\n\x10ScrubTranscripts\x12$.housekey.v1.ScrubTranscriptsRequest\x1a%.housekey.v1.ScrubTranscriptsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16housekey/v1/runs.proto\x12\x0bhousekey.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1chousekey/v1/vocabulary.proto\"\xc1\x03\n\x03Run\x12\n\n\x02id\x18\x01 \x01(\t\x12\x17\n\x0f\x63onversation_id\x18\x02 \x01(\t\x12\"\n\x04kind\x18\x03 \x01(\x0e\x32\x14.housekey.v1.RunKind\x12$\n\x05state\x18\x04 \x01(\x0e\x32\x15.housekey.v1.RunState\x12\x0e\n\x06prompt\x18\x05 \x01(\t\x12\x0e\n\x06result\x18\x06 \x01(\t\x12\r\n\x05\x65rror\x18\x07 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x08 \x01(\x05\x12\x12\n\nroutine_id\x18\t \x01(\t\x12\x18\n\x10routine_revision\x18\n \x01(\x05\x12\x0f\n\x07sandbox\x18\x0b \x01(\t\x12/\n\x0b\x63reate_time\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tno_memory\x18\x0e \x01(\x08\x12\x0f\n\x07persona\x18\x0f \x01(\t\x12\x0f\n\x07\x66olders\x18\x10 \x03(\t\x12\x13\n\x0b\x63heap_model\x18\x11 \x01(\x08\x12\x11\n\tparent_id\x18\x12 \x01(\t\x12\x10\n\x08question\x18\x13 \x01(\t\"7\n\x08ToolCall\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x11\n\targuments\x18\x03 \x01(\t\"=\n\nToolResult\x12\x0f\n\x07\x63\x61ll_id\x18\x01 \x01(\t\x12\x0e\n\x06output\x18\x02 \x01(\t\x12\x0e\n\x06\x66\x61iled\x18\x03 \x01(\x08\"\xdf\x02\n\x08RunEvent\x12\x10\n\x08sequence\x18\x01 \x01(\x03\x12/\n\x0b\x63reate_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12&\n\x05state\x18\x03 \x01(\x0e\x32\x15.housekey.v1.RunStateH\x00\x12\x0e\n\x04text\x18\x04 \x01(\tH\x00\x12*\n\ttool_call\x18\x05 \x01(\x0b\x32\x15.housekey.v1.ToolCallH\x00\x12.\n\x0btool_result\x18\x06 \x01(\x0b\x32\x17.housekey.v1.ToolResultH\x00\x12\x15\n\x0b\x61pproval_id\x18\x07 \x01(\tH\x00\x12\x12\n\x08progress\x18\x08 \x01(\tH\x00\x12\x0e\n\x04note\x18\t \x01(\tH\x00\x12\x12\n\x08question\x18\n \x01(\tH\x00\x12\x12\n\x08\x63hild_id\x18\x0b \x01(\tH\x00\x12\x11\n\x07\x63ontext\x18\x0c \x01(\tH\x00\x42\x06\n\x04kind\"+\n\nAttachment\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\x0c\"\xea\x01\n\x10\x43reateRunRequest\x12\x0e\n\x06prompt\x18\x01 \x01(\t\x12\x17\n\x0f\x63onversation_id\x18\x02 \x01(\t\x12\x0f\n\x07sandbox\x18\x03 \x01(\t\x12\x10\n\x08research\x18\x04 \x01(\x08\x12\x11\n\tno_memory\x18\x05 \x01(\x08\x12\x12\n\nrequest_id\x18\x14 \x01(\t\x12\x0f\n\x07persona\x18\x06 \x01(\t\x12\x0f\n\x07\x66olders\x18\x07 \x03(\t\x12\x13\n\x0b\x63heap_model\x18\x08 \x01(\x08\x12,\n\x0b\x61ttachments\x18\t \x03(\x0b\x32\x17.housekey.v1.Attachment\"2\n\x11\x43reateRunResponse\x12\x1d\n\x03run\x18\x01 \x01(\x0b\x32\x10.housekey.v1.Run\"\x1b\n\rGetRunRequest\x12\n\n\x02id\x18\x01 \x01(\t\"/\n\x0eGetRunResponse\x12\x1d\n\x03run\x18\x01 \x01(\x0b\x32\x10.housekey.v1.Run\"8\n\x0fListRunsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"K\n\x10ListRunsResponse\x12\x1e\n\x04runs\x18\x01 \x03(\x0b\x32\x10.housekey.v1.Run\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x1e\n\x10\x43\x61ncelRunRequest\x12\n\n\x02id\x18\x01 \x01(\t\"2\n\x11\x43\x61ncelRunResponse\x12\x1d\n\x03run\x18\x01 \x01(\x0b\x32\x10.housekey.v1.Run\"\x1e\n\x10ResumeRunRequest\x12\n\n\x02id\x18\x01 \x01(\t\"2\n\x11ResumeRunResponse\x12\x1d\n\x03run\x18\x01 \x01(\x0b\x32\x10.housekey.v1.Run\".\n\x0fSteerRunRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\"\x12\n\x10SteerRunResponse\"H\n\x0fWatchRunRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x16\n\x0e\x61\x66ter_sequence\x18\x02 \x01(\x03\x12\x11\n\tpast_only\x18\x03 \x01(\x08\"8\n\x10WatchRunResponse\x12$\n\x05\x65vent\x18\x01 \x01(\x0b\x32\x15.housekey.v1.RunEvent\"-\n\x0cTerminalSize\x12\x0c\n\x04rows\x18\x01 \x01(\r\x12\x0f\n\x07\x63olumns\x18\x02 \x01(\r\"\xa1\x01\n\tExecStart\x12\x0f\n\x07\x63ommand\x18\x01 \x03(\t\x12\x0f\n\x07sandbox\x18\x02 \x01(\t\x12\x15\n\rshared_folder\x18\x03 \x01(\t\x12\x17\n\x0fread_only_paths\x18\x04 \x03(\t\x12+\n\x08terminal\x18\x05 \x01(\x0b\x32\x19.housekey.v1.TerminalSize\x12\x15\n\rterminal_type\x18\x06 \x01(\t\"\x8e\x01\n\x0b\x45xecRequest\x12\'\n\x05start\x18\x01 \x01(\x0b\x32\x16.housekey.v1.ExecStartH\x00\x12\x0f\n\x05stdin\x18\x02 \x01(\x0cH\x00\x12+\n\x06resize\x18\x03 \x01(\x0b\x32\x19.housekey.v1.TerminalSizeH\x00\x12\x10\n\x06signal\x18\x04 \x01(\rH\x00\x42\x06\n\x04kind\"\x89\x01\n\x0c\x45xecResponse\x12\x10\n\x06run_id\x18\x01 \x01(\tH\x00\x12\x10\n\x06stdout\x18\x02 \x01(\x0cH\x00\x12\x10\n\x06stderr\x18\x03 \x01(\x0cH\x00\x12&\n\x05\x65vent\x18\x04 \x01(\x0b\x32\x15.housekey.v1.RunEventH\x00\x12\x13\n\texit_code\x18\x05 \x01(\x05H\x00\x42\x06\n\x04kind\"6\n\x07Sandbox\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06usable\x18\x02 \x01(\x08\x12\x0f\n\x07problem\x18\x03 \x01(\t\"\x16\n\x14ListSandboxesRequest\"@\n\x15ListSandboxesResponse\x12\'\n\tsandboxes\x18\x01 \x03(\x0b\x32\x14.housekey.v1.Sandbox\"\x11\n\x0fGetSetupRequest\"k\n\x07Persona\x12\n\n\x02id\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\x12\x1b\n\x13has_all_connections\x18\x04 \x01(\x08\x12\x13\n\x0b\x63onnections\x18\x05 \x03(\t\"4\n\x06\x46older\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x10\n\x08writable\x18\x03 \x01(\x08\">\n\nToolServer\x12\n\n\x02id\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x03 \x01(\t\"\xa0\x01\n\x10GetSetupResponse\x12&\n\x08personas\x18\x01 \x03(\x0b\x32\x14.housekey.v1.Persona\x12$\n\x07\x66olders\x18\x02 \x03(\x0b\x32\x13.housekey.v1.Folder\x12,\n\x0bmcp_servers\x18\x03 \x03(\x0b\x32\x17.housekey.v1.ToolServer\x12\x10\n\x08problems\x18\x04 \x03(\t\"S\n\x17ScrubTranscriptsRequest\x12\r\n\x05texts\x18\x01 \x03(\t\x12\x12\n\nmemory_ids\x18\x02 \x03(\t\x12\x15\n\rvalidate_only\x18\x03 \x01(\x08\"+\n\x18ScrubTranscriptsResponse\x12\x0f\n\x07run_ids\x18\x01 \x03(\t*\xc6\x01\n\x08RunState\x12\x19\n\x15RUN_STATE_UNSPECIFIED\x10\x00\x12\x14\n\x10RUN_STATE_QUEUED\x10\x01\x12\x15\n\x11RUN_STATE_RUNNING\x10\x02\x12\x14\n\x10RUN_STATE_PARKED\x10\x03\x12\x17\n\x13RUN_STATE_SUCCEEDED\x10\x04\x12\x14\n\x10RUN_STATE_FAILED\x10\x05\x12\x17\n\x13RUN_STATE_CANCELLED\x10\x06\x12\x14\n\x10RUN_STATE_PAUSED\x10\x07\x32\xd3\x06\n\nRunService\x12J\n\tCreateRun\x12\x1d.housekey.v1.CreateRunRequest\x1a\x1e.housekey.v1.CreateRunResponse\x12\x41\n\x06GetRun\x12\x1a.housekey.v1.GetRunRequest\x1a\x1b.housekey.v1.GetRunResponse\x12G\n\x08ListRuns\x12\x1c.housekey.v1.ListRunsRequest\x1a\x1d.housekey.v1.ListRunsResponse\x12J\n\tCancelRun\x12\x1d.housekey.v1.CancelRunRequest\x1a\x1e.housekey.v1.CancelRunResponse\x12J\n\tResumeRun\x12\x1d.housekey.v1.ResumeRunRequest\x1a\x1e.housekey.v1.ResumeRunResponse\x12G\n\x08SteerRun\x12\x1c.housekey.v1.SteerRunRequest\x1a\x1d.housekey.v1.SteerRunResponse\x12I\n\x08WatchRun\x12\x1c.housekey.v1.WatchRunRequest\x1a\x1d.housekey.v1.WatchRunResponse0\x01\x12?\n\x04\x45xec\x12\x18.housekey.v1.ExecRequest\x1a\x19.housekey.v1.ExecResponse(\x01\x30\x01\x12V\n\rListSandboxes\x12!.housekey.v1.ListSandboxesRequest\x1a\".housekey.v1.ListSandboxesResponse\x12G\n\x08GetSetup\x12\x1c.housekey.v1.GetSetupRequest\x1a\x1d.housekey.v1.GetSetupResponse\x12_\n\x10ScrubTranscripts\x12$.housekey.v1.ScrubTranscriptsRequest\x1a%.housekey.v1.ScrubTranscriptsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'housekey.v1.runs_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_RUNSTATE']._serialized_start=3041
-  _globals['_RUNSTATE']._serialized_end=3217
+  _globals['_RUNSTATE']._serialized_start=3125
+  _globals['_RUNSTATE']._serialized_end=3323
   _globals['_RUN']._serialized_start=103
   _globals['_RUN']._serialized_end=552
   _globals['_TOOLCALL']._serialized_start=554
@@ -61,42 +61,46 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CANCELRUNREQUEST']._serialized_end=1605
   _globals['_CANCELRUNRESPONSE']._serialized_start=1607
   _globals['_CANCELRUNRESPONSE']._serialized_end=1657
-  _globals['_STEERRUNREQUEST']._serialized_start=1659
-  _globals['_STEERRUNREQUEST']._serialized_end=1705
-  _globals['_STEERRUNRESPONSE']._serialized_start=1707
-  _globals['_STEERRUNRESPONSE']._serialized_end=1725
-  _globals['_WATCHRUNREQUEST']._serialized_start=1727
-  _globals['_WATCHRUNREQUEST']._serialized_end=1799
-  _globals['_WATCHRUNRESPONSE']._serialized_start=1801
-  _globals['_WATCHRUNRESPONSE']._serialized_end=1857
-  _globals['_TERMINALSIZE']._serialized_start=1859
-  _globals['_TERMINALSIZE']._serialized_end=1904
-  _globals['_EXECSTART']._serialized_start=1907
-  _globals['_EXECSTART']._serialized_end=2068
-  _globals['_EXECREQUEST']._serialized_start=2071
-  _globals['_EXECREQUEST']._serialized_end=2213
-  _globals['_EXECRESPONSE']._serialized_start=2216
-  _globals['_EXECRESPONSE']._serialized_end=2353
-  _globals['_SANDBOX']._serialized_start=2355
-  _globals['_SANDBOX']._serialized_end=2409
-  _globals['_LISTSANDBOXESREQUEST']._serialized_start=2411
-  _globals['_LISTSANDBOXESREQUEST']._serialized_end=2433
-  _globals['_LISTSANDBOXESRESPONSE']._serialized_start=2435
-  _globals['_LISTSANDBOXESRESPONSE']._serialized_end=2499
-  _globals['_GETSETUPREQUEST']._serialized_start=2501
-  _globals['_GETSETUPREQUEST']._serialized_end=2518
-  _globals['_PERSONA']._serialized_start=2520
-  _globals['_PERSONA']._serialized_end=2627
-  _globals['_FOLDER']._serialized_start=2629
-  _globals['_FOLDER']._serialized_end=2681
-  _globals['_TOOLSERVER']._serialized_start=2683
-  _globals['_TOOLSERVER']._serialized_end=2745
-  _globals['_GETSETUPRESPONSE']._serialized_start=2748
-  _globals['_GETSETUPRESPONSE']._serialized_end=2908
-  _globals['_SCRUBTRANSCRIPTSREQUEST']._serialized_start=2910
-  _globals['_SCRUBTRANSCRIPTSREQUEST']._serialized_end=2993
-  _globals['_SCRUBTRANSCRIPTSRESPONSE']._serialized_start=2995
-  _globals['_SCRUBTRANSCRIPTSRESPONSE']._serialized_end=3038
-  _globals['_RUNSERVICE']._serialized_start=3220
-  _globals['_RUNSERVICE']._serialized_end=3995
+  _globals['_RESUMERUNREQUEST']._serialized_start=1659
+  _globals['_RESUMERUNREQUEST']._serialized_end=1689
+  _globals['_RESUMERUNRESPONSE']._serialized_start=1691
+  _globals['_RESUMERUNRESPONSE']._serialized_end=1741
+  _globals['_STEERRUNREQUEST']._serialized_start=1743
+  _globals['_STEERRUNREQUEST']._serialized_end=1789
+  _globals['_STEERRUNRESPONSE']._serialized_start=1791
+  _globals['_STEERRUNRESPONSE']._serialized_end=1809
+  _globals['_WATCHRUNREQUEST']._serialized_start=1811
+  _globals['_WATCHRUNREQUEST']._serialized_end=1883
+  _globals['_WATCHRUNRESPONSE']._serialized_start=1885
+  _globals['_WATCHRUNRESPONSE']._serialized_end=1941
+  _globals['_TERMINALSIZE']._serialized_start=1943
+  _globals['_TERMINALSIZE']._serialized_end=1988
+  _globals['_EXECSTART']._serialized_start=1991
+  _globals['_EXECSTART']._serialized_end=2152
+  _globals['_EXECREQUEST']._serialized_start=2155
+  _globals['_EXECREQUEST']._serialized_end=2297
+  _globals['_EXECRESPONSE']._serialized_start=2300
+  _globals['_EXECRESPONSE']._serialized_end=2437
+  _globals['_SANDBOX']._serialized_start=2439
+  _globals['_SANDBOX']._serialized_end=2493
+  _globals['_LISTSANDBOXESREQUEST']._serialized_start=2495
+  _globals['_LISTSANDBOXESREQUEST']._serialized_end=2517
+  _globals['_LISTSANDBOXESRESPONSE']._serialized_start=2519
+  _globals['_LISTSANDBOXESRESPONSE']._serialized_end=2583
+  _globals['_GETSETUPREQUEST']._serialized_start=2585
+  _globals['_GETSETUPREQUEST']._serialized_end=2602
+  _globals['_PERSONA']._serialized_start=2604
+  _globals['_PERSONA']._serialized_end=2711
+  _globals['_FOLDER']._serialized_start=2713
+  _globals['_FOLDER']._serialized_end=2765
+  _globals['_TOOLSERVER']._serialized_start=2767
+  _globals['_TOOLSERVER']._serialized_end=2829
+  _globals['_GETSETUPRESPONSE']._serialized_start=2832
+  _globals['_GETSETUPRESPONSE']._serialized_end=2992
+  _globals['_SCRUBTRANSCRIPTSREQUEST']._serialized_start=2994
+  _globals['_SCRUBTRANSCRIPTSREQUEST']._serialized_end=3077
+  _globals['_SCRUBTRANSCRIPTSRESPONSE']._serialized_start=3079
+  _globals['_SCRUBTRANSCRIPTSRESPONSE']._serialized_end=3122
+  _globals['_RUNSERVICE']._serialized_start=3326
+  _globals['_RUNSERVICE']._serialized_end=4177
 # @@protoc_insertion_point(module_scope)

@@ -35,6 +35,8 @@ class _RunStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RunState.Val
     RUN_STATE_SUCCEEDED: _RunState.ValueType  # 4
     RUN_STATE_FAILED: _RunState.ValueType  # 5
     RUN_STATE_CANCELLED: _RunState.ValueType  # 6
+    RUN_STATE_PAUSED: _RunState.ValueType  # 7
+    """It was restored from a backup, and waits to be resumed or cancelled."""
 
 class RunState(_RunState, metaclass=_RunStateEnumTypeWrapper):
     """Where a run is in its life."""
@@ -47,6 +49,8 @@ RUN_STATE_PARKED: RunState.ValueType  # 3
 RUN_STATE_SUCCEEDED: RunState.ValueType  # 4
 RUN_STATE_FAILED: RunState.ValueType  # 5
 RUN_STATE_CANCELLED: RunState.ValueType  # 6
+RUN_STATE_PAUSED: RunState.ValueType  # 7
+"""It was restored from a backup, and waits to be resumed or cancelled."""
 Global___RunState: _TypeAlias = RunState  # noqa: Y015
 
 @_typing.final
@@ -90,7 +94,7 @@ class Run(_message.Message):
     routine_revision: _builtins.int
     """0 if it holds none of the routine's grants: a check, or a step that an approval follows."""
     sandbox: _builtins.str
-    """The sandbox of the latest attempt: "docker" or "bubblewrap"."""
+    """The sandbox of the latest attempt: "docker", "bubblewrap" or "pod"."""
     no_memory: _builtins.bool
     """It is given nothing from memory, and adds nothing to it."""
     persona: _builtins.str
@@ -487,6 +491,45 @@ class CancelRunResponse(_message.Message):
 Global___CancelRunResponse: _TypeAlias = CancelRunResponse  # noqa: Y015
 
 @_typing.final
+class ResumeRunRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ResumeRunRequest: _TypeAlias = ResumeRunRequest  # noqa: Y015
+
+@_typing.final
+class ResumeRunResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def run(self) -> Global___Run: ...
+    def __init__(
+        self,
+        *,
+        run: Global___Run | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ResumeRunResponse: _TypeAlias = ResumeRunResponse  # noqa: Y015
+
+@_typing.final
 class SteerRunRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -721,7 +764,7 @@ class Sandbox(_message.Message):
     USABLE_FIELD_NUMBER: _builtins.int
     PROBLEM_FIELD_NUMBER: _builtins.int
     id: _builtins.str
-    """"docker" or "bubblewrap"."""
+    """"docker", "bubblewrap" or "pod"."""
     usable: _builtins.bool
     problem: _builtins.str
     """Why it is unusable, or what it cannot limit, and how to mend that."""

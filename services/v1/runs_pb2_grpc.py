@@ -55,6 +55,11 @@ class RunServiceStub:
                 request_serializer=housekey_dot_v1_dot_runs__pb2.CancelRunRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_runs__pb2.CancelRunResponse.FromString,
                 _registered_method=True)
+        self.ResumeRun = channel.unary_unary(
+                '/housekey.v1.RunService/ResumeRun',
+                request_serializer=housekey_dot_v1_dot_runs__pb2.ResumeRunRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_runs__pb2.ResumeRunResponse.FromString,
+                _registered_method=True)
         self.SteerRun = channel.unary_unary(
                 '/housekey.v1.RunService/SteerRun',
                 request_serializer=housekey_dot_v1_dot_runs__pb2.SteerRunRequest.SerializeToString,
@@ -115,6 +120,13 @@ class RunServiceServicer:
     def CancelRun(self, request, context):
         """Ends a run and its children at once, and withdraws their approvals.
         FAILED_PRECONDITION if it has ended already.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ResumeRun(self, request, context):
+        """Lets a paused run and its children go on. FAILED_PRECONDITION if it is not paused.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -185,6 +197,11 @@ def add_RunServiceServicer_to_server(servicer, server):
                     servicer.CancelRun,
                     request_deserializer=housekey_dot_v1_dot_runs__pb2.CancelRunRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_runs__pb2.CancelRunResponse.SerializeToString,
+            ),
+            'ResumeRun': grpc.unary_unary_rpc_method_handler(
+                    servicer.ResumeRun,
+                    request_deserializer=housekey_dot_v1_dot_runs__pb2.ResumeRunRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_runs__pb2.ResumeRunResponse.SerializeToString,
             ),
             'SteerRun': grpc.unary_unary_rpc_method_handler(
                     servicer.SteerRun,
@@ -326,6 +343,33 @@ class RunService:
             '/housekey.v1.RunService/CancelRun',
             housekey_dot_v1_dot_runs__pb2.CancelRunRequest.SerializeToString,
             housekey_dot_v1_dot_runs__pb2.CancelRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ResumeRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.RunService/ResumeRun',
+            housekey_dot_v1_dot_runs__pb2.ResumeRunRequest.SerializeToString,
+            housekey_dot_v1_dot_runs__pb2.ResumeRunResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -43,6 +43,8 @@ class RunServiceStub:
     """Ends a run and its children at once, and withdraws their approvals.
     FAILED_PRECONDITION if it has ended already.
     """
+    ResumeRun: _grpc.UnaryUnaryMultiCallable[_runs_pb2.ResumeRunRequest, _runs_pb2.ResumeRunResponse]
+    """Lets a paused run and its children go on. FAILED_PRECONDITION if it is not paused."""
     SteerRun: _grpc.UnaryUnaryMultiCallable[_runs_pb2.SteerRunRequest, _runs_pb2.SteerRunResponse]
     """Gives a run a further message, which the model reads at its next step. It also answers the run's question.
     FAILED_PRECONDITION if it has ended.
@@ -73,6 +75,8 @@ class RunServiceAsyncStub(RunServiceStub):
     """Ends a run and its children at once, and withdraws their approvals.
     FAILED_PRECONDITION if it has ended already.
     """
+    ResumeRun: _aio.UnaryUnaryMultiCallable[_runs_pb2.ResumeRunRequest, _runs_pb2.ResumeRunResponse]  # type: ignore[assignment]
+    """Lets a paused run and its children go on. FAILED_PRECONDITION if it is not paused."""
     SteerRun: _aio.UnaryUnaryMultiCallable[_runs_pb2.SteerRunRequest, _runs_pb2.SteerRunResponse]  # type: ignore[assignment]
     """Gives a run a further message, which the model reads at its next step. It also answers the run's question.
     FAILED_PRECONDITION if it has ended.
@@ -124,6 +128,14 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
         """Ends a run and its children at once, and withdraws their approvals.
         FAILED_PRECONDITION if it has ended already.
         """
+
+    @_abc_1.abstractmethod
+    def ResumeRun(
+        self,
+        request: _runs_pb2.ResumeRunRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_runs_pb2.ResumeRunResponse, _abc.Awaitable[_runs_pb2.ResumeRunResponse]]:
+        """Lets a paused run and its children go on. FAILED_PRECONDITION if it is not paused."""
 
     @_abc_1.abstractmethod
     def SteerRun(

@@ -1,12 +1,9 @@
 """One attempt of a run: registered with Sentinel, given placeholders by authd, and started in a sandbox."""
 
 import asyncio
-import shutil
-import stat
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import grpc
 
@@ -22,6 +19,7 @@ from housekey.agent.host.setup.home_files import HomeFiles
 from housekey.agent.host.setup.personas import Persona
 from housekey.agent.host.skills.library import Library
 from housekey.agent.host.task import Assignment
+from housekey.common import metrics, tracing
 from housekey.common.database import Row
 from housekey.common.errors import StateError
 from housekey.common.messages import build
@@ -33,6 +31,8 @@ from housekey.v1.decisions_pb2_grpc import DecisionServiceStub
 from housekey.v1.proxy_pb2 import CloseProxyRequest, ConnectionNames, OpenProxyRequest, OpenProxyResponse
 from housekey.v1.proxy_pb2_grpc import ProxyServiceStub
 from housekey.v1.work_pb2 import Work
+
+_ENDED = metrics.Counter("runs_ended", "Runs, by how they ended.", "kind", "state")
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,8 @@ class Attempts:
         self._sentinel = DecisionServiceStub(frame.peers.channel("sentinel"))
         self._authd = ProxyServiceStub(frame.peers.channel("authd"))
         self.library, self.home_files = library, HomeFiles(frame.home)
-        self.berths = Berths(sandboxes, frame.settings.sandbox.warm_seconds)
+        # A waiting pod would hold the workspace's volume, while the next run may go to another replica.
+        self.berths = Berths(sandboxes, 0 if frame.mesh else frame.settings.sandbox.warm_seconds)
 
     @asynccontextmanager
     async def start(self, run: Row, orders: Orders) -> AsyncIterator[tuple[RunningSandbox, HarnessApi | None]]:
@@ -74,7 +75,15 @@ class Attempts:
         environment = orders.environment | dict(proxy.environment)
         if orders.command is None:  # the harness asks for the rest
             environment = {"HOUSEKEY_PRELOAD": environment["HOUSEKEY_MODEL_API"]}
-        launch = Launch(orders.command, run.conversation_id, environment, proxy.ca_certificate, shares, orders.terminal)
+        launch = Launch(
+            orders.command,
+            run.conversation_id,
+            environment,
+            proxy.ca_certificate,
+            shares,
+            orders.terminal,
+            run.kind == "exec",
+        )
         async with AsyncExitStack() as cleanup:
             harness = None
             if orders.command is None:
@@ -110,7 +119,7 @@ class Attempts:
         return await self._authd.OpenProxy(opening, **options)
 
     async def close_proxy(self, run: Row) -> None:
-        closing = CloseProxyRequest(run_id=run.id, parent_id=run.parent_id, will_resume=run.state not in ENDED)
+        closing = build(CloseProxyRequest, run._mapping, run_id=run.id, will_resume=run.state not in ENDED)
         await self._authd.CloseProxy(closing, **self._peers.as_owner(run.owner))
 
     async def release(self, run: Row) -> None:
@@ -122,10 +131,12 @@ class Attempts:
         if run.slot_id:
             await report(self._peers, run, run.state)
         if run.kind == "exec" or run.is_passing:
-            await asyncio.to_thread(_remove_tree, self.sandboxes.workspace(run.conversation_id))
+            await self.sandboxes.remove_workspace(run.conversation_id)
         if run.owes_turns:
             await RunMemory(self._frame, self._journal, run).record_turns(run.result)
         await self._journal.update(run, released=True, owes_turns=False)
+        _ENDED.add(run.kind, run.state)
+        tracing.record_run(run.id, run.create_time, run.end_time, kind=run.kind, state=run.state)
 
     async def try_recording_turns(self, run: Row, reply: str) -> bool:
         """Before the run is seen to end, so that a `forget` straight after it finds them. Says if they are owed."""
@@ -134,12 +145,3 @@ class Attempts:
         except grpc.aio.AioRpcError:
             return True
         return False
-
-
-def _remove_tree(folder: Path) -> None:
-    """Some tools leave folders read-only. The sandbox is gone, so nothing can swap a folder for a link meanwhile."""
-    for parent, folders, _ in folder.walk():
-        for name in folders:
-            with suppress(OSError):
-                (parent / name).chmod(stat.S_IRWXU)
-    shutil.rmtree(folder, ignore_errors=True)

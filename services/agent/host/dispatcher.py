@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -13,25 +14,32 @@ import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
 from housekey.agent.host.attempts import Attempts, Orders
-from housekey.agent.host.journal import ENDED, Journal, add_event
-from housekey.agent.host.resuming import end_attempt, interrupt
+from housekey.agent.host.journal import ENDED, Journal, add_event, move
+from housekey.agent.host.leases import BEAT_SECONDS, LeaseLostError
+from housekey.agent.host.resuming import end_attempt, interrupt, take_away
 from housekey.agent.host.routines.queueing import queue
 from housekey.agent.host.routines.reports import report
 from housekey.agent.host.routines.slot_runs import SlotRuns
+from housekey.agent.host.sandboxes.backend import SandboxLostError
 from housekey.agent.host.steps import look
 from housekey.agent.tables import runs
+from housekey.common import metrics, tracing
 from housekey.common.channels import explain, is_outage
 from housekey.common.database import Row, rows_of
 from housekey.common.errors import HousekeyError
 from housekey.common.messages import storable
 from housekey.common.outbox import handle_once
 from housekey.common.service import Frame
+from housekey.common.statuses import is_database_outage
 from housekey.common.tasks import cancel_and_wait, wait_for_signal
 from housekey.v1.events_pb2 import Event
 
 log = logging.getLogger(__name__)
 _STOPPED = "Housekey stopped"
 _RETRY_SECONDS = 10
+_SUSPECT_SECONDS = 3
+_ACTIVE = metrics.Gauge("runs_active", "The runs that this replica works on.")
+_DUE = metrics.Gauge("runs_waiting", "The runs that are due and have no worker, in the whole installation.")
 
 
 class Dispatcher:
@@ -40,34 +48,78 @@ class Dispatcher:
         self._capacity = frame.settings.sandbox.concurrent_runs
         self._slot_runs = SlotRuns(frame, journal, attempts)
         self._active: dict[str, tuple[Row, asyncio.Task[None]]] = {}
+        self._leases, self._has_replicas = journal.leases, bool(frame.mesh)
+        self._suspected_since: dict[tuple[str, str, int], float] = {}
         self.wake = asyncio.Event()
 
     async def recover(self) -> None:
         self._attempts.sandboxes.remove_leftovers()
-        for run in await self._unreleased(runs.c.state == "running"):
+        if self._has_replicas:  # the runs under way may be theirs
+            await self._leases.beat()
+            return
+        for run in await self._unreleased((runs.c.state == "running") | (runs.c.worker != "")):
             if run.shared_folder and os.getuid() == 0:
                 await asyncio.to_thread(self._attempts.sandboxes.loans.take_back, Path(run.shared_folder))
-            await self._journal.change(run, partial(interrupt, run=run, cause=_STOPPED))
+            await self._journal.change(run, partial(take_away, run=run, cause=_STOPPED))
         for run in await self._unreleased(runs.c.state == "parked"):
             await self._journal.update(run, has_news=True)  # it may have been about to resume
 
     async def stop(self) -> None:
         await cancel_and_wait(*(task for _, task in self._active.values()))
 
+    async def drain(self) -> None:
+        self._capacity = 0
+        while self._active:
+            await asyncio.wait([task for _, task in self._active.values()])
+
+    async def keep_leases(self) -> None:
+        while True:
+            await asyncio.sleep(BEAT_SECONDS)
+            await self._leases.beat()
+            for run_id in await self._leases.no_longer_ours():
+                if run_id in self._leases.held and not self._active[run_id][1].cancelling():
+                    self._active[run_id][1].cancel()
+
+    async def _take_over_lapsed(self) -> None:
+        """Not at first sight, since a claim may be on its way, or the database just back from an outage."""
+        lapsed = {(run.id, run.worker, run.attempt): run for run in await self._leases.lapsed()}
+        self._suspected_since = {key: self._suspected_since.get(key, time.monotonic()) for key in lapsed}
+        for key, run in lapsed.items():
+            if time.monotonic() > self._suspected_since[key] + _SUSPECT_SECONDS and run.id not in self._active:
+                await self._journal.change(run, partial(take_away, run=run, cause="Its worker stopped answering"))
+
     async def run(self) -> None:
         is_due = (runs.c.state == "queued") | ((runs.c.state == "parked") & runs.c.has_news)
         while True:
-            for run in await self._unreleased(is_due):
+            await self._take_over_lapsed()
+            due, passed_over = await self._unreleased(is_due), set()
+            _DUE.set(sum(not run.worker for run in due))
+            for run in due:
                 busy = [each.conversation_id for each, _ in self._active.values() if each.kind != "exec"]
-                if len(busy) < self._capacity and run.conversation_id not in busy:
+                is_next = (
+                    len(busy) < self._capacity
+                    and run.conversation_id not in passed_over
+                    and run.conversation_id not in busy
+                )
+                if is_next and await self._leases.claim(run):
                     self.supervise(run, partial(self._work, run))
-            for run in await self._unreleased(runs.c.state.in_(ENDED)):
+                passed_over.add(run.conversation_id)
+            for run in await self._unreleased(runs.c.state.in_(ENDED) & (runs.c.worker == "")):
                 if run.id not in self._active:
                     await self._release(run)
-            await wait_for_signal(self.wake, _RETRY_SECONDS)
+            await wait_for_signal(self.wake, BEAT_SECONDS if self._has_replicas else _RETRY_SECONDS)
 
     def supervise(self, run: Row, work: Callable[[], Awaitable[None]]) -> asyncio.Task[None]:
-        """However the work stops, the run is not left running."""
+        """For a run in this worker's name. However the work stops, the run is not left running."""
+
+        async def hold() -> None:
+            try:
+                with tracing.span("attempt", run.id):
+                    await see_through()
+            except LeaseLostError as error:
+                log.warning("%s", error)
+            finally:
+                await self._leases.give_up(run)
 
         async def see_through() -> None:
             try:
@@ -76,8 +128,8 @@ class Dispatcher:
                 await self._journal.change(run, partial(interrupt, run=run, cause=_STOPPED, counts=False))
                 raise
             except Exception as error:
-                if isinstance(error, grpc.aio.AioRpcError) and is_outage(error):
-                    await self._journal.change(run, partial(interrupt, run=run, cause="A service did not answer"))
+                if cause := _passing_cause(error):
+                    await self._journal.change(run, partial(interrupt, run=run, cause=cause))
                     await asyncio.sleep(1)
                 else:
                     await self._journal.move(run, "failed", error=_sentence_for(error))
@@ -89,15 +141,21 @@ class Dispatcher:
 
         def forget(_task: object) -> None:
             del self._active[run.id]
+            self._leases.held.discard(run.id)
+            _ACTIVE.set(len(self._active))
             self.wake.set()
 
-        task = asyncio.create_task(see_through())
+        self._leases.held.add(run.id)
+        task = asyncio.create_task(hold())
         self._active[run.id] = run, task
+        _ACTIVE.set(len(self._active))
         task.add_done_callback(forget)
         return task
 
     async def cancel(self, run: Row) -> Row:
-        run = await self._journal.move(run, "cancelled")
+        # Whoever holds it.
+        run = await self._database.write(run.owner, partial(move, run=run, state="cancelled"))
+        self._journal.changes.send(run.id)
         await cancel_and_wait(*(task for each, task in self._active.values() if run.id in (each.id, each.parent_id)))
         for ended in await self._unreleased((runs.c.id == run.id) | (runs.c.parent_id == run.id)):
             await self._release(ended)
@@ -105,7 +163,7 @@ class Dispatcher:
         return run
 
     async def _release(self, run: Row) -> None:
-        with suppress(grpc.aio.AioRpcError):  # the loop tries again
+        with suppress(grpc.aio.AioRpcError, LeaseLostError):  # the loop tries again
             await self._attempts.release(run)
 
     async def _unreleased(self, condition: sa.ColumnElement[bool]) -> list[Row]:
@@ -174,6 +232,13 @@ async def _last_line(chunks: AsyncIterator[bytes]) -> str:
     async for chunk in chunks:
         tail = (tail + chunk)[-1000:]
     return storable(tail.decode(errors="replace").strip().rpartition("\n")[2][:300])
+
+
+def _passing_cause(error: Exception) -> str:
+    if isinstance(error, SandboxLostError):
+        return str(error).removesuffix(".")
+    is_peer_away = isinstance(error, grpc.aio.AioRpcError) and is_outage(error)
+    return "A service did not answer" if is_peer_away or is_database_outage(error) else ""
 
 
 def _sentence_for(error: Exception) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
+from housekey.agent.host.leases import Leases
 from housekey.agent.tables import attachments, conversations, messages, run_events, runs
 from housekey.common.database import Database, Row, get_row, insert_row, rows_of, update_row
 from housekey.common.messages import build, from_word, storable
@@ -20,7 +21,8 @@ from housekey.v1.runs_pb2 import Run, RunEvent, RunState
 ENDED = ("succeeded", "failed", "cancelled")
 _MAX_FOUND = 20
 _ADD_EVENT, _ADD_MESSAGE = run_events.insert(), messages.insert()
-_POLL_SECONDS = 1
+# Another replica cannot signal this one, so a run that has just spoken is looked at sooner.
+_POLL_SECONDS, _LIVELY_POLL_SECONDS = 1, 0.15
 
 
 def run_message(run: Row) -> Run:
@@ -76,10 +78,14 @@ def move(connection: Connection, run: Row, state: str, **values: Any) -> Row:
 class Journal:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self.changes = Signals()
+        self.changes, self.leases = Signals(), Leases(database)
 
     async def change[T](self, run: Row, work: Callable[[Connection], T]) -> T:
-        result = await self._database.write(run.owner, work)
+        def fenced(connection: Connection) -> T:
+            self.leases.require(connection, run)
+            return work(connection)
+
+        result = await self._database.write(run.owner, fenced)
         self.changes.send(run.id)
         return result
 
@@ -127,6 +133,7 @@ class Journal:
         query = (
             rows_of(run_events, owner).where(run_events.c.run_id == run_id).order_by(run_events.c.position).limit(200)
         )
+        pause: float = _POLL_SECONDS
         with self.changes.listen(run_id) as changed:
             while True:
                 # The state first, so that no event can fall between the last read and the end.
@@ -136,7 +143,8 @@ class Journal:
                         event = RunEvent(sequence=row.position, create_time=row.create_time)
                         event.MergeFromString(row.payload)
                         yield event
-                    after = rows[-1].position
+                    after, pause = rows[-1].position, _LIVELY_POLL_SECONDS if self._database.is_postgres else pause
                 if has_ended or not follow:
                     return
-                await wait_for_signal(changed, _POLL_SECONDS)
+                await wait_for_signal(changed, pause)
+                pause = min(pause * 1.5, _POLL_SECONDS)

@@ -12,6 +12,7 @@ from housekey.agent.host.dispatcher import Dispatcher
 from housekey.agent.host.exec_call import ExecCall
 from housekey.agent.host.journal import ENDED, Journal, create_run, run_message
 from housekey.agent.host.memory.scrubbing import Scrubber, scrub
+from housekey.agent.host.resuming import resume
 from housekey.agent.host.sandboxes.launch import Sandboxes
 from housekey.agent.tables import attachments, runs
 from housekey.common.database import Database, Row, get_row, id_of_request, rows_of, update_row
@@ -52,6 +53,8 @@ class RunApi(RunServiceServicer):
     async def CreateRun(self, request: pb.CreateRunRequest, context: Call) -> pb.CreateRunResponse:
         owner, prompt = current_owner(), checked_text(request.prompt, "prompt", MAX_PROMPT)
         self._sandboxes.require_known(request.sandbox)
+        if request.folders:
+            self._sandboxes.require_able_to_share()
         files, setup = checked_attachments(request.attachments), await self._attempts.home_files.read()
         values = {"kind": "research" if request.research else "chat", "state": "queued", "prompt": prompt}
         values |= {"sandbox": request.sandbox, "id": id_of_request("run", owner, request.request_id)}
@@ -90,6 +93,11 @@ class RunApi(RunServiceServicer):
                 f"The run {run.id} has already ended: it {run.state.replace('cancelled', 'was cancelled')}."
             )
         return pb.CancelRunResponse(run=run_message(await asyncio.shield(self._dispatcher.cancel(run))))
+
+    async def ResumeRun(self, request: pb.ResumeRunRequest, context: Call) -> pb.ResumeRunResponse:
+        run = await self._database.write(current_owner(), partial(resume, owner=current_owner(), run_id=request.id))
+        self._dispatcher.wake.set()
+        return pb.ResumeRunResponse(run=run_message(run))
 
     async def SteerRun(self, request: pb.SteerRunRequest, context: Call) -> pb.SteerRunResponse:
         owner, message = current_owner(), checked_text(request.message, "message", MAX_PROMPT)
@@ -140,7 +148,10 @@ class RunApi(RunServiceServicer):
         values |= {"prompt": shlex.join(start.command)[:MAX_PROMPT], "shared_folder": str(shares.folder or "")}
 
         async def begin() -> tuple[Row, ExecCall, asyncio.Task[None]]:
-            run = await self._database.write(owner, lambda connection: create_run(connection, owner, "", **values))
+            run = await self._database.write(
+                owner,
+                lambda connection: create_run(connection, owner, "", worker=self._journal.leases.worker, **values),
+            )
             call = ExecCall(self._journal, run, requests)
             return run, call, self._dispatcher.supervise(run, partial(call.work, self._attempts, orders))
 

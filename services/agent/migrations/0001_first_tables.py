@@ -93,6 +93,7 @@ def upgrade() -> None:
         sa.Column("result", sa.Text(), nullable=False),
         sa.Column("error", sa.Text(), nullable=False),
         sa.Column("attempt", sa.BigInteger(), nullable=False),
+        sa.Column("worker", sa.Text(), nullable=False),
         sa.Column("routine_id", sa.Text(), nullable=False),
         sa.Column("routine_revision", sa.BigInteger(), nullable=False),
         sa.Column("slot_id", sa.Text(), nullable=False),
@@ -165,3 +166,13 @@ def upgrade() -> None:
     op.create_index("skills_by_id", "skills", ["id"], unique=True)
     op.create_index("skills_by_name", "skills", ["owner", "name"], unique=False)
     op.create_index("skills_by_owner", "skills", ["owner", "position"], unique=False)
+    op.create_table(
+        "workers",
+        sa.Column("position", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("create_time", sa.DateTime(), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("lease_time", sa.DateTime(), nullable=False),
+        sa.PrimaryKeyConstraint("position"),
+    )
+    op.create_index("workers_by_owner", "workers", ["owner", "position"], unique=False)

@@ -22,6 +22,7 @@ def upgrade() -> None:
         sa.Column("parent_id", sa.Text(), nullable=False),
         sa.Column("withheld", sa.JSON(), nullable=False),
         sa.Column("credential_digest", sa.Text(), nullable=False),
+        sa.Column("holder", sa.Text(), nullable=False),
         sa.Column("placeholders", sa.JSON(), nullable=False),
         sa.PrimaryKeyConstraint("position"),
     )

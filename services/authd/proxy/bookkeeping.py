@@ -49,7 +49,9 @@ async def _open_entry(flow: http.HTTPFlow, described: pb.HttpRequest, decision: 
     session = passage.carrier.session
     if decision.overrules:
         await session.book.note_decided(list(decision.overrules))
-    entry = passage.entry = await session.book.begin(session.attempt, decision.write, described.body_digest)
+    entry = passage.entry = await session.book.begin(
+        session.attempt, session.holder, decision.write, described.body_digest
+    )
     passage.call_at_end(lambda: entry.end(passage.has_left))
 
 

@@ -31,7 +31,7 @@ from housekey.authd.proxy.tls import Tls
 from housekey.authd.sessions import Session
 
 log = logging.getLogger(__name__)
-_IDLE_SECONDS = 3600
+_IDLE_SECONDS, _QUIET_SECONDS = 3600, 0.5
 _REGULAR_PROXY = mode_specs.ProxyMode.parse("regular")
 
 
@@ -53,9 +53,14 @@ class SandboxConnection(server.LiveConnectionHandler):
         self.session, self._proxy = session, proxy
         self.cleared: dict[tuple[str, int], list[tuple[str, int]]] = {}
         self._flows: set[http.HTTPFlow] = set()
-        self.backlog = Backlog()
+        self.backlog, self._last_event = Backlog(), time.monotonic()
         self._lingering: asyncio.Task[None] | None = None
         self.layer = GuardedHttpLayer(self.layer.context, HTTPMode.regular, self)
+
+    @property
+    def is_idle(self) -> bool:
+        """A handshake, or a reply that has only just been written, is not a flow."""
+        return not self._flows and time.monotonic() > self._last_event + _QUIET_SECONDS
 
     def abort(self) -> None:
         """Drops the sandbox's side at once. The server's goes with it, unless a write waits for its answer."""
@@ -138,6 +143,7 @@ class SandboxConnection(server.LiveConnectionHandler):
                 io.writer.close()
 
     async def server_event(self, event: events.Event) -> None:
+        self._last_event = time.monotonic()
         await super().server_event(event)
         self.backlog.changed.set()
 

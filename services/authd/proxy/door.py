@@ -21,6 +21,33 @@ log = logging.getLogger(__name__)
 _TOO_MANY = b"HTTP/1.1 429 Too Many Requests\r\nHousekey-Verdict: deny\r\nConnection: close\r\n\r\n"
 
 
+class Connections:
+    """Those of one session."""
+
+    def __init__(self, proxy: Proxy, session: Session) -> None:
+        self._proxy, self.session = proxy, session
+        self._open: set[SandboxConnection] = set()
+
+    @property
+    def are_idle(self) -> bool:
+        return all(connection.is_idle for connection in self._open)
+
+    async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        if len(self._open) >= MAX_CONNECTIONS or self.session.closed.is_set():
+            writer.write(_TOO_MANY + f"A run may hold {MAX_CONNECTIONS} connections.\n".encode())
+            writer.close()
+            return
+        self._open.add(connection := SandboxConnection(self._proxy, self.session, reader, writer))
+        try:
+            await connection.handle_client()
+        finally:
+            self._open.remove(connection)
+
+    def abort(self) -> None:
+        for connection in list(self._open):
+            connection.abort()
+
+
 class Door:
     def __init__(self, path: Path, sessions: Sessions, proxy: Proxy) -> None:
         self._sessions, self._proxy = sessions, proxy
@@ -59,21 +86,9 @@ class Door:
                 log.exception("A sandbox could not be connected to the proxy")
 
     async def _serve_session(self, session: Session, listener: socket.socket, agent: socket.socket) -> None:
-        connections: set[SandboxConnection] = set()
-
-        async def serve_connection(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-            if len(connections) >= MAX_CONNECTIONS or session.closed.is_set():
-                writer.write(_TOO_MANY + f"A run may hold {MAX_CONNECTIONS} connections.\n".encode())
-                writer.close()
-                return
-            connections.add(connection := SandboxConnection(self._proxy, session, reader, writer))
-            try:
-                await connection.handle_client()
-            finally:
-                connections.remove(connection)
-
+        connections = Connections(self._proxy, session)
         loop = asyncio.get_running_loop()
-        server = await asyncio.start_server(serve_connection, sock=listener, backlog=MAX_CONNECTIONS)
+        server = await asyncio.start_server(connections.serve, sock=listener, backlog=MAX_CONNECTIONS)
         # The agent service says nothing more, so its socket is readable only once it is gone. Then so is the session.
         ends = (asyncio.ensure_future(loop.sock_recv(agent, 1)), asyncio.ensure_future(session.closed.wait()))
         try:
@@ -81,6 +96,5 @@ class Door:
             await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
         finally:
             server.close()
-            for connection in list(connections):
-                connection.abort()
+            connections.abort()
             await cancel_and_wait(*ends)

@@ -77,6 +77,11 @@ class AuditApi(AuditServiceServicer):
         # A system query: it crosses owners, and reads only how long each chain is.
         for head in await self._database.all(sa.select(audit_heads.c.owner, audit_heads.c.sequence)):
             if self._signed.get(head.owner) != head.sequence:
-                if fault := await asyncio.to_thread(self._notary.sign_head, head.owner):
+                try:
+                    fault = await asyncio.to_thread(self._notary.sign_head, head.owner)
+                except StateError as error:
+                    log.warning("%s", error)
+                    return
+                if fault:
                     log.error("The audit chain of %s is broken: %s", head.owner, fault)
                 self._signed[head.owner] = head.sequence

@@ -1,10 +1,9 @@
 """Signs checkpoints and receipts, and verifies a chain against them.
 
-The key and each chain's latest checkpoint are files, so someone who can write only to the database can neither
-rebuild a chain nor cut it short.
+The key and each chain's latest checkpoint are kept outside the database, so someone who can write only to it can
+neither rebuild a chain nor cut it short.
 """
 
-import hashlib
 import json
 import threading
 from collections.abc import Iterator
@@ -20,6 +19,7 @@ from housekey.common.database import Database, Row, rows_of
 from housekey.common.errors import NotFoundError, StateError
 from housekey.common.files import write_private_file
 from housekey.common.receipts import RECEIPT_FORMAT, checkpoint_text, details_hash, is_signed, link_hash
+from housekey.sentinel.audit.anchors import Anchors, FileAnchors, name_of
 from housekey.sentinel.audit.chain import ENTRIES_WITH_DETAILS, FILTERS, head_of, link_of
 from housekey.sentinel.tables import audit_checkpoints, audit_entries
 
@@ -39,15 +39,19 @@ class _BrokenChainError(Exception):
 class Notary:
     """Its methods block, so call them in a thread."""
 
-    def __init__(self, folder: Path, database: Database) -> None:
-        self._folder, self._database = folder, database
+    def __init__(
+        self, folder: Path, database: Database, given_key: Path | None = None, anchors: Anchors | None = None
+    ) -> None:
+        self._database, self._anchors = database, anchors or FileAnchors(folder)
         folder.mkdir(mode=0o700, exist_ok=True)
-        if not (key_file := folder / "signing.key").exists():
+        if not (key_file := given_key or folder / "signing.key").exists() and not given_key:
             write_private_file(key_file, Ed25519PrivateKey.generate().private_bytes_raw())
         try:
             self._key = Ed25519PrivateKey.from_private_bytes(key_file.read_bytes())
-        except ValueError:
-            raise StateError(f"The audit log's key {key_file} is damaged; restore it from a backup.") from None
+        except (ValueError, OSError):
+            raise StateError(
+                f"The audit log's key {key_file} is damaged or missing; restore it from a backup."
+            ) from None
         self._signing = threading.Lock()
 
     @property
@@ -65,7 +69,7 @@ class Notary:
             if sequence > (anchor.sequence if anchor else 0):
                 checkpoint = Checkpoint(sequence, entry_hash, self._sign(owner, sequence, entry_hash))
                 self._database.write_blocking(owner, lambda writer: _store(writer, owner, checkpoint))
-                write_private_file(self._anchor_file(owner), json.dumps(checkpoint).encode())
+                self._anchors.store(owner, json.dumps(checkpoint).encode())
             return ""
 
     def verify(self, owner: str) -> tuple[int, str]:
@@ -148,16 +152,11 @@ class Notary:
     def _sign(self, owner: str, sequence: int, entry_hash: str) -> str:
         return self._key.sign(checkpoint_text(owner, sequence, entry_hash)).hex()
 
-    def _anchor_file(self, owner: str) -> Path:
-        return self._folder / f"{hashlib.sha256(owner.encode()).hexdigest()[:32]}.checkpoint"
-
     def _anchor(self, owner: str) -> Checkpoint | None:
         try:
-            return Checkpoint(*json.loads(self._anchor_file(owner).read_text()))
-        except FileNotFoundError:
-            return None
+            return None if (stored := self._anchors.load(owner)) is None else Checkpoint(*json.loads(stored))
         except (ValueError, TypeError):
-            raise _BrokenChainError(f"The checkpoint file {self._anchor_file(owner).name} is damaged.") from None
+            raise _BrokenChainError(f"The checkpoint file {name_of(owner)} is damaged.") from None
 
 
 def _entries(connection: Connection, owner: str, after: int) -> Iterator[Row]:

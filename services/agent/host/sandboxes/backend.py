@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 import housekey
+from housekey.common.errors import StateError
 
 PACKAGE = Path(housekey.__file__).resolve().parent
 DOORS = "/run/housekey"
@@ -15,6 +16,12 @@ ENTER = f"{CODE}/housekey/agent/harness/enter.py"
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
 
 type Progress = Callable[[str], Awaitable[None]]
+# Each file of the doors' folder, with its text and the other places where it must appear.
+type Files = dict[str, tuple[str, list[str]]]
+
+
+class SandboxLostError(StateError):
+    """It was taken away before it started, so another may do better."""
 
 
 @dataclass(frozen=True)
@@ -45,5 +52,9 @@ class Backend(Protocol):
         """Whether it works here, and what is wrong or weak."""
 
     async def prepare(self, progress: Progress) -> None: ...
+
+
+class LocalBackend(Backend, Protocol):
+    """One that can mount this machine's files and sockets."""
 
     async def start(self, name: str, mounts: list[Mount], uid: int, gid: int) -> Container: ...

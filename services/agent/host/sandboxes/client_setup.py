@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from housekey.agent.host.sandboxes.backend import DOORS
+from housekey.agent.host.sandboxes.backend import DOORS, Files
 
 # Unusual, so that it is free for whatever the command wants to serve.
 PROXY_PORT = 18128
@@ -30,8 +30,7 @@ CLIENT_VARIABLES = {
 }
 
 
-def client_files(ca_certificate: str) -> dict[str, tuple[str, list[str]]]:
-    """Each file of the doors' folder, with its text and the other places where it must appear."""
+def client_files(ca_certificate: str) -> Files:
     # Chromium reads no variable for its roots.
     policy: dict[str, object] = {"CACertificates": ["".join(ca_certificate.splitlines()[1:-1])]}
     # Each of its own background calls would need a verdict.

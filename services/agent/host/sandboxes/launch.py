@@ -7,26 +7,44 @@ import os
 import secrets
 import shutil
 import socket
+import stat
+import time
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from housekey.agent.host.sandboxes import cgroups
-from housekey.agent.host.sandboxes.backend import CODE, DOORS, WORKSPACE, Backend, Container, Mount, Progress
+from housekey.agent.host.sandboxes.backend import (
+    CODE,
+    DOORS,
+    WORKSPACE,
+    Backend,
+    Container,
+    Files,
+    LocalBackend,
+    Mount,
+    Progress,
+)
 from housekey.agent.host.sandboxes.bubblewrap import Bubblewrap
 from housekey.agent.host.sandboxes.client_setup import CLIENT_VARIABLES, PROXY_PORT, client_files
 from housekey.agent.host.sandboxes.docker_engine import Docker
 from housekey.agent.host.sandboxes.folders import UNPRIVILEGED_ID, Loans, checked_share
 from housekey.agent.host.sandboxes.running import RunningSandbox
 from housekey.agent.host.sandboxes.seccomp import seccomp_filter
+from housekey.common import metrics, tracing
 from housekey.common.errors import HousekeyError, StateError
 from housekey.common.handover import receive_descriptors, unix_socket
 from housekey.common.home import Home
 from housekey.common.settings import Sandbox, Vault
 from housekey.common.tasks import cancel_and_wait
 
+if TYPE_CHECKING:
+    from housekey.agent.host.sandboxes.pods import Pods
+
 _START_SECONDS = 60
+_START = metrics.Seconds("sandbox_start_seconds", "Until a sandbox has started its command.", "backend")
 
 
 @dataclass(frozen=True)
@@ -47,20 +65,23 @@ class Launch:
     ca_certificate: str
     shares: Shares
     terminal: tuple[int, int] | None = None
+    is_once: bool = False  # nothing will use its workspace again
 
 
 class Sandboxes:
-    def __init__(self, home: Home, settings: Sandbox, vault: Vault) -> None:
+    def __init__(self, home: Home, settings: Sandbox, vault: Vault, pods: "Pods | None" = None) -> None:
         self._secrets = [home.locate(each) for each in (vault.key_file, vault.store_token_file) if each]
         self._home, self._settings = home, settings
-        self.backends: dict[str, Backend] = {"docker": Docker(settings), "bubblewrap": Bubblewrap(home, settings)}
+        self._pods = pods
+        self._local: dict[str, LocalBackend] = {"docker": Docker(settings), "bubblewrap": Bubblewrap(home, settings)}
+        self.backends: dict[str, Backend] = {pods.name: pods} if pods else {**self._local}
         self._unbuildable: dict[str, str] = {}
         self._prefix = f"housekey-{hashlib.sha256(bytes(home.path)).hexdigest()[:8]}-"
         self.loans = Loans()
 
     def require_known(self, name: str) -> None:
         if name and name not in self.backends:
-            raise HousekeyError(f"The sandbox must be docker or bubblewrap, not {name!r}.")
+            raise HousekeyError(f"The sandbox must be {' or '.join(self.backends)}, not {name!r}.")
 
     async def check(self, name: str) -> tuple[bool, str]:
         return (False, self._unbuildable[name]) if name in self._unbuildable else await self.backends[name].check()
@@ -83,7 +104,13 @@ class Sandboxes:
             problems.append(f"{name}: {problem}")
         raise StateError(f"No sandbox is usable, and Housekey never runs without one ({'; '.join(problems)}).")
 
+    def require_able_to_share(self) -> None:
+        if self._pods:
+            raise StateError("A sandbox in a pod cannot share a folder; attach the files instead.")
+
     def check_shares(self, folder: str, read_only: list[str]) -> Shares:
+        if folder or read_only:
+            self.require_able_to_share()
         writable = [checked_share(folder, self._home, self._secrets, writable=True)] if folder else []
         readable = [checked_share(path, self._home, self._secrets, writable=False) for path in dict.fromkeys(read_only)]
         inodes = {str(path): status.st_ino for path, status in (*writable, *readable)}
@@ -93,6 +120,12 @@ class Sandboxes:
 
     def workspace(self, conversation_id: str) -> Path:
         return self._home.state / "workspaces" / conversation_id
+
+    async def remove_workspace(self, conversation_id: str) -> None:
+        if self._pods:
+            await self._pods.remove_workspace(conversation_id)
+        else:
+            await asyncio.to_thread(_remove_tree, self.workspace(conversation_id))
 
     def remove_leftovers(self) -> None:
         """Of an agent service that was killed. Its sandboxes ended with it."""
@@ -113,6 +146,24 @@ class Sandboxes:
 
     @asynccontextmanager
     async def run(self, backend: Backend, doors: Path, launch: Launch) -> AsyncIterator[RunningSandbox]:
+        if self._pods:
+            user = self._pods.user_of(launch.conversation_id)
+            files, orders = _files(launch, user, user), _orders(backend, launch, user, user, self._settings.processes)
+            starting = self._pods.run(doors, launch.conversation_id, not launch.is_once, files, orders)
+        else:
+            starting = self._run_here(self._local[backend.name], doors, launch)
+        async with AsyncExitStack() as cleanup:
+            with tracing.span("start sandbox"):
+                began = time.monotonic()
+                sandbox = RunningSandbox(*await cleanup.enter_async_context(starting))
+            cleanup.callback(sandbox.close)
+            _START.observe(time.monotonic() - began, backend.name)
+            yield sandbox
+
+    @asynccontextmanager
+    async def _run_here(
+        self, backend: LocalBackend, doors: Path, launch: Launch
+    ) -> AsyncIterator[tuple[socket.socket, list[int]]]:
         async with AsyncExitStack() as cleanup:
             uid, gid = _identity(launch.shares.folder)
             if launch.shares.folder and uid == UNPRIVILEGED_ID:
@@ -124,37 +175,17 @@ class Sandboxes:
             container = await _start_whole(backend, self._prefix + doors.name.removeprefix("doors-"), mounts, uid, gid)
             cleanup.push_async_callback(container.stop)
 
-            orders = {
-                "command": launch.command or [backend.python, "-P", "-s", "-m", "housekey.agent.harness"],
-                "environment": _environment(backend, launch),
-                "directory": str(launch.shares.folder or WORKSPACE),
-                "inodes": launch.shares.inodes,
-                "terminal": launch.terminal,
-                "uid": uid,
-                "gid": gid,
-                "seccomp": seccomp_filter().hex(),
-                "process_limit": container.process_limit,
-                "proxy_port": PROXY_PORT,
-            }
+            orders = _orders(backend, launch, uid, gid, container.process_limit)
             door, descriptors = await _meet(entrance, container, json.dumps(orders).encode() + b"\n")
-            cleanup.enter_context(door)
-            sandbox = RunningSandbox(door, descriptors)
-            cleanup.callback(sandbox.close)
-            yield sandbox
+            yield cleanup.enter_context(door), descriptors
 
     def _lay_out(self, doors: Path, launch: Launch, uid: int, gid: int) -> list[Mount]:
         workspace = self.workspace(launch.conversation_id)
         workspace.mkdir(parents=True, exist_ok=True)
         if os.getuid() == 0:
             os.chown(workspace, uid, gid)
-        files = client_files(launch.ca_certificate) | {
-            "passwd": (f"agent:x:{uid}:{gid}:Housekey:{WORKSPACE}:/bin/bash\n", ["/etc/passwd"]),
-            "group": (f"agent:x:{gid}:\n", ["/etc/group"]),
-            "hosts": ("127.0.0.1 localhost housekey\n", ["/etc/hosts"]),
-            "resolv.conf": ("", ["/etc/resolv.conf"]),
-        }
         mounts = {DOORS: Mount(doors, DOORS), WORKSPACE: Mount(workspace, WORKSPACE, writable=True)}
-        for name, (text, targets) in files.items():
+        for name, (text, targets) in _files(launch, uid, gid).items():
             (doors / name).write_text(text)
             (doors / name).chmod(0o644)
             mounts |= {target: Mount(doors / name, target) for target in targets}
@@ -162,6 +193,31 @@ class Sandboxes:
         if folder := launch.shares.folder:
             mounts[str(folder)] = Mount(folder, str(folder), writable=True)
         return [mounts[target] for target in sorted(mounts)]
+
+
+def _files(launch: Launch, uid: int, gid: int) -> Files:
+    return client_files(launch.ca_certificate) | {
+        "passwd": (f"agent:x:{uid}:{gid}:Housekey:{WORKSPACE}:/bin/bash\n", ["/etc/passwd"]),
+        "group": (f"agent:x:{gid}:\n", ["/etc/group"]),
+        "hosts": ("127.0.0.1 localhost housekey\n", ["/etc/hosts"]),
+        "resolv.conf": ("", ["/etc/resolv.conf"]),
+    }
+
+
+def _orders(backend: Backend, launch: Launch, uid: int, gid: int, process_limit: int) -> dict[str, Any]:
+    """For `enter.py`."""
+    return {
+        "command": launch.command or [backend.python, "-P", "-s", "-m", "housekey.agent.harness"],
+        "environment": _environment(backend, launch),
+        "directory": str(launch.shares.folder or WORKSPACE),
+        "inodes": launch.shares.inodes,
+        "terminal": launch.terminal,
+        "uid": uid,
+        "gid": gid,
+        "seccomp": seccomp_filter().hex(),
+        "process_limit": process_limit,
+        "proxy_port": PROXY_PORT,
+    }
 
 
 def _identity(shared_folder: Path | None) -> tuple[int, int]:
@@ -190,7 +246,7 @@ def _environment(backend: Backend, launch: Launch) -> dict[str, str]:
     return launch.environment | environment
 
 
-async def _start_whole(backend: Backend, name: str, mounts: list[Mount], uid: int, gid: int) -> Container:
+async def _start_whole(backend: LocalBackend, name: str, mounts: list[Mount], uid: int, gid: int) -> Container:
     """A start that was cancelled halfway would leave a container that nobody stops."""
     starting = asyncio.ensure_future(backend.start(name, mounts, uid, gid))
     try:
@@ -227,3 +283,12 @@ async def _meet(entrance: socket.socket, container: Container, orders: bytes) ->
         raise StateError(f"The sandbox did not start ({last_words or 'it gave no reason'}).")
     finally:
         await cancel_and_wait(greeted, ended)
+
+
+def _remove_tree(folder: Path) -> None:
+    """Some tools leave folders read-only. The sandbox is gone, so nothing can swap a folder for a link meanwhile."""
+    for parent, folders, _ in folder.walk():
+        for name in folders:
+            with suppress(OSError):
+                (parent / name).chmod(stat.S_IRWXU)
+    shutil.rmtree(folder, ignore_errors=True)

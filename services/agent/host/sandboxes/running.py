@@ -5,6 +5,7 @@ import os
 import select
 import signal
 import socket
+import struct
 import termios
 from collections.abc import AsyncIterator
 from contextlib import suppress
@@ -25,7 +26,7 @@ class RunningSandbox:
     def __init__(self, door: socket.socket, descriptors: list[int]) -> None:
         self._door, self._open = door, set(descriptors)
         self.proxy_listener, self._input, *outputs = descriptors
-        self._is_terminal = not outputs
+        self._is_terminal = len(outputs) < 2
         # With a terminal, reading and writing need a descriptor each to wait on.
         self.outputs = outputs or [os.dup(self._input)]
         self._open.update(self.outputs)
@@ -67,8 +68,12 @@ class RunningSandbox:
                 return
 
     def resize(self, rows: int, columns: int) -> None:
-        if self._is_terminal:
-            termios.tcsetwinsize(self._input, (min(rows, 9999), min(columns, 9999)))
+        size = min(rows, 9999), min(columns, 9999)
+        if self._is_terminal and os.isatty(self._input):
+            termios.tcsetwinsize(self._input, size)
+        elif self._is_terminal:  # in a pod
+            with suppress(OSError):
+                self._door.send(struct.pack("!BHH", 0, *size))
 
     def send_signal(self, number: int) -> None:
         if 0 < number < signal.NSIG:

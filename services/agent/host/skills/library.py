@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -17,6 +18,8 @@ from housekey.common.home import Home
 from housekey.common.skill_files import describe_skill, paths_in, read_skill_folder
 
 _FROM_HOME = "home"
+# A replica whose files lag may have put back an older revision, so the others look again.
+_RECHECK_SECONDS = 300
 
 
 class Library:
@@ -53,7 +56,7 @@ class Library:
 
     async def refresh(self, owner: str) -> list[str]:
         """Returns what is wrong with the home's skills. A broken one keeps its last good revision."""
-        look = await asyncio.to_thread(self._look)
+        look = await asyncio.to_thread(self._look), self._database.is_postgres and time.time() // _RECHECK_SECONDS
         if self._seen.get(owner, (None,))[0] != look:
             self._seen[owner] = look, await self._database.write(owner, partial(self._take_in, owner))
         return self._seen[owner][1]
