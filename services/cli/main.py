@@ -18,6 +18,7 @@ _TOP_LEVEL = {
     "connect": ("connect", "disconnect"),
     "services": ("up", "down", "status", "logs", "serve"),
     "doctor": ("doctor",),
+    "backup": ("backup", "restore"),
     "cost": ("cost",),
 }
 _NOUNS = (
@@ -48,6 +49,7 @@ _NOUNS = (
     "notices",
     "tokens",
     "users",
+    "service",
 )
 
 

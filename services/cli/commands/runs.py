@@ -50,6 +50,13 @@ def answer(run_id: RunId, text: Annotated[str, typer.Argument(help="Your answer.
 
 
 @app.command()
+def resume(run_id: RunId) -> None:
+    """Let a run go on that a restore has paused. It may repeat what it did after the backup."""
+    connect().runs.ResumeRun(pb.ResumeRunRequest(id=run_id))
+    show(f"{run_id} goes on.")
+
+
+@app.command()
 def cancel(run_id: RunId) -> None:
     """End a run at once."""
     connect().runs.CancelRun(pb.CancelRunRequest(id=run_id))

@@ -47,6 +47,10 @@ def up(detach: Annotated[bool, typer.Option("--detach", "-d", help="Leave them r
         _follow_logs(home, [*PROCESSES, "supervisor"], until_stopped=True)
     except KeyboardInterrupt:
         control.stop(home)
+        return
+    # A supervisor that was told to stop removes this. Failing lets systemd or Docker start us again.
+    if home.find_runtime():
+        raise HousekeyError("The supervisor was killed, and the services with it.")
 
 
 @app.command()

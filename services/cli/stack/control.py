@@ -31,7 +31,7 @@ _STOP_SECONDS = 15
 
 
 @contextmanager
-def _one_at_a_time(home: Home) -> Iterator[None]:
+def one_at_a_time(home: Home) -> Iterator[None]:
     with (home.state / "control.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
@@ -40,7 +40,7 @@ def _one_at_a_time(home: Home) -> Iterator[None]:
 def start(home: Home, say: Say, detach: bool) -> bool:
     """Returns once all is ready, and says whether this call started it. Unless detached, it stops with this process."""
     home.create()
-    with _one_at_a_time(home):
+    with one_at_a_time(home):
         if pid_of(home, "supervisor"):
             _await_ready(home, None)
             return False
@@ -70,7 +70,7 @@ def stop(home: Home) -> bool:
     """Says whether anything was running."""
     if not home.state.is_dir():
         return False
-    with _one_at_a_time(home):
+    with one_at_a_time(home):
         names = ["supervisor"] if pid_of(home, "supervisor") else [*SERVICES, *PROGRAMS]
         was_running = any(pid_of(home, name) for name in names)
         for how in (signal.SIGTERM, signal.SIGKILL):

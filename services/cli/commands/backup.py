@@ -1,0 +1,80 @@
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from housekey.cli.gateway import local_home
+from housekey.cli.output import note, show
+from housekey.common.errors import HousekeyError, StateError
+from housekey.common.files import read_edited_file
+from housekey.common.home import SERVICES
+
+app = typer.Typer()
+_STANDARD = Path("-")
+
+
+@app.command()
+def backup(
+    file: Annotated[Path, typer.Argument(help="A new file, such as housekey.tar.gz, or - for standard output.")],
+    with_key: Annotated[
+        bool, typer.Option("--with-key", help="Add the vault's key, which opens every credential.")
+    ] = False,
+) -> None:
+    """Write the home and its databases to one file. The services may keep running."""
+    from housekey.cli.backups.backup import write_backup
+    from housekey.common.settings import load_settings
+
+    home = local_home("`backup`")
+    settings, file = load_settings(home), file.expanduser()
+    home.create()
+    if file == _STANDARD:
+        if sys.stdout.isatty():
+            raise HousekeyError("A backup is not text; send standard output to a file.")
+        write_backup(home, settings, sys.stdout.buffer, with_key, None)
+    else:
+        with open(file, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as output:
+            try:
+                write_backup(home, settings, output, with_key, file.resolve())
+                output.flush()
+                os.fsync(output.fileno())
+            except BaseException:
+                file.unlink()
+                raise
+        show(f"Wrote {file}.")
+    note(
+        "It holds the vault's key, so guard it as you would your passwords."
+        if with_key
+        else "It does not hold the vault's key, which a restore needs; keep that apart.",
+        "yellow",
+    )
+
+
+@app.command()
+def restore(
+    file: Annotated[Path, typer.Argument(help="What `backup` wrote, or - for standard input.")],
+    replace: Annotated[bool, typer.Option("--replace", help="Even if there is data here already.")] = False,
+    vault_key: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="If neither the backup nor this home has it.")
+    ] = None,
+) -> None:
+    """Bring back a backup, with its runs and routines paused. The services must be down."""
+    from housekey.cli.backups.restore import restore
+    from housekey.cli.stack.control import one_at_a_time
+    from housekey.cli.stack.processes import pid_of
+    from housekey.common.settings import load_settings
+
+    home, key = local_home("`restore`"), read_edited_file(vault_key.expanduser(), str(vault_key)) if vault_key else ""
+    home.create()
+    with one_at_a_time(home), sys.stdin.buffer if file == _STANDARD else file.expanduser().open("rb") as source:
+        if any(pid_of(home, name) for name in ("supervisor", *SERVICES)):
+            raise StateError("Housekey is running; stop it with `housekey down` first.")
+        done = restore(home, load_settings(home), source, replace, key)
+    runs, routines, grants = (done.held_back[name] for name in ("agent", "scheduler", "sentinel"))
+    show(f"Restored the backup of {done.backup_time}.")
+    show(f"Paused runs: {runs}. Paused routines: {routines}. Once grants voided: {grants}.")
+    show("`housekey runs resume` and `housekey routines resume` let them go on.")
+    note("Any grant, token or memory that was taken back after that time is in force again.", "yellow")
+    if done.set_aside:
+        note(f"What it replaced is in {done.set_aside}.")
