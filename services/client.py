@@ -16,6 +16,7 @@ from housekey.common.files import read_edited_file
 from housekey.common.home import Home
 from housekey.v1.approvals_pb2_grpc import ApprovalServiceStub
 from housekey.v1.audit_pb2_grpc import AuditServiceStub
+from housekey.v1.channels_pb2_grpc import ChannelServiceStub
 from housekey.v1.connections_pb2_grpc import ConnectionServiceStub
 from housekey.v1.feed_pb2_grpc import FeedServiceStub
 from housekey.v1.goals_pb2_grpc import GoalServiceStub
@@ -80,6 +81,7 @@ class Client:
         self._patience, channel = patience, grpc.intercept_channel(self._direct, _WithToken(token))
         self.approvals = ApprovalServiceStub(channel)
         self.audit = AuditServiceStub(channel)
+        self.channels = ChannelServiceStub(channel)
         self.connections = ConnectionServiceStub(channel)
         self.feed = FeedServiceStub(channel)
         self.goals = GoalServiceStub(channel)

@@ -34,6 +34,7 @@ runs = owned_table(
     text_column("sandbox"),
     text_column("shared_folder"),
     sa.Column("no_memory", sa.Boolean, nullable=False, default=False),
+    sa.Column("in_group", sa.Boolean, nullable=False, default=False),
     # A chat whose message and reply the memory service does not have yet.
     sa.Column("owes_turns", sa.Boolean, nullable=False, default=False),
     text_column("routine_name"),

@@ -16,6 +16,8 @@ from housekey.v1.proxy_pb2_grpc import ProxyServiceServicer
 
 def _is_given(account: Account, request: pb.OpenProxyRequest) -> bool:
     names = request.only_connections.names
+    if account.is_for_channel:
+        return request.for_channel and "/".join(account) in names
     return not request.HasField("only_connections") or account.connector in names or "/".join(account) in names
 
 
@@ -37,7 +39,8 @@ class ProxyApi(ProxyServiceServicer):
         connected = await self._connections.describe(owner)
         given = [account for account in connected if _is_given(account, request)]
         usable = {account: connected[account] for account in given if connected[account].env}
-        withheld = {each.connector for each in connected} - {each.connector for each in given}
+        withheld = {each.connector for each in connected if not each.is_for_channel}
+        withheld -= {each.connector for each in given}
         credential, placeholders = await self._sessions.register(owner, request, [*usable, *models], withheld)
         book = self._sessions.book(owner, request.run_id, request.parent_id)
         for run_id in sorted(request.cut_off_run_ids, key=lambda each: each == request.run_id):

@@ -19,6 +19,7 @@ from housekey.authd.sealing import KEY_BYTES, Secret, VaultKey
 from housekey.authd.tables import authorities, connections, signing_keys
 from housekey.common.database import Database, Row, insert_row, rows_of, update_row
 from housekey.common.home import SYSTEM_OWNER
+from housekey.common.system_runs import CHANNEL_ACCOUNT
 
 AUTHORITY_NAME = (SYSTEM_OWNER, "authority")
 
@@ -29,6 +30,11 @@ class Account(NamedTuple):
 
     def __str__(self) -> str:
         return self.connector if self.name == "default" else f"{self.connector} ({self.name})"
+
+    @property
+    def is_for_channel(self) -> bool:
+        """With it, a sandbox could read pairing codes and send buttons that approve."""
+        return self.name == CHANNEL_ACCOUNT and self.connector != MODEL.connector
 
     @property
     def connect_command(self) -> str:

@@ -25,6 +25,7 @@ _NOUNS = (
     "model",
     "connections",
     "connectors",
+    "channels",
     "vault",
     "identity",
     "runs",

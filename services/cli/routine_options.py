@@ -39,6 +39,9 @@ Grants = Annotated[list[str] | None, _option("ACTION=TARGET", "What it may do un
 Goal = Annotated[str, _option("TITLE", "The goal that it serves.")]
 Persona = Annotated[str, _option("NAME", "The persona that does the work.")]
 Folders = Annotated[list[str] | None, _option("NAME", "A named folder to share. Repeat it for more.", "--folder")]
+Channel = Annotated[
+    str, _option("telegram|slack|email|notices", "Where its messages go. By default, your preferred chat.")
+]
 Cheap = Annotated[bool, typer.Option("--cheap", help="Start with the cheap model.")]
 
 

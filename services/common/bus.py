@@ -45,9 +45,14 @@ class Bus:
         self._loop = asyncio.get_running_loop()
         database.after_write = self._wake_if_emitted
 
-    def consume(self, fact: str, handler: Handler) -> None:
-        """The handler is called until it returns, and may be called again after that: see `outbox.handle_once`."""
-        self._handlers[fact] = handler
+    def consume(self, fact: str, *handlers: Handler) -> None:
+        """Each is called until all return, and may be called again after that: see `outbox.handle_once`."""
+
+        async def handle(event: Event) -> None:
+            for handler in handlers:
+                await handler(event)
+
+        self._handlers[fact] = handle
 
     def observe(self, fact: str, handler: Handler) -> None:
         """Like `consume`, but every replica gets each event, and may get it twice. For what lives in memory."""

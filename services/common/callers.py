@@ -1,6 +1,7 @@
 """Who serves each gRPC service, and who may call which RPC. Whatever is not listed is denied."""
 
 HOSTS = {
+    "ChannelService": "gateway",
     "NoticeService": "gateway",
     "TokenService": "gateway",
     "UserService": "gateway",
@@ -29,6 +30,7 @@ HOSTS = {
 PUBLIC = (
     "ApprovalService",
     "AuditService",
+    "ChannelService",
     "ConnectionService",
     "FeedService",
     "GoalService",
@@ -47,9 +49,16 @@ PUBLIC = (
     "SkillService",
 )
 
+_FOR_SYSTEM_RUNS = {
+    "DecisionService/EndRun",
+    "DecisionService/RegisterAttempt",
+    "ProxyService/CloseProxy",
+    "ProxyService/OpenProxy",
+}
+
 _MAY_CALL = {
     "user": {f"{service}/*" for service in PUBLIC},
-    "gateway": {f"{service}/*" for service in PUBLIC} | {"WorkService/ReceiveWebhook"},
+    "gateway": {f"{service}/*" for service in PUBLIC} | _FOR_SYSTEM_RUNS | {"WorkService/ReceiveWebhook"},
     "agent": {
         "ApprovalService/ListApprovals",
         "DecisionService/AddLabels",
@@ -80,19 +89,8 @@ _MAY_CALL = {
         "WorkService/BeginWork",
         "WorkService/ReportWork",
     },
-    "scheduler": {
-        "DecisionService/EndRun",
-        "DecisionService/GrantRoutine",
-        "DecisionService/RegisterAttempt",
-        "ProxyService/CloseProxy",
-        "ProxyService/OpenProxy",
-    },
-    "memory": {
-        "DecisionService/EndRun",
-        "DecisionService/RegisterAttempt",
-        "ProxyService/CloseProxy",
-        "ProxyService/OpenProxy",
-    },
+    "scheduler": _FOR_SYSTEM_RUNS | {"DecisionService/GrantRoutine"},
+    "memory": _FOR_SYSTEM_RUNS,
     "authd": {
         "DecisionService/AwaitDecision",
         "DecisionService/Decide",

@@ -47,7 +47,7 @@ def emit(connection: Connection, owner: str, **fact: Any) -> None:
     connection.info[EMITTED] = True
 
 
-def _is_first(connection: Connection, owner: str, key: str) -> bool:
+def is_first(connection: Connection, owner: str, key: str) -> bool:
     if connection.execute(sa.select(inbox.c.position).where(inbox.c.event_id == key)).first():
         return False
     connection.execute(inbox.insert(), {"owner": owner, "event_id": key})
@@ -59,14 +59,14 @@ def made_before(connection: Connection, table: sa.Table, owner: str, row_id: str
     if not request_id:
         return None
     row = connection.execute(rows_of(table, owner).where(table.c.id == row_id)).first()
-    if _is_first(connection, owner, row_id) or row:
+    if is_first(connection, owner, row_id) or row:
         return row
     raise StateError(f"That request id made {row_id}, which has since been removed; use a new id.")
 
 
 async def handle_once(database: Database, event: Event, work: Callable[[Connection], object]) -> None:
     def run(connection: Connection) -> None:
-        if _is_first(connection, event.owner, event.id):
+        if is_first(connection, event.owner, event.id):
             work(connection)
 
     await database.write(event.owner, run)

@@ -90,6 +90,7 @@ class WrittenRoutine(_Part):
     persona: str = ""
     folders: Texts = ()
     cheap_model: bool = False
+    channel: Annotated[Literal["", "telegram", "slack", "email", "notices"], BeforeValidator(_word)] = ""
     grants: Annotated[tuple[_Grant, ...], BeforeValidator(_listed)] = ()
     check: str = ""
     prompt: str = ""

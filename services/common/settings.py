@@ -194,6 +194,10 @@ class Routines(Section):
     keep_history: Duration = timedelta(days=90)
 
 
+class Channels(Section):
+    mail_interval: Duration = timedelta(seconds=30)
+
+
 class Database(Section):
     url: DatabaseUrl = Field(default="", repr=False)
     # For a service with a role of its own.
@@ -268,6 +272,7 @@ class Settings(BaseSettings):
     packages: Packages = Packages()
     memory: Memory = Memory()
     routines: Routines = Routines()
+    channels: Channels = Channels()
     database: Database = Database()
     bus: Bus = Bus()
     web: Web = Web()

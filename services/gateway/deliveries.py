@@ -1,21 +1,18 @@
 """Brings a routine's message to its owner, and tells the scheduler how that went."""
 
-from collections.abc import Awaitable, Callable
-
 import grpc
 
 from housekey.common.channels import Peers
+from housekey.gateway.channels.news import News
+from housekey.gateway.notices import Notices
 from housekey.v1 import routines_pb2 as pb
 from housekey.v1.events_pb2 import Event
 from housekey.v1.routines_pb2_grpc import RoutineServiceStub
 
-# It may be called again for the same message. It returns what to report, and raises to be tried later.
-type Channel = Callable[[Event, pb.Slot], Awaitable[pb.ReportDeliveryRequest]]
-
 
 class Deliveries:
-    def __init__(self, peers: Peers, channel: Channel) -> None:
-        self._peers, self._channel = peers, channel
+    def __init__(self, peers: Peers, notices: Notices, news: News) -> None:
+        self._peers, self._notices, self._news = peers, notices, news
         self._scheduler = RoutineServiceStub(peers.channel("scheduler"))
 
     async def on_delivery_requested(self, event: Event) -> None:
@@ -25,7 +22,9 @@ class Deliveries:
                 await self._scheduler.GetSlot(pb.GetSlotRequest(id=event.delivery_requested.slot_id), **options)
             ).slot
             if slot.delivery == pb.DELIVERY_STATE_PENDING:
-                report = await self._channel(event, slot)
+                report = await self._news.deliver(event, slot, await self._notices.deliver(event, slot))
+                if report is None:  # the channel reports once it has left
+                    return
                 report.slot_id, report.message_kind = slot.id, slot.message_kind
                 await self._scheduler.ReportDelivery(report, **options)
         except grpc.aio.AioRpcError as error:

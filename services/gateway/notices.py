@@ -1,15 +1,21 @@
 """Turns events into the list of things that an owner should know."""
 
+from sqlalchemy.engine import Connection
+
 from housekey.common.database import Database, insert_row, rows_of
 from housekey.common.home import FIRST_USER
 from housekey.common.messages import build
 from housekey.common.outbox import handle_once
 from housekey.common.rpc import Call, current_owner
+from housekey.gateway.channels.outgoing import tell
 from housekey.gateway.tables import notices
 from housekey.v1 import notices_pb2 as pb
 from housekey.v1.events_pb2 import Event
 from housekey.v1.notices_pb2_grpc import NoticeServiceServicer
 from housekey.v1.routines_pb2 import DELIVERY_STATE_DELIVERED, ReportDeliveryRequest, Slot
+
+# These go to the owner's chat as they are. channels/news.py words the others for it.
+_SENT_ON = ("connection", "effect", "budget", "skill", "policy")
 
 
 class Notices(NoticeServiceServicer):
@@ -60,4 +66,10 @@ class Notices(NoticeServiceServicer):
 
     async def _store(self, event: Event, kind: str, text: str, subject_id: str) -> None:
         row = {"owner": event.owner, "kind": kind, "text": text, "subject_id": subject_id}
-        await handle_once(self._database, event, lambda connection: insert_row(connection, notices, **row))
+
+        def store(connection: Connection) -> None:
+            insert_row(connection, notices, **row)
+            if kind in _SENT_ON:
+                tell(connection, event.owner, text)
+
+        await handle_once(self._database, event, store)

@@ -2,6 +2,9 @@ from functools import partial
 
 from housekey.common.home import FIRST_USER
 from housekey.common.service import Frame
+from housekey.gateway.channels.api import ChannelApi
+from housekey.gateway.channels.news import News
+from housekey.gateway.channels.stations import Stations, forget_regularly
 from housekey.gateway.deliveries import Deliveries
 from housekey.gateway.forwarding import forwarding_handlers
 from housekey.gateway.notices import Notices
@@ -9,6 +12,7 @@ from housekey.gateway.public_address import listen_publicly
 from housekey.gateway.token_api import TokenApi
 from housekey.gateway.users import ensure_first_user, identify_user
 from housekey.gateway.web.listener import open_port
+from housekey.v1.channels_pb2_grpc import add_ChannelServiceServicer_to_server
 from housekey.v1.notices_pb2_grpc import add_NoticeServiceServicer_to_server
 from housekey.v1.tokens_pb2_grpc import add_TokenServiceServicer_to_server, add_UserServiceServicer_to_server
 
@@ -22,15 +26,22 @@ async def start(frame: Frame) -> None:
     add_TokenServiceServicer_to_server(tokens := TokenApi(frame.database), frame.server)
     add_UserServiceServicer_to_server(tokens, frame.server)
     listen_publicly(frame)
-    open_port(frame)
+    origin = open_port(frame)
 
     notices = Notices(frame.database)
     add_NoticeServiceServicer_to_server(notices, frame.server)
-    frame.bus.consume("approval_requested", notices.on_approval_requested)
+    news, stations = News(frame, origin), Stations(frame)
+    add_ChannelServiceServicer_to_server(ChannelApi(frame, stations), frame.server)
+    frame.jobs += [stations.run, partial(forget_regularly, frame.database)]
+    frame.cleanup.push_async_callback(stations.release)
+
+    frame.bus.consume("approval_requested", notices.on_approval_requested, news.on_approval_requested)
+    frame.bus.consume("approval_settled", news.on_approval_settled)
+    frame.bus.consume("run_ended", news.on_run_ended)
     frame.bus.consume("connection_failed", notices.on_connection_failed)
     frame.bus.consume("policy_rejected", notices.on_policy_rejected)
-    frame.bus.consume("delivery_requested", Deliveries(frame.peers, notices.deliver).on_delivery_requested)
+    frame.bus.consume("delivery_requested", Deliveries(frame.peers, notices, news).on_delivery_requested)
     frame.bus.consume("effect_unknown", notices.on_effect_unknown)
     frame.bus.consume("budget_reached", notices.on_budget_reached)
-    frame.bus.consume("question_asked", notices.on_question_asked)
+    frame.bus.consume("question_asked", notices.on_question_asked, news.on_question_asked)
     frame.bus.consume("skill_proposed", notices.on_skill_proposed)

@@ -1,6 +1,6 @@
 import sqlalchemy as sa
 
-from housekey.common.database import Time, list_column, owned_table, text_column
+from housekey.common.database import Time, integer_column, list_column, owned_table, text_column
 from housekey.common.outbox import service_metadata
 
 metadata = service_metadata()
@@ -20,4 +20,109 @@ tokens = owned_table(
 
 notices = owned_table(
     "notices", metadata, text_column("kind"), text_column("text"), text_column("subject_id"), id_prefix="ntc"
+)
+
+
+def _flag(name: str) -> sa.Column[bool]:
+    return sa.Column(name, sa.Boolean, nullable=False, default=False)
+
+
+def _document(name: str) -> sa.Column[object]:
+    return sa.Column(name, sa.JSON, nullable=False, default=dict)
+
+
+def _part_of(table: sa.Table) -> sa.Column[str]:
+    key = sa.ForeignKey(table.c.id, ondelete="CASCADE")
+    return sa.Column(f"{table.name.removesuffix('s')}_id", sa.Text, key, nullable=False)
+
+
+channels = owned_table(
+    "channels",
+    metadata,
+    text_column("kind"),
+    text_column("bot"),
+    text_column("bot_id"),
+    _flag("is_shared"),
+    integer_column("revision"),
+    text_column("cursor"),
+    text_column("problem"),
+    # The replica that works it, since when, and until when.
+    text_column("holder"),
+    sa.Column("start_time", Time),
+    sa.Column("lease_time", Time),
+    sa.Column("poll_time", Time),
+    sa.Column("quiet_time", Time),  # its service has asked for no message until then
+    sa.Index("channels_by_kind", "owner", "kind", unique=True),
+    sa.Index("channels_by_bot", "kind", "bot_id", unique=True),
+    id_prefix="chn",
+)
+
+pairing_codes = owned_table(
+    "pairing_codes", metadata, _part_of(channels), text_column("digest"), sa.Column("expire_time", Time, nullable=False)
+)
+
+pairings = owned_table(
+    "pairings",
+    metadata,
+    _part_of(channels),
+    text_column("kind"),
+    text_column("sender"),
+    text_column("address"),
+    text_column("name"),
+    _flag("is_group"),
+    _flag("is_preferred"),
+    sa.Index("pairings_by_sender", "channel_id", "sender", "address", unique=True),
+    id_prefix="pai",
+)
+
+# Each thread of a pairing is a conversation.
+chats = owned_table(
+    "chats",
+    metadata,
+    _part_of(pairings),
+    text_column("thread"),
+    text_column("conversation_id"),
+    text_column("asking_run_id"),  # the next message answers its question
+    sa.Index("chats_by_thread", "pairing_id", "thread", unique=True),
+)
+
+incoming = owned_table(
+    "incoming",
+    metadata,
+    _part_of(pairings),
+    text_column("channel_id"),
+    text_column("key"),
+    text_column("thread"),
+    _document("reply"),
+    _document("body"),  # an Incoming, while it is due
+    _flag("is_due"),
+    _flag("is_excess"),
+    _flag("awaits_reply"),
+    text_column("run_id"),
+    sa.Index("incoming_by_key", "channel_id", "key", unique=True),
+    sa.Index("incoming_by_due", "channel_id", "is_due"),
+    sa.Index("incoming_by_run", "run_id"),
+    id_prefix="msg",
+)
+
+outgoing = owned_table(
+    "outgoing",
+    metadata,
+    _part_of(pairings),
+    text_column("channel_id"),
+    text_column("state"),  # queued, sending, sent, failed or unknown
+    list_column("parts"),  # each the spans of one message, until all have left
+    integer_column("sent_count"),
+    text_column("message_id"),  # of the last part
+    text_column("thread"),
+    _document("reply"),
+    list_column("buttons"),
+    text_column("approval_id"),
+    text_column("replaces"),
+    text_column("slot_key"),
+    integer_column("tries"),
+    sa.Column("due_time", Time),
+    text_column("error"),
+    sa.Index("outgoing_by_state", "channel_id", "state"),
+    id_prefix="out",
 )

@@ -30,7 +30,7 @@ class RunMemoryApi(RunMemoryServiceServicer):
         self._database, self._embedder, self._search, self._nightly = database, embedder, search, nightly
 
     async def FindForRun(self, request: pb.FindForRunRequest, context: Call) -> pb.FindForRunResponse:
-        reader, core = Reader(current_owner(), request.run.conversation_id, request.automatic), []
+        reader, core = Reader(current_owner(), request.run.conversation_id, request.automatic, request.shared_only), []
         if request.automatic:
             profile = memories.select().where(reader.may_read(), memories.c.kind == "profile", memories.c.confirmed)
             core = await self._database.all(profile.order_by(memories.c.time.desc()).limit(_MAX_CORE))

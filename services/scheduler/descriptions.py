@@ -55,6 +55,7 @@ def _settings(spec: RoutineSpec) -> Iterator[str]:
         "Research, reading only": ", ".join(spec.sources),
         "Persona": spec.persona,
         "Folders": ", ".join(spec.folders),
+        "Delivered to": spec.channel,
         "Model": "the cheap one" * spec.cheap_model,
     }
     yield from (f"{name}: {value}" for name, value in values.items() if value)

@@ -22,6 +22,7 @@ _MIN_POLL = timedelta(minutes=1)
 _DEFAULT_POLL = "15m"
 _DEFAULT_BATCH = timedelta(seconds=5)
 _DEFAULT_MAX_WAKES = 48
+_CHANNELS = ("telegram", "slack", "email", "notices")
 
 
 def stored(spec: RoutineSpec) -> dict[str, Any]:
@@ -83,6 +84,8 @@ def checked_spec(given: RoutineSpec) -> RoutineSpec:
     for field, noun in (("filter", "condition"), ("sources", "source"), ("folders", "folder")):
         getattr(spec, field)[:] = checked_lines(getattr(spec, field), noun, 500)
     spec.persona, spec.folders[:] = spec.persona.lower(), [name.lower() for name in spec.folders]
+    if spec.channel not in ("", *_CHANNELS):
+        raise HousekeyError(f"A routine's channel is one of: {', '.join(_CHANNELS)}.")
     _check_work(spec)
     _check_trigger(spec)
     _check_pace(spec)

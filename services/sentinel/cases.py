@@ -141,6 +141,7 @@ def gather_facts(
             "kind": run.kind,
             "labels": run.labels,
             "actions": run.actions,
+            "targets": run.targets,
             "conversation": run.conversation_id,
             "routine": run.routine_name,
             "routine_id": run.routine_id,

@@ -157,7 +157,8 @@ class Judge:
             decision.connector, decision.holds_mail = action.connector, action.holds_mail
             decision.places.extend(action.places)
             decision.signers.extend(action.signers)
-            if write := write_of(case):
+            # A channel's queue is the ledger of its messages, whose text may be another user's.
+            if not run.targets and (write := write_of(case)):
                 decision.write.CopyFrom(write)
             decision.grant_ids.extend(outcome.grants)
             # With both labels, the sandbox's choice of headers is one more way out to a host that nobody vouched for.

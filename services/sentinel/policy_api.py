@@ -105,7 +105,7 @@ class PolicyApi(PolicyServiceServicer):
             imagined = request.request
             case = open_case(_imagine(imagined, policy), policy)
             run = SimpleNamespace(
-                owner=owner, id="", conversation_id="", actions=[], labels=sorted(set(imagined.labels))
+                owner=owner, id="", conversation_id="", actions=[], targets=[], labels=sorted(set(imagined.labels))
             )
             run.kind, run.routine_id = to_word(RunKind, imagined.kind) or "chat", imagined.routine_id
             run.routine_name, run.routine_revision = imagined.routine_name, imagined.routine_revision

@@ -33,7 +33,7 @@ def register_attempt(connection: Connection, owner: str, request: RegisterAttemp
     kind, actions = to_word(RunKind, request.kind), sorted(set(request.actions))
     if not (kind and request.run_id and request.conversation_id):
         raise HousekeyError("An attempt needs a run, a kind and a conversation.")
-    if (kind == "system") != bool(actions):
+    if (kind == "system") != bool(actions) or (request.targets and not actions):
         raise HousekeyError("A system run needs a list of actions, and no other run takes one.")
     if not connection.execute(
         rows_of(conversations, owner).where(conversations.c.id == request.conversation_id)
@@ -42,7 +42,8 @@ def register_attempt(connection: Connection, owner: str, request: RegisterAttemp
     known = connection.execute(rows_of(runs, owner).where(runs.c.id == request.run_id)).first()
     if known is None:
         names = ("attempt", "conversation_id", "routine_id", "routine_name", "routine_revision")
-        fields = {name: getattr(request, name) for name in names} | {"sources": list(request.sources)}
+        fields = {name: getattr(request, name) for name in names}
+        fields |= {"sources": list(request.sources), "targets": list(request.targets)}
         insert_row(connection, runs, owner=owner, id=request.run_id, kind=kind, actions=actions, **fields)
     elif known.ended or request.attempt < known.attempt:
         raise StateError("The run has ended, or has a newer attempt.")

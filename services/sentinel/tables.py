@@ -30,6 +30,7 @@ runs = owned_table(
     integer_column("routine_revision"),
     list_column("actions"),
     list_column("sources"),
+    list_column("targets"),
     _flag("ended"),
     sa.Index("runs_by_id", "id", unique=True),
 )

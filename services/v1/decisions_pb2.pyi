@@ -36,6 +36,7 @@ class RegisterAttemptRequest(_message.Message):
     LABELS_FIELD_NUMBER: _builtins.int
     ACTIONS_FIELD_NUMBER: _builtins.int
     SOURCES_FIELD_NUMBER: _builtins.int
+    TARGETS_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     attempt: _builtins.int
     kind: _vocabulary_pb2.RunKind.ValueType
@@ -57,6 +58,12 @@ class RegisterAttemptRequest(_message.Message):
     def sources(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """For a research run: if set, all that it may read. Its first attempt fixes them."""
 
+    @_builtins.property
+    def targets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For the system run of a channel: all that its writes may reach. Those need no grant, and the gateway's queue is
+        their ledger. Its first attempt fixes them.
+        """
+
     def __init__(
         self,
         *,
@@ -70,10 +77,11 @@ class RegisterAttemptRequest(_message.Message):
         labels: _abc.Iterable[_builtins.str] | None = ...,
         actions: _abc.Iterable[_builtins.str] | None = ...,
         sources: _abc.Iterable[_builtins.str] | None = ...,
+        targets: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "attempt", b"attempt", "conversation_id", b"conversation_id", "kind", b"kind", "labels", b"labels", "routine_id", b"routine_id", "routine_name", b"routine_name", "routine_revision", b"routine_revision", "run_id", b"run_id", "sources", b"sources"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "attempt", b"attempt", "conversation_id", b"conversation_id", "kind", b"kind", "labels", b"labels", "routine_id", b"routine_id", "routine_name", b"routine_name", "routine_revision", b"routine_revision", "run_id", b"run_id", "sources", b"sources", "targets", b"targets"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

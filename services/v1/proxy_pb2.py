@@ -27,7 +27,7 @@ from housekey.v1 import decisions_pb2 as housekey_dot_v1_dot_decisions__pb2
 from housekey.v1 import vocabulary_pb2 as housekey_dot_v1_dot_vocabulary__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17housekey/v1/proxy.proto\x12\x0bhousekey.v1\x1a\x1dhousekey/v1/connections.proto\x1a\x1bhousekey/v1/decisions.proto\x1a\x1chousekey/v1/vocabulary.proto\"\xbb\x02\n\x10OpenProxyRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x05\x12\x17\n\x0f\x63onversation_id\x18\x03 \x01(\t\x12\x12\n\nowner_text\x18\x04 \x01(\t\x12\"\n\x04kind\x18\x05 \x01(\x0e\x32\x14.housekey.v1.RunKind\x12\x12\n\nroutine_id\x18\x06 \x01(\t\x12\x14\n\x0croutine_name\x18\x07 \x01(\t\x12\x17\n\x0f\x63ut_off_run_ids\x18\x08 \x03(\t\x12\x11\n\tparent_id\x18\t \x01(\t\x12\x36\n\x10only_connections\x18\n \x01(\x0b\x32\x1c.housekey.v1.ConnectionNames\x12\x12\n\nonly_model\x18\x0b \x01(\t\x12\x13\n\x0b\x63heap_model\x18\x0c \x01(\x08\" \n\x0f\x43onnectionNames\x12\r\n\x05names\x18\x01 \x03(\t\"\xd7\x02\n\x11OpenProxyResponse\x12\x17\n\ncredential\x18\x01 \x01(\tB\x03\x80\x01\x01\x12\x44\n\x0b\x65nvironment\x18\x02 \x03(\x0b\x32/.housekey.v1.OpenProxyResponse.EnvironmentEntry\x12\x16\n\x0e\x63\x61_certificate\x18\x03 \x01(\t\x12,\n\x0b\x63onnections\x18\x04 \x03(\x0b\x32\x17.housekey.v1.Connection\x12!\n\x05model\x18\x05 \x01(\x0b\x32\x12.housekey.v1.Model\x12\"\n\x06\x64oubts\x18\x06 \x03(\x0b\x32\x12.housekey.v1.Doubt\x12\"\n\x06models\x18\x07 \x03(\x0b\x32\x12.housekey.v1.Model\x1a\x32\n\x10\x45nvironmentEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\\\n\x11\x43loseProxyRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x13\n\x0bwill_resume\x18\x02 \x01(\x08\x12\x11\n\tparent_id\x18\x03 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\n \x01(\x05\"\x14\n\x12\x43loseProxyResponse2\xa9\x01\n\x0cProxyService\x12J\n\tOpenProxy\x12\x1d.housekey.v1.OpenProxyRequest\x1a\x1e.housekey.v1.OpenProxyResponse\x12M\n\nCloseProxy\x12\x1e.housekey.v1.CloseProxyRequest\x1a\x1f.housekey.v1.CloseProxyResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17housekey/v1/proxy.proto\x12\x0bhousekey.v1\x1a\x1dhousekey/v1/connections.proto\x1a\x1bhousekey/v1/decisions.proto\x1a\x1chousekey/v1/vocabulary.proto\"\xd0\x02\n\x10OpenProxyRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x05\x12\x17\n\x0f\x63onversation_id\x18\x03 \x01(\t\x12\x12\n\nowner_text\x18\x04 \x01(\t\x12\"\n\x04kind\x18\x05 \x01(\x0e\x32\x14.housekey.v1.RunKind\x12\x12\n\nroutine_id\x18\x06 \x01(\t\x12\x14\n\x0croutine_name\x18\x07 \x01(\t\x12\x17\n\x0f\x63ut_off_run_ids\x18\x08 \x03(\t\x12\x11\n\tparent_id\x18\t \x01(\t\x12\x36\n\x10only_connections\x18\n \x01(\x0b\x32\x1c.housekey.v1.ConnectionNames\x12\x12\n\nonly_model\x18\x0b \x01(\t\x12\x13\n\x0b\x63heap_model\x18\x0c \x01(\x08\x12\x13\n\x0b\x66or_channel\x18\x14 \x01(\x08\" \n\x0f\x43onnectionNames\x12\r\n\x05names\x18\x01 \x03(\t\"\xd7\x02\n\x11OpenProxyResponse\x12\x17\n\ncredential\x18\x01 \x01(\tB\x03\x80\x01\x01\x12\x44\n\x0b\x65nvironment\x18\x02 \x03(\x0b\x32/.housekey.v1.OpenProxyResponse.EnvironmentEntry\x12\x16\n\x0e\x63\x61_certificate\x18\x03 \x01(\t\x12,\n\x0b\x63onnections\x18\x04 \x03(\x0b\x32\x17.housekey.v1.Connection\x12!\n\x05model\x18\x05 \x01(\x0b\x32\x12.housekey.v1.Model\x12\"\n\x06\x64oubts\x18\x06 \x03(\x0b\x32\x12.housekey.v1.Doubt\x12\"\n\x06models\x18\x07 \x03(\x0b\x32\x12.housekey.v1.Model\x1a\x32\n\x10\x45nvironmentEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\\\n\x11\x43loseProxyRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x13\n\x0bwill_resume\x18\x02 \x01(\x08\x12\x11\n\tparent_id\x18\x03 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\n \x01(\x05\"\x14\n\x12\x43loseProxyResponse2\xa9\x01\n\x0cProxyService\x12J\n\tOpenProxy\x12\x1d.housekey.v1.OpenProxyRequest\x1a\x1e.housekey.v1.OpenProxyResponse\x12M\n\nCloseProxy\x12\x1e.housekey.v1.CloseProxyRequest\x1a\x1f.housekey.v1.CloseProxyResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,17 +39,17 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_OPENPROXYRESPONSE'].fields_by_name['credential']._loaded_options = None
   _globals['_OPENPROXYRESPONSE'].fields_by_name['credential']._serialized_options = b'\200\001\001'
   _globals['_OPENPROXYREQUEST']._serialized_start=131
-  _globals['_OPENPROXYREQUEST']._serialized_end=446
-  _globals['_CONNECTIONNAMES']._serialized_start=448
-  _globals['_CONNECTIONNAMES']._serialized_end=480
-  _globals['_OPENPROXYRESPONSE']._serialized_start=483
-  _globals['_OPENPROXYRESPONSE']._serialized_end=826
-  _globals['_OPENPROXYRESPONSE_ENVIRONMENTENTRY']._serialized_start=776
-  _globals['_OPENPROXYRESPONSE_ENVIRONMENTENTRY']._serialized_end=826
-  _globals['_CLOSEPROXYREQUEST']._serialized_start=828
-  _globals['_CLOSEPROXYREQUEST']._serialized_end=920
-  _globals['_CLOSEPROXYRESPONSE']._serialized_start=922
-  _globals['_CLOSEPROXYRESPONSE']._serialized_end=942
-  _globals['_PROXYSERVICE']._serialized_start=945
-  _globals['_PROXYSERVICE']._serialized_end=1114
+  _globals['_OPENPROXYREQUEST']._serialized_end=467
+  _globals['_CONNECTIONNAMES']._serialized_start=469
+  _globals['_CONNECTIONNAMES']._serialized_end=501
+  _globals['_OPENPROXYRESPONSE']._serialized_start=504
+  _globals['_OPENPROXYRESPONSE']._serialized_end=847
+  _globals['_OPENPROXYRESPONSE_ENVIRONMENTENTRY']._serialized_start=797
+  _globals['_OPENPROXYRESPONSE_ENVIRONMENTENTRY']._serialized_end=847
+  _globals['_CLOSEPROXYREQUEST']._serialized_start=849
+  _globals['_CLOSEPROXYREQUEST']._serialized_end=941
+  _globals['_CLOSEPROXYRESPONSE']._serialized_start=943
+  _globals['_CLOSEPROXYRESPONSE']._serialized_end=963
+  _globals['_PROXYSERVICE']._serialized_start=966
+  _globals['_PROXYSERVICE']._serialized_end=1135
 # @@protoc_insertion_point(module_scope)

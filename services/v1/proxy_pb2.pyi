@@ -37,6 +37,7 @@ class OpenProxyRequest(_message.Message):
     ONLY_CONNECTIONS_FIELD_NUMBER: _builtins.int
     ONLY_MODEL_FIELD_NUMBER: _builtins.int
     CHEAP_MODEL_FIELD_NUMBER: _builtins.int
+    FOR_CHANNEL_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     attempt: _builtins.int
     conversation_id: _builtins.str
@@ -52,6 +53,8 @@ class OpenProxyRequest(_message.Message):
     """If set, it gets the model of this role and no other."""
     cheap_model: _builtins.bool
     """Puts the cheap model first."""
+    for_channel: _builtins.bool
+    """It is the gateway's, and may have the account "channel" that `only_connections` names."""
     @_builtins.property
     def cut_off_run_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """It may not know what came of these runs' writes: its own after an interruption, and its failed children's."""
@@ -75,10 +78,11 @@ class OpenProxyRequest(_message.Message):
         only_connections: Global___ConnectionNames | None = ...,
         only_model: _builtins.str = ...,
         cheap_model: _builtins.bool = ...,
+        for_channel: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["only_connections", b"only_connections"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "cheap_model", b"cheap_model", "conversation_id", b"conversation_id", "cut_off_run_ids", b"cut_off_run_ids", "kind", b"kind", "only_connections", b"only_connections", "only_model", b"only_model", "owner_text", b"owner_text", "parent_id", b"parent_id", "routine_id", b"routine_id", "routine_name", b"routine_name", "run_id", b"run_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "cheap_model", b"cheap_model", "conversation_id", b"conversation_id", "cut_off_run_ids", b"cut_off_run_ids", "for_channel", b"for_channel", "kind", b"kind", "only_connections", b"only_connections", "only_model", b"only_model", "owner_text", b"owner_text", "parent_id", b"parent_id", "routine_id", b"routine_id", "routine_name", b"routine_name", "run_id", b"run_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -339,6 +339,7 @@ class RoutineSpec(_message.Message):
     PERSONA_FIELD_NUMBER: _builtins.int
     FOLDERS_FIELD_NUMBER: _builtins.int
     CHEAP_MODEL_FIELD_NUMBER: _builtins.int
+    CHANNEL_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     prompt: _builtins.str
     """Starts a run with this prompt."""
@@ -360,6 +361,8 @@ class RoutineSpec(_message.Message):
     """The id or title of a goal that its runs are told of."""
     persona: _builtins.str
     cheap_model: _builtins.bool
+    channel: _builtins.str
+    """Where its messages go besides the notices: "telegram", "slack", "email" or "notices". Empty means the preferred chat."""
     @_builtins.property
     def schedule(self) -> Global___Schedule:
         """With `watch`, when it polls. With `on`, only its zone is set."""
@@ -407,10 +410,11 @@ class RoutineSpec(_message.Message):
         persona: _builtins.str = ...,
         folders: _abc.Iterable[_builtins.str] | None = ...,
         cheap_model: _builtins.bool = ...,
+        channel: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["prompt", b"prompt", "reminder", b"reminder", "schedule", b"schedule", "watch", b"watch", "work", b"work", "workflow", b"workflow"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "cheap_model", b"cheap_model", "check", b"check", "filter", b"filter", "folders", b"folders", "goal", b"goal", "grants", b"grants", "max_wakes", b"max_wakes", "missed", b"missed", "name", b"name", "on", b"on", "overlap", b"overlap", "persona", b"persona", "prompt", b"prompt", "quiet_hours", b"quiet_hours", "reminder", b"reminder", "schedule", b"schedule", "sources", b"sources", "watch", b"watch", "work", b"work", "workflow", b"workflow"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "channel", b"channel", "cheap_model", b"cheap_model", "check", b"check", "filter", b"filter", "folders", b"folders", "goal", b"goal", "grants", b"grants", "max_wakes", b"max_wakes", "missed", b"missed", "name", b"name", "on", b"on", "overlap", b"overlap", "persona", b"persona", "prompt", b"prompt", "quiet_hours", b"quiet_hours", "reminder", b"reminder", "schedule", b"schedule", "sources", b"sources", "watch", b"watch", "work", b"work", "workflow", b"workflow"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_work: _TypeAlias = _typing.Literal["prompt", "reminder", "workflow"]  # noqa: Y015
     _WhichOneofArgType_work: _TypeAlias = _typing.Literal["work", b"work"]  # noqa: Y015

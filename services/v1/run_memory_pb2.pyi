@@ -55,9 +55,12 @@ class FindForRunRequest(_message.Message):
     RUN_FIELD_NUMBER: _builtins.int
     QUERY_FIELD_NUMBER: _builtins.int
     AUTOMATIC_FIELD_NUMBER: _builtins.int
+    SHARED_ONLY_FIELD_NUMBER: _builtins.int
     query: _builtins.str
     automatic: _builtins.bool
     """The run did not ask. It gets the core too, and nothing that is `untrusted`, proposed or for use on request."""
+    shared_only: _builtins.bool
+    """For a run in a group chat."""
     @_builtins.property
     def run(self) -> Global___RunSource: ...
     def __init__(
@@ -66,10 +69,11 @@ class FindForRunRequest(_message.Message):
         run: Global___RunSource | None = ...,
         query: _builtins.str = ...,
         automatic: _builtins.bool = ...,
+        shared_only: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["automatic", b"automatic", "query", b"query", "run", b"run"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["automatic", b"automatic", "query", b"query", "run", b"run", "shared_only", b"shared_only"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -78,6 +78,7 @@ class Run(_message.Message):
     CHEAP_MODEL_FIELD_NUMBER: _builtins.int
     PARENT_ID_FIELD_NUMBER: _builtins.int
     QUESTION_FIELD_NUMBER: _builtins.int
+    IN_GROUP_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     conversation_id: _builtins.str
     kind: _vocabulary_pb2.RunKind.ValueType
@@ -103,6 +104,8 @@ class Run(_message.Message):
     """Set for a child run. It has its parent's conversation, and a history of its own."""
     question: _builtins.str
     """What the agent asked, until the owner answers. Its words, so treat them as hostile."""
+    in_group: _builtins.bool
+    """Its reply goes to a group chat."""
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -131,10 +134,11 @@ class Run(_message.Message):
         cheap_model: _builtins.bool = ...,
         parent_id: _builtins.str = ...,
         question: _builtins.str = ...,
+        in_group: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "end_time", b"end_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "cheap_model", b"cheap_model", "conversation_id", b"conversation_id", "create_time", b"create_time", "end_time", b"end_time", "error", b"error", "folders", b"folders", "id", b"id", "kind", b"kind", "no_memory", b"no_memory", "parent_id", b"parent_id", "persona", b"persona", "prompt", b"prompt", "question", b"question", "result", b"result", "routine_id", b"routine_id", "routine_revision", b"routine_revision", "sandbox", b"sandbox", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "cheap_model", b"cheap_model", "conversation_id", b"conversation_id", "create_time", b"create_time", "end_time", b"end_time", "error", b"error", "folders", b"folders", "id", b"id", "in_group", b"in_group", "kind", b"kind", "no_memory", b"no_memory", "parent_id", b"parent_id", "persona", b"persona", "prompt", b"prompt", "question", b"question", "result", b"result", "routine_id", b"routine_id", "routine_revision", b"routine_revision", "sandbox", b"sandbox", "state", b"state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -301,6 +305,8 @@ class CreateRunRequest(_message.Message):
     FOLDERS_FIELD_NUMBER: _builtins.int
     CHEAP_MODEL_FIELD_NUMBER: _builtins.int
     ATTACHMENTS_FIELD_NUMBER: _builtins.int
+    UNTRUSTED_FIELD_NUMBER: _builtins.int
+    IN_GROUP_FIELD_NUMBER: _builtins.int
     prompt: _builtins.str
     """At most 100,000 characters."""
     conversation_id: _builtins.str
@@ -317,6 +323,12 @@ class CreateRunRequest(_message.Message):
     """For all runs of a new conversation. FAILED_PRECONDITION on one that began with another."""
     cheap_model: _builtins.bool
     """Starts with the cheap model, if one is set."""
+    untrusted: _builtins.bool
+    """The prompt or the attachments hold what someone else wrote, so the conversation becomes `untrusted`."""
+    in_group: _builtins.bool
+    """Others will read the replies, so it gets shared memory and nothing else of the owner's: no connection, skill or
+    routine. FAILED_PRECONDITION on a conversation that began otherwise.
+    """
     @_builtins.property
     def folders(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Names from folders.yaml, shared with the conversation from here on. For the operator only."""
@@ -338,10 +350,12 @@ class CreateRunRequest(_message.Message):
         folders: _abc.Iterable[_builtins.str] | None = ...,
         cheap_model: _builtins.bool = ...,
         attachments: _abc.Iterable[Global___Attachment] | None = ...,
+        untrusted: _builtins.bool = ...,
+        in_group: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attachments", b"attachments", "cheap_model", b"cheap_model", "conversation_id", b"conversation_id", "folders", b"folders", "no_memory", b"no_memory", "persona", b"persona", "prompt", b"prompt", "request_id", b"request_id", "research", b"research", "sandbox", b"sandbox"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attachments", b"attachments", "cheap_model", b"cheap_model", "conversation_id", b"conversation_id", "folders", b"folders", "in_group", b"in_group", "no_memory", b"no_memory", "persona", b"persona", "prompt", b"prompt", "request_id", b"request_id", "research", b"research", "sandbox", b"sandbox", "untrusted", b"untrusted"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -535,18 +549,26 @@ class SteerRunRequest(_message.Message):
 
     ID_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    ONLY_AS_ANSWER_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     message: _builtins.str
     """At most 100,000 characters. Up to 20 may wait."""
+    request_id: _builtins.str
+    """Up to 128 characters. A second request with the same id does nothing."""
+    only_as_answer: _builtins.bool
+    """FAILED_PRECONDITION unless the run waits for an answer."""
     def __init__(
         self,
         *,
         id: _builtins.str = ...,
         message: _builtins.str = ...,
+        request_id: _builtins.str = ...,
+        only_as_answer: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "message", b"message"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "message", b"message", "only_as_answer", b"only_as_answer", "request_id", b"request_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

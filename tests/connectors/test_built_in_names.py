@@ -139,7 +139,13 @@ TABLES = {
         ("GET /api/admin.users.setOwner", "security person"),
         ("GET /api/users.setPresence?presence=away", "other write"),
     ],
+    "slack-socket": [
+        ("POST /api/apps.connections.open", "open write"),
+        ("WS /link/?ticket=1", "listen read"),
+        ("GET /api/chat.postMessage?channel=C1", "other write"),
+    ],
     "telegram": [
+        ("GET /bothk_ph/answerCallbackQuery", "answer write"),
         ("GET /bothk_ph/getUpdates?timeout=30", "read read"),
         ("GET /file/bothk_ph/photos/1.jpg", "read read"),
         ("POST /bothk_ph/getUpdates", {"offset": -1}, "discard write"),
@@ -209,7 +215,9 @@ def action_of(name, line, body=("", ""), **more):
     method, target = line.split()
     host = next(each.hosts[0] for each in POLICY.connectors if each.name == name)
     body = (json.dumps(body), "application/json") if isinstance(body, dict) else body
-    request = http(method, f"https://{host}{target}", *body, connected=list(TABLES), **more)
+    if method == "WS":
+        method, more = "GET", {"websocket": True}
+    request = http(method, f"https://{host}{target}", *body, connected=[name], **more)
     return open_case(DecideRequest(http=request), POLICY).action
 
 

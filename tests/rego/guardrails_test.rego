@@ -47,6 +47,15 @@ test_a_system_run_does_only_what_is_listed if {
 	despite_all([run, {"action": {"could_be": ["acme.send", "acme.read"]}}]) == "deny"
 }
 
+test_a_channel_writes_only_to_the_paired_address if {
+	run := {"run": {"kind": "system", "actions": ["acme.send"], "targets": ["ana@example.com"]}}
+	support.verdict([run], []) == "allow"
+	both := {"action": {"targets": ["ana@example.com", "ben@example.com"]}}
+	support.verdict([run, both], [support.rule("acme.send", "allow", {})]) == "deny"
+	support.verdict([run, {"action": {"risk": "critical"}}], []) == "deny"
+	support.verdict([run], [support.rule("acme.send", "deny", {})]) == "deny"
+}
+
 test_a_system_run_is_denied_where_another_would_ask if {
 	support.verdict([{"run": {"kind": "system", "actions": ["acme.send"]}}], []) == "deny"
 }

@@ -28,6 +28,7 @@ usual := {
 		"kind": "chat",
 		"labels": [],
 		"actions": [],
+		"targets": [],
 		"conversation": "con1",
 		"routine": "",
 		"routine_id": "",

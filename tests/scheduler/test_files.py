@@ -12,6 +12,7 @@ SOUND = {"name": "it", "every": "1h", "prompt": "Work."}
 WATCH = {"name": "it", "watch": {"page": "https://web.test/"}, "prompt": "Work."}
 # Between them, every key.
 CHANGES = [
+    {"channel": "slack"},
     *(
         {key: value}
         for key, value in {"name": "other", "cron": "0 9 * * 1", "every": "2h", "zone": "Asia/Tokyo"}.items()

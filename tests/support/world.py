@@ -14,7 +14,7 @@ HOSTS = ("api.acme.test", "git.acme.test", "mail.test", "web.test", "other.test"
 INDEX = "https://index.test"
 # Built-in connectors name these. `connect_to` leads them here too, so the real ones are never dialled.
 HOSTS += ("github.com", "api.github.com", "gmail.googleapis.com", "slack.com", "api.telegram.org")
-HOSTS += ("www.googleapis.com",)
+HOSTS += ("www.googleapis.com", "files.slack.com")
 # The example company, another one, and an object store.
 HOSTS += ("shop.test", "api.shop.test", "rival.test", "api.rival.test", "storage.test")
 AGENT = "https://agent.test"

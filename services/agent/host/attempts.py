@@ -107,8 +107,8 @@ class Attempts:
         registration.labels.extend(["private"] if run.folders else [])
         await self._sentinel.RegisterAttempt(registration, **options)
         opening = build(OpenProxyRequest, run._mapping, run_id=run.id, only_model=persona.model)
-        if persona.connections is not None:
-            opening.only_connections.CopyFrom(ConnectionNames(names=persona.connections))
+        if persona.connections is not None or run.in_group:
+            opening.only_connections.CopyFrom(ConnectionNames(names=() if run.in_group else persona.connections))
         # A child's prompt, and that of a routine that an untrusted run wrote, hold a run's words and not the owner's.
         is_owners = not run.parent_id and "untrusted" not in run.labels
         opening.owner_text = "\n".join([run.prompt if is_owners else "", known_text, *run.steering])

@@ -14,7 +14,17 @@ from housekey.common.errors import StateError
 
 MAX_CHILDREN = 20
 _MAX_RESULT = 16_000
-_INHERITED = ("kind", "sources", "sandbox", "no_memory", "folders", "routine_id", "routine_name", "routine_revision")
+_INHERITED = (
+    "kind",
+    "in_group",
+    "sources",
+    "sandbox",
+    "no_memory",
+    "folders",
+    "routine_id",
+    "routine_name",
+    "routine_revision",
+)
 
 
 def children_of(run: Row) -> Query:

@@ -162,6 +162,8 @@ class HarnessApi(HarnessServiceServicer):
         return pb.RunErrandResponse(text=await self._errands.run(request))
 
     async def _standing(self) -> str:
+        if self._run.in_group:
+            return standing_of(self._run, self._assignment.setup, (), (), (), False)
         granted, skills, labels = await asyncio.gather(
             self._grants.ListGrants(ListGrantsRequest(run_id=self._run.id, page_size=MAX_GRANTS), **self._options),
             self._library.in_use(self._run.owner),

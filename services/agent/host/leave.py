@@ -10,6 +10,8 @@ from housekey.v1.decisions_pb2 import AddLabelsRequest, AwaitDecisionRequest, De
 from housekey.v1.decisions_pb2_grpc import DecisionServiceStub
 from housekey.v1.vocabulary_pb2 import VERDICT_ALLOW, VERDICT_ASK
 
+_IN_A_GROUP = ("memory.read", "run.delegate")
+
 
 class Leave:
     def __init__(self, frame: Frame, run: Row) -> None:
@@ -20,6 +22,8 @@ class Leave:
     async def require(
         self, action: str, targets: Sequence[str], preview: str, remark: str = "", gives_rights: bool = False
     ) -> Decision:
+        if action not in _IN_A_GROUP:
+            self.require_privacy()
         local = LocalAction(name=action, targets=targets, preview=preview, remark=remark, gives_rights=gives_rights)
         question = DecideRequest(run_id=self._run.id, attempt=self._run.attempt, local=local)
         decision = (await self._sentinel.Decide(question, **self._options)).decision
@@ -31,6 +35,10 @@ class Leave:
         if decision.verdict != VERDICT_ALLOW:
             raise RefusedError(f"{decision.reason} {decision.next_step}")
         return decision
+
+    def require_privacy(self) -> None:
+        if self._run.in_group:
+            raise RefusedError("This is a group chat, which has only shared memory. The owner saves there with !share.")
 
     async def add_labels(self, labels: Iterable[str]) -> Sequence[str]:
         """Returns all that the run now has."""

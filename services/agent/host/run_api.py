@@ -19,7 +19,7 @@ from housekey.common.database import Database, Row, get_row, id_of_request, rows
 from housekey.common.errors import HousekeyError, StateError
 from housekey.common.home import FIRST_USER
 from housekey.common.messages import build, checked_text
-from housekey.common.outbox import made_before
+from housekey.common.outbox import is_first, made_before
 from housekey.common.rpc import Call, current_owner, require_operator
 from housekey.v1 import runs_pb2 as pb
 from housekey.v1.runs_pb2_grpc import RunServiceServicer
@@ -31,8 +31,12 @@ _MAX_WAITING_MESSAGES = 20
 def _kept_for_the_conversation(request: pb.CreateRunRequest, last: Row | None) -> dict[str, Any]:
     """A history must not pass to a persona or a model that was not meant to see it."""
     persona, folders = request.persona.strip().lower(), [name.strip().lower() for name in request.folders]
+    if request.in_group and folders:
+        raise HousekeyError("A group chat is given no folders.")
     if last is None:
         return {"no_memory": request.no_memory, "persona": persona, "folders": sorted(set(folders))}
+    if request.in_group != last.in_group:
+        raise StateError("A conversation is either a group's or private, from its start; start a new one.")
     if last.kind == "exec":
         raise StateError("The conversation of an exec cannot be continued.")
     if request.no_memory and not last.no_memory:
@@ -67,7 +71,8 @@ class RunApi(RunServiceServicer):
             kept = _kept_for_the_conversation(request, last.first())
             setup.persona(kept["persona"])
             setup.paths_of(owner, kept["folders"])
-            kept |= {"cheap_model": request.cheap_model, "labels": ["private"] if files else []}
+            kept |= {"cheap_model": request.cheap_model, "in_group": request.in_group}
+            kept["labels"] = ["private"] * bool(files) + ["untrusted"] * request.untrusted
             run = create_run(connection, owner, request.conversation_id, **values, **kept)
             for name, content in files.items():
                 connection.execute(
@@ -104,6 +109,12 @@ class RunApi(RunServiceServicer):
 
         def steer(connection: Connection) -> None:
             run = get_row(connection, runs, owner, request.id, "run")
+            if request.request_id and not is_first(
+                connection, owner, id_of_request("steer", owner, request.request_id)
+            ):
+                return
+            if request.only_as_answer and not run_message(run).question:
+                raise StateError(f"The run {run.id} waits for no answer.")
             if run.state in ENDED or run.kind == "exec":
                 raise StateError(f"The run {run.id} has ended or is an exec, so no model would read the message.")
             if len(run.steering) >= _MAX_WAITING_MESSAGES:

@@ -61,6 +61,8 @@ def _situation(run: Row, proxy: OpenProxyResponse) -> str:
     sentences = [f"It is {now().astimezone(zone):%A %Y-%m-%d %H:%M}, {zone}."]
     if run.parent_id:
         sentences.append("This task is from another agent, and your last reply goes to it.")
+    if run.in_group:
+        sentences.append("This is a group chat: others read your reply, and you have only shared memory.")
     if run.kind == "research":
         sentences.append(f"This run may only read{': ' * bool(run.sources)}{', '.join(run.sources)}.")
     if proxy.model.role == "cheap" and len(proxy.models) > 1:

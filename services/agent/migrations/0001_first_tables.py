@@ -103,6 +103,7 @@ def upgrade() -> None:
         sa.Column("sandbox", sa.Text(), nullable=False),
         sa.Column("shared_folder", sa.Text(), nullable=False),
         sa.Column("no_memory", sa.Boolean(), nullable=False),
+        sa.Column("in_group", sa.Boolean(), nullable=False),
         sa.Column("owes_turns", sa.Boolean(), nullable=False),
         sa.Column("routine_name", sa.Text(), nullable=False),
         sa.Column("labels", sa.JSON(), nullable=False),

@@ -17,6 +17,7 @@ MAX_TEXT_CHARACTERS = 200_000
 _SNIPPET_CHARACTERS = 200
 _LISTED_HEADERS = ("from", "to", "cc", "subject", "date")
 _OTHER_HEADERS = ("bcc", "reply-to", "message-id", "in-reply-to", "references")
+_RARE_HEADERS = ("auto-submitted", "precedence", "authentication-results")
 
 
 class Letter:
@@ -45,6 +46,7 @@ class Letter:
         return {
             **self._heading(),
             **{name.replace("-", "_"): self.header(name) for name in _OTHER_HEADERS},
+            **{name.replace("-", "_"): self.header(name) for name in _RARE_HEADERS if name in self._message},
             "text": self.text[:MAX_TEXT_CHARACTERS],
             "text_is_cut": len(self.text) > MAX_TEXT_CHARACTERS,
             "attachments": attachments,

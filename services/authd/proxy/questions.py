@@ -82,7 +82,10 @@ class Questions:
             described.body_digest = hashlib.sha256().digest()
         described.content_type = request.headers.get("content-type", "").encode(errors="replace").decode()
         described.headers = bytes(request.headers)
-        described.connected.extend({account.connector for account in stored})
+        # A channel's run knows only its own connection, and no other run knows that one.
+        of_channel = [each for each in session.placeholders.values() if each.is_for_channel]
+        known = of_channel or [each for each in stored if not each.is_for_channel]
+        described.connected.extend({account.connector for account in known})
         described.foreign_places.extend(sorted(foreign_places(request)))
         described.known_link = session.links.is_known(passage.url)
         described.withheld.extend(session.withheld)

@@ -18,6 +18,7 @@ from housekey.authd.proxy.backlog import protocol_layers
 from housekey.authd.proxy.passage import MAX_REFUSAL_BYTES, Carrier, Passage
 from housekey.authd.proxy.scrubbing import scrub
 from housekey.authd.proxy.websockets import guard_websocket
+from housekey.common.system_runs import NOTHING_SENT
 
 _BYTES_BETWEEN_PAUSES = 256 << 10
 _MAX_UNPARSED_BYTES = 4 * MAX_HEADER_BYTES
@@ -103,6 +104,7 @@ class _GuardedStream(HttpStream):
                 # mitmproxy's error page quotes a malformed reply, which may be an echo.
                 message = command.event.message.encode(errors="replace")
                 command.event.message = scrub(message, self._passage.echoes).decode(errors="replace")
+                command.event.message += "" if self._passage.has_left else f" ({NOTHING_SENT})"
             yield command
 
     def state_consume_request_body(self, event: events.Event) -> layer.CommandGenerator[None]:

@@ -3,6 +3,7 @@ import shutil
 import stat
 from collections import Counter
 from collections.abc import Iterator
+from datetime import UTC
 from typing import NamedTuple
 
 import grpc
@@ -19,6 +20,7 @@ from housekey.common.home import Home
 from housekey.common.programs import ensure_program
 from housekey.common.settings import FILE, load_settings
 from housekey.v1.audit_pb2 import VerifyAuditRequest
+from housekey.v1.channels_pb2 import ListChannelsRequest
 from housekey.v1.connections_pb2 import GetModelRequest, ListConnectionsRequest
 from housekey.v1.memory_pb2 import GetMemoryStatusRequest
 from housekey.v1.policy_pb2 import CheckPolicyRequest
@@ -148,6 +150,7 @@ def _inside(gateway: Gateway, backend: str) -> Iterator[_Finding]:
         elif connection.problem:
             yield _Finding(connection.connector, "problem", connection.problem)
 
+    yield from _channels(gateway)
     yield from _memory(gateway)
     yield from _routines(gateway)
 
@@ -168,6 +171,24 @@ def _policy(gateway: Gateway) -> Iterator[_Finding]:
         yield _Finding("policy", "problem", f"{problem.file}:{problem.line}: {problem.message}")
     if not policy.problems:
         yield _Finding("policy", "ok", f"revision {policy.revision}")
+
+
+def _channels(gateway: Gateway) -> Iterator[_Finding]:
+    try:
+        channels = list(each(gateway.channels.ListChannels, ListChannelsRequest()))
+    except grpc.RpcError as error:
+        if error.code() == grpc.StatusCode.PERMISSION_DENIED:  # the token has a narrow scope
+            return
+        raise
+    for channel in channels:
+        waiting = f"; {channel.waiting_count:,} of your messages wait to be sent" if channel.waiting_count else ""
+        if channel.problem:
+            yield _Finding(channel.kind, "problem", f"{channel.bot} is not receiving{waiting}. {channel.problem}")
+        elif channel.HasField("poll_time"):
+            polled = f"{channel.poll_time.ToDatetime(UTC).astimezone():%Y-%m-%d %H:%M:%S}"
+            yield _Finding(channel.kind, "ok", f"{channel.bot} last finished a poll at {polled}{waiting}")
+        else:
+            yield _Finding(channel.kind, "note", f"{channel.bot} has not finished its first poll{waiting}")
 
 
 def _routines(gateway: Gateway) -> Iterator[_Finding]:

@@ -116,6 +116,7 @@ def add(
     persona: option.Persona = "",
     folders: option.Folders = None,
     cheap_model: option.Cheap = False,
+    channel: option.Channel = "",
     template: Annotated[str, typer.Option(metavar="NAME", help="Start from this template.")] = "",
     values: Annotated[
         list[str] | None, typer.Option("--set", metavar="BLANK=TEXT", help="Fill a blank of the template.")
@@ -165,6 +166,7 @@ def edit(
     persona: option.Persona = "",
     folders: option.Folders = None,
     cheap_model: option.Cheap = False,
+    channel: option.Channel = "",
     clear: Annotated[
         list[str] | None, typer.Option(metavar="KEY", help="Remove a setting, such as quiet_hours.")
     ] = None,

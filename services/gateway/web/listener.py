@@ -16,7 +16,8 @@ from housekey.common.settings import Web
 log = logging.getLogger(__name__)
 
 
-def open_port(frame: Frame) -> None:
+def open_port(frame: Frame) -> str:
+    """Returns its public origin."""
     listener = frame.cleanup.enter_context(listen(frame.home, frame.settings.web))
     origin = origin_of(listener, frame.settings.web)
     write_private_file(frame.home.runtime / "web.url", origin.encode())
@@ -28,6 +29,7 @@ def open_port(frame: Frame) -> None:
         await serve(frame, listener, origin)
 
     frame.jobs.append(serve_when_called)
+    return origin
 
 
 def listen(home: Home, settings: Web) -> socket.socket:

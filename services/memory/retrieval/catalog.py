@@ -44,6 +44,7 @@ _FIELDS = {
     "is_turn": np.bool_,
     "for_runs": np.bool_,
     "is_automatic": np.bool_,
+    "is_shared": np.bool_,
 }
 _NEEDED = {*_FIELDS, "kind", "scope", "use", "origin", "state", "untrusted"}
 _COLUMNS = [column for column in memories.c if column.name in _NEEDED]
@@ -84,6 +85,10 @@ class Catalog:
         if reader.conversation is not None:
             is_here = self["conversation"] == self._numbers.get(reader.conversation, -1)
             visible &= self["for_runs"] & (is_here | ~self["is_local"])
+            if reader.shared_only:
+                visible &= self["is_shared"]
+            elif reader.automatic:
+                visible &= self["owner"] == self._numbers.get(self._owner, -1)
             if reader.automatic:
                 visible &= self["is_automatic"] & ~(is_here & self["is_turn"])
         return visible
@@ -155,7 +160,8 @@ class Catalog:
             row.scope == "conversation",
             row.origin == "conversation",
             row.use != "owner-only",
-            is_own and row.state == "current" and row.use == "automatic" and not row.untrusted,
+            row.state == "current" and row.use == "automatic" and not row.untrusted,
+            row.scope == "shared" and row.state == "current",
         )
 
     def _number(self, name: str) -> int:

@@ -21,6 +21,8 @@ class Reader:
     conversation: str | None = None
     # The run did not ask for it.
     automatic: bool = False
+    # For a group chat, where what the others shared is recalled unasked too.
+    shared_only: bool = False
 
     def may_read(self) -> sa.ColumnElement[bool]:
         """Every record that leaves a search passes this. `Catalog.visible_to` says the same before ranking."""
@@ -31,8 +33,11 @@ class Reader:
         if self.conversation is not None:
             conditions.append((record.scope != "conversation") | (record.conversation == self.conversation))
             conditions.append(record.use != "owner-only")
+        if self.shared_only:
+            conditions.append((record.scope == "shared") & (record.state == "current"))
         if self.automatic:
-            conditions += [is_own, ~record.untrusted, record.state == "current", record.use == "automatic"]
+            conditions += [~record.untrusted, record.state == "current", record.use == "automatic"]
+            conditions += [] if self.shared_only else [is_own]
             # The run has its own conversation's turns in its history.
             conditions.append((record.origin != "conversation") | (record.conversation != self.conversation))
         return sa.and_(*conditions)

@@ -48,3 +48,4 @@ actions:
     risk: write
     targets: param:chat_id
     summary: Change or react to a message in {targets}
+  - {name: telegram.answer, match: "* /bot*/answerCallbackQuery", risk: write}

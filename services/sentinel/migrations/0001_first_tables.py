@@ -165,6 +165,7 @@ def upgrade() -> None:
         sa.Column("routine_revision", sa.BigInteger(), nullable=False),
         sa.Column("actions", sa.JSON(), nullable=False),
         sa.Column("sources", sa.JSON(), nullable=False),
+        sa.Column("targets", sa.JSON(), nullable=False),
         sa.Column("ended", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("position"),
     )

@@ -21,7 +21,9 @@ INPUT_SCHEMA = _fields(
         flags="connected hand_off plain_text catch_all",
     ),
     request=_fields(texts="method scheme host path digest", flags="has_body", numbers="port", query={"type": "object"}),
-    run=_fields(texts="id kind conversation routine routine_id", lists="labels actions", numbers="routine_revision"),
+    run=_fields(
+        texts="id kind conversation routine routine_id", lists="labels actions targets", numbers="routine_revision"
+    ),
     facts=_fields(
         texts="objection repeat", lists="presented sensitive_targets own_targets", flags="paused wrong_port known_link"
     ),

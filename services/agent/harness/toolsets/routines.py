@@ -32,8 +32,9 @@ async def add_routine(
     memory.changed) or "watch" ({"feed": URL}, {"page": URL, "select": CSS}, {"mailbox": CONNECTOR} or
     {"calendar": URL, "before": "15m"}); "filter" (["action=opened", "from=*@a.com*"]); "batch" ("1h"); "check" (a
     shell script that runs first: status 0 goes on, 1 does not); "quiet_hours" ("22:00-07:00"); "missed" (latest, skip,
-    all); "overlap" (merge, skip, queue); "max_wakes"; "goal"; "persona"; "folders"; "cheap_model"; in place of the
-    prompt, "steps" ([{"prompt": TEXT}, {"approval": QUESTION}, {"command": SCRIPT}]; each gets the last one's output).
+    all); "overlap" (merge, skip, queue); "max_wakes"; "goal"; "persona"; "folders"; "cheap_model"; "channel"; in
+    place of the prompt, "steps" ([{"prompt": TEXT}, {"approval": QUESTION}, {"command": SCRIPT}]; each gets the last
+    one's output).
     """
     fields = {
         "prompt": prompt,

@@ -35,8 +35,9 @@ class RunMemory:
         self._persona_file, self._tokens = frame.home.path / PERSONA_FILE, frame.settings.memory.context_tokens
         self._service = RunMemoryServiceStub(frame.peers.channel("memory"))
         self._options = frame.peers.as_owner(run.owner)
-        # The prompt of a routine or a child may be a run's writing.
-        self._owners_message = run.prompt if run.kind == "chat" and not run.parent_id else ""
+        # The prompt of a routine or a child may be a run's writing, and a forward is someone else's.
+        is_owners = run.kind == "chat" and not (run.parent_id or run.in_group or "untrusted" in run.labels)
+        self._owners_message = run.prompt if is_owners else ""
         self.given_ids: list[str] = []
 
     async def brief(self, history: str) -> str:
@@ -72,7 +73,7 @@ class RunMemory:
     async def recall(self, query: str) -> list[str]:
         self._require_memory()
         await self._leave.require("memory.read", [], query)
-        found = await self._service.FindForRun(pb.FindForRunRequest(run=self._source(), query=query), **self._options)
+        found = await self._find(query, automatic=False)
         if found.matches:
             await self._hand_over(found.matches)
         return [line_of(memory, _RECALLED_CHARACTERS) for memory in found.matches]
@@ -94,15 +95,19 @@ class RunMemory:
     async def _recall_unasked(self, history: str) -> str:
         if not self._tokens:
             return ""
-        request = pb.FindForRunRequest(run=self._source(), query=self._run.prompt, automatic=True)
-        found = await self._service.FindForRun(request, **self._options)
-        persona = "" if self._run.persona else await self._persona()
+        found = await self._find(self._run.prompt, automatic=True)
+        persona = "" if self._run.persona or self._run.in_group else await self._persona()
         text, given = compose(persona, found.core, found.matches, history, self._tokens)
         if text:
             await self._leave.require("memory.read", [], "Your profile, and what memory holds for this task.")
             await self._hand_over(given)
             self.given_ids = [memory.id for memory in given]
         return text
+
+    async def _find(self, query: str, automatic: bool) -> pb.FindForRunResponse:
+        request = pb.FindForRunRequest(run=self._source(), query=query, automatic=automatic)
+        request.shared_only = self._run.in_group
+        return await self._service.FindForRun(request, **self._options)
 
     async def _persona(self) -> str:
         try:

@@ -32,6 +32,7 @@ class Errands:
         self._ideas, self._feed = IdeaServiceStub(channel), FeedServiceStub(channel)
 
     async def run(self, request: RunErrandRequest) -> str:
+        self._leave.require_privacy()
         match request.WhichOneof("kind"):
             case "read_routines":
                 return await self._read_routines(request.read_routines)

@@ -23,7 +23,7 @@ class RunSkills:
         def find(revisions: Revisions) -> tuple[Row | None, dict[str, bytes]]:
             return (skill := revisions.in_use(storable(name))), revisions.files_of(skill)
 
-        skill, files = await self._library.read(self._run.owner, find)
+        skill, files = (None, {}) if self._run.in_group else await self._library.read(self._run.owner, find)
         # An owner's skill that is named after a connector adds to that one's instructions.
         texts = [self._connectors[name] or "It has no instructions; call its API."] if name in self._connectors else []
         if skill:

@@ -51,6 +51,13 @@ _denials contains "A system run may do only the actions on its list." if {
 	not _listed
 }
 
+_denials contains "A channel's message may go only to the paired address." if {
+	count(input.run.targets) > 0
+	not _reads
+	some target in input.action.targets
+	not target in input.run.targets
+}
+
 _denials contains "The run is paused, because too many of its approvals are unanswered or were denied." if {
 	input.facts.paused
 	input.action.name != "model.infer"

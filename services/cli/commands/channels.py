@@ -1,0 +1,132 @@
+import sys
+from contextlib import suppress
+from typing import Annotated, Literal
+
+import grpc
+import typer
+
+from housekey.cli.asking import read_line
+from housekey.cli.gateway import Gateway, connect, each, listing
+from housekey.cli.output import Json, has_terminal, note, read_secret, show, show_json, show_list
+from housekey.common.errors import HousekeyError
+from housekey.common.messages import to_plain
+from housekey.v1 import channels_pb2 as pb
+from housekey.v1.connections_pb2 import DeleteConnectionRequest, Mailbox, SetConnectionRequest
+
+app = typer.Typer(help="Reach your agent from Telegram, Slack or email.")
+Channel = Annotated[str, typer.Argument(help="telegram, slack, email, or a channel's id.")]
+Pairing = Annotated[str, typer.Argument(help="telegram, slack, email, or a pairing's id.")]
+_ACCOUNT = "channel"
+_SETUP = {
+    "telegram": "In Telegram, send /newbot to @BotFather and copy the token. Use that bot for nothing else.",
+    "slack": "Create an app at https://api.slack.com/apps from the manifest in docs/channels.md, and install it.",
+    "email": "Use a mailbox of the agent's own, not yours, with an app password.",
+}
+
+
+@app.command()
+def add(
+    kind: Annotated[Literal["telegram", "slack", "email"], typer.Argument(help="telegram, slack or email.")],
+    token_stdin: Annotated[
+        bool, typer.Option("--token-stdin", help="Read the token or app password from standard input; Slack has two.")
+    ] = False,
+    shared: Annotated[
+        bool | None, typer.Option("--shared/--private", help="Whether every user may pair with it.", show_default=False)
+    ] = None,
+    address: Annotated[str, typer.Option(help="Email: the agent's own address.")] = "",
+    user: Annotated[str, typer.Option(help="Email: the name to sign in with, if it is not the address.")] = "",
+    imap: Annotated[str, typer.Option(metavar="HOST[:PORT]", help="Email: the server to read from.")] = "",
+    smtp: Annotated[str, typer.Option(metavar="HOST[:PORT]", help="Email: the server to send with.")] = "",
+) -> None:
+    """Put a bot's token into the vault, and start listening. Again, it replaces the token."""
+    gateway = connect()
+    earlier = _own_channel(gateway, kind)
+    if not token_stdin:
+        note(_SETUP[kind], "")
+    if kind == "email" and not address and has_terminal():
+        address = read_line("The agent's mail address: ")
+    mailbox, secrets = Mailbox(address=address, imap=imap, smtp=smtp), _read_secrets(kind, token_stdin)
+    is_shared = bool(earlier and earlier.shared) if shared is None else shared
+    try:
+        for connector, secret in secrets.items():
+            request = SetConnectionRequest(
+                connector=connector, account=_ACCOUNT, secret=secret, mailbox=mailbox, user=user
+            )
+            gateway.connections.SetConnection(request, timeout=150)
+        channel = gateway.channels.SetChannel(pb.SetChannelRequest(kind=kind, shared=is_shared), timeout=180).channel
+    except grpc.RpcError:
+        for connector in () if earlier else secrets:
+            with suppress(grpc.RpcError):
+                gateway.connections.DeleteConnection(DeleteConnectionRequest(connector=connector, account=_ACCOUNT))
+        raise
+    show(f"Listening as {channel.bot}. `housekey channels pair {kind}` lets {'each user' if is_shared else 'you'} in.")
+
+
+def _own_channel(gateway: Gateway, kind: str) -> pb.Channel | None:
+    listed = each(gateway.channels.ListChannels, pb.ListChannelsRequest())
+    return next((one for one in listed if one.kind == kind and one.own), None)
+
+
+def _read_secrets(kind: str, from_stdin: bool) -> dict[str, str]:
+    """By connector."""
+    if kind != "slack":
+        connector, what = ("mailbox", "App password") if kind == "email" else (kind, "The bot's token")
+        return {connector: read_secret(from_stdin, what, "--token-stdin")}
+    prompts = ["Bot token (xoxb-)", "App-level token (xapp-)"] if sys.stdin.isatty() else [""]
+    words = " ".join(read_secret(from_stdin, prompt, "--token-stdin") for prompt in prompts).split()
+    if sorted(word[:5] for word in words) != ["xapp-", "xoxb-"]:
+        raise HousekeyError("Slack needs two tokens: the bot's, which starts with xoxb-, and the app's, with xapp-.")
+    return dict(zip(("slack-socket", "slack"), sorted(words), strict=True))
+
+
+@app.command("list")
+def list_channels(as_json: Json = False) -> None:
+    """List yours and the shared ones, with their health."""
+    rows = listing(connect().channels.ListChannels, pb.ListChannelsRequest())
+    columns = ("id", "kind", "bot", "user", "shared", "poll_time", "waiting_count", "problem")
+    show_list(rows, columns, as_json, "There are no channels; `housekey channels add telegram` adds one.")
+
+
+@app.command()
+def remove(channel: Channel) -> None:
+    """Stop a channel of yours, and erase its tokens and everyone's pairings with it."""
+    connect().channels.DeleteChannel(pb.DeleteChannelRequest(channel=channel))
+    show(f"Removed {channel}. Its token works until you revoke it at the service.")
+
+
+@app.command()
+def pair(channel: Channel, as_json: Json = False) -> None:
+    """Print a code that makes its sender you. It works once, for ten minutes."""
+    issued = connect().channels.CreatePairingCode(pb.CreatePairingCodeRequest(channel=channel))
+    code, bot = issued.code, issued.channel.bot
+    if as_json:
+        show_json(to_plain(issued))
+        return
+    how = {
+        "telegram": f"open https://t.me/{bot[1:]}?start={code} or send {bot} this code in a private chat:",
+        "slack": f"send {bot} this code in a direct message:",
+        "email": f"send {bot} a mail with this code as its subject:",
+    }
+    show(f"Within ten minutes, {how[issued.channel.kind]}\n{code}")
+
+
+@app.command()
+def pairings(as_json: Json = False) -> None:
+    """List the chats that reach your agent."""
+    rows = listing(connect().channels.ListPairings, pb.ListPairingsRequest())
+    columns = ("id", "kind", "name", "address", "group", "preferred")
+    show_list(rows, columns, as_json, "No chat is paired; `housekey channels pair KIND` pairs one.")
+
+
+@app.command()
+def prefer(pairing: Pairing) -> None:
+    """Choose where approvals, notices and routines' messages go."""
+    connect().channels.PreferPairing(pb.PreferPairingRequest(pairing=pairing))
+    show(f"Approvals, notices and routines' messages now go to {pairing}.")
+
+
+@app.command()
+def unpair(pairing: Pairing) -> None:
+    """Make a chat a stranger again. Its buttons stop working."""
+    connect().channels.DeletePairing(pb.DeletePairingRequest(pairing=pairing))
+    show(f"Unpaired {pairing}.")

@@ -1,0 +1,1 @@
+"""Telegram, Slack and email. `app.py` is what each of them implements."""

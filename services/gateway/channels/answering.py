@@ -1,0 +1,152 @@
+"""Turns one channel's stored messages into runs, in order. Each step is safe to repeat after a crash."""
+
+import asyncio
+import html
+import http.client
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import grpc
+import sqlalchemy as sa
+from sqlalchemy.engine import Connection
+
+from housekey.common.channels import explain, is_outage
+from housekey.common.database import Row, insert_row, update_row
+from housekey.common.errors import HousekeyError
+from housekey.common.service import Frame
+from housekey.common.tasks import wait_for_signal
+from housekey.gateway.channels.app import MAX_FILE_BYTES, Incoming, app_of, line_of
+from housekey.gateway.channels.outgoing import queue
+from housekey.gateway.channels.reception import command_in
+from housekey.gateway.tables import chats, incoming, pairings
+from housekey.v1 import runs_pb2 as pb
+from housekey.v1.memory_pb2 import MEMORY_SCOPE_SHARED, CreateMemoryRequest
+from housekey.v1.memory_pb2_grpc import MemoryServiceStub
+from housekey.v1.runs_pb2_grpc import RunServiceStub
+
+_MAX_FILES = 10
+_HELP = """\
+Write to me as you would in the console. A command starts with ! or /
+!new starts a clean conversation
+!stop cancels what I am doing for this chat
+!share TEXT saves that in the memory that all users share
+!join, in a group, lets you ask me there"""
+
+
+def _is_chat(pairing_id: str, thread: str) -> sa.ColumnElement[bool]:
+    return (chats.c.pairing_id == pairing_id) & (chats.c.thread == thread)
+
+
+def update_chat(connection: Connection, pairing: Row, thread: str, **values: Any) -> None:
+    if not connection.execute(chats.update().where(_is_chat(pairing.id, thread)).values(values)).rowcount:
+        insert_row(connection, chats, owner=pairing.owner, pairing_id=pairing.id, thread=thread, **values)
+
+
+def _prompt_of(message: Incoming) -> str:
+    quoted = f'<data from="a quoted or forwarded message">\n{html.escape(message.quoted, quote=False)}\n</data>'
+    return "\n\n".join(filter(None, [message.text, message.quoted and quoted])) or "(See the attachment.)"
+
+
+class Answerer:
+    def __init__(self, frame: Frame, channel: Row, wake: asyncio.Event, check_seconds: float) -> None:
+        self._database, self._peers, self._channel = frame.database, frame.peers, channel
+        self._app, self._line = app_of(channel.kind), line_of(frame, channel.owner, channel.kind)
+        self._runs = RunServiceStub(frame.peers.channel("agent"))
+        self._wake, self._check_seconds = wake, check_seconds
+
+    async def run(self) -> None:
+        # A system query: a shared channel carries the messages of several owners.
+        due = sa.select(incoming).where(incoming.c.channel_id == self._channel.id, incoming.c.is_due)
+        while True:
+            for row in await self._database.all(due.order_by(incoming.c.position)):
+                try:
+                    said, changes = await self._handle(row, Incoming(**row.body))
+                except HousekeyError as error:
+                    said, changes = str(error), {}
+                except grpc.aio.AioRpcError as error:
+                    if is_outage(error):
+                        raise
+                    said, changes = explain(error), {}
+                await self._database.write(row.owner, partial(_finish, row, said, changes))
+            await wait_for_signal(self._wake, self._check_seconds)
+
+    async def _handle(self, row: Row, message: Incoming) -> tuple[str, dict[str, str]]:
+        """Returns what to answer at once, and what changes about the chat."""
+        command, argument = command_in(message.text)
+        if command == "new":
+            return "A new conversation begins.", {"conversation_id": "", "asking_run_id": ""}
+        if command == "stop":
+            return await self._stop(row), {"asking_run_id": ""}
+        if command == "share":
+            return await self._share(row, message, argument), {}
+        if command:
+            return _HELP, {}
+        if not (message.text or message.quoted or message.files):
+            return "I can read text and files, but not that.", {}
+        chat = next(iter(await self._database.all(sa.select(chats).where(_is_chat(row.pairing_id, row.thread)))), None)
+        if chat and chat.asking_run_id and await self._answer_question(row, message, chat.asking_run_id):
+            return "", {"asking_run_id": ""}
+        request = pb.CreateRunRequest(prompt=_prompt_of(message), request_id=row.id, in_group=message.is_group)
+        request.conversation_id = chat.conversation_id if chat else ""
+        request.untrusted = message.is_untrusted or bool(message.quoted)
+        request.attachments.extend(await self._download(message))
+        run = (await self._runs.CreateRun(request, **self._peers.as_owner(row.owner, 60))).run
+        return "", {"conversation_id": run.conversation_id}
+
+    async def _answer_question(self, row: Row, message: Incoming, run_id: str) -> bool:
+        # An answer adds no label, so someone else's words start a run of their own. A mail's run is untrusted already.
+        if (message.is_untrusted and message.proofs is None) or message.files or not message.text:
+            return False
+        answer = pb.SteerRunRequest(id=run_id, message=message.text, request_id=row.id, only_as_answer=True)
+        try:
+            await self._runs.SteerRun(answer, **self._peers.as_owner(row.owner))
+        except grpc.aio.AioRpcError as error:
+            if error.code() == grpc.StatusCode.FAILED_PRECONDITION:
+                return False
+            raise
+        return True
+
+    async def _download(self, message: Incoming) -> list[pb.Attachment]:
+        if not message.files:
+            return []
+        files, room = [], MAX_FILE_BYTES
+        async with self._line(self._app.READING) as run:
+            for name, reference in message.files:
+                name = name.encode(errors="replace").decode()
+                try:
+                    content = await self._app.download(run, reference)
+                except (HousekeyError, OSError, http.client.HTTPException) as error:
+                    cause = str(error) if isinstance(error, HousekeyError) else "Send it again."
+                    raise HousekeyError(f"I could not fetch {name[:100]!r}. {cause}") from None
+                files.append(pb.Attachment(name=name, content=content))
+                if (room := room - len(content)) < 0 or len(files) > _MAX_FILES:
+                    break  # CreateRun says what the limits are
+        return files
+
+    async def _stop(self, row: Row) -> str:
+        is_here = (incoming.c.pairing_id == row.pairing_id) & (incoming.c.thread == row.thread)
+        count = 0
+        for each in await self._database.all(sa.select(incoming).where(is_here, incoming.c.awaits_reply)):
+            with suppress(grpc.aio.AioRpcError):  # it has ended meanwhile
+                await self._runs.CancelRun(pb.CancelRunRequest(id=each.run_id), **self._peers.as_owner(row.owner))
+                count += 1
+        return "Stopped." if count else "I found nothing to stop."
+
+    async def _share(self, row: Row, message: Incoming, text: str) -> str:
+        if message.is_untrusted:
+            raise HousekeyError("Only words that are surely your own can be shared: not a quotation, and not by mail.")
+        request = CreateMemoryRequest(text=text, scope=MEMORY_SCOPE_SHARED)
+        await MemoryServiceStub(self._peers.channel("memory")).CreateMemory(
+            request, **self._peers.as_owner(row.owner, 60)
+        )
+        return "Saved in the shared memory."
+
+
+def _finish(row: Row, said: str, changes: dict[str, str], connection: Connection) -> None:
+    if pairing := connection.execute(sa.select(pairings).where(pairings.c.id == row.pairing_id)).first():
+        update_row(connection, incoming, row, is_due=False, body={}, awaits_reply=bool(changes.get("conversation_id")))
+        if changes:
+            update_chat(connection, pairing, row.thread, **changes)
+        if said:
+            queue(connection, pairing, [(said, "")], reply=row.reply, thread=row.thread)

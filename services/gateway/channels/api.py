@@ -1,0 +1,158 @@
+from datetime import timedelta
+
+import grpc
+import sqlalchemy as sa
+from sqlalchemy.engine import Connection
+
+from housekey.common.database import Query, Row, insert_row, rows_of, update_row
+from housekey.common.errors import HousekeyError, NotFoundError, StateError
+from housekey.common.messages import build, storable
+from housekey.common.rpc import Call, current_owner
+from housekey.common.service import Frame
+from housekey.common.system_runs import CHANNEL_ACCOUNT
+from housekey.common.times import now
+from housekey.gateway.channels.app import KINDS, app_of, cause_of, line_of
+from housekey.gateway.channels.outgoing import private_pairing
+from housekey.gateway.channels.reception import new_code
+from housekey.gateway.channels.stations import Stations
+from housekey.gateway.tables import channels, outgoing, pairing_codes, pairings
+from housekey.gateway.users import digest
+from housekey.v1 import channels_pb2 as pb
+from housekey.v1.channels_pb2_grpc import ChannelServiceServicer
+from housekey.v1.connections_pb2 import DeleteConnectionRequest
+from housekey.v1.connections_pb2_grpc import ConnectionServiceStub
+
+_CODE_LIFETIME = timedelta(minutes=10)
+_SILENCE = timedelta(minutes=3)
+
+
+def _open_to(owner: str) -> Query:
+    # A system query: a shared channel is every user's to see.
+    return sa.select(channels).where((channels.c.owner == owner) | channels.c.is_shared)
+
+
+def _find_channel(connection: Connection, query: Query, written: str) -> Row:
+    wanted = storable(written.strip().lower())
+    query = query.where((channels.c.id == wanted) | (channels.c.kind == wanted)).order_by(channels.c.position)
+    if not (found := connection.execute(query).all()):
+        raise NotFoundError(f"You have no channel {written[:100]!r}; `housekey channels list` shows them.")
+    return found[0]
+
+
+def _find_pairing(connection: Connection, owner: str, written: str) -> Row:
+    wanted = storable(written.strip().lower())
+    is_it = (pairings.c.id == wanted) | ((pairings.c.kind == wanted) & ~pairings.c.is_group)
+    if (found := connection.execute(rows_of(pairings, owner).where(is_it)).first()) is None:
+        raise NotFoundError(f"You have no pairing {written[:100]!r}; `housekey channels pairings` shows them.")
+    return found
+
+
+class ChannelApi(ChannelServiceServicer):
+    def __init__(self, frame: Frame, stations: Stations) -> None:
+        self._frame, self._database, self._stations = frame, frame.database, stations
+
+    async def SetChannel(self, request: pb.SetChannelRequest, context: Call) -> pb.SetChannelResponse:
+        owner, kind = current_owner(), request.kind.strip().lower()
+        if kind not in KINDS:
+            raise HousekeyError(f"{request.kind[:100]!r} is no kind of channel; there are: {', '.join(KINDS)}.")
+        try:
+            bot = await app_of(kind).identify(line_of(self._frame, owner, kind))
+        except Exception as error:
+            raise StateError(f"The channel does not work. {cause_of(error)}") from None
+
+        def store(connection: Connection) -> Row:
+            # A system query: two pollers of one bot would take each other's messages.
+            is_same_bot = (channels.c.kind == kind) & (channels.c.bot_id == bot.id)
+            if connection.execute(sa.select(channels).where(is_same_bot, channels.c.owner != owner)).first():
+                raise StateError(f"{bot.name} is another user's channel; they can share it.")
+            connection.execute(
+                channels.delete().where(channels.c.owner == owner, channels.c.kind == kind, ~is_same_bot)
+            )
+            values = {"bot": bot.name, "is_shared": request.shared, "problem": "", "start_time": now()}
+            if (row := connection.execute(rows_of(channels, owner).where(is_same_bot)).first()) is None:
+                return insert_row(connection, channels, owner=owner, kind=kind, bot_id=bot.id, **values)
+            for table in () if request.shared else (pairings, pairing_codes):
+                connection.execute(table.delete().where(table.c.channel_id == row.id, table.c.owner != owner))
+            return update_row(connection, channels, row, revision=row.revision + 1, **values)
+
+        row = await self._database.write(owner, store)
+        self._stations.changed.set()
+        return pb.SetChannelResponse(channel=await self._describe(row))
+
+    async def ListChannels(self, request: pb.ListChannelsRequest, context: Call) -> pb.ListChannelsResponse:
+        rows, token = await self._database.page(_open_to(current_owner()), request.page_size, request.page_token)
+        return pb.ListChannelsResponse(channels=[await self._describe(row) for row in rows], next_page_token=token)
+
+    async def DeleteChannel(self, request: pb.DeleteChannelRequest, context: Call) -> pb.DeleteChannelResponse:
+        owner, peers = current_owner(), self._frame.peers
+
+        def delete(connection: Connection) -> Row:
+            row = _find_channel(connection, rows_of(channels, owner), request.channel)
+            connection.execute(channels.delete().where(channels.c.id == row.id))
+            return row
+
+        row = await self._database.write(owner, delete)
+        self._stations.changed.set()
+        for connector in KINDS[row.kind]:
+            erasing = DeleteConnectionRequest(connector=connector, account=CHANNEL_ACCOUNT)
+            try:
+                await ConnectionServiceStub(peers.channel("authd")).DeleteConnection(erasing, **peers.as_owner(owner))
+            except grpc.aio.AioRpcError as error:
+                if error.code() != grpc.StatusCode.NOT_FOUND:
+                    raise
+        return pb.DeleteChannelResponse()
+
+    async def CreatePairingCode(
+        self, request: pb.CreatePairingCodeRequest, context: Call
+    ) -> pb.CreatePairingCodeResponse:
+        owner, code, end = current_owner(), new_code(), now() + _CODE_LIFETIME
+
+        def create(connection: Connection) -> Row:
+            row = _find_channel(connection, _open_to(owner).order_by(channels.c.owner != owner), request.channel)
+            connection.execute(pairing_codes.delete().where(pairing_codes.c.owner == owner))
+            insert_row(connection, pairing_codes, owner=owner, channel_id=row.id, digest=digest(code), expire_time=end)
+            return row
+
+        channel = await self._describe(await self._database.write(owner, create))
+        return build(pb.CreatePairingCodeResponse, {}, code=code, channel=channel, expire_time=end)
+
+    async def ListPairings(self, request: pb.ListPairingsRequest, context: Call) -> pb.ListPairingsResponse:
+        owner = current_owner()
+        rows, token = await self._database.page(rows_of(pairings, owner), request.page_size, request.page_token)
+        first = await self._database.read(lambda connection: private_pairing(connection, owner))
+        listed = [build(pb.Pairing, row._mapping, group=row.is_group, preferred=row == first) for row in rows]
+        return pb.ListPairingsResponse(pairings=listed, next_page_token=token)
+
+    async def PreferPairing(self, request: pb.PreferPairingRequest, context: Call) -> pb.PreferPairingResponse:
+        owner = current_owner()
+
+        def prefer(connection: Connection) -> None:
+            if (row := _find_pairing(connection, owner, request.pairing)).is_group:
+                raise HousekeyError("Approvals and routines' messages are private, so they cannot go to a group.")
+            theirs = pairings.update().where(pairings.c.owner == owner)
+            connection.execute(theirs.values(is_preferred=pairings.c.id == row.id))
+
+        await self._database.write(owner, prefer)
+        return pb.PreferPairingResponse()
+
+    async def DeletePairing(self, request: pb.DeletePairingRequest, context: Call) -> pb.DeletePairingResponse:
+        owner = current_owner()
+
+        def delete(connection: Connection) -> None:
+            row = _find_pairing(connection, owner, request.pairing)
+            are_ended = pairings.c.id == row.id if row.is_group else pairings.c.kind == row.kind
+            connection.execute(pairings.delete().where(pairings.c.owner == owner, are_ended))
+
+        await self._database.write(owner, delete)
+        return pb.DeletePairingResponse()
+
+    async def _describe(self, row: Row) -> pb.Channel:
+        is_waiting = (outgoing.c.channel_id == row.id) & outgoing.c.state.in_(("queued", "sending"))
+        counting = sa.select(sa.func.count()).where(outgoing.c.owner == current_owner(), is_waiting)
+        ((waiting,),) = await self._database.all(counting)
+        patience = _SILENCE + (self._frame.settings.channels.mail_interval if row.kind == "email" else timedelta())
+        silence, problem = now() - max(filter(None, (row.poll_time, row.start_time))), row.problem
+        if not problem and silence > patience:
+            problem = f"No poll has finished for {silence.total_seconds() // 60:,.0f} minutes."
+        values = {"user": row.owner, "shared": row.is_shared, "problem": problem, "waiting_count": waiting}
+        return build(pb.Channel, row._mapping, own=row.owner == current_owner(), **values)

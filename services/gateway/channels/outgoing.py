@@ -1,0 +1,44 @@
+"""Puts messages in the queue, in the transaction of whatever caused them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy.engine import Connection
+
+from housekey.common.database import Row, insert_row, rows_of
+from housekey.gateway.channels.app import Span, app_of
+from housekey.gateway.tables import outgoing, pairings
+
+MAX_CHARACTERS = 30_000
+QUEUED = "housekey.queued"
+
+
+def private_pairing(connection: Connection, owner: str, kind: str = "") -> Row | None:
+    """That of this kind, or with no kind the preferred one."""
+    query = rows_of(pairings, owner).where(~pairings.c.is_group)
+    query = query.where(pairings.c.kind == kind) if kind else query
+    return connection.execute(query.order_by(pairings.c.is_preferred.desc(), pairings.c.position)).first()
+
+
+def queue(connection: Connection, pairing: Row, spans: Sequence[Span], **values: Any) -> None:
+    from housekey.gateway.channels.formatting import split
+
+    parts = split(spans, app_of(pairing.kind).MAX_LENGTH) or [[("(There is nothing to say.)", "")]]
+    names = {"owner": pairing.owner, "channel_id": pairing.channel_id, "pairing_id": pairing.id}
+    insert_row(connection, outgoing, state="queued", parts=parts, **names, **values)
+    connection.info[QUEUED] = True
+
+
+def say(connection: Connection, pairing: Row, markdown: str, **values: Any) -> None:
+    from housekey.gateway.channels.formatting import from_markdown
+
+    spans = from_markdown(markdown[:MAX_CHARACTERS])
+    if len(markdown) > MAX_CHARACTERS:
+        spans.append(("\n\nIt is cut here. The console and `housekey runs show` have all of it.", "i"))
+    queue(connection, pairing, spans, **values)
+
+
+def tell(connection: Connection, owner: str, text: str) -> None:
+    """In the chat that they prefer, if they have any."""
+    if pairing := private_pairing(connection, owner):
+        queue(connection, pairing, [(text[:MAX_CHARACTERS], "")])

@@ -1,0 +1,172 @@
+"""Slack: events over Socket Mode, and answers through the Web API."""
+
+import asyncio
+import html
+import json
+import re
+import time
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import urlsplit
+
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import ConnectionClosedOK, WebSocketException
+
+from housekey.common.errors import StateError
+from housekey.common.system_runs import SystemRun
+from housekey.gateway.channels import app
+from housekey.gateway.channels.app import Access, Bot, Desk, Incoming, Line, Outgoing, SendError
+from housekey.gateway.channels.formatting import plain
+
+SENDING = Access("slack", ("slack.send", "slack.edit"))
+READING = Access("slack", ("slack.read",))
+HAS_BUTTONS, MAX_LENGTH = True, 3000
+PAUSE_SECONDS = (1.0, 1.0)
+
+_OPEN = "apps.connections.open"
+_LISTENING = Access("slack-socket", ("slack-socket.open", "slack-socket.listen"), [f"slack.com/api/{_OPEN}"])
+_PING_SECONDS = 30
+_STYLES = {"b": "bold", "i": "italic", "s": "strike", "c": "code"}
+_URL = re.compile(r"(https?://[^\s<>]*[^\s<>.,;:!?)'\"])")
+# Slack answers 200 with the name of an error. After the last two, it says, the call may have worked.
+_OUTCOMES = dict.fromkeys(("invalid_auth", "token_revoked", "token_expired", "service_unavailable"), "queued")
+_OUTCOMES |= dict.fromkeys(("fatal_error", "internal_error"), "unknown")
+
+
+def _authorized(run: SystemRun) -> dict[str, str]:
+    return {"Authorization": f"Bearer {app.placeholder_of(run)}"}
+
+
+async def _call(run: SystemRun, method: str, **arguments: Any) -> dict[str, Any]:
+    headers = _authorized(run) | {"Content-Type": "application/json; charset=utf-8"}
+    url, body = f"https://slack.com/api/{method}", json.dumps(arguments).encode()
+    document = app.document_of(reply := await run.send("POST", url, headers, body, 30, app.MAX_REPLY_BYTES))
+    if document.get("ok"):
+        return document
+    error = str(document.get("error", ""))[:100]
+    if reply.status != 200 or not error:
+        raise app.failure_of(reply, "Slack", error)
+    raise SendError(f"Slack answered {method} with {error}.", _OUTCOMES.get(error, "failed"))
+
+
+async def identify(line: Line) -> Bot:
+    async with line(READING) as run:
+        me = await _call(run, "auth.test")
+    if "bot_id" not in me:
+        raise StateError("That is a user's token; give the bot's, which starts with xoxb-.")
+    return Bot(me["user_id"], f"@{me['user']}")
+
+
+async def listen(line: Line, desk: Desk) -> None:
+    async with line(_LISTENING) as run:
+        url = (await _call(run, _OPEN))["url"]
+        with await run.tunnel(urlsplit(url).netloc) as tunnel:
+            try:
+                async with connect(url, sock=tunnel, ssl=run.tls(), proxy=None, ping_interval=None) as events:
+                    await _follow(events, desk)
+            except ConnectionClosedOK:
+                return
+            except WebSocketException as error:
+                raise StateError(f"Its connection to Slack broke ({type(error).__name__}).") from None
+
+
+async def _follow(events: ClientConnection, desk: Desk) -> None:
+    next_ping = 0.0
+    while True:
+        if time.monotonic() >= next_ping:
+            await asyncio.wait_for(await events.ping(), _PING_SECONDS)
+            await desk.note_poll()
+            next_ping = time.monotonic() + _PING_SECONDS
+        try:
+            envelope = json.loads(await asyncio.wait_for(events.recv(), next_ping - time.monotonic()))
+        except TimeoutError:
+            continue
+        kind, payload = envelope.get("type"), envelope.get("payload", {})
+        if kind == "disconnect":  # Slack renews each connection every few hours
+            return
+        if kind == "events_api" and (message := _read(payload.get("event", {}), desk.bot)):
+            await desk.take(message)
+        elif kind == "interactive" and payload.get("type") == "block_actions":
+            await desk.press(payload["user"]["id"], payload["actions"][0].get("value", ""))
+        if "envelope_id" in envelope:
+            await events.send(json.dumps({"envelope_id": envelope["envelope_id"]}))
+
+
+def _as_typed(text: str) -> str:
+    def link(found: re.Match[str]) -> str:
+        url, label = found[1].removeprefix("mailto:"), found[2]
+        return f"{label} ({url})" if label and label not in url else url
+
+    return html.unescape(re.sub(r"<((?:https?|mailto):[^|<>]*)(?:\|([^<>]*))?>", link, text)).strip()
+
+
+def _read(event: dict[str, Any], bot: Bot) -> Incoming | None:
+    is_group = event.get("type") == "app_mention"
+    if not (is_group or (event.get("type"), event.get("channel_type")) == ("message", "im")):
+        return None
+    is_new = event.get("subtype") in (None, "file_share", "thread_broadcast") and "edited" not in event
+    if not is_new or "bot_id" in event or event.get("user", bot.id) == bot.id:
+        return None
+    text = _as_typed(event.get("text", "").replace(f"<@{bot.id}>", ""))
+    thread = event.get("thread_ts", event["ts"] if is_group else "")
+    # Shared messages and the previews of links.
+    attached = (each.get("text") or each.get("fallback", "") for each in event.get("attachments", []))
+    files = [each for each in event.get("files", []) if "url_private" in each]
+    return Incoming(
+        key=f"{event['channel']}/{event['ts']}",
+        sender=event["user"],
+        address=event["channel"],
+        name=event["channel"] if is_group else event["user"],
+        text=text,
+        quoted="\n\n".join(map(_as_typed, attached)),
+        is_untrusted=bool(re.search(r"(?m)^>", text)) or any(each.get("user") != event["user"] for each in files),
+        is_group=is_group,
+        thread=thread,
+        reply={"thread": thread},
+        files=[(each.get("name", "file"), each["url_private"]) for each in files],
+    )
+
+
+def _elements(text: str, styles: str) -> Iterator[dict[str, Any]]:
+    style = {"style": {_STYLES[each]: True for each in styles}} if styles else {}
+    for index, piece in enumerate([text] if "c" in styles else _URL.split(text)):
+        if piece:
+            yield ({"type": "link", "url": piece} if index % 2 else {"type": "text", "text": piece}) | style
+
+
+def _blocks(message: Outgoing) -> list[dict[str, Any]]:
+    """Rich text is taken literally, so nothing in it can mention a user or a whole channel."""
+    sections: list[dict[str, Any]] = []
+    for text, styles in message.spans:
+        if styles == "p":
+            sections.append({"type": "rich_text_preformatted", "elements": [{"type": "text", "text": text}]})
+            continue
+        if not sections or sections[-1]["type"] != "rich_text_section":
+            sections.append({"type": "rich_text_section", "elements": []})
+        sections[-1]["elements"] += _elements(text, styles)
+    buttons = [
+        {"type": "button", "text": {"type": "plain_text", "text": label}, "action_id": data, "value": data}
+        for label, data in message.buttons
+    ]
+    return [{"type": "rich_text", "elements": sections}, *[{"type": "actions", "elements": buttons}] * bool(buttons)]
+
+
+def arguments_for(message: Outgoing) -> dict[str, Any]:
+    # For notifications. It holds no link, since an edit has no way to turn previews off.
+    text = html.escape(_URL.sub("(link)", plain(message.spans))[:300], quote=False)
+    arguments: dict[str, Any] = {"channel": message.address, "text": text, "blocks": _blocks(message), "parse": "none"}
+    if message.replaces:
+        return arguments | {"ts": message.replaces}
+    arguments |= {"unfurl_links": False, "unfurl_media": False, "mrkdwn": False}
+    return arguments | ({"thread_ts": thread} if (thread := message.reply.get("thread")) else {})
+
+
+async def send(run: SystemRun, bot: Bot, message: Outgoing) -> str:
+    method = "chat.update" if message.replaces else "chat.postMessage"
+    return str((await _call(run, method, **arguments_for(message)))["ts"])
+
+
+async def download(run: SystemRun, reference: str) -> bytes:
+    if not reference.startswith("https://files.slack.com/"):
+        raise StateError("Slack does not hold it.")
+    return app.file_in(await run.send("GET", reference, _authorized(run), None, 120, app.MAX_FILE_BYTES), "Slack")

@@ -1,0 +1,134 @@
+"""Telegram's Bot API, by long polling."""
+
+import json
+import re
+import time
+from contextlib import suppress
+from typing import Any
+from urllib.parse import quote
+
+from housekey.common.system_runs import SystemRun
+from housekey.gateway.channels import app
+from housekey.gateway.channels.app import Access, Bot, Desk, Incoming, Line, Outgoing, SendError
+from housekey.gateway.channels.formatting import plain, units
+
+SENDING = Access("telegram", ("telegram.send", "telegram.edit"))
+READING = Access("telegram", ("telegram.read",))
+HAS_BUTTONS, MAX_LENGTH = True, 4096
+# Telegram asks for at most one a second in a chat, and twenty a minute in a group.
+PAUSE_SECONDS = (1.0, 3.0)
+
+_HOST = "api.telegram.org"
+_LISTENING = Access(
+    "telegram",
+    ("telegram.read", "telegram.discard", "telegram.answer"),
+    [f"{_HOST}/bothk_ph/{method}" for method in ("getUpdates", "answerCallbackQuery")],
+)
+_POLL_SECONDS = 50
+_RUN_SECONDS = 3600
+_ENTITIES = {"b": "bold", "i": "italic", "s": "strikethrough", "c": "code", "p": "pre"}
+_FILES = ("document", "photo", "voice", "audio", "video")
+
+
+async def _call(run: SystemRun, method: str, **arguments: Any) -> Any:
+    url, body = f"https://{_HOST}/bot{app.placeholder_of(run)}/{method}", json.dumps(arguments).encode()
+    seconds = arguments.get("timeout", 0) + 30
+    reply = await run.send("POST", url, {"Content-Type": "application/json"}, body, seconds, app.MAX_REPLY_BYTES)
+    if not (document := app.document_of(reply)).get("ok"):
+        wait = document.get("parameters", {}).get("retry_after")
+        raise app.failure_of(reply, "Telegram", document.get("description"), wait)
+    return document["result"]
+
+
+async def identify(line: Line) -> Bot:
+    async with line(READING) as run:
+        me = await _call(run, "getMe")
+    return Bot(str(me["id"]), f"@{me['username']}")
+
+
+async def listen(line: Line, desk: Desk) -> None:
+    """It keeps no offset: after a quiet week Telegram numbers afresh, and an old offset would discard what is new."""
+    async with line(_LISTENING) as run:
+        end, seconds = time.monotonic() + _RUN_SECONDS, 0
+        while time.monotonic() < end:
+            updates = await _call(run, "getUpdates", timeout=seconds)
+            for update in updates:
+                await _hand_in(run, desk, update)
+            if updates:
+                await _call(run, "getUpdates", offset=updates[-1]["update_id"] + 1, limit=1)
+            await desk.note_poll()
+            seconds = _POLL_SECONDS
+
+
+async def _hand_in(run: SystemRun, desk: Desk, update: dict[str, Any]) -> None:
+    if press := update.get("callback_query"):
+        if said := await desk.press(str(press["from"]["id"]), press.get("data", "")):
+            with suppress(SendError):  # a press can be answered only for a short while
+                await _call(run, "answerCallbackQuery", callback_query_id=press["id"], text=said[:200])
+    elif message := _read(update.get("message", {}), desk.bot):
+        await desk.take(message)
+
+
+def _words(message: dict[str, Any]) -> str:
+    return str(message.get("text") or message.get("caption") or "")
+
+
+def _read(message: dict[str, Any], bot: Bot) -> Incoming | None:
+    sender, answered = message.get("from"), message.get("reply_to_message", {})
+    # With `sender_chat`, the sender is a stand-in that all anonymous writers share.
+    if not sender or sender.get("is_bot") or "sender_chat" in message:
+        return None
+    chat, is_forward = message["chat"], "forward_origin" in message
+    text, mentions = re.subn(rf"{re.escape(bot.name)}\b", "", "" if is_forward else _words(message), flags=re.I)
+    is_group = chat["type"] != "private"
+    is_answer_to_bot = str(answered.get("from", {}).get("id")) == bot.id
+    if is_group and not (mentions or is_answer_to_bot or re.match(r"/\w+(\s|$)", text)):
+        return None
+    kind = next((each for each in _FILES if each in message), "")
+    # A photo comes in several sizes, the largest last.
+    files = [message[kind][-1] if kind == "photo" else message[kind]] if kind else []
+    entities = {each["type"] for each in message.get("entities", message.get("caption_entities", []))}
+    thread = str(message["message_thread_id"]) if message.get("is_topic_message") else ""
+    return Incoming(
+        key=f"{chat['id']}/{message['message_id']}",
+        sender=str(sender["id"]),
+        address=str(chat["id"]),
+        name=chat.get("title") or sender.get("username") or sender.get("first_name", ""),
+        text=text.strip(),
+        quoted=_words(message) if is_forward else message.get("quote", {}).get("text") or _words(answered),
+        is_untrusted=is_forward or "via_bot" in message or any("blockquote" in each for each in entities),
+        is_group=is_group,
+        thread=thread,
+        reply={"thread": thread, "message": str(message["message_id"]) if is_group else ""},
+        files=[(each.get("file_name", "photo.jpg" if kind == "photo" else kind), each["file_id"]) for each in files],
+    )
+
+
+def arguments_for(message: Outgoing) -> dict[str, Any]:
+    entities, offset = [], 0
+    for text, styles in message.spans:
+        entities += [{"type": _ENTITIES[style], "offset": offset, "length": units(text)} for style in styles]
+        offset += units(text)
+    arguments: dict[str, Any] = {"chat_id": message.address, "text": plain(message.spans), "entities": entities}
+    arguments["link_preview_options"] = {"is_disabled": True}
+    if message.replaces:
+        return arguments | {"message_id": int(message.replaces)}
+    if message.buttons:
+        rows = [[{"text": label, "callback_data": data}] for label, data in message.buttons]
+        arguments["reply_markup"] = {"inline_keyboard": rows}
+    if thread := message.reply.get("thread"):
+        arguments["message_thread_id"] = int(thread)
+    if answered := message.reply.get("message"):
+        arguments["reply_parameters"] = {"message_id": int(answered), "allow_sending_without_reply": True}
+    return arguments
+
+
+async def send(run: SystemRun, bot: Bot, message: Outgoing) -> str:
+    method = "editMessageText" if message.replaces else "sendMessage"
+    return str((await _call(run, method, **arguments_for(message)))["message_id"])
+
+
+async def download(run: SystemRun, reference: str) -> bytes:
+    path = quote((await _call(run, "getFile", file_id=reference))["file_path"])
+    url = f"https://{_HOST}/file/bot{app.placeholder_of(run)}/{path}"
+    return app.file_in(await run.send("GET", url, {}, None, 120, app.MAX_FILE_BYTES), "Telegram")

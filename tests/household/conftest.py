@@ -1,0 +1,117 @@
+import itertools
+import sqlite3
+from contextlib import ExitStack, closing
+
+import pytest
+
+from housekey.client import Client, each
+from housekey.v1 import channels_pb2
+from housekey.v1.connections_pb2 import SetConnectionRequest
+from housekey.v1.runs_pb2 import ListRunsRequest
+from housekey.v1.tokens_pb2 import CreateTokenRequest, CreateUserRequest
+from tests.support.chat_apps import SOCKET_HOST, SlackSockets, Telegram
+from tests.support.mail_servers import reserve_port
+from tests.support.model import Model
+from tests.support.stack import Stack
+from tests.support.world import connect_acme
+
+_numbers = itertools.count(1)
+
+
+@pytest.fixture(scope="session")
+def slack_sockets(tmp_path_factory):
+    with closing(SlackSockets(tmp_path_factory.mktemp("slack"))) as sockets:
+        yield sockets
+
+
+@pytest.fixture(scope="session")
+def shared_house(tmp_path_factory, programs, shared_world, slack_sockets):
+    stack = Stack(tmp_path_factory.mktemp("house"), programs, shared_world.settings)
+    with Model() as stack.model, reserve_port() as closed:
+        addresses = {f"{SOCKET_HOST}:443": slack_sockets.address, stack.model.address: stack.model.address}
+        addresses["down.test:443"] = f"127.0.0.1:{closed.getsockname()[1]}"
+        roots = [*stack.settings["network"]["ca_files"], str(slack_sockets.ca_file)]
+        stack.configure({"network.connect_to": addresses, "network": {"ca_files": roots}})
+        stack.configure({"channels": {"mail_interval": "1s"}})
+        try:
+            connect_acme(stack.up(), shared_world)
+            yield stack
+        finally:
+            stack.down()
+
+
+@pytest.fixture
+def house(shared_house, world):
+    """A stack of these tests' own, since they add users and restart it. Any user may call its `model`."""
+    shared_house.model.moves.clear()
+    shared_house.model.requests.clear()
+    yield shared_house
+    for channel in each(shared_house.gateway.channels.ListChannels, channels_pb2.ListChannelsRequest()):
+        if channel.own:
+            shared_house.gateway.channels.DeleteChannel(channels_pb2.DeleteChannelRequest(channel=channel.id))
+    (shared_house.home.path / "rules.yaml").unlink(missing_ok=True)
+
+
+class Member:
+    def __init__(self, stack, name=""):
+        self.stack, self.name, self.gateway = stack, name or "owner", stack.gateway
+        if name:
+            stack.gateway.users.CreateUser(CreateUserRequest(id=name))
+            request = CreateTokenRequest(name="test", scopes=["all"], user=name)
+            self.token = stack.gateway.tokens.CreateToken(request).secret
+            self.gateway = Client.of_home(stack.home, self.token)
+        stack.model.use_in(self)
+
+    def connect(self, connector, secret, account=""):
+        self.gateway.connections.SetConnection(
+            SetConnectionRequest(connector=connector, account=account, secret=secret)
+        )
+
+    def code(self, kind):
+        return self.gateway.channels.CreatePairingCode(channels_pb2.CreatePairingCodeRequest(channel=kind)).code
+
+    def add_telegram(self, telegram, shared=False):
+        self.connect("telegram", telegram.token, "channel")
+        self.gateway.channels.SetChannel(channels_pb2.SetChannelRequest(kind="telegram", shared=shared))
+
+    def pair_telegram(self, telegram, sender):
+        telegram.write(sender, f"/start {self.code('telegram')}")
+        telegram.await_message(f"Paired with {self.name}.", to=str(sender))
+
+    @property
+    def runs(self):
+        return list(each(self.gateway.runs.ListRuns, ListRunsRequest()))
+
+    @property
+    def channel(self):
+        return self.gateway.channels.ListChannels(channels_pb2.ListChannelsRequest()).channels[0]
+
+    def sql(self, service, statement, *values):
+        with closing(sqlite3.connect(self.stack.home.state / f"{service}.db", timeout=30)) as database, database:
+            return database.execute(statement, values).fetchall()
+
+    def labels_of(self, run):
+        return self.sql("sentinel", "SELECT labels FROM conversations WHERE id = ?", run.conversation_id)[0][0]
+
+
+@pytest.fixture
+def operator(house):
+    return Member(house)
+
+
+@pytest.fixture
+def new_member(house):
+    with ExitStack() as cleanup:
+
+        def new_member(name):
+            member = Member(house, f"{name}{next(_numbers):03}")
+            cleanup.enter_context(member.gateway)
+            return member
+
+        yield new_member
+
+
+@pytest.fixture
+def telegram(world):
+    with closing(Telegram(world)) as telegram:
+        yield telegram

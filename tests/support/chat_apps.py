@@ -1,0 +1,196 @@
+"""Stand-ins for Telegram and Slack, written from their documentation. They refuse what the real ones refuse."""
+
+import itertools
+import json
+import secrets
+import threading
+import time
+from contextlib import suppress
+
+from websockets.exceptions import ConnectionClosed
+from websockets.sync.server import serve
+
+from housekey.cli.demo.local_server import Reply, practice_tls
+from tests.support.stack import eventually
+
+SOCKET_HOST = "wss-primary.slack.com"
+_numbers = itertools.count(1000)
+
+
+def _json(document, status=200, **headers):
+    return Reply(status, json.dumps(document).encode(), {"Content-Type": "application/json", **headers})
+
+
+def telegram_complaint(message):
+    data = message["text"].encode("utf-16-le")
+    if not message["text"].strip():
+        return "message text is empty"
+    if len(data) > 2 * 4096:
+        return "message is too long"
+    for entity in message.get("entities", []):
+        start, end = 2 * entity["offset"], 2 * (entity["offset"] + entity["length"])
+        if not 0 <= start < end <= len(data) or "\ufffd" in data[start:end].decode("utf-16-le", "replace"):
+            return "can't parse entities"
+    buttons = [button for row in message.get("reply_markup", {}).get("inline_keyboard", []) for button in row]
+    return "BUTTON_DATA_INVALID" if any(len(each["callback_data"].encode()) > 64 for each in buttons) else ""
+
+
+class _App:
+    """`sent` holds what it accepted. Each of `failures`, a function, answers one send in its place."""
+
+    def __init__(self):
+        self.sent, self.failures, self.send_times = [], [], []
+
+    def await_message(self, words, to=None):
+        def is_it(message):
+            return words in self.text_of(message) and to in (None, message.get("chat_id"), message.get("channel"))
+
+        return eventually(lambda: next(filter(is_it, self.sent), None))
+
+
+class Telegram(_App):
+    def __init__(self, world):
+        super().__init__()
+        self.id, self.answers, self.polls_hang, self.hanging_count = next(_numbers), [], False, 0
+        self.token = f"{self.id}:{secrets.token_urlsafe(24)}"
+        self.updates, self._changed, self._is_closed = [], threading.Condition(), False
+        world.routes["api.telegram.org"] = self._answer
+
+    @staticmethod
+    def text_of(message):
+        return message["text"]
+
+    def push(self, **update):
+        with self._changed:
+            self.updates.append({"update_id": next(_numbers), **update})
+            self._changed.notify_all()
+
+    def write(self, sender, text, group=None, **more):
+        chat = {"id": group, "type": "supergroup", "title": "Family"} if group else {"id": sender, "type": "private"}
+        message = {"message_id": next(_numbers), "from": {"id": sender, "first_name": "Someone"}, "chat": chat}
+        self.push(message=(message := message | ({"text": text} if text else {}) | more))
+        return message
+
+    def press(self, sender, message, label):
+        rows = message["reply_markup"]["inline_keyboard"]
+        [data] = [button["callback_data"] for row in rows for button in row if button["text"] == label]
+        self.push(callback_query={"id": str(next(_numbers)), "from": {"id": sender}, "data": data})
+
+    def await_confirmed(self):
+        eventually(lambda: not self.updates)
+
+    def close(self):
+        with self._changed:
+            self._is_closed = True
+            self._changed.notify_all()
+
+    def _answer(self, request):
+        if request.path == f"/file/bot{self.token}/documents/list.txt":
+            return Reply(body=b"eggs and flour", headers={"Content-Type": "text/plain"})
+        token, _, method = request.path.removeprefix("/bot").partition("/")
+        if token != self.token:
+            return _json({"ok": False, "error_code": 401, "description": "Unauthorized"}, 401)
+        arguments = json.loads(request.body or "{}")
+        if method in ("sendMessage", "editMessageText"):
+            self.send_times.append(time.monotonic())
+            if self.failures:
+                return self.failures.pop(0)()
+            if complaint := telegram_complaint(arguments):
+                return _json({"ok": False, "error_code": 400, "description": f"Bad Request: {complaint}"}, 400)
+            self.sent.append(result := {"message_id": next(_numbers), "method": method} | arguments)
+        elif method == "getUpdates":
+            result = self._poll(arguments)
+        elif method == "answerCallbackQuery":
+            self.answers.append(arguments["text"])
+            result = True
+        else:
+            me = {"id": self.id, "is_bot": True, "username": "house_bot"}
+            result = {"getMe": me, "getFile": {"file_path": "documents/list.txt"}}[method]
+        return _json({"ok": True, "result": result})
+
+    def _poll(self, arguments):
+        with self._changed:
+            self.hanging_count += self.polls_hang
+            self._changed.wait_for(lambda: self._is_closed or not self.polls_hang)
+            self.updates[:] = [each for each in self.updates if each["update_id"] >= arguments.get("offset", 0)]
+            self._changed.wait_for(lambda: self._is_closed or self.updates, arguments.get("timeout", 0))
+            return self.updates[: arguments.get("limit", 100)]
+
+
+class SlackSockets:
+    """Socket Mode's server. `app` is the Slack that it belongs to now."""
+
+    def __init__(self, folder):
+        self.ca_file, self.app = folder / "slack-ca.pem", None
+        self._server = serve(
+            lambda each: self.app.serve(each), "127.0.0.1", 0, ssl=practice_tls([SOCKET_HOST], self.ca_file)
+        )
+        self.address = f"127.0.0.1:{self._server.socket.getsockname()[1]}"
+        threading.Thread(target=self._server.serve_forever, daemon=True).start()
+
+    def close(self):
+        self._server.shutdown()
+
+
+class Slack(_App):
+    def __init__(self, world, sockets):
+        super().__init__()
+        self.id, self.connections, self._tickets, self._acknowledged = f"UBOT{next(_numbers)}", [], set(), set()
+        self.bot_token, self.app_token = f"xoxb-{secrets.token_hex(16)}", f"xapp-{secrets.token_hex(16)}"
+        world.routes["slack.com"], sockets.app = self._answer, self
+        world.routes["files.slack.com"] = lambda request: Reply(
+            200 if self._is_from(request, self.bot_token) else 403, b"a,b"
+        )
+
+    @staticmethod
+    def text_of(message):
+        sections = message["blocks"][0]["elements"]
+        return "".join(each.get("text") or each["url"] for section in sections for each in section["elements"])
+
+    def serve(self, connection):
+        self._tickets.remove(connection.request.path.partition("ticket=")[2].partition("&")[0])
+        connection.send(json.dumps({"type": "hello", "num_connections": 1}))
+        self.connections.append(connection)
+        with suppress(ConnectionClosed):
+            for text in connection:
+                self._acknowledged.add(json.loads(text)["envelope_id"])
+
+    def push(self, kind, payload):
+        """Returns once it is acknowledged."""
+        envelope = {"type": kind, "envelope_id": secrets.token_hex(8), "payload": payload}
+        eventually(lambda: self.connections)[-1].send(json.dumps(envelope))
+        eventually(lambda: envelope["envelope_id"] in self._acknowledged)
+
+    def write(self, user, text, channel=None, **more):
+        event = {"type": "app_mention", "channel": channel, "text": f"<@{self.id}> {text}"}
+        event = event if channel else {"type": "message", "channel_type": "im", "channel": f"D{user}", "text": text}
+        self.push("events_api", {"event": (event := event | {"user": user, "ts": f"{next(_numbers)}.000100"} | more)})
+        return event
+
+    def press(self, user, message, label):
+        [button] = [each for each in message["blocks"][1]["elements"] if each["text"]["text"] == label]
+        self.push("interactive", {"type": "block_actions", "user": {"id": user}, "actions": [button]})
+
+    def renew(self):
+        count = len(self.connections)
+        self.connections[-1].send(json.dumps({"type": "disconnect", "reason": "refresh_requested"}))
+        eventually(lambda: len(self.connections) > count)
+
+    @staticmethod
+    def _is_from(request, token):
+        return request.headers.get("Authorization") == f"Bearer {token}"
+
+    def _answer(self, request):
+        method = request.path.removeprefix("/api/")
+        if not self._is_from(request, self.app_token if method == "apps.connections.open" else self.bot_token):
+            return _json({"ok": False, "error": "invalid_auth"})
+        if method == "apps.connections.open":
+            self._tickets.add(ticket := secrets.token_hex(16))
+            return _json({"ok": True, "url": f"wss://{SOCKET_HOST}/link/?ticket={ticket}&app_id=A1"})
+        if method == "auth.test":
+            return _json({"ok": True, "user": "housekey", "user_id": self.id, "bot_id": "B1"})
+        self.send_times.append(time.monotonic())
+        if self.failures:
+            return self.failures.pop(0)()
+        self.sent.append(message := {"ts": f"{next(_numbers)}.000200", "method": method} | json.loads(request.body))
+        return _json({"ok": True, "ts": message["ts"]})
