@@ -23,9 +23,11 @@ from housekey.v1.goals_pb2_grpc import GoalServiceStub
 from housekey.v1.grants_pb2_grpc import GrantServiceStub
 from housekey.v1.ideas_pb2_grpc import IdeaServiceStub
 from housekey.v1.identity_pb2_grpc import IdentityServiceStub
+from housekey.v1.imports_pb2_grpc import ImportServiceStub
 from housekey.v1.ledger_pb2_grpc import LedgerServiceStub
 from housekey.v1.memory_pb2_grpc import MemoryServiceStub
 from housekey.v1.notices_pb2_grpc import NoticeServiceStub
+from housekey.v1.personas_pb2_grpc import PersonaServiceStub
 from housekey.v1.policy_pb2_grpc import PolicyServiceStub
 from housekey.v1.routines_pb2_grpc import RoutineServiceStub
 from housekey.v1.runs_pb2 import CreateRunRequest, GetRunRequest, Run, RunEvent, WatchRunRequest
@@ -88,9 +90,11 @@ class Client:
         self.grants = GrantServiceStub(channel)
         self.ideas = IdeaServiceStub(channel)
         self.identity = IdentityServiceStub(channel)
+        self.imports = ImportServiceStub(channel)
         self.ledger = LedgerServiceStub(channel)
         self.memory = MemoryServiceStub(channel)
         self.notices = NoticeServiceStub(channel)
+        self.personas = PersonaServiceStub(channel)
         self.policy = PolicyServiceStub(channel)
         self.routines = RoutineServiceStub(channel)
         self.runs = RunServiceStub(channel)

@@ -6,11 +6,15 @@ from housekey.agent.host.journal import Journal
 from housekey.agent.host.memory.retention import expire_regularly
 from housekey.agent.host.run_api import RunApi
 from housekey.agent.host.sandboxes.launch import Sandboxes
+from housekey.agent.host.setup.own_personas import PersonaApi
 from housekey.agent.host.skills.api import SkillApi
 from housekey.agent.host.skills.library import Library
+from housekey.agent.host.transfer import AgentTransfer
 from housekey.common.service import Frame
+from housekey.v1.personas_pb2_grpc import add_PersonaServiceServicer_to_server
 from housekey.v1.runs_pb2_grpc import add_RunServiceServicer_to_server
 from housekey.v1.skills_pb2_grpc import add_SkillServiceServicer_to_server
+from housekey.v1.transfer_pb2_grpc import add_TransferServiceServicer_to_server
 
 
 async def start(frame: Frame) -> None:
@@ -35,3 +39,5 @@ async def start(frame: Frame) -> None:
     frame.bus.consume("approval_settled", dispatcher.on_approval_settled)
     add_RunServiceServicer_to_server(RunApi(frame.database, journal, dispatcher, attempts, sandboxes), frame.server)
     add_SkillServiceServicer_to_server(SkillApi(frame.database, library), frame.server)
+    add_PersonaServiceServicer_to_server(PersonaApi(frame.database, attempts.home_files), frame.server)
+    add_TransferServiceServicer_to_server(AgentTransfer(frame.database, frame.home, library), frame.server)

@@ -2,8 +2,10 @@ import sqlalchemy as sa
 
 from housekey.common.database import Time, integer_column, list_column, owned_table, text_column
 from housekey.common.outbox import service_metadata
+from housekey.common.transfer import imported
 
 metadata = service_metadata()
+imported.to_metadata(metadata)
 
 conversations = owned_table(
     "conversations",
@@ -105,6 +107,15 @@ skill_contents = owned_table(
     text_column("path"),
     sa.Column("content", sa.LargeBinary, nullable=False),
     sa.Index("skill_contents_by_revision", "revision_id"),
+)
+
+personas = owned_table(
+    "personas",
+    metadata,
+    text_column("name"),
+    text_column("text"),
+    sa.Index("personas_by_name", "owner", "name", unique=True),
+    id_prefix="psn",
 )
 
 # How each folder in the home's skills/ stood when it was last taken in.

@@ -9,6 +9,7 @@ import grpc
 from housekey.cli.gateway import Gateway
 from housekey.cli.output import has_terminal, note, one_line
 from housekey.common.channels import explain
+from housekey.common.errors import HousekeyError
 from housekey.common.messages import to_word
 from housekey.v1 import approvals_pb2 as pb
 from housekey.v1.runs_pb2 import Run, SteerRunRequest
@@ -87,6 +88,17 @@ def _answer(gateway: Gateway, approval: pb.Approval) -> bool:
             note("\n".join(describe(approval, whole=True)), "")
         else:
             note("Type one of the letters. Words after `n` go to the agent as a note.")
+
+
+def confirm(question: str) -> None:
+    """Anything but a yes ends the command."""
+    answer = read_line(f"{question} [y/N] ")
+    if not (answer and sys.stdin.isatty()):
+        print(file=sys.stderr)
+    if not answer:
+        raise HousekeyError("There was no answer, so nothing was changed; --yes says yes beforehand.")
+    if answer.strip().lower() not in ("y", "yes"):
+        raise HousekeyError("Nothing was changed.")
 
 
 def read_line(prompt: str, at_end: str = "") -> str:

@@ -20,6 +20,7 @@ _TOP_LEVEL = {
     "doctor": ("doctor",),
     "backup": ("backup", "restore"),
     "cost": ("cost",),
+    "moving": ("import", "export"),
 }
 _NOUNS = (
     "model",
@@ -36,6 +37,7 @@ _NOUNS = (
     "policy",
     "audit",
     "memory",
+    "imports",
     "routines",
     "hooks",
     "events",

@@ -2,9 +2,11 @@
 
 HOSTS = {
     "ChannelService": "gateway",
+    "ImportService": "gateway",
     "NoticeService": "gateway",
     "TokenService": "gateway",
     "UserService": "gateway",
+    "PersonaService": "agent",
     "RunService": "agent",
     "SkillService": "agent",
     "FeedService": "scheduler",
@@ -26,6 +28,9 @@ HOSTS = {
     "PolicyService": "sentinel",
 }
 
+# Each of these serves TransferService too.
+TRANSFERRING = ("agent", "scheduler", "memory", "sentinel")
+
 # What a user with a token may call. The gateway passes these on to their hosts.
 PUBLIC = (
     "ApprovalService",
@@ -37,9 +42,11 @@ PUBLIC = (
     "GrantService",
     "IdeaService",
     "IdentityService",
+    "ImportService",
     "LedgerService",
     "MemoryService",
     "NoticeService",
+    "PersonaService",
     "PolicyService",
     "RoutineService",
     "RunService",
@@ -58,7 +65,7 @@ _FOR_SYSTEM_RUNS = {
 
 _MAY_CALL = {
     "user": {f"{service}/*" for service in PUBLIC},
-    "gateway": {f"{service}/*" for service in PUBLIC} | _FOR_SYSTEM_RUNS | {"WorkService/ReceiveWebhook"},
+    "gateway": {f"{service}/*" for service in PUBLIC} | _FOR_SYSTEM_RUNS | {"TransferService/*", "WorkService/ReceiveWebhook"},
     "agent": {
         "ApprovalService/ListApprovals",
         "DecisionService/AddLabels",
@@ -99,6 +106,12 @@ _MAY_CALL = {
     },
     "sandbox": {"HarnessService/*"},
 }
+
+
+def served_by(host: str) -> list[str]:
+    if host == "gateway":
+        return list(PUBLIC)
+    return [name for name, each in HOSTS.items() if each == host] + ["TransferService"] * (host in TRANSFERRING)
 
 
 def may_call(caller: str, method: str) -> bool:

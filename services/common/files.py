@@ -24,13 +24,13 @@ def read_edited_file(path: Path, name: str, max_bytes: int = MAX_EDITED_FILE_BYT
 
 def decode_text(data: bytes, name: str) -> str:
     try:
-        text = data.decode(_encoding_of(data))
+        text = data.decode(encoding_of(data))
     except UnicodeDecodeError as error:
         raise FileError(name, data.count(b"\n", 0, error.start) + 1, "is not UTF-8; save it as UTF-8") from None
     return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
 
 
-def _encoding_of(data: bytes) -> str:
+def encoding_of(data: bytes) -> str:
     if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
         return "utf-32"
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):

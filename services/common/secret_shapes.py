@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 from housekey.common.errors import HousekeyError
 
@@ -40,6 +41,17 @@ _NAMED = re.compile(
 _LINK = re.compile(r"https?://\S+")
 _LONG_RUN = re.compile(r"[A-Za-z0-9+_-]{32,}")
 
+MARK = "<secret>"
+_WHOLE_KEYS = re.compile(
+    r"-----BEGIN [A-Z ]*PRIVATE KEY(?:[A-Z ]*-----(?:[^-]|-(?!-)){0,20000}(?:-----END [A-Z ]*-----)?)?"
+    rf"|(?:{_KEYS.pattern})(?:[\w~+/=-]|\.(?=\w))*",
+    re.ASCII,
+)
+_EXAMPLE_IN_LINK = re.compile(r"(?i):(pass(word)?|secret|token|\W.*|x+)@")
+_LINK_OR_RUN = re.compile(f"{_LINK.pattern}|({_LONG_RUN.pattern})")
+# Most text has none of these, and is spared the slower search.
+_MENTIONS = re.compile(r"[^\0-\x7f]|pass|pw|kennw|wachtw|key|token|secret|pin|cv[vc]", re.IGNORECASE)
+
 
 def _is_random(run: str) -> bool:
     """Random text keeps changing between digits, capitals and small letters. Names and hex digests do not."""
@@ -56,6 +68,37 @@ def looks_secret(text: str) -> bool:
         or any(not _SAID_OF_A_PASSWORD.fullmatch(found["value"]) for found in _PASSWORD.finditer(text))
         or any(map(_is_random, _LONG_RUN.findall(_LINK.sub(" ", text))))
     )
+
+
+def without_secrets(text: str, known: Iterable[str], keys_only: bool) -> tuple[str, list[str]]:
+    """Puts a mark in their place. Also returns the keys that it knew by their form."""
+    keys = []
+
+    def hide_key(found: re.Match[str]) -> str:
+        # Documentation is full of sk-xxxx and user:password@host.
+        if found[0].startswith("://"):
+            is_example = keys_only and _EXAMPLE_IN_LINK.search(found[0])
+            return found[0] if is_example else f"://{MARK}@{found[0].partition('@')[2]}"
+        if keys_only and len(set(found[0][-16:])) < 6:
+            return found[0]
+        keys.append(found[0].removeprefix("Bearer "))
+        return MARK
+
+    for value in sorted((each for each in known if each in text), key=len, reverse=True):
+        text = text.replace(value, MARK)
+    text = _WHOLE_KEYS.sub(hide_key, text)
+    if not keys_only and _MENTIONS.search(text):
+        text = "\n".join(_without_phrases(line) for line in text.split("\n"))
+    if not keys_only:
+        text = _LINK_OR_RUN.sub(lambda found: MARK if found[1] and _is_random(found[1]) else found[0], text)
+    return text, keys
+
+
+def _without_phrases(line: str) -> str:
+    """A password may hold spaces, so the rest of its line goes too."""
+    line = _NAMED.sub(MARK, line)
+    given = (found for found in _PASSWORD.finditer(line) if not _SAID_OF_A_PASSWORD.fullmatch(found["value"]))
+    return line[: found.start("value")] + MARK if (found := next(given, None)) else line
 
 
 class SecretError(HousekeyError):

@@ -18,7 +18,7 @@ from grpc_reflection.v1alpha import reflection
 
 from housekey.common import tracing
 from housekey.common.bus import Bus
-from housekey.common.callers import HOSTS, PUBLIC
+from housekey.common.callers import HOSTS, served_by
 from housekey.common.channels import Peers
 from housekey.common.database import Database
 from housekey.common.home import Home
@@ -94,8 +94,7 @@ async def _start(frame: Frame) -> None:
         frame.jobs.append(ProxyRelay(frame.home.socket("proxy"), frame.mesh).serve)
     await importlib.import_module(f"housekey.{frame.name}.service").start(frame)
 
-    served = PUBLIC if frame.name == "gateway" else [name for name, host in HOSTS.items() if host == frame.name]
-    listed = [*(f"housekey.v1.{name}" for name in served), health.SERVICE_NAME, reflection.SERVICE_NAME]
+    listed = [*(f"housekey.v1.{name}" for name in served_by(frame.name)), health.SERVICE_NAME, reflection.SERVICE_NAME]
     health_pb2_grpc.add_HealthServicer_to_server(health.aio.HealthServicer(), frame.server)
     reflection.enable_server_reflection(listed, frame.server)
     frame.server.add_insecure_port(f"unix:{frame.home.socket(frame.name)}")

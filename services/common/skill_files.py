@@ -12,7 +12,7 @@ MAIN_FILE = "SKILL.md"
 MAX_FILES, MAX_BYTES = 200, 8 << 20
 _MAX_DESCRIPTION = 1024
 _LEFT_OUT = ("__pycache__", "__MACOSX", "node_modules", "Thumbs.db")
-_TOO_LARGE = f"a skill may have {MAX_FILES} files, of {MAX_BYTES >> 20} MiB in all"
+TOO_LARGE = f"a skill may have {MAX_FILES} files, of {MAX_BYTES >> 20} MiB in all"
 
 
 def paths_in(folder: Path) -> Iterator[Path]:
@@ -31,7 +31,7 @@ def read_skill_folder(folder: Path, shown_as: str) -> dict[str, bytes]:
         name = path.relative_to(folder).as_posix().encode(errors="replace").decode()
         try:
             if len(files) == MAX_FILES or (room := room - path.stat().st_size) < 0:
-                raise FileError(shown_as, 0, _TOO_LARGE)
+                raise FileError(shown_as, 0, TOO_LARGE)
             files[MAIN_FILE if name.lower() == MAIN_FILE.lower() else name] = path.read_bytes()
         except OSError as error:
             raise FileError(f"{shown_as}/{name}", 0, f"cannot be read ({error.strerror})") from None
@@ -41,7 +41,7 @@ def read_skill_folder(folder: Path, shown_as: str) -> dict[str, bytes]:
 def describe_skill(files: Mapping[str, bytes], folder_name: str, shown_as: str) -> tuple[str, str]:
     """Returns its name and its description, if it is sound."""
     if len(files) > MAX_FILES or sum(map(len, files.values())) > MAX_BYTES:
-        raise FileError(shown_as, 0, _TOO_LARGE)
+        raise FileError(shown_as, 0, TOO_LARGE)
     for path in files:
         parents = map(str, Path(path).parents)
         if (

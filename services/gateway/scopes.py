@@ -7,7 +7,8 @@ from housekey.common.errors import HousekeyError
 
 ALL, READ = "all", "read"
 # Whoever can issue a token can have any scope, and whoever can pair a chat can approve, so these have no area.
-_ONLY_WITH_ALL = ("ChannelService", "TokenService", "UserService")
+# An import or an export spans them all.
+_ONLY_WITH_ALL = ("ChannelService", "ImportService", "TokenService", "UserService")
 _UNCOUNTED = ("audit", "identity", "ledger", "memory", "policy", "feed")
 _READING_VERBS = ("Get", "List", "Watch", "Search", "Preview", "Verify", "Explain")
 

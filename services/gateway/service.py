@@ -7,12 +7,14 @@ from housekey.gateway.channels.news import News
 from housekey.gateway.channels.stations import Stations, forget_regularly
 from housekey.gateway.deliveries import Deliveries
 from housekey.gateway.forwarding import forwarding_handlers
+from housekey.gateway.imports import ImportApi
 from housekey.gateway.notices import Notices
 from housekey.gateway.public_address import listen_publicly
 from housekey.gateway.token_api import TokenApi
 from housekey.gateway.users import ensure_first_user, identify_user
 from housekey.gateway.web.listener import open_port
 from housekey.v1.channels_pb2_grpc import add_ChannelServiceServicer_to_server
+from housekey.v1.imports_pb2_grpc import add_ImportServiceServicer_to_server
 from housekey.v1.notices_pb2_grpc import add_NoticeServiceServicer_to_server
 from housekey.v1.tokens_pb2_grpc import add_TokenServiceServicer_to_server, add_UserServiceServicer_to_server
 
@@ -25,6 +27,7 @@ async def start(frame: Frame) -> None:
     frame.server.add_generic_rpc_handlers(forwarding_handlers(frame.peers, frame.database))
     add_TokenServiceServicer_to_server(tokens := TokenApi(frame.database), frame.server)
     add_UserServiceServicer_to_server(tokens, frame.server)
+    add_ImportServiceServicer_to_server(ImportApi(frame.database, frame.peers), frame.server)
     listen_publicly(frame)
     origin = open_port(frame)
 

@@ -126,3 +126,13 @@ outgoing = owned_table(
     sa.Index("outgoing_by_state", "channel_id", "state"),
     id_prefix="out",
 )
+
+imports = owned_table(
+    "imports",
+    metadata,
+    text_column("kind"),
+    text_column("source"),
+    text_column("state"),
+    list_column("connections"),
+    id_prefix="imp",
+)

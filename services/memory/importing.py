@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,8 +63,21 @@ def _values_of(imported: pb.ImportedMemory) -> dict[str, Any]:
     values["confidence"] = records.UNTRUSTED_CONFIDENCE if untrusted else records.CONFIDENCE["import"]
     if memory.id:
         return values | _as_exported(memory)
+    return values | {"import_key": _key_of(imported)}
+
+
+def _key_of(imported: pb.ImportedMemory) -> str:
+    memory = imported.memory
     content = [memory.text, memory.source, memory.speaker, memory.conversation, memory.time.ToNanoseconds()]
-    return values | {"import_key": _stored_key(imported.key or json.dumps(content))}
+    return _stored_key(imported.key or json.dumps(content))
+
+
+def unknown(ledger: Ledger, given: Mapping[int, pb.ImportedMemory]) -> list[int]:
+    """The places of those that would be added, or that carry an edit."""
+    keys = {place: storable(each.memory.id) or _key_of(each) for place, each in given.items()}
+    known = {getattr(row, name) for name in ("id", "import_key") for row in ledger.having(name, keys.values())}
+    first_places = {key: place for place, key in reversed(keys.items())}
+    return sorted(place for key, place in first_places.items() if key not in known or given[place].edited)
 
 
 def _stored_key(key: str) -> str:

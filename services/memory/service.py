@@ -5,11 +5,13 @@ from housekey.memory.api import MemoryApi
 from housekey.memory.retrieval.embedder import Embedder
 from housekey.memory.retrieval.search import Search
 from housekey.memory.run_api import RunMemoryApi
+from housekey.memory.transfer import MemoryTransfer
 from housekey.memory.upkeep.model_call import system_run
 from housekey.memory.upkeep.nightly import Nightly
 from housekey.memory.upkeep.sweeping import sweep_regularly
 from housekey.v1.memory_pb2_grpc import add_MemoryServiceServicer_to_server
 from housekey.v1.run_memory_pb2_grpc import add_RunMemoryServiceServicer_to_server
+from housekey.v1.transfer_pb2_grpc import add_TransferServiceServicer_to_server
 
 
 async def start(frame: Frame) -> None:
@@ -20,4 +22,5 @@ async def start(frame: Frame) -> None:
     nightly = Nightly(database, embedder, search, settings, partial(system_run, frame.home, frame.peers))
     frame.jobs += [embedder.keep_up, nightly.keep_up, partial(sweep_regularly, database, settings.keep_conversations)]
     add_MemoryServiceServicer_to_server(MemoryApi(database, embedder, search, nightly), frame.server)
+    add_TransferServiceServicer_to_server(MemoryTransfer(database, embedder), frame.server)
     add_RunMemoryServiceServicer_to_server(RunMemoryApi(database, embedder, search, nightly), frame.server)

@@ -32,6 +32,7 @@ memories = owned_table(
     text_column("superseded_by"),
     text_column("conflicts_with"),
     text_column("import_key"),
+    text_column("import_id"),
     # A digest of the last edit that an import applied to it.
     text_column("last_edit"),
     # When it was last corrected or superseded. What was derived from it before then is void.
@@ -54,6 +55,7 @@ memories = owned_table(
     sa.Index("memories_by_kind", "owner", "kind", "state"),
     sa.Index("memories_by_source", "owner", "source"),
     sa.Index("memories_by_import_key", "owner", "import_key"),
+    sa.Index("memories_by_import", "owner", "import_id"),
     sa.Index("memories_by_title", "owner", "title"),
     sa.Index("memories_by_successor", "owner", "superseded_by"),
     sa.Index("memories_by_conflict", "owner", "conflicts_with"),

@@ -71,6 +71,17 @@ def _require_scope(connection: Connection, owner: str, scope: str, request: pb.C
         get_row(connection, conversations, owner, request.scope_id, "conversation")
 
 
+def add_mark(connection: Connection, owner: str, given: pb.SetMarkRequest | pb.Mark, **values: Any) -> Row:
+    kind, (target,) = to_word(pb.MarkKind, given.kind), checked_patterns([given.target.lower()])
+    if not kind or (kind == "own" and "*" in target):
+        raise HousekeyError("A mark is either sensitive, or one exact address of your own.")
+    connection.execute(marks.delete().where(marks.c.owner == owner, marks.c.target == target))
+    if len(connection.execute(rows_of(marks, owner)).all()) >= _MAX_MARKS:
+        raise StateError(f"There are {_MAX_MARKS:,} marks already; use a pattern to cover several targets.")
+    chain.append(connection, owner, "mark", {"event": kind, "targets": [target]})
+    return insert_row(connection, marks, owner=owner, target=target, kind=kind, **values)
+
+
 class GrantApi(GrantServiceServicer):
     def __init__(self, database: Database, store: PolicyStore) -> None:
         self._database, self._store = database, store
@@ -129,19 +140,9 @@ class GrantApi(GrantServiceServicer):
         return pb.AcceptSuggestionResponse(grant=grant_message(await self._database.write(owner, accept)))
 
     async def SetMark(self, request: pb.SetMarkRequest, context: Call) -> pb.SetMarkResponse:
-        owner, kind = current_owner(), to_word(pb.MarkKind, request.kind)
-        (target,) = checked_patterns([request.target.lower()])
-        if not kind or (kind == "own" and "*" in target):
-            raise HousekeyError("A mark is either sensitive, or one exact address of your own.")
-
-        def set_mark(connection: Connection) -> Row:
-            connection.execute(marks.delete().where(marks.c.owner == owner, marks.c.target == target))
-            if len(connection.execute(rows_of(marks, owner)).all()) >= _MAX_MARKS:
-                raise StateError(f"There are {_MAX_MARKS:,} marks already; use a pattern to cover several targets.")
-            chain.append(connection, owner, "mark", {"event": kind, "targets": [target]})
-            return insert_row(connection, marks, owner=owner, target=target, kind=kind)
-
-        return pb.SetMarkResponse(mark=build(pb.Mark, (await self._database.write(owner, set_mark))._mapping))
+        owner = current_owner()
+        mark = await self._database.write(owner, lambda connection: add_mark(connection, owner, request))
+        return pb.SetMarkResponse(mark=build(pb.Mark, mark._mapping))
 
     async def ListMarks(self, request: pb.ListMarksRequest, context: Call) -> pb.ListMarksResponse:
         rows, token = await self._database.page(rows_of(marks, current_owner()), request.page_size, request.page_token)

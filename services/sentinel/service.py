@@ -15,6 +15,7 @@ from housekey.sentinel.policy.engine import Engine
 from housekey.sentinel.policy.store import PolicyStore
 from housekey.sentinel.policy_api import PolicyApi
 from housekey.sentinel.tables import grants
+from housekey.sentinel.transfer import transfer
 from housekey.sentinel.upkeep import expire_regularly, forget_regularly
 from housekey.v1.approvals_pb2_grpc import add_ApprovalServiceServicer_to_server
 from housekey.v1.audit_pb2_grpc import add_AuditServiceServicer_to_server
@@ -22,6 +23,7 @@ from housekey.v1.decisions_pb2_grpc import add_DecisionServiceServicer_to_server
 from housekey.v1.events_pb2 import Event
 from housekey.v1.grants_pb2_grpc import add_GrantServiceServicer_to_server
 from housekey.v1.policy_pb2_grpc import add_PolicyServiceServicer_to_server
+from housekey.v1.transfer_pb2_grpc import add_TransferServiceServicer_to_server
 
 
 async def start(frame: Frame) -> None:
@@ -41,6 +43,7 @@ async def start(frame: Frame) -> None:
     add_GrantServiceServicer_to_server(GrantApi(database, store), server)
     add_PolicyServiceServicer_to_server(PolicyApi(database, store, judge), server)
     add_AuditServiceServicer_to_server(audit, server)
+    add_TransferServiceServicer_to_server(transfer(database, store), server)
 
     async def end_routine_grants(event: Event) -> None:
         changed = event.routine_changed

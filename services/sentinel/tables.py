@@ -2,8 +2,10 @@ import sqlalchemy as sa
 
 from housekey.common.database import Time, integer_column, list_column, owned_table, position_column, text_column
 from housekey.common.outbox import service_metadata
+from housekey.common.transfer import imported
 
 metadata = service_metadata()
+imported.to_metadata(metadata)
 
 
 def _flag(name: str) -> sa.Column[bool]:

@@ -868,11 +868,14 @@ class Persona(_message.Message):
     MODEL_FIELD_NUMBER: _builtins.int
     HAS_ALL_CONNECTIONS_FIELD_NUMBER: _builtins.int
     CONNECTIONS_FIELD_NUMBER: _builtins.int
+    IS_OWN_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     description: _builtins.str
     model: _builtins.str
     """The role of its only model, or empty for the usual ones."""
     has_all_connections: _builtins.bool
+    is_own: _builtins.bool
+    """It is the caller's own, and no file of the home."""
     @_builtins.property
     def connections(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
@@ -883,10 +886,11 @@ class Persona(_message.Message):
         model: _builtins.str = ...,
         has_all_connections: _builtins.bool = ...,
         connections: _abc.Iterable[_builtins.str] | None = ...,
+        is_own: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["connections", b"connections", "description", b"description", "has_all_connections", b"has_all_connections", "id", b"id", "model", b"model"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["connections", b"connections", "description", b"description", "has_all_connections", b"has_all_connections", "id", b"id", "is_own", b"is_own", "model", b"model"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

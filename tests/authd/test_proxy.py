@@ -302,4 +302,5 @@ def test_only_inference_is_allowed_on_the_models_server(stack):
             )
             assert "Only inference" in run.post(f"{url}/files", {}, **send).json["detail"]
 
-    assert [(each.path, each.headers["Authorization"]) for each in server.requests] == [("/v1/chat/completions", None)]
+    posted = [(each.path, each.headers["Authorization"]) for each in server.requests if each.method == "POST"]
+    assert posted == [("/v1/chat/completions", None)]

@@ -5,7 +5,7 @@ import pytest
 from google.protobuf import descriptor_pool
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 
-from housekey.common.callers import HOSTS, PUBLIC, may_call
+from housekey.common.callers import may_call, served_by
 from housekey.common.home import SERVICES
 
 
@@ -30,8 +30,7 @@ def reflected_methods(stack, service):
 @pytest.mark.parametrize("service", SERVICES)
 def test_every_rpc_is_reflected_and_refuses_strangers_and_callers_outside_the_table(stack, service):
     methods = reflected_methods(stack, service)
-    expected = PUBLIC if service == "gateway" else [name for name, host in HOSTS.items() if host == service]
-    assert {method.split("/")[1].rpartition(".")[2] for method in methods} == set(expected)
+    assert {method.split("/")[1].rpartition(".")[2] for method in methods} == set(served_by(service))
 
     owner = ("housekey-owner", "owner")
     strangers = [(), (owner, ("housekey-caller", "gateway:wrong")), (("authorization", "Bearer wrong"),)]

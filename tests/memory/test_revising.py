@@ -70,4 +70,6 @@ def test_changes_are_announced_by_id(owner):
 
     changes = [("added", old), ("added", new), ("superseded", old)]
     changes += [(change, proposal) for change in ("proposed", "updated", "erased")]
-    assert owner.events() == [{"change": change, "memory_ids": [memory_id]} for change, memory_id in changes]
+    events = owner.events()
+    assert [bool(event.pop("run_id")) for event in events] == [False, False, False, True, False, False]
+    assert events == [{"change": change, "memory_ids": [memory_id]} for change, memory_id in changes]

@@ -59,7 +59,7 @@ def test_dead_processes_are_restarted_and_down_leaves_none(new_stack, world):
 
 
 def test_a_killed_supervisor_takes_all_along_and_its_runs_resume(new_stack, model, world, sandboxes):
-    stack, marker = new_stack(), f"{os.getpid()}.5"
+    stack, marker = new_stack().up(), f"{os.getpid()}.5"
     model.use_in(stack, *[call("shell", command=f"sleep {marker}")] * len(sandboxes), *["Resumed."] * len(sandboxes))
     for sandbox in sandboxes:
         stack.gateway.runs.CreateRun(CreateRunRequest(prompt="Wait.", sandbox=sandbox))

@@ -53,16 +53,16 @@ class Attempts:
         self._frame, self._peers, self._journal, self.sandboxes = frame, frame.peers, journal, sandboxes
         self._sentinel = DecisionServiceStub(frame.peers.channel("sentinel"))
         self._authd = ProxyServiceStub(frame.peers.channel("authd"))
-        self.library, self.home_files = library, HomeFiles(frame.home)
+        self.library, self.home_files = library, HomeFiles(frame.home, frame.database)
         # A waiting pod would hold the workspace's volume, while the next run may go to another replica.
         self.berths = Berths(sandboxes, 0 if frame.mesh else frame.settings.sandbox.warm_seconds)
 
     @asynccontextmanager
     async def start(self, run: Row, orders: Orders) -> AsyncIterator[tuple[RunningSandbox, HarnessApi | None]]:
-        setup = await self.home_files.read()
-        persona = setup.persona(run.persona)
+        setup = await self.home_files.read(run.owner)
+        persona = setup.persona_of(run)
         if run.parent_id:
-            persona = persona.within(setup.persona((await self._journal.get(run.owner, run.parent_id)).persona))
+            persona = persona.within(setup.persona_of(await self._journal.get(run.owner, run.parent_id)))
         proxy = await self._open_proxy(run, persona, orders.work.known_text if orders.work else "")
         if orders.command is None and not proxy.models:
             raise StateError("No model is set; choose one with `housekey model set`.")
@@ -104,7 +104,7 @@ class Attempts:
     async def _open_proxy(self, run: Row, persona: Persona, known_text: str) -> OpenProxyResponse:
         options = self._peers.as_owner(run.owner, timeout=30)
         registration = build(RegisterAttemptRequest, run._mapping, run_id=run.id)
-        registration.labels.extend(["private"] if run.folders else [])
+        registration.labels.extend(["private"] if run.folders or persona.is_own else [])
         await self._sentinel.RegisterAttempt(registration, **options)
         opening = build(OpenProxyRequest, run._mapping, run_id=run.id, only_model=persona.model)
         if persona.connections is not None or run.in_group:

@@ -35,16 +35,16 @@ def add_event(connection: Connection, run: Row, **kind: Any) -> None:
     )
 
 
-def _thread_of(run: Row) -> str:
+def thread_of(run: Row) -> str:
     return str(run.id if run.parent_id else run.conversation_id)
 
 
 def _in_thread(run: Row) -> sa.ColumnElement[bool]:
-    return sa.and_(messages.c.owner == run.owner, messages.c.thread_id == _thread_of(run))
+    return sa.and_(messages.c.owner == run.owner, messages.c.thread_id == thread_of(run))
 
 
 def add_message(connection: Connection, run: Row, body: str, is_summary: bool = False) -> None:
-    row = {"owner": run.owner, "thread_id": _thread_of(run), "run_id": run.id, "is_summary": is_summary}
+    row = {"owner": run.owner, "thread_id": thread_of(run), "run_id": run.id, "is_summary": is_summary}
     connection.execute(_ADD_MESSAGE, row | {"body": storable(body)})
 
 

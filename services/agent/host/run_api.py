@@ -59,7 +59,7 @@ class RunApi(RunServiceServicer):
         self._sandboxes.require_known(request.sandbox)
         if request.folders:
             self._sandboxes.require_able_to_share()
-        files, setup = checked_attachments(request.attachments), await self._attempts.home_files.read()
+        files, setup = checked_attachments(request.attachments), await self._attempts.home_files.read(owner)
         values = {"kind": "research" if request.research else "chat", "state": "queued", "prompt": prompt}
         values |= {"sandbox": request.sandbox, "id": id_of_request("run", owner, request.request_id)}
 
@@ -190,7 +190,7 @@ class RunApi(RunServiceServicer):
         )
 
     async def GetSetup(self, request: pb.GetSetupRequest, context: Call) -> pb.GetSetupResponse:
-        setup, owner = await self._attempts.home_files.read(), current_owner()
+        setup, owner = await self._attempts.home_files.read(current_owner()), current_owner()
         return pb.GetSetupResponse(
             personas=[
                 build(pb.Persona, vars(each), id=name, has_all_connections=each.connections is None)

@@ -33,6 +33,20 @@ def upgrade() -> None:
     op.create_index("conversations_by_owner", "conversations", ["owner", "position"], unique=False)
     op.create_index("conversations_by_routine", "conversations", ["routine_key", "owner"], unique=False)
     op.create_table(
+        "imported",
+        sa.Column("position", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("create_time", sa.DateTime(), nullable=False),
+        sa.Column("import_id", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("row_id", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("position"),
+    )
+    op.create_index("imported_by_import", "imported", ["import_id"], unique=False)
+    op.create_index("imported_by_key", "imported", ["owner", "kind", "key"], unique=False)
+    op.create_index("imported_by_owner", "imported", ["owner", "position"], unique=False)
+    op.create_table(
         "inbox",
         sa.Column("position", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("owner", sa.Text(), nullable=False),
@@ -69,6 +83,19 @@ def upgrade() -> None:
     )
     op.create_index("outbox_by_owner", "outbox", ["owner", "position"], unique=False)
     op.create_index("outbox_by_send_time", "outbox", ["send_time"], unique=False)
+    op.create_table(
+        "personas",
+        sa.Column("position", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("create_time", sa.DateTime(), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("position"),
+    )
+    op.create_index("personas_by_id", "personas", ["id"], unique=True)
+    op.create_index("personas_by_name", "personas", ["owner", "name"], unique=True)
+    op.create_index("personas_by_owner", "personas", ["owner", "position"], unique=False)
     op.create_table(
         "run_events",
         sa.Column("position", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),

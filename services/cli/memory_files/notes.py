@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import UTC, datetime
-from pathlib import Path
+from datetime import datetime
+from pathlib import PurePath
 
 from housekey.cli.memory_files.dates import DateOrder, read_time
 from housekey.cli.memory_files.entries import Entry, Keys, Reading
@@ -16,16 +16,21 @@ from housekey.v1.memory_pb2 import ImportedDocument, ImportedMemory, Memory
 _HEADING = re.compile(r"#{1,6}[ \t]+(.*\S)")
 _FENCES = ("```", "~~~")
 _MAX_TITLE = 200
+_DATE_PROPERTY = r"(?im)^(?:date|created)[ \t]*:[ \t\"']*([^\n\"']+)"
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 
 
-def read_note(text: str, file: Path, order: DateOrder | None, reading: Reading) -> None:
-    source, time, keys = str(file), _time_of(text, file, order), Keys()
+def read_note(text: str, file: PurePath, save_time: datetime, order: DateOrder | None, reading: Reading) -> None:
+    """Its time is from its properties, its name or a heading, or else when it was saved."""
+    source, keys = str(file), Keys()
+    stated = re.findall(_DATE_PROPERTY, front_matter.split(text)[0])
+    note_time = _first_time([*stated, *_DAY.findall(file.stem)], order)
     document, line, counted = ImportedDocument(source=source), 1, 0
     for start, heading, section in _sections(text):
         title = (file.stem if heading in ("", file.stem) else f"{file.stem}: {heading}")[:_MAX_TITLE]
         for offset, passage in passages(section):
             memory = Memory(text=passage, title=title, source=source)
-            memory.time.FromDatetime(time)
+            memory.time.FromDatetime(note_time or _first_time(_DAY.findall(heading), order) or save_time)
             document.keys.append(keys.of(source, title, passage))
             line, counted = line + text.count("\n", counted, start + offset), start + offset
             reading.entries.append(Entry(source, line, ImportedMemory(memory=memory, key=document.keys[-1])))
@@ -49,10 +54,8 @@ def _sections(text: str) -> Iterator[tuple[int, str, str]]:
     yield start, heading, text[start:]
 
 
-def _time_of(text: str, file: Path, order: DateOrder | None) -> datetime:
-    """From its properties, else from its name, else when it was last saved. The properties stay in its text."""
-    stated = re.findall(r"(?im)^(?:date|created)[ \t]*:[ \t\"']*([^\n\"']+)", front_matter.split(text)[0])
-    for spelled in (*stated, *re.findall(r"\d{4}-\d\d-\d\d", file.stem)):
+def _first_time(spellings: list[str], order: DateOrder | None) -> datetime | None:
+    for spelled in spellings:
         with suppress(HousekeyError):
             return read_time(spelled, order)
-    return datetime.fromtimestamp(file.stat().st_mtime, UTC)
+    return None

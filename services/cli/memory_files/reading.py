@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from pathlib import Path
 
 from housekey.cli.memory_files import vault
@@ -70,7 +71,8 @@ class Reader:
             return read_lines(data, name, self._dates, self._reading)
         text = decode_text(data, name)
         if (kind := vault.kind_of_note(text)) != "record":
-            return read_note(vault.added_to_page(text) if kind else text, file, self._dates, self._reading)
+            saved = datetime.fromtimestamp(file.stat().st_mtime, UTC)
+            return read_note(vault.added_to_page(text) if kind else text, file, saved, self._dates, self._reading)
         order, imported = vault.read_record(text, name, self._dates)
         if twin := self._exported.get(imported.memory.id):
             raise FileError(name, 0, f"It has the id of {twin[1].file}; without its id it is a record of its own.")

@@ -65,6 +65,7 @@ def upgrade() -> None:
         sa.Column("superseded_by", sa.Text(), nullable=False),
         sa.Column("conflicts_with", sa.Text(), nullable=False),
         sa.Column("import_key", sa.Text(), nullable=False),
+        sa.Column("import_id", sa.Text(), nullable=False),
         sa.Column("last_edit", sa.Text(), nullable=False),
         sa.Column("retract_time", sa.DateTime(), nullable=True),
         sa.Column("read_count", sa.BigInteger(), nullable=False),
@@ -81,6 +82,7 @@ def upgrade() -> None:
     )
     op.create_index("memories_by_conflict", "memories", ["owner", "conflicts_with"], unique=False)
     op.create_index("memories_by_id", "memories", ["owner", "id"], unique=True)
+    op.create_index("memories_by_import", "memories", ["owner", "import_id"], unique=False)
     op.create_index("memories_by_import_key", "memories", ["owner", "import_key"], unique=False)
     op.create_index("memories_by_kind", "memories", ["owner", "kind", "state"], unique=False)
     op.create_index("memories_by_model", "memories", ["embedded_with"], unique=False)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
+from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
@@ -41,11 +42,15 @@ def add(
     connection: Connection, owner: str, routine_id: str, spec: RoutineSpec, labels: Sequence[str], time: datetime
 ) -> Row:
     require_free_name(connection, owner, spec.name)
+    first = start_time(spec, time)
+    values = {"id": routine_id, "revision": 1, "reserved_revision": 1, "next_time": first, "wake_time": first}
+    return insert(connection, owner, spec, labels, values | {"create_time": time})
+
+
+def insert(connection: Connection, owner: str, spec: RoutineSpec, labels: Sequence[str], values: dict[str, Any]) -> Row:
     if (connection.scalar(sa.select(sa.func.count()).where(routines.c.owner == owner)) or 0) >= MAX_ROUTINES:
         raise StateError(f"There are {MAX_ROUTINES:,} routines already; remove some first.")
-    first, values = start_time(spec, time), _columns(connection, owner, spec, labels)
-    values |= {"id": routine_id, "revision": 1, "reserved_revision": 1, "next_time": first, "wake_time": first}
-    return insert_row(connection, routines, owner=owner, create_time=time, **values)
+    return insert_row(connection, routines, owner=owner, **_columns(connection, owner, spec, labels), **values)
 
 
 def change(

@@ -107,6 +107,20 @@ def upgrade() -> None:
     op.create_index("grants_by_owner", "grants", ["owner", "position"], unique=False)
     op.create_index("grants_by_scope", "grants", ["scope_id"], unique=False)
     op.create_table(
+        "imported",
+        sa.Column("position", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("create_time", sa.DateTime(), nullable=False),
+        sa.Column("import_id", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("row_id", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("position"),
+    )
+    op.create_index("imported_by_import", "imported", ["import_id"], unique=False)
+    op.create_index("imported_by_key", "imported", ["owner", "kind", "key"], unique=False)
+    op.create_index("imported_by_owner", "imported", ["owner", "position"], unique=False)
+    op.create_table(
         "inbox",
         sa.Column("position", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("owner", sa.Text(), nullable=False),

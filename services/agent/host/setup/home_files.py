@@ -1,20 +1,24 @@
 """Reads those files afresh for each attempt. After a broken edit, the last good version stays in force."""
 
-import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from sqlalchemy.engine import Connection
+
 from housekey.agent.host.setup.folders import Folder, parse_folders
 from housekey.agent.host.setup.mcp_servers import parse_mcp_servers
-from housekey.agent.host.setup.personas import Persona, parse_persona
+from housekey.agent.host.setup.personas import USUAL, Persona, parse_persona
+from housekey.agent.tables import personas
+from housekey.common.database import Database, Row, rows_of
 from housekey.common.errors import FileError, NotFoundError, RefusedError
 from housekey.common.files import read_edited_file
 from housekey.common.home import FIRST_USER, Home
 from housekey.v1.harness_pb2 import McpServer
 
-_MAX_PERSONAS = 100
+MAX_PERSONAS = 100
 
 
 class Setup:
@@ -26,7 +30,7 @@ class Setup:
         self.folders: dict[str, Folder] = self._read("folders.yaml", parse_folders) or {}
         self.mcp_servers: dict[str, McpServer] = self._read("mcp.json", parse_mcp_servers) or {}
         self.personas: dict[str, Persona] = {}
-        for path in sorted((home.path / "personas").glob("[!.]*.md", case_sensitive=False))[:_MAX_PERSONAS]:
+        for path in sorted((home.path / "personas").glob("[!.]*.md", case_sensitive=False))[:MAX_PERSONAS]:
             if persona := self._read(f"personas/{path.name}", parse_persona):
                 self.personas[path.stem.lower()] = persona
 
@@ -34,6 +38,10 @@ class Setup:
         if name and name not in self.personas:
             raise self._missing("persona", name, f"personas/{name}.md", list(self.personas))
         return self.personas.get(name, Persona())
+
+    def persona_of(self, run: Row) -> Persona:
+        is_usual = not (run.persona or run.no_memory or run.in_group or run.kind == "exec")
+        return self.personas.get(USUAL, Persona()) if is_usual else self.persona(run.persona)
 
     def paths_of(self, owner: str, names: list[str]) -> tuple[str, list[str]]:
         """The one that may be written to, if any, and the rest."""
@@ -71,9 +79,17 @@ class Setup:
 
 
 class HomeFiles:
-    def __init__(self, home: Home) -> None:
-        self._home = home
+    def __init__(self, home: Home, database: Database) -> None:
+        self._home, self._database = home, database
         self._last_good: dict[str, tuple[str, Any]] = {}
 
-    async def read(self) -> Setup:
-        return await asyncio.to_thread(Setup, self._home, self._last_good)
+    async def read(self, owner: str) -> Setup:
+        """With the owner's own personas."""
+
+        def read(connection: Connection) -> Setup:
+            setup = Setup(self._home, self._last_good)
+            for row in connection.execute(rows_of(personas, owner)):
+                setup.personas.setdefault(row.name, replace(parse_persona(row.text, row.name), is_own=True))
+            return setup
+
+        return await self._database.read(read)

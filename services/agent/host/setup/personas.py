@@ -1,6 +1,6 @@
 """`personas/NAME.md`: an agent with its own instructions, model and connections."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field
@@ -10,6 +10,8 @@ from housekey.common.errors import FileError
 from housekey.common.validation import Section
 from housekey.common.yaml_files import YamlFile
 
+# The persona of this name shapes the runs that name none.
+USUAL = "default"
 _MAX_INSTRUCTIONS = 16_000
 
 
@@ -36,6 +38,8 @@ class Persona:
     model: str = ""
     # Each a connector, or "connector/account". None for all.
     connections: tuple[str, ...] | None = None
+    # One user's own, and so their data.
+    is_own: bool = False
 
     def within(self, parent: "Persona") -> "Persona":
         """A child gets nothing that its parent lacks."""
@@ -44,7 +48,7 @@ class Persona:
             shared = theirs if ours is None else ours
         else:
             shared = tuple(name for name in (*ours, *theirs) if _covers(ours, name) and _covers(theirs, name))
-        return Persona(self.instructions, self.description, parent.model or self.model, shared)
+        return replace(self, model=parent.model or self.model, connections=shared)
 
 
 def _covers(names: tuple[str, ...], name: str) -> bool:

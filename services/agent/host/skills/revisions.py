@@ -41,18 +41,26 @@ class Revisions:
     def add(
         self, name: str, description: str, files: Mapping[str, bytes], source: str, labels: Iterable[str], propose: bool
     ) -> Row:
-        alike = self.where(skills.c.name == name, skills.c.state.in_(["in-use", *["proposed"] * propose]))
-        if same := next((each for each in alike if self.files_of(each) == files), None):
+        if same := self.equal_to(name, files, "in-use", *["proposed"] * propose):
             return same
-        if propose and len(self.where(skills.c.state == "proposed")) >= _MAX_PROPOSALS:
+        if propose and len(self.where(skills.c.state == "proposed", skills.c.source != "import")) >= _MAX_PROPOSALS:
             raise StateError(f"{_MAX_PROPOSALS} skills already wait for the owner's review.")
-        values = {"name": name, "description": description, "source": source, "labels": sorted(labels)}
-        revision = insert_row(self._connection, skills, owner=self._owner, state="proposed", **values)
-        rows = [{"path": path, "content": content} for path, content in files.items()]
-        self._connection.execute(skill_contents.insert().values(owner=self._owner, revision_id=revision.id), rows)
+        revision = self.store(
+            files, name=name, description=description, source=source, labels=sorted(labels), state="proposed"
+        )
         if not propose:
             return self.accept(revision)
         emit(self._connection, self._owner, skill_proposed=SkillProposed(revision_id=revision.id, name=name))
+        return revision
+
+    def equal_to(self, name: str, files: Mapping[str, bytes], *states: str) -> Row | None:
+        alike = self.where(skills.c.name == name, skills.c.state.in_(states))
+        return next((each for each in alike if self.files_of(each) == files), None)
+
+    def store(self, files: Mapping[str, bytes], **values: object) -> Row:
+        revision = insert_row(self._connection, skills, owner=self._owner, **values)
+        rows = [{"path": path, "content": content} for path, content in files.items()]
+        self._connection.execute(skill_contents.insert().values(owner=self._owner, revision_id=revision.id), rows)
         return revision
 
     def accept(self, proposal: Row) -> Row:

@@ -1,0 +1,172 @@
+"""Makes items of what the readers find: notes, chats, personas, skills and schedules."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import PurePosixPath
+
+from housekey.cli.memory_files import vault
+from housekey.cli.memory_files.entries import Keys, Reading
+from housekey.cli.memory_files.notes import read_note
+from housekey.cli.moving.source import Found, Source
+from housekey.cli.moving.tree import File
+from housekey.common import front_matter, skill_files
+from housekey.common.errors import FileError, HousekeyError
+from housekey.common.phrases import passages
+from housekey.v1.imports_pb2 import Item, SkillRevision
+from housekey.v1.memory_pb2 import MEMORY_KIND_PROCEDURE, MEMORY_KIND_UNSPECIFIED, ImportedMemory, Memory, MemoryKind
+from housekey.v1.personas_pb2 import OwnPersona
+from housekey.v1.routines_pb2 import Routine, RoutineSpec, Schedule
+from housekey.v1.skills_pb2 import Skill, SkillFile
+
+NOTE_SUFFIXES = (".md", ".markdown", ".txt")
+_MAX_PERSONA = 16_000
+
+
+def key_of(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+def note_in(source: Source, file: File, kind: MemoryKind.ValueType = MEMORY_KIND_UNSPECIFIED) -> Iterator[Found]:
+    with source.reading(file.name):
+        yield from note(source, source.text(file), file.name, file.path, file.time, kind)
+
+
+def note(
+    source: Source, text: str, where: str, path: str, time: datetime, kind: MemoryKind.ValueType
+) -> Iterator[Found]:
+    text = vault.added_to_page(text) if (is_page := vault.kind_of_note(text) == "page") else text
+    read_note(source.clean(text, where), PurePosixPath(path), time, None, reading := Reading())
+    if not (reading.entries or is_page):
+        source.skip(where, "It is empty.")
+    for entry in reading.entries:
+        entry.imported.memory.kind = kind
+        yield Found(f"{where}, line {entry.line}", Item(memory=entry.imported))
+    yield from (Found(where, Item(document=each)) for each in reading.documents)
+
+
+@dataclass(frozen=True)
+class Turn:
+    # "user" or "assistant".
+    speaker: str
+    text: str
+    time: datetime | None
+    # Someone other than the owner may have written it, as in a group.
+    is_foreign: bool = False
+
+
+def chat(
+    source: Source, product: str, chat_id: str, title: str, turns: Iterable[Turn | str], time: datetime | None
+) -> Iterator[Found]:
+    """A string in place of a turn says what was left out, such as "tool messages"."""
+    title = " ".join(title.split())[:200]
+    title, keys, left_out = source.clean(title, f"{product}: a chat's title") or chat_id[:200], Keys(), Counter[str]()
+    where, conversation = f"{product}: {title}", f"{title} ({key_of(product, chat_id)[:6]})"
+    for turn in turns:
+        if isinstance(turn, str):
+            left_out[turn] += 1
+            continue
+        time, key = turn.time or time, keys.of(product, chat_id, turn.speaker, turn.text)
+        # A reply may repeat what a page told it to.
+        labels = ["untrusted"] if turn.is_foreign or turn.speaker != "user" else []
+        for number, (_, text) in enumerate(passages(source.clean(turn.text, where))):
+            memory = Memory(text=text, speaker=turn.speaker, conversation=conversation, source=where, labels=labels)
+            if time:
+                memory.time.FromDatetime(time)
+            yield Found(where, Item(memory=ImportedMemory(memory=memory, key=f"{key}/{number}")))
+    for what, count in left_out.items():
+        source.skip(f"{where} ({count:,})", f"A chat's {what} are left out.")
+
+
+def persona(source: Source, name: str, key: str, text: str, where: str, time: datetime) -> Iterator[Found]:
+    """Properties are dropped, and ours are written, so that another program's file cannot choose a model."""
+    if not (text := source.clean(text, where).strip()):
+        return
+    if len(text) > _MAX_PERSONA:
+        cut = max(text.rfind("\n", 0, _MAX_PERSONA), _MAX_PERSONA // 2)
+        source.remarks.append(f"{where} is long for a persona; all after {cut:,} characters goes to memory.")
+        path = str(source.tree.path / where / "rest of the persona")
+        yield from note(source, text[cut:], where, path, time, MEMORY_KIND_PROCEDURE)
+        text = text[:cut]
+    name = re.sub(r"[^\w.-]+", "-", name.lower()).strip("-.")[:60] or "imported"
+    text = front_matter.join({"description": f"Imported from {key.partition('/')[0]}"}, text)
+    yield Found(where, Item(key=key_of(key), persona=OwnPersona(name=name, text=text)))
+
+
+def instructions_in(source: Source, files: Iterable[File | None]) -> str:
+    texts = []
+    for file in filter(None, files):
+        with source.reading(file.name):
+            texts.append(front_matter.split(source.text(file))[1].strip())
+    return "\n\n".join(filter(None, texts))
+
+
+def skills_in(source: Source, files: list[File]) -> Iterator[Found]:
+    """A skill within another's folder is a skill of its own."""
+    files = [file for file in files if not source.has_taken(file)]
+    folders: dict[PurePosixPath, list[File]] = {
+        file.pure.parent: []
+        for file in files
+        if file.pure.name.lower() == "skill.md" and not any(part.startswith(".") for part in file.pure.parts)
+    }
+    for file in files:
+        if (folder := next((each for each in file.pure.parents if each in folders), None)) is not None:
+            folders[folder].append(file)
+    for folder, members in folders.items():
+        where = str(folder) if folder.name else "SKILL.md"
+        hidden = [each for each in members if any(part[0] == "." for part in each.pure.relative_to(folder).parts)]
+        source.skip_files(hidden, "A skill's hidden files are left out.")
+        members = list(filter(source.take, members))
+        with source.reading(where):
+            if len(members) > skill_files.MAX_FILES or sum(each.size for each in members) > skill_files.MAX_BYTES:
+                raise HousekeyError(f"It is too large: {skill_files.TOO_LARGE}.")
+            read = {str(each.pure.relative_to(folder)): source.data(each, 8) for each in members}
+            yield skill(source, folder.name or source.tree.path.name, read, where)
+
+
+def skill(source: Source, folder_name: str, files: Mapping[str, bytes], where: str) -> Found:
+    clean = {}
+    for path, content in files.items():
+        if path.lower() == skill_files.MAIN_FILE.lower():
+            path, content = skill_files.MAIN_FILE, source.decode(content, f"{where}/{path}").encode()
+        with suppress(UnicodeDecodeError):
+            # Scripts are full of what looks like a password and is none.
+            content = source.clean(content.decode(), f"{where}/{path}", keys_only=True).encode()
+        clean[path] = content
+    try:
+        skill_files.describe_skill(clean, folder_name, where)
+    except FileError as error:
+        raise HousekeyError(f"It is no usable skill: {error}.") from None
+    revision = SkillRevision(
+        skill=Skill(name=folder_name), files=[SkillFile(path=path, content=clean[path]) for path in clean]
+    )
+    return Found(where, Item(key=key_of(sorted(clean.items())), skill=revision))
+
+
+def routine(source: Source, key: str, name: str, schedule: Schedule, prompt: str, is_enabled: bool) -> Found:
+    name = source.clean(" ".join((name or prompt).split()), "a schedule's name")[:100].strip()
+    where = f"The schedule {name!r}"
+    spec = RoutineSpec(name=name, schedule=schedule, prompt=source.clean(prompt, where))
+    reason = "" if is_enabled else "It was imported, and was switched off there too."
+    return Found(where, Item(key=key_of(key), routine=Routine(spec=spec, pause_reason=reason)))
+
+
+def interval(seconds: str, factor: float) -> str:
+    try:
+        whole = round(float(seconds) * factor)
+    except (ValueError, OverflowError):
+        raise HousekeyError("Its interval is missing, or is no number.") from None
+    return next(
+        f"{whole // size}{unit}" for unit, size in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)) if not whole % size
+    )
+
+
+def five_fields(expression: str, place_of_seconds: int) -> str:
+    fields = expression.replace("?", "*").split()
+    if len(fields) == 6 and fields[place_of_seconds].isdecimal():
+        del fields[place_of_seconds]
+    return " ".join(fields)

@@ -1,0 +1,69 @@
+"""Tells what a source is by the files in it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from housekey.cli.moving.export_format import MANIFEST
+from housekey.cli.moving.items import NOTE_SUFFIXES
+from housekey.cli.moving.source import Found, Source
+from housekey.cli.moving.sources import chatgpt, hermes, letta, markdown, openclaw, own_export
+from housekey.cli.moving.tree import File, Tree
+from housekey.common.errors import HousekeyError
+
+
+@dataclass(frozen=True)
+class Format:
+    title: str
+    read: Callable[[Source], Iterator[Found]]
+
+
+FORMATS = {
+    "openclaw": Format("OpenClaw", openclaw.read),
+    "hermes": Format("Hermes", hermes.read),
+    "letta": Format("Letta", letta.read),
+    "chatgpt": Format("ChatGPT", chatgpt.read),
+    "markdown": Format("Obsidian or Markdown", markdown.read),
+    "housekey": Format("Housekey", own_export.read),
+}
+
+
+def _start_of(file: File) -> bytes:
+    with file.open() as opened:
+        return opened.read(1 << 20).replace(b"\0", b"")
+
+
+def recognise(tree: Tree) -> str:
+    suffixes = {file.pure.suffix.lower() for file in tree.files.values()}
+    if tree.is_one_file and tree.has(MANIFEST, *openclaw.SETTINGS, "jobs.json", "state.db"):
+        raise HousekeyError(f"{next(iter(tree.files))} is only a part; name the agent's whole folder.")
+    if tree.has(MANIFEST):
+        return "housekey"
+    if tree.has(*openclaw.SETTINGS, openclaw.DATABASE):
+        return "openclaw"
+    if tree.has("memories/MEMORY.md", "memories/USER.md", "state.db"):
+        return "hermes"
+    if jobs := tree.files.get("cron/jobs.json"):
+        return "openclaw" if b'"payload"' in _start_of(jobs) or tree.under("workspace") else "hermes"
+    if tree.has("config.yaml") and (tree.has("SOUL.md", ".env") or tree.under("skills")):
+        return "hermes"
+    workspace = "workspace/" if tree.under("workspace") else ""
+    if tree.has(f"{workspace}SOUL.md", f"{workspace}IDENTITY.md", "workspace/MEMORY.md", "workspace/USER.md"):
+        return "openclaw"
+    if tree.under(f"{workspace}memory") and (workspace or tree.has("MEMORY.md", "USER.md", "AGENTS.md")):
+        return "openclaw"
+    if not tree.under(".obsidian"):
+        if chatgpt.shards_of(tree):
+            return "chatgpt"
+        if ".af" in suffixes:
+            return "letta"
+    if len(tree.files) == 1 and not suffixes & set(NOTE_SUFFIXES):
+        start = _start_of(next(iter(tree.files.values())))
+        if b'"mapping"' in start:
+            return "chatgpt"
+        if b"block_ids" in start or b"core_memory" in start:
+            return "letta"
+    if suffixes & {*NOTE_SUFFIXES, *markdown.LINES_SUFFIXES}:
+        return "markdown"
+    known = ", ".join(each.title for each in FORMATS.values())
+    why = "".join(f" {name}: {reason}" for name, reason in list(tree.left_out.items())[:3])
+    raise HousekeyError(f"It holds nothing that Housekey can import, which reads: {known}.{why}")

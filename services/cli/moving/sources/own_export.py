@@ -1,0 +1,66 @@
+"""What `housekey export` wrote."""
+
+import re
+from collections.abc import Iterator
+
+from google.protobuf import json_format
+
+from housekey.cli.moving import export_format as layout
+from housekey.cli.moving.loose import dig, text_at
+from housekey.cli.moving.source import MAX_DOCUMENT_MIB, Found, Source
+from housekey.common.database import id_of_request
+from housekey.common.errors import FileError
+from housekey.v1.imports_pb2 import Item
+from housekey.v1.personas_pb2 import OwnPersona
+
+_ID = re.compile(r"\b(cnv|run|rtn|gol|ida|itm|skl|gnt|mrk)_[a-z0-9]{12}(?![a-z0-9])")
+
+
+def read(source: Source) -> Iterator[Found]:
+    tree = source.tree
+    manifest = source.json(tree.files[layout.MANIFEST])
+    if dig(manifest, "format") != layout.FORMAT or not isinstance(version := dig(manifest, "version"), int):
+        raise FileError(layout.MANIFEST, 0, "It names no format and version.")
+    if version > layout.VERSION:
+        raise FileError(layout.MANIFEST, 0, f"It has version {version}, from a newer Housekey; upgrade this one first.")
+    if not isinstance(counts := dig(manifest, "lines"), dict):
+        raise FileError(layout.MANIFEST, 0, "The export was not finished; make it again.")
+    # Most ids are unique within an installation, which may hold the user that they came from.
+    is_theirs = text_at(manifest, "user") == source.user
+
+    for file in (each for each in tree.under(layout.PERSONAS) if each.pure.suffix == ".md"):
+        with source.reading(file.name):
+            yield Found(file.name, Item(persona=OwnPersona(name=file.pure.stem, text=source.text(file))))
+    has_labels = True
+    for kind, name in layout.FILES.items():
+        if kind in ("conversation", "transcript") and not has_labels:
+            source.skip_files([tree.files[name]] if tree.has(name) else [], "The conversations' labels are not whole.")
+            continue
+        count = 0
+        with source.reading(name):
+            for number, line in source.lines(tree.files[name], MAX_DOCUMENT_MIB) if tree.has(name) else ():
+                with source.reading(name):
+                    yield Found(f"{name}, line {number}", _item(kind, line, number, "" if is_theirs else source.user))
+                    count += 1
+        if isinstance(expected := counts.get(name), int) and count < expected:
+            source.skip(name, f"It gave {count:,} of its {expected:,} lines.", is_damage=True)
+            has_labels = has_labels and kind != "labels"
+    source.skip_files(tree.under(layout.RECORDS), "It records what happened on that installation, and stays with it.")
+    for file in (*tree.under(layout.READABLE), *filter(None, [tree.files.get("README.md")])):
+        source.take(file)
+    source.skip_files(tree.under(""), "It is no part of an export.")
+
+
+def _item(kind: str, line: bytes, number: int, new_user: str) -> Item:
+    item = Item()
+    try:
+        text = line.decode("utf-8-sig")
+        if new_user:
+            text = _ID.sub(lambda found: id_of_request(found[1], new_user, found[0]), text)
+        (message := layout.line_of(item, kind)).SetInParent()
+        json_format.Parse(text, message)
+    except UnicodeDecodeError:
+        raise FileError("", number, "It is not UTF-8; save the file as UTF-8.") from None
+    except json_format.ParseError as error:
+        raise FileError("", number, f"It cannot be read ({str(error).splitlines()[0][:200]}).") from None
+    return item
