@@ -29,23 +29,26 @@ def write_export(path: Path, megabytes: int) -> None:
     def text(count: int) -> str:
         return " ".join(chance.choices(words, k=count)) + " ✓"
 
-    with (zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive, archive.open("conversations.json", "w", force_zip64=True) as file):
-            size, chat = 0, 0
-            while size < megabytes * 1_000_000:
-                mapping = {}
-                for turn in range(_TURNS):
-                    role, count = (("user", 30), ("tool", 300), ("assistant", 250))[turn % 3]
-                    message = {
-                        "author": {"role": role},
-                        "create_time": 1.7e9 + turn,
-                        "content": {"parts": [text(count)]},
-                    }
-                    metadata = {"citations": [{"url": "https://example.test/", "text": text(12)}] * 4}
-                    mapping[str(turn)] = {"parent": str(turn - 1), "message": message | {"metadata": metadata}}
-                whole = {"id": str(chat), "title": text(4), "mapping": mapping, "current_node": str(_TURNS - 1)}
-                size += file.write((b"," if chat else b"[") + json.dumps(whole).encode())
-                chat += 1
-            file.write(b"]")
+    with (
+        zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+        archive.open("conversations.json", "w", force_zip64=True) as file,
+    ):
+        size, chat = 0, 0
+        while size < megabytes * 1_000_000:
+            mapping = {}
+            for turn in range(_TURNS):
+                role, count = (("user", 30), ("tool", 300), ("assistant", 250))[turn % 3]
+                message = {
+                    "author": {"role": role},
+                    "create_time": 1.7e9 + turn,
+                    "content": {"parts": [text(count)]},
+                }
+                metadata = {"citations": [{"url": "https://example.test/", "text": text(12)}] * 4}
+                mapping[str(turn)] = {"parent": str(turn - 1), "message": message | {"metadata": metadata}}
+            whole = {"id": str(chat), "title": text(4), "mapping": mapping, "current_node": str(_TURNS - 1)}
+            size += file.write((b"," if chat else b"[") + json.dumps(whole).encode())
+            chat += 1
+        file.write(b"]")
 
 
 def timed(stack: Stack, *arguments: object) -> float:

@@ -65,7 +65,9 @@ _FOR_SYSTEM_RUNS = {
 
 _MAY_CALL = {
     "user": {f"{service}/*" for service in PUBLIC},
-    "gateway": {f"{service}/*" for service in PUBLIC} | _FOR_SYSTEM_RUNS | {"TransferService/*", "WorkService/ReceiveWebhook"},
+    "gateway": {f"{service}/*" for service in PUBLIC}
+    | _FOR_SYSTEM_RUNS
+    | {"TransferService/*", "WorkService/ReceiveWebhook"},
     "agent": {
         "ApprovalService/ListApprovals",
         "DecisionService/AddLabels",

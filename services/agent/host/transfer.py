@@ -129,7 +129,9 @@ def _add_run(connection: Connection, owner: str, transcript: Transcript) -> Row:
     get_row(connection, conversations, owner, checked_id(given.conversation_id, "cnv"), "conversation")
     texts = ("conversation_id", "prompt", "result", "error", "routine_id", "sandbox", "persona", "parent_id")
     values = {"end_time": now()} | as_exported(given, *texts) | {"routine_name": storable(transcript.routine_name)}
-    values |= {name: getattr(given, name) for name in ("attempt", "routine_revision", "no_memory", "cheap_model", "in_group")}
+    values |= {
+        name: getattr(given, name) for name in ("attempt", "routine_revision", "no_memory", "cheap_model", "in_group")
+    }
     values |= {"kind": to_word(RunKind, given.kind) or "chat", "folders": list(map(storable, given.folders))}
     run = insert_row(
         connection, runs, owner=owner, state=state if state in ENDED else "cancelled", released=True, **values
