@@ -10,16 +10,11 @@ from housekey.cli.output import has_terminal, note, one_line
 from housekey.cli.windows import ask_server, served_window
 from housekey.common.errors import StateError
 from housekey.common.messages import build
+from housekey.common.providers import PROVIDERS
 from housekey.v1.connections_pb2 import GetModelRequest, SetModelRequest
 from housekey.v1.vocabulary_pb2 import Model
 
 _HOW = "housekey model set --api chat|responses|anthropic --base-url URL --name NAME --key-stdin"
-# The variables' prefix, the API, the address and a model to suggest.
-PROVIDERS = (
-    ("ANTHROPIC", "anthropic", "https://api.anthropic.com", "claude-sonnet-5-5"),
-    ("OPENAI", "responses", "https://api.openai.com/v1", "gpt-6.2-sol"),
-    ("OPENROUTER", "chat", "https://openrouter.ai/api/v1", "openrouter/auto"),
-)
 
 
 @dataclass(frozen=True)
@@ -33,7 +28,8 @@ class _Offer:
 
 
 def _offers() -> Iterator[_Offer]:
-    for prefix, api, usual_url, name in PROVIDERS:
+    for provider, api, usual_url, name in PROVIDERS:
+        prefix = provider.upper()
         if key := os.environ.get(variable := f"{prefix}_API_KEY", "").strip():
             url = os.environ.get(f"{prefix}_BASE_URL") or usual_url
             # Servers that imitate OpenAI mostly know only Chat Completions.
@@ -55,7 +51,7 @@ def ensure_model(gateway: Gateway) -> None:
     if gateway.connections.GetModel(GetModelRequest()).HasField("model"):
         return
     if not has_terminal():
-        found = next((name for name, *_ in PROVIDERS if os.environ.get(f"{name}_API_KEY")), None)
+        found = next((name.upper() for name, *_ in PROVIDERS if os.environ.get(f"{name.upper()}_API_KEY")), None)
         offer = f"run this at a terminal to take over {found}_API_KEY, or " if found else ""
         raise StateError(f"No model is set; {offer}choose one with `{_HOW}`.")
     for each in _offers():

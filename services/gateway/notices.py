@@ -24,7 +24,7 @@ class Notices(NoticeServiceServicer):
 
     async def ListNotices(self, request: pb.ListNoticesRequest, context: Call) -> pb.ListNoticesResponse:
         rows, token = await self._database.page(
-            rows_of(notices, current_owner()), request.page_size, request.page_token
+            rows_of(notices, current_owner()), request.page_size, request.page_token, request.newest_first
         )
         return pb.ListNoticesResponse(notices=[build(pb.Notice, row._mapping) for row in rows], next_page_token=token)
 

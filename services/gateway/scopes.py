@@ -6,6 +6,8 @@ from housekey.common.callers import PUBLIC
 from housekey.common.errors import HousekeyError
 
 ALL, READ = "all", "read"
+# Of a browser's session. It counts as `all` when the console presents it, and as no token otherwise.
+CONSOLE = "console"
 # Whoever can issue a token can have any scope, and whoever can pair a chat can approve, so these have no area.
 # An import or an export spans them all.
 _ONLY_WITH_ALL = ("ChannelService", "ImportService", "TokenService", "UserService")
@@ -33,7 +35,8 @@ def checked_scopes(written: Iterable[str]) -> list[str]:
 def missing_scope(scopes: Collection[str], method: str) -> str:
     """The narrowest scope that would allow the method, or "" if one of these does."""
     service, _, name = method.removeprefix("/housekey.v1.").partition("/")
-    enough = [ALL] if service in _ONLY_WITH_ALL else [_area(service), ALL]
+    # A rule can allow anything, so no area includes writing one.
+    enough = [ALL, CONSOLE] if service in _ONLY_WITH_ALL or name == "SetRules" else [_area(service), ALL, CONSOLE]
     if service not in _ONLY_WITH_ALL and name.startswith(_READING_VERBS):
         enough = [f"{_area(service)}:{READ}", READ, *enough]
     return "" if any(scope in scopes for scope in enough) else enough[0]

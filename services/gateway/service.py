@@ -25,11 +25,11 @@ async def start(frame: Frame) -> None:
     await frame.database.write(FIRST_USER, partial(ensure_first_user, token_file, is_given=bool(given)))
     frame.identify = partial(identify_user, frame.database)
     frame.server.add_generic_rpc_handlers(forwarding_handlers(frame.peers, frame.database))
-    add_TokenServiceServicer_to_server(tokens := TokenApi(frame.database), frame.server)
+    origin = open_port(frame)
+    add_TokenServiceServicer_to_server(tokens := TokenApi(frame.database, origin), frame.server)
     add_UserServiceServicer_to_server(tokens, frame.server)
     add_ImportServiceServicer_to_server(ImportApi(frame.database, frame.peers), frame.server)
     listen_publicly(frame)
-    origin = open_port(frame)
 
     notices = Notices(frame.database)
     add_NoticeServiceServicer_to_server(notices, frame.server)

@@ -14,8 +14,19 @@ tokens = owned_table(
     text_column("name"),
     list_column("scopes"),
     sa.Column("expire_time", Time),
+    sa.Column("use_time", Time),  # of a browser's session, to within a day
     sa.Index("tokens_by_digest", "digest", unique=True),
     id_prefix="tok",
+)
+
+sign_in_links = owned_table(
+    "sign_in_links",
+    metadata,
+    text_column("digest"),
+    sa.Column("is_invitation", sa.Boolean, nullable=False),
+    sa.Column("expire_time", Time, nullable=False),
+    sa.Column("session_end_time", Time),
+    sa.Index("sign_in_links_by_digest", "digest", unique=True),
 )
 
 notices = owned_table(

@@ -1,5 +1,6 @@
 import re
 from datetime import timedelta
+from functools import partial
 
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
@@ -11,6 +12,7 @@ from housekey.common.messages import build, checked_text, storable
 from housekey.common.rpc import Call, current_owner, require_operator
 from housekey.common.times import now
 from housekey.gateway.scopes import checked_scopes
+from housekey.gateway.sessions import create_link
 from housekey.gateway.tables import tokens, users
 from housekey.gateway.users import HOME_TOKEN, current_token, digest, new_secret
 from housekey.v1 import tokens_pb2 as pb
@@ -24,9 +26,15 @@ def _message(row: Row) -> pb.Token:
     return build(pb.Token, row._mapping, user=row.owner)
 
 
+def _checked_name(written: str) -> str:
+    if not re.fullmatch(r"[a-z0-9][a-z0-9.@_-]{0,63}", name := written.strip().lower()):
+        raise HousekeyError("A user's name has up to 64 letters, digits and . @ - _, and starts with no sign.")
+    return name
+
+
 class TokenApi(TokenServiceServicer, UserServiceServicer):
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, origin: str) -> None:
+        self._database, self._origin = database, origin
 
     async def CreateToken(self, request: pb.CreateTokenRequest, context: Call) -> pb.CreateTokenResponse:
         user, secret = await self._user(request.user), new_secret()
@@ -70,9 +78,7 @@ class TokenApi(TokenServiceServicer, UserServiceServicer):
 
     async def CreateUser(self, request: pb.CreateUserRequest, context: Call) -> pb.CreateUserResponse:
         require_operator("add users")
-        name = request.id.strip().lower()
-        if not re.fullmatch(r"[a-z0-9][a-z0-9.@_-]{0,63}", name):
-            raise HousekeyError("A user's name has up to 64 letters, digits and . @ - _, and starts with no sign.")
+        name = _checked_name(request.id)
 
         def create(connection: Connection) -> Row:
             if name in (SYSTEM_OWNER, FIRST_USER) or connection.execute(rows_of(users, name)).first():
@@ -80,6 +86,23 @@ class TokenApi(TokenServiceServicer, UserServiceServicer):
             return insert_row(connection, users, owner=name)
 
         return pb.CreateUserResponse(user=build(pb.User, (await self._database.write(name, create))._mapping, id=name))
+
+    async def InviteUser(self, request: pb.InviteUserRequest, context: Call) -> pb.InviteUserResponse:
+        require_operator("invite users")
+        name, session_end = _checked_name(request.id), current_token().expire_time
+        if name in (SYSTEM_OWNER, FIRST_USER):
+            raise StateError(f"The name {name!r} is taken. `housekey users link` signs you in.")
+
+        def invite(connection: Connection) -> pb.SignInLink:
+            if not connection.execute(rows_of(users, name)).first():
+                insert_row(connection, users, owner=name)
+            return create_link(self._origin, name, session_end, True, connection)
+
+        return pb.InviteUserResponse(link=await self._database.write(name, invite))
+
+    async def CreateSignInLink(self, request: pb.CreateSignInLinkRequest, context: Call) -> pb.CreateSignInLinkResponse:
+        create = partial(create_link, self._origin, current_owner(), current_token().expire_time, False)
+        return pb.CreateSignInLinkResponse(link=await self._database.write(current_owner(), create))
 
     async def ListUsers(self, request: pb.ListUsersRequest, context: Call) -> pb.ListUsersResponse:
         require_operator("list users")

@@ -19,12 +19,14 @@ from housekey.common.home import FIRST_USER
 from housekey.common.rpc import METHOD_KEY
 from housekey.common.statuses import CallError
 from housekey.common.times import now
-from housekey.gateway.scopes import ALL, missing_scope
+from housekey.gateway.scopes import ALL, CONSOLE, missing_scope
 from housekey.gateway.tables import tokens, users
 from housekey.v1.routines_pb2 import CreateRoutineRequest, UpdateRoutineRequest
 
 # The name of the operator's first token, whose secret is in a file.
 HOME_TOKEN = "home"
+# Metadata that only this process knows, so that a cookie is of no use as a token.
+CONSOLE_PROOF = ("housekey-console", secrets.token_hex(16))
 _MIN_LENGTH = 32
 _RECHECK_SECONDS = 2
 # These run Rego that the caller sends.
@@ -69,6 +71,8 @@ async def find_token(database: Database, token_digest: str) -> Row | None:
 async def identify_user(database: Database, metadata: Mapping[str, str | bytes]) -> tuple[str, str] | None:
     scheme, _, secret = str(metadata.get("authorization", "")).partition(" ")
     if scheme.lower() != "bearer" or (token := await find_token(database, digest(secret.strip()))) is None:
+        return None
+    if CONSOLE in token.scopes and digest(str(metadata.get(CONSOLE_PROOF[0], ""))) != digest(CONSOLE_PROOF[1]):
         return None
     _require_scope(token, str(metadata[METHOD_KEY]))
     if token.owner != FIRST_USER and str(metadata[METHOD_KEY]).rpartition("/")[2] in _RUN_DRAFTS:

@@ -9,7 +9,7 @@ from housekey.common.database import Database, Row, get_row
 from housekey.common.errors import FileError, HousekeyError, NotFoundError
 from housekey.common.messages import build, to_word
 from housekey.common.policy_files import POLICY_FILE, read_policy_files
-from housekey.common.rpc import Call, current_owner
+from housekey.common.rpc import Call, current_owner, require_operator
 from housekey.sentinel.audit.chain import ENTRIES_WITH_DETAILS
 from housekey.sentinel.cases import at_this_time, gather_facts, open_case
 from housekey.sentinel.judge import Judge
@@ -17,6 +17,7 @@ from housekey.sentinel.naming.connectors import Connector
 from housekey.sentinel.policy.built_ins import built_in_connectors
 from housekey.sentinel.policy.compiler import Files, Policy, compile_policy
 from housekey.sentinel.policy.operator_rego import is_test
+from housekey.sentinel.policy.rule_editing import etag_of, read_rules, write_rules
 from housekey.sentinel.policy.store import PolicyStore
 from housekey.sentinel.policy.trials import replay, replay_one, run_tests
 from housekey.sentinel.runs import LABELS
@@ -149,6 +150,18 @@ class PolicyApi(PolicyServiceServicer):
                     )
             replayed, query = replayed + len(rows), latest.where(audit_entries.c.sequence < rows[-1].sequence)
         return pb.DiffPolicyResponse(changes=changes[::-1], replayed_count=replayed)
+
+    async def GetRules(self, request: pb.GetRulesRequest, context: Call) -> pb.GetRulesResponse:
+        require_operator("read the rules")
+        text = read_rules(self._store.folder)
+        return pb.GetRulesResponse(text=text, etag=etag_of(text))
+
+    async def SetRules(self, request: pb.SetRulesRequest, context: Call) -> pb.SetRulesResponse:
+        require_operator("change the rules")
+        await _compile_sound(self._with_draft(pb.Draft(files={"rules.yaml": request.text})))
+        write_rules(self._store.folder, request.text, request.etag)
+        await self._store.refresh()
+        return pb.SetRulesResponse()
 
     async def _verdicts_in_force(self, policy: Policy, inputs: list[dict[str, Any]]) -> list[str]:
         try:

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19housekey/v1/notices.proto\x12\x0bhousekey.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"u\n\x06Notice\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0c\n\x04text\x18\x03 \x01(\t\x12\x12\n\nsubject_id\x18\x04 \x01(\t\x12/\n\x0b\x63reate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\";\n\x12ListNoticesRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"T\n\x13ListNoticesResponse\x12$\n\x07notices\x18\x01 \x03(\x0b\x32\x13.housekey.v1.Notice\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t2a\n\rNoticeService\x12P\n\x0bListNotices\x12\x1f.housekey.v1.ListNoticesRequest\x1a .housekey.v1.ListNoticesResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19housekey/v1/notices.proto\x12\x0bhousekey.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"u\n\x06Notice\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0c\n\x04text\x18\x03 \x01(\t\x12\x12\n\nsubject_id\x18\x04 \x01(\t\x12/\n\x0b\x63reate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"Q\n\x12ListNoticesRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x14\n\x0cnewest_first\x18\x03 \x01(\x08\"T\n\x13ListNoticesResponse\x12$\n\x07notices\x18\x01 \x03(\x0b\x32\x13.housekey.v1.Notice\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t2a\n\rNoticeService\x12P\n\x0bListNotices\x12\x1f.housekey.v1.ListNoticesRequest\x1a .housekey.v1.ListNoticesResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,9 +35,9 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_NOTICE']._serialized_start=75
   _globals['_NOTICE']._serialized_end=192
   _globals['_LISTNOTICESREQUEST']._serialized_start=194
-  _globals['_LISTNOTICESREQUEST']._serialized_end=253
-  _globals['_LISTNOTICESRESPONSE']._serialized_start=255
-  _globals['_LISTNOTICESRESPONSE']._serialized_end=339
-  _globals['_NOTICESERVICE']._serialized_start=341
-  _globals['_NOTICESERVICE']._serialized_end=438
+  _globals['_LISTNOTICESREQUEST']._serialized_end=275
+  _globals['_LISTNOTICESRESPONSE']._serialized_start=277
+  _globals['_LISTNOTICESRESPONSE']._serialized_end=361
+  _globals['_NOTICESERVICE']._serialized_start=363
+  _globals['_NOTICESERVICE']._serialized_end=460
 # @@protoc_insertion_point(module_scope)

@@ -60,6 +60,16 @@ class PolicyServiceStub:
                 request_serializer=housekey_dot_v1_dot_policy__pb2.DiffPolicyRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_policy__pb2.DiffPolicyResponse.FromString,
                 _registered_method=True)
+        self.GetRules = channel.unary_unary(
+                '/housekey.v1.PolicyService/GetRules',
+                request_serializer=housekey_dot_v1_dot_policy__pb2.GetRulesRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_policy__pb2.GetRulesResponse.FromString,
+                _registered_method=True)
+        self.SetRules = channel.unary_unary(
+                '/housekey.v1.PolicyService/SetRules',
+                request_serializer=housekey_dot_v1_dot_policy__pb2.SetRulesRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_policy__pb2.SetRulesResponse.FromString,
+                _registered_method=True)
 
 
 class PolicyServiceServicer:
@@ -101,6 +111,20 @@ class PolicyServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetRules(self, request, context):
+        """Returns the text of rules.yaml. For the operator only.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SetRules(self, request, context):
+        """Replaces rules.yaml with a text that has no faults. For the operator only, with the scope "all".
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_PolicyServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -128,6 +152,16 @@ def add_PolicyServiceServicer_to_server(servicer, server):
                     servicer.DiffPolicy,
                     request_deserializer=housekey_dot_v1_dot_policy__pb2.DiffPolicyRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_policy__pb2.DiffPolicyResponse.SerializeToString,
+            ),
+            'GetRules': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetRules,
+                    request_deserializer=housekey_dot_v1_dot_policy__pb2.GetRulesRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_policy__pb2.GetRulesResponse.SerializeToString,
+            ),
+            'SetRules': grpc.unary_unary_rpc_method_handler(
+                    servicer.SetRules,
+                    request_deserializer=housekey_dot_v1_dot_policy__pb2.SetRulesRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_policy__pb2.SetRulesResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -266,6 +300,60 @@ class PolicyService:
             '/housekey.v1.PolicyService/DiffPolicy',
             housekey_dot_v1_dot_policy__pb2.DiffPolicyRequest.SerializeToString,
             housekey_dot_v1_dot_policy__pb2.DiffPolicyResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetRules(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.PolicyService/GetRules',
+            housekey_dot_v1_dot_policy__pb2.GetRulesRequest.SerializeToString,
+            housekey_dot_v1_dot_policy__pb2.GetRulesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SetRules(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.PolicyService/SetRules',
+            housekey_dot_v1_dot_policy__pb2.SetRulesRequest.SerializeToString,
+            housekey_dot_v1_dot_policy__pb2.SetRulesResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -43,6 +43,10 @@ class PolicyServiceStub:
     """Tells why a past or imagined request gets its verdict. It asks nobody and records nothing."""
     DiffPolicy: _grpc.UnaryUnaryMultiCallable[_policy_pb2.DiffPolicyRequest, _policy_pb2.DiffPolicyResponse]
     """Replays the audit log against a draft."""
+    GetRules: _grpc.UnaryUnaryMultiCallable[_policy_pb2.GetRulesRequest, _policy_pb2.GetRulesResponse]
+    """Returns the text of rules.yaml. For the operator only."""
+    SetRules: _grpc.UnaryUnaryMultiCallable[_policy_pb2.SetRulesRequest, _policy_pb2.SetRulesResponse]
+    """Replaces rules.yaml with a text that has no faults. For the operator only, with the scope "all"."""
 
 @_typing.type_check_only
 class PolicyServiceAsyncStub(PolicyServiceStub):
@@ -59,6 +63,10 @@ class PolicyServiceAsyncStub(PolicyServiceStub):
     """Tells why a past or imagined request gets its verdict. It asks nobody and records nothing."""
     DiffPolicy: _aio.UnaryUnaryMultiCallable[_policy_pb2.DiffPolicyRequest, _policy_pb2.DiffPolicyResponse]  # type: ignore[assignment]
     """Replays the audit log against a draft."""
+    GetRules: _aio.UnaryUnaryMultiCallable[_policy_pb2.GetRulesRequest, _policy_pb2.GetRulesResponse]  # type: ignore[assignment]
+    """Returns the text of rules.yaml. For the operator only."""
+    SetRules: _aio.UnaryUnaryMultiCallable[_policy_pb2.SetRulesRequest, _policy_pb2.SetRulesResponse]  # type: ignore[assignment]
+    """Replaces rules.yaml with a text that has no faults. For the operator only, with the scope "all"."""
 
 class PolicyServiceServicer(metaclass=_abc_1.ABCMeta):
     """Shows the operator's files as Sentinel reads them. Served by Sentinel."""
@@ -102,5 +110,21 @@ class PolicyServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_policy_pb2.DiffPolicyResponse, _abc.Awaitable[_policy_pb2.DiffPolicyResponse]]:
         """Replays the audit log against a draft."""
+
+    @_abc_1.abstractmethod
+    def GetRules(
+        self,
+        request: _policy_pb2.GetRulesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_policy_pb2.GetRulesResponse, _abc.Awaitable[_policy_pb2.GetRulesResponse]]:
+        """Returns the text of rules.yaml. For the operator only."""
+
+    @_abc_1.abstractmethod
+    def SetRules(
+        self,
+        request: _policy_pb2.SetRulesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_policy_pb2.SetRulesResponse, _abc.Awaitable[_policy_pb2.SetRulesResponse]]:
+        """Replaces rules.yaml with a text that has no faults. For the operator only, with the scope "all"."""
 
 def add_PolicyServiceServicer_to_server(servicer: PolicyServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

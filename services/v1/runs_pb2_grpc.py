@@ -50,6 +50,16 @@ class RunServiceStub:
                 request_serializer=housekey_dot_v1_dot_runs__pb2.ListRunsRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_runs__pb2.ListRunsResponse.FromString,
                 _registered_method=True)
+        self.ListConversations = channel.unary_unary(
+                '/housekey.v1.RunService/ListConversations',
+                request_serializer=housekey_dot_v1_dot_runs__pb2.ListConversationsRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_runs__pb2.ListConversationsResponse.FromString,
+                _registered_method=True)
+        self.GetTranscripts = channel.unary_unary(
+                '/housekey.v1.RunService/GetTranscripts',
+                request_serializer=housekey_dot_v1_dot_runs__pb2.GetTranscriptsRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_runs__pb2.GetTranscriptsResponse.FromString,
+                _registered_method=True)
         self.CancelRun = channel.unary_unary(
                 '/housekey.v1.RunService/CancelRun',
                 request_serializer=housekey_dot_v1_dot_runs__pb2.CancelRunRequest.SerializeToString,
@@ -112,6 +122,20 @@ class RunServiceServicer:
 
     def ListRuns(self, request, context):
         """Lists runs, oldest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListConversations(self, request, context):
+        """Lists the conversations that the owner began, the one with the latest run first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetTranscripts(self, request, context):
+        """Returns the events of several runs so far, shortened for display. WatchRun has them whole.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -192,6 +216,16 @@ def add_RunServiceServicer_to_server(servicer, server):
                     servicer.ListRuns,
                     request_deserializer=housekey_dot_v1_dot_runs__pb2.ListRunsRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_runs__pb2.ListRunsResponse.SerializeToString,
+            ),
+            'ListConversations': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListConversations,
+                    request_deserializer=housekey_dot_v1_dot_runs__pb2.ListConversationsRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_runs__pb2.ListConversationsResponse.SerializeToString,
+            ),
+            'GetTranscripts': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetTranscripts,
+                    request_deserializer=housekey_dot_v1_dot_runs__pb2.GetTranscriptsRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_runs__pb2.GetTranscriptsResponse.SerializeToString,
             ),
             'CancelRun': grpc.unary_unary_rpc_method_handler(
                     servicer.CancelRun,
@@ -316,6 +350,60 @@ class RunService:
             '/housekey.v1.RunService/ListRuns',
             housekey_dot_v1_dot_runs__pb2.ListRunsRequest.SerializeToString,
             housekey_dot_v1_dot_runs__pb2.ListRunsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListConversations(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.RunService/ListConversations',
+            housekey_dot_v1_dot_runs__pb2.ListConversationsRequest.SerializeToString,
+            housekey_dot_v1_dot_runs__pb2.ListConversationsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetTranscripts(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.RunService/GetTranscripts',
+            housekey_dot_v1_dot_runs__pb2.GetTranscriptsRequest.SerializeToString,
+            housekey_dot_v1_dot_runs__pb2.GetTranscriptsResponse.FromString,
             options,
             channel_credentials,
             insecure,

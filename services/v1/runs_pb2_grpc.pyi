@@ -39,6 +39,10 @@ class RunServiceStub:
     """Returns one run."""
     ListRuns: _grpc.UnaryUnaryMultiCallable[_runs_pb2.ListRunsRequest, _runs_pb2.ListRunsResponse]
     """Lists runs, oldest first."""
+    ListConversations: _grpc.UnaryUnaryMultiCallable[_runs_pb2.ListConversationsRequest, _runs_pb2.ListConversationsResponse]
+    """Lists the conversations that the owner began, the one with the latest run first."""
+    GetTranscripts: _grpc.UnaryUnaryMultiCallable[_runs_pb2.GetTranscriptsRequest, _runs_pb2.GetTranscriptsResponse]
+    """Returns the events of several runs so far, shortened for display. WatchRun has them whole."""
     CancelRun: _grpc.UnaryUnaryMultiCallable[_runs_pb2.CancelRunRequest, _runs_pb2.CancelRunResponse]
     """Ends a run and its children at once, and withdraws their approvals.
     FAILED_PRECONDITION if it has ended already.
@@ -71,6 +75,10 @@ class RunServiceAsyncStub(RunServiceStub):
     """Returns one run."""
     ListRuns: _aio.UnaryUnaryMultiCallable[_runs_pb2.ListRunsRequest, _runs_pb2.ListRunsResponse]  # type: ignore[assignment]
     """Lists runs, oldest first."""
+    ListConversations: _aio.UnaryUnaryMultiCallable[_runs_pb2.ListConversationsRequest, _runs_pb2.ListConversationsResponse]  # type: ignore[assignment]
+    """Lists the conversations that the owner began, the one with the latest run first."""
+    GetTranscripts: _aio.UnaryUnaryMultiCallable[_runs_pb2.GetTranscriptsRequest, _runs_pb2.GetTranscriptsResponse]  # type: ignore[assignment]
+    """Returns the events of several runs so far, shortened for display. WatchRun has them whole."""
     CancelRun: _aio.UnaryUnaryMultiCallable[_runs_pb2.CancelRunRequest, _runs_pb2.CancelRunResponse]  # type: ignore[assignment]
     """Ends a run and its children at once, and withdraws their approvals.
     FAILED_PRECONDITION if it has ended already.
@@ -118,6 +126,22 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_runs_pb2.ListRunsResponse, _abc.Awaitable[_runs_pb2.ListRunsResponse]]:
         """Lists runs, oldest first."""
+
+    @_abc_1.abstractmethod
+    def ListConversations(
+        self,
+        request: _runs_pb2.ListConversationsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_runs_pb2.ListConversationsResponse, _abc.Awaitable[_runs_pb2.ListConversationsResponse]]:
+        """Lists the conversations that the owner began, the one with the latest run first."""
+
+    @_abc_1.abstractmethod
+    def GetTranscripts(
+        self,
+        request: _runs_pb2.GetTranscriptsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_runs_pb2.GetTranscriptsResponse, _abc.Awaitable[_runs_pb2.GetTranscriptsResponse]]:
+        """Returns the events of several runs so far, shortened for display. WatchRun has them whole."""
 
     @_abc_1.abstractmethod
     def CancelRun(

@@ -26,7 +26,7 @@ from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18housekey/v1/tokens.proto\x12\x0bhousekey.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa1\x01\n\x05Token\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0e\n\x06scopes\x18\x03 \x03(\t\x12\x0c\n\x04user\x18\x04 \x01(\t\x12/\n\x0b\x63reate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x65xpire_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"m\n\x12\x43reateTokenRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06scopes\x18\x02 \x03(\t\x12+\n\x08\x64uration\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x0c\n\x04user\x18\x04 \x01(\t\"M\n\x13\x43reateTokenResponse\x12!\n\x05token\x18\x01 \x01(\x0b\x32\x12.housekey.v1.Token\x12\x13\n\x06secret\x18\x02 \x01(\tB\x03\x80\x01\x01\"H\n\x11ListTokensRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0c\n\x04user\x18\x03 \x01(\t\"Q\n\x12ListTokensResponse\x12\"\n\x06tokens\x18\x01 \x03(\x0b\x32\x12.housekey.v1.Token\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"1\n\x12RevokeTokenRequest\x12\r\n\x05token\x18\x01 \x01(\t\x12\x0c\n\x04user\x18\x02 \x01(\t\"\x15\n\x13RevokeTokenResponse\"C\n\x04User\x12\n\n\x02id\x18\x01 \x01(\t\x12/\n\x0b\x63reate_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x1f\n\x11\x43reateUserRequest\x12\n\n\x02id\x18\x01 \x01(\t\"5\n\x12\x43reateUserResponse\x12\x1f\n\x04user\x18\x01 \x01(\x0b\x32\x11.housekey.v1.User\"9\n\x10ListUsersRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"N\n\x11ListUsersResponse\x12 \n\x05users\x18\x01 \x03(\x0b\x32\x11.housekey.v1.User\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t2\x81\x02\n\x0cTokenService\x12P\n\x0b\x43reateToken\x12\x1f.housekey.v1.CreateTokenRequest\x1a .housekey.v1.CreateTokenResponse\x12M\n\nListTokens\x12\x1e.housekey.v1.ListTokensRequest\x1a\x1f.housekey.v1.ListTokensResponse\x12P\n\x0bRevokeToken\x12\x1f.housekey.v1.RevokeTokenRequest\x1a .housekey.v1.RevokeTokenResponse2\xa8\x01\n\x0bUserService\x12M\n\nCreateUser\x12\x1e.housekey.v1.CreateUserRequest\x1a\x1f.housekey.v1.CreateUserResponse\x12J\n\tListUsers\x12\x1d.housekey.v1.ListUsersRequest\x1a\x1e.housekey.v1.ListUsersResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18housekey/v1/tokens.proto\x12\x0bhousekey.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa1\x01\n\x05Token\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0e\n\x06scopes\x18\x03 \x03(\t\x12\x0c\n\x04user\x18\x04 \x01(\t\x12/\n\x0b\x63reate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x65xpire_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"m\n\x12\x43reateTokenRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06scopes\x18\x02 \x03(\t\x12+\n\x08\x64uration\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x0c\n\x04user\x18\x04 \x01(\t\"M\n\x13\x43reateTokenResponse\x12!\n\x05token\x18\x01 \x01(\x0b\x32\x12.housekey.v1.Token\x12\x13\n\x06secret\x18\x02 \x01(\tB\x03\x80\x01\x01\"H\n\x11ListTokensRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0c\n\x04user\x18\x03 \x01(\t\"Q\n\x12ListTokensResponse\x12\"\n\x06tokens\x18\x01 \x03(\x0b\x32\x12.housekey.v1.Token\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"1\n\x12RevokeTokenRequest\x12\r\n\x05token\x18\x01 \x01(\t\x12\x0c\n\x04user\x18\x02 \x01(\t\"\x15\n\x13RevokeTokenResponse\"C\n\x04User\x12\n\n\x02id\x18\x01 \x01(\t\x12/\n\x0b\x63reate_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x1f\n\x11\x43reateUserRequest\x12\n\n\x02id\x18\x01 \x01(\t\"5\n\x12\x43reateUserResponse\x12\x1f\n\x04user\x18\x01 \x01(\x0b\x32\x11.housekey.v1.User\"]\n\nSignInLink\x12\x10\n\x03url\x18\x01 \x01(\tB\x03\x80\x01\x01\x12\x0c\n\x04user\x18\x02 \x01(\t\x12/\n\x0b\x65xpire_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x1f\n\x11InviteUserRequest\x12\n\n\x02id\x18\x01 \x01(\t\";\n\x12InviteUserResponse\x12%\n\x04link\x18\x01 \x01(\x0b\x32\x17.housekey.v1.SignInLink\"\x19\n\x17\x43reateSignInLinkRequest\"A\n\x18\x43reateSignInLinkResponse\x12%\n\x04link\x18\x01 \x01(\x0b\x32\x17.housekey.v1.SignInLink\"9\n\x10ListUsersRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"N\n\x11ListUsersResponse\x12 \n\x05users\x18\x01 \x03(\x0b\x32\x11.housekey.v1.User\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t2\x81\x02\n\x0cTokenService\x12P\n\x0b\x43reateToken\x12\x1f.housekey.v1.CreateTokenRequest\x1a .housekey.v1.CreateTokenResponse\x12M\n\nListTokens\x12\x1e.housekey.v1.ListTokensRequest\x1a\x1f.housekey.v1.ListTokensResponse\x12P\n\x0bRevokeToken\x12\x1f.housekey.v1.RevokeTokenRequest\x1a .housekey.v1.RevokeTokenResponse2\xd8\x02\n\x0bUserService\x12M\n\nCreateUser\x12\x1e.housekey.v1.CreateUserRequest\x1a\x1f.housekey.v1.CreateUserResponse\x12M\n\nInviteUser\x12\x1e.housekey.v1.InviteUserRequest\x1a\x1f.housekey.v1.InviteUserResponse\x12_\n\x10\x43reateSignInLink\x12$.housekey.v1.CreateSignInLinkRequest\x1a%.housekey.v1.CreateSignInLinkResponse\x12J\n\tListUsers\x12\x1d.housekey.v1.ListUsersRequest\x1a\x1e.housekey.v1.ListUsersResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,6 +35,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_CREATETOKENRESPONSE'].fields_by_name['secret']._loaded_options = None
   _globals['_CREATETOKENRESPONSE'].fields_by_name['secret']._serialized_options = b'\200\001\001'
+  _globals['_SIGNINLINK'].fields_by_name['url']._loaded_options = None
+  _globals['_SIGNINLINK'].fields_by_name['url']._serialized_options = b'\200\001\001'
   _globals['_TOKEN']._serialized_start=107
   _globals['_TOKEN']._serialized_end=268
   _globals['_CREATETOKENREQUEST']._serialized_start=270
@@ -55,12 +57,22 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CREATEUSERREQUEST']._serialized_end=791
   _globals['_CREATEUSERRESPONSE']._serialized_start=793
   _globals['_CREATEUSERRESPONSE']._serialized_end=846
-  _globals['_LISTUSERSREQUEST']._serialized_start=848
-  _globals['_LISTUSERSREQUEST']._serialized_end=905
-  _globals['_LISTUSERSRESPONSE']._serialized_start=907
-  _globals['_LISTUSERSRESPONSE']._serialized_end=985
-  _globals['_TOKENSERVICE']._serialized_start=988
-  _globals['_TOKENSERVICE']._serialized_end=1245
-  _globals['_USERSERVICE']._serialized_start=1248
-  _globals['_USERSERVICE']._serialized_end=1416
+  _globals['_SIGNINLINK']._serialized_start=848
+  _globals['_SIGNINLINK']._serialized_end=941
+  _globals['_INVITEUSERREQUEST']._serialized_start=943
+  _globals['_INVITEUSERREQUEST']._serialized_end=974
+  _globals['_INVITEUSERRESPONSE']._serialized_start=976
+  _globals['_INVITEUSERRESPONSE']._serialized_end=1035
+  _globals['_CREATESIGNINLINKREQUEST']._serialized_start=1037
+  _globals['_CREATESIGNINLINKREQUEST']._serialized_end=1062
+  _globals['_CREATESIGNINLINKRESPONSE']._serialized_start=1064
+  _globals['_CREATESIGNINLINKRESPONSE']._serialized_end=1129
+  _globals['_LISTUSERSREQUEST']._serialized_start=1131
+  _globals['_LISTUSERSREQUEST']._serialized_end=1188
+  _globals['_LISTUSERSRESPONSE']._serialized_start=1190
+  _globals['_LISTUSERSRESPONSE']._serialized_end=1268
+  _globals['_TOKENSERVICE']._serialized_start=1271
+  _globals['_TOKENSERVICE']._serialized_end=1528
+  _globals['_USERSERVICE']._serialized_start=1531
+  _globals['_USERSERVICE']._serialized_end=1875
 # @@protoc_insertion_point(module_scope)

@@ -204,6 +204,16 @@ class UserServiceStub:
                 request_serializer=housekey_dot_v1_dot_tokens__pb2.CreateUserRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_tokens__pb2.CreateUserResponse.FromString,
                 _registered_method=True)
+        self.InviteUser = channel.unary_unary(
+                '/housekey.v1.UserService/InviteUser',
+                request_serializer=housekey_dot_v1_dot_tokens__pb2.InviteUserRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_tokens__pb2.InviteUserResponse.FromString,
+                _registered_method=True)
+        self.CreateSignInLink = channel.unary_unary(
+                '/housekey.v1.UserService/CreateSignInLink',
+                request_serializer=housekey_dot_v1_dot_tokens__pb2.CreateSignInLinkRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_tokens__pb2.CreateSignInLinkResponse.FromString,
+                _registered_method=True)
         self.ListUsers = channel.unary_unary(
                 '/housekey.v1.UserService/ListUsers',
                 request_serializer=housekey_dot_v1_dot_tokens__pb2.ListUsersRequest.SerializeToString,
@@ -217,6 +227,21 @@ class UserServiceServicer:
 
     def CreateUser(self, request, context):
         """Adds a user, who then needs a token. FAILED_PRECONDITION if the name is taken.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def InviteUser(self, request, context):
+        """Adds the user if need be, and returns a link that signs them in to the console once, within seven days.
+        It replaces their earlier invitation.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CreateSignInLink(self, request, context):
+        """Returns a link that signs the caller in to the console once, within an hour. Any user may call it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -236,6 +261,16 @@ def add_UserServiceServicer_to_server(servicer, server):
                     servicer.CreateUser,
                     request_deserializer=housekey_dot_v1_dot_tokens__pb2.CreateUserRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_tokens__pb2.CreateUserResponse.SerializeToString,
+            ),
+            'InviteUser': grpc.unary_unary_rpc_method_handler(
+                    servicer.InviteUser,
+                    request_deserializer=housekey_dot_v1_dot_tokens__pb2.InviteUserRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_tokens__pb2.InviteUserResponse.SerializeToString,
+            ),
+            'CreateSignInLink': grpc.unary_unary_rpc_method_handler(
+                    servicer.CreateSignInLink,
+                    request_deserializer=housekey_dot_v1_dot_tokens__pb2.CreateSignInLinkRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_tokens__pb2.CreateSignInLinkResponse.SerializeToString,
             ),
             'ListUsers': grpc.unary_unary_rpc_method_handler(
                     servicer.ListUsers,
@@ -271,6 +306,60 @@ class UserService:
             '/housekey.v1.UserService/CreateUser',
             housekey_dot_v1_dot_tokens__pb2.CreateUserRequest.SerializeToString,
             housekey_dot_v1_dot_tokens__pb2.CreateUserResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def InviteUser(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.UserService/InviteUser',
+            housekey_dot_v1_dot_tokens__pb2.InviteUserRequest.SerializeToString,
+            housekey_dot_v1_dot_tokens__pb2.InviteUserResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CreateSignInLink(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.UserService/CreateSignInLink',
+            housekey_dot_v1_dot_tokens__pb2.CreateSignInLinkRequest.SerializeToString,
+            housekey_dot_v1_dot_tokens__pb2.CreateSignInLinkResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -90,6 +90,12 @@ class UserServiceStub:
     def __new__(cls, channel: _aio.Channel) -> UserServiceAsyncStub: ...
     CreateUser: _grpc.UnaryUnaryMultiCallable[_tokens_pb2.CreateUserRequest, _tokens_pb2.CreateUserResponse]
     """Adds a user, who then needs a token. FAILED_PRECONDITION if the name is taken."""
+    InviteUser: _grpc.UnaryUnaryMultiCallable[_tokens_pb2.InviteUserRequest, _tokens_pb2.InviteUserResponse]
+    """Adds the user if need be, and returns a link that signs them in to the console once, within seven days.
+    It replaces their earlier invitation.
+    """
+    CreateSignInLink: _grpc.UnaryUnaryMultiCallable[_tokens_pb2.CreateSignInLinkRequest, _tokens_pb2.CreateSignInLinkResponse]
+    """Returns a link that signs the caller in to the console once, within an hour. Any user may call it."""
     ListUsers: _grpc.UnaryUnaryMultiCallable[_tokens_pb2.ListUsersRequest, _tokens_pb2.ListUsersResponse]
     """Lists users, oldest first."""
 
@@ -100,6 +106,12 @@ class UserServiceAsyncStub(UserServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     CreateUser: _aio.UnaryUnaryMultiCallable[_tokens_pb2.CreateUserRequest, _tokens_pb2.CreateUserResponse]  # type: ignore[assignment]
     """Adds a user, who then needs a token. FAILED_PRECONDITION if the name is taken."""
+    InviteUser: _aio.UnaryUnaryMultiCallable[_tokens_pb2.InviteUserRequest, _tokens_pb2.InviteUserResponse]  # type: ignore[assignment]
+    """Adds the user if need be, and returns a link that signs them in to the console once, within seven days.
+    It replaces their earlier invitation.
+    """
+    CreateSignInLink: _aio.UnaryUnaryMultiCallable[_tokens_pb2.CreateSignInLinkRequest, _tokens_pb2.CreateSignInLinkResponse]  # type: ignore[assignment]
+    """Returns a link that signs the caller in to the console once, within an hour. Any user may call it."""
     ListUsers: _aio.UnaryUnaryMultiCallable[_tokens_pb2.ListUsersRequest, _tokens_pb2.ListUsersResponse]  # type: ignore[assignment]
     """Lists users, oldest first."""
 
@@ -113,6 +125,24 @@ class UserServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_tokens_pb2.CreateUserResponse, _abc.Awaitable[_tokens_pb2.CreateUserResponse]]:
         """Adds a user, who then needs a token. FAILED_PRECONDITION if the name is taken."""
+
+    @_abc_1.abstractmethod
+    def InviteUser(
+        self,
+        request: _tokens_pb2.InviteUserRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tokens_pb2.InviteUserResponse, _abc.Awaitable[_tokens_pb2.InviteUserResponse]]:
+        """Adds the user if need be, and returns a link that signs them in to the console once, within seven days.
+        It replaces their earlier invitation.
+        """
+
+    @_abc_1.abstractmethod
+    def CreateSignInLink(
+        self,
+        request: _tokens_pb2.CreateSignInLinkRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tokens_pb2.CreateSignInLinkResponse, _abc.Awaitable[_tokens_pb2.CreateSignInLinkResponse]]:
+        """Returns a link that signs the caller in to the console once, within an hour. Any user may call it."""
 
     @_abc_1.abstractmethod
     def ListUsers(

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from housekey.cli import routine_yaml
+from housekey.common import routine_yaml
 from housekey.common.errors import FileError, HousekeyError
 from housekey.common.routine_files import WrittenRoutine, to_fields, to_spec, with_changes
 from housekey.scheduler.descriptions import _settings, _texts

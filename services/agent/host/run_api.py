@@ -10,7 +10,8 @@ from housekey.agent.host.attachments import checked_attachments
 from housekey.agent.host.attempts import Attempts, Orders
 from housekey.agent.host.dispatcher import Dispatcher
 from housekey.agent.host.exec_call import ExecCall
-from housekey.agent.host.journal import ENDED, Journal, create_run, run_message
+from housekey.agent.host.journal import ENDED, Journal, add_event, create_run, run_message
+from housekey.agent.host.listings import conversations_of, runs_like, transcripts_of
 from housekey.agent.host.memory.scrubbing import Scrubber, scrub
 from housekey.agent.host.resuming import resume
 from housekey.agent.host.sandboxes.launch import Sandboxes
@@ -78,6 +79,7 @@ class RunApi(RunServiceServicer):
                 connection.execute(
                     attachments.insert(), {"owner": owner, "run_id": run.id, "name": name, "content": content}
                 )
+                add_event(connection, run, attachment=name)
             return run
 
         run = await self._database.write(owner, create)
@@ -88,8 +90,21 @@ class RunApi(RunServiceServicer):
         return pb.GetRunResponse(run=run_message(await self._journal.get(current_owner(), request.id)))
 
     async def ListRuns(self, request: pb.ListRunsRequest, context: Call) -> pb.ListRunsResponse:
-        rows, token = await self._database.page(rows_of(runs, current_owner()), request.page_size, request.page_token)
+        query = runs_like(current_owner(), request)
+        rows, token = await self._database.page(query, request.page_size, request.page_token, request.newest_first)
         return pb.ListRunsResponse(runs=map(run_message, rows), next_page_token=token)
+
+    async def ListConversations(
+        self, request: pb.ListConversationsRequest, context: Call
+    ) -> pb.ListConversationsResponse:
+        query = conversations_of(current_owner())
+        rows, token = await self._database.page(query, request.page_size, request.page_token, newest_first=True)
+        found = [build(pb.ConversationSummary, row._mapping) for row in rows]
+        return pb.ListConversationsResponse(conversations=found, next_page_token=token)
+
+    async def GetTranscripts(self, request: pb.GetTranscriptsRequest, context: Call) -> pb.GetTranscriptsResponse:
+        found = await self._database.read(partial(transcripts_of, current_owner(), request.run_ids))
+        return pb.GetTranscriptsResponse(transcripts=found)
 
     async def CancelRun(self, request: pb.CancelRunRequest, context: Call) -> pb.CancelRunResponse:
         run = await self._journal.get(current_owner(), request.id)
@@ -120,8 +135,10 @@ class RunApi(RunServiceServicer):
             if len(run.steering) >= _MAX_WAITING_MESSAGES:
                 raise StateError(f"{_MAX_WAITING_MESSAGES} messages already wait for the run's next step.")
             update_row(connection, runs, run, steering=[*run.steering, message], has_news=True)
+            add_event(connection, run, message=message)
 
         await self._database.write(owner, steer)
+        self._journal.changes.send(request.id)
         self._dispatcher.wake.set()
         return pb.SteerRunResponse()
 

@@ -126,7 +126,7 @@ def add(
     """Add a routine: a trigger, and a prompt or a reminder."""
     start = {}
     if template:
-        from housekey.cli.routine_yaml import fill
+        from housekey.common.routine_yaml import fill
 
         start = fill(template, dict(option.pairs(values or [], "repo=ana/app")))
     elif values:
@@ -303,7 +303,7 @@ def apply(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only check it, and show what would change.")] = False,
 ) -> None:
     """Add or replace the routines in a file. If one is faulty, none is saved."""
-    from housekey.cli.routine_yaml import parse
+    from housekey.common.routine_yaml import parse
 
     label = "standard input" if file == "-" else file
     if file == "-" and len(data := sys.stdin.buffer.read(MAX_EDITED_FILE_BYTES + 1)) > MAX_EDITED_FILE_BYTES:
@@ -344,7 +344,7 @@ def export(
     ] = None,
 ) -> None:
     """Print routines as a file for `apply`."""
-    from housekey.cli.routine_yaml import dump
+    from housekey.common.routine_yaml import dump
 
     gateway = connect()
     everything = each(gateway.routines.ListRoutines, pb.ListRoutinesRequest())
@@ -358,7 +358,7 @@ def templates(
     name: Annotated[str, typer.Argument(help="Print this one.", show_default=False)] = "", as_json: Json = False
 ) -> None:
     """List the ready routines that `add --template` starts from."""
-    from housekey.cli import routine_yaml
+    from housekey.common import routine_yaml
 
     if name:
         print(routine_yaml.template_named(name), end="")

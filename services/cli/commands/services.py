@@ -30,19 +30,23 @@ app = typer.Typer()
 
 @app.command()
 def up(detach: Annotated[bool, typer.Option("--detach", "-d", help="Leave them running, and return.")] = False) -> None:
-    """Start the services."""
+    """Start the services, and print a link that signs you in to the console."""
     from housekey.v1.policy_pb2 import CheckPolicyRequest
+    from housekey.v1.tokens_pb2 import CreateSignInLinkRequest
 
     home = local_home("`up`")
     started = control.start(home, note, detach)
-    for problem in Gateway.of_home(home).policy.CheckPolicy(CheckPolicyRequest()).problems:
+    gateway = Gateway.of_home(home)
+    for problem in gateway.policy.CheckPolicy(CheckPolicyRequest()).problems:
         note(f"{problem.file}:{problem.line}: {problem.message}", "yellow")
+    link = gateway.users.CreateSignInLink(CreateSignInLinkRequest()).link.url
+    invitation = f"Open the console with this link, which works once:\n{link}"
     if detach or not started:
-        show("Housekey is ready." if started else "Housekey is already running.")
+        show(f"Housekey is {'ready' if started else 'already running'}. {invitation}")
         return
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
-    show("Housekey is ready. Ctrl-C stops it.")
+    show(f"Housekey is ready. Ctrl-C stops it. {invitation}")
     try:
         _follow_logs(home, [*PROCESSES, "supervisor"], until_stopped=True)
     except KeyboardInterrupt:

@@ -83,6 +83,19 @@ def upgrade() -> None:
     op.create_index("outbox_by_owner", "outbox", ["owner", "position"], unique=False)
     op.create_index("outbox_by_send_time", "outbox", ["send_time"], unique=False)
     op.create_table(
+        "sign_in_links",
+        sa.Column("position", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("create_time", sa.DateTime(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("is_invitation", sa.Boolean(), nullable=False),
+        sa.Column("expire_time", sa.DateTime(), nullable=False),
+        sa.Column("session_end_time", sa.DateTime(), nullable=True),
+        sa.PrimaryKeyConstraint("position"),
+    )
+    op.create_index("sign_in_links_by_digest", "sign_in_links", ["digest"], unique=True)
+    op.create_index("sign_in_links_by_owner", "sign_in_links", ["owner", "position"], unique=False)
+    op.create_table(
         "tokens",
         sa.Column("position", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("owner", sa.Text(), nullable=False),
@@ -92,6 +105,7 @@ def upgrade() -> None:
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("scopes", sa.JSON(), nullable=False),
         sa.Column("expire_time", sa.DateTime(), nullable=True),
+        sa.Column("use_time", sa.DateTime(), nullable=True),
         sa.PrimaryKeyConstraint("position"),
     )
     op.create_index("tokens_by_digest", "tokens", ["digest"], unique=True)

@@ -15,10 +15,16 @@ from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from housekey.common.service import Frame
+from housekey.gateway.console import routing as console
 from housekey.gateway.web import health, identity, webhooks
 
 # A group is a function of the frame and the public origin. It authenticates its own callers.
-ROUTE_GROUPS: Sequence[Callable[[Frame, str], Sequence[BaseRoute]]] = (health.routes, identity.routes, webhooks.routes)
+ROUTE_GROUPS: Sequence[Callable[[Frame, str], Sequence[BaseRoute]]] = (
+    health.routes,
+    identity.routes,
+    webhooks.routes,
+    console.routes,
+)
 _MAX_CONNECTIONS = 1000
 
 
@@ -27,6 +33,7 @@ async def serve(frame: Frame, listener: socket.socket, origin: str) -> None:
     app = Starlette(
         routes=[route for group in ROUTE_GROUPS for route in group(frame, origin)],
         middleware=[Middleware(_KnownHostsOnly, origin=origin)],
+        exception_handlers={404: console.not_found},
     )
     config = uvicorn.Config(
         app,

@@ -53,7 +53,7 @@ class AuditApi(AuditServiceServicer):
             latest = query.with_only_columns(audit_entries.c.sequence).order_by(audit_entries.c.sequence.desc())
             if first := await self._database.all(latest.offset(request.last - 1).limit(1)):
                 query = query.where(audit_entries.c.sequence >= first[0].sequence)
-        rows, token = await self._database.page(query, request.page_size, request.page_token)
+        rows, token = await self._database.page(query, request.page_size, request.page_token, request.newest_first)
         return pb.ListAuditEntriesResponse(entries=map(_message, rows), next_page_token=token)
 
     async def VerifyAudit(self, request: pb.VerifyAuditRequest, context: Call) -> pb.VerifyAuditResponse:

@@ -68,7 +68,7 @@ class Scrubber:
                 event.tool_call.arguments = self._document(event.tool_call.arguments, is_said=True)
             elif event.HasField("tool_result"):
                 event.tool_result.output = self._document(event.tool_result.output, is_said=True)
-            elif (kind := event.WhichOneof("kind")) in ("question", "note"):
+            elif (kind := event.WhichOneof("kind")) in ("question", "note", "message", "attachment"):
                 setattr(event, kind, self._text(getattr(event, kind)))
             if (payload := event.SerializeToString()) != row.payload:
                 yield run_events, row, {"payload": payload}

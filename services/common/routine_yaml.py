@@ -42,10 +42,14 @@ def parse(name: str, text: str) -> list[tuple[int, RoutineSpec]]:
 
 
 def dump(routines: Iterable[Fields]) -> str:
+    return dump_one({"routines": list(routines)})
+
+
+def dump_one(fields: Fields) -> str:
     yaml, text = YAML(), io.StringIO()
     yaml.width = 1_000_000
     yaml.indent(mapping=2, sequence=4, offset=2)
-    yaml.dump({"routines": _each_text(list(routines), _as_block)}, text)
+    yaml.dump(_each_text(fields, _as_block), text)
     # Reading takes a bare no-break space for a slip, and makes it a space. Here each stands in double quotes.
     return text.getvalue().replace("\xa0", "\\_")
 

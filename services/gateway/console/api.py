@@ -1,0 +1,63 @@
+"""The gateway's own public calls, made with one session's token. So the console can do no more than its user."""
+
+from typing import Any, cast
+
+import grpc
+
+from housekey.gateway.users import CONSOLE_PROOF
+from housekey.v1.approvals_pb2_grpc import ApprovalServiceStub
+from housekey.v1.audit_pb2_grpc import AuditServiceStub
+from housekey.v1.connections_pb2_grpc import ConnectionServiceStub
+from housekey.v1.feed_pb2_grpc import FeedServiceStub
+from housekey.v1.goals_pb2_grpc import GoalServiceStub
+from housekey.v1.grants_pb2_grpc import GrantServiceStub
+from housekey.v1.ideas_pb2_grpc import IdeaServiceStub
+from housekey.v1.ledger_pb2_grpc import LedgerServiceStub
+from housekey.v1.memory_pb2_grpc import MemoryServiceStub
+from housekey.v1.notices_pb2_grpc import NoticeServiceStub
+from housekey.v1.policy_pb2_grpc import PolicyServiceStub
+from housekey.v1.routines_pb2_grpc import RoutineServiceStub
+from housekey.v1.runs_pb2_grpc import RunServiceStub
+from housekey.v1.tokens_pb2_grpc import TokenServiceStub, UserServiceStub
+
+_TIMEOUT_SECONDS = 20
+# For a call that waits for another server, or goes through all of a user's records.
+PATIENT = 300
+
+
+class _WithSession:
+    """Stands in for a channel. A method is set up only when it is called."""
+
+    def __init__(self, channel: grpc.aio.Channel, secret: str) -> None:
+        self._channel, self._metadata = channel, (("authorization", f"Bearer {secret}"), CONSOLE_PROOF)
+
+    def unary_unary(self, *method: Any, **codecs: Any) -> Any:
+        return lambda request, timeout=_TIMEOUT_SECONDS: self._channel.unary_unary(*method, **codecs)(
+            request, metadata=self._metadata, timeout=timeout
+        )
+
+    def unary_stream(self, *method: Any, **codecs: Any) -> Any:
+        return lambda request: self._channel.unary_stream(*method, **codecs)(request, metadata=self._metadata)
+
+    def stream_stream(self, *method: Any, **codecs: Any) -> None:
+        """The console runs no programs."""
+
+
+class Api:
+    def __init__(self, gateway: grpc.aio.Channel, secret: str) -> None:
+        channel = cast(grpc.aio.Channel, _WithSession(gateway, secret))
+        self.approvals = ApprovalServiceStub(channel)
+        self.audit = AuditServiceStub(channel)
+        self.connections = ConnectionServiceStub(channel)
+        self.feed = FeedServiceStub(channel)
+        self.goals = GoalServiceStub(channel)
+        self.grants = GrantServiceStub(channel)
+        self.ideas = IdeaServiceStub(channel)
+        self.ledger = LedgerServiceStub(channel)
+        self.memory = MemoryServiceStub(channel)
+        self.notices = NoticeServiceStub(channel)
+        self.policy = PolicyServiceStub(channel)
+        self.routines = RoutineServiceStub(channel)
+        self.runs = RunServiceStub(channel)
+        self.tokens = TokenServiceStub(channel)
+        self.users = UserServiceStub(channel)

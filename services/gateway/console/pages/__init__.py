@@ -1,0 +1,1 @@
+"""A module for each part of the console, with its routes in `PAGES`."""

@@ -1,0 +1,49 @@
+from starlette.responses import Response
+
+from housekey.common.errors import NotFoundError
+from housekey.gateway.console.api import PATIENT
+from housekey.gateway.console.visit import Pages, Visit
+from housekey.v1 import audit_pb2 as pb
+from housekey.v1.policy_pb2 import ExplainDecisionRequest
+
+
+async def listing(visit: Visit) -> Response:
+    request = pb.ListAuditEntriesRequest(page_size=40, page_token=visit["page"], newest_first=True)
+    request.kind, request.verdict, request.run_id = visit["kind"], visit["verdict"], visit["run"]
+    request.action = visit["action"] and f"*{visit['action']}*"
+    return await visit.page("audit", listed=visit.api.audit.ListAuditEntries(request))
+
+
+async def one(visit: Visit) -> Response:
+    sequence = visit.number("sequence")
+    request = pb.ListAuditEntriesRequest(page_size=1, page_token=str(max(sequence - 1, 0)))
+    entries = (await visit.api.audit.ListAuditEntries(request)).entries
+    if not entries or entries[0].sequence != sequence:
+        raise NotFoundError(f"There is no audit entry {sequence}.")
+    return await visit.page("entry", entry=entries[0])
+
+
+async def explain(visit: Visit) -> Response:
+    explained = await visit.api.policy.ExplainDecision(ExplainDecisionRequest(sequence=visit.number("sequence")))
+    return await visit.part("explanation", explained=explained)
+
+
+async def receipt(visit: Visit) -> Response:
+    found = await visit.api.audit.GetReceipt(pb.GetReceiptRequest(sequence=(sequence := visit.number("sequence"))))
+    headers = {"Content-Disposition": f'attachment; filename="receipt-{sequence}.json"'}
+    return Response(found.receipt, headers=headers, media_type="application/json")
+
+
+async def verify(visit: Visit) -> Response:
+    return await visit.part(
+        "verified", found=await visit.api.audit.VerifyAudit(pb.VerifyAuditRequest(), timeout=PATIENT)
+    )
+
+
+PAGES: Pages = {
+    "GET /audit": listing,
+    "GET /audit/{sequence}": one,
+    "GET /audit/{sequence}/receipt": receipt,
+    "POST /audit/{sequence}/explain": explain,
+    "POST /audit/verify": verify,
+}

@@ -1,0 +1,60 @@
+from starlette.datastructures import UploadFile
+from starlette.responses import Response
+
+from housekey.common.errors import NotFoundError
+from housekey.gateway.console.pages.connections import return_from_provider
+from housekey.gateway.console.visit import Pages, Visit, done
+from housekey.v1 import runs_pb2 as pb
+from housekey.v1.connections_pb2 import GetModelRequest, ListConnectionsRequest
+
+_TURNS = 15
+UNDER_WAY = (pb.RUN_STATE_QUEUED, pb.RUN_STATE_RUNNING, pb.RUN_STATE_PARKED)
+
+
+async def home(visit: Visit) -> Response:
+    if visit["state"]:
+        return await return_from_provider(visit)
+    return await visit.page(
+        "home",
+        model=visit.api.connections.GetModel(GetModelRequest()),
+        connected=visit.api.connections.ListConnections(ListConnectionsRequest(page_size=1)),
+        recent=visit.api.runs.ListConversations(pb.ListConversationsRequest(page_size=12, page_token=visit["page"])),
+        setup=visit.api.runs.GetSetup(pb.GetSetupRequest()),
+    )
+
+
+async def conversation(visit: Visit) -> Response:
+    listed = await visit.api.runs.ListRuns(
+        pb.ListRunsRequest(conversation_id=visit["id"], newest_first=True, page_size=_TURNS, page_token=visit["page"])
+    )
+    if not (runs := listed.runs[::-1]):
+        raise NotFoundError("There is no such conversation.")
+    return await visit.page(
+        "conversation",
+        runs=runs,
+        earlier=listed.next_page_token,
+        told=visit.api.runs.GetTranscripts(pb.GetTranscriptsRequest(run_ids=[run.id for run in runs])),
+        active=next((run for run in runs if run.state in UNDER_WAY), None),
+    )
+
+
+async def send(visit: Visit) -> Response:
+    uploads = [each for each in visit.form.getlist("files") if isinstance(each, UploadFile) and each.filename]
+    if visit["steer"] and not uploads:
+        run = (await visit.api.runs.GetRun(pb.GetRunRequest(id=visit["steer"]))).run
+        if run.state in UNDER_WAY:
+            await visit.api.runs.SteerRun(pb.SteerRunRequest(id=run.id, message=visit["prompt"]))
+            return done()
+    request = pb.CreateRunRequest(
+        prompt=visit["prompt"],
+        conversation_id=visit["conversation"],
+        request_id=visit["request_id"],
+        persona=visit["persona"],
+        research=bool(visit["research"]),
+        no_memory=bool(visit["no_memory"]),
+        attachments=[pb.Attachment(name=each.filename or "", content=await each.read()) for each in uploads],
+    )
+    return done(location=f"/chat/{(await visit.api.runs.CreateRun(request)).run.conversation_id}")
+
+
+PAGES: Pages = {"GET /": home, "GET /chat/{id}": conversation, "POST /chat": send}

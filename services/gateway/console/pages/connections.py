@@ -1,0 +1,136 @@
+"""Accounts and models. A credential passes through on its way to the vault, and no page shows it again."""
+
+import asyncio
+from urllib.parse import quote, urlsplit
+
+import grpc
+from starlette.responses import Response
+
+from housekey.common.errors import HousekeyError, NotFoundError
+from housekey.common.messages import build
+from housekey.common.providers import PROVIDERS
+from housekey.gateway.console.api import PATIENT
+from housekey.gateway.console.visit import Pages, Visit, done
+from housekey.v1 import connections_pb2 as pb
+from housekey.v1.policy_pb2 import ListConnectorsRequest
+from housekey.v1.vocabulary_pb2 import Model
+
+_SIGN_IN_COOKIE, _SIGN_IN_SECONDS = "-oauth", 900
+
+
+async def listing(visit: Visit) -> Response:
+    return await visit.page(
+        "connections",
+        connected=visit.api.connections.ListConnections(pb.ListConnectionsRequest(page_size=500)),
+        known=visit.api.policy.ListConnectors(ListConnectorsRequest()),
+        chosen=visit.api.connections.ListModels(pb.ListModelsRequest()),
+    )
+
+
+async def new(visit: Visit) -> Response:
+    known, connected = await asyncio.gather(
+        visit.api.policy.ListConnectors(ListConnectorsRequest()),
+        visit.api.connections.ListConnections(pb.ListConnectionsRequest(page_size=500)),
+    )
+    connector = next((each for each in known.connectors if each.id == visit["name"]), None)
+    if not connector and not any(each.connector == visit["name"] for each in connected.connections):
+        raise NotFoundError("There is no such service.")
+    return await visit.page("connect", connector=connector, redirect_uri=_redirect_uri(visit))
+
+
+async def store_token(visit: Visit) -> Response:
+    request = pb.SetConnectionRequest(connector=visit["name"], account=visit["account"], user=visit["user"])
+    request.mailbox.CopyFrom(pb.Mailbox(address=visit["address"], imap=visit["imap"], smtp=visit["smtp"]))
+    if visit["no_secret"]:
+        request.no_secret = True
+    else:
+        request.secret = visit["secret"]
+    made = await visit.api.connections.SetConnection(request, timeout=PATIENT)
+    return done(f"Connected {made.connection.connector}.", _afterwards(visit))
+
+
+def _afterwards(visit: Visit) -> str:
+    return "/" if visit["first"] else "/connections"
+
+
+def _redirect_uri(visit: Visit) -> str:
+    """Providers let a desktop client return to any port of this address, but not to another host or path."""
+    is_local = urlsplit(visit.site.origin).hostname == "127.0.0.1" and not visit.site.has_tls
+    return f"{visit.site.origin}/" if is_local else "http://127.0.0.1/"
+
+
+async def begin_sign_in(visit: Visit) -> Response:
+    request = pb.BeginAuthorizationRequest(
+        connector=visit["name"],
+        account=visit["account"],
+        may_act=visit["access"] == "act",
+        client_id=visit["client_id"],
+        client_secret=visit["client_secret"],
+        redirect_uri="" if visit["device"] else _redirect_uri(visit),
+    )
+    try:
+        begun = await visit.api.connections.BeginAuthorization(request, timeout=PATIENT)
+    except grpc.aio.AioRpcError as error:
+        if "--client-id" in str(error.details()):
+            raise HousekeyError("This service needs an OAuth client of your own; enter its id above.") from None
+        raise
+    response = await visit.part("provider", begun=begun, comes_back=request.redirect_uri == f"{visit.site.origin}/")
+    visit.site.set_cookie(response, begun.id, _SIGN_IN_COOKIE, _SIGN_IN_SECONDS)
+    return response
+
+
+async def return_from_provider(visit: Visit) -> Response:
+    """The page posts the address, so that this GET changes nothing. authd checks its `state`."""
+    return await visit.page("returned", authorization=visit.site.cookie(_SIGN_IN_COOKIE))
+
+
+async def finish_sign_in(visit: Visit) -> Response:
+    request = pb.FinishAuthorizationRequest(id=visit["authorization"], redirect_url=visit["address"])
+    made = await visit.api.connections.FinishAuthorization(request, timeout=_SIGN_IN_SECONDS + 60)
+    message = f"Connected {made.connection.connector}."
+    message += f" Not granted: {', '.join(made.missing_scopes)}." if made.missing_scopes else ""
+    message += " You must connect again when its token expires." if made.will_expire else ""
+    return done(message, "/connections")
+
+
+async def add_company(visit: Visit) -> Response:
+    found = await visit.api.connections.ConnectCompany(
+        pb.ConnectCompanyRequest(domain=visit["domain"]), timeout=PATIENT
+    )
+    domain, has_sign_in = found.connection.connector, found.has_direct_sign_in or found.has_device_sign_in
+    message = " ".join([f'Connected {domain}, which calls itself "{found.name}", signed out.', *found.problems])
+    return done(message, f"/connections/new/{quote(domain)}" if has_sign_in else "")
+
+
+async def disconnect(visit: Visit) -> Response:
+    request = pb.DeleteConnectionRequest(connector=visit["connector"], account=visit["account"])
+    gone = await visit.api.connections.DeleteConnection(request, timeout=PATIENT)
+    is_over = gone.revoked or gone.was_signed_out
+    return done(
+        "Removed." if is_over else f"Removed. {gone.problem} The credential works until you revoke it at the service."
+    )
+
+
+async def choose_model(visit: Visit) -> Response:
+    found = visit.api.connections.GetModel(pb.GetModelRequest(role=visit["role"]))
+    return await visit.page("model", found=found, providers=PROVIDERS)
+
+
+async def set_model(visit: Visit) -> Response:
+    model = build(Model, {name: visit[name] for name in ("api", "base_url", "name", "role")})
+    model.context_tokens = visit.number("context_tokens")
+    made = await visit.api.connections.SetModel(pb.SetModelRequest(model=model, key=visit["key"]))
+    return done(f"Using {made.model.name}.", _afterwards(visit))
+
+
+PAGES: Pages = {
+    "GET /connections": listing,
+    "GET /connections/model": choose_model,
+    "POST /connections/model": set_model,
+    "GET /connections/new/{name}": new,
+    "POST /connections/new/{name}/token": store_token,
+    "POST /connections/new/{name}/sign-in": begin_sign_in,
+    "POST /connections/finish": finish_sign_in,
+    "POST /connections/company": add_company,
+    "POST /connections/remove": disconnect,
+}

@@ -1,0 +1,49 @@
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+from starlette.responses import Response
+
+from housekey.common.times import now
+from housekey.gateway.console.visit import Pages, Visit
+from housekey.v1.ledger_pb2 import GetSpendingRequest, Spending
+
+
+@dataclass
+class Total:
+    calls: int = 0
+    tokens: int = 0
+    unpriced_tokens: int = 0
+    dollars: float = 0
+
+
+def _totals(spending: Sequence[Spending], key: Callable[[Spending], str]) -> defaultdict[str, Total]:
+    totals = defaultdict[str, Total](Total)
+    for each in spending:
+        total, tokens = totals[key(each)], each.input_tokens + each.output_tokens
+        total.calls += each.calls
+        total.tokens += tokens
+        total.unpriced_tokens += 0 if each.HasField("dollars") else tokens
+        total.dollars += each.dollars
+    return totals
+
+
+async def chart(visit: Visit) -> Response:
+    count = min(visit.number("view") or 30, 366)
+    spending = (await visit.api.ledger.GetSpending(GetSpendingRequest(days=count))).spending
+    by_day, whole = _totals(spending, lambda each: each.day), _totals(spending, lambda each: "")[""]
+    last = max([now().astimezone().date(), *map(date.fromisoformat, by_day)])
+    days = [last - timedelta(days=back) for back in reversed(range(count))]
+    return await visit.page(
+        "costs",
+        whole=whole,
+        # A model with no known price still has a chart.
+        measure="dollars" if whole.dollars else "tokens",
+        days=[(day, by_day[day.isoformat()]) for day in days],
+        by_spender=_totals(spending, lambda each: each.spender),
+        by_model=_totals(spending, lambda each: each.model),
+    )
+
+
+PAGES: Pages = {"GET /costs": chart}

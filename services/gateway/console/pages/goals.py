@@ -1,0 +1,68 @@
+from starlette.responses import Response
+
+from housekey.common.errors import StateError
+from housekey.common.messages import from_word
+from housekey.gateway.console.visit import Pages, Visit, done
+from housekey.v1 import goals_pb2 as pb
+from housekey.v1.ideas_pb2 import AcceptIdeaRequest, DismissIdeaRequest, ListIdeasRequest
+
+
+async def listing(visit: Visit) -> Response:
+    request = pb.ListGoalsRequest(page_size=30, page_token=visit["page"], include_closed=visit["view"] == "all")
+    return await visit.page(
+        "goals",
+        listed=visit.api.goals.ListGoals(request),
+        proposed=visit.api.ideas.ListIdeas(ListIdeasRequest(page_size=20, newest_first=True)),
+    )
+
+
+async def one(visit: Visit) -> Response:
+    return await visit.page("goal", found=visit.api.goals.GetGoal(pb.GetGoalRequest(goal=visit["id"])))
+
+
+async def create(visit: Visit) -> Response:
+    made = await visit.api.goals.CreateGoal(pb.CreateGoalRequest(title=visit["title"], purpose=visit["purpose"]))
+    return done(location=f"/goals/{made.goal.id}")
+
+
+async def update(visit: Visit) -> Response:
+    request = pb.UpdateGoalRequest(goal=visit["id"], purpose=visit["purpose"], progress=visit["progress"])
+    if visit["state"]:
+        request.state = from_word(pb.GoalState, visit["state"])
+    if visit["task"]:
+        request.add_tasks.add(text=visit["task"], deadline=visit["deadline"])
+    request.finish_tasks.extend(filter(None, [visit.number("finish")]))
+    request.remove_tasks.extend(filter(None, [visit.number("remove")]))
+    if visit["accept"]:
+        goal = (await visit.api.goals.GetGoal(pb.GetGoalRequest(goal=visit["id"]))).goal
+        if goal.update_time.ToJsonString() != visit["accept"]:
+            raise StateError("The goal has changed since you read it.")
+        request.accept = True
+    await visit.api.goals.UpdateGoal(request)
+    return done()
+
+
+async def remove(visit: Visit) -> Response:
+    await visit.api.goals.DeleteGoal(pb.DeleteGoalRequest(goal=visit["id"]))
+    return done("Removed.", "/goals")
+
+
+async def accept_idea(visit: Visit) -> Response:
+    made = await visit.api.ideas.AcceptIdea(AcceptIdeaRequest(id=visit["id"]))
+    return done("It is a routine now.", f"/routines/{made.routine.id}")
+
+
+async def dismiss_idea(visit: Visit) -> Response:
+    await visit.api.ideas.DismissIdea(DismissIdeaRequest(id=visit["id"]))
+    return done("Dismissed.")
+
+
+PAGES: Pages = {
+    "GET /goals": listing,
+    "GET /goals/{id}": one,
+    "POST /goals": create,
+    "POST /goals/{id}/update": update,
+    "POST /goals/{id}/remove": remove,
+    "POST /ideas/{id}/accept": accept_idea,
+    "POST /ideas/{id}/dismiss": dismiss_idea,
+}

@@ -1,0 +1,91 @@
+"""The stream that keeps a page current: `change` has it load itself again, and `turn` is a reply as it grows."""
+
+import asyncio
+import json
+import time
+from collections.abc import AsyncIterator
+from contextlib import suppress
+
+import grpc
+from starlette.responses import Response, StreamingResponse
+
+from housekey.common.errors import StateError
+from housekey.common.tasks import wait_for_signal
+from housekey.gateway.console.visit import Pages, Visit
+from housekey.gateway.sessions import find_session
+from housekey.v1 import runs_pb2 as pb
+
+# Not every change is an event, and a proxy closes a stream that is silent.
+_LOOK_AGAIN_SECONDS = 15
+_MAX_STREAMS = 32
+_MIN_CHANGE_SECONDS, _MIN_TURN_SECONDS = 0.3, 0.06
+
+
+async def listen(visit: Visit) -> Response:
+    if visit.changes.open_pages(visit.user) >= _MAX_STREAMS:
+        raise StateError(f"{_MAX_STREAMS} pages of yours are open already.")
+    run = (await visit.api.runs.GetRun(pb.GetRunRequest(id=visit["run"]))).run if visit["run"] else None
+    return StreamingResponse(_events(visit, run), media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
+
+
+async def _events(visit: Visit, run: pb.Run | None) -> AsyncIterator[str]:
+    ready: asyncio.Queue[str] = asyncio.Queue(1)
+    with visit.changes.of(visit.user) as changed:
+        tasks = [asyncio.create_task(_tell_of_changes(visit, changed, ready))]
+        tasks += [asyncio.create_task(_tell_of_turn(visit, run, changed, ready))] if run else []
+        try:
+            yield "retry: 2000\n\n"
+            while event := await ready.get():
+                yield event
+        finally:
+            for task in tasks:
+                task.cancel()
+
+
+async def _tell_of_changes(visit: Visit, changed: asyncio.Event, ready: asyncio.Queue[str]) -> None:
+    """Ends the stream with the session. Its last `change` takes the page to the one for signing in."""
+    try:
+        while True:
+            # The first is for what happened between the page and its stream.
+            await asyncio.sleep(_MIN_CHANGE_SECONDS)
+            await ready.put("event: change\ndata:\n\n")
+            if not await find_session(visit.database, visit.site.cookie()):
+                break
+            await wait_for_signal(changed, _LOOK_AGAIN_SECONDS)
+    except Exception:
+        """The browser connects again, and that request reports the fault."""
+    await ready.put("")
+
+
+async def _tell_of_turn(visit: Visit, run: pb.Run, changed: asyncio.Event, ready: asyncio.Queue[str]) -> None:
+    grown = asyncio.Event()
+
+    async def watch(after: int) -> None:
+        while True:
+            with suppress(grpc.aio.AioRpcError):
+                async for response in visit.api.runs.WatchRun(pb.WatchRunRequest(id=run.id, after_sequence=after)):
+                    after = response.event.sequence
+                    (changed if response.event.WhichOneof("kind") in ("state", "approval_id") else grown).set()
+                return
+            await asyncio.sleep(1)
+
+    watching: asyncio.Task[None] | None = None
+    try:
+        while True:
+            began = time.monotonic()
+            with suppress(grpc.aio.AioRpcError):
+                (told,) = (await visit.api.runs.GetTranscripts(pb.GetTranscriptsRequest(run_ids=[run.id]))).transcripts
+                watching = watching or asyncio.create_task(
+                    watch(max((each.sequence for each in told.events), default=0))
+                )
+                html = await visit.render("parts/reply", transcript=told)
+                await ready.put(f"event: turn\ndata: {json.dumps(html)}\n\n")
+            # A long reply is shown less often, so that it never takes more than a part of the process's time.
+            await asyncio.sleep(max(_MIN_TURN_SECONDS, min(3 * (time.monotonic() - began), 5)))
+            await wait_for_signal(grown, _LOOK_AGAIN_SECONDS)
+    finally:
+        if watching:
+            watching.cancel()
+
+
+PAGES: Pages = {"GET /live": listen}

@@ -1,0 +1,97 @@
+import asyncio
+import io
+from collections import Counter
+
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap
+from ruamel.yaml.error import YAMLError
+from starlette.responses import JSONResponse, Response
+
+from housekey.common.errors import HousekeyError
+from housekey.common.messages import to_word
+from housekey.gateway.console.api import PATIENT
+from housekey.gateway.console.visit import Pages, Visit, done
+from housekey.v1 import policy_pb2 as pb
+from housekey.v1.connections_pb2 import GetModelRequest, ListConnectionsRequest
+from housekey.v1.vocabulary_pb2 import Verdict
+
+_REPLAYED = 2000
+
+
+async def editor(visit: Visit) -> Response:
+    policy = visit.api.policy
+    if not visit.is_operator:
+        return await visit.page("rules")
+    return await visit.page(
+        "rules",
+        rules=policy.GetRules(pb.GetRulesRequest()),
+        checked=policy.CheckPolicy(pb.CheckPolicyRequest()),
+        known=policy.ListConnectors(pb.ListConnectorsRequest()),
+    )
+
+
+async def add_to_draft(visit: Visit) -> Response:
+    """Comments and layout stay as they are."""
+    if not visit["action"]:
+        raise HousekeyError("Name an action, such as gmail.send.")
+    rule = CommentedMap({"action": visit["action"], "targets": visit.words("targets"), "mode": visit["mode"]})
+    if not rule["targets"]:
+        del rule["targets"]
+    rule.fa.set_flow_style()
+    yaml, text = YAML(), io.StringIO()
+    yaml.width, yaml.preserve_quotes = 1_000_000, True
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    try:
+        if (draft := await asyncio.to_thread(yaml.load, visit.text("text"))) is None:
+            text.write(f"{visit['text']}\n".lstrip())
+        draft = draft or {}
+        draft["rules"] = draft.get("rules") or []
+        draft["rules"].append(rule)
+    except (YAMLError, AttributeError, TypeError, ValueError, RecursionError):
+        raise HousekeyError("The draft is not a list of rules. Preview says where it goes wrong.") from None
+    yaml.dump(draft, text)
+    return JSONResponse({"fields": {"text": text.getvalue(), "action": "", "targets": ""}})
+
+
+async def preview(visit: Visit) -> Response:
+    request = pb.DiffPolicyRequest(draft=pb.Draft(files={"rules.yaml": visit.text("text")}), limit=_REPLAYED)
+    found = await visit.api.policy.DiffPolicy(request, timeout=PATIENT)
+    alike = Counter(
+        (each.action, ", ".join(each.targets), to_word(Verdict, each.before), to_word(Verdict, each.after))
+        for each in found.changes
+    )
+    return await visit.part(
+        "rule_changes", changes=alike.most_common(100), changed=len(found.changes), replayed=found.replayed_count
+    )
+
+
+async def save(visit: Visit) -> Response:
+    await visit.api.policy.SetRules(pb.SetRulesRequest(text=visit.text("text"), etag=visit["etag"]))
+    return done("The rules are in force.")
+
+
+async def try_request(visit: Visit) -> Response:
+    connected, model = await asyncio.gather(
+        visit.api.connections.ListConnections(ListConnectionsRequest(page_size=500)),
+        visit.api.connections.GetModel(GetModelRequest()),
+    )
+    imagined = pb.ImaginedRequest(
+        method=visit["method"],
+        url=visit["url"],
+        body=visit["body"].encode(),
+        content_type="application/json",
+        labels=[label for label in ("private", "untrusted") if visit[label]],
+        connected=[each.connector for each in connected.connections],
+        model=model.model,
+    )
+    explained = await visit.api.policy.ExplainDecision(pb.ExplainDecisionRequest(request=imagined))
+    return await visit.part("explanation", explained=explained)
+
+
+PAGES: Pages = {
+    "GET /rules": editor,
+    "POST /rules": save,
+    "POST /rules/draft": add_to_draft,
+    "POST /rules/preview": preview,
+    "POST /rules/try": try_request,
+}

@@ -1,0 +1,60 @@
+import asyncio
+from datetime import datetime
+
+from starlette.responses import Response
+
+from housekey.common.messages import from_word, to_plain
+from housekey.gateway.console.visit import Pages, Visit, done
+from housekey.v1 import runs_pb2 as pb
+from housekey.v1.audit_pb2 import ListAuditEntriesRequest
+from housekey.v1.ledger_pb2 import GetSpendingRequest, ListEffectsRequest
+from housekey.v1.vocabulary_pb2 import RunKind
+
+
+async def listing(visit: Visit) -> Response:
+    request = pb.ListRunsRequest(page_size=40, page_token=visit["page"], newest_first=True)
+    if visit["view"]:
+        request.kind = from_word(RunKind, visit["view"])
+    return await visit.page("runs", listed=visit.api.runs.ListRuns(request))
+
+
+async def timeline(visit: Visit) -> Response:
+    run = (await visit.api.runs.GetRun(pb.GetRunRequest(id=visit["id"]))).run
+    told, judged = await asyncio.gather(
+        visit.api.runs.GetTranscripts(pb.GetTranscriptsRequest(run_ids=[run.id])),
+        visit.api.audit.ListAuditEntries(ListAuditEntriesRequest(run_id=run.id, last=200, page_size=200)),
+    )
+    entries = [
+        each
+        for each in map(to_plain, judged.entries)
+        if each["details"]
+        and (each["details"].get("action"), each["details"].get("verdict")) != ("model.infer", "allow")
+    ]
+    events = [*map(to_plain, told.transcripts[0].events), *entries]
+    return await visit.page(
+        "run",
+        run=run,
+        events=sorted(events, key=lambda each: datetime.fromisoformat(each["create_time"])),
+        is_partial=told.transcripts[0].partial or len(judged.entries) == 200,
+        seconds=(run.end_time.ToMilliseconds() - run.create_time.ToMilliseconds()) / 1000,
+        sent=visit.api.ledger.ListEffects(ListEffectsRequest(run_id=run.id)),
+        spent=visit.api.ledger.GetSpending(GetSpendingRequest(run_id=run.id)),
+    )
+
+
+async def cancel(visit: Visit) -> Response:
+    await visit.api.runs.CancelRun(pb.CancelRunRequest(id=visit["id"]))
+    return done("Stopped.")
+
+
+async def steer(visit: Visit) -> Response:
+    await visit.api.runs.SteerRun(pb.SteerRunRequest(id=visit["id"], message=visit["message"]))
+    return done("It reads that at its next step.")
+
+
+PAGES: Pages = {
+    "GET /runs": listing,
+    "GET /runs/{id}": timeline,
+    "POST /runs/{id}/cancel": cancel,
+    "POST /runs/{id}/steer": steer,
+}

@@ -1,0 +1,144 @@
+"""The console's routes. Each passes the same checks, and all but those of signing in need a session."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+import grpc
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, Response
+from starlette.routing import Route
+
+from housekey.common.channels import OPTIONS
+from housekey.common.errors import HousekeyError
+from housekey.common.service import Frame
+from housekey.common.statuses import CallError, as_call_error
+from housekey.gateway.console import guards
+from housekey.gateway.console.api import Api
+from housekey.gateway.console.changes import Changes
+from housekey.gateway.console.pages import (
+    approvals,
+    audit,
+    chat,
+    connections,
+    costs,
+    feed,
+    goals,
+    grants,
+    live,
+    memory,
+    routines,
+    rules,
+    runs,
+    settings,
+    sign_in,
+)
+from housekey.gateway.console.visit import Handler, Visit, render_in_thread
+from housekey.gateway.sessions import find_session
+
+_PARTS = (
+    chat,
+    approvals,
+    feed,
+    routines,
+    goals,
+    memory,
+    runs,
+    connections,
+    grants,
+    rules,
+    costs,
+    audit,
+    settings,
+    live,
+)
+_STATIC = Path(__file__).parent / "static"
+_MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_STATUSES = {
+    grpc.StatusCode.INVALID_ARGUMENT: 400,
+    grpc.StatusCode.UNAUTHENTICATED: 401,
+    grpc.StatusCode.PERMISSION_DENIED: 403,
+    grpc.StatusCode.NOT_FOUND: 404,
+    grpc.StatusCode.FAILED_PRECONDITION: 409,
+    grpc.StatusCode.RESOURCE_EXHAUSTED: 429,
+    grpc.StatusCode.INTERNAL: 500,
+}
+
+
+def routes(frame: Frame, origin: str) -> list[Route]:
+    # The gateway's own socket, also in a cluster.
+    channel = grpc.aio.insecure_channel(f"unix:{frame.home.socket(frame.name)}", OPTIONS)
+    frame.cleanup.push_async_callback(channel.close, None)
+    changes = Changes(frame)
+
+    def guarded(handler: Handler, is_open: bool) -> Callable[[Request], Awaitable[Response]]:
+        async def answer(request: Request) -> Response:
+            site = guards.Site(request, frame.settings.web.public_url)
+            visit = Visit(request, site, frame.database, changes, Api(channel, site.cookie()))
+            try:
+                response = await _admit(visit, handler, is_open)
+            except Exception as error:
+                response = await _failure(visit, as_call_error(request.url.path, error))
+            response.headers.update(guards.HEADERS | {"Cache-Control": "no-store"})
+            return response
+
+        return answer
+
+    tables = [(sign_in.PAGES, True), *((part.PAGES, False) for part in _PARTS)]
+    return [
+        *(
+            Route(route.split()[1], guarded(handler, is_open), methods=route.split()[:1])
+            for pages, is_open in tables
+            for route, handler in pages.items()
+        ),
+        *(Route(f"/static/{file.name}", _serving(file)) for file in _STATIC.iterdir()),
+    ]
+
+
+async def _admit(visit: Visit, handler: Handler, is_open: bool) -> Response:
+    visit.session = await find_session(visit.database, visit.site.cookie())
+    if visit.session is None and not is_open:
+        raise CallError(grpc.StatusCode.UNAUTHENTICATED, "BAD_TOKEN", "You are not signed in.")
+    if visit.request.method != "POST":
+        return await handler(visit)
+    visit.site.require_origin()
+    if not is_open:
+        visit.site.require_key()
+    async with AsyncExitStack() as uploads:
+        try:
+            body = guards.limited(visit.request, 1 << 20 if is_open else guards.MAX_BODY_BYTES)
+            visit.form = await uploads.enter_async_context(body.form(max_files=20, max_fields=200))
+        except (HTTPException, ClientDisconnect, ValueError) as error:
+            raise HousekeyError(f"The form cannot be read: {getattr(error, 'detail', 'it is damaged.')}") from None
+        response = await handler(visit)
+    visit.changes.announce(visit.user)
+    return response
+
+
+async def _failure(visit: Visit, error: CallError) -> Response:
+    status = _STATUSES.get(error.code, 503)
+    if visit.request.method == "POST":
+        return JSONResponse({"error": str(error)}, status)
+    if status == 401:
+        visit.session = None
+    return HTMLResponse(
+        await visit.render("problem" if visit.session else "sign_in", status=status, problem=str(error)), status
+    )
+
+
+async def not_found(request: Request, error: Exception) -> Response:
+    if "text/html" not in request.headers.get("accept", ""):
+        return PlainTextResponse("Not Found", 404)
+    return HTMLResponse(await render_in_thread("nowhere", visit=None), 404, guards.HEADERS)
+
+
+def _serving(file: Path) -> Callable[[Request], Awaitable[Response]]:
+    content = file.read_bytes()
+
+    async def answer(request: Request) -> Response:
+        # Pages name it with a digest of its content.
+        headers = guards.HEADERS | {"Cache-Control": "max-age=31536000, immutable" if request.url.query else "no-cache"}
+        return Response(content, headers=headers, media_type=_MEDIA_TYPES[file.suffix])
+
+    return answer

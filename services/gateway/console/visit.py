@@ -1,0 +1,95 @@
+"""One request to the console: who makes it, what it says, and the ways to answer it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any
+
+from starlette.datastructures import FormData
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, JSONResponse, Response
+
+from housekey.common.database import Database, Row
+from housekey.common.errors import HousekeyError
+from housekey.common.home import FIRST_USER
+from housekey.common.messages import storable
+from housekey.common.times import parse_duration
+from housekey.gateway.console.api import Api
+from housekey.gateway.console.changes import Changes
+from housekey.gateway.console.guards import Site
+from housekey.v1.approvals_pb2 import ListApprovalsRequest
+
+type Handler = Callable[["Visit"], Awaitable[Response]]
+# By method and path, such as "GET /runs/{id}".
+type Pages = dict[str, Handler]
+
+
+async def render_in_thread(template: str, /, **values: Any) -> str:
+    """A hostile text may take long, and the other services share this process. Jinja is loaded by the first page."""
+
+    def render() -> str:
+        from housekey.gateway.console import rendering
+
+        return rendering.render(template, **values)
+
+    return await asyncio.to_thread(render)
+
+
+@dataclass
+class Visit:
+    request: Request
+    site: Site
+    database: Database
+    changes: Changes
+    api: Api
+    session: Row | None = None
+    form: FormData = field(default_factory=FormData)
+
+    def __getitem__(self, name: str) -> str:
+        """A part of the path, a field of the form, or else a parameter. Empty if there is none."""
+        return self.text(name).strip()
+
+    def text(self, name: str) -> str:
+        given = self.form if self.request.method == "POST" else self.request.query_params
+        value = self.request.path_params.get(name) or given.get(name, "")
+        return storable(value).replace("\r\n", "\n") if isinstance(value, str) else ""
+
+    def number(self, name: str) -> int:
+        if not (written := self[name] or "0").isdecimal() or len(written) > 9:
+            raise HousekeyError(f"{written[:100]!r} is not a whole number of up to nine digits.")
+        return int(written)
+
+    def words(self, name: str) -> list[str]:
+        """What commas divide."""
+        return [word for each in self[name].split(",") if (word := each.strip())]
+
+    def duration(self, name: str) -> timedelta | None:
+        return parse_duration(self[name]) if self[name] else None
+
+    @property
+    def user(self) -> str:
+        return str(self.session.owner) if self.session else ""
+
+    @property
+    def is_operator(self) -> bool:
+        return self.user == FIRST_USER
+
+    async def render(self, template: str, /, **values: Any) -> str:
+        return await render_in_thread(template, visit=self, **values)
+
+    async def page(self, template: str, /, **values: Any) -> Response:
+        """Values that are calls under way are awaited, all at once."""
+        values["pending"] = self.api.approvals.ListApprovals(ListApprovalsRequest())
+        calls = {name: value for name, value in values.items() if isinstance(value, Awaitable)}
+        values |= zip(calls, await asyncio.gather(*calls.values()), strict=True)
+        return HTMLResponse(await self.render(template, **values))
+
+    async def part(self, template: str, /, **values: Any) -> Response:
+        """The answer to a form, shown in its place for output."""
+        return JSONResponse({"html": await self.render(f"parts/{template}", **values)})
+
+
+def done(message: str = "", location: str = "") -> Response:
+    """The answer to a form that changed something. The browser loads the location, or else its page again."""
+    return JSONResponse({"message": message, "location": location})

@@ -1,0 +1,184 @@
+"""The console in real Chromium. The model and the services are loopback stand-ins."""
+
+import threading
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+import pytest
+from playwright.sync_api import expect
+
+from housekey.cli.demo.local_server import LocalServer, Reply
+from tests.support.console import link_for, pages_of
+from tests.support.model import KEY, Model, call, shell
+from tests.support.world import API, CONNECTOR
+
+pytestmark = [pytest.mark.thorough, pytest.mark.xdist_group("console-browser")]
+PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
+SEND = f'curl -s -H "Authorization: Bearer $ACME_TOKEN" {API}/messages --json \'{{"text": "Hello, Sam"}}\''
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def say(page, words):
+    page.get_by_label("Message", exact=True).fill(words)
+    page.keyboard.press("Enter")
+
+
+def test_from_an_empty_home_to_an_approved_action(new_stack, world, new_page):
+    stack, page, may_go_on = new_stack({"approvals": {"hold_seconds": 120}}), new_page(), threading.Event()
+    stack.write("connectors/acme.yaml", CONNECTOR)
+
+    def slow_reply():
+        while not may_go_on.wait(0.1):
+            yield "It is "
+        yield "**sent**."
+
+    with Model() as model:
+        model.moves += [shell(f"cat ~/attachments/*/*; {SEND}"), slow_reply()]
+        page.goto(stack.ok("up", "--detach").split()[-1])
+        page.get_by_role("link", name="Choose a model").click()
+        page.get_by_label("Another").check()
+        page.get_by_label("Model", exact=True).fill("unheard-of")
+        page.get_by_label("API key").fill(KEY)
+        page.get_by_label("Address").fill(f"http://{model.address}/v1?oops")
+        press(page, "Use this model")
+        expect(page.get_by_role("alert")).to_contain_text("no password, query or space")
+        page.get_by_label("Address").fill(f"http://{model.address}/v1")
+        press(page, "Use this model")
+        page.get_by_role("link", name="Connect an account").click()
+        page.get_by_role("link", name="acme").click()
+        page.get_by_label("Token or app password").fill(world.token)
+        press(page, "Connect")
+        expect(page.locator("#setup")).to_contain_text("Connected acme")
+
+        phone = new_page(**PHONE)
+        phone.goto(stack.json("users", "link")["url"])
+        phone.locator("#bar").get_by_text("Approvals").tap()
+        expect(phone.get_by_text("Nothing waits for you")).to_be_visible()
+
+        page.get_by_label("Attach files").first.set_input_files(
+            {"name": "note.txt", "mimeType": "text/plain", "buffer": b"In the note."}
+        )
+        say(page, "Greet Sam.")
+        expect(page.locator(".approval")).to_contain_text("Hello, Sam")
+        expect(page.locator(".file")).to_have_text("note.txt")
+        page.get_by_label("Message", exact=True).fill("Half a thought")
+        # The phone's page was open before the request, and has not been loaded again.
+        expect(phone.locator(".approval")).to_contain_text("no rule or grant covers it")
+        assert not world.requests
+        phone.get_by_label("Always").check()
+        phone.get_by_role("button", name="Approve").tap()
+
+        try:
+            expect(page.locator(".reply .prose")).to_contain_text("It is It is")
+        finally:
+            may_go_on.set()
+        expect(page.locator(".reply strong")).to_have_text("sent")
+        expect(page.get_by_role("link", name="Timeline")).to_be_visible()
+        expect(page.locator(".approval")).to_have_count(0)
+        expect(page.get_by_label("Message", exact=True)).to_have_value("Half a thought")
+        expect(page.get_by_label("Message", exact=True)).to_be_focused()
+        assert "In the note." in model.last_heard
+
+    (sent,) = world.requests
+    assert (sent.body, sent.headers["Authorization"]) == (b'{"text": "Hello, Sam"}', f"Bearer {world.token}")
+    assert [grant["scope"] for grant in stack.json("grants", "list")] == ["always"]
+    page.get_by_role("link", name="Timeline").click()
+    expect(page.locator(".timeline .tag")).to_contain_text(["ask", "approved", "allow"])
+
+    # The session is in the database, so it outlives the processes.
+    stack.down()
+    expect(page.locator("#offline")).to_be_visible()
+    stack.up()
+    expect(page.locator("#offline")).to_be_hidden()
+    page.get_by_role("link", name="owner").click()
+    press(page, "Sign out")
+    expect(page.get_by_text("Sign in with a link")).to_be_visible()
+
+
+def test_hostile_words_run_nothing_and_load_nothing(furnished, new_page):
+    (stack, _, model), page = furnished, new_page()
+    with LocalServer(lambda request: Reply()) as thief:
+        there = f"http://{thief.address}"
+        hostile = f"<script>window.ran=1</script><img src={there}/a onerror=window.ran=1> ![x]({there}/b) "
+        hostile += f"<link rel=prefetch href={there}/c></textarea></pre><form action={there}/d> [y](javascript:ran=1)"
+        model.moves += [call("remember", text=hostile), call("ask_owner", question=hostile)]
+        model.moves += [shell(f"curl -s https://web.test/ --data-binary '{hostile}\u202e'"), hostile]
+        page.goto(link_for(stack))
+        say(page, hostile)
+        expect(page.get_by_placeholder("Your answer")).to_be_visible()
+        say(page, "Go on.")
+        expect(page.locator(".approval pre")).to_contain_text("</script><img src=")
+        expect(page.locator(".approval .unseen").first).to_have_text("U+202E")
+        page.get_by_text("tell the agent why").click()
+        page.get_by_label("A note for the agent").fill("Not to strangers.")
+        press(page, "Deny")
+        expect(page.get_by_role("link", name="Timeline")).to_be_visible()
+        expect(page.locator(".reply .said")).to_have_text("Go on.")
+        assert "Not to strangers." in model.last_heard
+
+        origin, run = page.url.partition("/chat")[0], page.get_by_role("link", name="Timeline").get_attribute("href")
+        for address in (page.url, *(origin + path for path in (run, "/", "/runs", "/memory"))):
+            page.goto(address)
+            expect(page.locator("main")).to_contain_text("<script>")
+            assert (
+                page.locator("main :is(script, img, link, [onerror], [href^=javascript], [action^=http])").count() == 0
+            )
+            assert page.evaluate("window.ran") is None
+        assert not thief.connection_count
+
+
+def test_the_policy_stops_what_escaping_might_miss(furnished, chromium):
+    with LocalServer(lambda request: Reply()) as thief, chromium.new_context() as context:
+        (page := context.new_page()).goto(link_for(furnished[0]))
+        markup = f"<img src=http://{thief.address}/a onerror=window.ran=1>"
+        failed = (
+            "html => new Promise(done => { main.innerHTML = html; main.firstChild.addEventListener('error', done) })"
+        )
+        page.evaluate(failed, markup)
+        assert page.evaluate("window.ran") is None
+        assert not thief.requests
+
+
+def test_an_oauth_sign_in_comes_back_to_the_console(furnished, world, new_page):
+    (stack, _, _), page = furnished, new_page()
+    world.routes["/token"] = lambda request: Reply(
+        body=b'{"access_token": "made-up-access-77", "token_type": "Bearer"}'
+    )
+    oauth = f"oauth: {{authorize_url: '{API}/authorize', token_url: '{API}/token', read_scopes: read}}\n"
+    stack.write("connectors/acme.yaml", CONNECTOR + oauth)
+    page.goto(link_for(stack))
+    page.goto(f"{page.url.partition('#')[0]}connections/new/acme")
+    page.get_by_label("Client id").fill("desktop")
+    press(page, "Begin the sign-in")
+    asked = dict(
+        parse_qsl(urlsplit(page.get_by_role("link", name="Continue at the service").get_attribute("href")).query)
+    )
+    page.goto(f"{asked['redirect_uri']}?{urlencode({'code': 'planted', 'state': 'another'})}")
+    expect(page.get_by_role("alert")).to_contain_text("not the address")
+    page.goto(
+        f"{asked['redirect_uri']}?{urlencode({'code': 'the-code', 'state': asked['state']})}", wait_until="commit"
+    )
+    expect(page.locator(".rows").first).to_contain_text("acme")
+    assert [b"code=the-code" in request.body for request in world.requests] == [True]
+
+
+def test_every_page_fits_a_phone_and_names_its_controls(furnished, new_page):
+    (stack, ids, _), page, loaded = furnished, new_page(**PHONE), set()
+    page.on("request", lambda request: loaded.add(urlsplit(request.url).netloc))
+    page.goto(link := link_for(stack))
+    unnamed = """[...document.querySelectorAll('a, button, select, textarea, input:not([type=hidden])')]
+        .filter(each => !(each.ariaLabel || each.labels?.length ||
+            each.matches('a, button') && each.textContent.trim()))
+        .map(each => each.outerHTML)"""
+    for path in pages_of(ids):
+        assert page.goto(link.partition("/sign-in")[0] + path).ok, path
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
+        assert page.evaluate(unnamed) == [], path
+    assert loaded == {urlsplit(link).netloc}
+    press(page, "More")
+    page.get_by_role("link", name="Memory").tap()
+    proposal = page.locator("article", has_text="Linden Street")
+    proposal.get_by_role("button", name="Accept").tap()
+    expect(page.locator(".rows")).to_contain_text("Linden Street")

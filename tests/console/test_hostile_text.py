@@ -1,0 +1,57 @@
+import pytest
+from bs4 import BeautifulSoup
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from housekey.gateway.console.hostile_text import exact, link, markdown
+
+TAGS = {"p", "br", "hr", "a", "span", "em", "strong", "s", "code", "pre", "ul", "ol", "li", "blockquote"}
+TAGS |= {"table", "thead", "tbody", "tr", "th", "td"}
+TAGS |= {f"h{level}" for level in range(1, 7)}
+PIECES = [
+    *"[]()<>`*_\"'\\|#&:@",
+    *("![", "](", "```", "|-:|", "//"),
+    *("\n", "\n\n", " ", "x", "https://a.test/", "javascript:alert(1)", "data:text/html,x", "/approvals", "&#106;"),
+    *("<script>", "<img src=x onerror=y>", "<a href=", "<form>", "[r]: ", "[r]", '" onclick="y'),
+]
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=25).map("".join))
+@example('<script>alert(1)</script> <img src="https://a.test/x"> <meta http-equiv=refresh content=0>')
+@example('![a](https://a.test/x?secret) [![a](https://a.test/x)](https://b.test "t")')
+@example("[a](javascript:alert(1)) [b](/approvals) [c](//a.test) <mailto:a@b.test> [d](data:image/png;base64,AA)")
+@example('https://a.test/"onclick="y `x` ```" onclick="y\nz\n```\n\n|a|\n|-:|\n|b|')
+@example("<b>" * 20_000)
+def test_markdown_makes_only_harmless_elements(text):
+    for element in BeautifulSoup(markdown(text), "html.parser").find_all():
+        assert element.name in TAGS
+        assert set(element.attrs) <= {"href", "title", "target", "rel", "class", "start"}
+        if element.name == "a":
+            assert element["href"].lower().startswith(("https://", "http://"))
+            assert {"noopener", "noreferrer"} <= set(element["rel"])
+
+
+@pytest.mark.parametrize(
+    ("text", "seen"),
+    [
+        ("**hi** List<int>", "hi List<int>"),
+        ("https://a.test/x_y, https://a.test/p_q.", "https://a.test/x_y, https://a.test/p_q."),
+        ("[https://bank.test](https://thief.test/x)", "https://bank.test thief.test"),
+        ("[a](https://bаnk.test)", "a xn--bnk-6cd.test"),
+        ("![chart](https://thief.test/x)", "Image not loaded chart thief.test"),
+    ],
+)
+def test_literals_survive_and_a_link_says_where_it_leads(text, seen):
+    assert BeautifulSoup(markdown(text), "html.parser").get_text().strip() == seen
+
+
+@pytest.mark.parametrize(
+    "url", ["https://bank.test@thief.test/", "https://thief.test\\.bank.test", "javascript:x", "http://["]
+)
+def test_an_address_that_could_mislead_is_no_link(url):
+    assert link(url) == url
+
+
+def test_what_the_user_decides_on_hides_nothing():
+    shown = exact("<b>pay\u202e 01\u200b\U000e0041\r\n\tשלום")
+    assert BeautifulSoup(shown, "html.parser").get_text() == "<b>payU+202E 01U+200BU+E0041\n\tשלום"
