@@ -3,6 +3,7 @@ from functools import partial
 from housekey.agent.host.attempts import Attempts
 from housekey.agent.host.dispatcher import Dispatcher
 from housekey.agent.host.journal import Journal
+from housekey.agent.host.leaving import stop_and_clear
 from housekey.agent.host.memory.retention import expire_regularly
 from housekey.agent.host.run_api import RunApi
 from housekey.agent.host.sandboxes.launch import Sandboxes
@@ -32,6 +33,7 @@ async def start(frame: Frame) -> None:
     await dispatcher.recover()
     frame.cleanup.push_async_callback(dispatcher.stop)
     frame.jobs += [dispatcher.run, partial(expire_regularly, frame.database, frame.settings.memory.keep_conversations)]
+    frame.departures.before.append(partial(stop_and_clear, frame.database, dispatcher, attempts))
     frame.bus.consume("routines_fired", dispatcher.on_routines_fired)
     frame.jobs += [dispatcher.keep_leases] if frame.mesh else []
     frame.drains.append(dispatcher.drain)

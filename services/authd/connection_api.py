@@ -25,7 +25,7 @@ from housekey.authd.typed_secrets import checked_secret
 from housekey.authd.urls import origin_of
 from housekey.authd.vault import MODEL, Account, Vault, account_of
 from housekey.common.channels import Peers
-from housekey.common.database import Database, Row, rows_of
+from housekey.common.database import MAX_PAGE_SIZE, Database, Row, rows_of
 from housekey.common.errors import FileError, HousekeyError, NotFoundError, RefusedError, StateError
 from housekey.common.home import FIRST_USER
 from housekey.common.messages import build, to_plain
@@ -34,6 +34,8 @@ from housekey.v1 import connections_pb2 as pb
 from housekey.v1 import decisions_pb2
 from housekey.v1.connections_pb2_grpc import ConnectionServiceServicer
 from housekey.v1.decisions_pb2_grpc import DecisionServiceStub
+from housekey.v1.delegations_pb2 import ListDelegationsRequest
+from housekey.v1.delegations_pb2_grpc import DelegationServiceStub
 from housekey.v1.policy_pb2 import Connector, ListConnectorsRequest
 from housekey.v1.policy_pb2_grpc import PolicyServiceStub
 
@@ -72,8 +74,27 @@ class ConnectionApi(ConnectionServiceServicer):
         self._policy = PolicyServiceStub(peers.channel("sentinel"))
         self._decisions = DecisionServiceStub(peers.channel("sentinel"))
 
-    async def describe(self, owner: str) -> dict[Account, pb.Connection]:
-        rows = (await self._vault.connections(owner)).items()
+    async def borrowed(self, owner: str) -> dict[Account, set[str]]:
+        """With the actions that were delegated."""
+        sentinel = DelegationServiceStub(self._peers.channel("sentinel"))
+        listed = await sentinel.ListDelegations(
+            ListDelegationsRequest(page_size=MAX_PAGE_SIZE), **self._peers.as_owner(owner)
+        )
+        found: dict[Account, set[str]] = {}
+        for each in listed.delegations:
+            if each.borrower == owner:
+                found.setdefault(Account(each.connector, f"{each.lender}/{each.account}"), set()).update(each.actions)
+        return found
+
+    async def disconnect_all(self, owner: str) -> None:
+        for row in (await self._vault.connections(owner)).values():
+            await self._disconnect(row)
+
+    async def describe(
+        self, owner: str, borrowed: dict[Account, set[str]] | None = None
+    ) -> dict[Account, pb.Connection]:
+        borrowed = borrowed or {}
+        rows = (await self._vault.with_borrowed(owner, borrowed)).items()
         stored = {account: row for account, row in rows if account.connector != MODEL.connector}
         listed = await self._policy.ListConnectors(ListConnectorsRequest(), **self._peers.as_owner(owner))
         files = {each.id: _from_file(each) for each in listed.connectors}
@@ -84,7 +105,9 @@ class ConnectionApi(ConnectionServiceServicer):
             values = {**row._mapping, **files.get(account.connector, {}), "env": variables.get(account)}
             values |= {"user": row.settings.get("user"), "read_only": not row.settings.get("may_act", True)}
             values |= {"scopes": self._parts.companies.granted_scopes(row)} if row.kind == COMPANY else {}
-            described[account] = build(pb.Connection, values)
+            described[account] = build(
+                pb.Connection, values, account=account.name, delegated_actions=sorted(borrowed.get(account, ()))
+            )
         return described
 
     async def SetConnection(self, request: pb.SetConnectionRequest, context: Call) -> pb.SetConnectionResponse:
@@ -164,8 +187,10 @@ class ConnectionApi(ConnectionServiceServicer):
         return pb.SignOutResponse(problem=problem)
 
     async def DeleteConnection(self, request: pb.DeleteConnectionRequest, context: Call) -> pb.DeleteConnectionResponse:
-        owner, found = current_owner(), await self._find(request.connector, request.account)
-        account = account_of(found)
+        return await self._disconnect(await self._find(request.connector, request.account))
+
+    async def _disconnect(self, found: Row) -> pb.DeleteConnectionResponse:
+        owner, account = found.owner, account_of(found)
         # Erasing comes first: taking a credential back must work even when Sentinel or the provider is down.
         row = await self._vault.erase(found)
         self._parts.sessions.abort_streams(owner, lambda stream: stream.account == account)

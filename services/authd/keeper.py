@@ -29,7 +29,7 @@ class Keeper:
         """Returns the owner's connections as they stand on return, and the secret of this one."""
         has_refreshed = False
         while True:
-            stored = await self._vault.connections(owner)
+            stored = await self._vault.with_borrowed(owner, [account])
             if account is None:
                 return stored, Secret(b"")
             if (row := stored.get(account)) is None:
@@ -48,7 +48,7 @@ class Keeper:
                 secret = Secret(b"")  # which of its tokens goes, if any, is for its signer to say
             elif row.kind in ("file", "vault"):
                 secret = await self._look_up(row, secret.value.decode())
-                if await self._vault.connections(owner) is not stored:
+                if await self._vault.with_borrowed(owner, [account]) != stored:
                     continue
             return stored, secret
 

@@ -23,8 +23,9 @@ def variable_names(accounts: Iterable[Account], connector_variables: Mapping[str
     names: dict[Account, str] = {}
     for account in sorted(accounts, key=lambda each: each.name != "default"):
         if plain := connector_variables.get(account.connector):
-            is_plain = plain not in names.values() and not account.is_for_channel
-            name = plain if is_plain else f"{plain}_{re.sub(r'\W', '_', account.name).upper()}"
+            is_plain = plain not in names.values() and not (account.is_for_channel or account.lender)
+            suffix = re.sub(r"\W", "_", account.name.removesuffix("/default")).upper()
+            name = plain if is_plain else f"{plain}_{suffix}"
             while name in names.values():
                 name += "_"
             names[account] = name

@@ -12,6 +12,7 @@ from housekey.common.home import SYSTEM_OWNER
 from housekey.common.rpc import Call, current_owner
 from housekey.v1 import proxy_pb2 as pb
 from housekey.v1.proxy_pb2_grpc import ProxyServiceServicer
+from housekey.v1.vocabulary_pb2 import RUN_KIND_SYSTEM
 
 
 def _is_given(account: Account, request: pb.OpenProxyRequest) -> bool:
@@ -36,7 +37,8 @@ class ProxyApi(ProxyServiceServicer):
     async def OpenProxy(self, request: pb.OpenProxyRequest, context: Call) -> pb.OpenProxyResponse:
         owner = current_owner()
         models = route(await self._vault.connections(owner), request.only_model, request.cheap_model)
-        connected = await self._connections.describe(owner)
+        borrowed = {} if request.kind == RUN_KIND_SYSTEM else await self._connections.borrowed(owner)
+        connected = await self._connections.describe(owner, borrowed)
         given = [account for account in connected if _is_given(account, request)]
         usable = {account: connected[account] for account in given if connected[account].env}
         withheld = {each.connector for each in connected if not each.is_for_channel}
@@ -53,7 +55,8 @@ class ProxyApi(ProxyServiceServicer):
         environment |= {f"{each.env}_USER": each.user for each in usable.values() if each.user}
         # The account with the plain variable comes first.
         by_variable = sorted(
-            (each for each in usable.values() if each.kind != "company"), key=lambda each: len(each.env)
+            (each for each in usable.values() if each.kind != "company" and not each.delegated_actions),
+            key=lambda each: len(each.env),
         )
         environment |= git_variables(
             (host, each.user or "git", each.env) for each in by_variable for host in each.hosts

@@ -13,7 +13,7 @@ async def follow_other_replicas(sessions: Sessions, vault: Vault) -> None:
         await asyncio.sleep(_CHECK_SECONDS)
         for session in await sessions.end_those_closed_elsewhere():
             if streams := [stream for stream in session.streams if stream.account]:
-                connected = await vault.connections(session.owner)
+                connected = await vault.with_borrowed(session.owner, [stream.account for stream in streams])
                 for stream in streams:
                     if stream.account not in connected and stream in session.streams:
                         stream.abort()

@@ -5,6 +5,7 @@ from functools import partial
 
 from housekey.authd.authority import load_authority
 from housekey.authd.authorizations import Authorizations
+from housekey.authd.budget_api import BudgetApi
 from housekey.authd.connection_api import ConnectionApi, Parts
 from housekey.authd.dialling import Dialler
 from housekey.authd.keeper import Keeper
@@ -47,6 +48,7 @@ from housekey.common.service import Frame
 from housekey.common.settings import ca_files
 from housekey.v1.connections_pb2_grpc import add_ConnectionServiceServicer_to_server
 from housekey.v1.events_pb2 import Event
+from housekey.v1.household_pb2_grpc import add_BudgetServiceServicer_to_server
 from housekey.v1.identity_pb2_grpc import add_IdentityServiceServicer_to_server
 from housekey.v1.ledger_pb2_grpc import add_LedgerServiceServicer_to_server
 from housekey.v1.proxy_pb2_grpc import add_ProxyServiceServicer_to_server
@@ -86,6 +88,7 @@ async def start(frame: Frame) -> None:
 
     spending = Spending(database, settings.budget, Prices(settings.prices))
     frame.cleanup.push_async_callback(spending.finish)
+    add_BudgetServiceServicer_to_server(BudgetApi(database, spending), frame.server)
     add_LedgerServiceServicer_to_server(LedgerApi(database, spending), frame.server)
 
     questions, signing = Questions(vault, dialler, indexes, settings.inference, visits), Signing(vault, identity)
@@ -108,6 +111,8 @@ async def start(frame: Frame) -> None:
 
     parts = Parts(vault, key_source, sessions, authorizations, references, mailboxes, provider_at, companies)
     connections = ConnectionApi(database, frame.peers, parts)
+    frame.departures.before.append(connections.disconnect_all)
+    frame.departures.after.append(sessions.end_all_of)
     add_ConnectionServiceServicer_to_server(connections, frame.server)
     add_ProxyServiceServicer_to_server(ProxyApi(vault, sessions, connections, authority, indexes), frame.server)
 

@@ -156,6 +156,10 @@ class Sessions:
             await book.wait_for_other_replicas()
             await self._database.write(owner, close)
 
+    async def end_all_of(self, owner: str) -> None:
+        for session in list(self._live.values()):
+            self._end(owner, session.run_id)
+
     async def end_those_closed_elsewhere(self) -> list[Session]:
         """Returns those that go on."""
         live = list(self._live.values())

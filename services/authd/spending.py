@@ -10,9 +10,10 @@ import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
 from housekey.authd.prices import Prices, Usage
-from housekey.authd.tables import model_calls, spending_totals
+from housekey.authd.tables import budgets, model_calls, spending_totals
 from housekey.common.database import Database, Row, insert_row, update_row
 from housekey.common.errors import RefusedError
+from housekey.common.home import FIRST_USER
 from housekey.common.outbox import emit
 from housekey.common.settings import Budgets
 from housekey.common.times import now
@@ -31,6 +32,7 @@ _WORDS = {
 _ARE_WANTED = (spending_totals.c.owner == sa.bindparam("whose")) & spending_totals.c.key.in_(sa.bindparam("keys"))
 _TOTALS = sa.select(spending_totals).where(_ARE_WANTED)
 _ADD = spending_totals.update().where(_ARE_WANTED).values(amount=spending_totals.c.amount + sa.bindparam("more"))
+_OWN_LIMITS = sa.select(budgets.c.limits).where(budgets.c.owner == sa.bindparam("whose"))
 _RESERVE = model_calls.insert().returning(model_calls)
 _SETTLE = model_calls.update().where(model_calls.c.position == sa.bindparam("which"))
 
@@ -56,8 +58,8 @@ def today() -> date:
 
 
 class Spending:
-    def __init__(self, database: Database, budgets: Budgets, prices: Prices) -> None:
-        self._database, self._budgets, self._prices = database, budgets, prices
+    def __init__(self, database: Database, settings: Budgets, prices: Prices) -> None:
+        self._database, self._settings, self._prices = database, settings, prices
         self._settling: set[asyncio.Task[None]] = set()
 
     async def reserve(self, spender: Spender, model: str, base_url: str, most: Usage) -> Row:
@@ -81,15 +83,24 @@ class Spending:
         if self._settling:
             await asyncio.wait(self._settling)
 
+    def limits(self, connection: Connection, owner: str, unit: str) -> tuple[dict[str, float], set[str]]:
+        """Those in force, and the names of those that are the owner's own."""
+        own = (connection.scalar(_OWN_LIMITS, {"whose": owner}) or {}).get(unit, {})
+        return dict(getattr(self._settings, unit)) | own, set(own)
+
     def _reserve(self, spender: Spender, model: str, base_url: str, most: Usage, connection: Connection) -> Row | str:
         day, cost = today().isoformat(), self._prices.micro_dollars(most, model, base_url)
         unit, amount = ("tokens", most.input_tokens + most.output_tokens) if cost is None else ("dollars", cost)
+        limits, own = self.limits(connection, spender.owner, unit)
         for name, total in _totals(connection, spender, day, unit).items():
-            limit = getattr(getattr(self._budgets, unit), name) * (1_000_000 if unit == "dollars" else 1)
+            limit = limits[name] * (1_000_000 if unit == "dollars" else 1)
             if amount and total.amount + amount > limit:
-                limit, spent, needed = (_in_words(unit, each) for each in (limit, total.amount, amount))
-                reason = f"The budget for {_WORDS[name]} is {limit}; {spent} is spent, and this call may take {needed}."
-                reason += f" The owner can raise {name} under [budget.{unit}] in housekey.toml."
+                room, spent, needed = (_in_words(unit, each) for each in (limit, total.amount, amount))
+                reason = f"The budget for {_WORDS[name]} is {room}; {spent} is spent, and this call may take {needed}."
+                if name in own or spender.owner != FIRST_USER:
+                    reason += f" The operator can raise {name} with `housekey users budget {spender.owner}`."
+                else:
+                    reason += f" The owner can raise {name} under [budget.{unit}] in housekey.toml."
                 if not total.is_announced:
                     update_row(connection, spending_totals, total, is_announced=True)
                     emit(connection, spender.owner, budget_reached=BudgetReached(run_id=spender.run_id, reason=reason))

@@ -100,6 +100,9 @@ spending_totals = owned_table(
     sa.Index("spending_totals_by_key", "owner", "key", unique=True),
 )
 
+# Those of an owner's limits that the operator has set apart from the settings, by unit and name.
+budgets = owned_table("budgets", metadata, sa.Column("limits", sa.JSON, nullable=False))
+
 # OAuth sign-ins under way.
 sign_ins = owned_table("sign_ins", metadata, text_column("id"), sa.Column("sealed", sa.LargeBinary, nullable=False))
 

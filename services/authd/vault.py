@@ -7,7 +7,7 @@ document of tokens, and for `file` and `vault` where the secret is to be found.
 import asyncio
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -35,6 +35,11 @@ class Account(NamedTuple):
     def is_for_channel(self) -> bool:
         """With it, a sandbox could read pairing codes and send buttons that approve."""
         return self.name == CHANNEL_ACCOUNT and self.connector != MODEL.connector
+
+    @property
+    def lender(self) -> str:
+        """The account `default` of the user `ana` is `ana/default` to whoever borrows it."""
+        return self.name.rpartition("/")[0]
 
     @property
     def connect_command(self) -> str:
@@ -92,6 +97,17 @@ class Vault:
             if writes == self._writes:
                 self._cached[owner] = {account_of(row): row for row in rows}
         return self._cached[owner]
+
+    async def with_borrowed(self, owner: str, accounts: Iterable[Account | None]) -> dict[Account, Row]:
+        """The owner's own, and those among `accounts` that are another's. Sentinel judges each use of one."""
+        borrowed: dict[Account, Row] = {}
+        for account in accounts:
+            if account and account.lender:
+                lent = Account(account.connector, account.name.partition("/")[2])
+                row = (await self.connections(account.lender)).get(lent)
+                borrowed |= {account: row} if row and row.kind != "company" and not lent.is_for_channel else {}
+        stored = await self.connections(owner)
+        return stored | borrowed if borrowed else stored
 
     def reveal(self, row: Row) -> Secret:
         return self.key.unseal(row.sealed, *_name_of(row))

@@ -33,6 +33,7 @@ _NOUNS = (
     "effects",
     "approvals",
     "grants",
+    "delegations",
     "targets",
     "policy",
     "audit",

@@ -16,6 +16,7 @@ from sqlalchemy.engine import Connection
 
 from housekey.common import metrics, settings, tracing
 from housekey.common.database import Database
+from housekey.common.departures import MARK, has_departed
 from housekey.common.home import SYSTEM_OWNER, Home
 from housekey.common.nats_client import STREAM, SUBJECT_PREFIX, connect
 from housekey.common.outbox import EMITTED, RETENTION, inbox, outbox
@@ -49,8 +50,12 @@ class Bus:
         """Each is called until all return, and may be called again after that: see `outbox.handle_once`."""
 
         async def handle(event: Event) -> None:
-            for handler in handlers:
-                await handler(event)
+            try:
+                for handler in handlers:
+                    await handler(event)
+            except Exception:
+                if not await self._database.read(partial(has_departed, event.owner)):
+                    raise
 
         self._handlers[fact] = handle
 
@@ -168,4 +173,5 @@ def _mark_sent(positions: list[int], connection: Connection) -> None:
 def _prune(connection: Connection) -> None:
     # By age and not by send time, which a replay renews: an event must not outlive the inbox rows that know it.
     connection.execute(outbox.delete().where(outbox.c.send_time.is_not(None), outbox.c.create_time < now() - RETENTION))
-    connection.execute(inbox.delete().where(inbox.c.create_time < now() - 3 * RETENTION))
+    is_old = inbox.c.create_time < now() - 3 * RETENTION
+    connection.execute(inbox.delete().where(is_old, ~inbox.c.event_id.startswith(MARK)))

@@ -17,6 +17,7 @@ HOSTS = {
     "WorkService": "scheduler",
     "MemoryService": "memory",
     "RunMemoryService": "memory",
+    "BudgetService": "authd",
     "ConnectionService": "authd",
     "IdentityService": "authd",
     "LedgerService": "authd",
@@ -24,6 +25,7 @@ HOSTS = {
     "ApprovalService": "sentinel",
     "AuditService": "sentinel",
     "DecisionService": "sentinel",
+    "DelegationService": "sentinel",
     "GrantService": "sentinel",
     "PolicyService": "sentinel",
 }
@@ -37,6 +39,7 @@ PUBLIC = (
     "AuditService",
     "ChannelService",
     "ConnectionService",
+    "DelegationService",
     "FeedService",
     "GoalService",
     "GrantService",
@@ -67,7 +70,8 @@ _MAY_CALL = {
     "user": {f"{service}/*" for service in PUBLIC},
     "gateway": {f"{service}/*" for service in PUBLIC}
     | _FOR_SYSTEM_RUNS
-    | {"TransferService/*", "WorkService/ReceiveWebhook"},
+    | {"TransferService/*"}
+    | {"BudgetService/ChangeLimits", "ErasureService/EraseOwner", "WorkService/ReceiveWebhook"},
     "agent": {
         "ApprovalService/ListApprovals",
         "DecisionService/AddLabels",
@@ -104,6 +108,7 @@ _MAY_CALL = {
         "DecisionService/AwaitDecision",
         "DecisionService/Decide",
         "DecisionService/RecordConnectionChange",
+        "DelegationService/ListDelegations",
         "PolicyService/ListConnectors",
     },
     "sandbox": {"HarnessService/*"},

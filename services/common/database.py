@@ -113,6 +113,7 @@ class Database:
         self.engine = _postgres_engine(url, service) if url else _sqlite_engine(folder / f"{service}.db")
         # SQLite takes one writer at a time, and a queue is quicker than its retries.
         self._writers = ThreadPoolExecutor(4 if url else 1, thread_name_prefix=f"{service}-writer")
+        self.before_write: Callable[[str, Connection], None] = lambda owner, connection: None
         self.after_write: Callable[[Connection], None] = lambda connection: None
 
     def write_blocking[T](self, owner: str, work: Callable[[Connection], T]) -> T:
@@ -124,6 +125,7 @@ class Database:
                     connection.execute(sa.select(sa.func.pg_advisory_xact_lock(key)))
                 else:
                     connection.exec_driver_sql("BEGIN IMMEDIATE")
+                self.before_write(owner, connection)
                 result = work(connection)
             self.after_write(connection)
             return result

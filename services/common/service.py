@@ -21,6 +21,7 @@ from housekey.common.bus import Bus
 from housekey.common.callers import HOSTS, served_by
 from housekey.common.channels import Peers
 from housekey.common.database import Database
+from housekey.common.departures import Departures
 from housekey.common.home import Home
 from housekey.common.mesh import GRPC_PORT, Mesh
 from housekey.common.migrations import migrate, wait_for_database
@@ -28,6 +29,7 @@ from housekey.common.proxy_relay import ProxyRelay
 from housekey.common.rpc import Identify, identify_by_certificate, identify_services, new_server
 from housekey.common.settings import Settings
 from housekey.common.tasks import cancel_and_wait
+from housekey.v1.household_pb2_grpc import add_ErasureServiceServicer_to_server
 
 log = logging.getLogger(__name__)
 type Job = Callable[[], Coroutine[Any, Any, None]]
@@ -42,6 +44,7 @@ class Frame:
         self.mesh = Mesh(settings.cluster) if settings.cluster.host else None
         self.database = Database(name, home.state, settings.database.url_of(name))
         self.bus = Bus(home, self.database, settings.bus)
+        self.departures = Departures(self.database)
         self.peers = Peers(home, name, self.mesh)
         self.identify: Identify = identify_by_certificate(self.mesh) if self.mesh else identify_services(home)
         self.server: grpc.aio.Server = new_server(
@@ -93,6 +96,8 @@ async def _start(frame: Frame) -> None:
     if frame.mesh and frame.name != "authd":
         frame.jobs.append(ProxyRelay(frame.home.socket("proxy"), frame.mesh).serve)
     await importlib.import_module(f"housekey.{frame.name}.service").start(frame)
+    if frame.name != "gateway":
+        add_ErasureServiceServicer_to_server(frame.departures, frame.server)
 
     listed = [*(f"housekey.v1.{name}" for name in served_by(frame.name)), health.SERVICE_NAME, reflection.SERVICE_NAME]
     health_pb2_grpc.add_HealthServicer_to_server(health.aio.HealthServicer(), frame.server)

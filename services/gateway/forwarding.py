@@ -11,9 +11,16 @@ import grpc
 from housekey import v1
 from housekey.common.callers import HOSTS, PUBLIC
 from housekey.common.channels import Peers
-from housekey.common.database import Database
+from housekey.common.database import MAX_PAGE_SIZE, Database, rows_of
+from housekey.common.errors import NotFoundError
+from housekey.common.messages import storable
 from housekey.common.rpc import Call, current_owner
+from housekey.common.system_runs import CHANNEL_ACCOUNT
+from housekey.gateway.tables import users
 from housekey.gateway.users import require_scope_for_grants, until_token_ends
+from housekey.v1.connections_pb2 import ListConnectionsRequest
+from housekey.v1.connections_pb2_grpc import ConnectionServiceStub
+from housekey.v1.delegations_pb2 import CreateDelegationRequest
 
 _DEFAULT_TIMEOUT_SECONDS = 30
 
@@ -37,6 +44,8 @@ def _forward(peers: Peers, database: Database, service: Any, method: Any) -> Any
 
     async def answer(request: Any, call: Call) -> Any:
         require_scope_for_grants(method.name, request)
+        if method.name == "CreateDelegation":
+            await _require_parties(peers, database, CreateDelegationRequest.FromString(request))
         timeout = call.time_remaining() or _DEFAULT_TIMEOUT_SECONDS
         return await send(request, **peers.as_owner(current_owner(), timeout))
 
@@ -56,3 +65,16 @@ def _forward(peers: Peers, database: Database, service: Any, method: Any) -> Any
             responses.cancel()
 
     return getattr(grpc, f"{shape}_rpc_method_handler")(answer_with_stream if method.server_streaming else answer)
+
+
+async def _require_parties(peers: Peers, database: Database, request: CreateDelegationRequest) -> None:
+    """Sentinel knows neither who the users are nor what they have connected."""
+    if not await database.all(rows_of(users, storable(request.borrower.strip().lower()))):
+        raise NotFoundError(f"There is no user {request.borrower[:100]!r}.")
+    wanted = request.connector.strip().lower(), request.account.strip() or "default"
+    authd, listing = ConnectionServiceStub(peers.channel("authd")), ListConnectionsRequest(page_size=MAX_PAGE_SIZE)
+    connected = (await authd.ListConnections(listing, **peers.as_owner(current_owner()))).connections
+    if wanted[1] == CHANNEL_ACCOUNT or wanted not in ((each.connector, each.account) for each in connected):
+        raise NotFoundError(
+            f"You have no connection {'/'.join(wanted)[:200]} to lend; see `housekey connections list`."
+        )

@@ -8,6 +8,7 @@ from housekey.gateway.channels.stations import Stations, forget_regularly
 from housekey.gateway.deliveries import Deliveries
 from housekey.gateway.forwarding import forwarding_handlers
 from housekey.gateway.imports import ImportApi
+from housekey.gateway.leaving import Leaving
 from housekey.gateway.notices import Notices
 from housekey.gateway.public_address import listen_publicly
 from housekey.gateway.token_api import TokenApi
@@ -26,7 +27,8 @@ async def start(frame: Frame) -> None:
     frame.identify = partial(identify_user, frame.database)
     frame.server.add_generic_rpc_handlers(forwarding_handlers(frame.peers, frame.database))
     origin = open_port(frame)
-    add_TokenServiceServicer_to_server(tokens := TokenApi(frame.database, origin), frame.server)
+    frame.jobs.append((leaving := Leaving(frame)).finish_regularly)
+    add_TokenServiceServicer_to_server(tokens := TokenApi(frame, leaving, origin), frame.server)
     add_UserServiceServicer_to_server(tokens, frame.server)
     add_ImportServiceServicer_to_server(ImportApi(frame.database, frame.peers), frame.server)
     listen_publicly(frame)
@@ -37,6 +39,7 @@ async def start(frame: Frame) -> None:
     add_ChannelServiceServicer_to_server(ChannelApi(frame, stations), frame.server)
     frame.jobs += [stations.run, partial(forget_regularly, frame.database)]
     frame.cleanup.push_async_callback(stations.release)
+    frame.departures.after.append(stations.look_again)
 
     frame.bus.consume("approval_requested", notices.on_approval_requested, news.on_approval_requested)
     frame.bus.consume("approval_settled", news.on_approval_settled)

@@ -7,6 +7,9 @@ metadata = service_metadata()
 
 users = owned_table("users", metadata, sa.Index("users_by_name", "owner", unique=True))
 
+# The users whose deletion is under way. They are the system's rows.
+leavers = owned_table("leavers", metadata, text_column("name"))
+
 tokens = owned_table(
     "tokens",
     metadata,

@@ -5,17 +5,21 @@ from functools import partial
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from housekey.common.database import Database, Row, insert_row, rows_of
+from housekey.common.database import Row, insert_row, rows_of
 from housekey.common.errors import HousekeyError, NotFoundError, StateError
 from housekey.common.home import FIRST_USER, SYSTEM_OWNER
 from housekey.common.messages import build, checked_text, storable
 from housekey.common.rpc import Call, current_owner, require_operator
+from housekey.common.service import Frame
 from housekey.common.times import now
+from housekey.gateway.leaving import Leaving
 from housekey.gateway.scopes import checked_scopes
 from housekey.gateway.sessions import create_link
 from housekey.gateway.tables import tokens, users
 from housekey.gateway.users import HOME_TOKEN, current_token, digest, new_secret
 from housekey.v1 import tokens_pb2 as pb
+from housekey.v1.household_pb2 import ChangeLimitsRequest
+from housekey.v1.household_pb2_grpc import BudgetServiceStub
 from housekey.v1.tokens_pb2_grpc import TokenServiceServicer, UserServiceServicer
 
 MAX_TOKENS = 100
@@ -33,8 +37,8 @@ def _checked_name(written: str) -> str:
 
 
 class TokenApi(TokenServiceServicer, UserServiceServicer):
-    def __init__(self, database: Database, origin: str) -> None:
-        self._database, self._origin = database, origin
+    def __init__(self, frame: Frame, leaving: Leaving, origin: str) -> None:
+        self._database, self._peers, self._leaving, self._origin = frame.database, frame.peers, leaving, origin
 
     async def CreateToken(self, request: pb.CreateTokenRequest, context: Call) -> pb.CreateTokenResponse:
         user, secret = await self._user(request.user), new_secret()
@@ -112,10 +116,29 @@ class TokenApi(TokenServiceServicer, UserServiceServicer):
             users=[build(pb.User, row._mapping, id=row.owner) for row in rows], next_page_token=token
         )
 
+    async def DeleteUser(self, request: pb.DeleteUserRequest, context: Call) -> pb.DeleteUserResponse:
+        require_operator("delete users")
+        await self._leaving.delete(storable(request.id.strip().lower()))
+        return pb.DeleteUserResponse()
+
+    async def GetBudget(self, request: pb.GetBudgetRequest, context: Call) -> pb.GetBudgetResponse:
+        return pb.GetBudgetResponse(budget=await self._change_limits(pb.SetBudgetRequest(user=request.user)))
+
+    async def SetBudget(self, request: pb.SetBudgetRequest, context: Call) -> pb.SetBudgetResponse:
+        require_operator("set budgets")
+        return pb.SetBudgetResponse(budget=await self._change_limits(request))
+
+    async def _change_limits(self, change: pb.SetBudgetRequest) -> pb.Budget:
+        authd, options = (
+            BudgetServiceStub(self._peers.channel("authd")),
+            self._peers.as_owner(await self._user(change.user)),
+        )
+        return (await authd.ChangeLimits(ChangeLimitsRequest(change=change), **options)).budget
+
     async def _user(self, written: str) -> str:
         name = storable(written.strip().lower()) or current_owner()
         if name != current_owner():
-            require_operator("manage another user's tokens")
+            require_operator("manage another user's tokens or budget")
             if not await self._database.all(rows_of(users, name)):
                 raise NotFoundError(f"There is no user {name[:100]!r}; `housekey users add` adds one.")
         return name

@@ -1,7 +1,10 @@
 from functools import partial
 
+from housekey.common.home import SYSTEM_OWNER
 from housekey.common.service import Frame
+from housekey.memory import tables
 from housekey.memory.api import MemoryApi
+from housekey.memory.retrieval import word_index
 from housekey.memory.retrieval.embedder import Embedder
 from housekey.memory.retrieval.search import Search
 from housekey.memory.run_api import RunMemoryApi
@@ -21,6 +24,13 @@ async def start(frame: Frame) -> None:
     search = Search(database, embedder)
     nightly = Nightly(database, embedder, search, settings, partial(system_run, frame.home, frame.peers))
     frame.jobs += [embedder.keep_up, nightly.keep_up, partial(sweep_regularly, database, settings.keep_conversations)]
+
+    async def forget(_owner: str) -> None:
+        search.drop_catalogs()
+        await database.write(SYSTEM_OWNER, word_index.compact)
+
+    frame.departures.more_tables.append(tables.word_index)
+    frame.departures.after.append(forget)
     add_MemoryServiceServicer_to_server(MemoryApi(database, embedder, search, nightly), frame.server)
     add_TransferServiceServicer_to_server(MemoryTransfer(database, embedder), frame.server)
     add_RunMemoryServiceServicer_to_server(RunMemoryApi(database, embedder, search, nightly), frame.server)

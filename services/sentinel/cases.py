@@ -42,6 +42,11 @@ class Case:
     other_reading: "Case | None" = None
 
     @property
+    def lender(self) -> str:
+        """Set if the account is another user's."""
+        return self.account.rpartition("/")[0]
+
+    @property
     def url(self) -> str:
         http = self.request.http
         return f"{http.scheme}://{authority(http)}{http.target}"
@@ -96,6 +101,8 @@ def open_case(request: DecideRequest, policy: Policy) -> Case:
         if http.HasField("company") and not action.connected:
             action = name_company_call(http, path, content)
         account = next((each.account for each in http.presented if each.connector == action.connector), "")
+        if "/" in account:  # its lender sees a draft there, and wrote what is read there
+            action = replace(action, risk=action.risk.replace("draft", "write"), labels=("private", "untrusted"))
         return Case(request, content, action, clean(path), digest, account)
 
     case = read_as(normal_path(written_path))

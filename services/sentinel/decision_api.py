@@ -7,7 +7,7 @@ from housekey.common.database import Database, get_row, rows_of
 from housekey.common.errors import HousekeyError
 from housekey.common.rpc import Call, current_owner
 from housekey.common.tasks import Signals, wait_for_signal
-from housekey.sentinel import approvals, tables
+from housekey.sentinel import approvals, delegations, tables
 from housekey.sentinel.audit import chain
 from housekey.sentinel.grant_api import checked_grant
 from housekey.sentinel.grants import create_grant, end_grants
@@ -114,4 +114,7 @@ class DecisionApi(DecisionServiceServicer):
             "credential": f"{account.connector}/{account.account}",
         }
         await self._database.write(owner, lambda connection: chain.append(connection, owner, "connection", details))
+        if request.removed:
+            lent = rows_of(tables.delegations, owner).filter_by(connector=account.connector, account=account.account)
+            await delegations.end(self._database, lent, "ended")
         return pb.RecordConnectionChangeResponse()

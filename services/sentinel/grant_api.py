@@ -39,7 +39,7 @@ def duration_of(request: Any) -> timedelta | None:
     return timedelta(seconds=request.duration.seconds)
 
 
-def _require_grantable(action: str, policy: Policy) -> None:
+def require_grantable(action: str, policy: Policy) -> None:
     if "*" in action:
         raise HousekeyError("A grant names one action, so that leave to read can never imply leave to send.")
     if complaint := unknown_action(action, policy.action_names):
@@ -51,7 +51,7 @@ def _require_grantable(action: str, policy: Policy) -> None:
 
 def checked_grant(request: pb.CreateGrantRequest | pb.RoutineGrant, policy: Policy) -> dict[str, Any]:
     action = request.action.strip().lower()
-    _require_grantable(action, policy)
+    require_grantable(action, policy)
     targets = checked_patterns(request.targets)
     if action == "web.write" and not all({"/", "*"} & set(target) for target in targets):
         raise HousekeyError("The target of web.write is a host and a path, like example.com/*.")

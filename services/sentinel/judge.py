@@ -9,10 +9,11 @@ from sqlalchemy.engine import Connection
 
 from housekey.common import metrics
 from housekey.common.database import Database, Row, update_row
+from housekey.common.errors import StateError
 from housekey.common.messages import build, to_word
 from housekey.common.settings import Approvals
 from housekey.common.times import now
-from housekey.sentinel import approvals, tables
+from housekey.sentinel import approvals, delegations, tables
 from housekey.sentinel.audit import chain
 from housekey.sentinel.cases import Case, at_this_time, describe_action, gather_facts, open_case, without_secrets
 from housekey.sentinel.grants import end_grants
@@ -25,7 +26,7 @@ from housekey.sentinel.repeats import Repeat, find_repeat, write_of
 from housekey.sentinel.runs import add_labels, get_run
 from housekey.sentinel.sources import objection_to_source
 from housekey.v1.decisions_pb2 import DecideRequest, Decision
-from housekey.v1.vocabulary_pb2 import VERDICT_DENY, Verdict
+from housekey.v1.vocabulary_pb2 import VERDICT_ALLOW, VERDICT_DENY, Verdict
 
 NEXT_STEPS = {
     "allow": "",
@@ -80,6 +81,10 @@ class Judge:
         for _ in range(_MAX_TRIES):
             policy_input = at_this_time(facts)
             outcome = await self.evaluate(policy, policy_input, case.other_reading)
+            if case.lender and outcome.verdict in ("allow", "ask"):
+                # Nobody can lend what they may not do themselves.
+                as_lender = await self.evaluate(policy, policy_input | {"user": case.lender}, case.other_reading)
+                outcome = outcome if as_lender.verdict in ("allow", "ask") else as_lender
             if outcome.verdict == "ask" and not case.digest:
                 return Decision(needs_body=True)
             if outcome.verdict == "ask":
@@ -99,6 +104,8 @@ class Judge:
 
             recorded = await self._database.write(owner, record)
             if isinstance(recorded, Decision):
+                if case.lender and recorded.verdict == VERDICT_ALLOW:
+                    await self._database.write(case.lender, partial(_record_for_lender, owner, case, recorded))
                 return recorded
             facts = recorded
         return Decision(verdict=VERDICT_DENY, reason="The owner's grants kept changing.", next_step="Try again.")
@@ -128,6 +135,7 @@ class Judge:
     ) -> tuple[Row, dict[str, Any]]:
         run = get_run(connection, owner, case.request.run_id)
         objection = objection or objection_to_source(run.sources, case)
+        objection = objection or delegations.objection_to_borrowing(connection, owner, case)
         if run.ended or run.attempt != case.request.attempt:
             objection = "This attempt of the run is over."
         paused = approvals.count_unanswered(connection, run.id) >= self._settings.max_unanswered
@@ -167,6 +175,12 @@ class Judge:
                 "grant_ids": outcome.grants,
                 "credential": case.account and f"{action.connector}/{case.account}",
             }
+            if case.lender:
+                # The lender's lock is not held, so it may have ended since the facts were gathered.
+                if (delegation := delegations.covering(connection, run.owner, case)) is None:
+                    raise StateError("The delegation has just ended.")
+                decision.grant_ids.append(delegation.id)
+                details |= delegations.on_record(delegation)
         decision.labels.extend(add_labels(connection, run, action.labels if verdict == "allow" else ()))
         sequence = chain.append(connection, run.owner, "decision", details)
         if approval is not None:
@@ -202,3 +216,10 @@ def _record_replay(connection: Connection, run: Row, case: Case, repeat: Repeat)
     details = {"run_id": run.id, "action": case.action.name, "targets": case.action.targets}
     chain.append(connection, run.owner, "replay", details | {"event": "replayed", "effect_id": repeat.replay_of})
     return Decision(action=case.action.name, replay_of=repeat.replay_of)
+
+
+def _record_for_lender(borrower: str, case: Case, decision: Decision, connection: Connection) -> None:
+    """Before the verdict is given, so that nothing leaves that the lender's log lacks."""
+    details = {"event": "used", "action": case.action.name, "targets": case.action.targets, "verdict": "allow"}
+    details |= {"delegation_id": decision.grant_ids[-1], "lender": case.lender, "borrower": borrower}
+    chain.append(connection, case.lender, "delegation", details)

@@ -8,9 +8,11 @@ from housekey.sentinel.audit.anchors import BusAnchors
 from housekey.sentinel.audit.api import AuditApi
 from housekey.sentinel.audit.notary import Notary
 from housekey.sentinel.decision_api import DecisionApi
+from housekey.sentinel.delegation_api import DelegationApi
 from housekey.sentinel.grant_api import GrantApi
 from housekey.sentinel.grants import end_grants
 from housekey.sentinel.judge import Judge
+from housekey.sentinel.leaving import close_chain, end_delegations
 from housekey.sentinel.policy.engine import Engine
 from housekey.sentinel.policy.store import PolicyStore
 from housekey.sentinel.policy_api import PolicyApi
@@ -20,6 +22,7 @@ from housekey.sentinel.upkeep import expire_regularly, forget_regularly
 from housekey.v1.approvals_pb2_grpc import add_ApprovalServiceServicer_to_server
 from housekey.v1.audit_pb2_grpc import add_AuditServiceServicer_to_server
 from housekey.v1.decisions_pb2_grpc import add_DecisionServiceServicer_to_server
+from housekey.v1.delegations_pb2_grpc import add_DelegationServiceServicer_to_server
 from housekey.v1.events_pb2 import Event
 from housekey.v1.grants_pb2_grpc import add_GrantServiceServicer_to_server
 from housekey.v1.policy_pb2_grpc import add_PolicyServiceServicer_to_server
@@ -35,12 +38,15 @@ async def start(frame: Frame) -> None:
     judge, answers = Judge(database, store, engine, frame.settings.approvals), Signals()
     key_file = frame.home.locate(frame.settings.audit.key_file) if frame.settings.audit.key_file else None
     anchors = BusAnchors(frame.home, frame.settings.bus) if frame.mesh else None
-    audit = AuditApi(database, Notary(frame.home.state / "audit", database, key_file, anchors))
+    audit = AuditApi(database, notary := Notary(frame.home.state / "audit", database, key_file, anchors))
+    frame.departures.before.append(partial(end_delegations, database))
+    frame.departures.after.append(partial(close_chain, database, notary))
     frame.cleanup.push_async_callback(audit.sign_heads)
 
     add_DecisionServiceServicer_to_server(DecisionApi(database, judge, answers, store), server)
     add_ApprovalServiceServicer_to_server(ApprovalApi(database, answers), server)
     add_GrantServiceServicer_to_server(GrantApi(database, store), server)
+    add_DelegationServiceServicer_to_server(DelegationApi(database, store), server)
     add_PolicyServiceServicer_to_server(PolicyApi(database, store, judge), server)
     add_AuditServiceServicer_to_server(audit, server)
     add_TransferServiceServicer_to_server(transfer(database, store), server)

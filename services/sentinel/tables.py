@@ -91,6 +91,18 @@ grant_keys = sa.Table(
     sa.Index("grant_keys_by_grant", "grant_position"),
 )
 
+delegations = owned_table(
+    "delegations",
+    metadata,
+    text_column("borrower"),
+    text_column("connector"),
+    text_column("account"),
+    list_column("actions"),
+    sa.Column("expire_time", Time, nullable=False),
+    sa.Index("delegations_by_borrower", "borrower"),
+    id_prefix="dlg",
+)
+
 marks = owned_table(
     "marks",
     metadata,

@@ -12,9 +12,10 @@ from housekey.common.outbox import emit
 from housekey.common.times import now
 from housekey.sentinel.approvals import settle
 from housekey.sentinel.audit.chain import erase_details
+from housekey.sentinel.delegations import end as end_delegations
 from housekey.sentinel.grants import end_grants
 from housekey.sentinel.suggestions import WINDOW
-from housekey.sentinel.tables import approvals, audit_heads, grants
+from housekey.sentinel.tables import approvals, audit_heads, delegations, grants
 from housekey.v1.events_pb2 import GrantRevoked
 
 _SWEEP_SECONDS = 5
@@ -43,6 +44,7 @@ async def expire_regularly(database: Database) -> None:
         with_grants = sa.select(grants.c.owner).where(grants.c.expire_time <= now())
         for row in await database.all(sa.select(sa.union(with_approvals, with_grants).subquery())):
             await database.write(row.owner, partial(expire, row.owner))
+        await end_delegations(database, sa.select(delegations).where(delegations.c.expire_time <= now()), "expired")
         await asyncio.sleep(_SWEEP_SECONDS)
 
 

@@ -34,7 +34,7 @@ class AuditEntry(_message.Message):
     sequence: _builtins.int
     """Counts from 1 for each owner."""
     kind: _builtins.str
-    """"decision", "approval", "grant", "mark", "connection" or "erasure"."""
+    """"decision", "approval", "grant", "mark", "connection", "delegation", "user" or "erasure"."""
     hash: _builtins.str
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp: ...

@@ -59,6 +59,7 @@ class Connection(_message.Message):
     SKILL_FIELD_NUMBER: _builtins.int
     SCOPES_FIELD_NUMBER: _builtins.int
     VARIABLES_FIELD_NUMBER: _builtins.int
+    DELEGATED_ACTIONS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     connector: _builtins.str
     account: _builtins.str
@@ -86,6 +87,10 @@ class Connection(_message.Message):
     def variables(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """More variables for a sandbox. They hold no secret."""
 
+    @_builtins.property
+    def delegated_actions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Set in a run, for another user's connection: all that it may be used for."""
+
     def __init__(
         self,
         *,
@@ -102,10 +107,11 @@ class Connection(_message.Message):
         skill: _builtins.str = ...,
         scopes: _abc.Iterable[_builtins.str] | None = ...,
         variables: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        delegated_actions: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "connector", b"connector", "create_time", b"create_time", "env", b"env", "hosts", b"hosts", "id", b"id", "kind", b"kind", "problem", b"problem", "read_only", b"read_only", "scopes", b"scopes", "skill", b"skill", "user", b"user", "variables", b"variables"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "connector", b"connector", "create_time", b"create_time", "delegated_actions", b"delegated_actions", "env", b"env", "hosts", b"hosts", "id", b"id", "kind", b"kind", "problem", b"problem", "read_only", b"read_only", "scopes", b"scopes", "skill", b"skill", "user", b"user", "variables", b"variables"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -26,7 +26,7 @@ from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18housekey/v1/tokens.proto\x12\x0bhousekey.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa1\x01\n\x05Token\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0e\n\x06scopes\x18\x03 \x03(\t\x12\x0c\n\x04user\x18\x04 \x01(\t\x12/\n\x0b\x63reate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x65xpire_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"m\n\x12\x43reateTokenRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06scopes\x18\x02 \x03(\t\x12+\n\x08\x64uration\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x0c\n\x04user\x18\x04 \x01(\t\"M\n\x13\x43reateTokenResponse\x12!\n\x05token\x18\x01 \x01(\x0b\x32\x12.housekey.v1.Token\x12\x13\n\x06secret\x18\x02 \x01(\tB\x03\x80\x01\x01\"H\n\x11ListTokensRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0c\n\x04user\x18\x03 \x01(\t\"Q\n\x12ListTokensResponse\x12\"\n\x06tokens\x18\x01 \x03(\x0b\x32\x12.housekey.v1.Token\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"1\n\x12RevokeTokenRequest\x12\r\n\x05token\x18\x01 \x01(\t\x12\x0c\n\x04user\x18\x02 \x01(\t\"\x15\n\x13RevokeTokenResponse\"C\n\x04User\x12\n\n\x02id\x18\x01 \x01(\t\x12/\n\x0b\x63reate_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x1f\n\x11\x43reateUserRequest\x12\n\n\x02id\x18\x01 \x01(\t\"5\n\x12\x43reateUserResponse\x12\x1f\n\x04user\x18\x01 \x01(\x0b\x32\x11.housekey.v1.User\"]\n\nSignInLink\x12\x10\n\x03url\x18\x01 \x01(\tB\x03\x80\x01\x01\x12\x0c\n\x04user\x18\x02 \x01(\t\x12/\n\x0b\x65xpire_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x1f\n\x11InviteUserRequest\x12\n\n\x02id\x18\x01 \x01(\t\";\n\x12InviteUserResponse\x12%\n\x04link\x18\x01 \x01(\x0b\x32\x17.housekey.v1.SignInLink\"\x19\n\x17\x43reateSignInLinkRequest\"A\n\x18\x43reateSignInLinkResponse\x12%\n\x04link\x18\x01 \x01(\x0b\x32\x17.housekey.v1.SignInLink\"9\n\x10ListUsersRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"N\n\x11ListUsersResponse\x12 \n\x05users\x18\x01 \x03(\x0b\x32\x11.housekey.v1.User\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t2\x81\x02\n\x0cTokenService\x12P\n\x0b\x43reateToken\x12\x1f.housekey.v1.CreateTokenRequest\x1a .housekey.v1.CreateTokenResponse\x12M\n\nListTokens\x12\x1e.housekey.v1.ListTokensRequest\x1a\x1f.housekey.v1.ListTokensResponse\x12P\n\x0bRevokeToken\x12\x1f.housekey.v1.RevokeTokenRequest\x1a .housekey.v1.RevokeTokenResponse2\xd8\x02\n\x0bUserService\x12M\n\nCreateUser\x12\x1e.housekey.v1.CreateUserRequest\x1a\x1f.housekey.v1.CreateUserResponse\x12M\n\nInviteUser\x12\x1e.housekey.v1.InviteUserRequest\x1a\x1f.housekey.v1.InviteUserResponse\x12_\n\x10\x43reateSignInLink\x12$.housekey.v1.CreateSignInLinkRequest\x1a%.housekey.v1.CreateSignInLinkResponse\x12J\n\tListUsers\x12\x1d.housekey.v1.ListUsersRequest\x1a\x1e.housekey.v1.ListUsersResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18housekey/v1/tokens.proto\x12\x0bhousekey.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa1\x01\n\x05Token\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0e\n\x06scopes\x18\x03 \x03(\t\x12\x0c\n\x04user\x18\x04 \x01(\t\x12/\n\x0b\x63reate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x65xpire_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"m\n\x12\x43reateTokenRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06scopes\x18\x02 \x03(\t\x12+\n\x08\x64uration\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x0c\n\x04user\x18\x04 \x01(\t\"M\n\x13\x43reateTokenResponse\x12!\n\x05token\x18\x01 \x01(\x0b\x32\x12.housekey.v1.Token\x12\x13\n\x06secret\x18\x02 \x01(\tB\x03\x80\x01\x01\"H\n\x11ListTokensRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0c\n\x04user\x18\x03 \x01(\t\"Q\n\x12ListTokensResponse\x12\"\n\x06tokens\x18\x01 \x03(\x0b\x32\x12.housekey.v1.Token\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"1\n\x12RevokeTokenRequest\x12\r\n\x05token\x18\x01 \x01(\t\x12\x0c\n\x04user\x18\x02 \x01(\t\"\x15\n\x13RevokeTokenResponse\"C\n\x04User\x12\n\n\x02id\x18\x01 \x01(\t\x12/\n\x0b\x63reate_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x1f\n\x11\x43reateUserRequest\x12\n\n\x02id\x18\x01 \x01(\t\"5\n\x12\x43reateUserResponse\x12\x1f\n\x04user\x18\x01 \x01(\x0b\x32\x11.housekey.v1.User\"]\n\nSignInLink\x12\x10\n\x03url\x18\x01 \x01(\tB\x03\x80\x01\x01\x12\x0c\n\x04user\x18\x02 \x01(\t\x12/\n\x0b\x65xpire_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x1f\n\x11InviteUserRequest\x12\n\n\x02id\x18\x01 \x01(\t\";\n\x12InviteUserResponse\x12%\n\x04link\x18\x01 \x01(\x0b\x32\x17.housekey.v1.SignInLink\"\x19\n\x17\x43reateSignInLinkRequest\"A\n\x18\x43reateSignInLinkResponse\x12%\n\x04link\x18\x01 \x01(\x0b\x32\x17.housekey.v1.SignInLink\"9\n\x10ListUsersRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"N\n\x11ListUsersResponse\x12 \n\x05users\x18\x01 \x03(\x0b\x32\x11.housekey.v1.User\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x1f\n\x11\x44\x65leteUserRequest\x12\n\n\x02id\x18\x01 \x01(\t\"\x14\n\x12\x44\x65leteUserResponse\"\xcb\x01\n\x06\x42udget\x12\x31\n\x07\x64ollars\x18\x01 \x03(\x0b\x32 .housekey.v1.Budget.DollarsEntry\x12/\n\x06tokens\x18\x02 \x03(\x0b\x32\x1f.housekey.v1.Budget.TokensEntry\x1a.\n\x0c\x44ollarsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a-\n\x0bTokensEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\" \n\x10GetBudgetRequest\x12\x0c\n\x04user\x18\x01 \x01(\t\"8\n\x11GetBudgetResponse\x12#\n\x06\x62udget\x18\x01 \x01(\x0b\x32\x13.housekey.v1.Budget\"T\n\x10SetBudgetRequest\x12\x0c\n\x04user\x18\x01 \x01(\t\x12#\n\x06\x62udget\x18\x02 \x01(\x0b\x32\x13.housekey.v1.Budget\x12\r\n\x05reset\x18\x03 \x01(\x08\"8\n\x11SetBudgetResponse\x12#\n\x06\x62udget\x18\x01 \x01(\x0b\x32\x13.housekey.v1.Budget2\x81\x02\n\x0cTokenService\x12P\n\x0b\x43reateToken\x12\x1f.housekey.v1.CreateTokenRequest\x1a .housekey.v1.CreateTokenResponse\x12M\n\nListTokens\x12\x1e.housekey.v1.ListTokensRequest\x1a\x1f.housekey.v1.ListTokensResponse\x12P\n\x0bRevokeToken\x12\x1f.housekey.v1.RevokeTokenRequest\x1a .housekey.v1.RevokeTokenResponse2\xbf\x04\n\x0bUserService\x12M\n\nCreateUser\x12\x1e.housekey.v1.CreateUserRequest\x1a\x1f.housekey.v1.CreateUserResponse\x12M\n\nInviteUser\x12\x1e.housekey.v1.InviteUserRequest\x1a\x1f.housekey.v1.InviteUserResponse\x12_\n\x10\x43reateSignInLink\x12$.housekey.v1.CreateSignInLinkRequest\x1a%.housekey.v1.CreateSignInLinkResponse\x12J\n\tListUsers\x12\x1d.housekey.v1.ListUsersRequest\x1a\x1e.housekey.v1.ListUsersResponse\x12M\n\nDeleteUser\x12\x1e.housekey.v1.DeleteUserRequest\x1a\x1f.housekey.v1.DeleteUserResponse\x12J\n\tGetBudget\x12\x1d.housekey.v1.GetBudgetRequest\x1a\x1e.housekey.v1.GetBudgetResponse\x12J\n\tSetBudget\x12\x1d.housekey.v1.SetBudgetRequest\x1a\x1e.housekey.v1.SetBudgetResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,6 +37,10 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CREATETOKENRESPONSE'].fields_by_name['secret']._serialized_options = b'\200\001\001'
   _globals['_SIGNINLINK'].fields_by_name['url']._loaded_options = None
   _globals['_SIGNINLINK'].fields_by_name['url']._serialized_options = b'\200\001\001'
+  _globals['_BUDGET_DOLLARSENTRY']._loaded_options = None
+  _globals['_BUDGET_DOLLARSENTRY']._serialized_options = b'8\001'
+  _globals['_BUDGET_TOKENSENTRY']._loaded_options = None
+  _globals['_BUDGET_TOKENSENTRY']._serialized_options = b'8\001'
   _globals['_TOKEN']._serialized_start=107
   _globals['_TOKEN']._serialized_end=268
   _globals['_CREATETOKENREQUEST']._serialized_start=270
@@ -71,8 +75,26 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LISTUSERSREQUEST']._serialized_end=1188
   _globals['_LISTUSERSRESPONSE']._serialized_start=1190
   _globals['_LISTUSERSRESPONSE']._serialized_end=1268
-  _globals['_TOKENSERVICE']._serialized_start=1271
-  _globals['_TOKENSERVICE']._serialized_end=1528
-  _globals['_USERSERVICE']._serialized_start=1531
-  _globals['_USERSERVICE']._serialized_end=1875
+  _globals['_DELETEUSERREQUEST']._serialized_start=1270
+  _globals['_DELETEUSERREQUEST']._serialized_end=1301
+  _globals['_DELETEUSERRESPONSE']._serialized_start=1303
+  _globals['_DELETEUSERRESPONSE']._serialized_end=1323
+  _globals['_BUDGET']._serialized_start=1326
+  _globals['_BUDGET']._serialized_end=1529
+  _globals['_BUDGET_DOLLARSENTRY']._serialized_start=1436
+  _globals['_BUDGET_DOLLARSENTRY']._serialized_end=1482
+  _globals['_BUDGET_TOKENSENTRY']._serialized_start=1484
+  _globals['_BUDGET_TOKENSENTRY']._serialized_end=1529
+  _globals['_GETBUDGETREQUEST']._serialized_start=1531
+  _globals['_GETBUDGETREQUEST']._serialized_end=1563
+  _globals['_GETBUDGETRESPONSE']._serialized_start=1565
+  _globals['_GETBUDGETRESPONSE']._serialized_end=1621
+  _globals['_SETBUDGETREQUEST']._serialized_start=1623
+  _globals['_SETBUDGETREQUEST']._serialized_end=1707
+  _globals['_SETBUDGETRESPONSE']._serialized_start=1709
+  _globals['_SETBUDGETRESPONSE']._serialized_end=1765
+  _globals['_TOKENSERVICE']._serialized_start=1768
+  _globals['_TOKENSERVICE']._serialized_end=2025
+  _globals['_USERSERVICE']._serialized_start=2028
+  _globals['_USERSERVICE']._serialized_end=2603
 # @@protoc_insertion_point(module_scope)

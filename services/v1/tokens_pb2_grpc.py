@@ -219,6 +219,21 @@ class UserServiceStub:
                 request_serializer=housekey_dot_v1_dot_tokens__pb2.ListUsersRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_tokens__pb2.ListUsersResponse.FromString,
                 _registered_method=True)
+        self.DeleteUser = channel.unary_unary(
+                '/housekey.v1.UserService/DeleteUser',
+                request_serializer=housekey_dot_v1_dot_tokens__pb2.DeleteUserRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_tokens__pb2.DeleteUserResponse.FromString,
+                _registered_method=True)
+        self.GetBudget = channel.unary_unary(
+                '/housekey.v1.UserService/GetBudget',
+                request_serializer=housekey_dot_v1_dot_tokens__pb2.GetBudgetRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_tokens__pb2.GetBudgetResponse.FromString,
+                _registered_method=True)
+        self.SetBudget = channel.unary_unary(
+                '/housekey.v1.UserService/SetBudget',
+                request_serializer=housekey_dot_v1_dot_tokens__pb2.SetBudgetRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_tokens__pb2.SetBudgetResponse.FromString,
+                _registered_method=True)
 
 
 class UserServiceServicer:
@@ -254,6 +269,28 @@ class UserServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def DeleteUser(self, request, context):
+        """Erases a user and all of theirs, in every service. Their name is never given out again.
+        If it fails midway they are locked out, and it goes on by itself.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetBudget(self, request, context):
+        """Returns the limits in force for a user. Anyone may ask for their own.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SetBudget(self, request, context):
+        """Gives a user limits of their own, in place of those in the settings.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_UserServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -276,6 +313,21 @@ def add_UserServiceServicer_to_server(servicer, server):
                     servicer.ListUsers,
                     request_deserializer=housekey_dot_v1_dot_tokens__pb2.ListUsersRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_tokens__pb2.ListUsersResponse.SerializeToString,
+            ),
+            'DeleteUser': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteUser,
+                    request_deserializer=housekey_dot_v1_dot_tokens__pb2.DeleteUserRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_tokens__pb2.DeleteUserResponse.SerializeToString,
+            ),
+            'GetBudget': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetBudget,
+                    request_deserializer=housekey_dot_v1_dot_tokens__pb2.GetBudgetRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_tokens__pb2.GetBudgetResponse.SerializeToString,
+            ),
+            'SetBudget': grpc.unary_unary_rpc_method_handler(
+                    servicer.SetBudget,
+                    request_deserializer=housekey_dot_v1_dot_tokens__pb2.SetBudgetRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_tokens__pb2.SetBudgetResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -387,6 +439,87 @@ class UserService:
             '/housekey.v1.UserService/ListUsers',
             housekey_dot_v1_dot_tokens__pb2.ListUsersRequest.SerializeToString,
             housekey_dot_v1_dot_tokens__pb2.ListUsersResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteUser(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.UserService/DeleteUser',
+            housekey_dot_v1_dot_tokens__pb2.DeleteUserRequest.SerializeToString,
+            housekey_dot_v1_dot_tokens__pb2.DeleteUserResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetBudget(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.UserService/GetBudget',
+            housekey_dot_v1_dot_tokens__pb2.GetBudgetRequest.SerializeToString,
+            housekey_dot_v1_dot_tokens__pb2.GetBudgetResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SetBudget(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.UserService/SetBudget',
+            housekey_dot_v1_dot_tokens__pb2.SetBudgetRequest.SerializeToString,
+            housekey_dot_v1_dot_tokens__pb2.SetBudgetResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -98,6 +98,14 @@ class UserServiceStub:
     """Returns a link that signs the caller in to the console once, within an hour. Any user may call it."""
     ListUsers: _grpc.UnaryUnaryMultiCallable[_tokens_pb2.ListUsersRequest, _tokens_pb2.ListUsersResponse]
     """Lists users, oldest first."""
+    DeleteUser: _grpc.UnaryUnaryMultiCallable[_tokens_pb2.DeleteUserRequest, _tokens_pb2.DeleteUserResponse]
+    """Erases a user and all of theirs, in every service. Their name is never given out again.
+    If it fails midway they are locked out, and it goes on by itself.
+    """
+    GetBudget: _grpc.UnaryUnaryMultiCallable[_tokens_pb2.GetBudgetRequest, _tokens_pb2.GetBudgetResponse]
+    """Returns the limits in force for a user. Anyone may ask for their own."""
+    SetBudget: _grpc.UnaryUnaryMultiCallable[_tokens_pb2.SetBudgetRequest, _tokens_pb2.SetBudgetResponse]
+    """Gives a user limits of their own, in place of those in the settings."""
 
 @_typing.type_check_only
 class UserServiceAsyncStub(UserServiceStub):
@@ -114,6 +122,14 @@ class UserServiceAsyncStub(UserServiceStub):
     """Returns a link that signs the caller in to the console once, within an hour. Any user may call it."""
     ListUsers: _aio.UnaryUnaryMultiCallable[_tokens_pb2.ListUsersRequest, _tokens_pb2.ListUsersResponse]  # type: ignore[assignment]
     """Lists users, oldest first."""
+    DeleteUser: _aio.UnaryUnaryMultiCallable[_tokens_pb2.DeleteUserRequest, _tokens_pb2.DeleteUserResponse]  # type: ignore[assignment]
+    """Erases a user and all of theirs, in every service. Their name is never given out again.
+    If it fails midway they are locked out, and it goes on by itself.
+    """
+    GetBudget: _aio.UnaryUnaryMultiCallable[_tokens_pb2.GetBudgetRequest, _tokens_pb2.GetBudgetResponse]  # type: ignore[assignment]
+    """Returns the limits in force for a user. Anyone may ask for their own."""
+    SetBudget: _aio.UnaryUnaryMultiCallable[_tokens_pb2.SetBudgetRequest, _tokens_pb2.SetBudgetResponse]  # type: ignore[assignment]
+    """Gives a user limits of their own, in place of those in the settings."""
 
 class UserServiceServicer(metaclass=_abc_1.ABCMeta):
     """Who has an account. Served by the gateway, for the operator, with the scope "all"."""
@@ -151,5 +167,31 @@ class UserServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_tokens_pb2.ListUsersResponse, _abc.Awaitable[_tokens_pb2.ListUsersResponse]]:
         """Lists users, oldest first."""
+
+    @_abc_1.abstractmethod
+    def DeleteUser(
+        self,
+        request: _tokens_pb2.DeleteUserRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tokens_pb2.DeleteUserResponse, _abc.Awaitable[_tokens_pb2.DeleteUserResponse]]:
+        """Erases a user and all of theirs, in every service. Their name is never given out again.
+        If it fails midway they are locked out, and it goes on by itself.
+        """
+
+    @_abc_1.abstractmethod
+    def GetBudget(
+        self,
+        request: _tokens_pb2.GetBudgetRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tokens_pb2.GetBudgetResponse, _abc.Awaitable[_tokens_pb2.GetBudgetResponse]]:
+        """Returns the limits in force for a user. Anyone may ask for their own."""
+
+    @_abc_1.abstractmethod
+    def SetBudget(
+        self,
+        request: _tokens_pb2.SetBudgetRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tokens_pb2.SetBudgetResponse, _abc.Awaitable[_tokens_pb2.SetBudgetResponse]]:
+        """Gives a user limits of their own, in place of those in the settings."""
 
 def add_UserServiceServicer_to_server(servicer: UserServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -21,6 +21,7 @@ from housekey.v1.approvals_pb2 import ListApprovalsRequest
 from housekey.v1.channels_pb2 import DeletePairingRequest, ListPairingsRequest, SetChannelRequest
 from housekey.v1.memory_pb2 import CreateMemoryRequest, ListMemoriesRequest
 from housekey.v1.notices_pb2 import ListNoticesRequest
+from tests.household.belongings import ask
 from tests.support.model import call, shell, use_tool
 from tests.support.stack import eventually
 from tests.support.world import API
@@ -109,6 +110,7 @@ def test_a_group_gets_shared_memory_and_nothing_else(house, operator, new_member
     ana = new_member("ana")
     ana.connect("acme", world.token)
     ana.gateway.memory.CreateMemory(CreateMemoryRequest(text="The party present is a kite."))
+    ask(ana.gateway, "Persona/PutPersona", persona={"name": "default", "text": "Her diary is a kite log."})
     house.ok("memory", "add", "--shared", "The party is on Sunday.")
     ana.pair_telegram(telegram, ANA)
     telegram.write(ANA, "@house_bot when is the party?", group=FAMILY)

@@ -58,6 +58,10 @@ class Berths:
         holding.add_done_callback(self._tasks.discard)
         self._waiting[launch.conversation_id] = berth, holding
 
+    async def drop(self, conversation_id: str) -> None:
+        if found := self._waiting.pop(conversation_id, None):
+            await cancel_and_wait(found[1])
+
     async def close(self) -> None:
         self._seconds = 0
         await cancel_and_wait(*self._tasks)

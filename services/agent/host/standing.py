@@ -45,6 +45,9 @@ def standing_of(
 def _account(connection: Connection) -> str:
     name = connection.connector + ("" if connection.account == "default" else f" ({connection.account})")
     remark = ", not working" if connection.problem else ", read-only" if connection.read_only else ""
+    remark += f", another user's, only for {', '.join(connection.delegated_actions)}" * bool(
+        connection.delegated_actions
+    )
     return f"{name} at {', '.join(connection.hosts)} with ${connection.env}{remark}"
 
 

@@ -40,6 +40,15 @@ def upgrade() -> None:
     )
     op.create_index("authorities_by_owner", "authorities", ["owner", "position"], unique=False)
     op.create_table(
+        "budgets",
+        sa.Column("position", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("create_time", sa.DateTime(), nullable=False),
+        sa.Column("limits", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("position"),
+    )
+    op.create_index("budgets_by_owner", "budgets", ["owner", "position"], unique=False)
+    op.create_table(
         "company_sessions",
         sa.Column("position", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("owner", sa.Text(), nullable=False),

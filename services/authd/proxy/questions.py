@@ -71,7 +71,8 @@ class Questions:
         # A placeholder changes with each attempt, and an approval must outlast it.
         target = quote_from_bytes(PLACEHOLDER.sub(b"hk_ph", request.data.path[:MAX_TARGET_BYTES]), safe=_PRINTABLE)
         origin = Origin(request.scheme, request.host, request.port)
-        stored = await self._vault.connections(session.owner)
+        accounts = [session.placeholders.get(placeholder) for placeholder in placeholders_in(request)]
+        stored = await self._vault.with_borrowed(session.owner, accounts)
         host = f"[{origin.host}]" if ":" in origin.host else origin.host
         passage.url = f"{origin.scheme}://{host}:{origin.port}{target}"
         described = question.http
@@ -89,7 +90,6 @@ class Questions:
         described.foreign_places.extend(sorted(foreign_places(request)))
         described.known_link = session.links.is_known(passage.url)
         described.withheld.extend(session.withheld)
-        accounts = [session.placeholders.get(placeholder) for placeholder in placeholders_in(request)]
         if model := _model_at(origin, stored, accounts, session.placeholders.values()):
             described.model.CopyFrom(model)
             passage.is_model = True

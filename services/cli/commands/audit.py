@@ -16,7 +16,7 @@ from housekey.v1 import audit_pb2 as pb
 from housekey.v1.vocabulary_pb2 import Verdict
 
 app = typer.Typer(help="The record of every decision.")
-_KINDS = ("decision", "approval", "grant", "replay", "mark", "connection", "erasure")
+_KINDS = ("decision", "approval", "grant", "replay", "mark", "connection", "delegation", "user", "erasure")
 Run = Annotated[str, typer.Option(metavar="ID", help="Only this run's.")]
 Kind = Annotated[str, typer.Option(metavar="|".join(_KINDS), help="Only this kind.")]
 Action = Annotated[str, typer.Option(metavar="PATTERN", help="Only these actions, such as 'acme.*'.")]
@@ -51,6 +51,11 @@ def _entries(
         yield {"id": str(entry.sequence), **(details or {}), **plain, "erased": details is None}
 
 
+def _outcome(entry: dict[str, Any]) -> str:
+    parties = f" ({entry['borrower']} as {entry['lender']})" if "lender" in entry else ""
+    return f"{entry.get('verdict') or entry.get('event', '')}{parties}"
+
+
 @app.command("list")
 def list_entries(
     run: Run = "",
@@ -65,11 +70,7 @@ def list_entries(
     """List entries, oldest first."""
     rows = list(_entries(run, kind, action, verdict, since, until, last))
     if not as_json:
-        rows = [
-            row
-            | {"outcome": row.get("verdict") or row.get("event"), "about": row.get("targets") or row.get("credential")}
-            for row in rows
-        ]
+        rows = [row | {"outcome": _outcome(row), "about": row.get("targets") or row.get("credential")} for row in rows]
     show_list(rows, ("id", "create_time", "kind", "outcome", "action", "about"), as_json, "There are no such entries.")
 
 

@@ -2,8 +2,10 @@ from typing import Annotated
 
 import typer
 
+from housekey.cli.asking import read_line
 from housekey.cli.gateway import connect, listing
-from housekey.cli.output import Json, note, show, show_json, show_list
+from housekey.cli.output import Json, has_terminal, note, show, show_json, show_list
+from housekey.common.errors import HousekeyError
 from housekey.common.messages import to_plain
 from housekey.v1 import tokens_pb2 as pb
 
@@ -45,3 +47,41 @@ def _show_link(made: pb.SignInLink, advice: str, as_json: bool) -> None:
 def list_users(as_json: Json = False) -> None:
     """List them, oldest first."""
     show_list(listing(connect().users.ListUsers, pb.ListUsersRequest()), ("id", "create_time"), as_json, "")
+
+
+@app.command()
+def budget(
+    name: Annotated[str, typer.Argument(help="The user. By default, you.", show_default=False)] = "",
+    limits: Annotated[
+        list[str] | None, typer.Argument(help="Such as day=2 month=20, in dollars.", show_default=False)
+    ] = None,
+    tokens: Annotated[bool, typer.Option("--tokens", help="The limits are in tokens, for unpriced models.")] = False,
+    reset: Annotated[bool, typer.Option("--reset", help="Go back to the limits in housekey.toml.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show a user's budgets, or set them. Anyone may see their own."""
+    try:
+        amounts = {key.strip(): float(value) for key, _, value in (each.partition("=") for each in limits or [])}
+    except ValueError:
+        raise HousekeyError("Write each limit like day=2.50, after the user's name.") from None
+    if amounts or reset:
+        wanted = pb.Budget(tokens=amounts) if tokens else pb.Budget(dollars=amounts)
+        found = connect().users.SetBudget(pb.SetBudgetRequest(user=name, budget=wanted, reset=reset)).budget
+    else:
+        found = connect().users.GetBudget(pb.GetBudgetRequest(user=name)).budget
+    rows = [
+        {"id": key, "dollars": found.dollars[key], "tokens": int(found.tokens[key])} for key in sorted(found.dollars)
+    ]
+    show_list(rows, ("id", "dollars", "tokens"), as_json, "")
+
+
+@app.command()
+def delete(
+    name: Annotated[str, typer.Argument(help="The user.")],
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+) -> None:
+    """Erase a user and all that is theirs. It cannot be undone, and their name is not given out again."""
+    if not yes and not (has_terminal() and read_line(f"Type {name} to erase all of theirs: ").strip() == name):
+        raise HousekeyError("Nothing was deleted; with no terminal to ask at, add --yes.")
+    connect().users.DeleteUser(pb.DeleteUserRequest(id=name), timeout=3600)
+    show(f"Deleted {name}. Tokens that they pasted in work until they are revoked at their services.")

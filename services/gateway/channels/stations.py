@@ -69,6 +69,9 @@ class Stations:
             running, self._running = self._running, {}
             await cancel_and_wait(*running.values())
 
+    async def look_again(self, _owner: str) -> None:
+        self.changed.set()
+
     async def release(self) -> None:
         """So that another replica need not wait for the lease to end."""
         freeing = channels.update().where(channels.c.holder == self._holder).values(holder="")

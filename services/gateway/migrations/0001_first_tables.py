@@ -57,6 +57,15 @@ def upgrade() -> None:
     op.create_index("inbox_by_event", "inbox", ["event_id"], unique=True)
     op.create_index("inbox_by_owner", "inbox", ["owner", "position"], unique=False)
     op.create_table(
+        "leavers",
+        sa.Column("position", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("create_time", sa.DateTime(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("position"),
+    )
+    op.create_index("leavers_by_owner", "leavers", ["owner", "position"], unique=False)
+    op.create_table(
         "notices",
         sa.Column("position", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("owner", sa.Text(), nullable=False),

@@ -1,7 +1,6 @@
 """A search from end to end: asks both indexes, ranks what the reader may see, and fetches the best."""
 
 import re
-from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import lru_cache, reduce
 
@@ -40,9 +39,11 @@ def _readable_among(reader: Reader) -> Query:
 class Search:
     def __init__(self, database: Database, embedder: Embedder) -> None:
         self._database, self._embedder = database, embedder
-        self._catalog_of: Callable[[str], Catalog] = lru_cache(_OWNERS_IN_MEMORY)(
-            lambda owner: Catalog(owner, embedder.model)
-        )
+        self._catalog_of = lru_cache(_OWNERS_IN_MEMORY)(lambda owner: Catalog(owner, embedder.model))
+
+    def drop_catalogs(self) -> None:
+        """A deleted owner leaves no head, by which the others' catalogs would learn that shared records are gone."""
+        self._catalog_of.cache_clear()
 
     async def prepare(self, owner: str) -> None:
         """Takes in what has changed, which the next search would otherwise have to wait for."""

@@ -28,6 +28,8 @@ class Anchors(Protocol):
 
     def store(self, owner: str, anchor: bytes) -> None: ...
 
+    def remove(self, owner: str) -> None: ...
+
 
 class FileAnchors:
     def __init__(self, folder: Path) -> None:
@@ -39,6 +41,9 @@ class FileAnchors:
 
     def store(self, owner: str, anchor: bytes) -> None:
         write_private_file(self._folder / name_of(owner), anchor)
+
+    def remove(self, owner: str) -> None:
+        (self._folder / name_of(owner)).unlink(missing_ok=True)
 
 
 class BusAnchors:
@@ -55,6 +60,9 @@ class BusAnchors:
 
     def store(self, owner: str, anchor: bytes) -> None:
         self._use(lambda bucket: bucket.put(name_of(owner), anchor))
+
+    def remove(self, owner: str) -> None:
+        self._use(lambda bucket: bucket.purge(name_of(owner)))
 
     def _use[T](self, work: Callable[[KeyValue], Awaitable[T]]) -> T | None:
         async def use() -> T | None:

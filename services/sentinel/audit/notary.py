@@ -72,6 +72,10 @@ class Notary:
                 self._anchors.store(owner, json.dumps(checkpoint).encode())
             return ""
 
+    def forget(self, owner: str) -> None:
+        with self._signing:
+            self._anchors.remove(owner)
+
     def verify(self, owner: str) -> tuple[int, str]:
         """Returns the number of entries, and the first fault."""
         with self._database.engine.connect() as connection:

@@ -86,6 +86,22 @@ def upgrade() -> None:
     op.create_index("conversations_by_id", "conversations", ["owner", "id"], unique=True)
     op.create_index("conversations_by_owner", "conversations", ["owner", "position"], unique=False)
     op.create_table(
+        "delegations",
+        sa.Column("position", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("create_time", sa.DateTime(), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("borrower", sa.Text(), nullable=False),
+        sa.Column("connector", sa.Text(), nullable=False),
+        sa.Column("account", sa.Text(), nullable=False),
+        sa.Column("actions", sa.JSON(), nullable=False),
+        sa.Column("expire_time", sa.DateTime(), nullable=False),
+        sa.PrimaryKeyConstraint("position"),
+    )
+    op.create_index("delegations_by_borrower", "delegations", ["borrower"], unique=False)
+    op.create_index("delegations_by_id", "delegations", ["id"], unique=True)
+    op.create_index("delegations_by_owner", "delegations", ["owner", "position"], unique=False)
+    op.create_table(
         "grants",
         sa.Column("position", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("owner", sa.Text(), nullable=False),
