@@ -27,6 +27,7 @@ _LISTED = 50
 class Errands:
     def __init__(self, frame: Frame, assignment: Assignment, leave: Leave) -> None:
         self._run, self._setup, self._leave = assignment.run, assignment.setup, leave
+        self._persona = assignment.persona
         self._options, channel = frame.peers.as_owner(self._run.owner), frame.peers.channel("scheduler")
         self._routines, self._goals = RoutineServiceStub(channel), GoalServiceStub(channel)
         self._ideas, self._feed = IdeaServiceStub(channel), FeedServiceStub(channel)
@@ -108,7 +109,10 @@ class Errands:
         if len(preview.description) > _MAX_DESCRIPTION:
             raise HousekeyError(f"A routine that you write may have {_MAX_DESCRIPTION:,} characters.")
         # No rule or standing grant lets a run give a routine more than the run has itself.
-        widens = bool(spec.grants or set(spec.folders) - set(run.folders)) or run.persona not in ("", spec.persona)
+        is_limited = bool(run.persona or self._persona.model) or self._persona.connections is not None
+        widens = bool(spec.grants or set(spec.folders) - set(run.folders)) or (
+            is_limited and spec.persona != run.persona
+        )
         remark = "\n".join(
             [*([f"Next: {', '.join(preview.next_times)}"] if preview.next_times else []), *preview.warnings]
         )

@@ -40,8 +40,11 @@ class Setup:
         return self.personas.get(name, Persona())
 
     def persona_of(self, run: Row) -> Persona:
-        is_usual = not (run.persona or run.no_memory or run.in_group or run.kind == "exec")
-        return self.personas.get(USUAL, Persona()) if is_usual else self.persona(run.persona)
+        if run.persona or run.kind == "exec":
+            return self.persona(run.persona)
+        usual = self.personas.get(USUAL, Persona())
+        # Its words are the owner's data. Its limits hold in any case.
+        return replace(usual, instructions="", is_own=False) if run.no_memory or run.in_group else usual
 
     def paths_of(self, owner: str, names: list[str]) -> tuple[str, list[str]]:
         """The one that may be written to, if any, and the rest."""
