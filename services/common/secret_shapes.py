@@ -8,11 +8,11 @@ from housekey.common.errors import HousekeyError
 
 _KEYS = re.compile(
     r"-----BEGIN [A-Z ]*PRIVATE KEY"
-    r"|\b(?:(?:sk|rk)[-_](?=[\w-]*\d|[\w-]*[A-Z]|live_|test_)|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|xapp-|hk_ph_"
+    r"|\b(?:(?:sk|rk)[-_](?=[\w-]{0,200}[\dA-Z]|live_|test_)|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|xapp-|hk_ph_"
     r"|AIza|ya29\.|GOCSPX-|AGE-SECRET-KEY-|pypi-Ag)[\w-]{16,}"
     r"|\b(?:hf|npm|gsk|whsec)_[A-Za-z0-9]{24,}"
     r"|\b(?:AKIA|ASIA)[A-Z0-9]{16}\b"
-    r"|\beyJ[\w-]{8,}\.[\w-]{8,}\."  # a JSON Web Token
+    r"|\beyJ[\w-]{8,2000}+\.[\w-]{8,20000}+\."  # a JSON Web Token
     r"|\b\d{8,10}:[\w-]{35}(?![\w-])"  # a Telegram bot's
     r"|://[^\s/:@]{0,200}:[^\s/@]{3,200}@"
     r"|\bBearer (?=\S*\d)[\w.~+/-]{16,}",
@@ -34,7 +34,7 @@ _SAID_OF_A_PASSWORD = re.compile(
 )
 _NAMED = re.compile(
     r"(?<![a-z])(?:key|token|secret)(?: (?:for|to|of) [^:=\n]{1,60}?)?[\"']?(?: ?[:=] ?| is:? )[\"'`]?"
-    r"(?=[\w+/=-]*\d)(?=[\w+/=-]*[a-z])[\w+/=-]{12,}"
+    r"(?=[\w+/=-]{0,200}\d)(?=[\w+/=-]{0,200}[a-z])[\w+/=-]{12,}"
     r"|\b(?:pin|cvv|cvc)(?: code| number)?(?: (?:for|to|of) [^:=\n]{1,60}?)?(?: ?[:=] ?| is:? )\d{3,8}\b",
     re.IGNORECASE,
 )
@@ -49,8 +49,14 @@ _WHOLE_KEYS = re.compile(
 )
 _EXAMPLE_IN_LINK = re.compile(r"(?i):(pass(word)?|secret|token|\W.*|x+)@")
 _LINK_OR_RUN = re.compile(f"{_LINK.pattern}|({_LONG_RUN.pattern})")
-# Most text has none of these, and is spared the slower search.
-_MENTIONS = re.compile(r"[^\0-\x7f]|pass|pw|kennw|wachtw|key|token|secret|pin|cv[vc]", re.IGNORECASE)
+# _PASSWORD and _NAMED need one of these. Most text has none, and is spared those slow searches.
+_WORDS = (
+    "pass pw kennwort wachtwoord contraseña пароль पासवर्ड 密码 密碼 パスワード 비밀번호 key token secret pin cvv cvc"
+)
+
+
+def _mentions_one(text: str) -> bool:
+    return any(map(text.casefold().__contains__, _WORDS.split()))
 
 
 def _is_random(run: str) -> bool:
@@ -64,8 +70,7 @@ def looks_secret(text: str) -> bool:
     text = unicodedata.normalize("NFKC", text)
     return bool(
         _KEYS.search(text)
-        or _NAMED.search(text)
-        or any(not _SAID_OF_A_PASSWORD.fullmatch(found["value"]) for found in _PASSWORD.finditer(text))
+        or _without_phrases(text) != text
         or any(map(_is_random, _LONG_RUN.findall(_LINK.sub(" ", text))))
     )
 
@@ -87,15 +92,16 @@ def without_secrets(text: str, known: Iterable[str], keys_only: bool) -> tuple[s
     for value in sorted((each for each in known if each in text), key=len, reverse=True):
         text = text.replace(value, MARK)
     text = _WHOLE_KEYS.sub(hide_key, text)
-    if not keys_only and _MENTIONS.search(text):
-        text = "\n".join(_without_phrases(line) for line in text.split("\n"))
     if not keys_only:
+        text = "\n".join(map(_without_phrases, text.split("\n"))) if _mentions_one(text) else text
         text = _LINK_OR_RUN.sub(lambda found: MARK if found[1] and _is_random(found[1]) else found[0], text)
     return text, keys
 
 
 def _without_phrases(line: str) -> str:
     """A password may hold spaces, so the rest of its line goes too."""
+    if not _mentions_one(line):
+        return line
     line = _NAMED.sub(MARK, line)
     given = (found for found in _PASSWORD.finditer(line) if not _SAID_OF_A_PASSWORD.fullmatch(found["value"]))
     return line[: found.start("value")] + MARK if (found := next(given, None)) else line
