@@ -5,10 +5,13 @@ import importlib
 import sqlite3
 from contextlib import closing
 
+import sqlalchemy as sa
 from google.protobuf import descriptor_pool, message_factory
 from google.protobuf.json_format import ParseDict
 
+from housekey.common.database import Time
 from housekey.common.home import SERVICES
+from housekey.common.times import now
 from tests.support.model import call, shell
 from tests.support.stack import eventually
 from tests.support.world import API
@@ -104,3 +107,18 @@ def furnish(member, world, telegram):
         return states == {"parked", "sent", "delivered", "done"} and rows["gateway.incoming"][-1]["awaits_reply"]
 
     eventually(is_at_rest)
+
+
+def fill_every_table(metadata, owner, connection):
+    samples = {sa.JSON: [], Time: now(), sa.Boolean: False, sa.Integer: len(owner), sa.Float: 1, sa.Text: owner}
+    rows = {}
+    for table in metadata.sorted_tables:
+        values = {}
+        for column in (each for each in table.c if each.name != "position"):
+            blob = [1.0] if column.name == "vector" and connection.dialect.name == "postgresql" else b"1"
+            values[column.name] = next(
+                (value for kind, value in samples.items() if isinstance(column.type, kind)), blob
+            )
+            for key in column.foreign_keys:
+                values[column.name] = rows[key.column.table]._mapping[key.column.name]
+        rows[table] = connection.execute(table.insert().returning(table), values).one()

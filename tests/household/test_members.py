@@ -10,14 +10,12 @@ import pytest
 import sqlalchemy as sa
 
 from housekey.client import reason_of
-from housekey.common.database import Time
 from housekey.common.departures import Departures
 from housekey.common.errors import StateError
 from housekey.common.home import SERVICES
 from housekey.common.nats_client import STREAM, connect
-from housekey.common.times import now
 from housekey.v1.events_pb2 import Event
-from tests.household.belongings import SECRET, ask, furnish, metadata_of, rows_of
+from tests.household.belongings import SECRET, ask, fill_every_table, furnish, metadata_of, rows_of
 from tests.support.session import Exec
 from tests.support.stack import eventually
 from tests.support.world import API
@@ -29,6 +27,7 @@ def refusal(client, name, /, **fields):
     return f"{reason_of(raised.value)} {raised.value.details()}"
 
 
+@pytest.mark.thorough
 def test_the_operator_sets_one_members_budget(house, new_member):
     ana, ben = new_member("ana"), new_member("ben")
     house.ok("users", "budget", ana.name, "day=10", "--tokens")
@@ -141,21 +140,6 @@ def test_a_deleted_member_leaves_nothing_even_if_housekey_is_killed_midway(house
     assert house.json("audit", "list", "--kind", "user")[-1]["targets"] == [ana.name]
     house.ok("audit", "verify")
     assert all("deleted user's" in house.refuses("users", verb, ana.name) for verb in ("add", "invite"))
-
-
-def fill_every_table(metadata, owner, connection):
-    samples = {sa.JSON: [], Time: now(), sa.Boolean: False, sa.Integer: len(owner), sa.Float: 1, sa.Text: owner}
-    rows = {}
-    for table in metadata.sorted_tables:
-        values = {}
-        for column in (each for each in table.c if each.name != "position"):
-            blob = [1.0] if column.name == "vector" and connection.dialect.name == "postgresql" else b"1"
-            values[column.name] = next(
-                (value for kind, value in samples.items() if isinstance(column.type, kind)), blob
-            )
-            for key in column.foreign_keys:
-                values[column.name] = rows[key.column.table]._mapping[key.column.name]
-        rows[table] = connection.execute(table.insert().returning(table), values).one()
 
 
 @pytest.mark.parametrize("service", SERVICES)

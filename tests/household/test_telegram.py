@@ -6,22 +6,28 @@ import signal
 import threading
 from datetime import timedelta
 from functools import partial
+from operator import methodcaller
 
 import grpc
 import pytest
+import sqlalchemy as sa
 
+from housekey.cli.backups.databases import hold_back
 from housekey.cli.demo.local_server import Reply
 from housekey.client import each
+from housekey.common import system_runs
 from housekey.common.database import insert_row
+from housekey.common.system_runs import NOTHING_SENT
 from housekey.common.times import now
+from housekey.gateway.channels.app import failure_of
 from housekey.gateway.channels.reception import MESSAGES_A_MINUTE
 from housekey.gateway.channels.stations import LEASE, claim
-from housekey.gateway.tables import channels
+from housekey.gateway.tables import channels, incoming, outgoing
 from housekey.v1.approvals_pb2 import ListApprovalsRequest
 from housekey.v1.channels_pb2 import DeletePairingRequest, ListPairingsRequest, SetChannelRequest
 from housekey.v1.memory_pb2 import CreateMemoryRequest, ListMemoriesRequest
 from housekey.v1.notices_pb2 import ListNoticesRequest
-from tests.household.belongings import ask
+from tests.household.belongings import ask, fill_every_table, metadata_of
 from tests.support.model import call, shell, use_tool
 from tests.support.stack import eventually
 from tests.support.world import API
@@ -214,3 +220,32 @@ def test_one_replica_holds_a_channel_until_its_lease_ends(open_database):
     assert (holds("a", start), holds("b", start), holds("a", start + LEASE / 2)) == (True, False, True)
     assert not holds("b", start + LEASE)
     assert (holds("b", start + 2 * LEASE), holds("a", start + 2 * LEASE)) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("status", "headers", "body", "outcome"),
+    [
+        (502, {}, f"Cannot connect ({NOTHING_SENT})", "queued"),
+        (502, {}, "Bad Gateway", "unknown"),
+        (200, {}, "<html>", "unknown"),
+        (401, {}, "", "queued"),
+        (403, {}, "bot was blocked by the user", "failed"),
+        (403, {"Housekey-Verdict": "deny"}, '{"detail": "A rule denies it."}', "failed"),
+        (403, {"Housekey-Verdict": "deny", "Retry-After": "1"}, '{"detail": "Sentinel is down."}', "queued"),
+    ],
+)
+def test_only_what_surely_did_not_arrive_is_tried_again(status, headers, body, outcome):
+    assert failure_of(system_runs.Reply(status, headers, body.encode()), "Telegram").outcome == outcome
+
+
+def test_after_a_restore_nothing_that_waited_is_handled_again(open_database):
+    database = open_database("gateway")
+    database.write_blocking("ana", partial(fill_every_table, metadata_of("gateway"), "ana"))
+    for change in (outgoing.update().values(state="queued"), incoming.update().values(is_due=True)):
+        database.write_blocking("ana", methodcaller("execute", change))
+
+    hold_back(database)
+
+    with database.engine.connect() as connection:
+        assert connection.execute(sa.select(outgoing.c.state, outgoing.c.message_id)).all() == [("sending", "")]
+        assert connection.scalars(sa.select(incoming.c.is_due)).all() == [False]

@@ -13,6 +13,7 @@ from housekey.authd.tables import attempts
 from housekey.common.database import Database
 from housekey.common.home import SYSTEM_OWNER
 from housekey.common.migrations import migrate
+from housekey.gateway.channels.outgoing import hold_back_messages
 from housekey.memory import tables as memory
 from housekey.memory.retrieval import word_index
 from housekey.scheduler.ledger.pausing import pause
@@ -86,6 +87,7 @@ def hold_back(database: Database) -> int:
     work = {
         "agent": pause_all,
         "authd": lambda connection: connection.execute(attempts.delete()).rowcount,
+        "gateway": hold_back_messages,
         "scheduler": lambda connection: pause(connection, _RESTORED),
         "sentinel": _void_once_grants,
     }.get(database.service)

@@ -11,12 +11,13 @@ import grpc
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from housekey.common.channels import explain, is_outage
+from housekey.common.channels import is_outage
 from housekey.common.database import Row, insert_row, update_row
 from housekey.common.errors import HousekeyError
 from housekey.common.service import Frame
+from housekey.common.statuses import is_database_outage
 from housekey.common.tasks import wait_for_signal
-from housekey.gateway.channels.app import MAX_FILE_BYTES, Incoming, app_of, line_of
+from housekey.gateway.channels.app import MAX_FILE_BYTES, Incoming, app_of, cause_of, line_of
 from housekey.gateway.channels.outgoing import queue
 from housekey.gateway.channels.reception import command_in
 from housekey.gateway.tables import chats, incoming, pairings
@@ -62,12 +63,11 @@ class Answerer:
             for row in await self._database.all(due.order_by(incoming.c.position)):
                 try:
                     said, changes = await self._handle(row, Incoming(**row.body))
-                except HousekeyError as error:
-                    said, changes = str(error), {}
-                except grpc.aio.AioRpcError as error:
-                    if is_outage(error):
+                except Exception as error:
+                    # Only an outage is waited out, since one odd message must not hold up everybody's.
+                    if is_database_outage(error) or (isinstance(error, grpc.aio.AioRpcError) and is_outage(error)):
                         raise
-                    said, changes = explain(error), {}
+                    said, changes = cause_of(error), {}
                 await self._database.write(row.owner, partial(_finish, row, said, changes))
             await wait_for_signal(self._wake, self._check_seconds)
 
