@@ -25,6 +25,10 @@ def say(page, words):
     page.keyboard.press("Enter")
 
 
+def sent_to(world, path):
+    return [request for request in world.requests if request.path == path]
+
+
 def test_from_an_empty_home_to_an_approved_action(new_stack, world, new_page):
     stack, page, may_go_on = new_stack({"approvals": {"hold_seconds": 120}}), new_page(), threading.Event()
     stack.write("connectors/acme.yaml", CONNECTOR)
@@ -66,7 +70,7 @@ def test_from_an_empty_home_to_an_approved_action(new_stack, world, new_page):
         page.get_by_label("Message", exact=True).fill("Half a thought")
         # The phone's page was open before the request, and has not been loaded again.
         expect(phone.locator(".approval")).to_contain_text("no rule or grant covers it")
-        assert not world.requests
+        assert not sent_to(world, "/messages")
         phone.get_by_label("Always").check()
         phone.get_by_role("button", name="Approve").tap()
 
@@ -81,7 +85,7 @@ def test_from_an_empty_home_to_an_approved_action(new_stack, world, new_page):
         expect(page.get_by_label("Message", exact=True)).to_be_focused()
         assert "In the note." in model.last_heard
 
-    (sent,) = world.requests
+    (sent,) = sent_to(world, "/messages")
     assert (sent.body, sent.headers["Authorization"]) == (b'{"text": "Hello, Sam"}', f"Bearer {world.token}")
     assert [grant["scope"] for grant in stack.json("grants", "list")] == ["always"]
     page.get_by_role("link", name="Timeline").click()
@@ -161,7 +165,7 @@ def test_an_oauth_sign_in_comes_back_to_the_console(furnished, world, new_page):
         f"{asked['redirect_uri']}?{urlencode({'code': 'the-code', 'state': asked['state']})}", wait_until="commit"
     )
     expect(page.locator(".rows").first).to_contain_text("acme")
-    assert [b"code=the-code" in request.body for request in world.requests] == [True]
+    assert [b"code=the-code" in request.body for request in sent_to(world, "/token")] == [True]
 
 
 def test_every_page_fits_a_phone_and_names_its_controls(furnished, new_page):

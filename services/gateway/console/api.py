@@ -7,6 +7,7 @@ import grpc
 from housekey.gateway.users import CONSOLE_PROOF
 from housekey.v1.approvals_pb2_grpc import ApprovalServiceStub
 from housekey.v1.audit_pb2_grpc import AuditServiceStub
+from housekey.v1.channels_pb2_grpc import ChannelServiceStub
 from housekey.v1.connections_pb2_grpc import ConnectionServiceStub
 from housekey.v1.feed_pb2_grpc import FeedServiceStub
 from housekey.v1.goals_pb2_grpc import GoalServiceStub
@@ -48,6 +49,7 @@ class Api:
         channel = cast(grpc.aio.Channel, _WithSession(gateway, secret))
         self.approvals = ApprovalServiceStub(channel)
         self.audit = AuditServiceStub(channel)
+        self.channels = ChannelServiceStub(channel)
         self.connections = ConnectionServiceStub(channel)
         self.feed = FeedServiceStub(channel)
         self.goals = GoalServiceStub(channel)

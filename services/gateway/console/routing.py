@@ -20,6 +20,7 @@ from housekey.gateway.console.changes import Changes
 from housekey.gateway.console.pages import (
     approvals,
     audit,
+    channels,
     chat,
     connections,
     costs,
@@ -37,22 +38,8 @@ from housekey.gateway.console.pages import (
 from housekey.gateway.console.visit import Handler, Visit, render_in_thread
 from housekey.gateway.sessions import find_session
 
-_PARTS = (
-    chat,
-    approvals,
-    feed,
-    routines,
-    goals,
-    memory,
-    runs,
-    connections,
-    grants,
-    rules,
-    costs,
-    audit,
-    settings,
-    live,
-)
+_PARTS = [chat, approvals, feed, routines, goals, memory, runs, live]
+_PARTS += [connections, channels, grants, rules, costs, audit, settings]
 _STATIC = Path(__file__).parent / "static"
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _STATUSES = {

@@ -43,7 +43,9 @@ async def send(visit: Visit) -> Response:
     if visit["steer"] and not uploads:
         run = (await visit.api.runs.GetRun(pb.GetRunRequest(id=visit["steer"]))).run
         if run.state in UNDER_WAY:
-            await visit.api.runs.SteerRun(pb.SteerRunRequest(id=run.id, message=visit["prompt"]))
+            await visit.api.runs.SteerRun(
+                pb.SteerRunRequest(id=run.id, message=visit["prompt"], request_id=visit["request_id"])
+            )
             return done()
     request = pb.CreateRunRequest(
         prompt=visit["prompt"],

@@ -8,6 +8,7 @@ from housekey.common.routine_files import Fields, to_fields, to_spec
 from housekey.gateway.console.api import PATIENT
 from housekey.gateway.console.visit import Pages, Visit, done
 from housekey.v1 import routines_pb2 as pb
+from housekey.v1.channels_pb2 import ListPairingsRequest
 
 
 async def listing(visit: Visit) -> Response:
@@ -21,7 +22,10 @@ async def listing(visit: Visit) -> Response:
 async def new(visit: Visit) -> Response:
     purposes = {name: text.partition("\n")[0].removeprefix("# ") for name, text in routine_yaml.templates().items()}
     text = routine_yaml.template_named(visit["template"]) if visit["template"] else ""
-    return await visit.page("new_routine", purposes=purposes, text=text, blanks=routine_yaml.blanks_in(text))
+    paired = visit.api.channels.ListPairings(ListPairingsRequest())
+    return await visit.page(
+        "new_routine", paired=paired, purposes=purposes, text=text, blanks=routine_yaml.blanks_in(text)
+    )
 
 
 async def one(visit: Visit) -> Response:
@@ -32,6 +36,7 @@ async def one(visit: Visit) -> Response:
 
 
 async def _written(visit: Visit) -> pb.RoutineSpec:
+    common = {"name": visit["name"], "channel": visit["channel"]}
     if "text" in visit.form:
         specs = await asyncio.to_thread(routine_yaml.parse, "routine", visit.text("text"))
         if len(specs) != 1:
@@ -40,9 +45,9 @@ async def _written(visit: Visit) -> pb.RoutineSpec:
     elif template := visit["template"]:
         blanks = routine_yaml.blanks_in(routine_yaml.template_named(template))
         filled = routine_yaml.fill(template, {blank: visit[f"blank_{blank}"] for blank in blanks})
-        spec = to_spec(filled | {"name": visit["name"]})
+        spec = to_spec(filled | common)
     else:
-        spec = to_spec({"name": visit["name"], visit["work"]: visit["prompt"]} | _trigger(visit))
+        spec = to_spec(common | {visit["work"]: visit["prompt"]} | _trigger(visit))
     spec.schedule.zone = spec.schedule.zone or visit["zone"]
     return spec
 

@@ -47,6 +47,11 @@ async def cancel(visit: Visit) -> Response:
     return done("Stopped.")
 
 
+async def resume(visit: Visit) -> Response:
+    await visit.api.runs.ResumeRun(pb.ResumeRunRequest(id=visit["id"]))
+    return done("It goes on.")
+
+
 async def steer(visit: Visit) -> Response:
     await visit.api.runs.SteerRun(pb.SteerRunRequest(id=visit["id"], message=visit["message"]))
     return done("It reads that at its next step.")
@@ -56,5 +61,6 @@ PAGES: Pages = {
     "GET /runs": listing,
     "GET /runs/{id}": timeline,
     "POST /runs/{id}/cancel": cancel,
+    "POST /runs/{id}/resume": resume,
     "POST /runs/{id}/steer": steer,
 }
