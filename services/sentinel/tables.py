@@ -121,6 +121,9 @@ def _audit_table(name: str, *columns: sa.schema.SchemaItem) -> sa.Table:
     return sa.Table(name, metadata, *key, *columns)
 
 
+# Written out, since a database uses a partial index only for a query that repeats its condition.
+IS_RARE_KIND = sa.column("kind") != sa.literal_column("'decision'")
+
 audit_entries = _audit_table(
     "audit_entries",
     sa.Column("create_time", Time, nullable=False),
@@ -128,6 +131,7 @@ audit_entries = _audit_table(
     text_column("details_hash"),
     integer_column("erases_through"),
     text_column("hash"),
+    sa.Index("audit_entries_by_kind", "owner", "kind", "sequence", sqlite_where=IS_RARE_KIND, postgresql_where=IS_RARE_KIND),
 )
 
 # Erasable. The other columns repeat parts of `details`, for filters.
@@ -139,6 +143,7 @@ audit_details = _audit_table(
     text_column("action"),
     text_column("verdict"),
     sa.Index("audit_details_by_run", "run_id"),
+    sa.Index("audit_details_for_filters", "owner", "sequence", "verdict", "action"),
 )
 
 audit_checkpoints = _audit_table("audit_checkpoints", text_column("hash"), text_column("signature"))

@@ -6,13 +6,13 @@ from datetime import UTC
 import sqlalchemy as sa
 from google.protobuf.struct_pb2 import Struct
 
-from housekey.common.database import Database, Row
+from housekey.common.database import Database, Query, Row
 from housekey.common.errors import StateError
 from housekey.common.messages import build
 from housekey.common.rpc import Call, current_owner
 from housekey.sentinel.audit.chain import ENTRIES_WITH_DETAILS
 from housekey.sentinel.audit.notary import Notary
-from housekey.sentinel.tables import audit_details, audit_entries, audit_heads
+from housekey.sentinel.tables import IS_RARE_KIND, audit_details, audit_entries, audit_heads
 from housekey.v1 import audit_pb2 as pb
 from housekey.v1.audit_pb2_grpc import AuditServiceServicer
 
@@ -31,29 +31,42 @@ def _message(row: Row) -> pb.AuditEntry:
     return build(pb.AuditEntry, row._mapping, details=details)
 
 
+def _sequences_like(owner: str, request: pb.ListAuditEntriesRequest) -> Query:
+    """It reads indexes where it can, since a filter may have to pass over a whole log."""
+    entries, details = audit_entries.c, audit_details.c
+    of_entries = [entries.kind == request.kind] if request.kind else []
+    of_entries += [IS_RARE_KIND] if request.kind not in ("", "decision") else []
+    of_entries += [entries.create_time >= request.start_time.ToDatetime(UTC)] if request.HasField("start_time") else []
+    of_entries += [entries.create_time < request.end_time.ToDatetime(UTC)] if request.HasField("end_time") else []
+    of_details = [details[name] == wanted for name in ("run_id", "verdict") if (wanted := getattr(request, name))]
+    if request.action:
+        pattern = request.action.lower().replace("/", "//").replace("%", "/%").replace("_", "/_").replace("*", "%")
+        of_details.append(details.action.like(pattern, escape="/"))
+    if not of_details:
+        return sa.select(entries.sequence.label("position")).where(entries.owner == owner, *of_entries)
+    # The owner as an expression, so that the database prefers the run's index.
+    is_owners = (details.owner.concat("") if request.run_id else details.owner) == owner
+    query = sa.select(details.sequence.label("position")).where(is_owners, *of_details)
+    is_its_entry = (entries.owner == owner) & (entries.sequence == details.sequence)
+    return query.where(sa.exists().where(is_its_entry, *of_entries)) if of_entries else query
+
+
 class AuditApi(AuditServiceServicer):
     def __init__(self, database: Database, notary: Notary) -> None:
         self._database, self._notary = database, notary
         self._signed: dict[str, int] = {}
 
     async def ListAuditEntries(self, request: pb.ListAuditEntriesRequest, context: Call) -> pb.ListAuditEntriesResponse:
-        query = ENTRIES_WITH_DETAILS.add_columns(audit_entries.c.sequence.label("position"))
-        query = query.where(audit_entries.c.owner == current_owner())
-        for column in (audit_entries.c.kind, audit_details.c.run_id, audit_details.c.verdict):
-            if wanted := getattr(request, column.name):
-                query = query.where(column == wanted)
-        if request.action:
-            pattern = request.action.lower().replace("/", "//").replace("%", "/%").replace("_", "/_").replace("*", "%")
-            query = query.where(audit_details.c.action.like(pattern, escape="/"))
-        if request.HasField("start_time"):
-            query = query.where(audit_entries.c.create_time >= request.start_time.ToDatetime(UTC))
-        if request.HasField("end_time"):
-            query = query.where(audit_entries.c.create_time < request.end_time.ToDatetime(UTC))
+        query = _sequences_like(owner := current_owner(), request)
+        sequence = query.selected_columns.position
         if request.last > 0 and not request.page_token:
-            latest = query.with_only_columns(audit_entries.c.sequence).order_by(audit_entries.c.sequence.desc())
-            if first := await self._database.all(latest.offset(request.last - 1).limit(1)):
-                query = query.where(audit_entries.c.sequence >= first[0].sequence)
-        rows, token = await self._database.page(query, request.page_size, request.page_token, request.newest_first)
+            latest = query.order_by(sequence.desc()).offset(request.last - 1).limit(1)
+            if first := await self._database.all(latest):
+                query = query.where(sequence >= first[0].position)
+        found, token = await self._database.page(query, request.page_size, request.page_token, request.newest_first)
+        is_found = (audit_entries.c.owner == owner) & audit_entries.c.sequence.in_([row.position for row in found])
+        rows = await self._database.all(ENTRIES_WITH_DETAILS.where(is_found))
+        rows.sort(key=lambda row: row.sequence, reverse=request.newest_first)
         return pb.ListAuditEntriesResponse(entries=map(_message, rows), next_page_token=token)
 
     async def VerifyAudit(self, request: pb.VerifyAuditRequest, context: Call) -> pb.VerifyAuditResponse:
