@@ -131,7 +131,9 @@ audit_entries = _audit_table(
     text_column("details_hash"),
     integer_column("erases_through"),
     text_column("hash"),
-    sa.Index("audit_entries_by_kind", "owner", "kind", "sequence", sqlite_where=IS_RARE_KIND, postgresql_where=IS_RARE_KIND),
+    sa.Index(
+        "audit_entries_by_kind", "owner", "kind", "sequence", sqlite_where=IS_RARE_KIND, postgresql_where=IS_RARE_KIND
+    ),
 )
 
 # Erasable. The other columns repeat parts of `details`, for filters.

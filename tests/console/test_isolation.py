@@ -1,11 +1,14 @@
 """Generated from the server's own table of routes, so a new route is tried without being named here."""
 
+from contextlib import closing
+
 import pytest
 
 from housekey.cli.gateway import each
 from housekey.v1 import (
     approvals_pb2,
-    audit_pb2,
+    channels_pb2,
+    delegations_pb2,
     connections_pb2,
     feed_pb2,
     goals_pb2,
@@ -17,18 +20,32 @@ from housekey.v1 import (
     runs_pb2,
     tokens_pb2,
 )
+from tests.support.chat_apps import Telegram
 from tests.support.console import filled, link_for, pages_of, routes_of_the_gateway
 
 pytestmark = [pytest.mark.thorough, pytest.mark.xdist_group("console-isolation")]
 FOR_ANYONE = ("/healthz", "/agent.json", "/jwks.json", "/.well-known/", "/static/")
 PRIVATE = ("sam@example.com", "dessert", "Linden", "hazelnuts", "water-the-fern", "Lisbon", "fares", "night train")
-PRIVATE += ("family.example", "kitchen-tablet", "unheard-of", "Which mails")
+PRIVATE += ("family.example", "kitchen-tablet", "unheard-of", "Which mails", "grandma")
+
+
+@pytest.fixture(scope="module")
+def ids(furnished, shared_world):
+    """Those of the operator's things, with a paired chat among them."""
+    stack, ids, _ = furnished
+    with closing(Telegram(shared_world)) as telegram:
+        stack.ok("channels", "add", "telegram", "--token-stdin", stdin=telegram.token)
+        telegram.write(7, f"/start {stack.json('channels', 'pair', 'telegram')['code']}")
+        telegram.await_message("Paired with owner.")
+        (pairing,) = stack.json("channels", "pairings")
+        yield ids | {"channels": pairing["channel_id"], "pairings": pairing["id"]}
 
 
 def everything_of(gateway):
     listings = [
         (gateway.approvals.ListApprovals, approvals_pb2.ListApprovalsRequest()),
-        (gateway.audit.ListAuditEntries, audit_pb2.ListAuditEntriesRequest()),
+        (gateway.channels.ListPairings, channels_pb2.ListPairingsRequest()),
+        (gateway.delegations.ListDelegations, delegations_pb2.ListDelegationsRequest()),
         (gateway.connections.ListConnections, connections_pb2.ListConnectionsRequest()),
         (gateway.feed.ListFeedItems, feed_pb2.ListFeedItemsRequest()),
         (gateway.goals.ListGoals, goals_pb2.ListGoalsRequest()),
@@ -47,17 +64,17 @@ def everything_of(gateway):
 def ask_everywhere(visitor, ids):
     """Each route, with the operator's ids in its path and in every field that takes one."""
     fields = {"run": ids["runs"], "steer": ids["runs"], "conversation": ids["chat"], "id": ids["feed"], "revision": "1"}
-    fields |= {"prompt": "x", "message": "x", "answer": "accept", "state": "", "progress": "x", "name": "intruder"}
+    fields |= {"prompt": "x", "message": "x", "answer": "accept", "state": "", "progress": "x", "name": "owner"}
     fields |= {"connector": "gmail", "target": "boss@work.example", "text": "{name: x, every: 9w, remind: x}"}
     for method, path in routes_of_the_gateway():
         if not path.startswith(FOR_ANYONE):
-            given = {"data" if method == "POST" else "params": fields}
+            own = {"run": "1"} if path.endswith("/budget") else {}
+            given = {"data" if method == "POST" else "params": fields | own}
             yield method, path, visitor.request(method, filled(path, ids | {"hooks": "hok_none"}), **given)
 
 
-def test_the_operator_sees_what_the_others_must_not(furnished, visitor_at):
-    stack, ids, _ = furnished
-    operator = visitor_at(link_for(stack)).sign_in()
+def test_the_operator_sees_what_the_others_must_not(furnished, visitor_at, ids):
+    operator = visitor_at(link_for(furnished[0])).sign_in()
     pages = [operator.get(path).raise_for_status() for path in pages_of(ids)]
     assert [word for word in PRIVATE if not any(word in page.text for page in pages)] == []
     for page in pages:
@@ -67,8 +84,8 @@ def test_the_operator_sees_what_the_others_must_not(furnished, visitor_at):
         assert "made-up" not in page.text
 
 
-def test_nobody_gets_nothing(furnished, visitor_at):
-    stack, ids, _ = furnished
+def test_nobody_gets_nothing(furnished, visitor_at, ids):
+    stack = furnished[0]
     before = everything_of(stack.gateway)
     for method, path, reply in ask_everywhere(visitor_at(link_for(stack)), ids):
         assert reply.status_code == {"POST /sign-in": 403, "POST /hooks/{hook}": 404}.get(f"{method} {path}", 401), path
@@ -76,8 +93,8 @@ def test_nobody_gets_nothing(furnished, visitor_at):
     assert everything_of(stack.gateway) == before
 
 
-def test_another_user_gets_nothing(furnished, visitor_at, name):
-    stack, ids, _ = furnished
+def test_another_user_gets_nothing(furnished, visitor_at, name, ids):
+    stack = furnished[0]
     other = visitor_at(link_for(stack, name)).sign_in()
     before = everything_of(stack.gateway)
     for _, path, reply in ask_everywhere(other, ids):

@@ -1,10 +1,13 @@
 """The forms of each page, as its script sends them."""
 
 import re
+from contextlib import closing
 
 import pytest
 
+from tests.support.chat_apps import Telegram
 from tests.support.console import link_for, pages_of
+from tests.support.stack import eventually
 
 
 def test_every_page_of_a_new_user_has_an_empty_state(member):
@@ -126,3 +129,41 @@ def test_rules_are_previewed_and_saved_only_whole_and_unchanged(stack, visitor_a
     assert file.read_text().startswith("# Mine.\n")
     assert ">deny<" in operator.change("/rules/try", method="GET", url="api.acme.test/previewed")["html"]
     assert "changed since" in operator.post("/rules", data={"text": "rules: []", "etag": etag}).json()["error"]
+
+
+@pytest.mark.thorough
+def test_the_operator_invites_limits_and_deletes_a_member_who_borrows_meanwhile(stack, visitor_at, member, name):
+    operator, guest_name = visitor_at(link_for(stack)).sign_in(), f"{name}-guest"
+    link = re.search(r'value="(http[^"]+)"', operator.change("/household/invite", name=guest_name)["html"])[1]
+    guest = visitor_at(link).sign_in()
+    operator.change(f"/household/{guest_name}/budget", day="1.25")
+    assert "$1.25 a day" in guest.read("/costs")
+
+    member.change("/connections/new/acme/token", secret="made-up-token-5e20")
+    member.change(
+        "/delegations", borrower=guest_name, connector="acme", actions=["acme.read", "acme.draft"], **{"for": "1h"}
+    )
+    assert f"You may use <b>{name}</b>" in (page := guest.read("/delegations"))
+    guest.change(re.search(r"/delegations/\w+/revoke", page)[0])
+    assert "Nothing is lent" in member.read("/delegations")
+
+    assert operator.post(f"/household/{guest_name}/delete", data={"name": name}).status_code == 400
+    operator.change(f"/household/{guest_name}/delete", name=guest_name)
+    assert guest.get("/").status_code == 401
+    assert operator.post("/household/invite", data={"name": guest_name}).status_code == 409
+
+
+@pytest.mark.thorough
+def test_a_chat_app_is_added_paired_and_removed(member, world):
+    with closing(Telegram(world)) as telegram:
+        assert member.post("/channels", data={"kind": "telegram", "telegram": "1:made-up-and-wrong"}).is_client_error
+        member.change("/channels", kind="telegram", telegram=telegram.token)
+        here = re.search(r"(/channels/\w+)/pair", member.read("/channels"))[1]
+        try:
+            telegram.write(7, "/start " + re.search(r"start=(\w+)", member.change(f"{here}/pair")["html"])[1])
+            pairing = eventually(lambda: re.search(r"/pairings/\w+", member.read("/channels")))[0]
+            assert "My preferred chat" in member.read("/routines/new")
+            member.change(f"{pairing}/remove")
+            assert pairing not in member.read("/channels")
+        finally:
+            member.change(f"{here}/remove")

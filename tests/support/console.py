@@ -13,6 +13,7 @@ import httpx
 from housekey.cli.gateway import each
 from housekey.v1 import feed_pb2, goals_pb2, grants_pb2, ideas_pb2, memory_pb2, routines_pb2, runs_pb2, tokens_pb2
 from housekey.v1.approvals_pb2 import ListApprovalsRequest
+from housekey.v1.delegations_pb2 import CreateDelegationRequest
 from tests.support.model import call, shell
 from tests.support.stack import SYSTEM_PATH, clean_environment, eventually
 
@@ -101,6 +102,10 @@ def furnish(stack, model):
     item["text"] = "It runs **three times a week** from April, and booking opens on Monday."
     grant = grants_pb2.CreateGrantRequest(action="gmail.send", targets=["*@family.example"])
     gateway.grants.SetMark(grants_pb2.SetMarkRequest(target="boss@work.example", kind=grants_pb2.MARK_KIND_SENSITIVE))
+    gateway.users.CreateUser(tokens_pb2.CreateUserRequest(id="grandma"))
+    loan = CreateDelegationRequest(
+        borrower="grandma", connector="gmail", actions=["gmail.read"], duration={"seconds": 604800}
+    )
     token = tokens_pb2.CreateTokenRequest(name="kitchen-tablet", scopes=["read"])
     return {
         "chat": run.conversation_id,
@@ -117,6 +122,8 @@ def furnish(stack, model):
         "settings": gateway.tokens.CreateToken(token).token.id,
         "audit": str(stack.json("audit", "list", "--run", run.id, "--verdict", "ask")[0]["sequence"]),
         "connections": "gmail",
+        "household": "owner",
+        "delegations": gateway.delegations.CreateDelegation(loan).delegation.id,
     }
 
 

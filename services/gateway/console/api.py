@@ -9,6 +9,7 @@ from housekey.v1.approvals_pb2_grpc import ApprovalServiceStub
 from housekey.v1.audit_pb2_grpc import AuditServiceStub
 from housekey.v1.channels_pb2_grpc import ChannelServiceStub
 from housekey.v1.connections_pb2_grpc import ConnectionServiceStub
+from housekey.v1.delegations_pb2_grpc import DelegationServiceStub
 from housekey.v1.feed_pb2_grpc import FeedServiceStub
 from housekey.v1.goals_pb2_grpc import GoalServiceStub
 from housekey.v1.grants_pb2_grpc import GrantServiceStub
@@ -51,6 +52,7 @@ class Api:
         self.audit = AuditServiceStub(channel)
         self.channels = ChannelServiceStub(channel)
         self.connections = ConnectionServiceStub(channel)
+        self.delegations = DelegationServiceStub(channel)
         self.feed = FeedServiceStub(channel)
         self.goals = GoalServiceStub(channel)
         self.grants = GrantServiceStub(channel)

@@ -8,6 +8,7 @@ from starlette.responses import Response
 from housekey.common.times import now
 from housekey.gateway.console.visit import Pages, Visit
 from housekey.v1.ledger_pb2 import GetSpendingRequest, Spending
+from housekey.v1.tokens_pb2 import GetBudgetRequest
 
 
 @dataclass
@@ -38,6 +39,7 @@ async def chart(visit: Visit) -> Response:
     return await visit.page(
         "costs",
         whole=whole,
+        limits=visit.api.users.GetBudget(GetBudgetRequest()),
         # A model with no known price still has a chart.
         measure="dollars" if whole.dollars else "tokens",
         days=[(day, by_day[day.isoformat()]) for day in days],
