@@ -8,8 +8,8 @@ from housekey.cli.gateway import each
 from housekey.v1 import (
     approvals_pb2,
     channels_pb2,
-    delegations_pb2,
     connections_pb2,
+    delegations_pb2,
     feed_pb2,
     goals_pb2,
     grants_pb2,

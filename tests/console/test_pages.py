@@ -95,7 +95,8 @@ def test_a_memory_is_found_corrected_and_forgotten(member):
 
 def test_a_connection_a_grant_and_their_record(member):
     member.change("/connections/new/acme/token", secret="made-up-token-93c1")
-    assert "Disconnect" in (page := member.read("/connections"))
+    page = member.read("/connections")
+    assert "Disconnect" in page
     assert "93c1" not in page
     request = {"method": "POST", "url": "https://api.acme.test/messages"}
     assert ">ask<" in member.change("/rules/try", **request)["html"]
@@ -143,7 +144,8 @@ def test_the_operator_invites_limits_and_deletes_a_member_who_borrows_meanwhile(
     member.change(
         "/delegations", borrower=guest_name, connector="acme", actions=["acme.read", "acme.draft"], **{"for": "1h"}
     )
-    assert f"You may use <b>{name}</b>" in (page := guest.read("/delegations"))
+    page = guest.read("/delegations")
+    assert f"You may use <b>{name}</b>" in page
     guest.change(re.search(r"/delegations/\w+/revoke", page)[0])
     assert "Nothing is lent" in member.read("/delegations")
 

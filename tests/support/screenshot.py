@@ -11,8 +11,8 @@ from tests.support.stack import ROOT, Stack
 from tests.support.world import World
 
 VIEWS = {
-    "/chat/{chat}": {"viewport": {"width": 1080, "height": 1040}},
-    "/approvals": {"viewport": {"width": 390, "height": 844}, "color_scheme": "dark", "is_mobile": True},
+    "/chat/{chat}": {"viewport": {"width": 1080, "height": 1130}},
+    "/approvals": {"viewport": {"width": 390, "height": 910}, "color_scheme": "dark", "is_mobile": True},
 }
 
 
@@ -25,7 +25,7 @@ def take(stack, browser, ids):
         frame = "border: 8px solid #333; border-radius: 36px" if options.get("is_mobile") else "border: 1px solid #ccc"
         picture = base64.b64encode(page.screenshot()).decode()
         sheet += f'<img style="border-radius: 12px; {frame}" src="data:image/png;base64,{picture}">'
-    page = browser.new_page(viewport={"width": 1516, "height": 1042})
+    page = browser.new_page(viewport={"width": 1516, "height": 1132})
     page.set_content(sheet)
     page.screenshot(path=ROOT / "docs/console.png", omit_background=True)
 

@@ -56,6 +56,9 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("owner", "sequence"),
     )
     op.create_index("audit_details_by_run", "audit_details", ["run_id"], unique=False)
+    op.create_index(
+        "audit_details_for_filters", "audit_details", ["owner", "sequence", "verdict", "action"], unique=False
+    )
     op.create_table(
         "audit_entries",
         sa.Column("owner", sa.Text(), nullable=False),
@@ -66,6 +69,14 @@ def upgrade() -> None:
         sa.Column("erases_through", sa.BigInteger(), nullable=False),
         sa.Column("hash", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("owner", "sequence"),
+    )
+    op.create_index(
+        "audit_entries_by_kind",
+        "audit_entries",
+        ["owner", "kind", "sequence"],
+        unique=False,
+        sqlite_where=sa.text("kind != 'decision'"),
+        postgresql_where=sa.text("kind != 'decision'"),
     )
     op.create_table(
         "audit_heads",

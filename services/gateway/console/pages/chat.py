@@ -7,7 +7,7 @@ from housekey.gateway.console.visit import Pages, Visit, done
 from housekey.v1 import runs_pb2 as pb
 from housekey.v1.connections_pb2 import GetModelRequest, ListConnectionsRequest
 
-_TURNS = 15
+_TURNS = 10
 UNDER_WAY = (pb.RUN_STATE_QUEUED, pb.RUN_STATE_RUNNING, pb.RUN_STATE_PARKED)
 
 
