@@ -12,12 +12,14 @@ RUN apt-get update -qq \
     && install -d -o housekey -g housekey -m 700 /var/lib/housekey
 
 COPY requirements/bootstrap.lock requirements/run.lock services/common/downloads.py /tmp/build/
+# A pod cannot write bytecode, so the standard library's is made here too.
 # PostgreSQL's major version is that of the bundled database's files, so it moves only with a dump and a restore.
 RUN cd /tmp/build \
     && python3 -m pip install --quiet --no-cache-dir --no-deps --require-hashes --target tools -r bootstrap.lock \
     && UV_SYSTEM_CERTS=1 tools/bin/uv pip install --quiet --no-cache --system --compile-bytecode --no-deps --require-hashes -r run.lock \
     && HOME=/tmp/build python3 downloads.py 'opa>=1.4,<2' /opt/programs 'postgresql=17' 'pgvector>=0.7' \
     && ln -s /opt/programs/bin/opa /usr/local/bin/opa \
+    && python3 -m compileall -q -j0 -x '/(site-packages|tests?|idlelib)/' "$(python3 -c 'import os; print(os.path.dirname(os.__file__))')" \
     && rm -rf /tmp/build /opt/programs/include
 
 COPY services /opt/housekey/housekey

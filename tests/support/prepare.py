@@ -7,7 +7,7 @@ from housekey.common.programs import ensure_program
 from housekey.common.settings import DEFAULT_EMBEDDING_MODEL
 from housekey.memory.retrieval.encoder import fetch, folder_of
 from tests.support.mail_servers import fetch_dovecot
-from tests.support.programs import fetched
+from tests.support.programs import HELM, fetched
 from tests.support.servers import find_engine
 
 if __name__ == "__main__":
@@ -15,7 +15,8 @@ if __name__ == "__main__":
         ensure_program(name, print)
     fetch_dovecot()
     fetched("vault")
-    fetched("grpcurl")
+    for package in ("grpcurl", "docker-compose", HELM):
+        fetched(package)
     fetch(DEFAULT_EMBEDDING_MODEL, folder_of(DEFAULT_EMBEDDING_MODEL, Path()))
     if (engine := find_engine()) and not engine.api.images(image_tag(engine.base_image)):
         build_image(engine.api, engine.base_image, print)

@@ -7,6 +7,9 @@ import shutil
 from housekey.common.downloads import install_conda_package
 from housekey.common.home import cache_folder
 
+# The plain manifests are compared with what this version renders.
+HELM = "kubernetes-helm=4.2"
+
 
 def fetched(package):
     """Returns the prefix that conda-forge's package is installed in."""

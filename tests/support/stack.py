@@ -18,12 +18,12 @@ HOUSEKEY = [sys.executable, "-P", "-m", "housekey"]
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 
-def eventually(check, seconds=60):
+def eventually(check, seconds=60, pause=0.1):
     """Returns the first true result. The limit only ends a test that would hang; it is no speed target."""
     deadline = time.monotonic() + seconds
     while not (result := check()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.1)
+        time.sleep(pause)
     return result
 
 

@@ -44,14 +44,14 @@ def practice_tls(hosts: Sequence[str], ca_file: Path) -> ssl.SSLContext:
 
 
 class LocalServer(ThreadingHTTPServer):
-    request_queue_size = 128
+    request_queue_size, host = 128, "127.0.0.1"
 
     def __init__(self, answer: Callable[[Request], Reply], tls: ssl.SSLContext | None = None) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__((self.host, 0), _Handler)
         self.answer, self._tls = answer, tls
         self.requests: list[Request] = []
         self.connection_count = 0
-        self.address = f"127.0.0.1:{self.server_port}"
+        self.address = f"{self.host}:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def finish_request(self, request: Any, client_address: Any) -> None:

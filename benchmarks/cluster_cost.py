@@ -1,0 +1,107 @@
+"""What each part of a release costs: at rest, for a run, and for a proxied request. It reads the pods' cgroups.
+
+With the testbed's cluster up and the image loaded:
+    tests/testbed/kube-up.sh run .venv/bin/python -m benchmarks.cluster_cost
+"""
+
+import os
+import secrets
+import statistics
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+
+from housekey.v1.connections_pb2 import SetConnectionRequest
+from housekey.v1.runs_pb2 import RUN_STATE_SUCCEEDED
+from tests.support.cluster import Release
+from tests.support.cluster_world import MAY_SEND, Acme, StubbornModel, sending, values_for
+from tests.support.session import Exec
+from tests.support.world import API
+
+RUNS, REQUESTS, REST_SECONDS = 10, 500, 20
+CPU, MEMORY = Path("/sys/fs/cgroup/cpuacct/hk-kube"), Path("/sys/fs/cgroup/memory/hk-kube")
+
+
+def containers(release: Release) -> list[tuple[str, Path]]:
+    statuses = [
+        each
+        for pod in release.pods()
+        for key in ("containerStatuses", "initContainerStatuses")
+        for each in pod["status"].get(key, ())
+    ]
+    return [
+        (each["name"], next(CPU.rglob(each["containerID"].rpartition("/")[2])).relative_to(CPU)) for each in statuses
+    ]
+
+
+def cpu_of(groups: list[tuple[str, Path]], work: Callable[[], object]) -> tuple[Counter[str], float]:
+    """In seconds, for all replicas of each part together; and how long it took."""
+
+    def used() -> Counter[str]:
+        seconds: Counter[str] = Counter()
+        for name, group in groups:
+            seconds[name] += int((CPU / group / "cpuacct.usage").read_text()) / 1e9
+        return seconds + Counter(sandboxes=int((CPU / "cpuacct.usage").read_text()) / 1e9 - seconds.total())
+
+    before, began = used(), time.monotonic()
+    work()
+    return used() - before, time.monotonic() - began
+
+
+def megabytes_of(group: Path) -> float:
+    return int((MEMORY / group / "memory.stat").read_text().split("total_rss ")[1].split()[0]) / 1e6
+
+
+def main() -> None:
+    folder = Path(tempfile.mkdtemp())
+    print(f"Load average: {os.getloadavg()[0]:.1f}")
+    release = Release(f"cost-{secrets.token_hex(3)}", folder)
+
+    def ask(query: str) -> int:
+        psql = ["/opt/programs/bin/psql", "-h/tmp", "-Upostgres", "-Atc", query, "housekey"]
+        return int(release.kubectl("exec", "housekey-postgresql-0", "--", *psql))
+
+    def weigh_sandbox(_request: object) -> None:
+        sandbox_sizes.append(megabytes_of(Path()) - sum(megabytes_of(group) for _, group in groups))
+
+    def run(count: int) -> None:
+        for number in range(count):
+            began = time.monotonic()
+            assert release.gateway.wait(release.gateway.start(sending(number)).id).state == RUN_STATE_SUCCEEDED
+            durations.append(time.monotonic() - began)
+
+    try:
+        with Acme(folder) as acme, StubbornModel() as model:
+            release.configure(**values_for(acme), replicas=0, rules=MAY_SEND, sandbox={"firewall": True})
+            release.configure(replicas=2, grpc={"names": [release.address_of("gateway")]})
+            model.use_in(release)
+            release.gateway.connections.SetConnection(SetConnectionRequest(connector="acme", secret=acme.token))
+            groups, durations, sandbox_sizes = containers(release), list[float](), list[float]()
+            acme.before_answering = weigh_sandbox
+            run(2)
+            rest, rested = cpu_of(groups, lambda: time.sleep(REST_SECONDS))
+            size = ask(stored := "SELECT pg_database_size('housekey')")
+            running, ran = cpu_of(groups, lambda: run(RUNS))
+            print(f"A run: {statistics.median(durations):.1f} s, {(ask(stored) - size) / RUNS / 1000:.0f} kB stored")
+            acme.before_answering = lambda request: None
+            with Exec(release, sandbox="") as sandbox:
+                asking, asked = cpu_of(
+                    groups, lambda: [sandbox.get(f"{API}/inbox", keep_alive=True) for _ in range(REQUESTS)]
+                )
+            print(f"Connections to PostgreSQL: {ask('SELECT sum(numbackends) FROM pg_stat_database')}")
+
+        print(f"{'':12}{'MB each':>10}{'idle mcores':>13}{'ms a run':>10}{'ms a request':>14}")
+        for name in sorted({*running}):
+            sizes = [megabytes_of(group) for each, group in groups if each == name]
+            megabytes = max(sizes, default=statistics.median(sandbox_sizes))
+            idle = rest[name] / rested
+            per_run, per_request = (running[name] - idle * ran) / RUNS, (asking[name] - idle * asked) / REQUESTS
+            print(f"{name:12}{megabytes:10.0f}{idle * 1000:13.0f}{per_run * 1000:10.0f}{per_request * 1000:14.1f}")
+    finally:
+        release.remove()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,74 @@
+{{/* The agent service adds a name, a user, images, the workspace, /tmp, the memory limit and the way back to itself. */}}
+{{- define "housekey.sandboxPod" -}}
+apiVersion: v1
+kind: Pod
+metadata:
+  namespace: {{ include "housekey.sandboxNamespace" . | quote }}
+  labels:
+    {{- include "housekey.selector" (list . "sandbox") | nindent 4 }}
+spec:
+  restartPolicy: Never
+  hostname: housekey
+  automountServiceAccountToken: false
+  enableServiceLinks: false
+  dnsPolicy: None
+  dnsConfig: {nameservers: [127.0.0.1]}
+  terminationGracePeriodSeconds: 1
+  {{- with .Values.sandbox.runtimeClassName }}
+  runtimeClassName: {{ . | quote }}
+  {{- end }}
+  securityContext:
+    runAsNonRoot: true
+    fsGroupChangePolicy: OnRootMismatch
+    seccompProfile: {type: RuntimeDefault}
+  {{- include "housekey.placement" (list . .Values.sandbox) | indent 2 }}
+  {{- if .Values.sandbox.firewall }}
+  initContainers:
+    - name: firewall
+      imagePullPolicy: {{ .Values.image.pullPolicy }}
+      terminationMessagePolicy: FallbackToLogsOnError
+      command: [python3, -I, -S, /opt/housekey/housekey/agent/pod/firewall.py]
+      securityContext:
+        runAsUser: 0
+        runAsNonRoot: false
+        allowPrivilegeEscalation: false
+        readOnlyRootFilesystem: true
+        capabilities: {drop: [ALL], add: [NET_ADMIN, NET_RAW]}
+      resources: {requests: {cpu: 10m, memory: 32Mi}, limits: {cpu: "1", memory: 64Mi}}
+      volumeMounts:
+        - {name: firewall-lock, mountPath: /run}
+  {{- end }}
+  containers:
+    - name: sandbox
+      {{- omit (include "housekey.container" (list . "") | fromYaml) "image" | toYaml | nindent 6 }}
+      {{- with .Values.sandbox.image }}
+      image: {{ . | quote }}
+      {{- end }}
+      command: [python3, -I, -m, housekey.agent.pod]
+      resources: {{ toJson .Values.sandbox.resources }}
+      volumeMounts:
+        - {name: doors, mountPath: /run/housekey}
+  volumes:
+    - {name: doors, emptyDir: {medium: Memory, sizeLimit: 1Mi}}
+    {{- if .Values.sandbox.firewall }}
+    - {name: firewall-lock, emptyDir: {}}
+    {{- end }}
+{{- end -}}
+
+{{- define "housekey.sandboxClaim" -}}
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  labels:
+    {{- include "housekey.selector" (list . "sandbox") | nindent 4 }}
+spec:
+  {{- include "housekey.claim" .Values.sandbox.workspace | nindent 2 }}
+{{- end -}}
+
+{{- define "housekey.claim" -}}
+accessModes: [ReadWriteOnce]
+resources: {requests: {storage: {{ .size | quote }}}}
+{{- with .storageClass }}
+storageClassName: {{ . | quote }}
+{{- end }}
+{{- end -}}

@@ -1,0 +1,36 @@
+{{- if .Values.toolbox.enabled }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "housekey.metadata" (list . "toolbox") | nindent 2 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "housekey.selector" (list . "toolbox") | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "housekey.selector" (list . "toolbox") | nindent 8 }}
+    spec:
+      {{- include "housekey.pod" . | nindent 6 }}
+      automountServiceAccountToken: false
+      terminationGracePeriodSeconds: 0
+      containers:
+        - name: toolbox
+          {{- include "housekey.container" (list . "") | nindent 10 }}
+          {{- include "housekey.smallResources" . | nindent 10 }}
+          command: [sleep, infinity]
+          env:
+            {{- include "housekey.homeVariables" . | nindent 12 }}
+            {{- include "housekey.busVariables" . | nindent 12 }}
+            {{- range keys .Values.services | sortAlpha }}
+            {{- include "housekey.databaseVariables" (list $ .) | nindent 12 }}
+            {{- end }}
+          volumeMounts:
+            {{- include "housekey.homeMounts" . | nindent 12 }}
+            - {name: tls, mountPath: /tls}
+      volumes:
+        {{- include "housekey.homeVolumes" . | trim | nindent 8 }}
+        - name: tls
+          secret: {secretName: {{ include "housekey.name" . }}-gateway-tls, items: [{key: ca.crt, path: ca.crt}]}
+{{- end }}

@@ -1,0 +1,128 @@
+# docs/deploy.md explains these. values.schema.json refuses a key that is not here.
+
+image:
+  # Built from deploy/docker/housekey.Dockerfile.
+  repository: housekey
+  # The chart's appVersion if empty.
+  tag: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets, which the sandboxes' namespace needs too.
+  pullSecrets: []
+
+# Of each service. 0 stops them all, as a restore needs.
+replicas: 2
+clusterDomain: cluster.local
+# For the time that the agent is told, a routine that names no zone, and the nightly pass.
+timeZone: UTC
+# How long a stopping replica goes on with the runs and requests that it has.
+drainSeconds: 20
+
+# Anything that housekey.toml may hold (docs/settings.md). A change restarts the services, one pod at a time.
+settings: {}
+
+# The files of a home. These reload without a restart.
+# The list in rules.yaml.
+rules: []
+# Each maps a file's name to its text. A connector may also be written as YAML here.
+policies: {}
+connectors: {}
+personas: {}
+# The servers in mcp.json, by name.
+mcpServers: {}
+# Each maps a skill's folder to its files, as PATH: TEXT. Adding or removing a file restarts the agent service.
+skills: {}
+# At the top of the home, such as persona.md or a CA for settings.network.ca_files.
+files: {}
+# ConfigMaps of your own, whose keys join those above.
+existingConfigMaps:
+  files: ""
+  policies: ""
+  connectors: ""
+  personas: ""
+
+# Each service also takes replicas, env, volumes and volumeMounts.
+services:
+  gateway:
+    resources: {requests: {cpu: 50m, memory: 192Mi}, limits: {cpu: "2", memory: 512Mi}}
+  agent:
+    resources: {requests: {cpu: 100m, memory: 192Mi}, limits: {cpu: "2", memory: 1Gi}}
+  scheduler:
+    resources: {requests: {cpu: 25m, memory: 192Mi}, limits: {cpu: "2", memory: 512Mi}}
+  memory:
+    resources: {requests: {cpu: 100m, memory: 384Mi}, limits: {cpu: "4", memory: 2Gi}}
+  authd:
+    resources: {requests: {cpu: 100m, memory: 256Mi}, limits: {cpu: "2", memory: 1Gi}}
+  sentinel:
+    resources: {requests: {cpu: 100m, memory: 192Mi}, limits: {cpu: "2", memory: 1Gi}}
+opa:
+  resources: {requests: {cpu: 25m, memory: 64Mi}, limits: {cpu: "2", memory: 384Mi}}
+
+# For every pod but the sandboxes.
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+
+grpc:
+  serviceType: ClusterIP
+  serviceAnnotations: {}
+  # The names and addresses by which clients outside the cluster reach the gateway, for its certificate.
+  names: []
+  # A TLS Secret to show to clients instead.
+  existingSecret: ""
+
+# The gateway's HTTP server, for the console and webhooks.
+web:
+  ingress:
+    # Setting it makes the Ingress, and is the default of settings.web.public_url.
+    host: ""
+    className: ""
+    annotations: {}
+    tlsSecret: ""
+
+sandbox:
+  # NAMESPACE-sandboxes if empty. The chart makes it, and leaves it behind with its workspaces.
+  namespace: ""
+  # An image built FROM the one above, with more tools.
+  image: ""
+  # Such as gvisor or kata.
+  runtimeClassName: ""
+  # For a cluster that does not enforce NetworkPolicy: an init container sets each sandbox's firewall.
+  # It needs NET_ADMIN, so the sandboxes' namespace, and no other, leaves the restricted standard.
+  firewall: false
+  # The memory limit is settings.sandbox.memory_mb.
+  resources: {requests: {cpu: 100m, memory: 128Mi}, limits: {cpu: "2"}}
+  nodeSelector: {}
+  tolerations: []
+  workspace:
+    size: 1Gi
+    storageClass: ""
+    # After a conversation's last run.
+    keep: 30d
+
+certManager:
+  # Otherwise the chart's own job makes the certificates.
+  enabled: false
+  # A CA issuer that signs for nobody else. If empty, the chart makes one.
+  issuerRef: {}
+
+postgresql:
+  # A Secret with a URL under each service's name. Setting it replaces the bundled server.
+  existingSecret: ""
+  # Pin a Housekey image here, so that an upgrade does not restart the server.
+  image: ""
+  size: 20Gi
+  storageClass: ""
+  maxConnections: 300
+  resources: {requests: {cpu: 100m, memory: 512Mi}, limits: {cpu: "4", memory: 2Gi}}
+
+nats:
+  # A Secret whose key `url` is tls://USER:PASSWORD@HOST:4222. Setting it replaces the bundled server.
+  existingSecret: ""
+  image: ""
+  size: 2Gi
+  storageClass: ""
+  resources: {requests: {cpu: 25m, memory: 64Mi}, limits: {cpu: "2", memory: 512Mi}}
+
+# A pod that reaches all six databases, for `housekey backup` and `restore`. It has no vault key.
+toolbox:
+  enabled: false

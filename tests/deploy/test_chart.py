@@ -1,0 +1,104 @@
+"""What the chart renders. tests/cluster installs it."""
+
+import json
+import subprocess
+from importlib.metadata import version
+
+import pytest
+from ruamel.yaml import YAML
+
+from housekey.common.home import SERVICES, Home
+from housekey.common.settings import load_settings
+from tests.support.cluster import CHART
+from tests.support.programs import HELM, fetched
+from tests.support.stack import ROOT, clean_environment
+
+pytestmark = pytest.mark.thorough
+
+
+@pytest.fixture
+def run(tmp_path):
+    environment = clean_environment(tmp_path)
+    environment["PATH"] = f"{fetched(HELM)}/bin:{environment['PATH']}"
+    return lambda *command, stdin="": subprocess.run(
+        command, input=stdin, env=environment, capture_output=True, text=True
+    )
+
+
+@pytest.fixture
+def render(run):
+    def render(**values):
+        done = run("helm", "template", "home", CHART, "--kube-version=1.34.0", "-f", "-", stdin=json.dumps(values))
+        documents = filter(None, YAML(typ="safe").load_all(done.stdout))
+        return done.stderr or {
+            (each["kind"], each["metadata"]["name"].removeprefix("home-housekey-")): each for each in documents
+        }
+
+    return render
+
+
+def test_the_plain_manifests_are_the_charts_defaults_and_hold_no_secret(run, tmp_path):
+    assert run("helm", "lint", "--strict", "--kube-version=1.34.0", CHART).returncode == 0
+    assert run(ROOT / "scripts/generate-manifests", tmp_path / "fresh").returncode == 0
+    kept = (CHART.parent / "manifests/housekey.yaml").read_text()
+    assert kept == (tmp_path / "fresh").read_text(), "run scripts/generate-manifests"
+    assert "kind: Secret\n" not in kept
+    assert f'image: "housekey:{version("housekey")}"' in kept
+
+
+def test_every_service_has_two_replicas_probes_limits_and_a_budget(render):
+    objects = render()
+    for service in SERVICES:
+        deployment = objects["Deployment", service]["spec"]
+        (container,) = deployment["template"]["spec"]["containers"]
+        assert deployment["replicas"] == 2
+        assert {"startupProbe", "readinessProbe", "livenessProbe"} < container.keys()
+        assert container["resources"]["limits"].keys() == {"cpu", "memory"}
+        assert objects["PodDisruptionBudget", service]["spec"]["selector"] == deployment["selector"]
+        assert deployment["template"]["spec"]["automountServiceAccountToken"] == (service == "agent")
+
+    policy = objects["NetworkPolicy", "sandbox"]["spec"]
+    (way_out,) = policy.pop("egress")
+    assert policy == {"podSelector": {}, "policyTypes": ["Ingress", "Egress"]}
+    assert way_out["ports"] == [{"port": 7445}]
+    assert [each["podSelector"] for each in way_out["to"]] == [objects["Deployment", "agent"]["spec"]["selector"]]
+    assert {"ports": [{"port": 7446}, {"port": 9090}]} in objects["NetworkPolicy", "agent"]["spec"]["ingress"]
+
+
+def test_any_setting_and_any_text_pass_through_values(render, tmp_path):
+    settings = {"approvals": {"max_unanswered": 5}, "budget": {"tokens": {"day": 25_000_000}}}
+    settings |= {"limits": {"spooled_mb": 2_000_000}, "network": {"connect_to": {"a.test:443": "10.0.0.1:8443"}}}
+    text = '# {{ .Release.Name }} "é"\n---\n\tpackage housekey.operator \n'
+    objects = render(settings=settings, policies={"a.rego": text}, web={"ingress": {"host": "housekey.example"}})
+
+    (tmp_path / "housekey.toml").write_text(objects["ConfigMap", "files"]["data"]["housekey.toml"])
+    loaded = load_settings(Home(tmp_path))
+    assert (loaded.approvals.max_unanswered, loaded.budget.tokens.day, loaded.limits.spooled_mb) == (5, 25e6, 2e6)
+    assert loaded.network.connect_to == settings["network"]["connect_to"]
+    assert loaded.web.public_url == "https://housekey.example"
+    assert objects["ConfigMap", "policies"]["data"] == {"a.rego": text}
+    assert objects["Ingress", "web"]["spec"]["rules"][0]["host"] == "housekey.example"
+
+
+def test_external_servers_cert_manager_and_a_runtime_class_replace_the_charts_own(render):
+    external = {"postgresql": {"existingSecret": "urls"}, "nats": {"existingSecret": "bus"}}
+    objects = render(**external, certManager={"enabled": True}, sandbox={"runtimeClassName": "gvisor"})
+
+    assert not any(kind == "StatefulSet" for kind, _ in objects)
+    assert objects["Role", "keys"]["rules"] == [{"apiGroups": [""], "resources": ["secrets"], "verbs": ["create"]}]
+    assert json.loads(objects["ConfigMap", "sandbox"]["data"]["pod.json"])["spec"]["runtimeClassName"] == "gvisor"
+    for service in SERVICES:
+        pod, certificate = json.dumps(objects["Deployment", service]), objects["Certificate", f"{service}-tls"]["spec"]
+        assert json.dumps({"name": "urls", "key": service}) in pod
+        assert "-password" not in pod
+        assert certificate["secretName"] in pod
+        assert certificate["dnsNames"][0] == f"home-housekey-{service}.default.svc.cluster.local"
+
+
+def test_a_mistake_in_the_values_is_named(render):
+    assert "firewal" in render(sandbox={"firewal": True})
+    assert "mode" in render(rules=[{"action": "a.b", "mode": "alow"}])
+    assert "payroll" in render(policies={"payroll": "It would be passed over without .rego."})
+    assert "SKILL.md" in render(skills={"report": {"skill.txt": "Be brief."}})
+    assert "mcpServers" in render(mcpServers={"a": {"url": "https://a.test"}}, files={"mcp.json": "{}"})
+    assert "own namespace" in render(sandbox={"namespace": "default"})
