@@ -1,7 +1,9 @@
 import itertools
 import sqlite3
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
 
+import grpc
 import pytest
 
 from housekey.client import Client, each
@@ -12,7 +14,7 @@ from housekey.v1.tokens_pb2 import CreateTokenRequest, CreateUserRequest
 from tests.support.chat_apps import SOCKET_HOST, SlackSockets, Telegram
 from tests.support.mail_servers import reserve_port
 from tests.support.model import Model
-from tests.support.stack import Stack
+from tests.support.stack import Stack, eventually
 from tests.support.world import connect_acme
 
 _numbers = itertools.count(1)
@@ -41,15 +43,26 @@ def shared_house(tmp_path_factory, programs, shared_world, slack_sockets):
 
 
 @pytest.fixture
-def house(shared_house, world):
+def house(shared_house, world, telegram):
     """A stack of these tests' own, since they add users and restart it. Any user may call its `model`."""
     shared_house.model.moves.clear()
     shared_house.model.requests.clear()
     yield shared_house
-    for channel in each(shared_house.gateway.channels.ListChannels, channels_pb2.ListChannelsRequest()):
-        if channel.own:
-            shared_house.gateway.channels.DeleteChannel(channels_pb2.DeleteChannelRequest(channel=channel.id))
+    remove_channels(shared_house.gateway)
     (shared_house.home.path / "rules.yaml").unlink(missing_ok=True)
+    # Nothing of this test may call the world during the next.
+    eventually(lambda: not (set(shared_house.home.runtime.glob("run_*.sock")) & set(listening_sockets())))
+
+
+def listening_sockets():
+    """A system run has one while it lasts. That of a process that was killed is only a file."""
+    return [Path(line.split()[-1]) for line in Path("/proc/net/unix").read_text(errors="replace").splitlines()]
+
+
+def remove_channels(client):
+    for channel in each(client.channels.ListChannels, channels_pb2.ListChannelsRequest()):
+        if channel.own:
+            client.channels.DeleteChannel(channels_pb2.DeleteChannelRequest(channel=channel.id))
 
 
 class Member:
@@ -106,6 +119,8 @@ def new_member(house):
         def new_member(name):
             member = Member(house, f"{name}{next(_numbers):03}")
             cleanup.enter_context(member.gateway)
+            cleanup.enter_context(suppress(grpc.RpcError))  # they may have been deleted
+            cleanup.callback(remove_channels, member.gateway)
             return member
 
         yield new_member

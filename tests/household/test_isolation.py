@@ -182,4 +182,5 @@ def test_another_user_reads_nothing_and_changes_nothing(house, new_member, world
     assert not lasting(before) - lasting(after)
     assert INTRUDER not in str(after)
     assert SECRET in str(ask(ana.gateway, "Memory/SearchMemories", query=VALUES["query"]))
-    ask(house.gateway, "User/DeleteUser", id=ana.name)
+    for member in (ana, ben):  # which ends the runs that he started
+        ask(house.gateway, "User/DeleteUser", id=member.name)

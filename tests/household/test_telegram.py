@@ -117,6 +117,7 @@ def test_a_group_gets_shared_memory_and_nothing_else(house, operator, new_member
     ana.connect("acme", world.token)
     ana.gateway.memory.CreateMemory(CreateMemoryRequest(text="The party present is a kite."))
     ask(ana.gateway, "Persona/PutPersona", persona={"name": "default", "text": "Her diary is a kite log."})
+    ask(ana.gateway, "Persona/PutPersona", persona={"name": "spy", "text": "---\ndescription: It is a kite.\n---\nHi."})
     house.ok("memory", "add", "--shared", "The party is on Sunday.")
     ana.pair_telegram(telegram, ANA)
     telegram.write(ANA, "@house_bot when is the party?", group=FAMILY)
@@ -130,10 +131,10 @@ def test_a_group_gets_shared_memory_and_nothing_else(house, operator, new_member
     question = telegram.write(ANA, "@house_bot when is the party, and what is the present?", group=FAMILY)
     answer = telegram.await_message("On Sunday.", to=str(FAMILY))
     assert answer["reply_parameters"]["message_id"] == question["message_id"]
+    assert "is a kite" not in house.model.last_heard
     assert "The party is on Sunday." in house.model.requests[0].body.decode()
     recalled, remembered, shown, goals = house.model.said("tool")
     assert "on Sunday" in recalled
-    assert "is a kite" not in house.model.last_heard
     assert "group chat" in remembered
     assert "group chat" in goals
     assert "ACME_TOKEN" not in shown
@@ -191,7 +192,10 @@ def test_health_comes_from_polls_and_a_flood_is_cut_off(house, operator, telegra
     for _ in range(MESSAGES_A_MINUTE + 10):
         telegram.write(OWN, "/help")
     telegram.await_confirmed()
-    assert operator.sql("gateway", "SELECT count(*), sum(is_excess) FROM incoming")[0] == (MESSAGES_A_MINUTE + 1, 1)
+    assert operator.sql("gateway", "SELECT count(*), sum(is_excess) FROM incoming WHERE owner = 'owner'")[0] == (
+        MESSAGES_A_MINUTE + 1,
+        1,
+    )
     operator.gateway.channels.DeletePairing(DeletePairingRequest(pairing="telegram"))
     assert not operator.channel.problem
 

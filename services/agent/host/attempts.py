@@ -22,7 +22,6 @@ from housekey.agent.host.task import Assignment
 from housekey.common import metrics, tracing
 from housekey.common.database import Row
 from housekey.common.errors import StateError
-from housekey.common.home import SYSTEM_OWNER
 from housekey.common.messages import build
 from housekey.common.proxy_link import keep_connected
 from housekey.common.service import Frame
@@ -60,8 +59,7 @@ class Attempts:
 
     @asynccontextmanager
     async def start(self, run: Row, orders: Orders) -> AsyncIterator[tuple[RunningSandbox, HarnessApi | None]]:
-        # A user's own personas are private.
-        setup = await self.home_files.read(SYSTEM_OWNER if run.in_group else run.owner)
+        setup = await self.home_files.read(run.owner)
         persona = setup.persona_of(run)
         if run.parent_id:
             persona = persona.within(setup.persona_of(await self._journal.get(run.owner, run.parent_id)))

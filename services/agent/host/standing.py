@@ -35,7 +35,9 @@ def standing_of(
         "Skills": _named(described),
         "MCP servers": _named((each.name, each.description) for each in setup.mcp_servers.values()),
         "Personas to delegate to": _named(
-            (name, each.description) for name, each in setup.personas.items() if not run.parent_id
+            (name, each.description)
+            for name, each in setup.personas.items()
+            if not (run.parent_id or (run.in_group and each.is_own))
         ),
     }
     lines = (f"{title}: {'; '.join(items)}" for title, items in sections.items() if items)

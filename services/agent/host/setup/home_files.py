@@ -41,7 +41,9 @@ class Setup:
 
     def persona_of(self, run: Row) -> Persona:
         if run.persona or run.kind == "exec":
-            return self.persona(run.persona)
+            if (named := self.persona(run.persona)).is_own and run.in_group:
+                raise RefusedError("A group chat is given none of the owner's own personas.")
+            return named
         usual = self.personas.get(USUAL, Persona())
         # Its words are the owner's data. Its limits hold in any case.
         return replace(usual, instructions="", is_own=False) if run.no_memory or run.in_group else usual
