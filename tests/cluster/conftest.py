@@ -1,0 +1,83 @@
+import secrets
+
+import pytest
+
+from tests.support.cluster import NODE, Release, merged
+from tests.support.cluster_world import Acme, Collector, StubbornModel, values_for
+from tests.support.stack import Stack
+from tests.support.world import connect_acme
+
+MCP_SERVER = """
+from mcp.server.mcpserver import MCPServer
+
+server = MCPServer("shelf")
+server.tool(name="read")(lambda: open("/workspace/note").read())
+server.run()
+"""
+AGENT_FILES = {
+    "personas": {"clerk.md": "---\nmodel: scripted\n---\nYou file."},
+    "skills": {"count": {"SKILL.md": "Count with the script.", "scripts/count.sh": "#!/bin/sh\necho 42"}},
+    "mcpServers": {"shelf": {"command": "python3", "args": ["-c", MCP_SERVER]}},
+}
+
+
+@pytest.fixture(scope="session")
+def node():
+    return NODE or pytest.skip("needs Kubernetes: see the cluster's steps in .ci/run")
+
+
+@pytest.fixture(scope="session")
+def acme(node, tmp_path_factory):
+    with Acme(tmp_path_factory.mktemp("acme")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def collector(node):
+    with Collector() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def old_home(acme, programs, tmp_path_factory):
+    stack = Stack(tmp_path_factory.mktemp("home"), programs)
+    try:
+        connect_acme(stack.up(), acme)
+        stack.ok("memory", "add", "The NAS is in the cellar.")
+    finally:
+        stack.down()
+    stack.ok("backup", "home.tar.gz")
+    return stack
+
+
+@pytest.fixture(scope="session")
+def release(acme, collector, old_home, tmp_path_factory):
+    """A home that has moved into the cluster, by the steps in docs/operations.md."""
+    release = Release(f"test-{secrets.token_hex(3)}", tmp_path_factory.mktemp("release"))
+    settings = {"telemetry": {"otlp_url": f"http://{collector.address}"}, "sandbox": {"concurrent_runs": 2}}
+    values = merged(values_for(acme), {"settings": settings, "drainSeconds": 5, "toolbox": {"enabled": True}})
+    values |= AGENT_FILES
+    try:
+        for name, file in (("vault", "vault.key"), ("audit", "audit/signing.key")):
+            release.kubectl(
+                "create", "secret", "generic", f"housekey-{name}-key", f"--from-file=key={old_home.home.state / file}"
+            )
+        release.configure(**values, replicas=0)
+        backup = (old_home.folder / "home.tar.gz").read_bytes()
+        release.kubectl("exec", "-i", "deploy/housekey-toolbox", "--", "housekey", "restore", "-", stdin=backup)
+        release.configure(replicas=2, grpc={"names": [release.address_of("gateway")]})
+        with StubbornModel() as model:
+            model.use_in(release)
+            yield release
+    finally:
+        print(release.kubectl("get", "pods"), release.kubectl("get", "events", "--field-selector=type=Warning"))
+        print(release.kubectl("logs", "-l", "app.kubernetes.io/name=housekey", "--prefix", "--tail=40", check=False))
+        release.remove()
+
+
+@pytest.fixture
+def cluster(release, acme):
+    release.configure(sandbox={"firewall": True})
+    acme.requests.clear()
+    acme.before_answering = lambda request: None
+    return release

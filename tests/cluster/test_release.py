@@ -1,0 +1,390 @@
+"""The chart on a real cluster. The tests share one release, and are quickest in this order."""
+
+import base64
+import json
+import os
+import queue
+import socket
+import threading
+import urllib.request
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import grpc
+import psycopg
+import pytest
+
+from housekey.cli.stack.processes import TUNING
+from housekey.client import each
+from housekey.common.home import SERVICES
+from housekey.v1 import runs_pb2 as pb
+from housekey.v1.approvals_pb2 import ApproveRequest, DenyRequest, ListApprovalsRequest
+from housekey.v1.audit_pb2 import VerifyAuditRequest
+from housekey.v1.ledger_pb2 import ListEffectsRequest
+from housekey.v1.memory_pb2 import CreateMemoryRequest, SearchMemoriesRequest
+from housekey.v1.policy_pb2 import CheckPolicyRequest, SetRulesRequest
+from tests.support.cluster import CHART, IMAGE, PATIENCE, tool
+from tests.support.cluster_world import MAY_SEND, ScriptedModel, sending
+from tests.support.console import Visitor, link_for
+from tests.support.model import KEY, call, shell, use_tool
+from tests.support.session import Exec
+from tests.support.stack import eventually
+from tests.support.world import API
+
+pytestmark = [pytest.mark.thorough, pytest.mark.cluster, pytest.mark.timeout(900)]
+
+
+def execute(release, script, *more, **start):
+    requests = [pb.ExecRequest(start=pb.ExecStart(command=["bash", "-c", script], **start)), *more]
+    responses = list(release.gateway.runs.Exec(iter(requests), wait_for_ready=True))
+    return b"".join(each.stdout + each.stderr for each in responses).decode(), responses[-1].exit_code
+
+
+def service_pods(release):
+    return [pod for pod in release.pods() if pod["metadata"]["labels"]["app.kubernetes.io/component"] in SERVICES]
+
+
+def load_policy(release, **files):
+    """Each replica has it once its kubelet has brought the files."""
+
+    def revisions():
+        logs = (release.kubectl("logs", pod["metadata"]["name"]) for pod in release.pods("sentinel"))
+        return {log.rpartition("Policy revision ")[2].partition(" ")[0] for log in logs}
+
+    before, values = revisions(), release.values
+    release.configure(**files)
+    if values != release.values:
+        eventually(lambda: len(now := revisions()) == 1 and now != before, PATIENCE, pause=1)
+    assert not release.gateway.policy.CheckPolicy(CheckPolicyRequest()).problems
+
+
+def test_a_sandbox_refuses_to_start_where_network_policy_is_not_enforced(release):
+    release.configure(sandbox={"firewall": False})
+    labels = json.loads(tool("kubectl", "get", "namespace", release.sandboxes, "-o", "json"))["metadata"]["labels"]
+    assert labels["pod-security.kubernetes.io/enforce"] == "restricted"
+
+    with pytest.raises(grpc.RpcError, match=r"can reach the canary.*sandbox\.firewall"):
+        execute(release, "echo ran")
+
+
+def test_a_home_has_moved_in_and_can_be_backed_up_again(release):
+    """The run below shows that its connection still opens."""
+    found = release.gateway.memory.SearchMemories(SearchMemoriesRequest(query="cellar"))
+    assert "The NAS is in the cellar." in str(found)
+    release.gateway.memory.CreateMemory(CreateMemoryRequest(text="The printer is upstairs."))
+    audit = release.gateway.audit.VerifyAudit(VerifyAuditRequest())
+    assert (audit.problem, audit.entry_count > 0) == ("", True)
+
+    again = "housekey backup /tmp/again && housekey restore /tmp/again --replace"
+    assert "stop every replica" in release.kubectl(
+        "exec", "deploy/housekey-toolbox", "--", "sh", "-c", again, check=False
+    )
+
+
+def test_the_plain_manifests_apply_and_make_their_own_keys(node, tmp_path):
+    overlay = {"resources": [os.path.relpath(CHART.parent / "manifests", tmp_path)]}
+    overlay["images"] = [{"name": "housekey", "newName": IMAGE["repository"], "newTag": IMAGE["tag"]}]
+    # They are the chart's own pods, and a second dozen would only slow the other tests.
+    stopped = json.dumps([{"op": "add", "path": "/spec/replicas", "value": 0}])
+    overlay["patches"] = [{"target": {"kind": "Deployment|StatefulSet"}, "patch": stopped}]
+    (tmp_path / "kustomization.yaml").write_text(json.dumps(overlay))
+    try:
+        assert "Warning" not in tool("kubectl", "apply", "-k", tmp_path, check=False)
+        tool(
+            "kubectl",
+            "-n",
+            "housekey",
+            "wait",
+            "--for=condition=Complete",
+            "job/housekey-keys",
+            f"--timeout={PATIENCE}s",
+        )
+        key = tool("kubectl", "-n", "housekey", "get", "secret/housekey-vault-key", "-o", "jsonpath={.data.key}")
+        assert len(bytes.fromhex(base64.b64decode(key).decode())) == 32
+        image = tool("kubectl", "-n", "housekey", "get", "configmap/housekey-sandbox", "-o", "jsonpath={.data.image}")
+        assert image == "localhost/housekey:test"
+    finally:
+        tool("kubectl", "delete", "namespace", "housekey", "housekey-sandboxes", "--wait=false", check=False)
+
+
+def test_an_upgrade_keeps_every_key_and_helm_test_passes(release):
+    def secrets():
+        listed = release.kubectl("get", "secrets", "-l", "app.kubernetes.io/component=keys", "-o", "json")
+        return {each["metadata"]["name"]: each["data"] for each in json.loads(listed)["items"]}
+
+    before = secrets()
+    release.configure(sandbox={"firewall": True})
+    assert secrets() == before
+    assert {"housekey-ca", "housekey-agent-password", "housekey-owner-token", "housekey-nats-password"} < before.keys()
+    assert "private, loopback" in release.helm("test", "housekey", "--logs")
+    assert [pod["metadata"]["name"].split("-")[1] for pod in release.pods() if "vault-key" in json.dumps(pod)] == [
+        "authd"
+    ] * 2
+    opa = release.kubectl("exec", "deploy/housekey-sentinel", "-c", "opa", "--", "cat", "/proc/1/environ")
+    assert {f"{name}={value}" for name, value in TUNING["opa"].items()} <= set(opa.split("\0"))
+
+
+def test_a_pod_has_its_two_doors_and_nothing_else(cluster, acme, collector):
+    authd, agent = (cluster.pods(name)[0]["status"]["podIP"] for name in ("authd", "agent"))
+    listeners = [collector.address, f"{authd}:7444", f"{agent}:7443", f"{cluster.address_of('postgresql')}:5432"]
+    for listener in listeners:
+        socket.create_connection(listener.split(":"), 30).close()
+    script = f"""
+        for listener in {" ".join(listeners)}; do
+          timeout 5 bash -c "</dev/tcp/${{listener/://}}" 2>/dev/null && echo reached $listener
+        done
+        getent hosts housekey-authd.{cluster.namespace}.svc.cluster.local
+        ls /var/run/secrets 2>/dev/null; cat /proc/1/environ 2>/dev/null; touch /etc/new 2>/dev/null && echo wrote
+        unshare --user true 2>/dev/null && echo unshared
+        whoami; grep CapEff /proc/self/status | tr -d '\\t'; wc -c
+        curl -sS {API}/inbox -H "Authorization: Bearer $ACME_TOKEN" | cut -c-22
+        head -c 3000000 /dev/zero | tr '\\0' x; exit 7"""
+    output, code = execute(cluster, script, *[pb.ExecRequest(stdin=b"x" * 100_000)] * 20)
+    assert (output.rstrip("x").splitlines(), code) == (
+        ["agent", "CapEff:0000000000000000", "2000000", "accepted Bearer hk_ph_"],
+        7,
+    )
+    assert output.count("x") == 3_000_000
+
+    requests = queue.SimpleQueue()
+    script = "trap 'stty size; echo resized' WINCH; stty size; while true; do sleep 0.1; done"
+    requests.put(
+        pb.ExecRequest(
+            start=pb.ExecStart(command=["bash", "-c", script], terminal=pb.TerminalSize(rows=11, columns=22))
+        )
+    )
+    replies = {
+        b"11 22": pb.ExecRequest(resize=pb.TerminalSize(rows=33, columns=44)),
+        b"33 44": pb.ExecRequest(signal=15),
+    }
+    shown = b""
+    for response in cluster.gateway.runs.Exec(iter(requests.get, None)):
+        shown += response.stdout
+        for cue in [cue for cue in replies if cue in shown]:
+            requests.put(replies.pop(cue))
+    requests.put(None)
+    assert response.exit_code == 143
+
+    account = f"--as=system:serviceaccount:{cluster.namespace}:housekey-agent"
+    for deed in ("get secrets", "create pods"):
+        assert cluster.kubectl("auth", "can-i", account, *deed.split(), check=False).strip() == "no"
+    pod = json.loads(cluster.kubectl("get", "configmap/housekey-sandbox", "-o", "jsonpath={.data.pod\\.json}"))
+    pod["metadata"]["name"] = "trial"
+    for container in (*pod["spec"]["containers"], *pod["spec"]["initContainers"]):
+        container["image"] = "none"
+    trying = ("kubectl", "create", account, "--dry-run=server", "-f", "-")
+    tool(*trying, stdin=json.dumps(pod))
+    pod["spec"]["hostPID"] = True
+    assert "nothing of its node" in tool(*trying, stdin=json.dumps(pod), check=False)
+
+
+def test_a_run_asks_gets_its_token_swapped_keeps_its_workspace_and_leaves_one_trace(cluster, acme, collector):
+    client = cluster.gateway
+    run = client.start(sending("hello") + " | tee kept.txt")
+    for event in client.watch(run.id):
+        if event.approval_id:
+            assert not acme.requests
+            assert [
+                pod["spec"]["automountServiceAccountToken"]
+                for pod in cluster.pods("sandbox", cluster.sandboxes)
+                if run.conversation_id in json.dumps(pod)
+            ] == [False]
+            client.approvals.Approve(ApproveRequest(ids=[event.approval_id]))
+    run = client.wait(run.id)
+    assert (run.state, run.sandbox, run.attempt) == (pb.RUN_STATE_SUCCEEDED, "pod", 1), run
+    assert [(each.body, each.headers["Authorization"]) for each in acme.requests] == [
+        (b"hello", f"Bearer {acme.token}")
+    ]
+    assert "accepted Bearer hk_ph_" in run.result
+
+    later = client.start(pb.CreateRunRequest(prompt="Run: cat kept.txt", conversation_id=run.conversation_id))
+    assert client.wait(later.id).result == run.result
+    eventually(lambda: not cluster.pods("sandbox", cluster.sandboxes), PATIENCE, pause=1)
+
+    def services_in_its_trace():
+        spans = collector.spans()
+        roots = {span.trace_id for _, span in spans if span.name == "run" and run.id in str(span.attributes)}
+        return {service.removeprefix("housekey-") for service, span in spans if span.trace_id in roots}
+
+    eventually(lambda: services_in_its_trace() >= set(SERVICES) - {"scheduler"}, pause=1)
+    pods = service_pods(cluster)
+    metrics = "".join(
+        urllib.request.urlopen(f"http://{pod['status']['podIP']}:9090/metrics").read().decode() for pod in pods
+    )
+    assert 'housekey_verdicts_total{verdict="ask"}' in metrics
+    assert 'housekey_runs_ended_total{kind="chat",state="succeeded"}' in metrics
+    logs = "".join(cluster.kubectl("logs", pod["metadata"]["name"]) for pod in pods)
+    assert all(json.loads(line)["message"] for line in logs.splitlines())
+    told = logs + metrics + str(collector.spans())
+    assert not any(
+        secret in told
+        for secret in (acme.token, KEY, cluster.token, cluster.secret("nats-password", "password").decode())
+    )
+
+
+def test_a_persona_and_its_child_have_their_model_skills_tools_and_one_workspace(cluster):
+    client, attachment = cluster.gateway, pb.Attachment(name="bill.txt", content=b"17 euros\n")
+    leave_note = shell("(.skills/count/scripts/count.sh; find . -name bill.txt -exec cat {} +) >note")
+    parent = [call("load", name="count"), leave_note, use_tool("delegate", task="Read the note.")]
+    child = [call("load", name="shelf"), use_tool("shelf.read"), "Read."]
+    with ScriptedModel() as model:
+        model.use_in(cluster, *parent, *child, "Filed.", role="scripted")
+        run = client.start(pb.CreateRunRequest(prompt="File it.", persona="clerk", attachments=[attachment]))
+        run = client.wait(run.id)
+
+    assert (run.result, run.error) == ("Filed.", "")
+    assert model.said("system")[0].endswith("You file.")
+    assert model.said("tool")[0].startswith("Count with the script.")
+    assert "42\n17 euros" in model.said("tool", -2)[-1]
+    with pytest.raises(grpc.RpcError, match="cannot share a folder"):
+        client.start(pb.CreateRunRequest(prompt="Read them.", folders=["notes"]))
+
+
+def test_a_sign_in_at_one_gateway_holds_at_the_other_and_the_rules_stay_the_charts(cluster):
+    here, there = (f"http://{pod['status']['podIP']}:8080" for pod in cluster.pods("gateway"))
+    with Visitor(link_for(cluster)) as visitor:
+        # As through `kubectl port-forward`.
+        visitor.base_url, visitor.headers["Host"] = here, "127.0.0.1:8080"
+        visitor.sign_in()
+        visitor.headers["Cookie"] = "; ".join(f"{name}={value}" for name, value in visitor.cookies.items())
+        visitor.base_url = there
+        assert "The NAS is in the cellar." in visitor.read("/memory")
+    with pytest.raises(grpc.RpcError, match="comes from the chart"):
+        cluster.gateway.policy.SetRules(SetRulesRequest(text="rules: []"))
+
+
+def test_each_service_is_known_by_its_certificate_and_has_only_its_own_schema(cluster):
+    name, sentinel = (
+        f"housekey-sentinel.{cluster.namespace}.svc.cluster.local",
+        cluster.pods("sentinel")[0]["status"]["podIP"],
+    )
+
+    def status_of(caller, method):
+        identity = [cluster.secret(f"{caller}-tls", part) for part in ("tls.key", "tls.crt")] if caller else []
+        credentials = grpc.ssl_channel_credentials(cluster.ca_file.read_bytes(), *identity)
+        with grpc.secure_channel(f"{sentinel}:7443", credentials, [("grpc.ssl_target_name_override", name)]) as channel:
+            try:
+                metadata = [("housekey-owner", "owner"), ("housekey-caller", "gateway:")]
+                channel.unary_unary(f"/housekey.v1.{method}")(b"", metadata=metadata, timeout=60)
+            except grpc.RpcError as error:
+                return error.code().name
+        return "OK"
+
+    statuses = {caller: status_of(caller, "AuditService/GetAuditKey") for caller in ("gateway", "authd", "nats", "")}
+    assert statuses == {"gateway": "OK", "authd": "PERMISSION_DENIED", "nats": "UNAUTHENTICATED", "": "UNAVAILABLE"}
+
+    login = {"host": cluster.address_of("postgresql"), "dbname": "housekey", "user": "housekey_agent"}
+    login["password"] = cluster.secret("agent-password", "password").decode()
+    with psycopg.connect(**login) as connection:
+        connection.execute("SELECT * FROM agent.runs")
+        with pytest.raises(psycopg.errors.InsufficientPrivilege):
+            connection.execute("SELECT * FROM authd.connections")
+    with pytest.raises(psycopg.OperationalError):
+        psycopg.connect(**login, sslmode="disable")
+    with socket.create_connection((cluster.address_of("nats"), 4222), 30) as bus:
+        greeting = json.loads(bus.makefile().readline().removeprefix("INFO"))
+    assert greeting["auth_required"]
+    assert greeting["tls_required"]
+
+
+def test_a_policy_edited_by_helm_upgrade_holds_with_no_restart(cluster, acme):
+    def lives():
+        return {
+            (pod["metadata"]["uid"], pod["status"]["containerStatuses"][0]["restartCount"])
+            for pod in service_pods(cluster)
+        }
+
+    before = lives()
+    with Exec(cluster, sandbox="") as run:
+        assert run.get(f"{API}/payroll").status == 200
+        rego = 'package housekey.operator\n\ndeny contains "no payroll" if startswith(input.request.path, "/payroll")\n'
+        load_policy(cluster, policies={"office.rego": rego})
+        load_policy(cluster, rules=MAY_SEND)
+        for _ in range(4):  # and so at each replica
+            assert "no payroll" in run.get(f"{API}/payroll").text
+        assert run.post(f"{API}/messages", "no need to ask").status == 200
+    assert [each.path for each in acme.requests] == ["/payroll", "/messages"]
+    assert lives() == before
+
+
+def see_through(cluster, acme, runs):
+    """No run is lost, and though the model tries again whenever it is in doubt, no message arrives twice."""
+    client, has_ended = cluster.gateway, threading.Event()
+
+    def refuse_repeats():
+        while not has_ended.wait(1):
+            with suppress(grpc.RpcError):
+                for approval in each(client.approvals.ListApprovals, ListApprovalsRequest()):
+                    client.approvals.Deny(DenyRequest(ids=[approval.id]))
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(refuse_repeats)
+        try:
+            ended = {text: client.wait(run.id) for text, run in runs.items()}
+        finally:
+            has_ended.set()
+    assert [run for run in ended.values() if run.state != pb.RUN_STATE_SUCCEEDED] == []
+    arrived = Counter(request.body.decode() for request in acme.requests)
+    assert set(arrived.values()) == {1}
+    for text in runs.keys() - arrived.keys():  # it was on record but had not left, and the owner was asked
+        effects = client.retrying(
+            lambda text=text: client.ledger.ListEffects(ListEffectsRequest(run_id=runs[text].id))
+        ).effects
+        assert effects
+        assert "owner denied" in ended[text].result
+    return ended
+
+
+def test_one_pod_of_each_service_is_deleted_under_load(cluster, acme):
+    load_policy(cluster, rules=MAY_SEND)
+    client, may_answer = cluster.gateway, threading.Event()
+    acme.before_answering = lambda request: may_answer.wait(PATIENCE)
+    runs = {f"m{number}": client.start(sending(f"m{number}")) for number in range(5)}
+    with ThreadPoolExecutor(1) as pool:
+        watched = pool.submit(lambda: [event.sequence for event in client.watch(runs["m0"].id)])
+        eventually(lambda: len(acme.requests) == 4, PATIENCE)  # both replicas are full, with writes in the air
+
+        doomed = [cluster.pods(service)[0]["metadata"]["name"] for service in SERVICES]
+        cluster.kubectl("delete", "pods", "--wait=false", *doomed)
+        runs["late"] = client.start(sending("late"))
+        cluster.kubectl("wait", "--for=delete", f"--timeout={PATIENCE}s", "pods", *doomed)
+        may_answer.set()
+        ended = see_through(cluster, acme, runs)
+
+    assert sum(run.attempt > 1 for run in ended.values()) >= 2
+    stored = client.runs.WatchRun(pb.WatchRunRequest(id=runs["m0"].id))
+    assert watched.result() == [response.event.sequence for response in stored]
+    assert not client.audit.VerifyAudit(VerifyAuditRequest()).problem
+
+
+def test_a_stalled_worker_can_do_nothing_when_it_wakes_and_a_killed_proxy_doubles_nothing(cluster, acme):
+    load_policy(cluster, rules=MAY_SEND)
+    client, may_answer = cluster.gateway, threading.Event()
+    acme.before_answering = lambda request: may_answer.wait(PATIENCE)
+    run = client.start(sending("once"))
+    eventually(lambda: acme.requests, PATIENCE)
+    (sandbox,) = (pod for pod in cluster.pods("sandbox", cluster.sandboxes) if run.conversation_id in json.dumps(pod))
+    (worker,) = (pod for pod in cluster.pods("agent") if f'"{pod["status"]["podIP"]}"' in json.dumps(sandbox["spec"]))
+
+    cluster.signal(worker, "SIGSTOP")
+    try:
+        for pod in cluster.pods("authd"):
+            cluster.signal(pod, "SIGKILL")
+        may_answer.set()
+        acme.before_answering = lambda request: None
+        past = pb.WatchRunRequest(id=run.id, past_only=True)
+        eventually(
+            lambda: client.retrying(lambda: client.runs.GetRun(pb.GetRunRequest(id=run.id), timeout=5)).run.attempt > 1,
+            PATIENCE,
+            pause=1,
+        )
+    finally:
+        cluster.signal(worker, "SIGCONT")
+    ended = see_through(cluster, acme, {"once": run})["once"]
+
+    eventually(lambda: "has taken over" in cluster.kubectl("logs", worker["metadata"]["name"]), PATIENCE, pause=1)
+    assert "owner denied" in ended.result
+    causes = [each.event.progress for each in client.runs.WatchRun(past) if "resumes" in each.event.progress]
+    assert causes[0] == "Its worker stopped answering, so the run resumes."
+    assert not any("Housekey stopped" in cause for cause in causes)
