@@ -17,7 +17,17 @@ from housekey.cli.gateway import Gateway, each
 from housekey.cli.moving import export_format as layout
 from housekey.common.errors import HousekeyError
 from housekey.common.secret_shapes import without_secrets
-from housekey.v1 import approvals_pb2, audit_pb2, connections_pb2, ledger_pb2, notices_pb2, routines_pb2, triggers_pb2
+from housekey.v1 import (
+    approvals_pb2,
+    audit_pb2,
+    channels_pb2,
+    connections_pb2,
+    delegations_pb2,
+    ledger_pb2,
+    notices_pb2,
+    routines_pb2,
+    triggers_pb2,
+)
 from housekey.v1.imports_pb2 import ExportItemsRequest, Item
 from housekey.v1.memory_pb2 import MEMORY_STATE_CURRENT
 from housekey.v1.skills_pb2 import SKILL_STATE_IN_USE
@@ -44,6 +54,9 @@ def _records(gateway: Gateway) -> dict[str, Iterable[Message]]:
         "spending": gateway.ledger.GetSpending(ledger_pb2.GetSpendingRequest(days=_ALL_DAYS)).spending,
         "notices": each(gateway.notices.ListNotices, notices_pb2.ListNoticesRequest()),
         "slots": each(gateway.routines.ListSlots, routines_pb2.ListSlotsRequest()),
+        "channels": gateway.channels.ListChannels(channels_pb2.ListChannelsRequest()).channels,
+        "pairings": gateway.channels.ListPairings(channels_pb2.ListPairingsRequest()).pairings,
+        "delegations": each(gateway.delegations.ListDelegations, delegations_pb2.ListDelegationsRequest()),
         "hooks": each(gateway.triggers.ListHooks, triggers_pb2.ListHooksRequest()),
         "events": each(gateway.triggers.ListEvents, triggers_pb2.ListEventsRequest()),
     }
