@@ -1,4 +1,5 @@
 import asyncio
+from contextlib import ExitStack
 from datetime import timedelta
 from functools import partial
 
@@ -14,6 +15,7 @@ from housekey.gateway import sessions
 from housekey.gateway.console.guards import Site
 from housekey.v1 import tokens_pb2 as pb
 from housekey.v1.policy_pb2 import GetRulesRequest, SetRulesRequest
+from tests.support.stack import eventually
 
 
 def test_up_prints_a_link_that_works_once(stack, visitor_at):
@@ -82,6 +84,16 @@ def test_revoking_a_session_ends_its_stream(stack, member, name):
         member.change(f"/settings/tokens/{session.id}/revoke")
         assert len(list(zip(range(12), lines, strict=False))) < 12
     assert member.get("/", headers={"Cookie": stream.request.headers["Cookie"]}).status_code == 401
+
+
+def test_a_user_has_only_so_many_streams_and_a_closed_one_is_free_again(member):
+    def open_stream():
+        return streams.enter_context(member.stream("GET", "/live")).status_code
+
+    with ExitStack() as streams:
+        assert [open_stream() for _ in range(33)] == [200] * 32 + [409]
+        streams.close()
+        eventually(lambda: open_stream() == 200)
 
 
 def test_a_session_gets_no_more_than_the_token_that_asked_for_it(stack, visitor_at, name):

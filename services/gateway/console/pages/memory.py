@@ -1,5 +1,7 @@
 import asyncio
+from contextlib import suppress
 
+import grpc
 from starlette.responses import Response
 
 from housekey.common.messages import from_word
@@ -22,9 +24,11 @@ async def _proposals(visit: Visit) -> list[list[pb.Memory]]:
     """Each with the record that it conflicts with, if there is one."""
 
     async def with_rival(proposal: pb.Memory) -> list[pb.Memory]:
-        if not proposal.conflicts_with:
-            return [proposal]
-        return [proposal, (await visit.api.memory.GetMemory(pb.GetMemoryRequest(id=proposal.conflicts_with))).memory]
+        if proposal.conflicts_with:
+            with suppress(grpc.aio.AioRpcError):  # it may have expired
+                rival = await visit.api.memory.GetMemory(pb.GetMemoryRequest(id=proposal.conflicts_with))
+                return [proposal, rival.memory]
+        return [proposal]
 
     listed = await visit.api.memory.ListMemories(pb.ListMemoriesRequest(view=pb.MEMORY_VIEW_REVIEW, page_size=10))
     return await asyncio.gather(*map(with_rival, listed.memories))

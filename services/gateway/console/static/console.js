@@ -165,7 +165,10 @@ async function send(form, button) {
     isLeaving = true;
     location.assign(answer.location);
   } else {
+    // What was typed while a message was on its way is the start of the next.
+    const sent = body.get("prompt"), typed = form.id === "composer" ? form.elements.prompt.value : "";
     form.reset();
+    if (typed) form.elements.prompt.value = typed.startsWith(sent) ? typed.slice(sent.length) : typed;
     delete form.dataset.edited;
     for (const output of all("[data-output]", form)) output.replaceChildren();
     if (answer.message) toast(answer.message);
