@@ -29,6 +29,7 @@ def sent_to(world, path):
     return [request for request in world.requests if request.path == path]
 
 
+@pytest.mark.timeout(480)
 def test_from_an_empty_home_to_an_approved_action(new_stack, world, new_page):
     stack, page, may_go_on = new_stack({"approvals": {"hold_seconds": 120}}), new_page(), threading.Event()
     stack.write("connectors/acme.yaml", CONNECTOR)
