@@ -32,4 +32,4 @@ RUN cd /opt/housekey \
 
 USER 65532:65532
 ENV HOUSEKEY_HOME=/var/lib/housekey/home
-CMD ["housekey", "up"]
+CMD ["housekey", "up", "--no-link"]

@@ -39,6 +39,7 @@ def test_the_unit_is_sound_starts_housekey_and_fails_when_the_supervisor_dies(ne
         assert "ready" in up.stdout.readline()
         os.kill(pid_of(stack.home, "supervisor"), signal.SIGKILL)
         assert up.wait() == 1
+        assert "/sign-in" not in up.stdout.read()
 
     stack.ok("service", "uninstall")
     assert not unit.exists()

@@ -23,7 +23,7 @@ Description=Housekey
 [Service]
 {environment}
 ExecStartPre={command} down
-ExecStart={command} up
+ExecStart={command} up --no-link
 Restart=on-failure
 RestartSec=5
 # It stops its own processes in order, and makes a cgroup for each sandbox.

@@ -29,7 +29,12 @@ app = typer.Typer()
 
 
 @app.command()
-def up(detach: Annotated[bool, typer.Option("--detach", "-d", help="Leave them running, and return.")] = False) -> None:
+def up(
+    detach: Annotated[bool, typer.Option("--detach", "-d", help="Leave them running, and return.")] = False,
+    no_link: Annotated[
+        bool, typer.Option("--no-link", help="Print no sign-in link, as when the output is logged.")
+    ] = False,
+) -> None:
     """Start the services, and print a link that signs you in to the console."""
     from housekey.v1.policy_pb2 import CheckPolicyRequest
     from housekey.v1.tokens_pb2 import CreateSignInLinkRequest
@@ -39,8 +44,10 @@ def up(detach: Annotated[bool, typer.Option("--detach", "-d", help="Leave them r
     gateway = Gateway.of_home(home)
     for problem in gateway.policy.CheckPolicy(CheckPolicyRequest()).problems:
         note(f"{problem.file}:{problem.line}: {problem.message}", "yellow")
-    link = gateway.users.CreateSignInLink(CreateSignInLinkRequest()).link.url
-    invitation = f"Open the console with this link, which works once:\n{link}"
+    invitation = "`housekey users link` signs you in to the console."
+    if not no_link:
+        link = gateway.users.CreateSignInLink(CreateSignInLinkRequest()).link.url
+        invitation = f"Open the console with this link, which works once:\n{link}"
     if detach or not started:
         show(f"Housekey is {'ready' if started else 'already running'}. {invitation}")
         return
