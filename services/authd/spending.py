@@ -69,10 +69,12 @@ class Spending:
             raise RefusedError(outcome)
         return outcome
 
-    def settle(self, spender: Spender, call: Row, base_url: str, used: Usage) -> None:
+    def settle(self, spender: Spender, call: Row, base_url: str, used: Usage, is_estimate: bool = False) -> None:
         async def settle() -> None:
             try:
-                await self._database.write(spender.owner, partial(self._settle, spender, call, base_url, used))
+                await self._database.write(
+                    spender.owner, partial(self._settle, spender, call, base_url, used, is_estimate)
+                )
             except sa.exc.DBAPIError:
                 log.exception("A call to the model could not be settled, and counts at what was reserved")
 
@@ -111,7 +113,9 @@ class Spending:
         tokens = {"input_tokens": most.input_tokens, "output_tokens": most.output_tokens}
         return connection.execute(_RESERVE, {**values, **tokens, "micro_dollars": cost, "is_estimate": True}).one()
 
-    def _settle(self, spender: Spender, call: Row, base_url: str, used: Usage, connection: Connection) -> None:
+    def _settle(
+        self, spender: Spender, call: Row, base_url: str, used: Usage, is_estimate: bool, connection: Connection
+    ) -> None:
         tokens, cost = {"input_tokens": used.input_tokens, "output_tokens": used.output_tokens}, None
         if call.micro_dollars is None:
             _add(connection, spender, call.day, "tokens", sum(tokens.values()) - call.input_tokens - call.output_tokens)
@@ -119,7 +123,9 @@ class Spending:
             return  # the figures contradict each other
         else:
             _add(connection, spender, call.day, "dollars", cost - call.micro_dollars)
-        connection.execute(_SETTLE, {"which": call.position, **tokens, "micro_dollars": cost, "is_estimate": False})
+        connection.execute(
+            _SETTLE, {"which": call.position, **tokens, "micro_dollars": cost, "is_estimate": is_estimate}
+        )
 
 
 def _totals(connection: Connection, spender: Spender, day: str, unit: str) -> dict[str, Row]:

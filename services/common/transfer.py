@@ -44,6 +44,8 @@ class Kind:
     # Unset, the row is deleted.
     remove: Callable[[Connection, Row], object] | None = None
     page_size: int = 200
+    # Its ids are unique for each owner only, and `add` deals with one that is there.
+    merges: bool = False
 
 
 def checked_id(row_id: str, prefix: str) -> str:
@@ -145,7 +147,7 @@ class Transfer(TransferServiceServicer):
             raise HousekeyError(f"An item's key may have {_MAX_KEY} characters.")
         if key and connection.execute(rows_of(imported, owner).filter_by(kind=name, key=key)).first():
             return None
-        if row_id := _id_of(message):
+        if (row_id := _id_of(message)) and not kind.merges:
             # A system query: ids are unique across owners.
             holder = sa.select(kind.table.c.owner).where(kind.table.c.id == checked_id(row_id, kind.id_prefix))
             if owner in (holders := connection.scalars(holder).all()):

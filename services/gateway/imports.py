@@ -17,10 +17,13 @@ from housekey.v1 import imports_pb2 as pb
 from housekey.v1.connections_pb2 import DeleteConnectionRequest
 from housekey.v1.connections_pb2_grpc import ConnectionServiceStub
 from housekey.v1.imports_pb2_grpc import ImportServiceServicer
+from housekey.v1.routines_pb2 import GetRoutineRequest
+from housekey.v1.routines_pb2_grpc import RoutineServiceStub
 from housekey.v1.transfer_pb2 import AddItemsRequest, DumpItemsRequest, RemoveItemsRequest
 from housekey.v1.transfer_pb2_grpc import TransferServiceStub
+from housekey.v1.vocabulary_pb2 import SCOPE_ROUTINE
 
-# In the order of an import: a history never arrives before its labels, nor a routine before what it needs.
+# An undoing goes backwards through these, so that no history is ever without its labels.
 _KINDS = {
     "sentinel": ("labels", "mark", "grant"),
     "agent": ("persona", "skill", "conversation", "transcript"),
@@ -43,6 +46,7 @@ class ImportApi(ImportServiceServicer):
     def __init__(self, database: Database, peers: Peers) -> None:
         self._database, self._peers = database, peers
         self._services = {name: TransferServiceStub(peers.channel(name)) for name in _KINDS}
+        self._scheduler = RoutineServiceStub(peers.channel("scheduler"))
         self._authd = ConnectionServiceStub(peers.channel("authd"))
 
     async def CreateImport(self, request: pb.CreateImportRequest, context: Call) -> pb.CreateImportResponse:
@@ -71,11 +75,30 @@ class ImportApi(ImportServiceServicer):
             raise HousekeyError(f"One request may import at most {_MAX_ITEMS} items.")
         if not all(item.WhichOneof("kind") for item in request.items):
             raise HousekeyError("An item is empty, or of a kind that this Housekey does not know.")
-        for service, items in groupby(request.items, lambda item: _SERVICE_OF[str(item.WhichOneof("kind"))]):
-            share = AddItemsRequest(import_id=request.import_id, items=items, validate_only=request.validate_only)
+        for service, group in groupby(request.items, lambda item: _SERVICE_OF[str(item.WhichOneof("kind"))]):
+            items = [(item, await self._objection_to(item, request.validate_only)) for item in group]
+            share = AddItemsRequest(import_id=request.import_id, validate_only=request.validate_only)
+            share.items.extend(item for item, objection in items if not objection)
             added = await self._services[service].AddItems(share, **self._peers.as_owner(owner, _ADDING_SECONDS))
-            response.results.extend(added.results)
+            results = iter(added.results)
+            for _, objection in items:
+                refusal = objection and pb.ItemResult(outcome=pb.ITEM_OUTCOME_REFUSED, reason=objection)
+                response.results.append(refusal or next(results))
         return response
+
+    async def _objection_to(self, item: pb.Item, is_trial: bool) -> str:
+        """A grant must not lie in wait for a revision that its routine has yet to reach."""
+        if item.grant.scope != SCOPE_ROUTINE:
+            return ""
+        try:
+            asked = GetRoutineRequest(routine=item.grant.scope_id)
+            routine = (await self._scheduler.GetRoutine(asked, **self._peers.as_owner(current_owner()))).routine
+        except grpc.aio.AioRpcError as error:
+            if error.code() != grpc.StatusCode.NOT_FOUND:
+                raise
+            return "" if is_trial else "Its routine is not here."
+        is_its = (routine.id, routine.revision) == (item.grant.scope_id, item.grant.routine_revision)
+        return "" if is_its else "It is for another revision of its routine than the one that is here."
 
     async def FinishImport(self, request: pb.FinishImportRequest, context: Call) -> pb.FinishImportResponse:
         owner = current_owner()

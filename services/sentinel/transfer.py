@@ -4,12 +4,12 @@ from functools import partial
 
 from sqlalchemy.engine import Connection
 
-from housekey.common.database import Database, Row, insert_row, rows_of
+from housekey.common.database import Database, Row, insert_row, rows_of, update_row
 from housekey.common.errors import HousekeyError
 from housekey.common.messages import build, to_word
 from housekey.common.outbox import emit
 from housekey.common.times import now
-from housekey.common.transfer import Kind, Transfer, as_exported
+from housekey.common.transfer import Kind, Transfer, as_exported, checked_id
 from housekey.sentinel.audit import chain
 from housekey.sentinel.grant_api import add_mark, checked_grant, grant_message
 from housekey.sentinel.grants import create_grant, end_grants
@@ -26,17 +26,20 @@ _LASTING = ("always", "routine", "session")
 
 def transfer(database: Database, store: PolicyStore) -> Transfer:
     kinds = {
-        "labels": Kind(conversations, "cnv", _add_labels, _show_labels, _remove_labels),
+        "labels": Kind(conversations, "cnv", _add_labels, _show_labels, _remove_labels, merges=True),
         "mark": Kind(marks, "mrk", _add_mark, lambda _, row: build(Mark, row._mapping), _remove_mark),
         "grant": Kind(grants, "gnt", partial(_add_grant, store), _show_grant, _remove_grant),
     }
     return Transfer(database, kinds)
 
 
-def _add_labels(connection: Connection, owner: str, given: ConversationLabels) -> Row:
-    if not given.id or not LABELS.issuperset(given.labels):
-        raise HousekeyError("It needs a conversation's id, and the only labels are private and untrusted.")
-    return insert_row(connection, conversations, owner=owner, id=given.id, labels=sorted(set(given.labels)))
+def _add_labels(connection: Connection, owner: str, given: ConversationLabels) -> Row | None:
+    """A newer export may bring more of a conversation, and so more labels. One that is not known counts as all."""
+    labels = set(given.labels) if LABELS.issuperset(given.labels) else LABELS
+    if known := connection.execute(rows_of(conversations, owner).filter_by(id=checked_id(given.id, "cnv"))).first():
+        update_row(connection, conversations, known, labels=sorted({*known.labels, *labels}))
+        return None
+    return insert_row(connection, conversations, owner=owner, id=given.id, labels=sorted(labels))
 
 
 def _show_labels(connection: Connection, row: Row) -> ConversationLabels | None:

@@ -107,7 +107,8 @@ class ImportServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ExportItems(self, request, context):
-        """Returns all of the caller's items. To import them, send labels before conversations, and routines last.
+        """Returns all of the caller's items. To import them, send labels before conversations, goals before routines, and
+        grants last.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -44,7 +44,9 @@ class ImportServiceStub:
     UndoImport: _grpc.UnaryUnaryMultiCallable[_imports_pb2.UndoImportRequest, _imports_pb2.UndoImportResponse]
     """Removes what an import added, and then the import. It is safe to repeat."""
     ExportItems: _grpc.UnaryStreamMultiCallable[_imports_pb2.ExportItemsRequest, _imports_pb2.ExportItemsResponse]
-    """Returns all of the caller's items. To import them, send labels before conversations, and routines last."""
+    """Returns all of the caller's items. To import them, send labels before conversations, goals before routines, and
+    grants last.
+    """
 
 @_typing.type_check_only
 class ImportServiceAsyncStub(ImportServiceStub):
@@ -62,7 +64,9 @@ class ImportServiceAsyncStub(ImportServiceStub):
     UndoImport: _aio.UnaryUnaryMultiCallable[_imports_pb2.UndoImportRequest, _imports_pb2.UndoImportResponse]  # type: ignore[assignment]
     """Removes what an import added, and then the import. It is safe to repeat."""
     ExportItems: _aio.UnaryStreamMultiCallable[_imports_pb2.ExportItemsRequest, _imports_pb2.ExportItemsResponse]  # type: ignore[assignment]
-    """Returns all of the caller's items. To import them, send labels before conversations, and routines last."""
+    """Returns all of the caller's items. To import them, send labels before conversations, goals before routines, and
+    grants last.
+    """
 
 class ImportServiceServicer(metaclass=_abc_1.ABCMeta):
     """Moves all that a user has, in and out. Served by the gateway, to tokens with the scope `all`."""
@@ -113,6 +117,8 @@ class ImportServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _imports_pb2.ExportItemsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_imports_pb2.ExportItemsResponse], _abc.AsyncIterator[_imports_pb2.ExportItemsResponse]]:
-        """Returns all of the caller's items. To import them, send labels before conversations, and routines last."""
+        """Returns all of the caller's items. To import them, send labels before conversations, goals before routines, and
+        grants last.
+        """
 
 def add_ImportServiceServicer_to_server(servicer: ImportServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -1,6 +1,7 @@
 """Personas, folders, MCP servers, skills and attachments, as people write and name them."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -133,3 +134,10 @@ def test_a_gguf_is_chosen_by_its_quantisation_with_all_its_parts():
     assert (choose(files, "", "a/b"), choose(files, "q8_0", "a/b")) == (["m-q4_k_m.gguf"], parts)
     with pytest.raises(HousekeyError, match="Choose a file"):
         choose(files, "Q2_K", "a/b")
+
+
+def test_no_run_goes_ahead_without_the_limits_of_a_broken_default_persona(tmp_path):
+    (tmp_path / "personas").mkdir()
+    (tmp_path / "personas/default.md").write_text("---\nconnections: []\nmodle: local\n---\nBe brief.")
+    with pytest.raises(FileError, match="modle"):
+        Setup(Home(tmp_path), {}).persona_of(SimpleNamespace(persona="", kind="chat"))

@@ -59,3 +59,13 @@ def test_a_body_that_could_be_read_otherwise_is_refused(body):
 
 def test_a_body_with_too_many_values_is_not_parsed():
     assert "300,000" in objection_to_inference(b'{"messages": [' + b"{}," * 300_000 + b"{}]}", Inference())
+
+
+def test_a_run_names_only_its_own_models_and_no_fallback():
+    def objection(names, **request):
+        return objection_to_inference(json.dumps(request).encode(), Inference(), names)
+
+    assert objection(["a", "b"], model="b") == objection([], model="c") == ""
+    assert all("only these models" in objection(["a"], **request) for request in ({"model": "c"}, {}, {"model": ["a"]}))
+    assert "no fallbacks" in objection([], model="free", models=["dear"])
+    assert "allow_provider_tools" in objection([], model="perplexity/sonar-pro")

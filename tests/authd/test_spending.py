@@ -70,6 +70,16 @@ def test_what_is_reserved_follows_the_request():
     assert read_call("/v1/messages/count_tokens", b"{}") is None
 
 
+def test_a_call_cannot_be_made_to_look_small():
+    body = json.dumps({"text": "a" * 900_000, "max_output_tokens": 1, "stream": True}).encode()
+    call, meter = read_call("/v1/chat/%63ompletions", body), Meter(hides_usage=True)
+    meter.is_stream = True
+    meter.feed(b"data: {}\n\n" * 20_000)
+
+    assert (call.most.output_tokens, b"include_usage" in call.new_body) == (16_384, True)
+    assert meter.estimate(call.most, len(body), 128_000) == Usage(128_000, 20_000)
+
+
 def test_each_budget_holds_even_against_calls_at_once(open_database):
     budgets = Budgets(dollars={"run": 3, "routine": 2, "day": 6, "exec": 1.5, "month": 8}, tokens={"run": 2e6})
     spending = Spending(open_database("authd"), budgets, Prices({"paid": Price(input=1, output=0)}))

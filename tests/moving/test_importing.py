@@ -11,10 +11,18 @@ import pytest
 
 from housekey.client import Client
 from housekey.v1.grants_pb2 import MARK_KIND_SENSITIVE, Grant, SetMarkRequest
-from housekey.v1.imports_pb2 import Conversation, CreateImportRequest, ImportItemsRequest, Item, UndoImportRequest
+from housekey.v1.imports_pb2 import (
+    Conversation,
+    CreateImportRequest,
+    ExportItemsRequest,
+    ImportItemsRequest,
+    Item,
+    UndoImportRequest,
+)
+from housekey.v1.routines_pb2 import Routine
 from housekey.v1.runs_pb2 import CreateRunRequest
 from housekey.v1.tokens_pb2 import CreateTokenRequest, CreateUserRequest
-from housekey.v1.vocabulary_pb2 import SCOPE_ALWAYS
+from housekey.v1.vocabulary_pb2 import SCOPE_ALWAYS, SCOPE_ROUTINE
 from tests.moving import samples
 from tests.moving.samples import GITHUB_KEY, MODEL_KEY, PLAIN_SECRET, SKILL, conversation, write
 from tests.support.model import Model, shell
@@ -136,6 +144,12 @@ def test_an_item_is_checked_as_if_it_were_new(ana, stack):
     critical = Item(grant=Grant(action="acme.delete", targets=["*"], scope=SCOPE_ALWAYS))
     first, second, third = reasons(ana, taken, Item(conversation=Conversation(id="../../vault")), critical)
     assert (first, "should be as Housekey wrote it" in second, "fresh yes" in third) == ("", True, True)
+    routine = Routine(id=f"rtn_{secrets.token_hex(6)}", spec={"name": "r", "prompt": "Hi", "schedule": {"every": "9d"}})
+    early = Grant(action="acme.send", targets=["*"], scope=SCOPE_ROUTINE, scope_id=routine.id, routine_revision=2)
+    assert "another revision" in reasons(ana, Item(routine=routine), Item(grant=early))[1]
+    reasons(ana, *(Item(labels={"id": taken.conversation.id, "labels": [each]}) for each in ("untrusted", "private")))
+    exported = [item for response in ana.gateway.imports.ExportItems(ExportItemsRequest()) for item in response.items]
+    assert [item.labels.labels for item in exported if item.HasField("labels")] == [["private", "untrusted"]]
     assert reasons(member_of(stack), taken) == ["Its id is taken."]
     narrow = stack.gateway.tokens.CreateToken(CreateTokenRequest(name=secrets.token_hex(4), scopes=["read", "memory"]))
     assert "scope" in stack.refuses("export", "nowhere", env={"HOUSEKEY_TOKEN": narrow.secret})

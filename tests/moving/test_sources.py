@@ -259,3 +259,11 @@ def test_an_untidy_vault(tmp_path):
     assert "UTF-8" in read.damaged["russian.md, line 1"]
     assert "8 MiB" in read.damaged["huge.md"]
     assert {".trash", "Vorlagen/daily.md", "empty.md", "photo.jpg"} < set(read.skipped)
+
+
+def test_a_note_called_skill_is_a_note_and_lines_lose_known_secrets(tmp_path):
+    files = {"Games/Skill.md": "Practice.", "Games/a.md": "Openings.", "tools/w/SKILL.md": SKILL}
+    read = Read(
+        write(tmp_path, files | {".env": f"DB_PASSWORD={PLAIN_SECRET}", "a.jsonl": {"text": f"Try {PLAIN_SECRET}"}})
+    )
+    assert (read.texts, list(read.skills)) == (["Practice.", "Openings.", "Try <secret>"], ["w"])

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from housekey.cli.demo.local_server import Reply
 from tests.support.model import shell
 from tests.support.world import API
@@ -55,3 +57,17 @@ def test_a_message_steers_a_run_even_during_its_last_step(stack, model):
     (file,) = (stack.home.state / "workspaces" / run["conversation_id"] / ".outputs").iterdir()
     assert (f"~/.outputs/{file.name}" in model.last_heard, file.read_text().count("\n")) == (True, 9999)
     assert "has ended" in stack.refuses("runs", "steer", run["id"], "Green.")
+
+
+@pytest.mark.thorough
+def test_a_run_names_no_other_model_and_cannot_work_for_ever(new_stack, model):
+    stack = new_stack().up()
+    other = f"""curl -s http://{model.address}/v1/chat/completions --json '{{"model": "free", "messages": []}}'"""
+    model.use_in(stack, shell(other), "Done.")
+    stack.ok("run", "Try it.")
+    assert "only these models there: unheard-of" in model.last_heard
+
+    stack.down()
+    stack.configure({"sandbox": {"attempt_seconds": 1}})
+    model.use_in(stack.up(), shell("sleep 600"))
+    assert "sandbox.attempt_seconds" in stack.refuses("run", "Sleep.")

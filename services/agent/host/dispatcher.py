@@ -26,7 +26,7 @@ from housekey.agent.tables import runs
 from housekey.common import metrics, tracing
 from housekey.common.channels import explain, is_outage
 from housekey.common.database import Row, rows_of
-from housekey.common.errors import HousekeyError
+from housekey.common.errors import HousekeyError, StateError
 from housekey.common.messages import storable
 from housekey.common.outbox import handle_once
 from housekey.common.service import Frame
@@ -44,6 +44,7 @@ _DUE = metrics.Gauge("runs_waiting", "The runs that are due and have no worker, 
 
 class Dispatcher:
     def __init__(self, frame: Frame, journal: Journal, attempts: Attempts) -> None:
+        self._attempt_seconds = frame.settings.sandbox.attempt_seconds
         self._database, self._peers, self._journal, self._attempts = frame.database, frame.peers, journal, attempts
         self._capacity = frame.settings.sandbox.concurrent_runs
         self._slot_runs = SlotRuns(frame, journal, attempts)
@@ -188,8 +189,14 @@ class Dispatcher:
 
         async with self._attempts.start(run, orders) as (sandbox, harness):
             assert harness
-            tails = await asyncio.gather(*(_last_line(sandbox.read(output)) for output in sandbox.outputs))
-            code = await sandbox.wait()
+            try:
+                async with asyncio.timeout(self._attempt_seconds):
+                    tails = await asyncio.gather(*(_last_line(sandbox.read(output)) for output in sandbox.outputs))
+                    code = await sandbox.wait()
+            except TimeoutError:
+                raise StateError(
+                    f"It worked for more than sandbox.attempt_seconds ({self._attempt_seconds:g})."
+                ) from None
         if harness.ending is None:
             cause = "it was killed, perhaps at its memory limit" if code == 137 else tails[-1] or f"status {code}"
             await self._journal.change(run, partial(interrupt, run=run, cause=f"The sandbox ended ({cause})"))

@@ -48,7 +48,11 @@ def resume(connection: Connection, owner: str, run_id: str) -> Row:
 
 def end_attempt(connection: Connection, run: Row, state: str, **values: Any) -> Row:
     """A message that came during the last step must not go unread."""
-    if state == "succeeded" and get_row(connection, runs, run.owner, run.id, "run").steering:
+    if state == "succeeded" and (unread := get_row(connection, runs, run.owner, run.id, "run").steering):
+        # It had these from its start, so this counts: a sandbox that never takes them must not go on for ever.
+        if run.steering and unread[: len(run.steering)] == run.steering:
+            interrupt(connection, run, "The run ended without reading your message")
+            return get_row(connection, runs, run.owner, run.id, "run")
         return move(connection, run, "queued")
     return move(connection, run, state, **values)
 

@@ -28,16 +28,19 @@ class Bookkeeping:
     async def _reserve(self, flow: http.HTTPFlow, described: pb.HttpRequest) -> None:
         passage, url = passage_of(flow), described.model.base_url
         body, passage.model_body = passage.model_body, b""
-        if (call := await asyncio.to_thread(read_call, described.target.partition("?")[0].lower(), body)) is None:
+        if (call := await asyncio.to_thread(read_call, described.target.partition("?")[0], body)) is None:
             return
         spender = passage.carrier.session.spender
         reserved = await self._spending.reserve(spender, call.model, url, call.most)
+        size, window = len(body), described.model.context_tokens
         meter = passage.meter = Meter(hides_usage=bool(call.new_body))
 
         def settle() -> None:
             is_free = not passage.has_left or (flow.response and flow.response.status_code >= 300)
             if used := meter.usage or (Usage() if is_free else None):
                 self._spending.settle(spender, reserved, url, used)
+            elif (estimate := meter.estimate(call.most, size, window)) != call.most:
+                self._spending.settle(spender, reserved, url, estimate, is_estimate=True)
 
         passage.call_at_end(settle)
         if call.new_body:

@@ -1,7 +1,7 @@
 """A model provider can be a second way out: it will run tools and fetch URLs that a request names."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from housekey.common.settings import Inference
@@ -12,6 +12,7 @@ _CLIENT_TOOL_PREFIXES = ("bash_", "text_editor_", "computer_", "memory_")
 # `prompt` and `preset` can name a stored configuration that has tools of its own.
 _PROVIDER_FEATURES = {"web_search_options", "mcp_servers", "plugins", "search_parameters", "container", "preset"}
 _PROVIDER_FEATURES |= {"data_sources", "enable_search", "compound_custom"}
+_SEARCHING_MODELS = (":online", "-search", "@preset/", "deep-research", "perplexity/", "sonar", "compound")
 # A reply that is sent back names its sources here. Nothing in them is fetched.
 _CITATIONS = ("annotations", "citations")
 # Parsing costs time and memory by the number of values, not of bytes.
@@ -25,7 +26,8 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return dict(pairs)
 
 
-def objection_to_inference(body: bytes, settings: Inference) -> str:
+def objection_to_inference(body: bytes, settings: Inference, only_names: Collection[str] = ()) -> str:
+    """A model's name decides its price, and may bring tools with it. With no `only_names`, any name will do."""
     if not body:
         return ""
     if body.count(b"{") + body.count(b"[") > _MAX_CONTAINERS or body.count(b",") > 4 * _MAX_CONTAINERS:
@@ -41,6 +43,11 @@ def objection_to_inference(body: bytes, settings: Inference) -> str:
         )
     except (ValueError, RecursionError):
         return "A request to the model must be one plain JSON object."
+    if only_names and not any(request.get("model") == name for name in only_names):
+        return f"This run may use only these models there: {', '.join(only_names)}."
+    # The call would be priced as one model, and answered by another.
+    if request.keys() & {"models", "fallbacks"}:
+        return "A request to the model names one model, and no fallbacks."
     if runs_tools and not settings.allow_provider_tools:
         return "Tools that the provider runs are off, since they bypass Sentinel; see inference.allow_provider_tools."
     if fetches and not settings.allow_remote_urls:
@@ -62,12 +69,12 @@ def _holds_provider_tool(tools: Any) -> bool:
 
 
 def _uses_provider_tools(request: dict[str, Any]) -> bool:
-    models = f"{request.get('model')} {request.get('models')}".lower()
+    model = str(request.get("model")).lower()
     return (
         _holds_provider_tool(request.get("tools") or [])
         or any(request.get(key) not in (None, False, []) for key in _PROVIDER_FEATURES)
         or isinstance(request.get("prompt"), dict)
-        or any(mark in models for mark in (":online", "-search", "@preset/"))
+        or any(mark in model for mark in _SEARCHING_MODELS)
     )
 
 

@@ -5,11 +5,13 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import unquote
 
 from housekey.authd.prices import Usage
 
 # For a request that names no limit. A longer reply is charged in full, so one call can overshoot a budget.
 _USUAL_OUTPUT_TOKENS = 16_384
+_USUAL_WINDOW = 200_000
 _BYTES_PER_TOKEN = 3
 # A picture costs by its size on screen, and not by its bytes.
 _ENCODED_FILE, _BYTES_FOR_A_FILE = re.compile(rb"[A-Za-z0-9+/]{20000,}+"), 20_000
@@ -31,11 +33,13 @@ def _count(value: Any) -> int:
 
 def read_call(path: str, body: bytes) -> Call | None:
     """None if it costs nothing. The body has passed `objection_to_inference`."""
-    if not body or path.rstrip("/").endswith(_FREE):
+    if not body or (path := unquote(path).lower()).rstrip("/").endswith(_FREE):
         return None
     request = json.loads(body)
     size = len(body) - sum(len(found) - _BYTES_FOR_A_FILE for found in _ENCODED_FILE.findall(body))
-    limits = [_count(request.get(name)) for name in ("max_tokens", "max_completion_tokens", "max_output_tokens")]
+    # A server may ignore a field that is another API's.
+    fields = ("max_output_tokens",) if "responses" in path else ("max_tokens", "max_completion_tokens")
+    limits = [_count(request.get(name)) for name in fields]
     choices = max(_count(request.get("n")), _count(request.get("best_of")), 1)
     output = 0 if "embeddings" in path else (max(limits) or _USUAL_OUTPUT_TOKENS) * choices
     model = request.get("model")
@@ -57,6 +61,12 @@ class Meter:
         self._figures: dict[str, Any] = {}
         self._is_final = False
         self.is_stream = False
+        self._event_count = 0
+
+    def estimate(self, most: Usage, body_bytes: int, window: int) -> Usage:
+        """For a call with no final figures. What looked like a file may have been text, and a limit may be ignored."""
+        as_text = min(body_bytes // _BYTES_PER_TOKEN + 1, window or _USUAL_WINDOW)
+        return Usage(max(most.input_tokens, as_text), max(most.output_tokens, self._event_count))
 
     @property
     def usage(self) -> Usage | None:
@@ -82,6 +92,7 @@ class Meter:
             return chunk
         end = self._held.rfind(b"\n", len(self._held) - len(chunk)) + 1
         lines, self._held = bytes(self._held[:end]).splitlines(keepends=True), self._held[end:]
+        self._event_count += sum(line.startswith(b"data:") for line in lines)
         return b"".join(line for line in lines if not self._read(line.removeprefix(b"data:")))
 
     def finish(self) -> bytes:

@@ -57,6 +57,7 @@ class Passage:
     # As the sandbox wrote it, with placeholders.
     url: str = ""
     is_model: bool = False
+    model_names: tuple[str, ...] = ()
     is_pip_page: bool = False
     is_private: bool = False
     # It goes to a connected service, and the reply is filtered.

@@ -90,8 +90,10 @@ class Questions:
         described.foreign_places.extend(sorted(foreign_places(request)))
         described.known_link = session.links.is_known(passage.url)
         described.withheld.extend(session.withheld)
-        if model := _model_at(origin, stored, accounts, session.placeholders.values()):
-            described.model.CopyFrom(model)
+        if models := _models_at(origin, stored, accounts, session.placeholders.values()):
+            described.model.CopyFrom(models[0])
+            # A program that the owner starts chooses its models itself.
+            passage.model_names = () if session.spender.kind == "exec" else tuple(each.name for each in models)
             passage.is_model = True
         if described.method in ("GET", "HEAD") and not passage.has_body and not described.websocket:
             clients = {index.client for index in await asyncio.shield(self._indexes) if index.serves(origin, target)}
@@ -146,7 +148,7 @@ class Questions:
             question.objection = _OVERFLOW
         elif passage.is_model:
             passage.model_body = body
-            check = partial(objection_to_inference, body, self._inference)
+            check = partial(objection_to_inference, body, self._inference, passage.model_names)
             question.objection = await asyncio.to_thread(check) if size > _BODY_WORTH_A_THREAD else check()
         else:
             described.body, described.omitted_bytes = body, 0 if is_whole else spool.size - size
@@ -166,13 +168,13 @@ class Questions:
         )
 
 
-def _model_at(
+def _models_at(
     origin: Origin, stored: dict[Account, Row], presented: list[Account | None], given: Iterable[Account]
-) -> Model | None:
+) -> list[Model]:
     """A model's placeholder makes it that model or none, so one provider's key never goes to another."""
     models = models_in(stored)
     meant = [each for each in presented if each and each.connector == MODEL.connector] or given
-    return next((models[each] for each in meant if each in models and origin_of(models[each].base_url) == origin), None)
+    return [models[each] for each in meant if each in models and origin_of(models[each].base_url) == origin]
 
 
 def _add_form_fields(request: http.Request, described: pb.HttpRequest, body: bytes) -> str:

@@ -10,7 +10,6 @@ PERSONAS, READABLE, RECORDS = "personas", "readable", "records"
 FILES = {
     "labels": "labels.jsonl",
     "mark": "marks.jsonl",
-    "grant": "grants.jsonl",
     "skill": "skills.jsonl",
     "conversation": "conversations.jsonl",
     "transcript": "runs.jsonl",
@@ -19,6 +18,7 @@ FILES = {
     "routine": "routines.jsonl",
     "idea": "ideas.jsonl",
     "feed_item": "feed.jsonl",
+    "grant": "grants.jsonl",
 }
 
 

@@ -13,7 +13,7 @@ from housekey.cli.memory_files import vault
 from housekey.cli.memory_files.entries import Keys, Reading
 from housekey.cli.memory_files.notes import read_note
 from housekey.cli.moving.source import Found, Source
-from housekey.cli.moving.tree import File
+from housekey.cli.moving.tree import ARCHIVE_ERRORS, File
 from housekey.common import front_matter, skill_files
 from housekey.common.errors import FileError, HousekeyError
 from housekey.common.phrases import passages
@@ -105,14 +105,22 @@ def instructions_in(source: Source, files: Iterable[File | None]) -> str:
     return "\n\n".join(filter(None, texts))
 
 
-def skills_in(source: Source, files: list[File]) -> Iterator[Found]:
+def _is_skill(source: Source, file: File, among_notes: bool) -> bool:
+    """A note may be called Skill, and must not take its whole folder along."""
+    if file.pure.name.lower() != "skill.md" or any(part.startswith(".") for part in file.pure.parts):
+        return False
+    if not among_notes or "skills" in file.pure.parts:
+        return True
+    with suppress(OSError, *ARCHIVE_ERRORS), file.open() as opened:
+        start = opened.read(1 << 16).replace(b"\0", b"")
+        return bool(re.search(rb"(?m)^name:", start) and re.search(rb"(?m)^description:", start))
+    return False
+
+
+def skills_in(source: Source, files: list[File], among_notes: bool = False) -> Iterator[Found]:
     """A skill within another's folder is a skill of its own."""
     files = [file for file in files if not source.has_taken(file)]
-    folders: dict[PurePosixPath, list[File]] = {
-        file.pure.parent: []
-        for file in files
-        if file.pure.name.lower() == "skill.md" and not any(part.startswith(".") for part in file.pure.parts)
-    }
+    folders = {file.pure.parent: list[File]() for file in files if _is_skill(source, file, among_notes)}
     for file in files:
         if (folder := next((each for each in file.pure.parents if each in folders), None)) is not None:
             folders[folder].append(file)

@@ -1,5 +1,6 @@
 """What an import would bring or has brought, and what it leaves out."""
 
+import sys
 from collections import defaultdict
 from dataclasses import asdict
 from typing import Any
@@ -24,7 +25,7 @@ def as_json(source: Source, tally: Tally) -> dict[str, Any]:
 
 def _show_some(lines: list[str], indent: str, whole: bool) -> None:
     for line in lines if whole else lines[:_SHOWN]:
-        show(indent + one_line(line, 2000))
+        show(indent + one_line(line, sys.maxsize))
     if not whole and len(lines) > _SHOWN:
         show(f"{indent}and {len(lines) - _SHOWN:,} more, which --all lists", "dim")
 

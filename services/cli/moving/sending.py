@@ -1,5 +1,6 @@
 """Sends a source's items to the gateway, for a trial or for good, and keeps count."""
 
+import json
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
@@ -13,6 +14,7 @@ from housekey.cli.moving.source import Found, Source
 from housekey.cli.output import console
 from housekey.common.channels import MAX_MESSAGE_BYTES
 from housekey.common.messages import to_word
+from housekey.common.routine_files import to_fields
 from housekey.v1 import imports_pb2 as pb
 from housekey.v1.grants_pb2 import MarkKind
 from housekey.v1.vocabulary_pb2 import Scope
@@ -51,7 +53,7 @@ def _named(item: pb.Item, name: str) -> str:
         schedule, is_paused = item.routine.spec.schedule, item.routine.pause_reason or not item.routine.id
         kind = schedule.WhichOneof("kind")
         when = f"{kind} {getattr(schedule, kind)}" if kind else f"on {item.routine.spec.on}"
-        state = "paused" if is_paused else "NOT paused"
+        state = "paused" if is_paused else f"NOT paused: {json.dumps(to_fields(item.routine.spec), ensure_ascii=False)}"
         return f"{name or item.routine.spec.name} ({when}, {schedule.zone or 'local time'}; {state})"
     if item.HasField("grant"):
         return f"{item.grant.action} on {', '.join(item.grant.targets)} ({to_word(Scope, item.grant.scope)})"

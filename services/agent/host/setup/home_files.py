@@ -39,12 +39,16 @@ class Setup:
             raise self._missing("persona", name, f"personas/{name}.md", list(self.personas))
         return self.personas.get(name, Persona())
 
+    def has_persona(self, name: str) -> bool:
+        """A broken file counts, so that no run goes ahead without its limits."""
+        return name in self.personas or any(each.file.lower() == f"personas/{name}.md" for each in self.problems)
+
     def persona_of(self, run: Row) -> Persona:
         if run.persona or run.kind == "exec":
             if (named := self.persona(run.persona)).is_own and run.in_group:
                 raise RefusedError("A group chat is given none of the owner's own personas.")
             return named
-        usual = self.personas.get(USUAL, Persona())
+        usual = self.persona(USUAL) if self.has_persona(USUAL) else Persona()
         # Its words are the owner's data. Its limits hold in any case.
         return replace(usual, instructions="", is_own=False) if run.no_memory or run.in_group else usual
 
@@ -94,7 +98,8 @@ class HomeFiles:
         def read(connection: Connection) -> Setup:
             setup = Setup(self._home, self._last_good)
             for row in connection.execute(rows_of(personas, owner)):
-                setup.personas.setdefault(row.name, replace(parse_persona(row.text, row.name), is_own=True))
+                if not setup.has_persona(row.name):
+                    setup.personas[row.name] = replace(parse_persona(row.text, row.name), is_own=True)
             return setup
 
         return await self._database.read(read)

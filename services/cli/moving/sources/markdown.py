@@ -13,7 +13,7 @@ from housekey.cli.moving.source import MAX_DOCUMENT_MIB, Found, Source
 from housekey.cli.moving.tree import File
 from housekey.common.errors import FileError
 from housekey.v1.imports_pb2 import Item
-from housekey.v1.memory_pb2 import MEMORY_KIND_UNSPECIFIED
+from housekey.v1.memory_pb2 import MEMORY_KIND_UNSPECIFIED, ImportedMemory
 
 LINES_SUFFIXES = (".jsonl", ".ndjson")
 _TEMPLATE_SETTINGS = {
@@ -29,14 +29,14 @@ def read(source: Source) -> Iterator[Found]:
         with suppress(KeyError, FileError, OSError):
             if folder := text_at(source.json(source.tree.files[name]), key).strip("/ "):
                 source.skip_files(source.tree.under(folder), "It is a template.")
-    yield from items.skills_in(source, files)
+    yield from items.skills_in(source, files, among_notes=True)
     yield from notes_among(source, files)
     for file in (each for each in files if each.pure.suffix.lower() in LINES_SUFFIXES and source.take(each)):
         with source.reading(file.name):
             read_lines(source.data(file, MAX_DOCUMENT_MIB), file.path, None, reading := Reading())
             for problem in reading.problems:
                 source.skip(f"{file.name}, line {problem.line}", problem.message, not problem.is_intended)
-            yield from (Found(f"{file.name}, line {each.line}", Item(memory=each.imported)) for each in reading.entries)
+            yield from (_record(source, f"{file.name}, line {each.line}", each.imported) for each in reading.entries)
     source.skip_files(files, "It is neither Markdown nor text.")
 
 
@@ -58,4 +58,9 @@ def notes_among(source: Source, files: list[File]) -> Iterator[Found]:
                     yield from items.note(source, text, file.name, file.path, file.time, MEMORY_KIND_UNSPECIFIED)
     # What `memory export` wrote goes back in its own order, sources first.
     for _, memory, name in sorted(exported, key=lambda each: each[0]):
-        yield Found(name, Item(memory=memory))
+        yield _record(source, name, memory)
+
+
+def _record(source: Source, where: str, imported: ImportedMemory) -> Found:
+    imported.memory.text = source.clean(imported.memory.text, where)
+    return Found(where, Item(memory=imported))

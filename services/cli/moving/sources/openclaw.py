@@ -108,7 +108,7 @@ def _workspace(source: Source, agent: str, tree: Tree, folder: str, defaults: di
         yield from _heartbeat(source, top["heartbeat.md"], agent, defaults)
     rituals = [top[name] for name in ("boot.md", "bootstrap.md") if name in top]
     source.skip_files(rituals, "It is what OpenClaw does when it starts.")
-    yield from items.skills_in(source, files)
+    yield from items.skills_in(source, files, among_notes=True)
     yield from notes_among(source, [each for each in files if folder or not each.name.startswith(("agents/", "cron/"))])
     if tree is not source.tree:
         source.skip_files(files, "It is neither Markdown nor text.")
