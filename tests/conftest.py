@@ -36,9 +36,11 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(config, items):
     """Asking for tests by path or by name gets them all."""
-    if not (config.getoption("--thorough") or config.getoption("-k") or config.getoption("file_or_dir")):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("thorough")])
-        items[:] = [item for item in items if not item.get_closest_marker("thorough")]
+    if not (config.getoption("-k") or config.getoption("file_or_dir")):
+        unwanted = {"exhaustive"} if config.getoption("--thorough") else {"exhaustive", "thorough"}
+        left_out = {item for item in items if any(mark.name in unwanted for mark in item.iter_markers())}
+        config.hook.pytest_deselected(items=list(left_out))
+        items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.hookimpl(wrapper=True)

@@ -30,8 +30,11 @@ BOUNDARIES = (
 VICTIMS = {"sandbox": [], "core": ["agent"], "authd": ["authd"], "opa": ["opa"], "nats": ["nats"]}
 VICTIMS["everything"] = ["agent", "authd", "opa", "nats"]
 QUICK = [("core", "the server has the mail"), ("authd", "the server has the mail")]
+# Each victim and each boundary at least once.
+IN_CI = [*zip(["opa", "nats", "authd", "sandbox", "everything", "core"], BOUNDARIES, strict=True)]
+MARKS = dict.fromkeys(IN_CI, pytest.mark.thorough) | dict.fromkeys(QUICK, ())
 KILLS = [
-    pytest.param(*each, marks=[] if each in QUICK else pytest.mark.thorough)
+    pytest.param(*each, marks=MARKS.get(each, pytest.mark.exhaustive))
     for each in itertools.product(VICTIMS, BOUNDARIES)
 ]
 # The server reads the two marks, so that the test can kill at those moments.

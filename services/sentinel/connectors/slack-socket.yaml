@@ -5,7 +5,7 @@ credential: {env: SLACK_SOCKET_TOKEN, places: [header:Authorization, query:token
 setup: |
   This is of no use to the agent. `housekey channels add slack` connects it for the channel.
 skill: |
-  It only carries the events of a chat channel. Use the slack connector to read or to send.
+  $SLACK_SOCKET_TOKEN only carries the events of a chat channel. Use the slack connector to read or to send.
 actions:
   # Its reply holds a WebSocket URL that works without the token.
   - {name: slack-socket.open, match: POST /api/apps.connections.open, risk: write}
