@@ -34,8 +34,29 @@ def pytest_addoption(parser):
     parser.addoption("--thorough", action="store_true", help="also run the slow sweeps, as CI does")
 
 
+# Tests share stacks, so each worker has a fixed share, which makes their order repeatable. The first match counts.
+SHARES = {
+    "first": (
+        "scenarios/test_agent",
+        "scenarios/test_several",
+        "scenarios/test_context",
+        "scenarios/test_background",
+        "scenarios/test_skills",
+        "scheduler/",
+        "sentinel/",
+        "signers/",
+    ),
+    "second": ("scenarios/", "moving/", "deploy/"),
+    "third": ("",),
+}
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     """Asking for tests by path or by name gets them all."""
+    for item in items:
+        path = item.nodeid.removeprefix("tests/")
+        item.add_marker(pytest.mark.xdist_group(next(name for name in SHARES if path.startswith(SHARES[name]))))
     if not (config.getoption("-k") or config.getoption("file_or_dir")):
         unwanted = {"exhaustive"} if config.getoption("--thorough") else {"exhaustive", "thorough"}
         left_out = {item for item in items if any(mark.name in unwanted for mark in item.iter_markers())}

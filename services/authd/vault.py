@@ -6,12 +6,15 @@ document of tokens, and for `file` and `vault` where the secret is to be found.
 
 import asyncio
 import json
+import logging
 import os
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.keywrap import InvalidUnwrap
 from sqlalchemy.engine import Connection
 
 from housekey.authd.key_sources import KeySource
@@ -21,6 +24,7 @@ from housekey.common.database import Database, Row, insert_row, rows_of, update_
 from housekey.common.home import SYSTEM_OWNER
 from housekey.common.system_runs import CHANNEL_ACCOUNT
 
+log = logging.getLogger(__name__)
 AUTHORITY_NAME = (SYSTEM_OWNER, "authority")
 
 
@@ -163,7 +167,12 @@ class Vault:
             for row in connection.execute(rows_of(table, owner)).all():
                 name = _name_of(row) if table is connections else AUTHORITY_NAME
                 name = signing_key_name(row.purpose, row.public["kid"]) if table is signing_keys else name
-                update_row(connection, table, row, sealed=self.key.seal(self.key.unseal(row.sealed, *name), *name))
+                try:
+                    secret = self.key.unseal(row.sealed, *name)
+                except (InvalidUnwrap, InvalidTag):  # it is lost already, and must not keep the rest under the old key
+                    log.warning("No key opens the record %s, so it is left as it is", "/".join(name))
+                    continue
+                update_row(connection, table, row, sealed=self.key.seal(secret, *name))
                 count += 1
         return count
 

@@ -23,7 +23,6 @@ from tests.support.oauth_server import CLIENT_SECRET, OAuthServer
 from tests.support.session import Exec, order
 from tests.support.stack import eventually
 
-pytestmark = pytest.mark.xdist_group("oauth")
 REDIRECT = "http://127.0.0.1:1/"
 OAUTH = f"""\
 oauth:

@@ -11,7 +11,7 @@ from tests.support.console import link_for, pages_of
 from tests.support.model import KEY, Model, call, shell
 from tests.support.world import API, CONNECTOR
 
-pytestmark = [pytest.mark.thorough, pytest.mark.xdist_group("console-browser")]
+pytestmark = pytest.mark.thorough
 PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
 SEND = f'curl -s -H "Authorization: Bearer $ACME_TOKEN" {API}/messages --json \'{{"text": "Hello, Sam"}}\''
 

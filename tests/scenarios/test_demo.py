@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.model import call
 from tests.support.terminal import at_terminal, exit_status
 
@@ -32,6 +34,7 @@ def test_at_a_terminal_the_demo_asks_and_a_no_holds(new_stack):
     assert exit_status(demo) == 0
 
 
+@pytest.mark.exhaustive
 def test_the_demo_can_use_the_configured_model(stack, model):
     stack.run("disconnect", "model")  # if an earlier test left one
     runs = stack.json("runs", "list")

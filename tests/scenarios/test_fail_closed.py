@@ -74,11 +74,14 @@ def test_nothing_leaves_while_opa_or_sentinel_is_dead_or_hung(new_stack, world, 
 def test_nothing_leaves_when_an_addon_raises(stack, world, sandbox):
     """A damaged record makes the gate raise after Sentinel has said yes. Stock mitmproxy would send the request."""
     with closing(sqlite3.connect(stack.home.state / "authd.db", timeout=30)) as database, database:
-        database.execute("UPDATE connections SET sealed = zeroblob(length(sealed)) WHERE connector = 'acme'")
+        database.execute(
+            "UPDATE connections SET sealed = zeroblob(length(sealed)) WHERE connector = 'acme' AND owner = 'owner'"
+        )
     try:
         stack.ok("connect", "brave", "--token-stdin", stdin="so-that-it-reads-the-vault-again")
         with Exec(stack, sandbox) as run:
             answers = [run.get(f"{API}/"), run.post(f"{API}/drafts", "a body that would stream")]
+        stack.ok("vault", "rotate")  # which one damaged record must not hold up
     finally:
         stack.ok("disconnect", "brave")
         connect_acme(stack, world)

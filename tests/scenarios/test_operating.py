@@ -6,6 +6,8 @@ import signal
 import socket
 from datetime import timedelta
 
+import pytest
+
 from housekey.cli.stack.processes import pid_of
 from housekey.common.times import now
 from housekey.v1.runs_pb2 import CreateRunRequest
@@ -121,6 +123,7 @@ def test_a_missing_program_comes_with_its_install_command(new_stack):
     assert "install it with: sudo apt-get install nats-server" in sentence
 
 
+@pytest.mark.exhaustive
 def test_the_whole_job_runs_on_postgresql(new_stack, new_postgres_database, model, world):
     stack = new_stack({"database": {"url": with_pgvector(new_postgres_database())}, "approvals": {"hold_seconds": 120}})
     connect_acme(stack, world)
