@@ -4,6 +4,7 @@ from tests.support.model import call
 from tests.support.terminal import at_terminal, exit_status
 
 
+@pytest.mark.exhaustive
 def test_the_demo_does_the_whole_job_unattended_and_leaves_nothing(new_stack, sandboxes):
     stack, sandbox = new_stack(), sandboxes[-1]  # the other tests use the first
     (scratch := stack.folder / "tmp").mkdir()

@@ -60,6 +60,7 @@ def test_dead_processes_are_restarted_and_down_leaves_none(new_stack, world):
     assert not runtime.exists()
 
 
+@pytest.mark.exhaustive
 def test_a_killed_supervisor_takes_all_along_and_its_runs_resume(new_stack, model, world, sandboxes):
     stack, marker = new_stack().up(), f"{os.getpid()}.5"
     model.use_in(stack, *[call("shell", command=f"sleep {marker}")] * len(sandboxes), *["Resumed."] * len(sandboxes))
@@ -75,6 +76,7 @@ def test_a_killed_supervisor_takes_all_along_and_its_runs_resume(new_stack, mode
     assert "Interrupted before it gave a result" in model.last_heard
 
 
+@pytest.mark.exhaustive
 def test_up_in_the_foreground_stops_on_ctrl_c(new_stack):
     stack = new_stack()
     with stack.spawn("up") as process:
