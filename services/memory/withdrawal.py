@@ -28,10 +28,18 @@ def containing(ledger: Ledger, text: str) -> list[Row]:
 
 def echoes_of(ledger: Ledger, record: Row) -> list[Row]:
     """What Housekey kept by itself that holds the record's words: turns of chats, and sentences of pages."""
-    if len(record.text.encode()) < _MIN_DISTINCTIVE_BYTES:
-        return []
-    others = (row for row in containing(ledger, record.text) if row.id != record.id)
-    return [row for row in others if row.origin in ("conversation", "upkeep")]
+    is_distinctive = len(record.text.encode()) >= _MIN_DISTINCTIVE_BYTES
+    found = [*(containing(ledger, record.text) if is_distinctive else ()), *_replies_from(ledger, record)]
+    others = {row.id: row for row in found if row.id != record.id}
+    return [row for row in others.values() if row.origin in ("conversation", "upkeep")]
+
+
+def _replies_from(ledger: Ledger, record: Row) -> list[Row]:
+    """A model may cite nothing. Given the record, it drew on it if it used a word of it that the question lacked."""
+    turns = [row for row in ledger.having("source", (run for run, _ in record.reads)) if row.origin == "conversation"]
+    terms = set(query_terms(record.text))
+    asked = {(row.source, term) for row in turns if row.speaker == "owner" for term in query_terms(row.text)}
+    return [row for row in turns if any((row.source, term) not in asked for term in terms & {*query_terms(row.text)})]
 
 
 def history_of(ledger: Ledger, record: Row) -> list[Row]:

@@ -1,5 +1,6 @@
 """Showing, correcting and forgetting."""
 
+import pytest
 import sqlalchemy as sa
 
 from housekey.memory.tables import statement_keys, vectors
@@ -53,6 +54,22 @@ def test_forgetting_takes_the_text_and_its_history_off_the_disk(owner_with_model
     for table in (vectors, statement_keys):
         holders = sa.select(table.c.record).where(table.c.owner == owner.name).distinct()
         assert len(owner.rig.wait(owner.rig.database.all(holders))) <= len(owner.list("all"))
+
+
+@pytest.mark.parametrize("change", [{"method": "ForgetMemory"}, {"method": "CorrectMemory", "text": "It is a kite"}])
+def test_a_reply_that_drew_on_a_record_goes_with_it_though_it_cited_nothing(owner, change):
+    memory_id = owner.add("My sister's present is a telescope")
+    told, unrelated = owner.run(), owner.run()
+    for run in (told, unrelated):
+        run.call("RecordReads", memory_ids=[memory_id])
+    told.chat("What is my sister's present?", "You chose a telescope.")
+    unrelated.chat("Where does my sister live?", "Your sister lives in Pune.")
+    owner.run().chat("What did Galileo build?", "He built a telescope.")
+
+    owner.call(change["method"], id=memory_id, text=change.get("text"))
+
+    replies = [each["text"] for each in owner.list() if each["speaker"] == "housekey"]
+    assert replies == ["Your sister lives in Pune.", "He built a telescope."]
 
 
 def test_forgetting_names_other_records_with_the_same_words_and_keeps_them(owner):
