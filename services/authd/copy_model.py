@@ -1,13 +1,17 @@
-"""`python -m housekey.authd.copy_model FROM TO` gives the demo's home the first user's model.
+"""`python -m housekey.authd.copy_model FROM TO ROLE` gives a throwaway home one of the first user's models.
 
+It becomes the default of each owner named on standard input, and is printed, without its key.
 No RPC returns a key, so this opens both vaults itself, as authd does.
 """
 
 import asyncio
+import json
 import sys
 from pathlib import Path
+from typing import Any
 
 from housekey.authd.key_sources import KeySource
+from housekey.authd.models import model_account
 from housekey.authd.sealing import VaultKey
 from housekey.authd.vault import MODEL, Vault
 from housekey.common.database import Database
@@ -23,19 +27,23 @@ def _open_vault(home: Home, settings: Settings, may_create: bool) -> Vault:
     return Vault(database, VaultKey(KeySource(home, settings.vault).load(may_create)))
 
 
-async def copy_model(source: Home, destination: Home) -> None:
-    settings = load_settings(source)
+async def copy_model(source: Home, destination: Home, role: str, owners: list[str]) -> dict[str, Any]:
+    settings, account = load_settings(source), model_account(role)
     if settings.database.url or (source.state / "authd.db").exists():
         vault = _open_vault(source, settings, may_create=False)
-        if model := (await vault.connections(FIRST_USER)).get(MODEL):
+        if model := (await vault.connections(FIRST_USER)).get(account):
             copy = _open_vault(destination, Settings.model_construct(), may_create=True)
-            await copy.store(FIRST_USER, MODEL, model.kind, vault.reveal(model), model.settings)
-            return
-    raise StateError("No model is set; choose one with `housekey model set`, or leave out --real-model.")
+            described: dict[str, Any] = model.settings | {"role": MODEL.name}
+            for owner in owners:
+                await copy.store(owner, MODEL, model.kind, vault.reveal(model), described)
+            return described
+    as_role = "" if account == MODEL else f" as {account.name}"
+    raise StateError(f"No model is set{as_role}; choose one with `{account.connect_command}`.")
 
 
 if __name__ == "__main__":
     try:
-        asyncio.run(copy_model(Home(Path(sys.argv[1])), Home(Path(sys.argv[2]))))
+        homes = Home(Path(sys.argv[1])), Home(Path(sys.argv[2]))
+        print(json.dumps(asyncio.run(copy_model(*homes, sys.argv[3], sys.stdin.read().split()))))
     except HousekeyError as error:
         sys.exit(str(error))

@@ -2,6 +2,7 @@
 
 import json
 
+from housekey.cli.demo.chat_stream import call, chat_chunks, event_stream
 from housekey.cli.demo.local_server import LocalServer, Reply
 from housekey.common.messages import build
 from housekey.v1.connections_pb2 import SetModelRequest
@@ -11,34 +12,12 @@ KEY = "made-up-model-key-5f1c"
 APIS = ("chat", "responses", "anthropic")
 
 
-def call(tool, **arguments):
-    return {"tool": tool, "arguments": json.dumps(arguments)}
-
-
 def shell(command):
     return call("shell", command=command)
 
 
 def use_tool(name, **arguments):
     return call("use_tool", name=name, arguments=arguments)
-
-
-def _chat(move, call_id):
-    def chunk(delta, finish=None):
-        choice = {"index": 0, "delta": delta, "finish_reason": finish}
-        return {"id": "c", "object": "chat.completion.chunk", "created": 1, "model": "m", "choices": [choice]}
-
-    if isinstance(move, dict):
-        for index, each in enumerate([move, *move.get("beside", ())]):
-            function = {"name": each["tool"], "arguments": each["arguments"]}
-            described = {"index": index, "id": f"{call_id}_{index}", "type": "function", "function": function}
-            yield chunk({"tool_calls": [described]})
-    else:
-        yield from (chunk({"content": piece}) for piece in move)
-    yield chunk({}, "tool_calls" if isinstance(move, dict) else "stop")
-    tokens = move.get("tokens", 1) if isinstance(move, dict) else 1
-    usage = {"prompt_tokens": 1, "completion_tokens": tokens, "total_tokens": tokens + 1}
-    yield chunk({}) | {"choices": [], "usage": usage}
 
 
 def _responses(move, call_id):
@@ -77,11 +56,6 @@ def _anthropic(move, call_id):
     yield {"type": "message_stop"}
 
 
-def _event(data):
-    name = f"event: {data['type']}\n" if "type" in data else ""
-    return f"{name}data: {json.dumps(data)}\n\n".encode()
-
-
 class Model(LocalServer):
     """A move is a `call`, a text, an iterator of pieces of text, a whole `Reply`, or a function that gives one."""
 
@@ -116,8 +90,8 @@ class Model(LocalServer):
         move = move(request) if callable(move) else move
         if isinstance(move, Reply):
             return move
-        protocol = {"/v1/chat/completions": _chat, "/v1/responses": _responses, "/v1/messages": _anthropic}
+        protocol = {"/v1/chat/completions": chat_chunks, "/v1/responses": _responses, "/v1/messages": _anthropic}
         events = protocol[request.path.partition("?")[0]](
             [move] if isinstance(move, str) else move, f"call_{len(self.requests)}"
         )
-        return Reply(body=map(_event, events), headers={"Content-Type": "text/event-stream"})
+        return event_stream(events)

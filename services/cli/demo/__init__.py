@@ -1,1 +1,1 @@
-"""`housekey demo`, and the practice services that it runs against."""
+"""`housekey demo`, and the throwaway home and local servers that `housekey eval` uses too."""
