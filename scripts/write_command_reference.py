@@ -40,13 +40,14 @@ def usage_of(parameter: Any) -> str:
 
 
 def rows(command: Any, words: list[str]) -> Iterator[str]:
-    if hasattr(command, "list_commands"):
+    is_group = hasattr(command, "list_commands")
+    if not command.hidden and (not is_group or command.invoke_without_command):
+        usage = " ".join([*words, *map(usage_of, command.params)]).replace("|", "\\|")
+        yield f"| `{usage}` | {' '.join(command.help.split())} |\n"
+    if is_group:
         context = typer.Context(command)
         for name in command.list_commands(context):
             yield from rows(command.get_command(context, name), [*words, name])
-    elif not command.hidden:
-        usage = " ".join([*words, *map(usage_of, command.params)]).replace("|", "\\|")
-        yield f"| `{usage}` | {' '.join(command.help.split())} |\n"
 
 
 page = Path(__file__).resolve().parent.parent / "docs" / "commands.md"

@@ -56,6 +56,7 @@ def follow(
     run_id: str,
     show: Callable[[pb.RunEvent], None],
     ask: Callable[[Gateway, str], bool] = put_to_owner,
+    answer: Callable[[Gateway, pb.Run], bool] = put_question,
 ) -> pb.Run:
     """Returns the run when it has ended. If it or a child has parked on what was left unanswered, returns that one."""
     asked, children = set(), []
@@ -71,11 +72,11 @@ def follow(
         if event.state != pb.RUN_STATE_PARKED:
             continue
         while children:
-            child = follow(gateway, children.pop(0), lambda event: None if event.text else show(event), ask)
+            child = follow(gateway, children.pop(0), lambda event: None if event.text else show(event), ask, answer)
             if child.state == pb.RUN_STATE_PARKED:
                 return child
         run = gateway.runs.GetRun(pb.GetRunRequest(id=run_id)).run
-        is_answered = not run.question or put_question(gateway, run)
+        is_answered = not run.question or answer(gateway, run)
         is_pending = gateway.approvals.ListApprovals(pending).approvals
         if run.state == pb.RUN_STATE_PARKED and (is_pending or not is_answered):
             return run

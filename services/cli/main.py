@@ -13,6 +13,7 @@ from housekey.common.errors import HousekeyError
 # Each module's `app` holds top-level commands. A noun's own commands are listed under its name.
 _TOP_LEVEL = {
     "demo": ("demo",),
+    "evaluate": ("eval",),
     "chat": ("chat", "run"),
     "execute": ("exec",),
     "connect": ("connect", "disconnect"),

@@ -1,0 +1,1 @@
+"""`housekey eval`: whole workflows in a throwaway home, graded. See docs/evaluation.md."""

@@ -1,0 +1,1 @@
+"""Small stateful stand-ins for the APIs behind the built-in connectors."""
