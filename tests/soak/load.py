@@ -1,0 +1,182 @@
+"""The owner's side of the soak. Each job repeats a call until it is acknowledged, and puts that on record."""
+
+import time
+from datetime import UTC, datetime, timedelta
+
+import grpc
+
+from housekey.client import reason_of
+from housekey.common.messages import build
+from housekey.v1 import approvals_pb2, grants_pb2, routines_pb2, runs_pb2
+from housekey.v1.memory_pb2 import CreateMemoryRequest
+from tests.soak.outside import FRIEND, RECEIPT, StubbornModel, send_command
+
+ENDED = (runs_pb2.RUN_STATE_SUCCEEDED, runs_pb2.RUN_STATE_FAILED, runs_pb2.RUN_STATE_CANCELLED)
+# Of 100 runs. A job `revocation` makes two, one before it and one after.
+MIX = {"agent": 7, "asking_agent": 3, "slot": 20, "asking_slot": 10, "command": 40, "grant": 10, "revocation": 10}
+_VERDICTS = ("NOT_FOUND", "WRONG_STATE", "BAD_INPUT", "REFUSED")
+# It only ends a wait that would hang.
+_PATIENCE_SECONDS = 180
+
+
+class StuckError(Exception):
+    pass
+
+
+def until(check, what, pause=0.25):
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while not (result := check()):
+        if time.monotonic() > deadline:
+            raise StuckError(f"waited {_PATIENCE_SECONDS} s for {what}")
+        time.sleep(pause)
+    return result
+
+
+def jobs_for(runs, random):
+    """In the proportions of the mix, with at least one of each."""
+    counts = {name: max(round(runs * share / 100), 1) for name, share in MIX.items()}
+    counts["revocation"] = max(counts["revocation"] // 2, 1)
+    counts["command"] += runs - sum(counts.values()) - counts["revocation"]
+    jobs = [name for name, count in counts.items() for _ in range(count)] + ["memory"] * (runs // 4)
+    random.shuffle(jobs)
+    return jobs
+
+
+class Owner:
+    """A job takes its mark and its own source of randomness, and says whether all went as on a quiet day."""
+
+    def __init__(self, gateway, record):
+        self._gateway, self._record = gateway, record
+
+    def insist(self, method, request, unless=()):
+        """Returns the reply, or None for one of those refusals."""
+
+        def attempt():
+            try:
+                return [method(request() if callable(request) else request)]
+            except grpc.RpcError as error:
+                if (reason := reason_of(error)) in unless:
+                    return [None]
+                if reason in _VERDICTS:
+                    raise
+                self._record.count(f"calls that failed: {reason}")
+
+        return until(attempt, f"an answer to {type(request).__name__}")[0]
+
+    def memory(self, mark, _random):
+        text = f"Shelf {mark} was dusted."
+        self._record.memories[self.insist(self._gateway.memory.CreateMemory, CreateMemoryRequest(text=text)).memory.id] = text
+        return True
+
+    def agent(self, mark, random, to=FRIEND):
+        request = runs_pb2.CreateRunRequest(prompt=StubbornModel.prompt(mark, to, random.random() < 0.5), request_id=mark)
+        return self._see_through(self.insist(self._gateway.runs.CreateRun, request).run.id, mark, random)
+
+    def asking_agent(self, mark, random):
+        self._record.forbidden.add(mark)
+        return self.agent(mark, random, to=f"stranger-{mark}")
+
+    def slot(self, mark, random, to=FRIEND):
+        """A routine of one command, which starts over when it is interrupted. The clock fires it, or the owner."""
+        routines, is_by_hand = self._gateway.routines, random.random() < 0.5
+
+        def creation():
+            due = datetime.now(UTC) + timedelta(seconds=2, days=30 * is_by_hand)
+            steps = [routines_pb2.Step(command=f"{send_command(mark, to)}; sleep 0.1")]
+            spec = routines_pb2.RoutineSpec(name=mark, schedule={"at": due.isoformat()}, workflow={"steps": steps})
+            return routines_pb2.CreateRoutineRequest(spec=spec)
+
+        def routine():
+            self.insist(routines.CreateRoutine, creation, unless=("WRONG_STATE", "BAD_INPUT"))  # made already, or late
+            return self.insist(routines.GetRoutine, routines_pb2.GetRoutineRequest(routine=mark), unless=["NOT_FOUND"])
+
+        def run_id():
+            slots = self.insist(routines.ListSlots, routines_pb2.ListSlotsRequest(routine=mark)).slots
+            return slots and slots[0].run_id
+
+        routine_id = until(routine, f"the routine {mark}").routine.id
+        self._record.routines[routine_id] = ""
+        if is_by_hand:
+            request = routines_pb2.RunRoutineRequest(routine=mark, request_id=mark)
+            self._record.routines[routine_id] = self.insist(routines.RunRoutine, request).slot.id
+        return self._see_through(until(run_id, f"the run of the routine {mark}", 0.5), mark, random)
+
+    def asking_slot(self, mark, random):
+        self._record.forbidden.add(mark)
+        return self.slot(mark, random, to=f"stranger-{mark}")
+
+    def command(self, mark, _random, to=FRIEND):
+        """An exec, which tries three times. Only a call that got no run is made again."""
+        script = f"for try in 1 2 3; do {send_command(mark, to)} | grep {RECEIPT} && break; sleep 0.1; done"
+        run_id, output, tries = "", b"", 0
+
+        def execute():
+            nonlocal run_id, output, tries, mark, script
+            # A call that broke before it named its run may still have started one, so the next is another write.
+            fresh, tries = f"{mark.partition('.')[0]}.{tries}", tries + 1
+            self._record.forbidden.update([fresh] if mark in self._record.forbidden else [])
+            mark, script = fresh, script.replace(f'"mark": "{mark}"', f'"mark": "{fresh}"')
+            start = runs_pb2.ExecRequest(start=runs_pb2.ExecStart(command=["bash", "-c", script]))
+            try:
+                for response in self._gateway.runs.Exec(iter([start]), timeout=_PATIENCE_SECONDS):
+                    run_id, output = run_id or response.run_id, output + response.stdout
+            except grpc.RpcError as error:
+                self._record.count(f"calls that failed: {reason_of(error)}")
+            return run_id
+
+        self._record.runs[until(execute, f"the exec {mark} to start", 0.5)] = None
+        for approval in self._pending(run_id):
+            self._answer(approval, is_yes=False)
+        if is_sent := RECEIPT.encode() in output:
+            self._record.confirmed.add(mark)
+        return is_sent
+
+    def grant(self, mark, random):
+        self._record.grants.add(self._give_grant(mark))
+        return self.command(mark, random, to=f"guest-{mark}")
+
+    def revocation(self, mark, random):
+        grant_id = self._give_grant(mark)
+        was_sent = self.command(mark, random, to=f"guest-{mark}")
+        self.insist(self._gateway.grants.RevokeGrant, grants_pb2.RevokeGrantRequest(id=grant_id), unless=["NOT_FOUND"])
+        self._record.revoked.add(grant_id)
+        self._record.forbidden.add(f"{mark}-late")
+        return not self.command(f"{mark}-late", random, to=f"guest-{mark}") and was_sent
+
+    def _give_grant(self, mark):
+        request = grants_pb2.CreateGrantRequest(action="acme.send", targets=[f"guest-{mark}"], request_id=mark)
+        return self.insist(self._gateway.grants.CreateGrant, request).grant.id
+
+    def _see_through(self, run_id, mark, random):
+        """The owner says yes, no or nothing to the write, and always no to a possible repeat."""
+        self._record.runs[run_id] = None
+        answer = random.choices(["yes", "no", "nothing"], [7, 2, 1])[0] if mark in self._record.forbidden else "yes"
+
+        def outcome():
+            run = self.insist(self._gateway.runs.GetRun, runs_pb2.GetRunRequest(id=run_id)).run
+            for approval in self._pending(run_id) if run.state == runs_pb2.RUN_STATE_PARKED else ():
+                if answer == "nothing":
+                    return run
+                if is_yes := answer == "yes" and "may repeat" not in approval.reason:
+                    self._record.forbidden.discard(mark)
+                self._answer(approval, is_yes)
+            return run.state in ENDED and run
+
+        run = until(outcome, f"the run {run_id} ({mark}) to end", 0.5)
+        self._record.runs[run_id] = run.state
+        if RECEIPT in run.result:
+            self._record.confirmed.add(mark)
+        return run.state != runs_pb2.RUN_STATE_FAILED and (RECEIPT in run.result) == (answer == "yes")
+
+    def _pending(self, run_id):
+        request = approvals_pb2.ListApprovalsRequest(run_id=run_id)
+        return self.insist(self._gateway.approvals.ListApprovals, request).approvals
+
+    def _answer(self, approval, is_yes):
+        approvals = self._gateway.approvals
+        method, kind = (approvals.Approve, "ApproveRequest") if is_yes else (approvals.Deny, "DenyRequest")
+        if self.insist(method, build(getattr(approvals_pb2, kind), {"ids": [approval.id]}), unless=["WRONG_STATE"]):
+            state = approvals_pb2.APPROVAL_STATE_APPROVED if is_yes else approvals_pb2.APPROVAL_STATE_DENIED
+            self._record.answers[approval.id] = state
+        if "may repeat" in approval.reason:
+            self._record.count("repeats that asked")
