@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 
@@ -17,7 +18,7 @@ from sqlalchemy.engine import Connection
 from housekey.common import metrics, settings, tracing
 from housekey.common.database import Database
 from housekey.common.departures import MARK, has_departed
-from housekey.common.home import SYSTEM_OWNER, Home
+from housekey.common.home import NATS_STUCK_FILE, SYSTEM_OWNER, Home
 from housekey.common.nats_client import STREAM, SUBJECT_PREFIX, connect
 from housekey.common.outbox import EMITTED, RETENTION, inbox, outbox
 from housekey.common.tasks import wait_for_signal
@@ -74,6 +75,11 @@ class Bus:
                     was_connected = True
                     _CONNECTED.set(1, self._database.service)
                     await self._relay(client)
+                except (nats.errors.TimeoutError, nats.js.errors.Error):
+                    if client.is_connected and not self._server.url:
+                        with suppress(OSError):  # if that disk is full too, the next try will tell
+                            (self._home.runtime / NATS_STUCK_FILE).touch()
+                    raise
                 finally:
                     await asyncio.wait_for(client.close(), 2)
             except (OSError, nats.errors.Error, sa.exc.DBAPIError) as error:

@@ -12,6 +12,8 @@ from housekey.common.errors import HousekeyError, StateError
 SERVICES = ("gateway", "agent", "scheduler", "memory", "authd", "sentinel")
 VAULT_KEY_FILE = "vault.key"
 VAULT_KEY_VARIABLE = "HOUSEKEY_VAULT_KEY"
+# In the runtime folder. A service leaves it for the supervisor when NATS is connected and stores nothing.
+NATS_STUCK_FILE = "nats.stuck"
 # The owner of rows that belong to the installation, such as the proxy's CA.
 SYSTEM_OWNER = "system"
 FIRST_USER = "owner"

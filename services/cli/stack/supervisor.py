@@ -20,7 +20,7 @@ from housekey.cli.stack.processes import (
     die_with_parent,
     service_environment,
 )
-from housekey.common.home import Home
+from housekey.common.home import NATS_STUCK_FILE, Home
 from housekey.common.logs import TEXT_FORMAT
 
 log = logging.getLogger("supervisor")
@@ -28,6 +28,7 @@ _STEADY_SECONDS = 3
 _MAX_DELAY_SECONDS = 10
 _GRACE_SECONDS = 4
 _MAX_LOG_BYTES = 10 << 20
+_FULL_BYTES, _ROOM_BYTES = 1 << 20, 16 << 20
 
 
 class _Child:
@@ -96,6 +97,19 @@ def _follow_local_model(home: Home, children: list[_Child]) -> None:
         children[len(PROCESSES) :] = [_Child(home, local_model.PROCESS, command)] if command else []
 
 
+def _revive_nats(home: Home, nats: _Child) -> None:
+    """Once it has met a full disk, or was started on one, NATS stores nothing more until it starts afresh."""
+    with suppress(OSError):
+        mark, free = home.runtime / NATS_STUCK_FILE, shutil.disk_usage(home.state).free
+        if free < _FULL_BYTES:
+            mark.touch()
+        elif free > _ROOM_BYTES and mark.exists() and nats.process:
+            log.warning("nats may be stuck, as it is after a full disk")
+            nats.process.kill()
+            nats.process.wait()
+            mark.unlink()
+
+
 def _rotate_logs(home: Home) -> None:
     for file in home.logs.glob("*.log"):
         with suppress(OSError):
@@ -118,6 +132,7 @@ def supervise(home: Home) -> None:
     try:
         while home.find_runtime():  # a home that was deleted can no longer be told to stop
             _follow_local_model(home, children)
+            _revive_nats(home, children[PROCESSES.index("nats")])
             for child in children:
                 child.tend()
             _rotate_logs(home)
