@@ -14,6 +14,7 @@ CALLER_KEY = "housekey-caller"
 OWNER_KEY = "housekey-owner"
 REQUEST_ID_KEY = "x-request-id"
 DETAILS_KEY = "grpc-status-details-bin"
+DISK_FULL = "DISK_FULL"
 MAX_MESSAGE_BYTES = 64 << 20
 OPTIONS: list[tuple[str, int | str]] = [
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
@@ -45,10 +46,11 @@ def error_info(error: Any) -> Any:
 
 def explain(error: Any, address: str = "") -> str:
     """One sentence for a failed call. gRPC's own words for a lost peer help nobody."""
-    if is_outage(error) and address and not error_info(error):
+    info = error_info(error) if is_outage(error) else None
+    if is_outage(error) and address and not info:
         cause = str(error.details()).rpartition("last error: ")[2][-200:]
         return f"{address} does not answer, or HOUSEKEY_CA_FILE does not vouch for it ({cause})."
-    if is_outage(error):
+    if is_outage(error) and not (info and info.reason == DISK_FULL):
         return "A Housekey service is not answering; `housekey doctor` says which."
     return str(error.details())
 

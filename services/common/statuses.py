@@ -1,6 +1,8 @@
 """How our errors become gRPC statuses, each with a google.rpc.Status for programs to read."""
 
+import errno
 import logging
+import sqlite3
 from typing import Any, NoReturn
 
 import grpc
@@ -8,7 +10,7 @@ import sqlalchemy as sa
 from google.rpc import error_details_pb2, status_pb2
 
 from housekey.common import logs
-from housekey.common.channels import DETAILS_KEY, REQUEST_ID_KEY, error_info, explain
+from housekey.common.channels import DETAILS_KEY, DISK_FULL, REQUEST_ID_KEY, error_info, explain
 from housekey.common.errors import FileError, HousekeyError, NotFoundError, RefusedError, StateError
 
 log = logging.getLogger(__name__)
@@ -44,10 +46,21 @@ def as_call_error(method: str, error: Exception) -> CallError:
         code = grpc.StatusCode.UNAVAILABLE if error.code() == grpc.StatusCode.CANCELLED else error.code()
         return CallError(code, code.name, explain(error))
     log.error("%s failed", method, exc_info=error)
+    if is_disk_full(error):
+        return CallError(grpc.StatusCode.UNAVAILABLE, DISK_FULL, "Housekey's disk is full; free some space.")
     if is_database_outage(error):
         return CallError(grpc.StatusCode.UNAVAILABLE, "UNAVAILABLE", "The database is not answering.")
     message = "Housekey met an internal error; `housekey logs` has the details."
     return CallError(grpc.StatusCode.INTERNAL, "INTERNAL", message)
+
+
+def is_disk_full(error: Exception) -> bool:
+    """Ours, or that of the service that we called."""
+    if isinstance(error, grpc.aio.AioRpcError):
+        return bool((info := error_info(error)) and info.reason == DISK_FULL)
+    if isinstance(error, sa.exc.DBAPIError):
+        return getattr(error.orig, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
+    return isinstance(error, OSError) and error.errno == errno.ENOSPC
 
 
 def is_database_outage(error: Exception) -> bool:

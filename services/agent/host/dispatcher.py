@@ -30,7 +30,7 @@ from housekey.common.errors import HousekeyError, StateError
 from housekey.common.messages import storable
 from housekey.common.outbox import handle_once
 from housekey.common.service import Frame
-from housekey.common.statuses import is_database_outage
+from housekey.common.statuses import is_database_outage, is_disk_full
 from housekey.common.tasks import cancel_and_wait, wait_for_signal
 from housekey.v1.events_pb2 import Event
 
@@ -130,7 +130,9 @@ class Dispatcher:
                 raise
             except Exception as error:
                 if cause := _passing_cause(error):
-                    await self._journal.change(run, partial(interrupt, run=run, cause=cause))
+                    # It would use up its resumes within seconds, long before anyone has made room.
+                    counts = not is_disk_full(error)
+                    await self._journal.change(run, partial(interrupt, run=run, cause=cause, counts=counts))
                     await asyncio.sleep(1)
                 else:
                     await self._journal.move(run, "failed", error=_sentence_for(error))
@@ -244,6 +246,8 @@ async def _last_line(chunks: AsyncIterator[bytes]) -> str:
 def _passing_cause(error: Exception) -> str:
     if isinstance(error, SandboxLostError):
         return str(error).removesuffix(".")
+    if is_disk_full(error):
+        return "The disk was full"
     is_peer_away = isinstance(error, grpc.aio.AioRpcError) and is_outage(error)
     return "A service did not answer" if is_peer_away or is_database_outage(error) else ""
 
