@@ -10,7 +10,8 @@ from housekey.agent.host.attempts import Attempts, Orders
 from housekey.agent.host.journal import Journal
 from housekey.agent.host.news import approvals_of, has_pending
 from housekey.agent.host.routines.reports import report
-from housekey.agent.host.sandboxes.running import RunningSandbox
+from housekey.agent.host.sandboxes.backend import SandboxLostError
+from housekey.agent.host.sandboxes.running import KILLED, RunningSandbox
 from housekey.common.channels import explain
 from housekey.common.database import Row
 from housekey.common.errors import StateError
@@ -95,6 +96,8 @@ class SlotRuns:
                     code, output, complaint = await _converse(sandbox, work.input)
             except TimeoutError:
                 raise StateError(f"Its {noun} took more than {seconds} seconds.") from None
+        if code == KILLED:
+            raise SandboxLostError(f"Its {noun} was killed, perhaps at its memory limit.")
         if not work.is_check and has_pending(await approvals_of(self._peers, run)):
             # After the answer it starts over, and authd answers from its ledger for what was sent already.
             await self._attempts.close_proxy(await self._journal.move(run, "parked", was_interrupted=True))

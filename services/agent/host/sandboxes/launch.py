@@ -26,6 +26,7 @@ from housekey.agent.host.sandboxes.backend import (
     LocalBackend,
     Mount,
     Progress,
+    SandboxLostError,
 )
 from housekey.agent.host.sandboxes.bubblewrap import Bubblewrap
 from housekey.agent.host.sandboxes.client_setup import CLIENT_VARIABLES, PROXY_PORT, client_files
@@ -280,7 +281,9 @@ async def _meet(entrance: socket.socket, container: Container, orders: bytes) ->
         if greeted.done() and not greeted.exception():
             return greeted.result()
         last_words = ended.result().strip().rpartition("\n")[2] if ended.done() else "it did not answer"
-        raise StateError(f"The sandbox did not start ({last_words or 'it gave no reason'}).")
+        if not last_words:  # one that fails by itself says why
+            raise SandboxLostError("The sandbox was killed as it started.")
+        raise StateError(f"The sandbox did not start ({last_words}).")
     finally:
         await cancel_and_wait(greeted, ended)
 

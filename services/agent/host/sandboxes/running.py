@@ -10,7 +10,7 @@ import termios
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
-_KILLED = 128 + signal.SIGKILL
+KILLED = 128 + signal.SIGKILL
 
 
 async def _until_ready(descriptor: int, to_write: bool) -> None:
@@ -84,8 +84,8 @@ class RunningSandbox:
         try:
             code = await asyncio.get_running_loop().sock_recv(self._door, 1)
         except OSError:
-            return _KILLED
-        return code[0] if code else _KILLED
+            return KILLED
+        return code[0] if code else KILLED
 
     def close(self) -> None:
         while self._open:
