@@ -114,13 +114,19 @@ class Dispatcher:
         """For a run in this worker's name. However the work stops, the run is not left running."""
 
         async def hold() -> None:
+            is_on_record = True
             try:
                 with tracing.span("attempt", run.id):
                     await see_through()
             except LeaseLostError as error:
                 log.warning("%s", error)
+            except sa.exc.DBAPIError as error:
+                # Left in our name, it is taken over as lapsed. Given up, it would count as running for ever.
+                is_on_record = False
+                log.warning("What became of %s could not be stored (%s)", run.id, error.orig)
             finally:
-                await self._leases.give_up(run)
+                if is_on_record:
+                    await self._leases.give_up(run)
 
         async def see_through() -> None:
             try:
