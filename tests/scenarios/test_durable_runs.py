@@ -1,11 +1,15 @@
 """A run outlives a kill of any process, and its mail never arrives twice."""
 
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 
 from housekey.cli.demo.local_server import Reply
+from housekey.v1.routines_pb2 import CreateRoutineRequest, ListSlotsRequest, RunRoutineRequest
 from tests.support.model import shell
+from tests.support.stack import eventually
 from tests.support.world import API
 
 KILL_THE_HARNESS = "kill -9 $PPID; sleep 60"
@@ -38,6 +42,52 @@ def test_resumes_are_capped(stack, model):
 
     assert "it had been resumed 3 times" in stack.refuses("run", "Break it.")
     assert len(model.requests) == 4
+
+
+@pytest.fixture
+def run_command(stack):
+    """Starts a routine of one command, and returns a function that gives its slot once that has ended."""
+
+    def run_command(command):
+        spec = {"name": "durable", "schedule": {"every": "100d"}, "workflow": {"steps": [{"command": command}]}}
+        stack.gateway.routines.CreateRoutine(CreateRoutineRequest(spec=spec))
+        stack.gateway.routines.RunRoutine(RunRoutineRequest(routine="durable"))
+        return ended_slot
+
+    def ended_slot():
+        (slot,) = stack.gateway.routines.ListSlots(ListSlotsRequest(routine="durable")).slots
+        return slot.HasField("end_time") and slot
+
+    yield run_command
+    stack.ok("routines", "remove", "durable")
+
+
+def test_a_run_resumes_when_its_sandbox_is_killed_as_it_starts(stack, programs, run_command, tmp_path):
+    stack.shell("true")  # the first sandbox is preceded by a probe
+    link, doomed = stack.folder / "bin/bwrap", tmp_path / "bwrap"
+    doomed.write_text(f"#!/bin/sh\n/bin/cat >/dev/null; /bin/ln -sf {programs['bwrap']} {link}; kill -9 $$\n")
+    doomed.chmod(0o755)
+    link.unlink()
+    link.symlink_to(doomed)
+
+    slot = eventually(run_command("echo Done."))
+
+    assert slot.message == "Done."
+    assert "killed as it started, so the run resumes" in stack.ok("runs", "show", slot.run_id)
+
+
+@pytest.mark.thorough
+def test_a_killed_command_starts_over_even_if_that_could_not_be_stored_at_first(stack, run_command):
+    with closing(sqlite3.connect(stack.home.state / "agent.db", timeout=30)) as database:
+        refusal = "WHEN (old.state, new.state) = ('running', 'queued') BEGIN SELECT RAISE(ABORT, 'no room'); END"
+        database.execute(f"CREATE TRIGGER no_room BEFORE UPDATE ON runs {refusal}")
+        try:
+            ended_slot = run_command("[ -e tried ] || { touch tried; kill -9 $$; }; echo Done.")
+            eventually(lambda: "no room" in (stack.home.logs / "core.log").read_text())
+        finally:
+            database.execute("DROP TRIGGER no_room")
+
+    assert eventually(ended_slot).message == "Done."
 
 
 def test_a_message_steers_a_run_even_during_its_last_step(stack, model):
