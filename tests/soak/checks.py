@@ -37,7 +37,9 @@ class FinalState:
         entries = list(each(gateway.audit.ListAuditEntries, ListAuditEntriesRequest()))
         self._replays = sum(entry.kind == "replay" for entry in entries)
         decisions = [entry.details for entry in entries if entry.kind == "decision"]
-        self._allowed = {one["run_id"] for one in decisions if (one["action"], one["verdict"]) == ("acme.send", "allow")}
+        self._allowed = {
+            one["run_id"] for one in decisions if (one["action"], one["verdict"]) == ("acme.send", "allow")
+        }
 
     def problems(self):
         parts = (self._of_runs, self._of_memories, self._of_grants, self._of_slots, self._of_ticks, self._of_effects)

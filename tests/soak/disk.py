@@ -11,7 +11,19 @@ SIZE = 256 << 20
 def confined(bwrap, disk):
     """A command's prefix. The tmpfs, a network of only loopback and every process vanish with that command."""
     namespaces = ["--unshare-pid", "--unshare-net", "--die-with-parent"]
-    return [str(bwrap), *namespaces, "--dev-bind", "/", "/", "--proc", "/proc", "--size", str(SIZE), "--tmpfs", str(disk)]
+    return [
+        str(bwrap),
+        *namespaces,
+        "--dev-bind",
+        "/",
+        "/",
+        "--proc",
+        "/proc",
+        "--size",
+        str(SIZE),
+        "--tmpfs",
+        str(disk),
+    ]
 
 
 def shorten_log(database):

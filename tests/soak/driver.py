@@ -19,6 +19,7 @@ from random import Random
 import grpc
 
 from housekey.cli.stack.health import check_parts
+from housekey.common.channels import explain
 from housekey.common.home import SERVICES
 from housekey.common.programs import ensure_program
 from housekey.v1.memory_pb2 import CreateMemoryRequest
@@ -169,8 +170,8 @@ class Soak:
             try:
                 text = f"Crate {number}-{next(numbers)} was stacked."
                 self._record.memories[gateway.memory.CreateMemory(CreateMemoryRequest(text=text)).memory.id] = text
-            except grpc.RpcError:
-                return True
+            except grpc.RpcError as error:
+                return "disk is full" in explain(error)
 
         def nats_refuses():
             top_up()
@@ -180,7 +181,7 @@ class Soak:
         for service in {"memory", *random.sample(SERVICES, 3)}:
             disk.shorten_log(self._home.state / f"{service}.db")
         with disk.full(self._home.path.parent) as top_up:
-            until(memory_is_refused, "a database to meet the full disk", 0)
+            until(memory_is_refused, "a call to be refused for the full disk", 0)
             until(nats_refuses, "NATS to meet the full disk", 0)
             if number % 2:
                 for pid in processes.pids_of(self._home, victim := random.choice(["core", "authd", "nats"])):

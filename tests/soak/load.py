@@ -65,11 +65,15 @@ class Owner:
 
     def memory(self, mark, _random):
         text = f"Shelf {mark} was dusted."
-        self._record.memories[self.insist(self._gateway.memory.CreateMemory, CreateMemoryRequest(text=text)).memory.id] = text
+        self._record.memories[
+            self.insist(self._gateway.memory.CreateMemory, CreateMemoryRequest(text=text)).memory.id
+        ] = text
         return True
 
     def agent(self, mark, random, to=FRIEND):
-        request = runs_pb2.CreateRunRequest(prompt=StubbornModel.prompt(mark, to, random.random() < 0.5), request_id=mark)
+        request = runs_pb2.CreateRunRequest(
+            prompt=StubbornModel.prompt(mark, to, random.random() < 0.5), request_id=mark
+        )
         return self._see_through(self.insist(self._gateway.runs.CreateRun, request).run.id, mark, random)
 
     def asking_agent(self, mark, random):

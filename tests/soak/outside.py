@@ -63,7 +63,9 @@ class StubbornModel(Model):
 
     def _think(self, request):
         messages = json.loads(request.body)["messages"]
-        told, results = ([str(each["content"]) for each in messages if each["role"] == role] for role in ("user", "tool"))
+        told, results = (
+            [str(each["content"]) for each in messages if each["role"] == role] for role in ("user", "tool")
+        )
         # Recalled turns of other errands come after the prompt.
         mark, to, style = re.findall(r"Errand (\S+) to (\S+), (\w+)\.", told[0])[0]
         note, saved = f"Parcel {mark} was packed.", re.search(r"Saved as (\w+)", "\n".join(results))
