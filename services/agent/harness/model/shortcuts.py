@@ -1,6 +1,7 @@
 """Two ways around the SDKs' slowness. Neither changes a request."""
 
 import json
+import marshal
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
@@ -22,8 +23,8 @@ def pass_history_whole(resource: Any, field: str) -> None:
     create: Callable[..., Awaitable[Any]] = resource.create
 
     async def create_quickly(**arguments: Any) -> Any:
-        with suppress(TypeError, KeyError):
-            json.dumps(history := arguments[field])
+        with suppress(ValueError, KeyError):
+            marshal.dumps(history := arguments[field])  # the quickest way to learn that it is plain data
             arguments |= {field: history[:1], "extra_body": {field: history, **(arguments.get("extra_body") or {})}}
         return await create(**arguments)
 
