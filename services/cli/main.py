@@ -1,5 +1,6 @@
 """Gathers the commands, and turns errors into one sentence and an exit status."""
 
+import gc
 import os
 import sys
 from contextlib import suppress
@@ -10,6 +11,8 @@ import typer
 
 from housekey.common.errors import HousekeyError
 
+# Imports make many objects and little garbage, and they are most of a command's time.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 # Each module's `app` holds top-level commands. A noun's own commands are listed under its name.
 _TOP_LEVEL = {
     "demo": ("demo",),
@@ -104,6 +107,7 @@ def main() -> None:
 def _run_command() -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     import grpc
 
     from housekey.cli.output import safe

@@ -6,12 +6,9 @@ import sqlite3
 from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
-from alembic import command
-from alembic.config import Config
-from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
 from sqlalchemy.engine import Connection
 
 from housekey.common.database import Database
@@ -19,13 +16,18 @@ from housekey.common.errors import StateError
 from housekey.common.home import SYSTEM_OWNER
 from housekey.common.times import now
 
+if TYPE_CHECKING:
+    from alembic.config import Config
+
 log = logging.getLogger(__name__)
 _PACKAGE = Path(__file__).parent.parent
 # A copy holds what has been forgotten since, so it does not stay for ever.
 _KEEP_COPIES = timedelta(days=14)
 
 
-def alembic_config(service: str, connection: Connection) -> Config:
+def alembic_config(service: str, connection: Connection) -> "Config":
+    from alembic.config import Config
+
     config = Config(attributes={"connection": connection})
     config.set_main_option("path_separator", "newline")
     for option, path in (("script_location", "common/alembic"), ("version_locations", f"{service}/migrations")):
@@ -68,8 +70,24 @@ async def wait_for_database(database: Database) -> None:
             await asyncio.sleep(1)
 
 
+def _is_current(service: str, connection: Connection) -> bool:
+    """Revisions are numbered in order, as their files are. Nearly every start can thus do without loading Alembic."""
+    head = max(file.name.partition("_")[0] for file in (_PACKAGE / service / "migrations").glob("[0-9]*.py"))
+    if not sa.inspect(connection).has_table("alembic_version"):
+        return False
+    return bool(connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar() == head)
+
+
 def migrate(database: Database) -> None:
     def upgrade(connection: Connection) -> None:
+        file = Path(database.engine.url.database or "")
+        if not database.is_postgres and _is_current(database.service, connection):
+            _keep_copy(file, None)
+            return
+        from alembic import command
+        from alembic.runtime.migration import MigrationContext
+        from alembic.script import ScriptDirectory
+
         if database.is_postgres and not sa.inspect(connection).has_schema(database.service):
             connection.execute(sa.schema.CreateSchema(database.service))
         config = alembic_config(database.service, connection)
@@ -82,9 +100,7 @@ def migrate(database: Database) -> None:
             # A change that waits for a table's lock holds up the replicas that are still serving.
             connection.exec_driver_sql("SET LOCAL lock_timeout = '10s'")
         else:
-            _keep_copy(
-                Path(database.engine.url.database or ""), current if current != scripts.get_current_head() else None
-            )
+            _keep_copy(file, current)
         command.upgrade(config, "head")
 
     try:

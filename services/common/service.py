@@ -1,6 +1,7 @@
 """The frame that every service runs in. A service is a package with `service.start(frame)`."""
 
 import asyncio
+import gc
 import importlib
 import logging
 import os
@@ -36,6 +37,7 @@ type Job = Callable[[], Coroutine[Any, Any, None]]
 # How long a cluster may go on sending new connections to a pod that it has told to stop.
 _ROUTING_SECONDS = 2
 _RENEWAL_CHECK_SECONDS = 1800
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000
 
 
 class Frame:
@@ -79,6 +81,9 @@ async def serve(names: Sequence[str], home: Home, settings: Settings) -> None:
             frames.append(frame)
         files = [file for frame in frames for file in frame.certificate_files]
         cleanup.push_async_callback(cancel_and_wait, asyncio.create_task(_stop_when_renewed(files, stop)))
+        gc.freeze()  # all that was loaded stays, so no collection need look at it again
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        gc.enable()
         log.info("%s ready as process %d", ", ".join(names), os.getpid())
         await stop.wait()
         if settings.cluster.host:

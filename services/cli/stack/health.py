@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import grpc
-import nats
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
+from housekey.cli.stack.lean_imports import load_nats_without_websockets
 from housekey.cli.stack.processes import PROGRAMS, pid_of
 from housekey.common.channels import OPTIONS
 from housekey.common.errors import HousekeyError
 from housekey.common.home import SERVICES, Home
-from housekey.common.nats_client import PROBE_SUBJECT, connect
 
 _TIMEOUT_SECONDS = 2
 
@@ -26,6 +25,8 @@ class Part:
 
 
 def check_parts(home: Home, names: Sequence[str] = (*SERVICES, *PROGRAMS)) -> list[Part]:
+    load_nats_without_websockets()
+
     async def check_all() -> list[Part]:
         return await asyncio.gather(*(_check(home, name) for name in names))
 
@@ -33,6 +34,8 @@ def check_parts(home: Home, names: Sequence[str] = (*SERVICES, *PROGRAMS)) -> li
 
 
 async def _check(home: Home, name: str) -> Part:
+    import nats
+
     pid = pid_of(home, name)
     try:
         async with asyncio.timeout(_TIMEOUT_SECONDS):
@@ -43,6 +46,8 @@ async def _check(home: Home, name: str) -> Part:
 
 async def _answers(home: Home, name: str) -> bool:
     if name == "nats":
+        from housekey.common.nats_client import PROBE_SUBJECT, connect
+
         # After a full disk NATS can stay connected and store nothing, so only publishing tells.
         client = await connect(home)
         try:

@@ -1,19 +1,26 @@
 """Runs services in this process. The supervisor starts it as a module, which spares loading the command line."""
 
 import asyncio
+import gc
 import os
 import sys
 from collections.abc import Sequence
 
+from housekey.cli.stack.lean_imports import load_mitmproxy_without_addons, load_nats_without_websockets
 from housekey.cli.stack.processes import claim
 from housekey.common.errors import HousekeyError
 from housekey.common.home import Home
 from housekey.common.logs import set_up_logs
-from housekey.common.service import serve
-from housekey.common.settings import FILE, load_settings
 
 
 def run_services(home: Home, names: Sequence[str]) -> None:
+    gc.disable()  # until they are ready, since loading makes many objects and little garbage
+    load_nats_without_websockets()
+    if "authd" in names:
+        load_mitmproxy_without_addons()
+    from housekey.common.service import serve
+    from housekey.common.settings import FILE, load_settings
+
     os.umask(0o077)
     # The copy that `up` checked, so that a later, broken edit cannot keep a service from restarting.
     checked = home.runtime / FILE
