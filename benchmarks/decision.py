@@ -41,7 +41,14 @@ from housekey.sentinel.judge import Judge
 from housekey.sentinel.policy.engine import Engine
 from housekey.sentinel.policy.store import PolicyStore
 from housekey.sentinel.runs import register_attempt
-from housekey.v1.decisions_pb2 import Account, DecideRequest, Decision, HttpRequest, RegisterAttemptRequest
+from housekey.v1.decisions_pb2 import (
+    Account,
+    BatchDecideRequest,
+    DecideRequest,
+    Decision,
+    HttpRequest,
+    RegisterAttemptRequest,
+)
 from housekey.v1.decisions_pb2_grpc import DecisionServiceStub
 from housekey.v1.vocabulary_pb2 import RUN_KIND_CHAT, VERDICT_ALLOW, VERDICT_DENY
 
@@ -170,7 +177,9 @@ async def benchmark(home: Home, database: Database, options: argparse.Namespace)
     sentinel = DecisionServiceStub(peers.channel("sentinel"))
 
     async def through_grpc(request: DecideRequest) -> Decision:
-        return (await sentinel.Decide(request, **peers.as_owner(FIRST_USER))).decision
+        return (
+            await sentinel.BatchDecide(BatchDecideRequest(requests=[request]), **peers.as_owner(FIRST_USER))
+        ).decisions[0]
 
     work = list(requests(options.grants, WARM_UP + options.decisions))
     opa, service = pid_of(home, "opa"), pid_of(home, "sentinel")

@@ -60,10 +60,11 @@ def measure(contender: Contender, origin: Origin, load: Load, count: int) -> tup
     """Returns the rate, and each process's milliseconds of CPU for one. No URL is asked for twice."""
     path = f"{load.download}/{count}" if load.download else f"items/{secrets.token_hex(4)}[1-{count}]"
     curl = f"""curl --http1.1 --noproxy '' -s --no-progress-meter -H "Authorization: Bearer $ACME_TOKEN" {load.options}
-        --parallel --parallel-immediate --parallel-max {load.connections} -w '%{{stderr}}%{{http_code}}:%{{size_download}} '
-        'https://localhost:{origin.port}/{path}' 2>&1 >/dev/null""".replace("\n", " ")
+        --parallel --parallel-immediate --parallel-max {load.connections}
+        -w '%{{stderr}}%{{http_code}}:%{{size_download}} ' 'https://localhost:{origin.port}/{path}' 2>&1 >/dev/null"""
+    curl = curl.replace("\n", " ")
     before = {name: cpu_seconds(pid) for name, pid in contender.processes.items()}
-    began, *results, ended = contender.shell(f"date +%s.%N; {curl} | cat; date +%s.%N").split()
+    began, ended, *results = contender.shell(f"date +%s.%N; results=$({curl}); date +%s.%N; echo $results").split()
     expected = {f"200:{count * CHUNK_BYTES}": 1} if load.download else {f"200:{len(SMALL)}": count}
     if Counter(results) != expected:
         raise SystemExit(f"{contender.name} gave {dict(Counter(results))}, and not {expected}.")

@@ -6,7 +6,7 @@ import socket
 import time
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import lru_cache, partial
 
 from housekey.common.settings import split_address
 
@@ -30,6 +30,7 @@ def is_public(text: str) -> bool:
     return address in _GLOBAL_UNICAST and address.is_global and not address.teredo
 
 
+@lru_cache(maxsize=256)
 def is_plainly_private(host: str) -> bool:
     """Whether it can be told without asking DNS."""
     try:

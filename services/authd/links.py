@@ -110,7 +110,7 @@ class Links:
 
     def package_file(self, url: str) -> bool | None:
         """None if no index listed it, and otherwise whether that index has a private address."""
-        key = link_key(url.removesuffix(".metadata"))
+        key = link_key(url.removesuffix(".metadata")) if self._package_files else None
         return self._package_files.get(_digest(key)) if key else None
 
     def _is_settled(self, moment: int) -> bool:

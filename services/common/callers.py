@@ -106,7 +106,7 @@ _MAY_CALL = {
     "memory": _FOR_SYSTEM_RUNS,
     "authd": {
         "DecisionService/AwaitDecision",
-        "DecisionService/Decide",
+        "DecisionService/BatchDecide",
         "DecisionService/RecordConnectionChange",
         "DelegationService/ListDelegations",
         "PolicyService/ListConnectors",

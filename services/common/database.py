@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -89,8 +90,14 @@ def rows_of(table: sa.Table, owner: str) -> Query:
     return sa.select(table).where(table.c.owner == owner)
 
 
+@cache
+def _by_id(table: sa.Table) -> Query:
+    """Building a statement takes longer than running it."""
+    return sa.select(table).where(table.c.owner == sa.bindparam("owner"), table.c.id == sa.bindparam("id"))
+
+
 def get_row(connection: Connection, table: sa.Table, owner: str, row_id: str, noun: str) -> Row:
-    row = connection.execute(rows_of(table, owner).where(table.c.id == row_id)).first()
+    row = connection.execute(_by_id(table), {"owner": owner, "id": row_id}).first()
     if row is None:
         raise NotFoundError(f"There is no {noun} {row_id!r}.")
     return row
@@ -139,6 +146,13 @@ class Database:
                 return work(connection)
 
         return await asyncio.to_thread(run)
+
+    async def look_up[T](self, work: Callable[[Connection], T]) -> T:
+        """For a few rows by index. A SQLite reader never waits for a lock, and is done sooner than a thread starts."""
+        if self.is_postgres:
+            return await self.read(work)
+        with self.engine.connect() as connection:
+            return work(connection)
 
     async def all(self, query: Query) -> list[Row]:
         return await self.read(lambda connection: list(connection.execute(query)))

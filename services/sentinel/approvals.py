@@ -11,11 +11,11 @@ from housekey.common.database import Row, get_row, insert_row, rows_of, update_r
 from housekey.common.errors import HousekeyError, StateError
 from housekey.common.messages import from_word
 from housekey.common.outbox import emit
+from housekey.common.prepared import Prepared
 from housekey.common.times import now
 from housekey.sentinel.audit import chain
 from housekey.sentinel.grants import checked_patterns, create_grant
 from housekey.sentinel.naming.routes import covers
-from housekey.sentinel.prepared import Prepared
 from housekey.sentinel.runs import get_run
 from housekey.sentinel.tables import approvals, runs
 from housekey.v1.approvals_pb2 import ApprovalState

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
 from housekey.common.database import Row
+from housekey.common.prepared import Prepared
 from housekey.common.times import now
 from housekey.sentinel.grants import candidate_grants
 from housekey.sentinel.naming.actions import Action, authority, name_local_action, name_request, strictest
@@ -19,7 +20,6 @@ from housekey.sentinel.naming.headers import qualifying_headers
 from housekey.sentinel.naming.previews import body_as_text, clean, shortened
 from housekey.sentinel.naming.routes import fits, literal_path, normal_path
 from housekey.sentinel.policy.compiler import Policy
-from housekey.sentinel.prepared import Prepared
 from housekey.sentinel.tables import marks
 from housekey.v1.decisions_pb2 import DecideRequest
 
@@ -123,12 +123,15 @@ def open_case(request: DecideRequest, policy: Policy) -> Case:
     return replace(case, action=action, other_reading=other)
 
 
+def marks_of(connection: Connection, owner: str) -> list[Row]:
+    return _MARKS(connection, {"owner": owner})
+
+
 def gather_facts(
-    connection: Connection, run: Row, case: Case, objection: str, paused: bool, repeat: str = ""
+    connection: Connection, run: Row, marked: list[Row], case: Case, objection: str, paused: bool, repeat: str = ""
 ) -> dict[str, Any]:
     """The policy's input, but for the time. docs/policy-input.md describes it."""
     http, action = case.request.http, case.action
-    marked = _MARKS(connection, {"owner": run.owner})
     marked = [mark for mark in marked if any(fits(mark.target, each) for each in (*action.targets, http.host))]
     return {
         "user": run.owner,

@@ -11,8 +11,9 @@ from housekey.sentinel import approvals, delegations, tables
 from housekey.sentinel.audit import chain
 from housekey.sentinel.grant_api import checked_grant
 from housekey.sentinel.grants import create_grant, end_grants
-from housekey.sentinel.judge import NEXT_STEPS, Judge
+from housekey.sentinel.judge import Judge
 from housekey.sentinel.policy.store import PolicyStore
+from housekey.sentinel.recording import NEXT_STEPS
 from housekey.sentinel.runs import add_labels, get_run, register_attempt
 from housekey.v1 import decisions_pb2 as pb
 from housekey.v1.decisions_pb2_grpc import DecisionServiceServicer
@@ -62,6 +63,9 @@ class DecisionApi(DecisionServiceServicer):
 
     async def Decide(self, request: pb.DecideRequest, context: Call) -> pb.DecideResponse:
         return pb.DecideResponse(decision=await self._judge.decide(current_owner(), request))
+
+    async def BatchDecide(self, request: pb.BatchDecideRequest, context: Call) -> pb.BatchDecideResponse:
+        return pb.BatchDecideResponse(decisions=await self._judge.decide_all(current_owner(), request.requests))
 
     async def AwaitDecision(self, request: pb.AwaitDecisionRequest, context: Call) -> pb.AwaitDecisionResponse:
         owner, approval_id, clock = current_owner(), request.approval_id, asyncio.get_running_loop().time

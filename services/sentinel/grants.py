@@ -12,10 +12,10 @@ from sqlalchemy.engine import Connection
 
 from housekey.common.database import Row, insert_row
 from housekey.common.errors import HousekeyError
+from housekey.common.prepared import Prepared
 from housekey.sentinel.audit import chain
 from housekey.sentinel.naming.routes import fits
 from housekey.sentinel.naming.selection import MAX_TARGET_LENGTH, MAX_TARGETS
-from housekey.sentinel.prepared import Prepared
 from housekey.sentinel.tables import grant_keys, grants
 
 # A pattern is filed under its literal start or end, cut back to a separator or to one of these lengths.

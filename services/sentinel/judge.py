@@ -1,6 +1,7 @@
-"""Gives a verdict: names the request, asks OPA, and records the answer with all that follows from it."""
+"""Gives verdicts: names each request, asks OPA, and has the answer recorded."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -8,47 +9,47 @@ from typing import Any
 from sqlalchemy.engine import Connection
 
 from housekey.common import metrics
-from housekey.common.database import Database, Row, update_row
-from housekey.common.errors import StateError
-from housekey.common.messages import build, to_word
+from housekey.common.database import Database, Row
+from housekey.common.messages import to_word
 from housekey.common.settings import Approvals
-from housekey.common.times import now
-from housekey.sentinel import approvals, delegations, tables
-from housekey.sentinel.audit import chain
-from housekey.sentinel.cases import Case, at_this_time, describe_action, gather_facts, open_case, without_secrets
-from housekey.sentinel.grants import end_grants
+from housekey.sentinel import approvals, delegations
+from housekey.sentinel.cases import Case, at_this_time, describe_action, gather_facts, marks_of, open_case
 from housekey.sentinel.naming.credentials import objection_to_credentials
 from housekey.sentinel.naming.previews import clean
 from housekey.sentinel.policy.compiler import Policy
 from housekey.sentinel.policy.engine import Engine, NoVerdictError, OpaSilentError
 from housekey.sentinel.policy.store import PolicyStore
-from housekey.sentinel.repeats import Repeat, find_repeat, write_of
-from housekey.sentinel.runs import add_labels, get_run
+from housekey.sentinel.recording import Outcome, record_for_lender, record_replay, record_verdict
+from housekey.sentinel.repeats import Repeat, find_repeat
+from housekey.sentinel.runs import get_run
 from housekey.sentinel.sources import objection_to_source
 from housekey.v1.decisions_pb2 import DecideRequest, Decision
 from housekey.v1.vocabulary_pb2 import VERDICT_ALLOW, VERDICT_DENY, Verdict
 
-NEXT_STEPS = {
-    "allow": "",
-    "ask": "The owner has been asked. Once they approve, send exactly the same request again.",
-    "hand-off": "Tell the owner what to do; they must do it themselves.",
-    "deny": "Do not try another way to do the same thing. Tell the owner what was refused and why.",
-}
 _VERDICTS = metrics.Counter("verdicts", "Sentinel's decisions.", "verdict")
 _MAX_TRIES = 8
 _MAX_REASON = 2000
 _BODY_WORTH_A_THREAD = 2 << 10
 
 
-@dataclass(frozen=True)
-class Outcome:
-    verdict: str
-    reason: str
-    grants: list[str] = field(default_factory=list)
-    findings: list[dict[str, str]] = field(default_factory=list)
-    once_only: bool = True
-    preview: str = ""
-    is_transient: bool = False
+@dataclass
+class _Hearing:
+    """One request on its way to a decision."""
+
+    case: Case
+    objection: str
+    repeat: Repeat
+    decision: Decision | None = None
+    policy_input: dict[str, Any] = field(default_factory=dict)
+    outcome: Outcome = field(default=Outcome("deny", "The policy was not asked."))
+
+
+class _Standing:
+    """What holds for all the requests of one run."""
+
+    def __init__(self, connection: Connection, owner: str, run_id: str, settings: Approvals) -> None:
+        self.run, self.marks = get_run(connection, owner, run_id), marks_of(connection, owner)
+        self.is_paused = approvals.count_unanswered(connection, run_id) >= settings.max_unanswered
 
 
 class Judge:
@@ -56,65 +57,40 @@ class Judge:
         self._database, self._store, self._engine, self._settings = database, store, engine, settings
 
     async def decide(self, owner: str, request: DecideRequest) -> Decision:
-        decision = await self._decide(owner, request)
-        if decision.verdict:
-            _VERDICTS.add(to_word(Verdict, decision.verdict))
-        return decision
+        return (await self.decide_all(owner, [request]))[0]
 
-    async def _decide(self, owner: str, request: DecideRequest) -> Decision:
+    async def decide_all(self, owner: str, requests: Sequence[DecideRequest]) -> list[Decision]:
+        """Each gets the verdict that it would get alone, had they come one after another."""
         policy = self._store.current
-        is_large = len(request.http.body) > _BODY_WORTH_A_THREAD
-        case = await asyncio.to_thread(open_case, request, policy) if is_large else open_case(request, policy)
-        objection = request.objection or objection_to_credentials(request.http, case.action.places)
-        if case.action.connector in request.http.withheld:
-            objection = f"This run's persona was not given {case.action.connector}."
-        repeat = find_repeat(case)
-        if (case.action.needs_body or repeat.needs_body) and not objection:
-            return Decision(needs_body=True)
-        gather = partial(self._gather, owner, case, objection or policy.objection, repeat.reason)
-        if self._database.is_postgres:
-            _, facts = await self._database.read(gather)
-        else:  # a SQLite reader never waits for a lock, and these lookups take less time than a change of thread
-            with self._database.engine.connect() as connection:
-                _, facts = gather(connection)
+        hearings = [await _open(request, policy) for request in requests]
+        await self._database.look_up(partial(self._gather_all, owner, hearings))
         # OPA is asked outside the transaction. Its answer counts only if the facts still stand inside it.
-        for _ in range(_MAX_TRIES):
-            policy_input = at_this_time(facts)
-            outcome = await self.evaluate(policy, policy_input, case.other_reading)
-            if case.lender and outcome.verdict in ("allow", "ask"):
-                # Nobody can lend what they may not do themselves.
-                as_lender = await self.evaluate(policy, policy_input | {"user": case.lender}, case.other_reading)
-                outcome = outcome if as_lender.verdict in ("allow", "ask") else as_lender
-            if outcome.verdict == "ask" and not case.digest:
-                return Decision(needs_body=True)
-            if outcome.verdict == "ask":
-                outcome = replace(outcome, preview=await asyncio.to_thread(case.preview))
-
-            def record(
-                connection: Connection, judged: dict[str, Any] = policy_input, outcome: Outcome = outcome
-            ) -> Decision | dict[str, Any]:
-                run, current = gather(connection)
-                if judged != current | {"time_ms": judged["time_ms"]}:
-                    return current
-                if repeat.replay_of and outcome.verdict in ("allow", "ask"):
-                    return _record_replay(connection, run, case, repeat)
-                decision = self._record(connection, run, case, judged, outcome, policy)
-                decision.overrules.extend(repeat.effect_ids if outcome.verdict == "allow" else ())
-                return decision
-
-            recorded = await self._database.write(owner, record)
-            if isinstance(recorded, Decision):
-                if case.lender and recorded.verdict == VERDICT_ALLOW:
-                    await self._database.write(case.lender, partial(_record_for_lender, owner, case, recorded))
-                return recorded
-            facts = recorded
-        return Decision(verdict=VERDICT_DENY, reason="The owner's grants kept changing.", next_step="Try again.")
+        for _ in range(_MAX_TRIES + len(hearings)):
+            await self._weigh_all(policy, _undecided(hearings))
+            if not _undecided(hearings):
+                break
+            await self._database.write(owner, partial(self._record_all, owner, policy, hearings))
+        unsettled = Decision(verdict=VERDICT_DENY, reason="The owner's grants kept changing.", next_step="Try again.")
+        decisions = [each.decision or unsettled for each in hearings]
+        for hearing, decision in zip(hearings, decisions, strict=True):
+            if hearing.case.lender and decision.verdict == VERDICT_ALLOW:
+                await self._database.write(
+                    hearing.case.lender, partial(record_for_lender, owner, hearing.case, decision)
+                )
+            if decision.verdict:
+                _VERDICTS.add(to_word(Verdict, decision.verdict))
+        return decisions
 
     async def evaluate(
-        self, policy: Policy, policy_input: dict[str, Any], other_reading: Case | None = None
+        self,
+        policy: Policy,
+        policy_input: dict[str, Any],
+        other_reading: Case | None = None,
+        result: dict[str, Any] | None = None,
     ) -> Outcome:
+        """`result` is OPA's answer to this input, if it has been asked already."""
         try:
-            result = await self._engine.evaluate(policy, policy_input)
+            result = result or await self._engine.evaluate(policy, policy_input)
             # The operator's reason may quote the request, and is sent back in a reply.
             reason = clean(result["reason"][:_MAX_REASON])
             outcome = Outcome(result["verdict"], reason, result["grants"], result["findings"], result["once_only"])
@@ -130,96 +106,69 @@ class Judge:
         except NoVerdictError as error:
             return Outcome("deny", str(error), is_transient=isinstance(error, OpaSilentError))
 
+    async def _weigh_all(self, policy: Policy, hearings: list[_Hearing]) -> None:
+        results = await self._engine.evaluate_together(policy, [each.policy_input for each in hearings])
+        for hearing, result in zip(hearings, results, strict=True):
+            case = hearing.case
+            outcome = await self.evaluate(policy, hearing.policy_input, case.other_reading, result)
+            if case.lender and outcome.verdict in ("allow", "ask"):
+                # Nobody can lend what they may not do themselves.
+                lenders = await self.evaluate(policy, hearing.policy_input | {"user": case.lender}, case.other_reading)
+                outcome = outcome if lenders.verdict in ("allow", "ask") else lenders
+            if outcome.verdict == "ask" and not case.digest:
+                hearing.decision = Decision(needs_body=True)
+            elif outcome.verdict == "ask":
+                outcome = replace(outcome, preview=await asyncio.to_thread(case.preview))
+            hearing.outcome = outcome
+
+    def _gather_all(self, owner: str, hearings: list[_Hearing], connection: Connection) -> None:
+        standings: dict[str, _Standing] = {}
+        for hearing in _undecided(hearings):
+            hearing.policy_input = at_this_time(self._gather(connection, owner, hearing, standings)[1])
+
+    def _record_all(self, owner: str, policy: Policy, hearings: list[_Hearing], connection: Connection) -> None:
+        standings: dict[str, _Standing] = {}
+        for hearing in _undecided(hearings):
+            case, judged, outcome, repeat = hearing.case, hearing.policy_input, hearing.outcome, hearing.repeat
+            run, facts = self._gather(connection, owner, hearing, standings)
+            if judged != facts | {"time_ms": judged["time_ms"]}:
+                hearing.policy_input = at_this_time(facts)
+            elif repeat.replay_of and outcome.verdict in ("allow", "ask"):
+                hearing.decision = record_replay(connection, run, case, repeat)
+            else:
+                hearing.decision = record_verdict(connection, run, case, judged, outcome, policy, self._settings)
+                hearing.decision.overrules.extend(repeat.effect_ids if outcome.verdict == "allow" else ())
+                if outcome.verdict != "allow" or outcome.grants or list(hearing.decision.labels) != run.labels:
+                    standings.clear()
+
     def _gather(
-        self, owner: str, case: Case, objection: str, repeat: str, connection: Connection
+        self, connection: Connection, owner: str, hearing: _Hearing, standings: dict[str, _Standing]
     ) -> tuple[Row, dict[str, Any]]:
-        run = get_run(connection, owner, case.request.run_id)
-        objection = objection or objection_to_source(run.sources, case)
+        case, run_id = hearing.case, hearing.case.request.run_id
+        if run_id not in standings:
+            standings[run_id] = _Standing(connection, owner, run_id, self._settings)
+        standing = standings[run_id]
+        run = standing.run
+        objection = hearing.objection or objection_to_source(run.sources, case)
         objection = objection or delegations.objection_to_borrowing(connection, owner, case)
         if run.ended or run.attempt != case.request.attempt:
             objection = "This attempt of the run is over."
-        paused = approvals.count_unanswered(connection, run.id) >= self._settings.max_unanswered
-        return run, gather_facts(connection, run, case, objection, paused, repeat)
-
-    def _record(
-        self,
-        connection: Connection,
-        run: Row,
-        case: Case,
-        policy_input: dict[str, Any],
-        outcome: Outcome,
-        policy: Policy,
-    ) -> Decision:
-        action, verdict = case.action, outcome.verdict
-        decision = build(Decision, {"verdict": verdict, "reason": outcome.reason, "next_step": NEXT_STEPS[verdict]})
-        decision.action = action.name
-        if outcome.is_transient:
-            decision.is_transient, decision.next_step = True, "Try again in a moment."
-        details = {"run_id": run.id, "action": action.name, "targets": action.targets, "verdict": verdict}
-        details |= {"reason": outcome.reason, "revision": policy.revision, "input": without_secrets(policy_input)}
-        approval = None
-        if verdict == "ask":
-            approval = self._ask(connection, run, case, outcome)
-            decision.approval_id = details["approval_id"] = approval.id
-        elif verdict == "allow":
-            decision.connector, decision.holds_mail = action.connector, action.holds_mail
-            decision.places.extend(action.places)
-            decision.signers.extend(action.signers)
-            # A channel's queue is the ledger of its messages, whose text may be another user's.
-            if not run.targets and (write := write_of(case)):
-                decision.write.CopyFrom(write)
-            decision.grant_ids.extend(outcome.grants)
-            # With both labels, the sandbox's choice of headers is one more way out to a host that nobody vouched for.
-            decision.strip_headers = not action.connected and not outcome.grants and len(run.labels) == 2
-            details |= {
-                "grant_ids": outcome.grants,
-                "credential": case.account and f"{action.connector}/{case.account}",
-            }
-            if case.lender:
-                # The lender's lock is not held, so it may have ended since the facts were gathered.
-                if (delegation := delegations.covering(connection, run.owner, case)) is None:
-                    raise StateError("The delegation has just ended.")
-                decision.grant_ids.append(delegation.id)
-                details |= delegations.on_record(delegation)
-        decision.labels.extend(add_labels(connection, run, action.labels if verdict == "allow" else ()))
-        sequence = chain.append(connection, run.owner, "decision", details)
-        if approval is not None:
-            update_row(connection, tables.approvals, approval, audit_sequence=sequence)
-        for grant in (each for each in policy_input["grants"] if each["id"] in outcome.grants):
-            if grant["approval_id"]:
-                approvals.mark_delivered(connection, run.id, grant["approval_id"])
-            if grant["scope"] == "once":
-                for spent in end_grants(connection, run.owner, "spent", tables.grants.c.id == grant["id"]):
-                    decision.approve_time.FromDatetime(spent.create_time)
-                decision.approved_as_shown = True
-        return decision
-
-    def _ask(self, connection: Connection, run: Row, case: Case, outcome: Outcome) -> Row:
-        return approvals.ask(
-            connection,
-            run,
-            digest=case.digest,
-            action=case.action.name,
-            risk=case.action.risk,
-            targets=list(case.action.targets),
-            account=case.account,
-            summary=case.summary,
-            preview=outcome.preview,
-            reason=outcome.reason,
-            scopes=approvals.scopes_on_offer(run, outcome.once_only),
-            expire_time=now() + self._settings.expire_after,
+        return run, gather_facts(
+            connection, run, standing.marks, case, objection, standing.is_paused, hearing.repeat.reason
         )
 
 
-def _record_replay(connection: Connection, run: Row, case: Case, repeat: Repeat) -> Decision:
-    """Nothing leaves, so no grant is needed or spent."""
-    details = {"run_id": run.id, "action": case.action.name, "targets": case.action.targets}
-    chain.append(connection, run.owner, "replay", details | {"event": "replayed", "effect_id": repeat.replay_of})
-    return Decision(action=case.action.name, replay_of=repeat.replay_of)
+async def _open(request: DecideRequest, policy: Policy) -> _Hearing:
+    is_large = len(request.http.body) > _BODY_WORTH_A_THREAD
+    case = await asyncio.to_thread(open_case, request, policy) if is_large else open_case(request, policy)
+    objection = request.objection or objection_to_credentials(request.http, case.action.places)
+    if case.action.connector in request.http.withheld:
+        objection = f"This run's persona was not given {case.action.connector}."
+    hearing = _Hearing(case, objection or policy.objection, find_repeat(case))
+    if (case.action.needs_body or hearing.repeat.needs_body) and not objection:
+        hearing.decision = Decision(needs_body=True)
+    return hearing
 
 
-def _record_for_lender(borrower: str, case: Case, decision: Decision, connection: Connection) -> None:
-    """Before the verdict is given, so that nothing leaves that the lender's log lacks."""
-    details = {"event": "used", "action": case.action.name, "targets": case.action.targets, "verdict": "allow"}
-    details |= {"delegation_id": decision.grant_ids[-1], "lender": case.lender, "borrower": borrower}
-    chain.append(connection, case.lender, "delegation", details)
+def _undecided(hearings: list[_Hearing]) -> list[_Hearing]:
+    return [each for each in hearings if each.decision is None]

@@ -8,7 +8,7 @@ from sqlalchemy.engine import Connection
 from housekey.common.database import Row, insert_row, rows_of, update_row
 from housekey.common.errors import HousekeyError, NotFoundError, StateError
 from housekey.common.messages import to_word
-from housekey.sentinel.prepared import Prepared
+from housekey.common.prepared import Prepared
 from housekey.sentinel.tables import conversations, runs
 from housekey.v1.decisions_pb2 import RegisterAttemptRequest
 from housekey.v1.vocabulary_pb2 import RunKind

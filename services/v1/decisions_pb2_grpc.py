@@ -55,6 +55,11 @@ class DecisionServiceStub:
                 request_serializer=housekey_dot_v1_dot_decisions__pb2.DecideRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_decisions__pb2.DecideResponse.FromString,
                 _registered_method=True)
+        self.BatchDecide = channel.unary_unary(
+                '/housekey.v1.DecisionService/BatchDecide',
+                request_serializer=housekey_dot_v1_dot_decisions__pb2.BatchDecideRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_decisions__pb2.BatchDecideResponse.FromString,
+                _registered_method=True)
         self.AwaitDecision = channel.unary_unary(
                 '/housekey.v1.DecisionService/AwaitDecision',
                 request_serializer=housekey_dot_v1_dot_decisions__pb2.AwaitDecisionRequest.SerializeToString,
@@ -104,6 +109,13 @@ class DecisionServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def BatchDecide(self, request, context):
+        """Gives the verdicts on several requests, which share one query of the policy and one commit.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def AwaitDecision(self, request, context):
         """Waits for the owner's answer, and gives the verdict on the same request again.
         """
@@ -147,6 +159,11 @@ def add_DecisionServiceServicer_to_server(servicer, server):
                     servicer.Decide,
                     request_deserializer=housekey_dot_v1_dot_decisions__pb2.DecideRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_decisions__pb2.DecideResponse.SerializeToString,
+            ),
+            'BatchDecide': grpc.unary_unary_rpc_method_handler(
+                    servicer.BatchDecide,
+                    request_deserializer=housekey_dot_v1_dot_decisions__pb2.BatchDecideRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_decisions__pb2.BatchDecideResponse.SerializeToString,
             ),
             'AwaitDecision': grpc.unary_unary_rpc_method_handler(
                     servicer.AwaitDecision,
@@ -273,6 +290,33 @@ class DecisionService:
             '/housekey.v1.DecisionService/Decide',
             housekey_dot_v1_dot_decisions__pb2.DecideRequest.SerializeToString,
             housekey_dot_v1_dot_decisions__pb2.DecideResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def BatchDecide(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.DecisionService/BatchDecide',
+            housekey_dot_v1_dot_decisions__pb2.BatchDecideRequest.SerializeToString,
+            housekey_dot_v1_dot_decisions__pb2.BatchDecideResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -195,7 +195,9 @@ class Owner:
         method = self.rig.channel.unary_unary(
             path, lambda request: request.SerializeToString(), getattr(module, f"{name}Response").FromString
         )
-        caller = "gateway" if module is not decisions_pb2 else "authd" if name.startswith("Record") else "agent"
+        caller = (
+            "gateway" if module is not decisions_pb2 else "authd" if name.startswith(("Record", "Batch")) else "agent"
+        )
         metadata = ((CALLER_KEY, f"{caller}:{self.rig.home.password(caller)}"), (OWNER_KEY, self.name))
         return lambda request, timeout=None: method(request, metadata=metadata, timeout=timeout)
 

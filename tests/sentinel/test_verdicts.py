@@ -216,3 +216,36 @@ def test_research_keeps_to_its_sources(owner):
     assert [research.verdict(each) for each in allowed + denied] == ["allow"] * 4 + ["deny"] * 4
     with_account = owner.run("research", sources=["acme"])
     assert [with_account.verdict(each) for each in (denied[0], http("POST", "/drafts"))] == ["allow", "deny"]
+
+
+def decide_together(run, *requests):
+    questions = [run.question(each) for each in requests]
+    return run.owner.call("BatchDecide", requests=questions)["decisions"]
+
+
+@pytest.mark.usefixtures("on_both_databases")
+def test_requests_decided_together_see_what_the_earlier_ones_did(owner, run):
+    owner.approve(run.decide(message()))
+    composed = http("GET", f"{WEB}/composed")
+    requests = [composed, message(), message(), http("GET", "/inbox"), composed, http("POST", "/tokens")]
+
+    decisions = decide_together(run, *requests)
+
+    # The first send spends the grant, and brings both labels.
+    assert [each["verdict"] for each in decisions] == ["allow", "allow", "ask", "allow", "ask", "hand-off"]
+    assert len(owner.audit(kind="decision")) == 1 + len(requests)
+
+
+def test_a_policy_that_fails_on_one_request_of_several_refuses_that_one(rig, run):
+    rig.rego('deny contains "no" if to_number(input.request.query.size[0]) > 5')
+    run.label("private", "untrusted")
+    requests = [http("GET", f"/inbox?size={size}") for size in ("1", "many", "9", "2")]
+    assert [each["verdict"] for each in decide_together(run, *requests)] == ["allow", "deny", "deny", "allow"]
+
+
+def test_requests_decided_together_get_no_verdict_from_an_older_policy_or_none(rig, run):
+    run.label("private", "untrusted")
+    reads = [http("GET", "/inbox"), http("GET", "/sent")]
+    assert [each["verdict"] for each in decide_together(run, *reads)] == ["allow", "allow"]
+    rig.rules("{action: acme.read, mode: deny}")
+    assert [each["verdict"] for each in decide_together(run, *reads)] == ["deny", "deny"]

@@ -13,6 +13,7 @@ from housekey.agent.tables import attachments, conversations, messages, run_even
 from housekey.common.database import Database, Row, get_row, insert_row, rows_of, update_row
 from housekey.common.messages import build, from_word, storable
 from housekey.common.outbox import emit
+from housekey.common.prepared import Prepared
 from housekey.common.tasks import Signals, wait_for_signal
 from housekey.common.times import now
 from housekey.v1.events_pb2 import RunEnded
@@ -21,6 +22,14 @@ from housekey.v1.runs_pb2 import Run, RunEvent, RunState
 ENDED = ("succeeded", "failed", "cancelled")
 _MAX_FOUND = 20
 _ADD_EVENT, _ADD_MESSAGE = run_events.insert(), messages.insert()
+_EVENTS_AT_ONCE = 50
+_EVENTS_AFTER = Prepared(
+    sa.select(run_events.c.position, run_events.c.create_time, run_events.c.payload)
+    .where(run_events.c.run_id == sa.bindparam("run_id"), run_events.c.position > sa.bindparam("after"))
+    .order_by(run_events.c.position)
+    .limit(sa.literal_column(str(_EVENTS_AT_ONCE)))
+    .offset(sa.literal_column("0"))
+)
 # Another replica cannot signal this one, so a run that has just spoken is looked at sooner.
 _POLL_SECONDS, _LIVELY_POLL_SECONDS = 1, 0.15
 
@@ -92,8 +101,11 @@ class Journal:
     async def read[T](self, work: Callable[[Connection], T]) -> T:
         return await self._database.read(work)
 
+    async def look_up[T](self, work: Callable[[Connection], T]) -> T:
+        return await self._database.look_up(work)
+
     async def get(self, owner: str, run_id: str) -> Row:
-        return await self._database.read(lambda connection: get_row(connection, runs, owner, run_id, "run"))
+        return await self._database.look_up(lambda connection: get_row(connection, runs, owner, run_id, "run"))
 
     async def move(self, run: Row, state: str, **values: Any) -> Row:
         return await self.change(run, lambda connection: move(connection, run, state, **values))
@@ -130,20 +142,22 @@ class Journal:
         return await self._database.read(search)
 
     async def events(self, owner: str, run_id: str, after: int, follow: bool) -> AsyncIterator[RunEvent]:
-        query = (
-            rows_of(run_events, owner).where(run_events.c.run_id == run_id).order_by(run_events.c.position).limit(200)
-        )
+        def look(connection: Connection) -> tuple[bool, list[Row]]:
+            # The state first, so that no event can fall between the last read and the end.
+            has_ended = get_row(connection, runs, owner, run_id, "run").state in ENDED
+            return has_ended, _EVENTS_AFTER(connection, {"run_id": run_id, "after": after})
+
         pause: float = _POLL_SECONDS
         with self.changes.listen(run_id) as changed:
             while True:
-                # The state first, so that no event can fall between the last read and the end.
-                has_ended = (await self.get(owner, run_id)).state in ENDED
-                while rows := await self._database.all(query.where(run_events.c.position > after)):
-                    for row in rows:
-                        event = RunEvent(sequence=row.position, create_time=row.create_time)
-                        event.MergeFromString(row.payload)
-                        yield event
-                    after, pause = rows[-1].position, _LIVELY_POLL_SECONDS if self._database.is_postgres else pause
+                has_ended, rows = await self._database.look_up(look)
+                for row in rows:
+                    event = RunEvent(sequence=row.position, create_time=row.create_time)
+                    event.MergeFromString(row.payload)
+                    yield event
+                    after, pause = row.position, _LIVELY_POLL_SECONDS if self._database.is_postgres else pause
+                if len(rows) == _EVENTS_AT_ONCE:
+                    continue
                 if has_ended or not follow:
                     return
                 await wait_for_signal(changed, pause)

@@ -11,13 +11,17 @@ import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
 from housekey.agent.tables import runs, workers
-from housekey.common.database import Database, Row, get_row, insert_row, rows_of, update_row
+from housekey.common.database import Database, Row, insert_row, rows_of, update_row
 from housekey.common.errors import StateError
 from housekey.common.home import SYSTEM_OWNER
+from housekey.common.prepared import Prepared
 from housekey.common.times import now
 
 BEAT_SECONDS = 1
 LEASE = timedelta(seconds=15)
+_IS_OURS = Prepared(
+    sa.select(runs.c.id).where(runs.c.id == sa.bindparam("id"), runs.c.worker == sa.bindparam("worker"))
+)
 
 
 class LeaseLostError(StateError):
@@ -56,7 +60,7 @@ class Leases:
         await self._database.write(run.owner, lambda connection: connection.execute(freeing))
 
     def require(self, connection: Connection, run: Row) -> None:
-        if run.id in self.held and get_row(connection, runs, run.owner, run.id, "run").worker != self.worker:
+        if run.id in self.held and not _IS_OURS(connection, {"id": run.id, "worker": self.worker}):
             raise LeaseLostError(f"Another replica has taken over {run.id}.")
 
     async def lapsed(self) -> list[Row]:

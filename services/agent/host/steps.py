@@ -1,6 +1,5 @@
 """What happens between two calls to the model: the run parks, or hears its news."""
 
-import asyncio
 from dataclasses import dataclass
 
 import sqlalchemy as sa
@@ -57,7 +56,7 @@ async def look(journal: Journal, peers: Peers, run: Row) -> Outlook:
         return current, children
 
     while True:
-        (current, children), approvals = await asyncio.gather(journal.read(read), approvals_of(peers, run))
+        (current, children), approvals = await journal.look_up(read), await approvals_of(peers, run)
         if not current.has_news:
             return Outlook(current, approvals, children)
         # Cleared before looking again, so that an answer in between is not lost.

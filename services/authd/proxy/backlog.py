@@ -15,6 +15,7 @@ from mitmproxy.proxy.layers.http._http2 import Http2Connection
 _HIGH_BYTES = 1 << 20
 _HARD_BYTES = 16 << 20
 _COUNT_EVERY_BYTES = 32 << 10
+_REPLY_PIECE_BYTES = 192 << 10
 
 
 def protocol_layers(layer: HttpLayer) -> Iterator[Http1Connection | Http2Connection]:
@@ -81,7 +82,7 @@ class PacedReader:
             self._uncounted = 0
             await self._backlog.room_to_read(self._upward)
         try:
-            data = await self._reader.read(most)
+            data = await self._reader.read(most if self._upward else _REPLY_PIECE_BYTES)
         except OSError:
             data = b""
         self._uncounted += len(data)

@@ -43,6 +43,8 @@ class Proxy:
         Master(self.options).addons.add(Proxyserver(), tls)
         # Otherwise mitmproxy dials before there is a verdict.
         self.options.update(connection_strategy="lazy", tcp_timeout=_IDLE_SECONDS)
+        # A debugging aid, which checks the type of each field of each message that mitmproxy's own parser has made.
+        http.MessageData.__post_init__ = lambda self: None  # type: ignore[method-assign]
 
 
 class SandboxConnection(server.LiveConnectionHandler):
@@ -55,6 +57,7 @@ class SandboxConnection(server.LiveConnectionHandler):
         self._flows: set[http.HTTPFlow] = set()
         self.backlog, self._last_event = Backlog(), time.monotonic()
         self._lingering: asyncio.Task[None] | None = None
+        self._begun: dict[commands.StartHook, asyncio.Task[None]] = {}
         self.layer = GuardedHttpLayer(self.layer.context, HTTPMode.regular, self)
 
     @property
@@ -147,11 +150,23 @@ class SandboxConnection(server.LiveConnectionHandler):
         await super().server_event(event)
         self.backlog.changed.set()
 
+    def finishes_at_once(self, hook: commands.StartHook) -> bool:
+        """Begins a hook. If it has to wait, `handle_hook` waits for it."""
+        task = asyncio.Task(self._run_hook(hook), loop=asyncio.get_running_loop(), eager_start=True)
+        if is_done := task.done():
+            task.result()
+        else:
+            self._begun[hook] = task
+        return is_done
+
     async def handle_hook(self, hook: commands.StartHook) -> None:
         if isinstance(hook, RoomHook):
             await self.drain_writers()
             await self.backlog.room_to_send(hook.upward, hook.passage.abandoned)
-            return
+        else:
+            await (self._begun.pop(hook, None) or self._run_hook(hook))
+
+    async def _run_hook(self, hook: commands.StartHook) -> None:
         (subject,) = hook.args()
         with self.timeout_watchdog.disarm():
             try:

@@ -4,7 +4,6 @@ import asyncio
 from datetime import timedelta
 from pathlib import Path
 
-import grpc
 import sqlalchemy as sa
 from mitmproxy import http
 
@@ -12,6 +11,7 @@ from housekey.authd.allowance import MAX_OPEN_REQUESTS
 from housekey.authd.mailbox_desk import MAILBOX_HOST
 from housekey.authd.proxy.bookkeeping import Bookkeeping, replay
 from housekey.authd.proxy.departure import Departure
+from housekey.authd.proxy.docket import DECISION_SECONDS, Docket
 from housekey.authd.proxy.passage import denial, passage_of, refuse
 from housekey.authd.proxy.questions import PRIVATE_ADDRESS, Questions, is_form
 from housekey.authd.proxy.spool import Spool
@@ -23,9 +23,7 @@ from housekey.common.settings import Settings
 from housekey.common.tasks import cancel_and_wait
 from housekey.v1 import decisions_pb2 as pb
 from housekey.v1.decisions_pb2_grpc import DecisionServiceStub
-from housekey.v1.vocabulary_pb2 import VERDICT_ALLOW, VERDICT_ASK, VERDICT_DENY, Verdict
-
-_DECISION_SECONDS = 8
+from housekey.v1.vocabulary_pb2 import VERDICT_ALLOW, VERDICT_ASK, Verdict
 
 
 class Gate:
@@ -41,6 +39,7 @@ class Gate:
         self._peers, self._questions, self._departure = peers, questions, departure
         self._books, self._settings, self._spool_folder = books, settings, spool_folder
         self._sentinel = DecisionServiceStub(peers.channel("sentinel"))
+        self._docket = Docket(peers, self._sentinel)
 
     async def requestheaders(self, flow: http.HTTPFlow) -> None:
         """Decides now if the headers are enough, which lets the body stream."""
@@ -114,21 +113,13 @@ class Gate:
     async def _decide(self, flow: http.HTTPFlow, question: pb.DecideRequest) -> pb.Decision:
         passage, hold = passage_of(flow), self._settings.approvals.hold_seconds
         owner = passage.carrier.session.owner
-        question.http.ClearField("doubts")
-        question.http.doubts.extend(passage.carrier.session.book.doubts())
-        try:
-            decision = (
-                await self._sentinel.Decide(question, **self._peers.as_owner(owner, _DECISION_SECONDS))
-            ).decision
-        except grpc.aio.AioRpcError:
-            reason, next_step = "Sentinel is not answering, so nothing may leave.", "Try again in a moment."
-            return pb.Decision(verdict=VERDICT_DENY, reason=reason, next_step=next_step, is_transient=True)
+        decision = await self._docket.decide(passage.carrier.session, question)
         if decision.verdict != VERDICT_ASK or not hold:
             return decision
         held = pb.AwaitDecisionRequest(request=question, approval_id=decision.approval_id)
         held.wait.FromTimedelta(timedelta(seconds=hold))
         answer = asyncio.ensure_future(
-            self._sentinel.AwaitDecision(held, **self._peers.as_owner(owner, hold + _DECISION_SECONDS))
+            self._sentinel.AwaitDecision(held, **self._peers.as_owner(owner, hold + DECISION_SECONDS))
         )
         # A client that has given up must not spend the owner's yes.
         abandoned = asyncio.ensure_future(passage.abandoned.wait())

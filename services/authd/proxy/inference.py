@@ -1,8 +1,10 @@
 """A model provider can be a second way out: it will run tools and fetch URLs that a request names."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import Any
+
+import jiter
 
 from housekey.common.settings import Inference
 
@@ -17,6 +19,7 @@ _SEARCHING_MODELS = (":online", "-search", "@preset/", "deep-research", "perplex
 _CITATIONS = ("annotations", "citations")
 # Parsing costs time and memory by the number of values, not of bytes.
 _MAX_CONTAINERS = 300_000
+_PLAIN_TEXT = {"role", "type", "content", "text", "id", "call_id", "tool_call_id", "name", "arguments"}
 _MESSAGE_KEYS = ("messages", "input", "system", "instructions")
 
 
@@ -26,6 +29,14 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return dict(pairs)
 
 
+def parse_request(body: bytes) -> Any:
+    """Each step sends the whole history, so speed counts. The quicker parser refuses half a surrogate pair."""
+    try:
+        return jiter.from_json(body, catch_duplicate_keys=True, cache_mode="keys")
+    except ValueError:
+        return json.loads(body.decode(), object_pairs_hook=_unique_keys)
+
+
 def objection_to_inference(body: bytes, settings: Inference, only_names: Collection[str] = ()) -> str:
     """A model's name decides its price, and may bring tools with it. With no `only_names`, any name will do."""
     if not body:
@@ -33,13 +44,13 @@ def objection_to_inference(body: bytes, settings: Inference, only_names: Collect
     if body.count(b"{") + body.count(b"[") > _MAX_CONTAINERS or body.count(b",") > 4 * _MAX_CONTAINERS:
         return f"A request to the model may hold {_MAX_CONTAINERS:,} opening brackets, and four times as many commas."
     try:
-        request = json.loads(body.decode(), object_pairs_hook=_unique_keys)
+        request = parse_request(body)
         # Servers written in Go read "Tools" as "tools".
         if not isinstance(request, dict) or any(key != key.casefold() for key in request):
             raise ValueError("not an object with plain keys")
         runs_tools, fetches = (
             _uses_provider_tools(request),
-            any(_remote_urls([request.get(key) for key in _MESSAGE_KEYS])),
+            _holds_remote_url([request.get(key) for key in _MESSAGE_KEYS]),
         )
     except (ValueError, RecursionError):
         return "A request to the model must be one plain JSON object."
@@ -78,18 +89,23 @@ def _uses_provider_tools(request: dict[str, Any]) -> bool:
     )
 
 
-def _remote_urls(node: Any) -> Iterator[bool]:
-    if isinstance(node, list):
-        for item in node:
-            yield from _remote_urls(item)
-    elif isinstance(node, dict):
-        # The arguments of a call that the model made are its own words, which the provider does not act on.
-        is_call = node.get("type") == "tool_use"
-        for key, value in node.items():
-            name = key.casefold()
-            if isinstance(value, str):
-                is_address = name in ("url", "uri") or name.endswith(("_url", "_uri"))
-                is_disguised = name in ("file_data", "data", "image", "file_id") and "://" in value[:20]
-                yield (is_address and not value.startswith("data:")) or is_disguised
-            elif not (is_call and key == "input") and key not in _CITATIONS:
-                yield from _remote_urls(value)
+def _holds_remote_url(messages: list[Any]) -> bool:
+    nodes = list(messages)
+    for node in nodes:  # it grows as it goes
+        if isinstance(node, list):
+            nodes += node
+        elif isinstance(node, dict):
+            for key, value in node.items():
+                if isinstance(value, str):
+                    if key not in _PLAIN_TEXT and _is_remote(key.casefold(), value):
+                        return True
+                # The arguments of a call that the model made are its own words, which the provider does not act on.
+                elif not (key == "input" and node.get("type") == "tool_use") and key not in _CITATIONS:
+                    nodes.append(value)
+    return False
+
+
+def _is_remote(name: str, value: str) -> bool:
+    is_address = name in ("url", "uri") or name.endswith(("_url", "_uri"))
+    is_disguised = name in ("file_data", "data", "image", "file_id") and "://" in value[:20]
+    return (is_address and not value.startswith("data:")) or is_disguised

@@ -13,6 +13,7 @@ _NAMES = (
     rb"(?:access|refresh|id|auth|oauth|bearer|session|api|bot|private|temp_clone)[_-]?token(?:_secret)?"
     rb"|client[_-]?secret|api[_-]?key|secret[_-]?(?:access[_-]?)?key|token"
 )
+_NAME_ENDINGS, _MAX_NAME_BYTES = (b'token"', b'secret"', b'key"'), 32
 _MEMBER = re.compile(rb'("(%s)"\s{0,64}:\s{0,64}")((?:[^"\\\n]|\\.)*+)(?=")' % _NAMES, re.I)
 _UNFINISHED = re.compile(rb'"(?:[\w-]{0,24}|(?:%s)"\s{0,64}(?::\s{0,64}(?:"(?:[^"\\\n]|\\.)*+\\?)?)?)\Z' % _NAMES, re.I)
 _FIELD = re.compile(rb"((?:^|[?&#])(%s)=)([^&#\s]*)" % _NAMES, re.I)
@@ -45,6 +46,32 @@ def without_issued_tokens(headers: http.Headers) -> http.Headers:
     return http.Headers(fields)
 
 
+def _possible_names(data: bytes) -> list[int]:
+    """Where a quoted name may begin. Plain searches are many times quicker than the patterns."""
+    lowered, starts = data.lower(), []
+    for ending in _NAME_ENDINGS:
+        position = 0
+        while position := lowered.find(ending, position) + 1:
+            starts.append(data.rfind(b'"', max(position - _MAX_NAME_BYTES, 0), position))
+    return sorted(start for start in starts if start >= 0)
+
+
+def _without_members(data: bytes) -> tuple[list[bytes], int]:
+    """Returns what may pass, and where the rest begins, which may be the start of a token."""
+    pieces, done, starts = [], 0, _possible_names(data)
+    for start in starts:
+        if start >= done and (found := _MEMBER.match(data, start)):
+            pieces += [data[done:start], _withhold(found)]
+            done = found.end()
+    after = done + 1 if done else 0  # its closing quote opens nothing
+    candidates = (_UNFINISHED.match(data, start) for start in starts if start >= after)
+    unfinished = next(filter(None, candidates), None) or _UNFINISHED.search(
+        data, max(after, len(data) - _MAX_NAME_BYTES)
+    )
+    end = unfinished.start() if unfinished else len(data)
+    return [*pieces, data[done:end]], end
+
+
 class TokenFilter:
     """Works on a stream of JSON, or of form fields."""
 
@@ -55,14 +82,13 @@ class TokenFilter:
         data = self._held + chunk
         if self._is_form:
             end = data.rfind(b"&") + 1
+            pieces = [_FIELD.sub(_withhold, data[:end])]
         else:
-            last = max((found.end() + 1 for found in _MEMBER.finditer(data)), default=0)
-            unfinished = _UNFINISHED.search(data, last)
-            end = unfinished.start() if unfinished else len(data)
+            pieces, end = _without_members(data)
         if len(data) - end > _MAX_TOKEN_BYTES:
             raise ValueError("a token has no end")
         self._held = data[end:]
-        return (_FIELD if self._is_form else _MEMBER).sub(_withhold, data[:end])
+        return b"".join(pieces)
 
     def finish(self) -> bytes:
         rest, self._held = self._held, b""

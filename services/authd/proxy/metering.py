@@ -8,13 +8,15 @@ from typing import Any
 from urllib.parse import unquote
 
 from housekey.authd.prices import Usage
+from housekey.authd.proxy.inference import parse_request
 
 # For a request that names no limit. A longer reply is charged in full, so one call can overshoot a budget.
 _USUAL_OUTPUT_TOKENS = 16_384
 _USUAL_WINDOW = 200_000
 _BYTES_PER_TOKEN = 3
 # A picture costs by its size on screen, and not by its bytes.
-_ENCODED_FILE, _BYTES_FOR_A_FILE = re.compile(rb"[A-Za-z0-9+/]{20000,}+"), 20_000
+_BYTES_FOR_A_FILE = 20_000
+_BASE64_AS_ONES = bytes(bytes([each]).isalnum() or each in b"+/" for each in range(256))
 _MAX_KEPT_BYTES = 32 << 20
 _FREE = ("/models", "/count_tokens")
 
@@ -35,8 +37,10 @@ def read_call(path: str, body: bytes) -> Call | None:
     """None if it costs nothing. The body has passed `objection_to_inference`."""
     if not body or (path := unquote(path).lower()).rstrip("/").endswith(_FREE):
         return None
-    request = json.loads(body)
-    size = len(body) - sum(len(found) - _BYTES_FOR_A_FILE for found in _ENCODED_FILE.findall(body))
+    request = parse_request(body)
+    ones = body.translate(_BASE64_AS_ONES)  # since searching the body with a pattern would slow each step
+    files = re.findall(rb"\x01{%d,}+" % _BYTES_FOR_A_FILE, ones) if b"\1" * _BYTES_FOR_A_FILE in ones else []
+    size = len(body) - sum(len(found) - _BYTES_FOR_A_FILE for found in files)
     # A server may ignore a field that is another API's.
     fields = ("max_output_tokens",) if "responses" in path else ("max_tokens", "max_completion_tokens")
     limits = [_count(request.get(name)) for name in fields]

@@ -8,6 +8,7 @@ from typing import Protocol
 from urllib.parse import quote
 
 from mitmproxy import http
+from mitmproxy.proxy.commands import StartHook
 
 from housekey.authd.effects import Entry
 from housekey.authd.oauth import Tokens
@@ -37,6 +38,8 @@ class Carrier(Protocol):
     backlog: Backlog
 
     def abort(self) -> None: ...
+
+    def finishes_at_once(self, hook: StartHook) -> bool: ...
 
 
 class ReplyFilter(Protocol):

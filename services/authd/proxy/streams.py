@@ -1,6 +1,7 @@
 """Guards below mitmproxy's hooks: they hold even if an addon is missing or wrong."""
 
 from dataclasses import dataclass
+from itertools import chain
 
 from mitmproxy import http
 from mitmproxy.net.tls import starts_like_tls_record
@@ -22,6 +23,8 @@ from housekey.common.system_runs import NOTHING_SENT
 
 _BYTES_BETWEEN_PAUSES = 256 << 10
 _MAX_UNPARSED_BYTES = 4 * MAX_HEADER_BYTES
+# These seldom have to wait, and a turn of the event loop for each would cost more than they do.
+_QUICK_HOOKS = (protocol.HttpRequestHook, protocol.HttpResponseHeadersHook, protocol.HttpResponseHook)
 _REFUSALS = (301, 302, 303, 307, 308, 400, 401, 403, 429)
 _HEADERS_TOO_LARGE = (
     b"HTTP/1.1 431 Request Header Fields Too Large\r\nHousekey-Verdict: deny\r\nConnection: close\r\n\r\n"
@@ -57,6 +60,19 @@ def choose_layer(pending: layer.NextLayer, carrier: Carrier) -> layer.Layer | No
     return GuardedHttpLayer(context, HTTPMode.transparent, carrier)
 
 
+def _with_sends_joined(source: layer.CommandGenerator[None]) -> layer.CommandGenerator[None]:
+    """A small reply's head, body and end would each cost a TLS record and a system call."""
+    held: list[commands.SendData] = []
+    for command in chain(source, [None]):
+        if held and not (isinstance(command, commands.SendData) and command.connection is held[0].connection):
+            yield commands.SendData(held[0].connection, b"".join([each.data for each in held]))
+            held = []
+        if isinstance(command, commands.SendData):
+            held.append(command)
+        elif command:
+            yield command
+
+
 class GuardedHttpLayer(HttpLayer):
     def __init__(self, context: Context, mode: HTTPMode, carrier: Carrier) -> None:
         super().__init__(context, mode)
@@ -64,7 +80,7 @@ class GuardedHttpLayer(HttpLayer):
         carrier.backlog.layers.append(self)
 
     def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
-        yield from super()._handle_event(event)
+        yield from _with_sends_joined(super()._handle_event(event))
         if isinstance(event, events.DataReceived):
             # mitmproxy would wait for the end of a header for as long as there is memory.
             for each in list(protocol_layers(self)):
@@ -91,21 +107,33 @@ class _GuardedStream(HttpStream):
             self._passage.has_body = not event.end_stream
         elif isinstance(event, protocol.RequestProtocolError):
             self._passage.abandoned.set()
-        for command in super().handle_event(event):
-            if isinstance(command, WebsocketStartHook) and isinstance(self.child_layer, WebsocketLayer):
-                guard_websocket(self.child_layer, self._passage.echoes)
-            elif isinstance(command, commands.StartHook) and command.args() == [getattr(self, "flow", None)]:
-                self.flow.metadata["passage"] = self._passage
-            elif isinstance(command, SendHttp) and isinstance(command.event, protocol.RequestHeaders):
+        finished: events.Event | None = event
+        while finished:
+            produced, finished = super().handle_event(finished), None
+            for command in produced:
+                self._take_note(command)
+                # A tunnel's stream also sees the commands of the streams within it.
+                is_ours = command.blocking is self
+                if is_ours and isinstance(command, _QUICK_HOOKS) and self._passage.carrier.finishes_at_once(command):
+                    finished = events.HookCompleted(command)
+                else:
+                    yield command
+
+    def _take_note(self, command: commands.Command) -> None:
+        if isinstance(command, SendHttp):
+            if isinstance(command.event, protocol.RequestHeaders):
                 self._passage.has_left = True
-            elif isinstance(command, SendHttp) and isinstance(command.event, protocol.RequestEndOfMessage):
+            elif isinstance(command.event, protocol.RequestEndOfMessage):
                 self._passage.is_sent = True
-            elif isinstance(command, SendHttp) and isinstance(command.event, protocol.ResponseProtocolError):
+            elif isinstance(command.event, protocol.ResponseProtocolError):
                 # mitmproxy's error page quotes a malformed reply, which may be an echo.
                 message = command.event.message.encode(errors="replace")
                 command.event.message = scrub(message, self._passage.echoes).decode(errors="replace")
                 command.event.message += "" if self._passage.has_left else f" ({NOTHING_SENT})"
-            yield command
+        elif isinstance(command, WebsocketStartHook) and isinstance(self.child_layer, WebsocketLayer):
+            guard_websocket(self.child_layer, self._passage.echoes)
+        elif isinstance(command, commands.StartHook) and command.args() == [getattr(self, "flow", None)]:
+            self.flow.metadata["passage"] = self._passage
 
     def state_consume_request_body(self, event: events.Event) -> layer.CommandGenerator[None]:
         """mitmproxy would keep all of a body in memory, even a refused one."""

@@ -1,6 +1,8 @@
 """The OPA server, which gives every verdict."""
 
 import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,8 @@ from opa_client import AsyncOpaClient
 from housekey.sentinel.policy.compiler import Policy
 
 _TIMEOUT_SECONDS = 3
+# Without this option, a built-in that fails would silence a deny rule.
+_STRICT = {"strict-builtin-errors": "true"}
 
 
 class NoVerdictError(Exception):
@@ -52,11 +56,18 @@ class Engine:
             raise NoVerdictError("The policy gave no verdict.")
         return result
 
+    async def evaluate_together(self, policy: Policy, inputs: list[dict[str, Any]]) -> Sequence[dict[str, Any] | None]:
+        """Saves all queries but one. If anything is amiss it gives no results, and `evaluate` says what."""
+        if len(inputs) > 1:
+            with suppress(Exception):
+                reply = await self._client.query_rule({"inputs": inputs}, "housekey.decision", "results", _STRICT)
+                if [each["revision"] for each in reply["result"]] == [policy.revision] * len(inputs):
+                    return list(reply["result"])
+        return [None] * len(inputs)
+
     async def _query(self, policy: Policy, policy_input: dict[str, Any]) -> dict[str, Any] | None:
-        # Without this option, a built-in that fails would silence a deny rule.
-        strict = {"strict-builtin-errors": "true"}
         try:
-            reply = await self._client.query_rule(policy_input, "housekey.decision", "result", strict)
+            reply = await self._client.query_rule(policy_input, "housekey.decision", "result", _STRICT)
         except aiohttp.ClientResponseError:
             # The failure may be an older revision's, which the edit mends.
             if (await self._client.query_rule({}, "housekey.loaded", "revision")).get("result") == policy.revision:

@@ -23,6 +23,17 @@ result := object.union(_outcome, {
 	is_set(grants.used)
 }
 
+# METADATA
+# description: The results for several inputs. One that is undefined makes the list too short.
+# schemas:
+#   - input: {type: object}
+results := [each |
+	some one in input.inputs
+
+	# regal ignore:with-outside-test-context
+	each := result with input as one
+]
+
 # Without a grant, pre-approved refuses where ask would ask, so it is the stricter.
 _strictness := {"allow": 0, "ask": 1, "pre-approved": 2, "hand-off": 3, "deny": 4}
 

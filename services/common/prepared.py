@@ -1,4 +1,4 @@
-"""For the statements that every decision runs. SQLAlchemy writes the SQL once, and the driver runs it directly.
+"""For the statements that every decision or step runs. SQLAlchemy writes the SQL once, and the driver runs it.
 
 SQLAlchemy's own execution takes several times as long as SQLite needs for one of these.
 """

@@ -1,0 +1,84 @@
+"""Takes questions to Sentinel. Those of one run that come while it is busy with that run go together."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable
+from typing import TYPE_CHECKING
+
+import grpc
+
+from housekey.authd.sessions import Session
+from housekey.common.channels import Peers
+from housekey.v1 import decisions_pb2 as pb
+from housekey.v1.vocabulary_pb2 import VERDICT_DENY
+
+if TYPE_CHECKING:
+    from housekey.v1.decisions_pb2_grpc import DecisionServiceAsyncStub
+
+type _Queue = deque[tuple[pb.DecideRequest, asyncio.Future[pb.Decision]]]
+
+DECISION_SECONDS = 8
+_MAX_TOGETHER = 32
+# A larger one takes long to name, and would hold up the rest.
+_MAX_SHARING_BYTES = 16 << 10
+
+
+class Docket:
+    def __init__(self, peers: Peers, sentinel: "DecisionServiceAsyncStub") -> None:
+        self._peers, self._sentinel = peers, sentinel
+        self._queues: dict[Session, tuple[_Queue, asyncio.Task[None]]] = {}
+
+    async def decide(self, session: Session, question: pb.DecideRequest) -> pb.Decision:
+        if question.ByteSize() > _MAX_SHARING_BYTES:
+            return (await self._ask(session, [question]))[0]
+        if session not in self._queues:
+            queue: _Queue = deque()
+            self._queues[session] = queue, asyncio.create_task(self._work_through(session, queue))
+        answer = asyncio.Future[pb.Decision]()
+        self._queues[session][0].append((question, answer))
+        return await answer
+
+    async def _work_through(self, session: Session, queue: _Queue) -> None:
+        answered: list[tuple[asyncio.Future[pb.Decision], pb.Decision]] = []
+        batch = []
+        try:
+            while queue:
+                # Half of those under way, so that Sentinel works on one half while we work on the other.
+                size = min(len(queue), (len(queue) + len(answered) + 1) // 2, _MAX_TOGETHER)
+                batch = [queue.popleft() for _ in range(size)]
+                asking = self._ask(session, [question for question, _ in batch])
+                _settle(answered)
+                answered = list(zip((answer for _, answer in batch), await asking, strict=True))
+                if answered[-1][1].is_transient:
+                    break  # or each batch would wait out a silence of its own
+        finally:
+            del self._queues[session]
+            _settle([*answered, *((answer, _no_verdict()) for _, answer in (*batch, *queue))])
+
+    def _ask(self, session: Session, questions: list[pb.DecideRequest]) -> Awaitable[list[pb.Decision]]:
+        """The call begins before it is awaited."""
+        doubts = session.book.doubts()
+        for question in questions:
+            question.http.ClearField("doubts")
+            question.http.doubts.extend(doubts)
+        options = self._peers.as_owner(session.owner, DECISION_SECONDS)
+        call = self._sentinel.BatchDecide(pb.BatchDecideRequest(requests=questions), **options)
+
+        async def decisions() -> list[pb.Decision]:
+            try:
+                return list((await call).decisions)
+            except grpc.aio.AioRpcError:
+                return [_no_verdict()] * len(questions)
+
+        return decisions()
+
+
+def _settle(answered: list[tuple[asyncio.Future[pb.Decision], pb.Decision]]) -> None:
+    for answer, decision in answered:
+        if not answer.done():
+            answer.set_result(decision)
+
+
+def _no_verdict() -> pb.Decision:
+    reason, next_step = "Sentinel is not answering, so nothing may leave.", "Try again in a moment."
+    return pb.Decision(verdict=VERDICT_DENY, reason=reason, next_step=next_step, is_transient=True)

@@ -1,0 +1,123 @@
+"""Records a verdict with all that follows from it: its audit entry, labels, an approval, a spent grant."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy.engine import Connection
+
+from housekey.common.database import Row, update_row
+from housekey.common.errors import StateError
+from housekey.common.messages import build
+from housekey.common.settings import Approvals
+from housekey.common.times import now
+from housekey.sentinel import approvals, delegations, tables
+from housekey.sentinel.audit import chain
+from housekey.sentinel.cases import Case, without_secrets
+from housekey.sentinel.grants import end_grants
+from housekey.sentinel.policy.compiler import Policy
+from housekey.sentinel.repeats import Repeat, write_of
+from housekey.sentinel.runs import add_labels
+from housekey.v1.decisions_pb2 import Decision
+
+NEXT_STEPS = {
+    "allow": "",
+    "ask": "The owner has been asked. Once they approve, send exactly the same request again.",
+    "hand-off": "Tell the owner what to do; they must do it themselves.",
+    "deny": "Do not try another way to do the same thing. Tell the owner what was refused and why.",
+}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    verdict: str
+    reason: str
+    grants: list[str] = field(default_factory=list)
+    findings: list[dict[str, str]] = field(default_factory=list)
+    once_only: bool = True
+    preview: str = ""
+    is_transient: bool = False
+
+
+def record_verdict(
+    connection: Connection,
+    run: Row,
+    case: Case,
+    policy_input: dict[str, Any],
+    outcome: Outcome,
+    policy: Policy,
+    settings: Approvals,
+) -> Decision:
+    action, verdict = case.action, outcome.verdict
+    decision = build(Decision, {"verdict": verdict, "reason": outcome.reason, "next_step": NEXT_STEPS[verdict]})
+    decision.action = action.name
+    if outcome.is_transient:
+        decision.is_transient, decision.next_step = True, "Try again in a moment."
+    details = {"run_id": run.id, "action": action.name, "targets": action.targets, "verdict": verdict}
+    details |= {"reason": outcome.reason, "revision": policy.revision, "input": without_secrets(policy_input)}
+    approval = None
+    if verdict == "ask":
+        approval = _ask(connection, run, case, outcome, settings)
+        decision.approval_id = details["approval_id"] = approval.id
+    elif verdict == "allow":
+        decision.connector, decision.holds_mail = action.connector, action.holds_mail
+        decision.places.extend(action.places)
+        decision.signers.extend(action.signers)
+        # A channel's queue is the ledger of its messages, whose text may be another user's.
+        if not run.targets and (write := write_of(case)):
+            decision.write.CopyFrom(write)
+        decision.grant_ids.extend(outcome.grants)
+        # With both labels, the sandbox's choice of headers is one more way out to a host that nobody vouched for.
+        decision.strip_headers = not action.connected and not outcome.grants and len(run.labels) == 2
+        details |= {
+            "grant_ids": outcome.grants,
+            "credential": case.account and f"{action.connector}/{case.account}",
+        }
+        if case.lender:
+            # The lender's lock is not held, so it may have ended since the facts were gathered.
+            if (delegation := delegations.covering(connection, run.owner, case)) is None:
+                raise StateError("The delegation has just ended.")
+            decision.grant_ids.append(delegation.id)
+            details |= delegations.on_record(delegation)
+    decision.labels.extend(add_labels(connection, run, action.labels if verdict == "allow" else ()))
+    sequence = chain.append(connection, run.owner, "decision", details)
+    if approval is not None:
+        update_row(connection, tables.approvals, approval, audit_sequence=sequence)
+    for grant in (each for each in policy_input["grants"] if each["id"] in outcome.grants):
+        if grant["approval_id"]:
+            approvals.mark_delivered(connection, run.id, grant["approval_id"])
+        if grant["scope"] == "once":
+            for spent in end_grants(connection, run.owner, "spent", tables.grants.c.id == grant["id"]):
+                decision.approve_time.FromDatetime(spent.create_time)
+            decision.approved_as_shown = True
+    return decision
+
+
+def _ask(connection: Connection, run: Row, case: Case, outcome: Outcome, settings: Approvals) -> Row:
+    return approvals.ask(
+        connection,
+        run,
+        digest=case.digest,
+        action=case.action.name,
+        risk=case.action.risk,
+        targets=list(case.action.targets),
+        account=case.account,
+        summary=case.summary,
+        preview=outcome.preview,
+        reason=outcome.reason,
+        scopes=approvals.scopes_on_offer(run, outcome.once_only),
+        expire_time=now() + settings.expire_after,
+    )
+
+
+def record_replay(connection: Connection, run: Row, case: Case, repeat: Repeat) -> Decision:
+    """Nothing leaves, so no grant is needed or spent."""
+    details = {"run_id": run.id, "action": case.action.name, "targets": case.action.targets}
+    chain.append(connection, run.owner, "replay", details | {"event": "replayed", "effect_id": repeat.replay_of})
+    return Decision(action=case.action.name, replay_of=repeat.replay_of)
+
+
+def record_for_lender(borrower: str, case: Case, decision: Decision, connection: Connection) -> None:
+    """Before the verdict is given, so that nothing leaves that the lender's log lacks."""
+    details = {"event": "used", "action": case.action.name, "targets": case.action.targets, "verdict": "allow"}
+    details |= {"delegation_id": decision.grant_ids[-1], "lender": case.lender, "borrower": borrower}
+    chain.append(connection, case.lender, "delegation", details)
