@@ -72,7 +72,7 @@ async def wait_for_database(database: Database) -> None:
 
 def _is_current(service: str, connection: Connection) -> bool:
     """Revisions are numbered in order, as their files are. Nearly every start can thus do without loading Alembic."""
-    head = max(file.name.partition("_")[0] for file in (_PACKAGE / service / "migrations").glob("[0-9]*.py"))
+    head = max(file.name.partition("_")[0] for file in (_PACKAGE / service / "migrations").glob("*.py"))
     if not sa.inspect(connection).has_table("alembic_version"):
         return False
     return bool(connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar() == head)
