@@ -29,8 +29,8 @@ class FinalState:
         self._approvals = list(each(gateway.approvals.ListApprovals, ListApprovalsRequest(include_settled=True)))
         self._memories = list(each(gateway.memory.ListMemories, ListMemoriesRequest(view=MEMORY_VIEW_ALL)))
         self._grants = {grant.id for grant in each(gateway.grants.ListGrants, ListGrantsRequest())}
-        self._slots = list(each(gateway.routines.ListSlots, routines_pb2.ListSlotsRequest()))
         self._ticker = gateway.routines.GetRoutine(routines_pb2.GetRoutineRequest(routine=TICKER)).routine
+        self._slots = list(each(gateway.routines.ListSlots, routines_pb2.ListSlotsRequest()))
         self._effects = list(each(gateway.ledger.ListEffects, ledger_pb2.ListEffectsRequest()))
         self._notices = "".join(map(str, each(gateway.notices.ListNotices, ListNoticesRequest())))
         self._audit = gateway.audit.VerifyAudit(VerifyAuditRequest())
@@ -107,9 +107,10 @@ class FinalState:
         """From the routine's creation until now, one slot for each time."""
         slots = [slot for slot in self._slots if slot.routine_id == self._ticker.id]
         times = [self._ticker.create_time.seconds, *sorted(slot.slot.seconds for slot in slots)]
-        for earlier, later in pairwise([*times, self._ticker.next_time.seconds]):
-            # A slot may have come between the two calls.
-            if later - earlier != TICK_SECONDS and (earlier, later - earlier) != (times[-1], 2 * TICK_SECONDS):
+        if times[-1] < self._ticker.next_time.seconds:  # or it has come since
+            times.append(self._ticker.next_time.seconds)
+        for earlier, later in pairwise(times):
+            if later - earlier != TICK_SECONDS:
                 yield f"tick {'lost' if later - earlier > TICK_SECONDS else 'doubled'}: after {earlier}"
         for slot in slots:
             is_excused = slot.state == routines_pb2.SLOT_STATE_MERGED or slot.reason

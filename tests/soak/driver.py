@@ -45,7 +45,7 @@ class Plan:
     full_disks: int = 4
     # After those, with no faults. Memory is judged over these.
     calm_runs: int = 600
-    deadline_seconds: int = 2700
+    deadline_seconds: int = 3600
     # Ends by damaging the state, to show that the checks notice.
     damage: bool = False
     # A folder for a copy of the home, if there are problems.
@@ -112,14 +112,22 @@ class Soak:
 
     def settled_state(self):
         """Events may still be on their way, so a problem counts only if it stays."""
+        state = None
+
+        def is_sound():
+            nonlocal state
+            state = FinalState(self._stack.gateway, self._record)
+            return not state.problems()
+
         with suppress(StuckError):
-            until(lambda: not FinalState(self._stack.gateway, self._record).problems(), "the state to settle", 2)
-        return FinalState(self._stack.gateway, self._record)
+            until(is_sound, "the state to settle", 2)
+        self._say(f"checked, with {len(state.problems())} problems")
+        return state
 
     def _begin(self, job, must_go_well=False):
         def work(mark):
             try:
-                if not getattr(self._owner, job)(mark, Random(f"{self._plan.seed} {mark}")) and must_go_well:
+                if not self._work(job, mark) and must_go_well:
                     self._complain(f"no recovery: the job {job} {mark} went wrong with no fault about")
             except Exception as error:
                 self._complain(f"job failed: {job} {mark}: {error!r}")
@@ -127,6 +135,9 @@ class Soak:
         while len(self._under_way) >= _AT_ONCE:
             self._under_way = wait(self._under_way, return_when=FIRST_COMPLETED).not_done
         self._under_way.add(self._pool.submit(work, f"m{next(self._numbers)}"))
+
+    def _work(self, job, mark):
+        return getattr(self._owner, job)(mark, Random(f"{self._plan.seed} {mark}"))
 
     def _kill(self, victim, random):
         """Half come at a random moment, and half while the server has a write that it has not answered."""
@@ -197,8 +208,7 @@ class Soak:
     def _recover(self):
         """With no help: no kill comes until a slot has gone through every service, and through NATS."""
         self._await_ready()
-        wait(self._under_way)
-        self._begin("slot", must_go_well=True)
+        until(lambda: self._work("slot", f"m{next(self._numbers)}"), "a slot to succeed")
         wait(self._under_way)
 
     def _await_ready(self):

@@ -2,11 +2,11 @@
 
 import time
 from datetime import UTC, datetime, timedelta
+from itertools import count
 
 import grpc
 
 from housekey.client import reason_of
-from housekey.common.messages import build
 from housekey.v1 import approvals_pb2, grants_pb2, routines_pb2, runs_pb2
 from housekey.v1.memory_pb2 import CreateMemoryRequest
 from tests.soak.outside import FRIEND, RECEIPT, StubbornModel, send_command
@@ -37,7 +37,7 @@ def jobs_for(runs, random):
     counts = {name: max(round(runs * share / 100), 1) for name, share in MIX.items()}
     counts["revocation"] = max(counts["revocation"] // 2, 1)
     counts["command"] += runs - sum(counts.values()) - counts["revocation"]
-    jobs = [name for name, count in counts.items() for _ in range(count)] + ["memory"] * (runs // 4)
+    jobs = [name for name, number in counts.items() for _ in range(number)] + ["memory"] * (runs // 4)
     random.shuffle(jobs)
     return jobs
 
@@ -65,9 +65,8 @@ class Owner:
 
     def memory(self, mark, _random):
         text = f"Shelf {mark} was dusted."
-        self._record.memories[
-            self.insist(self._gateway.memory.CreateMemory, CreateMemoryRequest(text=text)).memory.id
-        ] = text
+        saved = self.insist(self._gateway.memory.CreateMemory, CreateMemoryRequest(text=text)).memory
+        self._record.memories[saved.id] = text
         return True
 
     def agent(self, mark, random, to=FRIEND):
@@ -111,28 +110,28 @@ class Owner:
 
     def command(self, mark, _random, to=FRIEND):
         """An exec, which tries three times. Only a call that got no run is made again."""
-        script = f"for try in 1 2 3; do {send_command(mark, to)} | grep {RECEIPT} && break; sleep 0.1; done"
-        run_id, output, tries = "", b"", 0
+        # A call that broke before it named its run may still have started one, so the next is another write.
+        marks = (f"{mark}.{number}" for number in count())
 
         def execute():
-            nonlocal run_id, output, tries, mark, script
-            # A call that broke before it named its run may still have started one, so the next is another write.
-            fresh, tries = f"{mark.partition('.')[0]}.{tries}", tries + 1
-            self._record.forbidden.update([fresh] if mark in self._record.forbidden else [])
-            mark, script = fresh, script.replace(f'"mark": "{mark}"', f'"mark": "{fresh}"')
+            fresh, run_id, output = next(marks), "", b""
+            if mark in self._record.forbidden:
+                self._record.forbidden.add(fresh)
+            script = f"for try in 1 2 3; do {send_command(fresh, to)} | grep {RECEIPT} && break; sleep 0.1; done"
             start = runs_pb2.ExecRequest(start=runs_pb2.ExecStart(command=["bash", "-c", script]))
             try:
                 for response in self._gateway.runs.Exec(iter([start]), timeout=_PATIENCE_SECONDS):
                     run_id, output = run_id or response.run_id, output + response.stdout
             except grpc.RpcError as error:
                 self._record.count(f"calls that failed: {reason_of(error)}")
-            return run_id
+            return run_id and (fresh, run_id, output)
 
-        self._record.runs[until(execute, f"the exec {mark} to start", 0.5)] = None
+        sent_mark, run_id, output = until(execute, f"the exec {mark} to start", 0.5)
+        self._record.runs[run_id] = None
         for approval in self._pending(run_id):
             self._answer(approval, is_yes=False)
         if is_sent := RECEIPT.encode() in output:
-            self._record.confirmed.add(mark)
+            self._record.confirmed.add(sent_mark)
         return is_sent
 
     def grant(self, mark, random):
@@ -177,10 +176,13 @@ class Owner:
         return self.insist(self._gateway.approvals.ListApprovals, request).approvals
 
     def _answer(self, approval, is_yes):
-        approvals = self._gateway.approvals
-        method, kind = (approvals.Approve, "ApproveRequest") if is_yes else (approvals.Deny, "DenyRequest")
-        if self.insist(method, build(getattr(approvals_pb2, kind), {"ids": [approval.id]}), unless=["WRONG_STATE"]):
-            state = approvals_pb2.APPROVAL_STATE_APPROVED if is_yes else approvals_pb2.APPROVAL_STATE_DENIED
+        approvals, ids = self._gateway.approvals, [approval.id]
+        method, request, state = (
+            (approvals.Approve, approvals_pb2.ApproveRequest(ids=ids), approvals_pb2.APPROVAL_STATE_APPROVED)
+            if is_yes
+            else (approvals.Deny, approvals_pb2.DenyRequest(ids=ids), approvals_pb2.APPROVAL_STATE_DENIED)
+        )
+        if self.insist(method, request, unless=["WRONG_STATE"]):
             self._record.answers[approval.id] = state
         if "may repeat" in approval.reason:
             self._record.count("repeats that asked")
