@@ -42,6 +42,8 @@ class Plan:
     seed: int = 1
     runs: int = 1000
     kills: int = 200
+    # The share of them that come while the server has a write that it has not answered.
+    ambushes: float = 0.5
     full_disks: int = 4
     # After those, with no faults. Memory is judged over these.
     calm_runs: int = 600
@@ -140,7 +142,6 @@ class Soak:
         return getattr(self._owner, job)(mark, Random(f"{self._plan.seed} {mark}"))
 
     def _kill(self, victim, random):
-        """Half come at a random moment, and half while the server has a write that it has not answered."""
         is_done = threading.Event()
 
         def strike():
@@ -162,7 +163,7 @@ class Soak:
             if not strike():
                 self._server.ambushes.append(ambush)
 
-        if is_ambush := random.random() < 0.5:
+        if is_ambush := random.random() < self._plan.ambushes:
             self._server.ambushes.append(ambush)
         else:
             time.sleep(random.uniform(0, 0.5))

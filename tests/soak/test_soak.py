@@ -12,7 +12,7 @@ from tests.soak.driver import Plan, soak
 @pytest.mark.thorough
 @pytest.mark.timeout(660)
 def test_nothing_acknowledged_is_lost_to_kills_or_a_full_disk_and_damage_would_be_noticed():
-    result = soak(Plan(runs=30, kills=6, full_disks=1, calm_runs=0, deadline_seconds=600, damage=True))
+    result = soak(Plan(runs=30, kills=6, ambushes=1, full_disks=1, calm_runs=0, deadline_seconds=600, damage=True))
 
     assert result["problems"] == []
     counts = result["counts"]
@@ -21,6 +21,7 @@ def test_nothing_acknowledged_is_lost_to_kills_or_a_full_disk_and_damage_would_b
     }
     assert counts["acknowledged: runs"] >= 30
     assert counts["full disks"] == 1
+    assert counts["writes of unknown outcome"] > 0
     assert {problem.partition(":")[0] for problem in result["after_damage"]} >= {
         *("run lost", "run stuck", "memory lost", "grant lost", "revocation lost", "answer lost", "slot lost"),
         *("tick lost", "effect doubled", "effect without leave", "effect unrecorded", "effect untold", "audit broken"),
