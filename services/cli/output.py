@@ -3,7 +3,8 @@
 import json
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any
@@ -31,11 +32,30 @@ def one_line(text: str, limit: int = 160) -> str:
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
+def flag(name: str, text: str) -> Any:
+    """An option that has no --no-... twin."""
+    return typer.Option(name, help=text)
+
+
 @cache
 def console(stderr: bool = False) -> "Console":
     from rich.console import Console
 
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+@contextmanager
+def progress(what: str, total: int, in_bytes: bool = False) -> Iterator[Callable[[int], None]]:
+    """A bar at a terminal. Yields the function that moves it on by so much."""
+    if not sys.stderr.isatty():
+        yield lambda amount: None
+        return
+    from rich.progress import DownloadColumn, MofNCompleteColumn, Progress
+
+    count = DownloadColumn() if in_bytes else MofNCompleteColumn()
+    with Progress(*Progress.get_default_columns(), count, console=console(True), transient=True) as bar:
+        task = bar.add_task(what, total=total or None)
+        yield lambda amount: bar.advance(task, amount)
 
 
 def show(text: str = "", style: str = "") -> None:

@@ -4,12 +4,21 @@ import asyncio
 import os
 import socket
 from collections.abc import Sequence
+from pathlib import Path
 
 
 def unix_socket() -> socket.socket:
     made = socket.socket(socket.AF_UNIX)
     made.setblocking(False)
     return made
+
+
+def listen_at(path: Path, backlog: int = 128) -> socket.socket:
+    listener = unix_socket()
+    path.unlink(missing_ok=True)
+    listener.bind(str(path))
+    listener.listen(backlog)
+    return listener
 
 
 def send_descriptors(peer: socket.socket, message: bytes, descriptors: Sequence[int]) -> None:

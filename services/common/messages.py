@@ -85,6 +85,11 @@ def checked_text(text: str, name: str, limit: int) -> str:
     return storable(text)
 
 
+def without_half_emoji(text: str) -> str:
+    """Chat exports cut surrogate pairs in half, which no database stores."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
 def storable(text: str) -> str:
     # PostgreSQL cannot store NUL.
     return text.replace("\0", "\ufffd")

@@ -11,7 +11,7 @@ import ssl
 from contextlib import suppress
 from pathlib import Path
 
-from housekey.common.handover import receive_descriptors, unix_socket
+from housekey.common.handover import listen_at, receive_descriptors
 from housekey.common.mesh import PROXY_PORT, Mesh
 from housekey.common.streams import CLOSING_SECONDS, Stream, splice
 from housekey.common.tasks import cancel_and_wait
@@ -25,10 +25,7 @@ _SILENT_SECONDS = 15
 class ProxyRelay:
     def __init__(self, path: Path, mesh: Mesh) -> None:
         self._host, self._tls = mesh.host_of("authd"), mesh.context(ssl.Purpose.SERVER_AUTH)
-        self._socket = unix_socket()
-        path.unlink(missing_ok=True)
-        self._socket.bind(str(path))
-        self._socket.listen(128)
+        self._socket = listen_at(path)
 
     async def serve(self) -> None:
         async with asyncio.TaskGroup() as visits:

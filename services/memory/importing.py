@@ -9,6 +9,7 @@ from typing import Any
 
 from housekey.common.database import Row
 from housekey.common.errors import HousekeyError
+from housekey.common.labels import checked_labels
 from housekey.common.messages import storable, to_word
 from housekey.common.secret_shapes import SecretError
 from housekey.common.times import now
@@ -55,9 +56,7 @@ def _values_of(imported: pb.ImportedMemory) -> dict[str, Any]:
     values |= records.chosen_options(memory)
     if memory.HasField("time"):
         values["time"] = records.checked_time(memory.time)
-    if unknown := set(memory.labels) - {"private", "untrusted"}:
-        raise HousekeyError(f"The only labels are private and untrusted, not {min(unknown)[:50]!r}.")
-    untrusted = "untrusted" in memory.labels
+    untrusted = "untrusted" in checked_labels(memory.labels)
     # Years of old notes would cost real money to read, so the nightly pass leaves them until it is asked.
     values |= {"origin": "import", "untrusted": untrusted, "confirmed": not untrusted, "upkeep": "on-request"}
     values["confidence"] = records.UNTRUSTED_CONFIDENCE if untrusted else records.CONFIDENCE["import"]

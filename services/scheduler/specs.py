@@ -1,7 +1,7 @@
 """What a routine's spec may say, and what follows from it."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 from urllib.parse import urlsplit
@@ -64,12 +64,6 @@ def checked_lines(texts: Sequence[str], name: str, limit: int) -> list[str]:
     if len(texts) > MAX_ITEMS:
         raise HousekeyError(f"There are {len(texts):,} {name}s; the limit is {MAX_ITEMS}.")
     return list(dict.fromkeys(checked_line(text, name, limit) for text in texts))
-
-
-def checked_labels(labels: Iterable[str]) -> list[str]:
-    if not {"private", "untrusted"}.issuperset(unique := sorted(set(labels))):
-        raise HousekeyError("The only labels are private and untrusted.")
-    return unique
 
 
 def checked_spec(given: RoutineSpec) -> RoutineSpec:

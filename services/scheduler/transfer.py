@@ -8,6 +8,7 @@ from sqlalchemy.engine import Connection
 
 from housekey.common.database import Database, Row, insert_row, new_id, rows_of
 from housekey.common.errors import HousekeyError, StateError
+from housekey.common.labels import checked_labels
 from housekey.common.messages import build, checked_text, storable, to_word
 from housekey.common.times import now
 from housekey.common.transfer import Kind, Transfer, as_exported
@@ -15,7 +16,7 @@ from housekey.scheduler.clock import Clock
 from housekey.scheduler.goals import KEPT_PROGRESS, MAX_TASKS, goal_message
 from housekey.scheduler.ledger import editing
 from housekey.scheduler.schedules import parse_time, times_after, zone_named
-from housekey.scheduler.specs import MAX_TEXT, checked_labels, checked_line, checked_lines, checked_spec, spec_from
+from housekey.scheduler.specs import MAX_TEXT, checked_line, checked_lines, checked_spec, spec_from
 from housekey.scheduler.tables import feed_items, goals, ideas, routines
 from housekey.v1.feed_pb2 import FeedItem, FeedKind
 from housekey.v1.goals_pb2 import Goal, GoalState

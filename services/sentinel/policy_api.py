@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from housekey.common.database import Database, Row, get_row
 from housekey.common.errors import FileError, HousekeyError, NotFoundError
+from housekey.common.labels import checked_labels
 from housekey.common.messages import build, to_word
 from housekey.common.policy_files import POLICY_FILE, read_policy_files
 from housekey.common.rpc import Call, current_owner, require_operator
@@ -20,7 +21,6 @@ from housekey.sentinel.policy.operator_rego import is_test
 from housekey.sentinel.policy.rule_editing import etag_of, read_rules, write_rules
 from housekey.sentinel.policy.store import PolicyStore
 from housekey.sentinel.policy.trials import replay, replay_one, run_tests
-from housekey.sentinel.runs import LABELS
 from housekey.sentinel.tables import approvals, audit_details, audit_entries
 from housekey.v1 import policy_pb2 as pb
 from housekey.v1.decisions_pb2 import Account, DecideRequest, HttpRequest
@@ -60,8 +60,7 @@ def _imagine(imagined: pb.ImaginedRequest, policy: Policy) -> DecideRequest:
         host = ""
     if not host or url.scheme not in ("http", "https"):
         raise HousekeyError(f"{imagined.url!r} is not an HTTP URL.")
-    if not LABELS.issuperset(imagined.labels):
-        raise HousekeyError("The only labels are private and untrusted.")
+    checked_labels(imagined.labels)
     target = (url.path or "/") + (f"?{url.query}" if url.query else "")
     http = HttpRequest(method=imagined.method.upper(), scheme=url.scheme, host=host, port=port, target=target)
     if imagined.body:

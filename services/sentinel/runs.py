@@ -7,13 +7,12 @@ from sqlalchemy.engine import Connection
 
 from housekey.common.database import Row, insert_row, rows_of, update_row
 from housekey.common.errors import HousekeyError, NotFoundError, StateError
+from housekey.common.labels import checked_labels
 from housekey.common.messages import to_word
 from housekey.common.prepared import Prepared
 from housekey.sentinel.tables import conversations, runs
 from housekey.v1.decisions_pb2 import RegisterAttemptRequest
 from housekey.v1.vocabulary_pb2 import RunKind
-
-LABELS = {"private", "untrusted"}
 
 # Runs of one conversation share a history and a workspace, so they share their labels too.
 _RUN = Prepared(
@@ -53,9 +52,7 @@ def register_attempt(connection: Connection, owner: str, request: RegisterAttemp
 
 
 def add_labels(connection: Connection, run: Row, labels: Iterable[str]) -> list[str]:
-    joined = sorted({*run.labels, *labels})
-    if not LABELS.issuperset(joined):
-        raise HousekeyError("The only labels are private and untrusted.")
+    joined = checked_labels([*run.labels, *labels])
     if joined != run.labels:
         is_its = (conversations.c.owner == run.owner) & (conversations.c.id == run.conversation_id)
         connection.execute(conversations.update().where(is_its).values(labels=joined))

@@ -6,6 +6,7 @@ from sqlalchemy.engine import Connection
 
 from housekey.common.database import Database, Row, insert_row, rows_of, update_row
 from housekey.common.errors import HousekeyError
+from housekey.common.labels import LABELS
 from housekey.common.messages import build, to_word
 from housekey.common.outbox import emit
 from housekey.common.times import now
@@ -14,7 +15,6 @@ from housekey.sentinel.audit import chain
 from housekey.sentinel.grant_api import add_mark, checked_grant, grant_message
 from housekey.sentinel.grants import create_grant, end_grants
 from housekey.sentinel.policy.store import PolicyStore
-from housekey.sentinel.runs import LABELS
 from housekey.sentinel.tables import conversations, grants, marks, runs
 from housekey.v1.events_pb2 import GrantRevoked
 from housekey.v1.grants_pb2 import Grant, Mark, RoutineGrant
@@ -35,7 +35,7 @@ def transfer(database: Database, store: PolicyStore) -> Transfer:
 
 def _add_labels(connection: Connection, owner: str, given: ConversationLabels) -> Row | None:
     """A newer export may bring more of a conversation, and so more labels. One that is not known counts as all."""
-    labels = set(given.labels) if LABELS.issuperset(given.labels) else LABELS
+    labels = set(given.labels if set(given.labels).issubset(LABELS) else LABELS)
     if known := connection.execute(rows_of(conversations, owner).filter_by(id=checked_id(given.id, "cnv"))).first():
         update_row(connection, conversations, known, labels=sorted({*known.labels, *labels}))
         return None

@@ -8,15 +8,17 @@ from sqlalchemy.engine import Connection
 
 from housekey.agent.host.journal import ENDED, run_message, thread_of
 from housekey.agent.host.memory.run_memory import PERSONA_FILE
+from housekey.agent.host.setup.home_files import persona_files
 from housekey.agent.host.setup.own_personas import add_persona, checked_persona
 from housekey.agent.host.setup.personas import USUAL
 from housekey.agent.host.skills.library import Library
 from housekey.agent.host.skills.revisions import MAX_SKILLS, Revisions
 from housekey.agent.tables import conversations, messages, personas, run_events, runs, skill_contents, skills
 from housekey.common.database import Database, Row, get_row, insert_row, rows_of
-from housekey.common.errors import FileError, HousekeyError, StateError
+from housekey.common.errors import FileError, StateError
 from housekey.common.files import read_edited_file
 from housekey.common.home import FIRST_USER, Home
+from housekey.common.labels import checked_labels
 from housekey.common.messages import build, storable, to_word
 from housekey.common.rpc import Call, current_owner
 from housekey.common.skill_files import describe_skill
@@ -60,7 +62,7 @@ class AgentTransfer(Transfer):
 
     def _personas_of_home(self) -> dict[str, str]:
         texts = {}
-        for path in (self._home.path / "personas").glob("[!.]*.md", case_sensitive=False):
+        for path in persona_files(self._home):
             with suppress(FileError):
                 texts[path.stem.lower()] = read_edited_file(path, path.name)
         return texts
@@ -81,9 +83,7 @@ def _add_skill(connection: Connection, owner: str, given: SkillRevision) -> Row 
         {each.path: each.content for each in given.files},
     )
     name, description = describe_skill(files, skill.name, skill.name[:100] or "skill")
-    state, labels = to_word(SkillState, skill.state), set(skill.labels)
-    if not labels <= {"private", "untrusted"}:
-        raise HousekeyError("The only labels are private and untrusted.")
+    state, labels = to_word(SkillState, skill.state), set(checked_labels(skill.labels))
     if (not skill.id or state == "in-use") and revisions.equal_to(name, files, "in-use", "proposed"):
         return None
     if not (skill.id and state) or (state == "in-use" and revisions.in_use(name)):

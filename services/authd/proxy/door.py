@@ -14,7 +14,7 @@ from pathlib import Path
 from housekey.authd.allowance import MAX_CONNECTIONS
 from housekey.authd.proxy.connection import Proxy, SandboxConnection
 from housekey.authd.sessions import Session, Sessions
-from housekey.common.handover import receive_descriptors, unix_socket
+from housekey.common.handover import listen_at, receive_descriptors
 from housekey.common.tasks import cancel_and_wait
 
 log = logging.getLogger(__name__)
@@ -51,10 +51,7 @@ class Connections:
 class Door:
     def __init__(self, path: Path, sessions: Sessions, proxy: Proxy) -> None:
         self._sessions, self._proxy = sessions, proxy
-        self._socket = unix_socket()
-        path.unlink(missing_ok=True)
-        self._socket.bind(str(path))
-        self._socket.listen(128)
+        self._socket = listen_at(path)
 
     async def serve(self) -> None:
         async with asyncio.TaskGroup() as visits:

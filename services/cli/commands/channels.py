@@ -10,13 +10,13 @@ from housekey.cli.gateway import Gateway, connect, each, listing
 from housekey.cli.output import Json, has_terminal, note, read_secret, show, show_json, show_list
 from housekey.common.errors import HousekeyError
 from housekey.common.messages import to_plain
+from housekey.common.system_runs import CHANNEL_ACCOUNT
 from housekey.v1 import channels_pb2 as pb
 from housekey.v1.connections_pb2 import DeleteConnectionRequest, Mailbox, SetConnectionRequest
 
 app = typer.Typer(help="Reach your agent from Telegram, Slack or email.")
 Channel = Annotated[str, typer.Argument(help="telegram, slack, email, or a channel's id.")]
 Pairing = Annotated[str, typer.Argument(help="telegram, slack, email, or a pairing's id.")]
-_ACCOUNT = "channel"
 _SETUP = {
     "telegram": "In Telegram, send /newbot to @BotFather and copy the token. Use that bot for nothing else.",
     "slack": "Create an app at https://api.slack.com/apps from the manifest in docs/channels.md, and install it.",
@@ -50,14 +50,16 @@ def add(
     try:
         for connector, secret in secrets.items():
             request = SetConnectionRequest(
-                connector=connector, account=_ACCOUNT, secret=secret, mailbox=mailbox, user=user
+                connector=connector, account=CHANNEL_ACCOUNT, secret=secret, mailbox=mailbox, user=user
             )
             gateway.connections.SetConnection(request, timeout=150)
         channel = gateway.channels.SetChannel(pb.SetChannelRequest(kind=kind, shared=is_shared), timeout=180).channel
     except grpc.RpcError:
         for connector in () if earlier else secrets:
             with suppress(grpc.RpcError):
-                gateway.connections.DeleteConnection(DeleteConnectionRequest(connector=connector, account=_ACCOUNT))
+                gateway.connections.DeleteConnection(
+                    DeleteConnectionRequest(connector=connector, account=CHANNEL_ACCOUNT)
+                )
         raise
     show(f"Listening as {channel.bot}. `housekey channels pair {kind}` lets {'each user' if is_shared else 'you'} in.")
 

@@ -1,11 +1,11 @@
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from housekey.cli import gateway
 from housekey.cli.asking import read_line
-from housekey.cli.output import has_terminal, note, read_secret, show
+from housekey.cli.output import flag, has_terminal, note, read_secret, show
 from housekey.common.errors import HousekeyError
 from housekey.v1 import connections_pb2 as pb
 from housekey.v1.policy_pb2 import Connector, ListConnectorsRequest
@@ -16,25 +16,21 @@ Account = Annotated[str, typer.Option("--as", metavar="ACCOUNT", help="Which of 
 _SHORT_SECRET = 12
 
 
-def _flag(name: str, text: str) -> Any:
-    return typer.Option(name, help=text)
-
-
 @app.command()
 def connect(
     name: Name,
     account: Account = "",
-    token_stdin: Annotated[bool, _flag("--token-stdin", "Read a token or app password from standard input.")] = False,
-    no_token: Annotated[bool, _flag("--no-token", "The service needs none.")] = False,
+    token_stdin: Annotated[bool, flag("--token-stdin", "Read a token or app password from standard input.")] = False,
+    no_token: Annotated[bool, flag("--no-token", "The service needs none.")] = False,
     from_file: Annotated[Path | None, typer.Option(help="Read the token from this file for each request.")] = None,
     from_vault: Annotated[str, typer.Option(metavar="PATH#FIELD", help="Read it from Vault or OpenBao.")] = "",
     user: Annotated[str, typer.Option(help="The name that goes with a password.")] = "",
     host: Annotated[list[str] | None, typer.Option(help="Your own server of a built-in service. Repeatable.")] = None,
     access: Annotated[Literal["read", "act"] | None, typer.Option(help="OAuth: read, or read and act.")] = None,
     scope: Annotated[list[str] | None, typer.Option(help="A company: ask for this scope too. Repeatable.")] = None,
-    device: Annotated[bool, _flag("--device", "OAuth: enter a code on another device.")] = False,
+    device: Annotated[bool, flag("--device", "OAuth: enter a code on another device.")] = False,
     client_id: Annotated[str, typer.Option(help="OAuth: your own client.")] = "",
-    client_secret_stdin: Annotated[bool, _flag("--client-secret-stdin", "OAuth: read its secret.")] = False,
+    client_secret_stdin: Annotated[bool, flag("--client-secret-stdin", "OAuth: read its secret.")] = False,
     port: Annotated[int, typer.Option(min=0, max=65535, help="OAuth: the port to be redirected to.")] = 0,
     address: Annotated[str, typer.Option(help="Mailbox: its mail address.")] = "",
     imap: Annotated[str, typer.Option(metavar="HOST[:PORT]", help="Mailbox: the server to read from.")] = "",
@@ -106,7 +102,7 @@ def _choose_access() -> str:
 def disconnect(
     name: Name,
     account: Account = "",
-    sign_out: Annotated[bool, _flag("--sign-out", "A company: give up the account, and stay connected.")] = False,
+    sign_out: Annotated[bool, flag("--sign-out", "A company: give up the account, and stay connected.")] = False,
 ) -> None:
     """Erase a service's credential from the vault. After OAuth, its provider revokes it too."""
     if sign_out:

@@ -7,6 +7,7 @@ from housekey.cli.memory_files.dates import DateOrder, read_time
 from housekey.cli.memory_files.entries import Entry, Keys, Problem, Reading
 from housekey.common.errors import FileError, HousekeyError
 from housekey.common.files import decode_text
+from housekey.common.messages import without_half_emoji
 from housekey.v1.memory_pb2 import ImportedMemory, Memory
 
 _NAMES = ("text", "source", "speaker", "conversation")
@@ -74,8 +75,7 @@ def _memory_of(fields: dict[str, Any], order: DateOrder | None) -> Memory:
     for name in _NAMES:
         if not isinstance(value := fields.get(name, ""), str):
             raise HousekeyError(f'Its "{name}" should be a string.')
-        # Chat exports cut emoji in half, which no database stores.
-        setattr(memory, name, value.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
+        setattr(memory, name, without_half_emoji(value))
     if str(time := fields.get("time", "")).strip():
         memory.time.FromDatetime(read_time(time, order))
     return memory

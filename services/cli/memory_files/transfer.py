@@ -1,9 +1,7 @@
 """Moves records between files and the memory service, with a progress bar at a terminal."""
 
-import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
 from itertools import batched
 from pathlib import Path
 
@@ -12,7 +10,7 @@ from housekey.cli.memory_files.dates import DateOrder
 from housekey.cli.memory_files.entries import Entry, Problem, Reading
 from housekey.cli.memory_files.reading import Reader, files_in
 from housekey.cli.memory_files.vault import write_vault
-from housekey.cli.output import console
+from housekey.cli.output import progress
 from housekey.common.errors import HousekeyError
 from housekey.v1 import memory_pb2 as pb
 
@@ -24,25 +22,13 @@ _MAX_ENTRY_BYTES = 250_000
 _TIMEOUT_SECONDS = 600
 
 
-@contextmanager
-def _progress(what: str, total: int) -> Iterator[Callable[..., None]]:
-    if not sys.stderr.isatty():
-        yield lambda count=1: None
-        return
-    from rich.progress import MofNCompleteColumn, Progress
-
-    with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console(True), transient=True) as bar:
-        task = bar.add_task(what, total=total)
-        yield lambda count=1: bar.advance(task, count)
-
-
 def read_path(path: Path, dates: DateOrder | None = None) -> Reading:
     reading = Reading()
     files, reader = files_in(path, reading), Reader(reading, dates)
-    with _progress("Reading", len(files)) as advance:
+    with progress("Reading", len(files)) as advance:
         for file in files:
             reader.read(file)
-            advance()
+            advance(1)
     reader.finish()
     return reading
 
@@ -56,7 +42,7 @@ def send(gateway: Gateway, reading: Reading, untrusted: bool = False) -> Counter
         counts.update({name: getattr(response, f"{name}_count") for name in COUNTS})
         return response
 
-    with _progress("Importing", len(reading.entries)) as advance:
+    with progress("Importing", len(reading.entries)) as advance:
         for batch in batched(_sendable(reading), _BATCH):
             request = pb.ImportMemoriesRequest(memories=[entry.imported for entry in batch])
             for imported in request.memories if untrusted else ():
@@ -87,6 +73,6 @@ def export(gateway: Gateway, folder: Path) -> int:
         raise HousekeyError(f"{folder} is not an empty folder; name a new one.")
     memories = list(each(gateway.memory.ListMemories, pb.ListMemoriesRequest(view=pb.MEMORY_VIEW_ALL)))
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with _progress("Exporting", len(memories)) as advance:
+    with progress("Exporting", len(memories)) as advance:
         write_vault(memories, folder, advance)
     return len(memories)

@@ -48,7 +48,7 @@ def _digest(memory: pb.Memory) -> str:
     return hashlib.sha256(json.dumps(values).encode()).hexdigest()[:16]
 
 
-def write_vault(memories: Sequence[pb.Memory], folder: Path, on_written: Callable[[], None]) -> None:
+def write_vault(memories: Sequence[pb.Memory], folder: Path, on_written: Callable[[int], None]) -> None:
     names = {memory.id: f"{_fit(memory.text)} {memory.id}".strip() for memory in memories}
     pages: defaultdict[str, list[pb.Memory]] = defaultdict(list)
     for order, memory in enumerate(memories, 1):
@@ -58,7 +58,7 @@ def write_vault(memories: Sequence[pb.Memory], folder: Path, on_written: Callabl
         _write(folder / place / f"{names[memory.id]}.md", front_matter.join(fields, _as_edited(memory.text)))
         if page and state == "current":
             pages[page.casefold()].append(memory)
-        on_written()
+        on_written(1)
     for members in pages.values():
         body = "\n\n".join(f"![[{names[memory.id]}]]" for memory in members)
         _write(folder / f"{_page_of(members[0])}.md", front_matter.join({"housekey": "page"}, body))

@@ -105,7 +105,7 @@ def instructions_in(source: Source, files: Iterable[File | None]) -> str:
     return "\n\n".join(filter(None, texts))
 
 
-def _is_skill(source: Source, file: File, among_notes: bool) -> bool:
+def _is_skill(file: File, among_notes: bool) -> bool:
     """A note may be called Skill, and must not take its whole folder along."""
     if file.pure.name.lower() != "skill.md" or any(part.startswith(".") for part in file.pure.parts):
         return False
@@ -120,7 +120,7 @@ def _is_skill(source: Source, file: File, among_notes: bool) -> bool:
 def skills_in(source: Source, files: list[File], among_notes: bool = False) -> Iterator[Found]:
     """A skill within another's folder is a skill of its own."""
     files = [file for file in files if not source.has_taken(file)]
-    folders = {file.pure.parent: list[File]() for file in files if _is_skill(source, file, among_notes)}
+    folders = {file.pure.parent: list[File]() for file in files if _is_skill(file, among_notes)}
     for file in files:
         if (folder := next((each for each in file.pure.parents if each in folders), None)) is not None:
             folders[folder].append(file)

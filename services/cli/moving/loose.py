@@ -7,6 +7,7 @@ from typing import Any
 
 from housekey.cli.memory_files.dates import read_time
 from housekey.common.errors import HousekeyError
+from housekey.common.messages import without_half_emoji
 
 _TEXT_PARTS = ("", "text", "input_text", "output_text", "audio_transcription")
 
@@ -20,8 +21,7 @@ def dig(value: Any, *keys: str) -> Any:
 def text_at(value: Any, *keys: str) -> str:
     found = dig(value, *keys)
     text = str(found) if isinstance(found, str | int | float) and not isinstance(found, bool) else ""
-    # Chat exports cut emoji in half, which no database stores.
-    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return without_half_emoji(text)
 
 
 def list_at(value: Any, *keys: str) -> list[Any]:

@@ -1,17 +1,15 @@
 """Sends a source's items to the gateway, for a trial or for good, and keeps count."""
 
 import json
-import sys
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
 from housekey.cli.gateway import Gateway
 from housekey.cli.moving.recognition import Format
 from housekey.cli.moving.source import Found, Source
-from housekey.cli.output import console
+from housekey.cli.output import progress
 from housekey.common.channels import MAX_MESSAGE_BYTES
 from housekey.common.messages import to_word
 from housekey.common.routine_files import to_fields
@@ -62,19 +60,6 @@ def _named(item: pb.Item, name: str) -> str:
     return name
 
 
-@contextmanager
-def _progress(what: str, source: Source) -> Iterator[Callable[[], None]]:
-    if not sys.stderr.isatty():
-        yield lambda: None
-        return
-    from rich.progress import DownloadColumn, Progress
-
-    total = sum(file.size for file in source.tree.files.values() if file.name.lower().endswith(_MOSTLY_READ))
-    with Progress(*Progress.get_default_columns(), DownloadColumn(), console=console(True), transient=True) as bar:
-        task = bar.add_task(what, total=total or None)
-        yield lambda: bar.update(task, completed=min(source.bytes_read, total))
-
-
 def _distrusted(source: Source, found: Iterator[Found]) -> Iterator[Found]:
     for each in found:
         item = each.item
@@ -110,7 +95,9 @@ def _batches(source: Source, found: Iterator[Found]) -> Iterator[list[Found]]:
 def send(gateway: Gateway, source: Source, kind: Format, import_id: str, untrusted: bool) -> Tally:
     """With no import's id it is a trial."""
     tally, found = Tally(), kind.read(source)
-    with _progress("Importing" if import_id else "Reading", source) as advance:
+    total = sum(file.size for file in source.tree.files.values() if file.name.lower().endswith(_MOSTLY_READ))
+    shown = 0
+    with progress("Importing" if import_id else "Reading", total, in_bytes=True) as advance:
         for batch in _batches(source, _distrusted(source, found) if untrusted else found):
             items = [each.item for each in batch]
             request = pb.ImportItemsRequest(import_id=import_id, items=items, validate_only=not import_id)
@@ -120,5 +107,6 @@ def send(gateway: Gateway, source: Source, kind: Format, import_id: str, untrust
                     source.skip(each.where, result.reason)
                 else:
                     tally.count(each.item, result)
-            advance()
+            advance(min(source.bytes_read, total) - shown)
+            shown = min(source.bytes_read, total)
     return tally

@@ -5,11 +5,12 @@ from sqlalchemy.engine import Connection
 
 from housekey.common.database import Database, Row, insert_row, rows_of, update_row
 from housekey.common.errors import NotFoundError, StateError
+from housekey.common.labels import checked_labels
 from housekey.common.messages import checked_text, storable, to_word
 from housekey.common.rpc import Call, current_owner
 from housekey.common.times import now
 from housekey.scheduler.goals import KEPT_PROGRESS, find_goal, goal_message, with_tasks
-from housekey.scheduler.specs import checked_labels, checked_line
+from housekey.scheduler.specs import checked_line
 from housekey.scheduler.tables import goals, routines
 from housekey.v1 import goals_pb2 as pb
 from housekey.v1.goals_pb2_grpc import GoalServiceServicer

@@ -6,13 +6,14 @@ from sqlalchemy.engine import Connection
 
 from housekey.common.database import Database, Row, get_row, insert_row, new_id, rows_of, update_row
 from housekey.common.errors import StateError
+from housekey.common.labels import checked_labels
 from housekey.common.messages import build, checked_text, storable
 from housekey.common.rpc import Call, current_owner
 from housekey.common.times import now
 from housekey.scheduler.api.routines import routine_message
 from housekey.scheduler.clock import Clock
 from housekey.scheduler.ledger import editing
-from housekey.scheduler.specs import checked_labels, checked_line, checked_lines, checked_spec
+from housekey.scheduler.specs import checked_line, checked_lines, checked_spec
 from housekey.scheduler.tables import ideas, routines
 from housekey.v1 import ideas_pb2 as pb
 from housekey.v1.ideas_pb2_grpc import IdeaServiceServicer

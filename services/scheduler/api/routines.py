@@ -8,6 +8,7 @@ from sqlalchemy.engine import Connection
 from housekey.common.channels import Peers
 from housekey.common.database import Database, Query, Row, get_row, new_id, rows_of, update_row
 from housekey.common.errors import HousekeyError, NotFoundError, StateError
+from housekey.common.labels import checked_labels
 from housekey.common.messages import build, storable, to_word
 from housekey.common.outbox import emit
 from housekey.common.rpc import Call, current_owner
@@ -19,7 +20,7 @@ from housekey.scheduler.ledger import editing, pausing
 from housekey.scheduler.ledger.firing import admit, settle
 from housekey.scheduler.ledger.sheet import Sheet, find_routine
 from housekey.scheduler.schedules import first_time, parse_time, times_after, zone_named
-from housekey.scheduler.specs import checked_labels, checked_line, checked_spec, spec_from
+from housekey.scheduler.specs import checked_line, checked_spec, spec_from
 from housekey.scheduler.tables import routines, slots
 from housekey.v1 import routines_pb2 as pb
 from housekey.v1.decisions_pb2 import GrantRoutineRequest

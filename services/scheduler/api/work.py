@@ -7,6 +7,7 @@ from sqlalchemy.engine import Connection
 
 from housekey.common.database import Database, rows_of
 from housekey.common.errors import RefusedError, StateError
+from housekey.common.labels import checked_labels
 from housekey.common.messages import storable, to_word
 from housekey.common.rpc import Call, current_owner
 from housekey.common.times import now
@@ -16,7 +17,7 @@ from housekey.scheduler.goals import find_goal, goal_message
 from housekey.scheduler.ledger import outcomes
 from housekey.scheduler.ledger.firing import settle
 from housekey.scheduler.ledger.sheet import Record, Sheet, find_routine
-from housekey.scheduler.specs import checked_labels, steps_of
+from housekey.scheduler.specs import steps_of
 from housekey.scheduler.tables import hooks, slots
 from housekey.v1 import work_pb2 as pb
 from housekey.v1.runs_pb2 import RunState

@@ -36,7 +36,7 @@ from housekey.agent.host.sandboxes.running import RunningSandbox
 from housekey.agent.host.sandboxes.seccomp import seccomp_filter
 from housekey.common import metrics, tracing
 from housekey.common.errors import HousekeyError, StateError
-from housekey.common.handover import receive_descriptors, unix_socket
+from housekey.common.handover import listen_at, receive_descriptors
 from housekey.common.home import Home
 from housekey.common.settings import Sandbox, Vault
 from housekey.common.tasks import cancel_and_wait
@@ -171,8 +171,8 @@ class Sandboxes:
                 cleanup.push_async_callback(asyncio.to_thread, self.loans.take_back, launch.shares.folder)
                 await asyncio.to_thread(self.loans.lend, launch.shares.folder)
             mounts = self._lay_out(doors, launch, uid, gid)
-            entrance = cleanup.enter_context(unix_socket())
-            _listen(entrance, doors / "enter.sock")
+            entrance = cleanup.enter_context(listen_at(doors / "enter.sock", backlog=1))
+            (doors / "enter.sock").chmod(0o666)
             container = await _start_whole(backend, self._prefix + doors.name.removeprefix("doors-"), mounts, uid, gid)
             cleanup.push_async_callback(container.stop)
 
@@ -227,12 +227,6 @@ def _identity(shared_folder: Path | None) -> tuple[int, int]:
     if shared_folder and (status := shared_folder.lstat()).st_uid not in (0, UNPRIVILEGED_ID):
         return status.st_uid, status.st_gid or UNPRIVILEGED_ID
     return UNPRIVILEGED_ID, UNPRIVILEGED_ID
-
-
-def _listen(entrance: socket.socket, path: Path) -> None:
-    entrance.bind(str(path))
-    path.chmod(0o666)
-    entrance.listen(1)
 
 
 def _environment(backend: Backend, launch: Launch) -> dict[str, str]:

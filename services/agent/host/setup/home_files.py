@@ -21,6 +21,10 @@ from housekey.v1.harness_pb2 import McpServer
 MAX_PERSONAS = 100
 
 
+def persona_files(home: Home) -> list[Path]:
+    return sorted((home.path / "personas").glob("[!.]*.md", case_sensitive=False))
+
+
 class Setup:
     """The files as they stood at one moment."""
 
@@ -30,7 +34,7 @@ class Setup:
         self.folders: dict[str, Folder] = self._read("folders.yaml", parse_folders) or {}
         self.mcp_servers: dict[str, McpServer] = self._read("mcp.json", parse_mcp_servers) or {}
         self.personas: dict[str, Persona] = {}
-        for path in sorted((home.path / "personas").glob("[!.]*.md", case_sensitive=False))[:MAX_PERSONAS]:
+        for path in persona_files(home)[:MAX_PERSONAS]:
             if persona := self._read(f"personas/{path.name}", parse_persona):
                 self.personas[path.stem.lower()] = persona
 

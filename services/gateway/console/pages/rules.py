@@ -8,6 +8,7 @@ from ruamel.yaml.error import YAMLError
 from starlette.responses import JSONResponse, Response
 
 from housekey.common.errors import HousekeyError
+from housekey.common.labels import LABELS
 from housekey.common.messages import to_word
 from housekey.gateway.console.api import PATIENT
 from housekey.gateway.console.visit import Pages, Visit, done
@@ -80,7 +81,7 @@ async def try_request(visit: Visit) -> Response:
         url=visit["url"],
         body=visit["body"].encode(),
         content_type="application/json",
-        labels=[label for label in ("private", "untrusted") if visit[label]],
+        labels=[label for label in LABELS if visit[label]],
         connected=[each.connector for each in connected.connections],
         model=model.model,
     )
