@@ -1,6 +1,6 @@
 import os
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
@@ -13,7 +13,7 @@ from housekey.cli.moving.sending import Tally, send
 from housekey.cli.moving.source import Source
 from housekey.cli.moving.tree import open_tree
 from housekey.cli.moving.vault_offers import Offers
-from housekey.cli.output import Json, has_terminal, note, show, show_json
+from housekey.cli.output import Json, flag, has_terminal, note, show, show_json
 from housekey.common.errors import HousekeyError
 from housekey.v1.imports_pb2 import CreateImportRequest, FinishImportRequest
 
@@ -26,21 +26,17 @@ _NEXT_STEPS = {
 }
 
 
-def _flag(name: str, text: str) -> Any:
-    return typer.Option(name, help=text)
-
-
 @app.command("import")
 def import_source(
     path: Annotated[Path, typer.Argument(help="A folder, a ZIP or tar archive, or a file.")],
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask. This moves no secret.")] = False,
-    dry_run: Annotated[bool, _flag("--dry-run", "Only show what would come.")] = False,
+    dry_run: Annotated[bool, flag("--dry-run", "Only show what would come.")] = False,
     secret: Annotated[
         list[str] | None, typer.Option(metavar="NAME[=CONNECTOR]", help="Move this key into the vault. Repeatable.")
     ] = None,
-    untrusted: Annotated[bool, _flag("--untrusted", "Someone else wrote it.")] = False,
-    kind: Annotated[Kind | None, _flag("--from", "What it is, if that is not recognised.")] = None,
-    whole: Annotated[bool, _flag("--all", "List every item that is skipped, however many.")] = False,
+    untrusted: Annotated[bool, flag("--untrusted", "Someone else wrote it.")] = False,
+    kind: Annotated[Kind | None, flag("--from", "What it is, if that is not recognised.")] = None,
+    whole: Annotated[bool, flag("--all", "List every item that is skipped, however many.")] = False,
     as_json: Json = False,
 ) -> None:
     """Move in from OpenClaw, Hermes, Letta, ChatGPT, Obsidian or an export. Again, it adds only what is new."""
@@ -66,8 +62,8 @@ def import_source(
             Offers(gateway, source).chosen(secret or [])
             if dry_run:
                 return _require_whole(source)
-            if tally.added:
-                confirm("Import it?")
+            # Even with nothing to add, it may retire the old text of an edited note, or add labels.
+            confirm("Import it?")
 
         begin.validate_only = False
         begun = getattr(gateway.imports.CreateImport(begin), "import")
