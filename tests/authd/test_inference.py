@@ -69,3 +69,8 @@ def test_a_run_names_only_its_own_models_and_no_fallback():
     assert all("only these models" in objection(["a"], **request) for request in ({"model": "c"}, {}, {"model": ["a"]}))
     assert "no fallbacks" in objection([], model="free", models=["dear"])
     assert "allow_provider_tools" in objection([], model="perplexity/sonar-pro")
+
+
+def test_half_an_emoji_is_no_reason_to_refuse_and_hides_nothing():
+    assert objection_to_inference(rb'{"messages": ["\ud83d"]}', Inference()) == ""
+    assert "plain JSON" in objection_to_inference(rb'{"messages": ["\ud83d"], "tools": [], "tools": []}', Inference())

@@ -304,3 +304,18 @@ def test_only_inference_is_allowed_on_the_models_server(stack):
 
     posted = [(each.path, each.headers["Authorization"]) for each in server.requests if each.method == "POST"]
     assert posted == [("/v1/chat/completions", None)]
+
+
+def test_requests_at_once_each_get_their_own_verdict_and_entry(stack, world):
+    stack.write("rules.yaml", "rules: [{action: acme.read, targets: ['*/closed/*'], mode: deny}]")
+    stack.ok("policy", "check")
+    paths = [f"/{'open' if number % 3 else 'closed'}/{number}" for number in range(60)]
+    with Exec(stack) as run:
+        run.begin(*(order("GET", API + path) for path in paths))
+        answers = run.answers()
+
+    opened = [path for path in paths if path.startswith("/open")]
+    assert [path for path, answer in zip(paths, answers, strict=True) if answer.status == 200] == opened
+    assert sorted(request.path for request in world.requests) == sorted(opened)
+    entries = stack.json("audit", "list", "--run", run.run_id, "--kind", "decision")
+    assert sorted(entry["input"]["request"]["path"] for entry in entries) == sorted(paths)

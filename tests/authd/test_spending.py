@@ -138,3 +138,19 @@ def test_an_exec_is_metered_though_it_asks_for_no_figures_and_is_refused_past_it
     assert "The budget for exec today is $5.00; $4.76 is spent" in refused.json["detail"]
     assert "(exec)" in next(line for line in stack.ok("cost").splitlines() if "$4.7600" in line)
     eventually(lambda: "raise exec under [budget.dollars]" in str(stack.json("notices", "list")))
+
+
+def test_a_reply_without_figures_counts_at_what_was_reserved(stack, world):
+    reply = Reply(200, stream({"choices": [{"delta": {"content": "Hi"}}]}), {"Content-Type": "text/event-stream"})
+    world.routes["/v1/chat/completions"] = lambda request: reply
+    model = Model(api=MODEL_API_CHAT, base_url=f"{OTHER}/v1", name="m")
+    stack.gateway.connections.SetModel(SetModelRequest(model=model))
+    try:
+        with Exec(stack) as run:
+            body = {"model": "unheard-of", "stream": True, "max_tokens": 5000}
+            assert run.post(f"{OTHER}/v1/chat/completions", body, token=None).status == 200
+    finally:
+        stack.gateway.connections.DeleteConnection(DeleteConnectionRequest(connector="model"))
+
+    (spent,) = stack.gateway.ledger.GetSpending(GetSpendingRequest(run_id=run.run_id)).spending
+    assert (spent.output_tokens, spent.estimated_calls) == (5000, 1)
