@@ -10,7 +10,9 @@ RUN if ! command -v curl >/dev/null || ! command -v git >/dev/null; then \
     fi
 
 COPY sandbox.lock /opt/housekey/
-RUN python3 -m pip install --quiet --no-cache-dir --no-deps --require-hashes -r /opt/housekey/sandbox.lock
+# The usual base comes without the standard library's bytecode, and a sandbox cannot write it.
+RUN python3 -m pip install --quiet --no-cache-dir --no-deps --require-hashes -r /opt/housekey/sandbox.lock \
+    && python3 -m compileall -q -j0 -x '/(site-packages|tests?|idlelib)/' "$(python3 -c 'import os; print(os.path.dirname(os.__file__))')"
 
 COPY housekey /opt/housekey/housekey
 RUN python3 -m compileall -q /opt/housekey
