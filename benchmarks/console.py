@@ -1,6 +1,6 @@
 """How long the console's pages take, with 100,000 audit rows and 10,000 messages.
 
-    .venv/bin/python benchmarks/console.py [--audit-rows N] [--messages N] [--visits N]
+    .venv/bin/python -m benchmarks.console [--audit-rows N] [--messages N] [--visits N]
 
 Every message is the owner's, and has a reply of 600 characters that came in 20 pieces, after one tool call. Half are
 in one conversation, and the rest in conversations of ten. There are as many memories and calls to a model.
@@ -16,10 +16,10 @@ from datetime import timedelta
 from functools import partial
 
 import httpx
-from decision import lengthen_chain
-from memory_stack import Stack, new_stack
 from sqlalchemy.engine import Connection
 
+from benchmarks.decision import lengthen_chain
+from benchmarks.memory_stack import Stack, new_stack
 from housekey.agent.tables import conversations, run_events, runs
 from housekey.authd.tables import model_calls
 from housekey.cli.gateway import Gateway

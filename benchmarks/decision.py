@@ -1,6 +1,6 @@
 """How long Sentinel takes over a decision, with 10,000 grants and a million audit rows.
 
-    .venv/bin/python benchmarks/decision.py [--grants N] [--audit-rows N] [--decisions N]
+    .venv/bin/python -m benchmarks.decision [--grants N] [--audit-rows N] [--decisions N]
 
 A decision runs from the request as authd describes it to the verdict, with its audit entry committed to disk.
 Decisions are made one at a time: first inside Sentinel's process, then through gRPC as authd makes them.

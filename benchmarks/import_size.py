@@ -6,7 +6,6 @@
 import json
 import os
 import random
-import re
 import subprocess
 import sys
 import tempfile
@@ -14,6 +13,7 @@ import time
 import zipfile
 from pathlib import Path
 
+from benchmarks.processes import megabytes
 from housekey.common.programs import ensure_program
 from tests.support.stack import Stack
 
@@ -69,8 +69,7 @@ def main() -> None:
         stack = Stack(Path(name), programs, {"memory": {"embedding_model": "Xenova/all-MiniLM-L6-v2"}}).up()
         try:
             peaks = [timed(stack, "import", export, mode) for mode in ("--dry-run", "--yes")]
-            status = Path(f"/proc/{stack.pid('memory')}/status").read_text()
-            print(f"The services' process peaked at {int(re.findall(r'VmHWM:\s*(\d+)', status)[0]) / 1024:.0f} MB")
+            print(f"The services' process peaked at {megabytes(stack.pid('memory'), 'VmHWM'):.0f} MB")
         finally:
             stack.down()
     sys.exit(max(peaks) > TARGET_MB)

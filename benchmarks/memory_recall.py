@@ -1,6 +1,6 @@
 """Recall@10 of memory search through the gRPC API, beside plain BM25 and plain embeddings.
 
-    .venv/bin/python benchmarks/memory_recall.py FOLDER
+    .venv/bin/python -m benchmarks.memory_recall FOLDER
 
 FOLDER holds NAME.turns.jsonl, as `memory import` reads it, and NAME.questions.jsonl, with `question` and `evidence`
 (a list of sources). Each conversation gets a store of its own. The figure is the mean share of a question's evidence
@@ -12,8 +12,7 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import mean
 
-from memory_stack import conversations_in, lines_of, new_stack
-
+from benchmarks.memory_stack import conversations_in, lines_of, new_stack
 from housekey.cli.gateway import Gateway
 from housekey.v1 import memory_pb2 as pb
 

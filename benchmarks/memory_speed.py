@@ -1,6 +1,6 @@
 """Import rate, search time and memory use for one user's store, through the command line and the gRPC API. Linux only.
 
-    .venv/bin/python benchmarks/memory_speed.py FOLDER [--records 10000 100000]
+    .venv/bin/python -m benchmarks.memory_speed FOLDER [--records 10000 100000]
 
 FOLDER is as for memory_recall.py. The records are drawn from a Markov chain over its turns, so that their lengths and
 words are those of real talk, and its questions are the queries.
@@ -18,8 +18,7 @@ from pathlib import Path
 from statistics import quantiles
 from typing import Any
 
-from memory_stack import conversations_in, lines_of, new_stack
-
+from benchmarks.memory_stack import conversations_in, lines_of, new_stack
 from housekey.cli.gateway import Gateway
 from housekey.v1 import memory_pb2 as pb
 

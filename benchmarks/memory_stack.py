@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from benchmarks.processes import cpu_seconds, megabytes
 from housekey.cli.gateway import Gateway
 from housekey.cli.stack.processes import pid_of
 from housekey.common.home import Home
@@ -37,12 +38,10 @@ class Stack:
 
     def cpu_seconds(self) -> float:
         """Of the process that holds the memory service and the gateway."""
-        fields = Path(f"/proc/{pid_of(self.home, 'memory')}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        return cpu_seconds(pid_of(self.home, "memory"))
 
     def peak_megabytes(self) -> float:
-        status = Path(f"/proc/{pid_of(self.home, 'memory')}/status").read_text()
-        return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+        return megabytes(pid_of(self.home, "memory"), "VmHWM")
 
 
 @contextmanager

@@ -2,13 +2,13 @@
 
 import argparse
 import os
-import re
 import tempfile
 import time
 from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
+from benchmarks.processes import megabytes
 from housekey.common.programs import ensure_program
 from tests.support.lab import LAB, ThreadedServer
 from tests.support.stack import Stack
@@ -65,10 +65,6 @@ def cases(size: int) -> Iterator[tuple[str, str, str]]:
         yield f"upload allowed, HTTP/{version}", f"{upload} POST {LAB}/drafts", str(size)
         yield f"upload refused, HTTP/{version}", f"{upload} PUT {LAB}/x", '"verdict": "deny"'
         yield f"upload held, HTTP/{version}", f"{upload} POST {LAB}/messages", '"verdict": "ask"'
-
-
-def megabytes(pid: int, field: str) -> float:
-    return int(re.findall(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) * 1024 / 1e6
 
 
 def measure(stack: Stack, size: int) -> float:

@@ -10,8 +10,7 @@ import statistics
 import time
 from datetime import UTC, datetime, timedelta
 
-from memory_stack import new_stack
-
+from benchmarks.memory_stack import new_stack
 from housekey.client import Client, each
 from housekey.common.database import Database, new_id
 from housekey.common.home import FIRST_USER
