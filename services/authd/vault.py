@@ -86,6 +86,8 @@ class Vault:
         self._database, self.key = database, key
         self._cached: dict[str, dict[Account, Row]] = {}
         self._writes = 0
+        # Requests come in runs with one credential, and each needs it twice.
+        self._last_revealed: tuple[Row, Secret] | None = None
         # No record may be sealed with a key that a rotation is about to drop.
         self._changing = asyncio.Lock()
 
@@ -114,7 +116,10 @@ class Vault:
         return stored | borrowed if borrowed else stored
 
     def reveal(self, row: Row) -> Secret:
-        return self.key.unseal(row.sealed, *_name_of(row))
+        known_row, secret = self._last_revealed or (None, None)
+        if known_row is not row or secret is None:
+            self._last_revealed = row, secret = row, self.key.unseal(row.sealed, *_name_of(row))
+        return secret
 
     def reseal(self, row: Row, secret: Secret) -> bytes:
         """Call it within `change`."""
@@ -180,5 +185,5 @@ class Vault:
         try:
             return await self._database.write(owner, work)
         finally:
-            self._writes += 1
+            self._writes, self._last_revealed = self._writes + 1, None
             self._cached.pop(owner, None)

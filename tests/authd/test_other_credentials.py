@@ -57,6 +57,13 @@ def test_only_tokens_change_wherever_the_stream_is_cut(document, cuts):
     assert json.loads(b"".join(output) + tokens.finish()) == withheld(document)
 
 
+@pytest.mark.parametrize("name", ["accessToken", "temp_clone_token_secret", "client-secret", "secret_access_key"])
+@pytest.mark.parametrize("spell", [str, str.upper])
+def test_each_kind_of_name_is_found_in_any_letter_case(name, spell):
+    passed = TokenFilter(is_form=False).feed(json.dumps({spell(name): "made-up", "n": 1}).encode())
+    assert json.loads(passed) == {spell(name): "hk_withheld", "n": 1}
+
+
 @pytest.mark.parametrize(
     "request_",
     [

@@ -133,8 +133,7 @@ class Departure:
         for each, row in stored.items():
             if each.connector == decision.connector:
                 shown = placeholders.get(each, b"hk_ph_hidden")
-                held = [secret.value] if each == account and row.kind == "token" else self._keeper.known_secrets(row)
-                passage.echoes.update(dict.fromkeys(filter(None, held), shown))
+                passage.echoes.update(dict.fromkeys(self._keeper.known_secrets(row), shown))
         # An access key signs the request, and never travels in it.
         if account and stored[account].kind not in ("mailbox", "company") and "aws-sigv4" not in decision.signers:
             passage.echoes = passage.echoes | swap(request, decision.places, placeholders[account], secret)

@@ -13,7 +13,9 @@ _NAMES = (
     rb"(?:access|refresh|id|auth|oauth|bearer|session|api|bot|private|temp_clone)[_-]?token(?:_secret)?"
     rb"|client[_-]?secret|api[_-]?key|secret[_-]?(?:access[_-]?)?key|token"
 )
-_NAME_ENDINGS, _MAX_NAME_BYTES = (b'token"', b'secret"', b'key"'), 32
+_MAX_NAME_BYTES = 32
+# Each name ends in token, secret or key. With this table, one search finds all three, in any letter case.
+_ENDINGS_AS_KEY = bytes.maketrans(b"KrREnNtTY", b"kkkeyyyyy")
 _MEMBER = re.compile(rb'("(%s)"\s{0,64}:\s{0,64}")((?:[^"\\\n]|\\.)*+)(?=")' % _NAMES, re.I)
 _UNFINISHED = re.compile(rb'"(?:[\w-]{0,24}|(?:%s)"\s{0,64}(?::\s{0,64}(?:"(?:[^"\\\n]|\\.)*+\\?)?)?)\Z' % _NAMES, re.I)
 _FIELD = re.compile(rb"((?:^|[?&#])(%s)=)([^&#\s]*)" % _NAMES, re.I)
@@ -47,13 +49,12 @@ def without_issued_tokens(headers: http.Headers) -> http.Headers:
 
 
 def _possible_names(data: bytes) -> list[int]:
-    """Where a quoted name may begin. Plain searches are many times quicker than the patterns."""
-    lowered, starts = data.lower(), []
-    for ending in _NAME_ENDINGS:
-        position = 0
-        while position := lowered.find(ending, position) + 1:
-            starts.append(data.rfind(b'"', max(position - _MAX_NAME_BYTES, 0), position))
-    return sorted(start for start in starts if start >= 0)
+    """Where a quoted name may begin. A plain search is many times quicker than the patterns."""
+    folded, position, starts = data.translate(_ENDINGS_AS_KEY), 0, []
+    while position := folded.find(b'key"', position) + 1:
+        if (start := data.rfind(b'"', max(position - _MAX_NAME_BYTES, 0), position)) >= 0:
+            starts.append(start)
+    return starts
 
 
 def _without_members(data: bytes) -> tuple[list[bytes], int]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from itertools import chain
 
 from mitmproxy import http
 
@@ -107,8 +108,7 @@ class Replies:
 
 
 def _filtered(headers: http.Headers, passage: Passage) -> http.Headers:
-    if passage.echoes:
-        scrubber = Scrubber(passage.echoes)
+    if passage.echoes and (scrubber := Scrubber(passage.echoes)).finds_any(b"\n".join(chain(*headers.fields))):
         headers = http.Headers((scrubber.finish(name), scrubber.finish(value)) for name, value in headers.fields)
     return without_issued_tokens(headers) if passage.is_connected else headers
 

@@ -73,10 +73,13 @@ class Scrubber:
         data = self._held + chunk
         return self._release(data, len(data))
 
+    def finds_any(self, data: bytes) -> bool:
+        """A plain search is many times quicker than compiling and using the pattern, and nearly all data is clean."""
+        return any(map(data.__contains__, self._replacements))
+
     def _release(self, data: bytes, limit: int) -> bytes:
         pieces, position = [], 0
-        # A plain search is many times quicker than compiling and using the pattern, and nearly every chunk is clean.
-        if any(needle in data for needle in self._replacements):
+        if self.finds_any(data):
             for found in re.finditer(self._pattern, data):
                 if found.start() >= limit:
                     break

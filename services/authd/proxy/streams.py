@@ -76,12 +76,14 @@ def _with_sends_joined(source: layer.CommandGenerator[None]) -> layer.CommandGen
 class GuardedHttpLayer(HttpLayer):
     def __init__(self, context: Context, mode: HTTPMode, carrier: Carrier) -> None:
         super().__init__(context, mode)
-        self._carrier = carrier
+        self._carrier, self._unchecked_bytes = carrier, 0
         carrier.backlog.layers.append(self)
 
     def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
         yield from _with_sends_joined(super()._handle_event(event))
-        if isinstance(event, events.DataReceived):
+        self._unchecked_bytes += len(event.data) if isinstance(event, events.DataReceived) else 0
+        if self._unchecked_bytes > MAX_HEADER_BYTES // 4:
+            self._unchecked_bytes = 0
             # mitmproxy would wait for the end of a header for as long as there is memory.
             for each in list(protocol_layers(self)):
                 if isinstance(each, Http1Connection) and len(each.buf) > _MAX_UNPARSED_BYTES:
