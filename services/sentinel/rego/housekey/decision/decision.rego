@@ -30,7 +30,7 @@ result := object.union(_outcome, {
 results := [each |
 	some one in input.inputs
 
-	# regal ignore:with-outside-test-context
+	# regal ignore:with-outside-test-context,comprehension-term-assignment
 	each := result with input as one
 ]
 
