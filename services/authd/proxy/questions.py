@@ -97,7 +97,9 @@ class Questions:
             passage.is_model = True
         if described.method in ("GET", "HEAD") and not passage.has_body and not described.websocket:
             clients = {index.client for index in await asyncio.shield(self._indexes) if index.serves(origin, target)}
-            described.package = bool(clients) or session.links.package_file(passage.url) is not None
+            is_listed = session.links.package_file(passage.url) is not None
+            described.package = bool(clients) or is_listed
+            described.known_link |= is_listed  # so it leaves in one spelling, like any given link
             passage.is_pip_page = "pip" in clients
 
         described.presented.extend(pb.Account(connector=each.connector, account=each.name) for each in accounts if each)
