@@ -57,6 +57,9 @@ class RunMemory:
         text = checked_text(request.text, "memory", _MAX_TEXT)
         own_words = as_the_owner_said(text, self._owners_message)
         decision = await self._leave.require("memory.write", [], own_words or text)
+        if not own_words and "untrusted" in decision.labels:
+            # The answer tells whether memory held the text already, so it would confirm a guess.
+            await self._leave.add_labels(["private"])
         save = pb.SaveFromRunRequest(
             run=self._source(decision.labels),
             text=own_words or text,
@@ -74,8 +77,7 @@ class RunMemory:
         self._require_memory()
         await self._leave.require("memory.read", [], query)
         found = await self._find(query, automatic=False)
-        if found.matches:
-            await self._hand_over(found.matches)
+        await self._hand_over(found.matches)  # even if there are none, which tells that a guess was wrong
         return [line_of(memory, _RECALLED_CHARACTERS) for memory in found.matches]
 
     async def record_turns(self, reply: str) -> None:
