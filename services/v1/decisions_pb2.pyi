@@ -490,7 +490,9 @@ class LocalAction(_message.Message):
     remark: _builtins.str
     """Shown above the preview and not bound, for what changes while the owner thinks, such as a routine's next times."""
     gives_rights: _builtins.bool
-    """It would give a routine grants, or folders or connections that the run lacks. That makes it critical."""
+    """It would give a routine grants, or folders or connections that the run lacks, or let an untrusted run rewrite
+    a goal. That makes it critical.
+    """
     @_builtins.property
     def targets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(

@@ -88,7 +88,7 @@ class Errands:
         await self._leave.require("routine.read", [], "")
         old = await self._get(draft.name)
         # What stays of it reaches the run in any complaint, and in the answer.
-        await self._leave.add_labels(old.labels)
+        await self._leave.add_labels({"private", *old.labels})
         heading = f"This replaces revision {old.revision} of {old.spec.name}, and ends that one's grants.\n"
         fields = with_changes(to_fields(old.spec), _fields_in(draft))
         spec, labels = await self._get_leave("routine.edit", fields, heading, old.spec.name)
@@ -110,9 +110,9 @@ class Errands:
             raise HousekeyError(f"A routine that you write may have {_MAX_DESCRIPTION:,} characters.")
         # No rule or standing grant lets a run give a routine more than the run has itself.
         is_limited = bool(run.persona or self._persona.model) or self._persona.connections is not None
-        widens = bool(spec.grants or set(spec.folders) - set(run.folders)) or (
-            is_limited and spec.persona != run.persona
-        )
+        # A child's persona is cut down to its parent's, and a routine's would not be.
+        keeps_limits = spec.persona == run.persona and not run.parent_id
+        widens = bool(spec.grants or set(spec.folders) - set(run.folders)) or (is_limited and not keeps_limits)
         remark = "\n".join(
             [*([f"Next: {', '.join(preview.next_times)}"] if preview.next_times else []), *preview.warnings]
         )
@@ -146,14 +146,19 @@ class Errands:
         for field in ("accept", "labels", "run_id"):
             change.ClearField(field)
         try:
-            title = (await self._goals.GetGoal(goals_pb2.GetGoalRequest(goal=change.goal), **self._options)).goal.title
+            old = (await self._goals.GetGoal(goals_pb2.GetGoalRequest(goal=change.goal), **self._options)).goal
         except grpc.aio.AioRpcError as error:
             if error.code() != grpc.StatusCode.NOT_FOUND or not change.purpose:
                 raise
-            title = ""
-        decision = await self._leave.require("goal.write", [title or change.goal[:200]], str(change))
+            old = goals_pb2.Goal()
+        # Neither can be undone, and a purpose directs the routines that serve it, with their grants.
+        erases = bool(change.remove_tasks or (old.purpose and change.purpose.strip() not in ("", old.purpose)))
+        labels = await self._leave.add_labels(["private"])  # whether it is asked tells what the goal holds
+        decision = await self._leave.require(
+            "goal.write", [old.title or change.goal[:200]], str(change), gives_rights=erases and "untrusted" in labels
+        )
         change.MergeFrom(goals_pb2.UpdateGoalRequest(run_id=self._run.id, labels=decision.labels))
-        if not title:
+        if not old.id:
             await self._goals.CreateGoal(
                 goals_pb2.CreateGoalRequest(title=change.goal, labels=change.labels), **self._options
             )
