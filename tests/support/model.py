@@ -16,7 +16,7 @@ def shell(command):
     return call("shell", command=command)
 
 
-def use_tool(name, **arguments):
+def use_tool(name, /, **arguments):
     return call("use_tool", name=name, arguments=arguments)
 
 
