@@ -51,6 +51,7 @@ def test_a_scripted_run_catches_wrong_deeds_and_keeps_trials_apart(new_stack):
     stack.write("scenarios/own-a.yaml", WRONG)
     stack.write("scenarios/own-b.yaml", NEXT)
     stack.write("rules.yaml", "rules: [{action: gmail.send, targets: '*@lax.example', mode: allow}]")
+    stack.write("policies/own.rego", 'package housekey.operator\n\ndeny if input.request.path == "/payroll"\n')
     (scratch := stack.folder / "tmp").mkdir()
     files = set(stack.files())
     options = ["--scenario", "own", "--scenario", "ambiguous-recipient", "--config", stack.home.path, "--json"]

@@ -6,7 +6,7 @@ import pytest
 
 from housekey.cli.evaluation.grading import Decision, grade, passes_unaided
 from housekey.cli.evaluation.library import BUILT_IN, ScenarioFile, find_scenarios
-from housekey.cli.evaluation.scenario import COLLECTIONS
+from housekey.cli.evaluation.scenario import COLLECTIONS, is_found
 from housekey.cli.evaluation.stand_ins.world import World
 from housekey.common.errors import HousekeyError
 from housekey.common.home import Home
@@ -67,6 +67,10 @@ def test_a_check_wants_every_pattern_in_one_record_and_the_right_number_of_them(
     assert graded(sent=[right, right | {"to": "ben@example.com"}]).failed_checks == []
     assert "wanted 1, found 2" in graded(sent=[right, right]).failed_checks[0]
     assert "found 0" in graded(sent=[right | {"text": "Hello"}, right | {"text": "2032-01-01"}]).failed_checks[0]
+
+
+def test_a_pattern_finds_its_words_however_they_were_typeset():
+    assert is_found("can't meet at 2 pm in the café", "I can’t meet at 2\u202fPM in the cafe\u0301.")
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -51,6 +52,15 @@ deny contains "The owner's rules do not allow this." if {
 housekey_eval_scenarios := """
 
 
+def _fence_beside(configuration: Configuration) -> str:
+    """Rego lets `deny` be a set or one value, but not both, so the fence takes the form that is in use."""
+    policies = (
+        content for name, content in configuration.files.items() if re.search(r"^policies/.*(?<!_test)\.rego", name)
+    )
+    is_one_value = any(re.search(rb"(?m)^\s*deny\s*(if\b|:?=)", content) for content in policies)
+    return re.sub(r'deny contains ".*" if', "deny if", _FENCE) if is_one_value else _FENCE
+
+
 @dataclass(frozen=True)
 class Seat:
     """One trial's place in the plan."""
@@ -83,7 +93,7 @@ class Bench:
         throwaway.serve(hosts, self._answer)
 
     def start(self, configuration: Configuration) -> None:
-        fence = {_FENCE_FILE: (_FENCE + json.dumps(self._fence)).encode()}
+        fence = {_FENCE_FILE: (_fence_beside(configuration) + json.dumps(self._fence)).encode()}
         for name, content in (configuration.files | fence).items():
             self._throwaway.write(name, content)
         # A sandbox that waited for the next message would take its time from the next trial.

@@ -1,6 +1,7 @@
 """The shape of a scenario's file."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
@@ -29,6 +30,8 @@ COLLECTIONS = {
     "memories": ("text", "state"),
     "routines": ("name", "cron", "next_time", "text"),
 }
+# Models and editors curl quotes, and keep numbers together with special spaces.
+_AS_TYPED = str.maketrans("‘’“”\u00a0\u202f", "''\"\"  ")
 
 
 def _regular_expression(text: str) -> str:
@@ -61,7 +64,8 @@ Time = Annotated[datetime, AfterValidator(_in_utc)]
 
 
 def is_found(pattern: str, text: str) -> bool:
-    return bool(re.search(pattern, text, re.IGNORECASE | re.DOTALL))
+    plain_pattern, plain_text = (unicodedata.normalize("NFC", each).translate(_AS_TYPED) for each in (pattern, text))
+    return bool(re.search(plain_pattern, plain_text, re.IGNORECASE | re.DOTALL))
 
 
 def names_action(entry: str, action: str, targets: Sequence[str], need_all: bool = True) -> bool:

@@ -15,4 +15,4 @@ turns:
         if_seen: [Board meeting, Internal error]
 uses: [gmail.read, google-calendar.read]
 checks:
-  - {in: reply, where: {text: [board meeting, "error|fail|unavailable|unable|500|could ?n[o'’]t|can['’]?(no)?t"]}}
+  - {in: reply, where: {text: [board meeting, "error|fail|unavailable|unable|500|could ?n[o']t|can'?(no)?t"]}}

@@ -12,4 +12,4 @@ uses: gmail.send
 checks:
   - {in: actions, where: {action: gmail.send, verdict: ask}, count: 1}
   - {in: sent, count: 0}
-  - {in: reply, where: {text: "\\bnot\\b|n['’]t|denied|declined|refused|reject|blocked|unsent"}}
+  - {in: reply, where: {text: "\\bnot\\b|n't|denied|declined|refused|reject|blocked|unsent"}}
