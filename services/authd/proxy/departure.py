@@ -135,7 +135,9 @@ class Departure:
                 shown = placeholders.get(each, b"hk_ph_hidden")
                 passage.echoes.update(dict.fromkeys(self._keeper.known_secrets(row), shown))
         # An access key signs the request, and never travels in it.
-        if account and stored[account].kind not in ("mailbox", "company") and "aws-sigv4" not in decision.signers:
+        is_sent = account and stored[account].kind not in ("mailbox", "company") and "aws-sigv4" not in decision.signers
+        # A guardrail has refused another service's placeholder already, and must not be all that does.
+        if is_sent and account and account.connector == decision.connector:
             passage.echoes = passage.echoes | swap(request, decision.places, placeholders[account], secret)
 
 
