@@ -26,7 +26,16 @@ class Prepared:
         dialect = connection.dialect
         if dialect.name not in self._by_dialect:
             self._by_dialect[dialect.name] = self._compile(dialect)
-        return self._by_dialect[dialect.name](connection.connection.driver_connection, values)
+        base = dialect.loaded_dbapi.Error
+        try:
+            return self._by_dialect[dialect.name](connection.connection.driver_connection, values)
+        except base as error:
+            # As SQLAlchemy would raise it, which is how callers tell an outage or a full disk.
+            if is_lost := dialect.is_disconnect(error, connection.connection, None):
+                connection.invalidate(error)
+            raise sa.exc.DBAPIError.instance(
+                None, None, error, base, connection_invalidated=is_lost, dialect=dialect
+            ) from None
 
     def _compile(self, dialect: Dialect) -> _Run:
         compiled = self._statement.compile(dialect=dialect)

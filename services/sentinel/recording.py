@@ -6,7 +6,6 @@ from typing import Any
 from sqlalchemy.engine import Connection
 
 from housekey.common.database import Row, update_row
-from housekey.common.errors import StateError
 from housekey.common.messages import build
 from housekey.common.settings import Approvals
 from housekey.common.times import now
@@ -47,6 +46,11 @@ def record_verdict(
     policy: Policy,
     settings: Approvals,
 ) -> Decision:
+    # The lender's lock is not held, so the delegation may have ended since the facts were gathered.
+    is_borrowed = case.lender and outcome.verdict == "allow"
+    delegation = delegations.covering(connection, run.owner, case) if is_borrowed else None
+    if is_borrowed and delegation is None:
+        outcome = Outcome("deny", "The delegation has just ended.")
     action, verdict = case.action, outcome.verdict
     decision = build(Decision, {"verdict": verdict, "reason": outcome.reason, "next_step": NEXT_STEPS[verdict]})
     decision.action = action.name
@@ -72,10 +76,7 @@ def record_verdict(
             "grant_ids": outcome.grants,
             "credential": case.account and f"{action.connector}/{case.account}",
         }
-        if case.lender:
-            # The lender's lock is not held, so it may have ended since the facts were gathered.
-            if (delegation := delegations.covering(connection, run.owner, case)) is None:
-                raise StateError("The delegation has just ended.")
+        if delegation:
             decision.grant_ids.append(delegation.id)
             details |= delegations.on_record(delegation)
     decision.labels.extend(add_labels(connection, run, action.labels if verdict == "allow" else ()))

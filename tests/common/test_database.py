@@ -11,6 +11,7 @@ from housekey.common.database import insert_row
 from housekey.common.errors import StateError
 from housekey.common.home import SERVICES
 from housekey.common.migrations import migrate
+from housekey.common.prepared import Prepared
 
 
 def test_the_migrations_build_each_services_tables_and_every_row_has_an_owner(open_database):
@@ -47,3 +48,9 @@ def test_one_owners_transactions_never_overlap_even_across_pools(open_database):
         "ana", lambda connection: connection.scalars(sa.select(messages.c.body)).all()
     )
     assert sorted(map(int, numbers)) == list(range(30))
+
+
+def test_a_prepared_statement_fails_like_any_other(open_database):
+    missing = Prepared(sa.select(sa.table("missing", sa.column("id"))))
+    with pytest.raises(sa.exc.DBAPIError, match="missing"):
+        open_database("gateway").write_blocking("ana", lambda connection: missing(connection, {}))

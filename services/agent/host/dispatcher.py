@@ -139,7 +139,7 @@ class Dispatcher:
                     # It would use up its resumes within seconds, long before anyone has made room.
                     counts = not is_disk_full(error)
                     await self._journal.change(run, partial(interrupt, run=run, cause=cause, counts=counts))
-                    await asyncio.sleep(1)
+                    await asyncio.sleep(1 if counts else _RETRY_SECONDS)
                 else:
                     await self._journal.move(run, "failed", error=_sentence_for(error))
             if (ended := await self._journal.get(run.owner, run.id)).state in ENDED and not ended.released:

@@ -3,10 +3,11 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import grpc
 
+from housekey.authd.allowance import MAX_OPEN_REQUESTS
 from housekey.authd.sessions import Session
 from housekey.common.channels import Peers
 from housekey.v1 import decisions_pb2 as pb
@@ -15,45 +16,49 @@ from housekey.v1.vocabulary_pb2 import VERDICT_DENY
 if TYPE_CHECKING:
     from housekey.v1.decisions_pb2_grpc import DecisionServiceAsyncStub
 
-type _Queue = deque[tuple[pb.DecideRequest, asyncio.Future[pb.Decision]]]
-
 DECISION_SECONDS = 8
 _MAX_TOGETHER = 32
 # A larger one takes long to name, and would hold up the rest.
 _MAX_SHARING_BYTES = 16 << 10
 
 
+class _Waiting(NamedTuple):
+    question: pb.DecideRequest
+    abandoned: asyncio.Event
+    answer: asyncio.Future[pb.Decision]
+
+
 class Docket:
     def __init__(self, peers: Peers, sentinel: "DecisionServiceAsyncStub") -> None:
         self._peers, self._sentinel = peers, sentinel
-        self._queues: dict[Session, tuple[_Queue, asyncio.Task[None]]] = {}
+        self._queues: dict[Session, tuple[deque[_Waiting], asyncio.Task[None]]] = {}
 
-    async def decide(self, session: Session, question: pb.DecideRequest) -> pb.Decision:
+    async def decide(self, session: Session, question: pb.DecideRequest, abandoned: asyncio.Event) -> pb.Decision:
         if question.ByteSize() > _MAX_SHARING_BYTES:
             return (await self._ask(session, [question]))[0]
         if session not in self._queues:
-            queue: _Queue = deque()
+            queue = deque[_Waiting]()
             self._queues[session] = queue, asyncio.create_task(self._work_through(session, queue))
-        answer = asyncio.Future[pb.Decision]()
-        self._queues[session][0].append((question, answer))
-        return await answer
+        # A client that hangs up frees its place among the open requests, and could fill the queue without end.
+        if len(self._queues[session][0]) >= MAX_OPEN_REQUESTS:
+            return _no_verdict()
+        self._queues[session][0].append(waiting := _Waiting(question, abandoned, asyncio.Future()))
+        return await waiting.answer
 
-    async def _work_through(self, session: Session, queue: _Queue) -> None:
-        answered: list[tuple[asyncio.Future[pb.Decision], pb.Decision]] = []
-        batch = []
+    async def _work_through(self, session: Session, queue: deque[_Waiting]) -> None:
+        answered: list[tuple[_Waiting, pb.Decision]] = []
+        batch: list[_Waiting] = []
         try:
-            while queue:
-                # Half of those under way, so that Sentinel works on one half while we work on the other.
-                size = min(len(queue), (len(queue) + len(answered) + 1) // 2, _MAX_TOGETHER)
-                batch = [queue.popleft() for _ in range(size)]
-                asking = self._ask(session, [question for question, _ in batch])
+            # Half of those under way, so that Sentinel works on one half while we work on the other.
+            while batch := _take(queue, min((len(queue) + len(answered) + 1) // 2, _MAX_TOGETHER)):
+                asking = self._ask(session, [each.question for each in batch])
                 _settle(answered)
-                answered = list(zip((answer for _, answer in batch), await asking, strict=True))
+                answered = list(zip(batch, await asking, strict=True))
                 if answered[-1][1].is_transient:
                     break  # or each batch would wait out a silence of its own
         finally:
             del self._queues[session]
-            _settle([*answered, *((answer, _no_verdict()) for _, answer in (*batch, *queue))])
+            _settle([*answered, *((each, _no_verdict()) for each in (*batch, *queue))])
 
     def _ask(self, session: Session, questions: list[pb.DecideRequest]) -> Awaitable[list[pb.Decision]]:
         """The call begins before it is awaited."""
@@ -73,10 +78,21 @@ class Docket:
         return decisions()
 
 
-def _settle(answered: list[tuple[asyncio.Future[pb.Decision], pb.Decision]]) -> None:
-    for answer, decision in answered:
-        if not answer.done():
-            answer.set_result(decision)
+def _take(queue: deque[_Waiting], most: int) -> list[_Waiting]:
+    batch: list[_Waiting] = []
+    while queue and len(batch) < most:
+        # A client that has given up must not spend the owner's yes.
+        if (waiting := queue.popleft()).abandoned.is_set():
+            _settle([(waiting, _no_verdict())])
+        else:
+            batch.append(waiting)
+    return batch
+
+
+def _settle(answered: list[tuple[_Waiting, pb.Decision]]) -> None:
+    for waiting, decision in answered:
+        if not waiting.answer.done():
+            waiting.answer.set_result(decision)
 
 
 def _no_verdict() -> pb.Decision:

@@ -113,7 +113,7 @@ class Gate:
     async def _decide(self, flow: http.HTTPFlow, question: pb.DecideRequest) -> pb.Decision:
         passage, hold = passage_of(flow), self._settings.approvals.hold_seconds
         owner = passage.carrier.session.owner
-        decision = await self._docket.decide(passage.carrier.session, question)
+        decision = await self._docket.decide(passage.carrier.session, question, passage.abandoned)
         if decision.verdict != VERDICT_ASK or not hold:
             return decision
         held = pb.AwaitDecisionRequest(request=question, approval_id=decision.approval_id)

@@ -39,7 +39,7 @@ def read_call(path: str, body: bytes) -> Call | None:
         return None
     request = parse_request(body)
     ones = body.translate(_BASE64_AS_ONES)  # since searching the body with a pattern would slow each step
-    files = re.findall(rb"\x01{%d,}+" % _BYTES_FOR_A_FILE, ones) if b"\1" * _BYTES_FOR_A_FILE in ones else []
+    files = re.findall(rb"(?<!\x01)\x01{%d,}+" % _BYTES_FOR_A_FILE, ones) if b"\1" * _BYTES_FOR_A_FILE in ones else []
     size = len(body) - sum(len(found) - _BYTES_FOR_A_FILE for found in files)
     # A server may ignore a field that is another API's.
     fields = ("max_output_tokens",) if "responses" in path else ("max_tokens", "max_completion_tokens")
