@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from housekey.agent.host.sandboxes.backend import CODE, ENTER, PACKAGE, SYSTEM_PATH, Mount, Progress
+from housekey.agent.host.sandboxes.backend import CODE, ENTER, PACKAGE, SYSTEM_PATH, Mount, Progress, SandboxLostError
 from housekey.agent.host.sandboxes.cgroups import Cgroup, can_limit_memory
 from housekey.common.errors import StateError
 from housekey.common.home import Home
@@ -96,6 +96,8 @@ class Bubblewrap:
             if cgroup:
                 cgroup.add(process.pid)
             process.stdin.write(b"".join(os.fsencode(option) + b"\0" for option in self._options(mounts)))
+        except ProcessLookupError:
+            raise SandboxLostError("The sandbox was killed as it started.") from None
         except BaseException:
             process.kill()
             raise
