@@ -108,14 +108,17 @@ class Judge:
 
     async def _weigh_all(self, policy: Policy, hearings: list[_Hearing]) -> None:
         results = await self._engine.evaluate_together(policy, [each.policy_input for each in hearings])
+        silence: Outcome | None = None
         for hearing, result in zip(hearings, results, strict=True):
             case = hearing.case
-            outcome = await self.evaluate(policy, hearing.policy_input, case.other_reading, result)
+            outcome = silence or await self.evaluate(policy, hearing.policy_input, case.other_reading, result)
             if case.lender and outcome.verdict in ("allow", "ask"):
                 # Nobody can lend what they may not do themselves.
                 lenders = await self.evaluate(policy, hearing.policy_input | {"user": case.lender}, case.other_reading)
                 outcome = outcome if lenders.verdict in ("allow", "ask") else lenders
-            if outcome.verdict == "ask" and not case.digest:
+            if outcome.is_transient:
+                silence = outcome  # or each would wait for OPA in its turn
+            elif outcome.verdict == "ask" and not case.digest:
                 hearing.decision = Decision(needs_body=True)
             elif outcome.verdict == "ask":
                 outcome = replace(outcome, preview=await asyncio.to_thread(case.preview))

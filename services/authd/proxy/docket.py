@@ -20,6 +20,7 @@ DECISION_SECONDS = 8
 _MAX_TOGETHER = 32
 # A larger one takes long to name, and would hold up the rest.
 _MAX_SHARING_BYTES = 16 << 10
+_SILENT = "Sentinel is not answering, so nothing may leave."
 
 
 class _Waiting(NamedTuple):
@@ -48,17 +49,19 @@ class Docket:
     async def _work_through(self, session: Session, queue: deque[_Waiting]) -> None:
         answered: list[tuple[_Waiting, pb.Decision]] = []
         batch: list[_Waiting] = []
+        cause = _SILENT
         try:
             # Half of those under way, so that Sentinel works on one half while we work on the other.
             while batch := _take(queue, min((len(queue) + len(answered) + 1) // 2, _MAX_TOGETHER)):
                 asking = self._ask(session, [each.question for each in batch])
                 _settle(answered)
                 answered = list(zip(batch, await asking, strict=True))
-                if answered[-1][1].is_transient:
+                if (last := answered[-1][1]).is_transient:
+                    cause = last.reason
                     break  # or each batch would wait out a silence of its own
         finally:
             del self._queues[session]
-            _settle([*answered, *((each, _no_verdict()) for each in (*batch, *queue))])
+            _settle([*answered, *((each, _no_verdict(cause)) for each in (*batch, *queue))])
 
     def _ask(self, session: Session, questions: list[pb.DecideRequest]) -> Awaitable[list[pb.Decision]]:
         """The call begins before it is awaited."""
@@ -95,6 +98,5 @@ def _settle(answered: list[tuple[_Waiting, pb.Decision]]) -> None:
             waiting.answer.set_result(decision)
 
 
-def _no_verdict() -> pb.Decision:
-    reason, next_step = "Sentinel is not answering, so nothing may leave.", "Try again in a moment."
-    return pb.Decision(verdict=VERDICT_DENY, reason=reason, next_step=next_step, is_transient=True)
+def _no_verdict(cause: str = _SILENT) -> pb.Decision:
+    return pb.Decision(verdict=VERDICT_DENY, reason=cause, next_step="Try again in a moment.", is_transient=True)
