@@ -69,9 +69,9 @@ def test_nothing_comes_without_a_yes(ana, source):
 
 def test_a_second_import_that_only_takes_away_asks_too(ana, tmp_path):
     (note := tmp_path / "notes" / "boat.md").parent.mkdir()
-    note.write_text("# Name\n\nThe boat is called Kestrel.\n\n# Berth\n\nIt lies at pier nine.\n")
+    note.write_text("# Name\n\nThe boat is called Petrel.\n\n# Berth\n\nIt lies at pier nine.\n")
     ana.ok("import", note.parent, "--yes")
-    note.write_text("# Name\n\nThe boat is called Kestrel.\n")
+    note.write_text("# Name\n\nThe boat is called Petrel.\n")
     assert "--yes" in ana.refuses("import", note.parent)
     assert any("pier nine" in each["text"] for each in ana.json("memory", "search", "pier"))
 
