@@ -15,6 +15,7 @@ from housekey.common.database import Database, Row, insert_row, rows_of
 from housekey.common.errors import RefusedError
 from housekey.common.messages import build
 from housekey.common.outbox import emit
+from housekey.common.prepared import Prepared
 from housekey.v1.decisions_pb2 import Doubt, Write
 from housekey.v1.events_pb2 import EffectUnknown
 
@@ -28,6 +29,13 @@ REPLY_SECONDS = 1
 # How long to wait for the outcome of a write that another replica sent. That replica may be dead.
 _ELSEWHERE_SECONDS = 10
 _REDIRECTS_THAT_ASK_TO_REPEAT = (307, 308)
+_IS_HELD = Prepared(
+    sa.select(attempts.c.position).filter_by(
+        **{name: sa.bindparam(name) for name in ("owner", "run_id", "attempt", "holder")}
+    )
+)
+_UPDATE = effects.update().where(effects.c.id == sa.bindparam("which"))
+_END_SENDING = _UPDATE.where(effects.c.state == "sending")
 
 
 class Entry:
@@ -95,11 +103,10 @@ class Book:
         values = {name: getattr(write, name) for name in ("action", "summary", "head_digest")}
         values |= {"owner": self._owner, "run_id": self._run_id, "attempt": attempt, "state": "sending"}
         values |= {"targets": list(write.targets), "body_digest": body_digest, "task_id": self._task_id}
-        held = rows_of(attempts, self._owner).filter_by(run_id=self._run_id, attempt=attempt, holder=holder)
 
         def enter(connection: Connection) -> Row:
             # Whoever has taken over has read the ledger by now, and would not know of this write.
-            if not connection.execute(held).first():
+            if not _IS_HELD(connection, values | {"holder": holder}):
                 raise RefusedError("This attempt of the run has been taken over, so its request was not sent.")
             return insert_row(connection, effects, **values)
 
@@ -125,11 +132,10 @@ class Book:
         def store(connection: Connection) -> None:
             values = {name: getattr(entry, name) for name in ("state", "status", "body_digest", "is_in_doubt")}
             values |= {"headers": entry.headers, "reply": entry.reply} if self._keeps_replies else {}
-            update = effects.update().where(effects.c.id == entry.id)
-            if not connection.execute(update.where(effects.c.state == "sending").values(values)).rowcount:
+            if not connection.execute(_END_SENDING, values | {"which": entry.id}).rowcount:
                 # Another replica has given up on it, and has told the owner. The doubt stays, unless it had no effect.
-                is_in_doubt = entry.state in ("done", "unknown")
-                connection.execute(update.values(state=entry.state, status=entry.status, is_in_doubt=is_in_doubt))
+                late = {"state": entry.state, "status": entry.status, "is_in_doubt": entry.state in ("done", "unknown")}
+                connection.execute(_UPDATE, late | {"which": entry.id})
             elif entry.state == "unknown":
                 self._announce(connection, entry.id, entry.write.action)
 

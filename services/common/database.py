@@ -96,6 +96,11 @@ def _by_id(table: sa.Table) -> Query:
     return sa.select(table).where(table.c.owner == sa.bindparam("owner"), table.c.id == sa.bindparam("id"))
 
 
+@cache
+def _insertion(table: sa.Table) -> sa.Executable:
+    return table.insert().returning(table)
+
+
 def get_row(connection: Connection, table: sa.Table, owner: str, row_id: str, noun: str) -> Row:
     row = connection.execute(_by_id(table), {"owner": owner, "id": row_id}).first()
     if row is None:
@@ -104,7 +109,7 @@ def get_row(connection: Connection, table: sa.Table, owner: str, row_id: str, no
 
 
 def insert_row(connection: Connection, table: sa.Table, /, **values: object) -> Row:
-    return connection.execute(table.insert().returning(table), values).one()
+    return connection.execute(_insertion(table), values).one()
 
 
 def update_row(connection: Connection, table: sa.Table, row: Row, /, **values: object) -> Row:

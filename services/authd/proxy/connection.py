@@ -26,6 +26,7 @@ from housekey.authd.dialling import Dialler
 from housekey.authd.effects import LINGER_SECONDS, REPLY_SECONDS
 from housekey.authd.proxy.backlog import Backlog, PacedReader
 from housekey.authd.proxy.passage import denial, passage_of, refuse
+from housekey.authd.proxy.shortcuts import frozen, inside_of_tunnel, install_shortcuts
 from housekey.authd.proxy.streams import GuardedHttpLayer, RoomHook, choose_layer
 from housekey.authd.proxy.tls import Tls
 from housekey.authd.sessions import Session
@@ -43,8 +44,8 @@ class Proxy:
         Master(self.options).addons.add(Proxyserver(), tls)
         # Otherwise mitmproxy dials before there is a verdict.
         self.options.update(connection_strategy="lazy", tcp_timeout=_IDLE_SECONDS)
-        # A debugging aid, which checks the type of each field of each message that mitmproxy's own parser has made.
-        http.MessageData.__post_init__ = lambda self: None  # type: ignore[method-assign]
+        self.options = frozen(self.options)
+        install_shortcuts()
 
 
 class SandboxConnection(server.LiveConnectionHandler):
@@ -58,7 +59,7 @@ class SandboxConnection(server.LiveConnectionHandler):
         self.backlog, self._last_event = Backlog(), time.monotonic()
         self._lingering: asyncio.Task[None] | None = None
         self._begun: dict[commands.StartHook, asyncio.Task[None]] = {}
-        self.layer = GuardedHttpLayer(self.layer.context, HTTPMode.regular, self)
+        self.layer = self._outer = GuardedHttpLayer(self.layer.context, HTTPMode.regular, self)
 
     @property
     def is_idle(self) -> bool:
@@ -148,6 +149,8 @@ class SandboxConnection(server.LiveConnectionHandler):
     async def server_event(self, event: events.Event) -> None:
         self._last_event = time.monotonic()
         await super().server_event(event)
+        if self.layer is self._outer:
+            self.layer = inside_of_tunnel(self._outer) or self._outer
         self.backlog.changed.set()
 
     def finishes_at_once(self, hook: commands.StartHook) -> bool:

@@ -7,7 +7,7 @@ from mitmproxy import http
 from mitmproxy.net.tls import starts_like_tls_record
 from mitmproxy.proxy import commands, events, layer
 from mitmproxy.proxy.context import Context
-from mitmproxy.proxy.layers import ClientTLSLayer, ServerTLSLayer
+from mitmproxy.proxy.layers import ClientTLSLayer
 from mitmproxy.proxy.layers import http as protocol
 from mitmproxy.proxy.layers.http import ErrorCode, HttpLayer, HTTPMode, HttpStream, SendHttp
 from mitmproxy.proxy.layers.http._http1 import Http1Connection
@@ -54,9 +54,8 @@ def choose_layer(pending: layer.NextLayer, carrier: Carrier) -> layer.Layer | No
         if len(start) < 3:
             return None
         if starts_like_tls_record(start):
-            server_side = ServerTLSLayer(context)
-            server_side.child_layer = ClientTLSLayer(context)
-            return server_side
+            context.server.tls = True  # each connection to it brings a TLS layer of its own
+            return ClientTLSLayer(context)
     return GuardedHttpLayer(context, HTTPMode.transparent, carrier)
 
 
