@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 from google.protobuf import json_format
@@ -12,6 +13,7 @@ from google.protobuf.message import Message
 from housekey.common.errors import HousekeyError
 
 
+@cache
 def _prefix(enum: EnumDescriptor) -> str:
     return re.sub(r"(?<!^)(?=[A-Z])", "_", enum.name).upper() + "_"
 

@@ -102,7 +102,7 @@ def open_case(request: DecideRequest, policy: Policy) -> Case:
             action = name_company_call(http, path, content)
         account = next((each.account for each in http.presented if each.connector == action.connector), "")
         if "/" in account:  # its lender sees a draft there, and wrote what is read there
-            action = replace(action, risk=action.risk.replace("draft", "write"), labels=("private", "untrusted"))
+            action = action._replace(risk=action.risk.replace("draft", "write"), labels=("private", "untrusted"))
         return Case(request, content, action, clean(path), digest, account)
 
     case = read_as(normal_path(written_path))
@@ -119,7 +119,7 @@ def open_case(request: DecideRequest, policy: Policy) -> Case:
     if action.name != other.action.name or (targets_differ and action.risk != "read"):
         action = strictest([action, other.action], "its path can be read in two ways")
         if case.action.risk == other.action.risk == "read":
-            action = replace(action, unclear="")
+            action = action._replace(unclear="")
     return replace(case, action=action, other_reading=other)
 
 

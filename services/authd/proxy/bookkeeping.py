@@ -1,12 +1,11 @@
 """Before an allowed request leaves, enters a write in the ledger, and reserves what a model's call may cost."""
 
-import asyncio
 from collections.abc import Callable, Iterable
 
 from mitmproxy import http
 
 from housekey.authd.prices import Usage
-from housekey.authd.proxy.metering import Meter, read_call
+from housekey.authd.proxy.metering import Call, Meter
 from housekey.authd.proxy.passage import passage_of, replace_body
 from housekey.authd.spending import Spending
 from housekey.v1 import decisions_pb2 as pb
@@ -22,24 +21,21 @@ class Bookkeeping:
         """If this raises, the request is refused."""
         if decision.HasField("write"):
             await _open_entry(flow, described, decision)
-        if passage_of(flow).model_body:
-            await self._reserve(flow, described)
+        if call := passage_of(flow).call:
+            await self._reserve(flow, described, call)
 
-    async def _reserve(self, flow: http.HTTPFlow, described: pb.HttpRequest) -> None:
+    async def _reserve(self, flow: http.HTTPFlow, described: pb.HttpRequest, call: Call) -> None:
         passage, url = passage_of(flow), described.model.base_url
-        body, passage.model_body = passage.model_body, b""
-        if (call := await asyncio.to_thread(read_call, described.target.partition("?")[0], body)) is None:
-            return
         spender = passage.carrier.session.spender
         reserved = await self._spending.reserve(spender, call.model, url, call.most)
-        size, window = len(body), described.model.context_tokens
+        window = described.model.context_tokens
         meter = passage.meter = Meter(hides_usage=bool(call.new_body))
 
         def settle() -> None:
             is_free = not passage.has_left or (flow.response and flow.response.status_code >= 300)
             if used := meter.usage or (Usage() if is_free else None):
                 self._spending.settle(spender, reserved, url, used)
-            elif (estimate := meter.estimate(call.most, size, window)) != call.most:
+            elif (estimate := meter.estimate(call.most, call.body_bytes, window)) != call.most:
                 self._spending.settle(spender, reserved, url, estimate, is_estimate=True)
 
         passage.call_at_end(settle)

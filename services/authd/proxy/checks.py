@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
+from itertools import chain
 from urllib.parse import parse_qsl
 
 from mitmproxy import http
@@ -26,17 +28,17 @@ def objection_to(flow: http.HTTPFlow) -> str:
         return "The method is not one that may be sent."
     if len(request.data.path) > MAX_TARGET_BYTES or not re.fullmatch(rb"/[^\x00-\x20#\x7f]*", request.data.path):
         return "The URL is longer than 32 KiB, or holds a space, a fragment or a control character."
-    if sum(len(name) + len(value) for name, value in request.headers.fields) > MAX_HEADER_BYTES:
+    if len(fields := b"".join(chain(*request.headers.fields))) > MAX_HEADER_BYTES:
         return "The headers are larger than 64 KiB."
-    if any(re.search(rb"[\x00\r\n]", name + value) for name, value in request.headers.fields):
+    if re.search(rb"[\x00\r\n]", fields):
         return "A header holds a line break."
     if not _names_agree(flow):
         return "The CONNECT target, the TLS server name and the Host header must name the same host."
     parameters = {name.lower() for name, _ in parse_qsl(request.path.partition("?")[2], keep_blank_values=True)}
-    headers = {name.lower().replace("_", "-") for name in request.headers}
-    if headers.intersection(_REROUTING_HEADERS) or objection_to_fields(parameters):
+    headers = [name.decode(errors="replace").lower() for name, _ in request.headers.fields]
+    if any(name.replace("_", "-") in _REROUTING_HEADERS for name in headers) or objection_to_fields(parameters):
         return _REROUTED
-    if any(len(request.headers.get_all(name)) > 1 for name in ("content-type", "content-encoding", "authorization")):
+    if any(headers.count(name) > 1 for name in ("content-type", "content-encoding", "authorization")):
         return "The request repeats a header that may stand only once."
     if request.headers.get("transfer-encoding", "chunked").lower() != "chunked":
         return "The only transfer coding that may be sent is chunked."
@@ -49,13 +51,17 @@ def objection_to_fields(names: Iterable[str]) -> str:
 
 def _names_agree(flow: http.HTTPFlow) -> bool:
     request = flow.request
-    claimed = [*request.headers.get_all("host"), *([request.authority] if request.authority else [])]
+    hosts = request.headers.get_all("host")
+    claimed = (*hosts, *([request.authority] if request.authority else []))
+    return len(hosts) <= 1 and _all_name(request.host, request.port, flow.client_conn.sni, claimed)
+
+
+# A connection's requests repeat the same names.
+@lru_cache(maxsize=16)
+def _all_name(host: str, port: int, server_name: str | None, authorities: tuple[str, ...]) -> bool:
     try:
-        if flow.client_conn.sni and canonical_host(flow.client_conn.sni) != request.host.encode("idna").decode():
-            return False
-        for host, port in (parse_authority(each, check=True) for each in claimed):
-            if canonical_host(host) != request.host.encode("idna").decode() or port not in (None, request.port):
-                return False
+        named = [parse_authority(each, check=True) for each in authorities]
+        named += [(server_name, None)] if server_name else []
+        return all(canonical_host(name) == host.encode("idna").decode() and at in (None, port) for name, at in named)
     except ValueError:
         return False
-    return len(request.headers.get_all("host")) <= 1

@@ -1,7 +1,7 @@
 """A model provider can be a second way out: it will run tools and fetch URLs that a request names."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import jiter
@@ -37,14 +37,16 @@ def parse_request(body: bytes) -> Any:
         return json.loads(body.decode(), object_pairs_hook=_unique_keys)
 
 
-def objection_to_inference(body: bytes, settings: Inference, only_names: Collection[str] = ()) -> str:
+def objection_to_inference(
+    body: bytes, settings: Inference, only_names: Collection[str] = (), parse: Callable[[bytes], Any] = parse_request
+) -> str:
     """A model's name decides its price, and may bring tools with it. With no `only_names`, any name will do."""
     if not body:
         return ""
     if body.count(b"{") + body.count(b"[") > _MAX_CONTAINERS or body.count(b",") > 4 * _MAX_CONTAINERS:
         return f"A request to the model may hold {_MAX_CONTAINERS:,} opening brackets, and four times as many commas."
     try:
-        request = parse_request(body)
+        request = parse(body)
         # Servers written in Go read "Tools" as "tools".
         if not isinstance(request, dict) or any(key != key.casefold() for key in request):
             raise ValueError("not an object with plain keys")
@@ -92,11 +94,11 @@ def _uses_provider_tools(request: dict[str, Any]) -> bool:
 def _holds_remote_url(messages: list[Any]) -> bool:
     nodes = list(messages)
     for node in nodes:  # it grows as it goes
-        if isinstance(node, list):
+        if type(node) is list:
             nodes += node
-        elif isinstance(node, dict):
+        elif type(node) is dict:
             for key, value in node.items():
-                if isinstance(value, str):
+                if type(value) is str:
                     if key not in _PLAIN_TEXT and _is_remote(key.casefold(), value):
                         return True
                 # The arguments of a call that the model made are its own words, which the provider does not act on.

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -25,6 +26,7 @@ _FREE = ("/models", "/count_tokens")
 class Call:
     model: str
     most: Usage
+    body_bytes: int
     # Set if the body had to change, to have the provider report its figures.
     new_body: bytes | None = None
 
@@ -33,11 +35,11 @@ def _count(value: Any) -> int:
     return min(int(value), 1 << 40) if isinstance(value, int | float) and 0 < value < float("inf") else 0
 
 
-def read_call(path: str, body: bytes) -> Call | None:
+def read_call(path: str, body: bytes, parse: Callable[[bytes], Any] = parse_request) -> Call | None:
     """None if it costs nothing. The body has passed `objection_to_inference`."""
     if not body or (path := unquote(path).lower()).rstrip("/").endswith(_FREE):
         return None
-    request = parse_request(body)
+    request = parse(body)
     ones = body.translate(_BASE64_AS_ONES)  # since searching the body with a pattern would slow each step
     files = re.findall(rb"(?<!\x01)\x01{%d,}+" % _BYTES_FOR_A_FILE, ones) if b"\1" * _BYTES_FOR_A_FILE in ones else []
     size = len(body) - sum(len(found) - _BYTES_FOR_A_FILE for found in files)
@@ -50,6 +52,7 @@ def read_call(path: str, body: bytes) -> Call | None:
     call = (
         str(model).encode(errors="replace").decode().replace("\0", "")[:200],
         Usage(size // _BYTES_PER_TOKEN + 1, min(output, 1 << 40)),
+        len(body),
     )
     options = request.get("stream_options") if isinstance(request.get("stream_options"), dict) else {}
     if "completions" in path and request.get("stream") and options.get("include_usage") is not True:

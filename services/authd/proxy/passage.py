@@ -14,7 +14,7 @@ from housekey.authd.effects import Entry
 from housekey.authd.oauth import Tokens
 from housekey.authd.poppy.visit import Visit
 from housekey.authd.proxy.backlog import Backlog
-from housekey.authd.proxy.metering import Meter
+from housekey.authd.proxy.metering import Call, Meter
 from housekey.authd.proxy.spool import Spool
 from housekey.authd.sessions import Session
 from housekey.authd.signers.sigv4 import problem_for_aws
@@ -82,7 +82,7 @@ class Passage:
     is_sent: bool = False
     # For a write, and for a call to a model.
     entry: Entry | None = None
-    model_body: bytes = field(default=b"", repr=False)
+    call: Call | None = field(default=None, repr=False)
     meter: Meter | None = None
     # Set if the reply is kept until it is whole, up to this size.
     reply_limit: int = 0

@@ -5,7 +5,7 @@ import hashlib
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from urllib.parse import quote_from_bytes, unquote
 
@@ -21,7 +21,8 @@ from housekey.authd.placeholders import PLACEHOLDER
 from housekey.authd.poppy.visit import Visits
 from housekey.authd.proxy.checks import is_websocket, objection_to, objection_to_fields
 from housekey.authd.proxy.codings import CodingError, decode_start
-from housekey.authd.proxy.inference import objection_to_inference
+from housekey.authd.proxy.inference import objection_to_inference, parse_request
+from housekey.authd.proxy.metering import Call, read_call
 from housekey.authd.proxy.passage import passage_of, replace_body
 from housekey.authd.proxy.swap import field_place, foreign_fields, foreign_places, placeholders_in
 from housekey.authd.signers.sigv4 import is_for_storage, objection_to_signature
@@ -149,15 +150,19 @@ class Questions:
         if spool.has_overflowed:
             question.objection = _OVERFLOW
         elif passage.is_model:
-            passage.model_body = body
-            check = partial(objection_to_inference, body, self._inference, passage.model_names)
-            question.objection = await asyncio.to_thread(check) if size > _BODY_WORTH_A_THREAD else check()
+            read = partial(self._read_inference, described.target.partition("?")[0], body, passage.model_names)
+            question.objection, passage.call = await asyncio.to_thread(read) if size > _BODY_WORTH_A_THREAD else read()
         else:
             described.body, described.omitted_bytes = body, 0 if is_whole else spool.size - size
             question.objection = _add_form_fields(flow.request, described, body)
         if passage.visit and not question.objection:
             question.objection = await passage.visit.read_body(body)
             described.company.CopyFrom(passage.visit.call)
+
+    def _read_inference(self, path: str, body: bytes, model_names: tuple[str, ...]) -> tuple[str, Call | None]:
+        parse_once = cache(parse_request)
+        objection = objection_to_inference(body, self._inference, model_names, parse_once)
+        return objection, None if objection else read_call(path, body, parse_once)
 
     def may_be_private(self, flow: http.HTTPFlow, described: pb.HttpRequest) -> bool:
         """The settings, a package index and the operator's own choice of a model are each consent to an address."""

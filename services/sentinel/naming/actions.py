@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from housekey.common.errors import HousekeyError
@@ -27,8 +27,7 @@ _MODEL_ROUTES = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Action:
+class Action(NamedTuple):
     name: str
     risk: str
     targets: tuple[str, ...]
@@ -81,16 +80,16 @@ def name_request(request: HttpRequest, path: str, content: Content, connectors: 
         infers = path.startswith(base) and _MODEL_ROUTES.fullmatch(route) and not request.websocket
         action = _built_in("model.infer" if infers else "model.other", place)
         places = ("header:authorization", "header:x-api-key", "header:api-key")
-        return replace(action, connector="model", connected=True, places=places)
+        return action._replace(connector="model", connected=True, places=places)
 
-    serving = [each for each in connectors if each.name in request.connected and each.ports_on(request.host)]
+    connected = set(request.connected)
+    serving = [each for each in connectors if each.name in connected and each.ports_on(request.host)]
     if serving:
         # The right port first, then an exact host before a wildcard.
         connector = max(
             serving, key=lambda each: (request.port in each.ports_on(request.host), authority(request) in each.hosts)
         )
-        return replace(
-            _name_by_connector(connector, request, path, content, place),
+        return _name_by_connector(connector, request, path, content, place)._replace(
             connector=connector.name,
             connected=True,
             wrong_port=request.scheme != "https" or request.port not in connector.ports_on(request.host),
@@ -102,12 +101,12 @@ def name_request(request: HttpRequest, path: str, content: Content, connectors: 
 
     # A body can stream out long after the verdict, so a GET with one is no read.
     if request.method not in ("GET", "HEAD") or request.has_body or request.websocket:
-        action = replace(_built_in("web.write", place), catch_all=True)
+        action = _built_in("web.write", place)._replace(catch_all=True)
     else:
         action = _built_in(
             "package.fetch" if request.package and "?" not in request.target else "web.read", authority(request)
         )
-    return replace(action, labels=("untrusted",))
+    return action._replace(labels=("untrusted",))
 
 
 def _name_by_connector(connector: Connector, request: HttpRequest, path: str, content: Content, place: str) -> Action:
@@ -126,7 +125,7 @@ def _name_by_connector(connector: Connector, request: HttpRequest, path: str, co
     # SigV4 covers the body, and a DPoP nonce may mean sending it twice.
     is_kept_for_signer = "aws-sigv4" in connector.signer or "dpop" in connector.signer
     if ((reads_fields and has_fields) or is_kept_for_signer) and not request.HasField("body_digest"):
-        return replace(other, needs_body=True)
+        return other._replace(needs_body=True)
 
     try:
         calls: Iterable[Call | None] = [None]
@@ -171,11 +170,11 @@ def _combine(actions: list[Action]) -> Action:
         raise UnclearError("its targets are too many")
     only_reads = all(action.risk == "read" and not action.hand_off for action in actions)
     if len({(action.name, action.risk, action.hand_off) for action in actions}) > 1 and not only_reads:
-        return replace(
-            strictest(actions, "it joins several different actions"), targets=targets, summary="", preview=""
+        return strictest(actions, "it joins several different actions")._replace(
+            targets=targets, summary="", preview=""
         )
     summary = "; ".join(dict.fromkeys(action.summary for action in actions if action.summary))
-    return replace(actions[0], targets=targets, could_be=names, summary=summary, preview="", plain_text=False)
+    return actions[0]._replace(targets=targets, could_be=names, summary=summary, preview="", plain_text=False)
 
 
 def strictest(actions: list[Action], why: str) -> Action:
@@ -183,4 +182,4 @@ def strictest(actions: list[Action], why: str) -> Action:
     worst = max(actions, key=lambda action: RISKS.index(action.risk))
     names = tuple(dict.fromkeys(name for action in actions for name in (action.name, *action.could_be)))
     hand_off, catch_all = any(each.hand_off for each in actions), any(each.catch_all for each in actions)
-    return replace(worst, could_be=names, hand_off=hand_off, catch_all=catch_all, unclear=why, plain_text=False)
+    return worst._replace(could_be=names, hand_off=hand_off, catch_all=catch_all, unclear=why, plain_text=False)

@@ -4,7 +4,6 @@ The risk follows from the request alone. What the company says of itself can onl
 """
 
 import json
-from dataclasses import replace
 
 from housekey.sentinel.naming.actions import Action, authority, strictest
 from housekey.sentinel.naming.calls import mcp_calls
@@ -33,11 +32,10 @@ def name_company_call(request: HttpRequest, path: str, content: Content) -> Acti
     else:
         action = _name_by_interface(request, clean(authority(request) + path), content)
     if company.may_be_irreversible and action.risk != "read":
-        action = replace(action, risk="critical")
+        action = action._replace(risk="critical")
     if company.HasField("operation"):
         action = _as_operation(action, request, content)
-    return replace(
-        action,
+    return action._replace(
         connector=company.domain,
         connected=True,
         places=("header:authorization",),
@@ -78,8 +76,7 @@ def _as_operation(action: Action, request: HttpRequest, content: Content) -> Act
     lines += [f"Terms: {operation.terms}", f"Expires: {operation.expire_time.ToJsonString()}"]
     lines += [f"Operation {operation.id}, revision {operation.revision}, our reference {operation.reference}"]
     lines += ["", "The request:", body_as_text(content)] if content.body else []
-    return replace(
-        action,
+    return action._replace(
         name="company.operation",
         risk="critical",
         could_be=("company.operation", *(action.could_be or (action.name,))),
