@@ -12,7 +12,7 @@ from sqlalchemy.engine import Connection
 from housekey.common.database import Row
 from housekey.common.prepared import Prepared
 from housekey.common.times import now
-from housekey.sentinel.grants import candidate_grants
+from housekey.sentinel.grants import candidate_grants, granted_actions
 from housekey.sentinel.naming.actions import Action, authority, name_local_action, name_request, strictest
 from housekey.sentinel.naming.companies import binding_of, name_company_call
 from housekey.sentinel.naming.content import Content
@@ -123,16 +123,23 @@ def open_case(request: DecideRequest, policy: Policy) -> Case:
     return replace(case, action=action, other_reading=other)
 
 
-def marks_of(connection: Connection, owner: str) -> list[Row]:
-    return _MARKS(connection, {"owner": owner})
+class Choices:
+    """What an owner has marked and granted."""
+
+    def __init__(self, connection: Connection, owner: str) -> None:
+        self.marks, self._actions = _MARKS(connection, {"owner": owner}), granted_actions(connection, owner)
+
+    def may_grant(self, action: str) -> bool:
+        return self._actions is None or action in self._actions
 
 
 def gather_facts(
-    connection: Connection, run: Row, marked: list[Row], case: Case, objection: str, paused: bool, repeat: str = ""
+    connection: Connection, run: Row, choices: Choices, case: Case, objection: str, paused: bool, repeat: str = ""
 ) -> dict[str, Any]:
     """The policy's input, but for the time. docs/policy-input.md describes it."""
     http, action = case.request.http, case.action
-    marked = [mark for mark in marked if any(fits(mark.target, each) for each in (*action.targets, http.host))]
+    marked = [mark for mark in choices.marks if any(fits(mark.target, each) for each in (*action.targets, http.host))]
+    may_grant = choices.may_grant(action.name)
     return {
         "user": run.owner,
         "action": describe_action(case),
@@ -167,7 +174,7 @@ def gather_facts(
             "sensitive_targets": [mark.target for mark in marked if mark.kind == "sensitive"],
             "own_targets": [mark.target for mark in marked if mark.kind == "own"],
         },
-        "grants": candidate_grants(connection, run, action.name, action.targets, case.digest),
+        "grants": candidate_grants(connection, run, action.name, action.targets, case.digest) if may_grant else [],
     }
 
 

@@ -45,6 +45,11 @@ _CANDIDATES = Prepared(
         grants.c.scope_id.concat("").in_(list(map(sa.bindparam, _SCOPE_SLOTS))),
     )
 )
+_FEW = 200
+_first_few = sa.select(grants.c.action).where(grants.c.owner == sa.bindparam("owner"))
+_first_few = _first_few.limit(sa.literal_column(str(_FEW))).offset(sa.literal_column("0"))
+_action = _first_few.subquery().c.action
+_ACTIONS = Prepared(sa.select(_action, sa.func.count().label("total")).group_by(_action))
 _CROWD = sa.select(sa.func.count()).select_from(
     sa.select(grant_keys.c.key).where(grant_keys.c.key == sa.bindparam("key")).limit(100).subquery()
 )
@@ -105,6 +110,12 @@ def end_grants(connection: Connection, owner: str, why: str, *conditions: sa.Col
     for grant in ended:
         chain.append(connection, owner, "grant", {"event": why} | _on_record(grant))
     return ended
+
+
+def granted_actions(connection: Connection, owner: str) -> set[str] | None:
+    """Most requests are reads, which seldom have a grant to look for. None if there are too many grants to tell."""
+    found = _ACTIONS(connection, {"owner": owner})
+    return {each.action for each in found} if sum(each.total for each in found) < _FEW else None
 
 
 def candidate_grants(

@@ -13,7 +13,7 @@ from housekey.common.database import Database, Row
 from housekey.common.messages import to_word
 from housekey.common.settings import Approvals
 from housekey.sentinel import approvals, delegations
-from housekey.sentinel.cases import Case, at_this_time, describe_action, gather_facts, marks_of, open_case
+from housekey.sentinel.cases import Case, Choices, at_this_time, describe_action, gather_facts, open_case
 from housekey.sentinel.naming.credentials import objection_to_credentials
 from housekey.sentinel.naming.previews import clean
 from housekey.sentinel.policy.compiler import Policy
@@ -48,7 +48,7 @@ class _Standing:
     """What holds for all the requests of one run."""
 
     def __init__(self, connection: Connection, owner: str, run_id: str, settings: Approvals) -> None:
-        self.run, self.marks = get_run(connection, owner, run_id), marks_of(connection, owner)
+        self.run, self.choices = get_run(connection, owner, run_id), Choices(connection, owner)
         self.is_paused = approvals.count_unanswered(connection, run_id) >= settings.max_unanswered
 
 
@@ -157,7 +157,7 @@ class Judge:
         if run.ended or run.attempt != case.request.attempt:
             objection = "This attempt of the run is over."
         return run, gather_facts(
-            connection, run, standing.marks, case, objection, standing.is_paused, hearing.repeat.reason
+            connection, run, standing.choices, case, objection, standing.is_paused, hearing.repeat.reason
         )
 
 

@@ -30,7 +30,8 @@ class _SocketClient(AsyncOpaClient):  # type: ignore[misc]
     def __init__(self, socket: Path) -> None:
         super().__init__(retries=0)
         timeout = aiohttp.ClientTimeout(total=_TIMEOUT_SECONDS)
-        self._session = aiohttp.ClientSession(connector=aiohttp.UnixConnector(str(socket)), timeout=timeout)
+        connector, plain = aiohttp.UnixConnector(str(socket)), {"Accept-Encoding": "identity"}
+        self._session = aiohttp.ClientSession(connector=connector, timeout=timeout, headers=plain)
 
 
 class Engine:
