@@ -43,7 +43,6 @@ from housekey.sentinel.policy.store import PolicyStore
 from housekey.sentinel.runs import register_attempt
 from housekey.v1.decisions_pb2 import (
     Account,
-    BatchDecideRequest,
     DecideRequest,
     Decision,
     HttpRequest,
@@ -177,9 +176,7 @@ async def benchmark(home: Home, database: Database, options: argparse.Namespace)
     sentinel = DecisionServiceStub(peers.channel("sentinel"))
 
     async def through_grpc(request: DecideRequest) -> Decision:
-        return (
-            await sentinel.BatchDecide(BatchDecideRequest(requests=[request]), **peers.as_owner(FIRST_USER))
-        ).decisions[0]
+        return (await sentinel.Decide(request, **peers.as_owner(FIRST_USER))).decision
 
     work = list(requests(options.grants, WARM_UP + options.decisions))
     opa, service = pid_of(home, "opa"), pid_of(home, "sentinel")

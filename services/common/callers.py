@@ -107,6 +107,7 @@ _MAY_CALL = {
     "authd": {
         "DecisionService/AwaitDecision",
         "DecisionService/BatchDecide",
+        "DecisionService/Decide",
         "DecisionService/RecordConnectionChange",
         "DelegationService/ListDelegations",
         "PolicyService/ListConnectors",

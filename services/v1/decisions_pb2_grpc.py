@@ -55,7 +55,7 @@ class DecisionServiceStub:
                 request_serializer=housekey_dot_v1_dot_decisions__pb2.DecideRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_decisions__pb2.DecideResponse.FromString,
                 _registered_method=True)
-        self.BatchDecide = channel.unary_unary(
+        self.BatchDecide = channel.stream_stream(
                 '/housekey.v1.DecisionService/BatchDecide',
                 request_serializer=housekey_dot_v1_dot_decisions__pb2.BatchDecideRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_decisions__pb2.BatchDecideResponse.FromString,
@@ -109,8 +109,8 @@ class DecisionServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def BatchDecide(self, request, context):
-        """Gives the verdicts on several requests, which share one query of the policy and one commit.
+    def BatchDecide(self, request_iterator, context):
+        """Answers each batch in turn. The requests of one share a query of the policy and a commit.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -160,7 +160,7 @@ def add_DecisionServiceServicer_to_server(servicer, server):
                     request_deserializer=housekey_dot_v1_dot_decisions__pb2.DecideRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_decisions__pb2.DecideResponse.SerializeToString,
             ),
-            'BatchDecide': grpc.unary_unary_rpc_method_handler(
+            'BatchDecide': grpc.stream_stream_rpc_method_handler(
                     servicer.BatchDecide,
                     request_deserializer=housekey_dot_v1_dot_decisions__pb2.BatchDecideRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_decisions__pb2.BatchDecideResponse.SerializeToString,
@@ -301,7 +301,7 @@ class DecisionService:
             _registered_method=True)
 
     @staticmethod
-    def BatchDecide(request,
+    def BatchDecide(request_iterator,
             target,
             options=(),
             channel_credentials=None,
@@ -311,8 +311,8 @@ class DecisionService:
             wait_for_ready=None,
             timeout=None,
             metadata=None):
-        return grpc.experimental.unary_unary(
-            request,
+        return grpc.experimental.stream_stream(
+            request_iterator,
             target,
             '/housekey.v1.DecisionService/BatchDecide',
             housekey_dot_v1_dot_decisions__pb2.BatchDecideRequest.SerializeToString,

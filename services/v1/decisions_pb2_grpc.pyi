@@ -41,8 +41,8 @@ class DecisionServiceStub:
     """Labels a run's conversation. Call it before the data enters the sandbox."""
     Decide: _grpc.UnaryUnaryMultiCallable[_decisions_pb2.DecideRequest, _decisions_pb2.DecideResponse]
     """Gives a verdict, after recording it and the labels that follow from it."""
-    BatchDecide: _grpc.UnaryUnaryMultiCallable[_decisions_pb2.BatchDecideRequest, _decisions_pb2.BatchDecideResponse]
-    """Gives the verdicts on several requests, which share one query of the policy and one commit."""
+    BatchDecide: _grpc.StreamStreamMultiCallable[_decisions_pb2.BatchDecideRequest, _decisions_pb2.BatchDecideResponse]
+    """Answers each batch in turn. The requests of one share a query of the policy and a commit."""
     AwaitDecision: _grpc.UnaryUnaryMultiCallable[_decisions_pb2.AwaitDecisionRequest, _decisions_pb2.AwaitDecisionResponse]
     """Waits for the owner's answer, and gives the verdict on the same request again."""
     GrantRoutine: _grpc.UnaryUnaryMultiCallable[_decisions_pb2.GrantRoutineRequest, _decisions_pb2.GrantRoutineResponse]
@@ -63,8 +63,8 @@ class DecisionServiceAsyncStub(DecisionServiceStub):
     """Labels a run's conversation. Call it before the data enters the sandbox."""
     Decide: _aio.UnaryUnaryMultiCallable[_decisions_pb2.DecideRequest, _decisions_pb2.DecideResponse]  # type: ignore[assignment]
     """Gives a verdict, after recording it and the labels that follow from it."""
-    BatchDecide: _aio.UnaryUnaryMultiCallable[_decisions_pb2.BatchDecideRequest, _decisions_pb2.BatchDecideResponse]  # type: ignore[assignment]
-    """Gives the verdicts on several requests, which share one query of the policy and one commit."""
+    BatchDecide: _aio.StreamStreamMultiCallable[_decisions_pb2.BatchDecideRequest, _decisions_pb2.BatchDecideResponse]  # type: ignore[assignment]
+    """Answers each batch in turn. The requests of one share a query of the policy and a commit."""
     AwaitDecision: _aio.UnaryUnaryMultiCallable[_decisions_pb2.AwaitDecisionRequest, _decisions_pb2.AwaitDecisionResponse]  # type: ignore[assignment]
     """Waits for the owner's answer, and gives the verdict on the same request again."""
     GrantRoutine: _aio.UnaryUnaryMultiCallable[_decisions_pb2.GrantRoutineRequest, _decisions_pb2.GrantRoutineResponse]  # type: ignore[assignment]
@@ -110,10 +110,10 @@ class DecisionServiceServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
     def BatchDecide(
         self,
-        request: _decisions_pb2.BatchDecideRequest,
+        request_iterator: _MaybeAsyncIterator[_decisions_pb2.BatchDecideRequest],
         context: _ServicerContext,
-    ) -> _typing.Union[_decisions_pb2.BatchDecideResponse, _abc.Awaitable[_decisions_pb2.BatchDecideResponse]]:
-        """Gives the verdicts on several requests, which share one query of the policy and one commit."""
+    ) -> _typing.Union[_abc.Iterator[_decisions_pb2.BatchDecideResponse], _abc.AsyncIterator[_decisions_pb2.BatchDecideResponse]]:
+        """Answers each batch in turn. The requests of one share a query of the policy and a commit."""
 
     @_abc_1.abstractmethod
     def AwaitDecision(

@@ -192,7 +192,8 @@ class Owner:
 
     def rpc(self, name):
         path, module = _RPCS[name]
-        method = self.rig.channel.unary_unary(
+        channel = self.rig.channel
+        method = (channel.stream_stream if name == "BatchDecide" else channel.unary_unary)(
             path, lambda request: request.SerializeToString(), getattr(module, f"{name}Response").FromString
         )
         caller = (

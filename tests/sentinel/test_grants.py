@@ -124,6 +124,13 @@ def test_grants_end_with_their_task_and_with_an_edit_of_their_routine(owner):
     assert [each["id"] for each in owner.list("ListGrants")] == [kept]
 
 
+def test_a_grant_is_found_behind_many_for_another_action(owner, run):
+    for number in range(200):
+        owner.grant(f"{number}@example.test", action="acme.other")
+    owner.grant()
+    assert run.verdict(message()) == "allow"
+
+
 def test_a_yes_is_for_the_account_that_was_shown(owner, run):
     owner.approve(run.decide(message(account="")), "always")
     owner.grant(BO, account="work")

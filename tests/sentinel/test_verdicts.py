@@ -2,6 +2,8 @@
 
 import pytest
 
+from housekey.common.messages import to_plain
+from housekey.v1.decisions_pb2 import BatchDecideRequest
 from tests.sentinel.rig import ANA, BO, Owner, http, message, refused
 
 WEB = "https://web.test"
@@ -219,8 +221,9 @@ def test_research_keeps_to_its_sources(owner):
 
 
 def decide_together(run, *requests):
-    questions = [run.question(each) for each in requests]
-    return run.owner.call("BatchDecide", requests=questions)["decisions"]
+    batch = BatchDecideRequest(requests=[run.question(each) for each in requests])
+    (reply,) = run.owner.rpc("BatchDecide")(iter([batch]))
+    return to_plain(reply)["decisions"]
 
 
 @pytest.mark.usefixtures("on_both_databases")

@@ -2,25 +2,20 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable
 from typing import TYPE_CHECKING, NamedTuple
 
-import grpc
-
 from housekey.authd.allowance import MAX_OPEN_REQUESTS
+from housekey.authd.proxy.line import SILENT, Line, no_verdict
 from housekey.authd.sessions import Session
 from housekey.common.channels import Peers
 from housekey.v1 import decisions_pb2 as pb
-from housekey.v1.vocabulary_pb2 import VERDICT_DENY
 
 if TYPE_CHECKING:
     from housekey.v1.decisions_pb2_grpc import DecisionServiceAsyncStub
 
-DECISION_SECONDS = 8
 _MAX_TOGETHER = 32
 # A larger one takes long to name, and would hold up the rest.
 _MAX_SHARING_BYTES = 16 << 10
-_SILENT = "Sentinel is not answering, so nothing may leave."
 
 
 class _Waiting(NamedTuple):
@@ -36,24 +31,24 @@ class Docket:
 
     async def decide(self, session: Session, question: pb.DecideRequest, abandoned: asyncio.Event) -> pb.Decision:
         if question.ByteSize() > _MAX_SHARING_BYTES:
-            return (await self._ask(session, [question]))[0]
+            return (await Line(self._peers, self._sentinel, session).ask([question]))[0]
         if session not in self._queues:
             queue = deque[_Waiting]()
             self._queues[session] = queue, asyncio.create_task(self._work_through(session, queue))
         # A client that hangs up frees its place among the open requests, and could fill the queue without end.
         if len(self._queues[session][0]) >= MAX_OPEN_REQUESTS:
-            return _no_verdict()
+            return no_verdict()
         self._queues[session][0].append(waiting := _Waiting(question, abandoned, asyncio.Future()))
         return await waiting.answer
 
     async def _work_through(self, session: Session, queue: deque[_Waiting]) -> None:
         answered: list[tuple[_Waiting, pb.Decision]] = []
         batch: list[_Waiting] = []
-        cause = _SILENT
+        line, cause = Line(self._peers, self._sentinel, session), SILENT
         try:
             # Half of those under way, so that Sentinel works on one half while we work on the other.
             while batch := _take(queue, min((len(queue) + len(answered) + 1) // 2, _MAX_TOGETHER)):
-                asking = self._ask(session, [each.question for each in batch])
+                asking = asyncio.create_task(line.ask([each.question for each in batch]))
                 _settle(answered)
                 answered = list(zip(batch, await asking, strict=True))
                 if (last := answered[-1][1]).is_transient:
@@ -61,24 +56,8 @@ class Docket:
                     break  # or each batch would wait out a silence of its own
         finally:
             del self._queues[session]
-            _settle([*answered, *((each, _no_verdict(cause)) for each in (*batch, *queue))])
-
-    def _ask(self, session: Session, questions: list[pb.DecideRequest]) -> Awaitable[list[pb.Decision]]:
-        """The call begins before it is awaited."""
-        doubts = session.book.doubts()
-        for question in questions:
-            question.http.ClearField("doubts")
-            question.http.doubts.extend(doubts)
-        options = self._peers.as_owner(session.owner, DECISION_SECONDS)
-        call = self._sentinel.BatchDecide(pb.BatchDecideRequest(requests=questions), **options)
-
-        async def decisions() -> list[pb.Decision]:
-            try:
-                return list((await call).decisions)
-            except grpc.aio.AioRpcError:
-                return [_no_verdict()] * len(questions)
-
-        return decisions()
+            _settle([*answered, *((each, no_verdict(cause)) for each in (*batch, *queue))])
+        await line.close()
 
 
 def _take(queue: deque[_Waiting], most: int) -> list[_Waiting]:
@@ -86,7 +65,7 @@ def _take(queue: deque[_Waiting], most: int) -> list[_Waiting]:
     while queue and len(batch) < most:
         # A client that has given up must not spend the owner's yes.
         if (waiting := queue.popleft()).abandoned.is_set():
-            _settle([(waiting, _no_verdict())])
+            _settle([(waiting, no_verdict())])
         else:
             batch.append(waiting)
     return batch
@@ -96,7 +75,3 @@ def _settle(answered: list[tuple[_Waiting, pb.Decision]]) -> None:
     for waiting, decision in answered:
         if not waiting.answer.done():
             waiting.answer.set_result(decision)
-
-
-def _no_verdict(cause: str = _SILENT) -> pb.Decision:
-    return pb.Decision(verdict=VERDICT_DENY, reason=cause, next_step="Try again in a moment.", is_transient=True)

@@ -11,7 +11,8 @@ from housekey.authd.allowance import MAX_OPEN_REQUESTS
 from housekey.authd.mailbox_desk import MAILBOX_HOST
 from housekey.authd.proxy.bookkeeping import Bookkeeping, replay
 from housekey.authd.proxy.departure import Departure
-from housekey.authd.proxy.docket import DECISION_SECONDS, Docket
+from housekey.authd.proxy.docket import Docket
+from housekey.authd.proxy.line import DECISION_SECONDS
 from housekey.authd.proxy.passage import denial, passage_of, refuse
 from housekey.authd.proxy.questions import PRIVATE_ADDRESS, Questions, is_form
 from housekey.authd.proxy.spool import Spool
