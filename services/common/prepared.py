@@ -40,15 +40,17 @@ class Prepared:
     def _compile(self, dialect: Dialect) -> _Run:
         compiled = self._statement.compile(dialect=dialect)
         sql, names = str(compiled), compiled.positiontup or list(compiled.bind_names.values())
-        binds = [(name, compiled.binds[name]) for name in names]
-        writers = [(name, bind, bind.type.dialect_impl(dialect).bind_processor(dialect)) for name, bind in binds]
+        binds = [(name, compiled.binds[name].required, compiled.binds[name].value) for name in names]
+        kinds = (compiled.binds[name].type.dialect_impl(dialect) for name in names)
+        writers = [(index, write) for index, kind in enumerate(kinds) if (write := kind.bind_processor(dialect))]
         columns = (self._statement if isinstance(self._statement, sa.Select) else sa.select()).selected_columns
         readers = [column.type.dialect_impl(dialect).result_processor(dialect, None) for column in columns]
         row = cast(Callable[..., Row], namedtuple("Row", columns.keys()))
 
         def run(driver: Any, values: Mapping[str, Any]) -> list[Row]:
-            given = [(values[name] if bind.required else bind.value, write) for name, bind, write in writers]
-            written = [write(value) if write else value for value, write in given]
+            written = [values[name] if is_given else value for name, is_given, value in binds]
+            for index, write in writers:
+                written[index] = write(written[index])
             cursor = driver.execute(sql, written if dialect.positional else dict(zip(names, written, strict=True)))
             return [
                 row(*(read(value) if read else value for value, read in zip(found, readers, strict=True)))

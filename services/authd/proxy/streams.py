@@ -1,5 +1,6 @@
 """Guards below mitmproxy's hooks: they hold even if an addon is missing or wrong."""
 
+import logging
 from dataclasses import dataclass
 from itertools import chain
 
@@ -112,6 +113,8 @@ class _GuardedStream(HttpStream):
         while finished:
             produced, finished = super().handle_event(finished), None
             for command in produced:
+                if isinstance(command, commands.Log) and command.level < logging.ERROR:
+                    continue  # it would part a reply's head from its body, and none is kept
                 self._take_note(command)
                 # A tunnel's stream also sees the commands of the streams within it.
                 is_ours = command.blocking is self
