@@ -67,7 +67,7 @@ class FinalState:
         for run in self._runs.values():
             if run.state not in ENDED and not (run.state == runs_pb2.RUN_STATE_PARKED and run.id in asking):
                 yield f"run stuck: {run.id} is {runs_pb2.RunState.Name(run.state)}, and waits for nothing"
-            if run.state == runs_pb2.RUN_STATE_FAILED and not run.error:
+            if run.state == runs_pb2.RUN_STATE_FAILED and (not run.error or "internal error" in run.error):
                 yield f"run unexplained: {run.id} failed, and does not say why"
         prompts = Counter(run.prompt for run in self._runs.values() if run.prompt)
         yield from (f"run doubled: {prompt}" for prompt, count in prompts.items() if count > 1)
