@@ -42,6 +42,8 @@ class Sentinel(rpc.DecisionServiceServicer):
             if self.fault == "fails":
                 await context.abort(grpc.StatusCode.INTERNAL, "")
             yield pb.BatchDecideResponse(decisions=decisions[self.fault == "answers too few" :])
+        if self.fault == "never ends":
+            await asyncio.Future()
 
 
 @asynccontextmanager
@@ -57,7 +59,7 @@ async def docket_before(sentinel):
 
 async def decide(count, give_up=(), fault=""):
     sentinel, session, abandoned = Sentinel(fault), Session(), [asyncio.Event() for _ in range(count)]
-    async with docket_before(sentinel) as docket:
+    async with asyncio.timeout(20), docket_before(sentinel) as docket:
         waits = asyncio.gather(
             *(docket.decide(session, pb.DecideRequest(attempt=n), abandoned[n]) for n in range(count))
         )
@@ -88,3 +90,8 @@ def test_a_burst_shares_a_stream_until_it_is_stale(monkeypatch, seconds, streams
     monkeypatch.setattr(line, "STREAM_SECONDS", seconds)
     verdicts, sentinel = asyncio.run(decide(8))
     assert (verdicts, sentinel.streams) == ([VERDICT_ALLOW] * 8, streams)
+
+
+def test_no_question_waits_for_a_stale_stream_to_end(monkeypatch):
+    monkeypatch.setattr(line, "STREAM_SECONDS", 0)
+    assert asyncio.run(decide(8, fault="never ends"))[0] == [VERDICT_ALLOW] * 8

@@ -57,7 +57,7 @@ class Docket:
         finally:
             del self._queues[session]
             _settle([*answered, *((each, no_verdict(cause)) for each in (*batch, *queue))])
-        await line.close()
+            line.close()
 
 
 def _take(queue: deque[_Waiting], most: int) -> list[_Waiting]:

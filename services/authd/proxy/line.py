@@ -20,6 +20,7 @@ DECISION_SECONDS = 8
 STREAM_SECONDS = 1.0
 SILENT = "Sentinel is not answering, so nothing may leave."
 _BROKEN = (grpc.aio.AioRpcError, asyncio.InvalidStateError)
+_ending: set[asyncio.Task[None]] = set()
 
 
 def no_verdict(cause: str = SILENT) -> pb.Decision:
@@ -36,7 +37,7 @@ class Line:
 
     async def ask(self, questions: list[pb.DecideRequest]) -> list[pb.Decision]:
         if time.monotonic() > self._stale_at:
-            await self.close()
+            self.close()
         doubts = self._session.book.doubts()
         for question in questions:
             question.http.ClearField("doubts")
@@ -56,9 +57,15 @@ class Line:
         reply = await self._stream.read()
         return [] if reply is grpc.aio.EOF else list(reply.decisions)
 
-    async def close(self) -> None:
-        stream, self._stream = self._stream, None
-        if stream is not None:
-            with suppress(*_BROKEN):
-                await stream.done_writing()
-                await stream.code()
+    def close(self) -> None:
+        """Does not wait, since a Sentinel that hangs would hold up the next question."""
+        if self._stream is not None:
+            _ending.add(task := asyncio.create_task(_end(self._stream)))
+            task.add_done_callback(_ending.discard)
+            self._stream = None
+
+
+async def _end(stream: Any) -> None:
+    with suppress(*_BROKEN):
+        await stream.done_writing()
+        await stream.code()
