@@ -61,6 +61,8 @@ def main() -> None:
     options = parser.parse_args()
     programs = {name: ensure_program(name, print) for name in ("opa", "nats-server", "bwrap")}
     settings = {"sandbox": {"warm_seconds": 180}, "memory": {"embedding_model": DEFAULT_EMBEDDING_MODEL}}
+    # The stand-in for the Responses API reports no usage, so each call counts at what was reserved.
+    settings["budget.tokens"] = dict.fromkeys(("run", "day", "month"), 1_000_000_000)
     with tempfile.TemporaryDirectory() as folder, Model() as model:
         stack = Stack(Path(folder), programs, settings)
         try:

@@ -56,7 +56,9 @@ def running_origin(folder: Path) -> Iterator[Origin]:
             process.kill()
 
 
-def measure(contender: Contender, origin: Origin, load: Load, count: int) -> tuple[float, dict[str, float]]:
+def measure(
+    contender: Contender, origin: Origin, load: Load, count: int, may_repeat: bool = True
+) -> tuple[float, dict[str, float]]:
     """Returns the rate, and each process's milliseconds of CPU for one. No URL is asked for twice."""
     path = f"{load.download}/{count}" if load.download else f"items/{secrets.token_hex(4)}[1-{count}]"
     curl = f"""curl --http1.1 --noproxy '' -s --no-progress-meter -H "Authorization: Bearer $ACME_TOKEN" {load.options}
@@ -67,7 +69,11 @@ def measure(contender: Contender, origin: Origin, load: Load, count: int) -> tup
     began, ended, *results = contender.shell(f"date +%s.%N; results=$({curl}); date +%s.%N; echo $results").split()
     expected = {f"200:{count * CHUNK_BYTES}": 1} if load.download else {f"200:{len(SMALL)}": count}
     if Counter(results) != expected:
-        raise SystemExit(f"{contender.name} gave {dict(Counter(results))}, and not {expected}.")
+        complaint = f"{contender.name} gave {dict(Counter(results))}, and not {expected}."
+        if contender.name == "Housekey" or not may_repeat:
+            raise SystemExit(complaint)
+        print(f"{complaint} The round is repeated.")  # now and then a peer drops a new connection
+        return measure(contender, origin, load, count, may_repeat=False)
     spent = {name: (cpu_seconds(pid) - before[name]) * 1000 / count for name, pid in contender.processes.items()}
     return count / (float(ended) - float(began)), spent
 
