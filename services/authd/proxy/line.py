@@ -48,10 +48,11 @@ class Line:
         return [no_verdict()] * len(questions)
 
     async def _send(self, questions: list[pb.DecideRequest]) -> list[pb.Decision]:
+        if self._stream is None and len(questions) == 1:
+            options = self._peers.as_owner(self._session.owner, DECISION_SECONDS)
+            return [(await self._sentinel.Decide(questions[0], **options)).decision]
         if self._stream is None:
             options = self._peers.as_owner(self._session.owner, DECISION_SECONDS + STREAM_SECONDS)
-            if len(questions) == 1:
-                return [(await self._sentinel.Decide(questions[0], **options)).decision]
             self._stream, self._stale_at = self._sentinel.BatchDecide(**options), time.monotonic() + STREAM_SECONDS
         await self._stream.write(pb.BatchDecideRequest(requests=questions))
         reply = await self._stream.read()
