@@ -94,11 +94,11 @@ def _uses_provider_tools(request: dict[str, Any]) -> bool:
 def _holds_remote_url(messages: list[Any]) -> bool:
     nodes = list(messages)
     for node in nodes:  # it grows as it goes
-        if type(node) is list:
+        if isinstance(node, list):
             nodes += node
-        elif type(node) is dict:
+        elif isinstance(node, dict):
             for key, value in node.items():
-                if type(value) is str:
+                if isinstance(value, str):
                     if key not in _PLAIN_TEXT and _is_remote(key.casefold(), value):
                         return True
                 # The arguments of a call that the model made are its own words, which the provider does not act on.

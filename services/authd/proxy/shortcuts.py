@@ -20,7 +20,7 @@ def header_or(headers: http.Headers, name: str | bytes, default: Any = None) -> 
 
 def install_shortcuts() -> None:
     headers, message = cast(Any, http.Headers), cast(Any, http.MessageData)
-    # A request looks up some sixty headers, most of them absent, and mitmproxy raises and catches an error for each.
+    # A request looks up many headers, and mitmproxy raises and catches an error for each that is absent.
     headers.get_all, headers.get = values_of_header, header_or
     headers.__contains__ = lambda self, name: bool(values_of_header(self, name))
     # A debugging aid, which checks the type of each field of each message that mitmproxy's own parser has made.
