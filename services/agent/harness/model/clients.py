@@ -8,15 +8,17 @@ from contextlib import suppress
 from typing import Any, cast
 
 import grpc
+import httpx2
 from pydantic_ai import exceptions
 from pydantic_ai import messages as ai
 from pydantic_ai.direct import model_request_stream
 from pydantic_ai.models import Model as Sdk
-from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.models import ModelRequestParameters, create_async_httpx2_client
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
-from housekey.agent.harness.model.shortcuts import pass_history_whole, rehearsal_client
+from housekey.agent.harness.model.excerpts import Excerpts, SeamError
+from housekey.agent.harness.model.shortcuts import adapt_tools_once, pass_lists_whole, rehearsal_client
 from housekey.v1.vocabulary_pb2 import MODEL_API_ANTHROPIC, MODEL_API_RESPONSES, Model, ModelApi
 
 type OnText = Callable[[str], Awaitable[None]]
@@ -58,10 +60,10 @@ async def rehearse(api: str, specs: Sequence[dict[str, Any]]) -> None:
             async for _ in stream:
                 pass
             stream.get()
-    _sdk_for(model, "none")
+    _sdk_for(model, "none", create_async_httpx2_client())
 
 
-def _sdk_for(model: Model, key: str, http: Any = None) -> Sdk:
+def _sdk_for(model: Model, key: str, http: httpx2.AsyncClient) -> Sdk:
     """Each SDK takes a second to import, so only the one in use is. Their own retries know nothing of other models."""
     if model.api == MODEL_API_ANTHROPIC:
         from pydantic_ai.models.anthropic import AnthropicModel
@@ -69,8 +71,8 @@ def _sdk_for(model: Model, key: str, http: Any = None) -> Sdk:
 
         anthropic = AnthropicProvider(api_key=key, base_url=model.base_url, http_client=http)
         anthropic.client.max_retries = 0
-        pass_history_whole(anthropic.client.beta.messages, "messages")
-        return AnthropicModel(model.name, provider=anthropic)
+        pass_lists_whole(anthropic.client.beta.messages, "messages")
+        return adapt_tools_once(AnthropicModel(model.name, provider=anthropic))
     from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
     from pydantic_ai.providers.openai import OpenAIProvider
 
@@ -81,10 +83,10 @@ def _sdk_for(model: Model, key: str, http: Any = None) -> Sdk:
     openai = OpenAIProvider(api_key=key, base_url=model.base_url, http_client=http)
     openai.client.max_retries = 0
     if model.api == MODEL_API_RESPONSES:
-        pass_history_whole(openai.client.responses, "input")
-        return ResponsesModel(model.name, provider=openai)
-    pass_history_whole(openai.client.chat.completions, "messages")
-    return OpenAIChatModel(model.name, provider=openai)
+        pass_lists_whole(openai.client.responses, "input")
+        return adapt_tools_once(ResponsesModel(model.name, provider=openai))
+    pass_lists_whole(openai.client.chat.completions, "messages")
+    return adapt_tools_once(OpenAIChatModel(model.name, provider=openai))
 
 
 class _WithItemIds:
@@ -106,6 +108,7 @@ class _WithItemIds:
 class Client:
     def __init__(self, model: Model) -> None:
         self.model, self._sdk = model, cast(Sdk | None, None)
+        self._excerpts = Excerpts("input" if model.api == MODEL_API_RESPONSES else "messages")
         self._settings: dict[str, Any] = {}
         if model.api == MODEL_API_ANTHROPIC:
             # This API demands a limit. The library's own is the model's largest, and the budget would reserve that.
@@ -116,25 +119,36 @@ class Client:
     async def respond(
         self, messages: Sequence[ai.ModelMessage], tools: ModelRequestParameters, on_text: OnText
     ) -> ai.ModelResponse:
-        self._sdk = self._sdk or _sdk_for(self.model, os.environ[f"HOUSEKEY_MODEL_KEY_{self.model.role.upper()}"])
-        settings = cast(ModelSettings, self._settings)
+        if self._sdk is None:
+            self._excerpts.attach(http := create_async_httpx2_client())
+            self._sdk = _sdk_for(self.model, os.environ[f"HOUSEKEY_MODEL_KEY_{self.model.role.upper()}"], http)
         try:
-            async with model_request_stream(
-                self._sdk, messages, model_settings=settings, model_request_parameters=tools
-            ) as stream:
-                async for event in stream:
-                    if isinstance(event, ai.PartStartEvent) and isinstance(event.part, ai.TextPart):
-                        await on_text(event.part.content)
-                    elif isinstance(event, ai.PartDeltaEvent) and isinstance(event.delta, ai.TextPartDelta):
-                        await on_text(event.delta.content_delta)
-                response = stream.get()
+            try:
+                response = await self._stream(self._sdk, self._excerpts.shortest(messages), tools, on_text)
+            except SeamError:
+                response = await self._stream(self._sdk, self._excerpts.whole(messages), tools, on_text)
         except grpc.aio.AioRpcError:
             raise
         except Exception as error:  # a stream that breaks raises its SDK's own errors
             raise _failure(self.model, error) from None
         if not response.tool_calls and not response.text:
             raise ModelError(f"The model at {self.model.base_url} gave an empty reply; check its API and name.")
+        self._excerpts.note_answered()
         return response
+
+    async def _stream(
+        self, sdk: Sdk, messages: Sequence[ai.ModelMessage], tools: ModelRequestParameters, on_text: OnText
+    ) -> ai.ModelResponse:
+        settings = cast(ModelSettings, self._settings)
+        async with model_request_stream(
+            sdk, messages, model_settings=settings, model_request_parameters=tools
+        ) as stream:
+            async for event in stream:
+                if isinstance(event, ai.PartStartEvent) and isinstance(event.part, ai.TextPart):
+                    await on_text(event.part.content)
+                elif isinstance(event, ai.PartDeltaEvent) and isinstance(event.delta, ai.TextPartDelta):
+                    await on_text(event.delta.content_delta)
+            return stream.get()
 
 
 def _failure(model: Model, cause: Exception) -> ModelError:

@@ -1,4 +1,4 @@
-"""Two ways around the SDKs' slowness. Neither changes a request."""
+"""Ways around the SDKs' slowness. None changes a request."""
 
 import json
 import marshal
@@ -7,6 +7,8 @@ from contextlib import suppress
 from typing import Any
 
 import httpx2
+from pydantic_ai.models import Model as Sdk
+from pydantic_ai.models import ModelRequestParameters
 
 _CHUNK = {"id": "", "object": "chat.completion.chunk", "created": 1, "model": ""}
 _RESPONSE = {"id": "", "object": "response", "created_at": 1, "model": "", "output": [], "status": "completed"}
@@ -18,17 +20,31 @@ _EVENTS: dict[str, list[dict[str, Any]]] = {
 }
 
 
-def pass_history_whole(resource: Any, field: str) -> None:
-    """The SDKs walk each message against its type, to convert what is not JSON yet. That is most of a late step."""
+def pass_lists_whole(resource: Any, history_field: str) -> None:
+    """The SDKs walk each message and tool against its type, to convert what is not JSON yet."""
     create: Callable[..., Awaitable[Any]] = resource.create
 
     async def create_quickly(**arguments: Any) -> Any:
-        with suppress(ValueError, KeyError):
-            marshal.dumps(history := arguments[field])  # the quickest way to learn that it is plain data
-            arguments |= {field: history[:1], "extra_body": {field: history, **(arguments.get("extra_body") or {})}}
+        for field in (history_field, "tools"):
+            with suppress(ValueError, KeyError):
+                marshal.dumps(whole := arguments[field])  # the quickest way to learn that it is plain data
+                arguments |= {field: whole[:1], "extra_body": {field: whole, **(arguments.get("extra_body") or {})}}
         return await create(**arguments)
 
     resource.create = create_quickly
+
+
+def adapt_tools_once(sdk: Sdk) -> Sdk:
+    """The library would rewrite the same schemas for the provider at each step."""
+    adapt, last = sdk.customize_request_parameters, list[ModelRequestParameters]()
+
+    def adapt_if_new(tools: ModelRequestParameters) -> ModelRequestParameters:
+        if last[:1] != [tools]:
+            last[:] = tools, adapt(tools)
+        return last[1]
+
+    vars(sdk)["customize_request_parameters"] = adapt_if_new
+    return sdk
 
 
 def rehearsal_client() -> httpx2.AsyncClient:
