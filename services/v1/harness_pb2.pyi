@@ -332,12 +332,19 @@ Global___ReportResponse: _TypeAlias = ReportResponse  # noqa: Y015
 class BeginStepRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    LAST_RESULT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def last_result(self) -> Global___AppendMessageRequest:
+        """The result that ended the step before. It is stored with this call, which saves one."""
+
     def __init__(
         self,
+        *,
+        last_result: Global___AppendMessageRequest | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["last_result", b"last_result"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["last_result", b"last_result"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -67,9 +67,14 @@ class _Attempt:
         """Returns the final reply, or None if the run has parked."""
         steps: deque[object] = deque(maxlen=_MAX_REPEATS)
         while True:
-            step = await self._host.BeginStep(pb.BeginStepRequest())
+            step = await self._conversation.begin_step()
             if step.park:
                 return None
+            if steps and steps.count(steps[-1]) == _MAX_REPEATS:
+                complaint = f"The model made the same call {_MAX_REPEATS} times with the same result"
+                if self._router.model.role != "cheap" or not await self._router.pass_on(f"{complaint}."):
+                    raise ModelError(f"{complaint}, so it was stopped.")
+                steps.clear()
             if self._has_begun and self._conversation.final_reply is not None and not step.needs_reply:
                 return self._conversation.final_reply  # the attempt before this one was cut off just after it
             if step.is_escalated and self._router.model.role == "cheap":
@@ -78,12 +83,7 @@ class _Attempt:
             text, calls = await self._ask()
             if not calls:
                 return text
-            steps.append([(call.name, call.arguments, await self._run(call, call is calls[0])) for call in calls])
-            if steps.count(steps[-1]) == _MAX_REPEATS:
-                complaint = f"The model made the same call {_MAX_REPEATS} times with the same result"
-                if self._router.model.role != "cheap" or not await self._router.pass_on(f"{complaint}."):
-                    raise ModelError(f"{complaint}, so it was stopped.")
-                steps.clear()
+            steps.append([(call.name, call.arguments, await self._run(call, calls)) for call in calls])
 
     async def _tell_model(self, step: pb.BeginStepResponse) -> None:
         self._standing = step.standing or self._standing
@@ -121,14 +121,15 @@ class _Attempt:
                 await stream.flush()
                 return await conversation.hear(response)
 
-    async def _run(self, call: ToolCall, is_reported: bool) -> str:
-        if not is_reported:
+    async def _run(self, call: ToolCall, among: list[ToolCall]) -> str:
+        if call is not among[0]:  # that one was reported with the model's reply
             await self._host.Report(pb.ReportRequest(tool_call=call))
         # A character is at most a token or so, and mostly a third of one.
         characters = min(_MAX_OUTPUT_CHARACTERS, self._router.room * 2 // 3)
         output, failed = await self._toolbox.run(call.name, call.arguments, characters)
         output = output.encode(errors="replace").decode()
-        await self._conversation.answer(call, ToolResult(call_id=call.id, output=output, failed=failed))
+        result = ToolResult(call_id=call.id, output=output, failed=failed)
+        await self._conversation.answer(call, result, is_last=call is among[-1])
         return output
 
     @property

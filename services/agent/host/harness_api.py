@@ -82,10 +82,14 @@ class HarnessApi(HarnessServiceServicer):
         return pb.ReportResponse()
 
     async def BeginStep(self, request: pb.BeginStepRequest, context: Call) -> pb.BeginStepResponse:
-        self._steps += 1
+        earlier, self._steps = self._outlook, self._steps + 1
+        looking = look(self._journal, self._peers, self._run)
+        if request.HasField("last_result"):
+            _, outlook = await asyncio.gather(self.AppendMessage(request.last_result, context), looking)
+        else:
+            outlook = await looking
         if self._steps > MAX_STEPS:
             raise StateError(f"The run took more than {MAX_STEPS:,} steps, so it was stopped.")
-        earlier, outlook = self._outlook, await look(self._journal, self._peers, self._run)
         if outlook.must_wait:
             self.ending = "parked", {}
             return pb.BeginStepResponse(park=True)

@@ -12,7 +12,7 @@ from pydantic_ai import messages as ai
 from housekey.agent.harness.host import Host
 from housekey.agent.harness.model.clients import OnText, with_tools
 from housekey.agent.harness.model.routing import Router
-from housekey.v1.harness_pb2 import AppendMessageRequest
+from housekey.v1.harness_pb2 import AppendMessageRequest, BeginStepRequest, BeginStepResponse
 from housekey.v1.runs_pb2 import ToolCall, ToolResult
 
 # No one tokenizer fits all models. This is too many for English, and about right for code and other scripts.
@@ -30,6 +30,7 @@ class Conversation:
         self._host, self._start = host, ai.ModelRequest(parts=[ai.SystemPromptPart(instructions)])
         self._tools = with_tools(tools)
         self._fixed_tokens = tokens_in(instructions + json.dumps(tools, separators=(",", ":")))
+        self._last_result: AppendMessageRequest | None = None
         self._begin(_with_calls_closed(_decoded(history)))
 
     def _begin(self, messages: Sequence[ai.ModelMessage]) -> None:
@@ -57,9 +58,18 @@ class Conversation:
         message = ai.ModelRequest(parts=[ai.UserPromptPart(text)], metadata={"files": files} if files else None)
         await self._add(message, AppendMessageRequest(holds_news=holds_news))
 
-    async def answer(self, call: ToolCall, result: ToolResult) -> None:
+    async def answer(self, call: ToolCall, result: ToolResult, is_last: bool) -> None:
+        """A step's last result is stored by `begin_step`, which must follow at once."""
         message = ai.ModelRequest(parts=[ai.ToolReturnPart(call.name, result.output, call.id)])
-        await self._add(message, AppendMessageRequest(tool_result=result))
+        if is_last:
+            self._last_result = AppendMessageRequest(message=_encoded(message), tool_result=result)
+            self._remember(message)
+        else:
+            await self._add(message, AppendMessageRequest(tool_result=result))
+
+    async def begin_step(self) -> BeginStepResponse:
+        result, self._last_result = self._last_result, None
+        return await self._host.BeginStep(BeginStepRequest(last_result=result))
 
     async def begin_again(self, summary: str) -> None:
         self._begin([])
@@ -81,7 +91,7 @@ class Conversation:
         return response.text or "", calls
 
     async def _add(self, message: ai.ModelMessage, request: AppendMessageRequest) -> None:
-        request.message = ai.ModelMessagesTypeAdapter.dump_json([message]).decode()
+        request.message = _encoded(message)
         await self._host.AppendMessage(request)
         self._remember(message)
 
@@ -135,6 +145,10 @@ def _holds_results(message: ai.ModelMessage) -> bool:
 
 def _arguments(call: ai.ToolCallPart) -> str:
     return call.args if isinstance(call.args, str) and call.args else call.args_as_json_str()
+
+
+def _encoded(message: ai.ModelMessage) -> str:
+    return ai.ModelMessagesTypeAdapter.dump_json([message]).decode()
 
 
 def _decoded(history: Iterable[str]) -> list[ai.ModelMessage]:
