@@ -8,6 +8,8 @@ MAX_HEADER_BYTES = 64 << 10
 MAX_TARGET_BYTES = 32 << 10
 MAX_INSPECTED_BODY_BYTES = 48 << 20
 MAX_INSPECTED_BYTES_PER_RUN = 128 << 20
+# A history just short of its summary has about half of this.
+USUAL_MODEL_BODY_BYTES = 1 << 20
 MAX_WEBSOCKET_MESSAGE_BYTES = 16 << 20
 _BURST_SECONDS = 2
 
@@ -32,6 +34,7 @@ class Allowance:
         self.upstream_connections = Budget(MAX_OPEN_REQUESTS)
         self.inspected_bytes = Budget(MAX_INSPECTED_BYTES_PER_RUN)
         self.spooled_bytes = Budget(spooled_bytes)
+        self.model_bodies_in_memory = Budget(2)
         self._rate = requests_per_second
         self._tokens, self._counted_at = float(self._rate * _BURST_SECONDS), time.monotonic()
 

@@ -140,6 +140,13 @@ def test_an_exec_is_metered_though_it_asks_for_no_figures_and_is_refused_past_it
     eventually(lambda: "raise exec under [budget.dollars]" in str(stack.json("notices", "list")))
 
 
+def test_a_history_that_is_known_still_counts_and_is_still_sent():
+    shortened = json.dumps({"messages": ["new"], "stream": True}).encode()
+    body = json.dumps({"messages": ["old " * 3000, "new"], "stream": True}).encode()
+
+    assert read_call("/v1/chat/completions", body, shortened) == read_call("/v1/chat/completions", body)
+
+
 def test_a_reply_without_figures_counts_at_what_was_reserved(stack, world):
     reply = Reply(200, stream({"choices": [{"delta": {"content": "Hi"}}]}), {"Content-Type": "text/event-stream"})
     world.routes["/v1/chat/completions"] = lambda request: reply

@@ -7,7 +7,7 @@ from pathlib import Path
 import sqlalchemy as sa
 from mitmproxy import http
 
-from housekey.authd.allowance import MAX_OPEN_REQUESTS
+from housekey.authd.allowance import MAX_OPEN_REQUESTS, USUAL_MODEL_BODY_BYTES
 from housekey.authd.mailbox_desk import MAILBOX_HOST
 from housekey.authd.proxy.bookkeeping import Bookkeeping, replay
 from housekey.authd.proxy.departure import Departure
@@ -78,8 +78,13 @@ class Gate:
 
     def _await_body(self, flow: http.HTTPFlow, question: pb.DecideRequest) -> None:
         passage = passage_of(flow)
-        passage.question = question
-        passage.spool = Spool(self._spool_folder, passage.carrier.session.allowance.spooled_bytes)
+        passage.question, allowance = question, passage.carrier.session.allowance
+        # Creating a file would slow each late step.
+        if passage.is_model and allowance.model_bodies_in_memory.take(1):
+            passage.at_end.append(lambda: allowance.model_bodies_in_memory.give_back(1))
+            passage.spool = Spool(self._spool_folder, allowance.spooled_bytes, USUAL_MODEL_BODY_BYTES)
+        else:
+            passage.spool = Spool(self._spool_folder, allowance.spooled_bytes)
         passage.at_end.append(passage.spool.close)
 
     async def _judge(self, flow: http.HTTPFlow, question: pb.DecideRequest, streaming: bool) -> None:

@@ -35,11 +35,13 @@ def _count(value: Any) -> int:
     return min(int(value), 1 << 40) if isinstance(value, int | float) and 0 < value < float("inf") else 0
 
 
-def read_call(path: str, body: bytes, parse: Callable[[bytes], Any] = parse_request) -> Call | None:
-    """None if it costs nothing. The body has passed `objection_to_inference`."""
+def read_call(
+    path: str, body: bytes, shortened: bytes = b"", parse: Callable[[bytes], Any] = parse_request
+) -> Call | None:
+    """None if it costs nothing. The body has passed `objection_to_inference`. `shortened` has fewer messages."""
     if not body or (path := unquote(path).lower()).rstrip("/").endswith(_FREE):
         return None
-    request = parse(body)
+    request = parse(shortened or body)
     ones = body.translate(_BASE64_AS_ONES)  # since searching the body with a pattern would slow each step
     files = re.findall(rb"(?<!\x01)\x01{%d,}+" % _BYTES_FOR_A_FILE, ones) if b"\1" * _BYTES_FOR_A_FILE in ones else []
     size = len(body) - sum(len(found) - _BYTES_FOR_A_FILE for found in files)
@@ -56,7 +58,7 @@ def read_call(path: str, body: bytes, parse: Callable[[bytes], Any] = parse_requ
     )
     options = request.get("stream_options") if isinstance(request.get("stream_options"), dict) else {}
     if "completions" in path and request.get("stream") and options.get("include_usage") is not True:
-        return Call(*call, json.dumps(request | {"stream_options": options | {"include_usage": True}}).encode())
+        return Call(*call, json.dumps(parse(body) | {"stream_options": options | {"include_usage": True}}).encode())
     return Call(*call)
 
 

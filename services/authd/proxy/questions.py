@@ -23,7 +23,7 @@ from housekey.authd.proxy.checks import is_websocket, objection_to, objection_to
 from housekey.authd.proxy.codings import CodingError, decode_start
 from housekey.authd.proxy.inference import objection_to_inference, parse_request
 from housekey.authd.proxy.metering import Call, read_call
-from housekey.authd.proxy.passage import passage_of, replace_body
+from housekey.authd.proxy.passage import Passage, passage_of, replace_body
 from housekey.authd.proxy.swap import field_place, foreign_fields, foreign_places, placeholders_in
 from housekey.authd.signers.sigv4 import is_for_storage, objection_to_signature
 from housekey.authd.urls import Origin, canonical_host, origin_of
@@ -150,8 +150,10 @@ class Questions:
         if spool.has_overflowed:
             question.objection = _OVERFLOW
         elif passage.is_model:
-            read = partial(self._read_inference, described.target.partition("?")[0], body, passage.model_names)
-            question.objection, passage.call = await asyncio.to_thread(read) if size > _BODY_WORTH_A_THREAD else read()
+            shortened = passage.carrier.session.history.without_known(body)
+            read = partial(self._read_inference, passage, described.target.partition("?")[0], body, shortened)
+            is_large = len(shortened) > _BODY_WORTH_A_THREAD
+            question.objection, passage.call = await asyncio.to_thread(read) if is_large else read()
         else:
             described.body, described.omitted_bytes = body, 0 if is_whole else spool.size - size
             question.objection = _add_form_fields(flow.request, described, body)
@@ -159,10 +161,12 @@ class Questions:
             question.objection = await passage.visit.read_body(body)
             described.company.CopyFrom(passage.visit.call)
 
-    def _read_inference(self, path: str, body: bytes, model_names: tuple[str, ...]) -> tuple[str, Call | None]:
+    def _read_inference(self, passage: Passage, path: str, body: bytes, shortened: bytes) -> tuple[str, Call | None]:
         parse_once = cache(parse_request)
-        objection = objection_to_inference(body, self._inference, model_names, parse_once)
-        return objection, None if objection else read_call(path, body, parse_once)
+        if objection := objection_to_inference(shortened, self._inference, passage.model_names, parse_once):
+            return objection, None
+        passage.carrier.session.history.note_passed(body, shortened)
+        return "", read_call(path, body, shortened, parse_once)
 
     def may_be_private(self, flow: http.HTTPFlow, described: pb.HttpRequest) -> bool:
         """The settings, a package index and the operator's own choice of a model are each consent to an address."""

@@ -11,8 +11,8 @@ _PIECE_BYTES = 64 << 10
 
 
 class Spool:
-    def __init__(self, folder: Path, budget: Budget) -> None:
-        self._file = tempfile.SpooledTemporaryFile(_PIECE_BYTES, dir=str(folder))  # noqa: SIM115 (it outlives us)
+    def __init__(self, folder: Path, budget: Budget, in_memory: int = _PIECE_BYTES) -> None:
+        self._file = tempfile.SpooledTemporaryFile(in_memory, dir=str(folder))  # noqa: SIM115 (it outlives us)
         self._budget, self._hash = budget, hashlib.sha256()
         self.size = 0
         self.has_overflowed = False
