@@ -1,6 +1,5 @@
 """Budgets. The most that a call may cost is reserved before it leaves, and what it did cost is settled after."""
 
-import asyncio
 import logging
 from dataclasses import dataclass
 from datetime import date, timedelta
@@ -15,7 +14,9 @@ from housekey.common.database import Database, Row, insert_row, update_row
 from housekey.common.errors import RefusedError
 from housekey.common.home import FIRST_USER
 from housekey.common.outbox import emit
+from housekey.common.prepared import Prepared
 from housekey.common.settings import Budgets
+from housekey.common.tasks import Background
 from housekey.common.times import now
 from housekey.v1.events_pb2 import BudgetReached
 
@@ -29,10 +30,12 @@ _WORDS = {
     "exec": "exec today",
 }
 # Built once, since building a statement takes longer than running it.
-_ARE_WANTED = (spending_totals.c.owner == sa.bindparam("whose")) & spending_totals.c.key.in_(sa.bindparam("keys"))
-_TOTALS = sa.select(spending_totals).where(_ARE_WANTED)
-_ADD = spending_totals.update().where(_ARE_WANTED).values(amount=spending_totals.c.amount + sa.bindparam("more"))
-_OWN_LIMITS = sa.select(budgets.c.limits).where(budgets.c.owner == sa.bindparam("whose"))
+_IS_WANTED = (spending_totals.c.owner == sa.bindparam("whose")) & (spending_totals.c.key == sa.bindparam("which"))
+_TOTAL = Prepared(sa.select(spending_totals).where(_IS_WANTED))
+_ADD = Prepared(
+    spending_totals.update().where(_IS_WANTED).values(amount=spending_totals.c.amount + sa.bindparam("more"))
+)
+_OWN_LIMITS = Prepared(sa.select(budgets.c.limits).where(budgets.c.owner == sa.bindparam("whose")))
 _RESERVE = model_calls.insert().returning(model_calls)
 _SETTLE = model_calls.update().where(model_calls.c.position == sa.bindparam("which"))
 
@@ -60,7 +63,7 @@ def today() -> date:
 class Spending:
     def __init__(self, database: Database, settings: Budgets, prices: Prices) -> None:
         self._database, self._settings, self._prices = database, settings, prices
-        self._settling: set[asyncio.Task[None]] = set()
+        self._settling = Background()
 
     async def reserve(self, spender: Spender, model: str, base_url: str, most: Usage) -> Row:
         """Raises RefusedError if a budget has no room for it. A crash leaves the call at what was reserved."""
@@ -78,16 +81,15 @@ class Spending:
             except sa.exc.DBAPIError:
                 log.exception("A call to the model could not be settled, and counts at what was reserved")
 
-        self._settling.add(task := asyncio.create_task(settle()))
-        task.add_done_callback(self._settling.discard)
+        self._settling.start(settle())
 
     async def finish(self) -> None:
-        if self._settling:
-            await asyncio.wait(self._settling)
+        await self._settling.wait()
 
     def limits(self, connection: Connection, owner: str, unit: str) -> tuple[dict[str, float], set[str]]:
         """Those in force, and the names of those that are the owner's own."""
-        own = (connection.scalar(_OWN_LIMITS, {"whose": owner}) or {}).get(unit, {})
+        found = _OWN_LIMITS(connection, {"whose": owner})
+        own = found[0].limits.get(unit, {}) if found else {}
         return dict(getattr(self._settings, unit)) | own, set(own)
 
     def _reserve(self, spender: Spender, model: str, base_url: str, most: Usage, connection: Connection) -> Row | str:
@@ -130,7 +132,7 @@ class Spending:
 
 def _totals(connection: Connection, spender: Spender, day: str, unit: str) -> dict[str, Row]:
     owner, keys = spender.owner, {name: f"{unit} {key}" for name, key in spender.accounts(day).items()}
-    found = {row.key: row for row in connection.execute(_TOTALS, {"whose": owner, "keys": list(keys.values())})}
+    found = {key: row for key in keys.values() for row in _TOTAL(connection, {"whose": owner, "which": key})}
     return {
         name: found.get(key) or insert_row(connection, spending_totals, owner=owner, key=key)
         for name, key in keys.items()
@@ -138,8 +140,8 @@ def _totals(connection: Connection, spender: Spender, day: str, unit: str) -> di
 
 
 def _add(connection: Connection, spender: Spender, day: str, unit: str, amount: int) -> None:
-    keys = [f"{unit} {key}" for key in spender.accounts(day).values()]
-    connection.execute(_ADD, {"whose": spender.owner, "keys": keys, "more": amount})
+    for key in spender.accounts(day).values():
+        _ADD(connection, {"whose": spender.owner, "which": f"{unit} {key}", "more": amount})
 
 
 def _in_words(unit: str, amount: float) -> str:

@@ -58,3 +58,9 @@ class Prepared:
             ]
 
         return run
+
+
+def prepared_insertion(table: sa.Table) -> Prepared:
+    """Wants a value for each column but `position`."""
+    names = (column.name for column in table.columns if column.name != "position")
+    return Prepared(table.insert().inline().values({name: sa.bindparam(name) for name in names}))

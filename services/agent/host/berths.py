@@ -13,7 +13,7 @@ from housekey.agent.host.sandboxes.backend import Backend
 from housekey.agent.host.sandboxes.launch import Launch, Sandboxes
 from housekey.agent.host.sandboxes.running import RunningSandbox
 from housekey.common.errors import HousekeyError
-from housekey.common.tasks import cancel_and_wait
+from housekey.common.tasks import Background, cancel_and_wait
 
 log = logging.getLogger(__name__)
 # Each holds about 150 MB.
@@ -32,7 +32,7 @@ class Berths:
     def __init__(self, sandboxes: Sandboxes, seconds: float) -> None:
         self._sandboxes, self._seconds = sandboxes, seconds
         self._waiting: dict[str, tuple[_Berth, asyncio.Task[None]]] = {}
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._holding = Background()
 
     async def open(self, cleanup: AsyncExitStack, backend: Backend, launch: Launch) -> tuple[Path, RunningSandbox]:
         """The sandbox that waits for just this launch, or else a new one."""
@@ -54,9 +54,7 @@ class Berths:
         if len(self._waiting) >= _MAX_WAITING:
             self._waiting.pop(next(iter(self._waiting)))[1].cancel()
         berth = _Berth(backend, launch, asyncio.get_running_loop().create_future(), asyncio.Event())
-        self._tasks.add(holding := asyncio.create_task(self._hold(berth)))
-        holding.add_done_callback(self._tasks.discard)
-        self._waiting[launch.conversation_id] = berth, holding
+        self._waiting[launch.conversation_id] = berth, self._holding.start(self._hold(berth))
 
     async def drop(self, conversation_id: str) -> None:
         if found := self._waiting.pop(conversation_id, None):
@@ -64,7 +62,7 @@ class Berths:
 
     async def close(self) -> None:
         self._seconds = 0
-        await cancel_and_wait(*self._tasks)
+        await self._holding.cancel()
 
     async def _start(self, cleanup: AsyncExitStack, backend: Backend, launch: Launch) -> tuple[Path, RunningSandbox]:
         doors = await cleanup.enter_async_context(self._sandboxes.doors())

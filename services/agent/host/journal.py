@@ -11,9 +11,10 @@ from sqlalchemy.engine import Connection
 from housekey.agent.host.leases import Leases
 from housekey.agent.tables import attachments, conversations, messages, run_events, runs
 from housekey.common.database import Database, Row, get_row, insert_row, rows_of, update_row
+from housekey.common.errors import NotFoundError
 from housekey.common.messages import build, from_word, storable
 from housekey.common.outbox import emit
-from housekey.common.prepared import Prepared
+from housekey.common.prepared import Prepared, prepared_insertion
 from housekey.common.tasks import Signals, wait_for_signal
 from housekey.common.times import now
 from housekey.v1.events_pb2 import RunEnded
@@ -21,7 +22,8 @@ from housekey.v1.runs_pb2 import Run, RunEvent, RunState
 
 ENDED = ("succeeded", "failed", "cancelled")
 _MAX_FOUND = 20
-_ADD_EVENT, _ADD_MESSAGE = run_events.insert(), messages.insert()
+_ADD_EVENT, _ADD_MESSAGE = map(prepared_insertion, (run_events, messages))
+_STATE = Prepared(sa.select(runs.c.state).where(runs.c.owner == sa.bindparam("owner"), runs.c.id == sa.bindparam("id")))
 _EVENTS_AT_ONCE = 50
 _EVENTS_AFTER = Prepared(
     sa.select(run_events.c.position, run_events.c.create_time, run_events.c.payload)
@@ -39,9 +41,8 @@ def run_message(run: Row) -> Run:
 
 
 def add_event(connection: Connection, run: Row, **kind: Any) -> None:
-    connection.execute(
-        _ADD_EVENT, {"owner": run.owner, "run_id": run.id, "payload": RunEvent(**kind).SerializeToString()}
-    )
+    row = {"owner": run.owner, "run_id": run.id, "payload": RunEvent(**kind).SerializeToString()}
+    _ADD_EVENT(connection, row | {"create_time": now()})
 
 
 def thread_of(run: Row) -> str:
@@ -54,7 +55,7 @@ def _in_thread(run: Row) -> sa.ColumnElement[bool]:
 
 def add_message(connection: Connection, run: Row, body: str, is_summary: bool = False) -> None:
     row = {"owner": run.owner, "thread_id": thread_of(run), "run_id": run.id, "is_summary": is_summary}
-    connection.execute(_ADD_MESSAGE, row | {"body": storable(body)})
+    _ADD_MESSAGE(connection, row | {"body": storable(body), "create_time": now()})
 
 
 def create_run(connection: Connection, owner: str, conversation_id: str, **values: Any) -> Row:
@@ -144,8 +145,9 @@ class Journal:
     async def events(self, owner: str, run_id: str, after: int, follow: bool) -> AsyncIterator[RunEvent]:
         def look(connection: Connection) -> tuple[bool, list[Row]]:
             # The state first, so that no event can fall between the last read and the end.
-            has_ended = get_row(connection, runs, owner, run_id, "run").state in ENDED
-            return has_ended, _EVENTS_AFTER(connection, {"run_id": run_id, "after": after})
+            if not (found := _STATE(connection, {"owner": owner, "id": run_id})):
+                raise NotFoundError(f"There is no run {run_id!r}.")
+            return found[0].state in ENDED, _EVENTS_AFTER(connection, {"run_id": run_id, "after": after})
 
         pause: float = _POLL_SECONDS
         with self.changes.listen(run_id) as changed:

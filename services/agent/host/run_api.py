@@ -22,6 +22,7 @@ from housekey.common.home import FIRST_USER
 from housekey.common.messages import build, checked_text
 from housekey.common.outbox import is_first, made_before
 from housekey.common.rpc import Call, current_owner, require_operator
+from housekey.common.tasks import Background
 from housekey.v1 import runs_pb2 as pb
 from housekey.v1.runs_pb2_grpc import RunServiceServicer
 
@@ -53,7 +54,7 @@ class RunApi(RunServiceServicer):
     ) -> None:
         self._database, self._journal, self._dispatcher = database, journal, dispatcher
         self._attempts, self._sandboxes = attempts, sandboxes
-        self._ending: set[asyncio.Task[object]] = set()
+        self._ending = Background()
 
     async def CreateRun(self, request: pb.CreateRunRequest, context: Call) -> pb.CreateRunResponse:
         owner, prompt = current_owner(), checked_text(request.prompt, "prompt", MAX_PROMPT)
@@ -195,8 +196,7 @@ class RunApi(RunServiceServicer):
             async for response in call.responses(working):
                 yield response
         finally:
-            self._ending.add(task := asyncio.create_task(end(beginning)))
-            task.add_done_callback(self._ending.discard)
+            self._ending.start(end(beginning))
 
     async def ListSandboxes(self, request: pb.ListSandboxesRequest, context: Call) -> pb.ListSandboxesResponse:
         checks = {name: await self._sandboxes.check(name) for name in self._sandboxes.backends}

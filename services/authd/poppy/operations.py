@@ -1,6 +1,5 @@
 """Keeps the terms that a company asks to have approved, as they came from it. The sandbox can only point to them."""
 
-import asyncio
 import json
 import re
 from collections.abc import Callable, Iterator
@@ -15,6 +14,7 @@ from housekey.authd.poppy.company import ID, Interface
 from housekey.authd.tables import operations
 from housekey.common.database import Database, Query, Row, insert_row, rows_of, update_row
 from housekey.common.errors import StateError
+from housekey.common.tasks import Background
 from housekey.common.times import now
 from housekey.v1.decisions_pb2 import Operation
 
@@ -31,20 +31,17 @@ class Operations:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._saving: set[asyncio.Future[None]] = set()
+        self._saving = Background()
 
     def note(self, row: Row, statement: dict[str, Any]) -> None:
         """A statement holds an `operation`, or says that an approval was `declined`."""
-        saving = asyncio.ensure_future(self._database.write(row.owner, partial(_save, row, statement)))
-        self._saving.add(saving)
-        saving.add_done_callback(self._saving.discard)
+        self._saving.start(self._database.write(row.owner, partial(_save, row, statement)))
 
     async def find(self, row: Row, approval: object) -> Operation:
         """The terms that the sandbox names. Raises StateError if they cannot be approved."""
         if not (names := _names_in(approval)):
             raise StateError("An approval must name the operation_id and the revision that the company gave.")
-        if self._saving:
-            await asyncio.wait(self._saving)
+        await self._saving.wait()
         if not (found := await self._database.all(_revision(row, *names))):
             raise StateError(
                 "The company has sent no such operation and revision; make the request without an approval."

@@ -9,6 +9,7 @@ import grpc
 
 from housekey.authd.sessions import Session
 from housekey.common.channels import Peers
+from housekey.common.tasks import Background
 from housekey.v1 import decisions_pb2 as pb
 from housekey.v1.vocabulary_pb2 import VERDICT_DENY
 
@@ -20,7 +21,7 @@ DECISION_SECONDS = 8
 STREAM_SECONDS = 1.0
 SILENT = "Sentinel is not answering, so nothing may leave."
 _BROKEN = (grpc.aio.AioRpcError, asyncio.InvalidStateError)
-_ending: set[asyncio.Task[None]] = set()
+_ending = Background()
 
 
 def no_verdict(cause: str = SILENT) -> pb.Decision:
@@ -61,8 +62,7 @@ class Line:
     def close(self) -> None:
         """Does not wait, since a Sentinel that hangs would hold up the next question."""
         if self._stream is not None:
-            _ending.add(task := asyncio.create_task(_end(self._stream)))
-            task.add_done_callback(_ending.discard)
+            _ending.start(_end(self._stream))
             self._stream = None
 
 
