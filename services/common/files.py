@@ -8,6 +8,7 @@ from pathlib import Path
 from housekey.common.errors import FileError
 
 MAX_EDITED_FILE_BYTES = 1 << 20
+MAX_PERSONA_CHARACTERS = 16_000
 
 
 def read_edited_file(path: Path, name: str, max_bytes: int = MAX_EDITED_FILE_BYTES) -> str:

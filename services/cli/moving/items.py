@@ -16,6 +16,7 @@ from housekey.cli.moving.source import Found, Source
 from housekey.cli.moving.tree import ARCHIVE_ERRORS, File
 from housekey.common import front_matter, skill_files
 from housekey.common.errors import FileError, HousekeyError
+from housekey.common.files import MAX_PERSONA_CHARACTERS
 from housekey.common.phrases import passages
 from housekey.v1.imports_pb2 import Item, SkillRevision
 from housekey.v1.memory_pb2 import MEMORY_KIND_PROCEDURE, MEMORY_KIND_UNSPECIFIED, ImportedMemory, Memory, MemoryKind
@@ -24,7 +25,6 @@ from housekey.v1.routines_pb2 import Routine, RoutineSpec, Schedule
 from housekey.v1.skills_pb2 import Skill, SkillFile
 
 NOTE_SUFFIXES = (".md", ".markdown", ".txt")
-_MAX_PERSONA = 16_000
 
 
 def key_of(*parts: object) -> str:
@@ -86,8 +86,8 @@ def persona(source: Source, name: str, key: str, text: str, where: str, time: da
     """Properties are dropped, and ours are written, so that another program's file cannot choose a model."""
     if not (text := source.clean(text, where).strip()):
         return
-    if len(text) > _MAX_PERSONA:
-        cut = max(text.rfind("\n", 0, _MAX_PERSONA), _MAX_PERSONA // 2)
+    if len(text) > MAX_PERSONA_CHARACTERS:
+        cut = max(text.rfind("\n", 0, MAX_PERSONA_CHARACTERS), MAX_PERSONA_CHARACTERS // 2)
         source.remarks.append(f"{where} is long for a persona; all after {cut:,} characters goes to memory.")
         path = str(source.tree.path / where / "rest of the persona")
         yield from note(source, text[cut:], where, path, time, MEMORY_KIND_PROCEDURE)

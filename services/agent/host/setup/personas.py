@@ -7,12 +7,12 @@ from pydantic import BeforeValidator, Field
 
 from housekey.common import front_matter
 from housekey.common.errors import FileError
+from housekey.common.files import MAX_PERSONA_CHARACTERS
 from housekey.common.validation import Section
 from housekey.common.yaml_files import YamlFile
 
 # The persona of this name shapes the runs that name none.
 USUAL = "default"
-_MAX_INSTRUCTIONS = 16_000
 
 
 def _names(value: object) -> object:
@@ -63,8 +63,8 @@ def parse_persona(text: str, file: str) -> Persona:
     if not yaml and instructions.lstrip().startswith(("---", "\u2014", "connections:", "model:", "description:")):
         raise FileError(file, 1, "its properties should stand between two lines of ---")
     properties = YamlFile(file, "\n" * text[: text.find(yaml)].count("\n") + yaml).parse(_Properties)
-    if len(instructions) > _MAX_INSTRUCTIONS:
-        raise FileError(file, 0, f"its instructions are longer than {_MAX_INSTRUCTIONS:,} characters")
+    if len(instructions) > MAX_PERSONA_CHARACTERS:
+        raise FileError(file, 0, f"its instructions are longer than {MAX_PERSONA_CHARACTERS:,} characters")
     connections = properties.connections
     if connections is not None:
         connections = tuple(
