@@ -1,13 +1,18 @@
 """Finding placeholders, and putting the secret where they stand."""
 
 import base64
+from types import SimpleNamespace
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from mitmproxy import http
 
+from housekey.authd.proxy.departure import Departure
 from housekey.authd.proxy.swap import placeholders_in, swap
 from housekey.authd.sealing import Secret
+from housekey.authd.vault import Account
+from housekey.v1.decisions_pb2 import Decision
 
 PLACEHOLDER, SECRET = b"hk_ph_" + b"1f" * 16, b"THE-SECRET"
 text = st.lists(st.sampled_from([PLACEHOLDER, PLACEHOLDER[:20], *b"Basic_ & ; = ? / % : key a".split(b" ")])).map(
@@ -53,3 +58,17 @@ def test_whatever_is_swapped_was_found_and_so_was_judged(target, fields):
 
     if (request.data.path, request.headers.fields) != (b"/" + target, tuple(fields)):
         assert PLACEHOLDER in found
+
+
+@pytest.mark.parametrize(("allowed_for", "sent"), [("acme", SECRET), ("other", PLACEHOLDER)])
+def test_even_an_allow_gives_no_service_the_secret_of_another(allowed_for, sent):
+    account, request = Account("acme", "default"), request_of(b"", [(b"Authorization", PLACEHOLDER)])
+    session = SimpleNamespace(echoes={}, placeholders={PLACEHOLDER: account})
+    passage = SimpleNamespace(carrier=SimpleNamespace(session=session))
+    flow = SimpleNamespace(request=request, metadata={"passage": passage})
+    departure = Departure(SimpleNamespace(known_secrets=lambda row: [SECRET]), None, None, None)
+    decision = Decision(connector=allowed_for, places=["header:authorization"])
+
+    departure._put_in_credential(flow, decision, {account: SimpleNamespace(kind="token")}, account, Secret(SECRET))
+
+    assert request.headers.fields == ((b"Authorization", sent),)
