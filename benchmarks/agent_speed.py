@@ -5,8 +5,9 @@ import statistics
 import tempfile
 import time
 from collections.abc import Sequence
-from itertools import pairwise
 from pathlib import Path
+from queue import Queue
+from threading import Thread
 
 from housekey.common.programs import ensure_program
 from housekey.common.settings import DEFAULT_EMBEDDING_MODEL
@@ -17,6 +18,7 @@ from tests.support.stack import Stack
 
 # Someone reads the reply and types the next message.
 PAUSE_SECONDS = 5
+SHORT_RUNS, SHORT_STEPS = 9, 9
 
 
 def report(what: str, seconds: Sequence[float], target_ms: int) -> None:
@@ -24,13 +26,12 @@ def report(what: str, seconds: Sequence[float], target_ms: int) -> None:
     print(f"{what}: median {median:,.1f} ms, worst {worst:,.1f} ms, of {len(seconds)} (target {target_ms:,} ms)")
 
 
-def measure(stack: Stack, model: Model, messages: int, steps: int) -> None:
+def measure_messages(stack: Stack, model: Model, messages: int) -> None:
     arrivals: list[float] = []
 
-    def run(prompt: str, conversation_id: str, *moves: object) -> tuple[str, float]:
+    def run(prompt: str, conversation_id: str, reply: str) -> tuple[str, float]:
         arrivals.clear()
-        model.requests.clear()
-        model.moves += [lambda request, move=move: arrivals.append(time.perf_counter()) or move for move in moves]
+        model.moves.append(lambda request: arrivals.append(time.perf_counter()) or reply)
         start = time.perf_counter()
         created = stack.gateway.runs.CreateRun(CreateRunRequest(prompt=prompt, conversation_id=conversation_id)).run
         ended = stack.gateway.wait(created.id)
@@ -42,15 +43,53 @@ def measure(stack: Stack, model: Model, messages: int, steps: int) -> None:
     report("New conversation", [seconds for _, seconds in firsts], 3000)
     conversation_id = firsts[-1][0]
     report("Follow-up", [run(f"And {number}?", conversation_id, "Yes.")[1] for number in range(messages)], 300)
-    run(
-        "Take notes.",
-        "",
-        *(call("write_file", path=f"{number}.txt", content="x") for number in range(steps + 10)),
-        "Ok.",
-    )
-    gaps = [later - earlier for earlier, later in pairwise(arrivals)]
-    for middle in (5, steps // 10, steps // 2, steps):
-        report(f"Step {middle}", gaps[middle - 4 : middle + 5], 30)
+
+
+class Walk:
+    """A run whose model answers only when told to."""
+
+    def __init__(self, stack: Stack, model: Model, prompt: str) -> None:
+        self._stack, self._model, self._count = stack, model, 0
+        self._arrivals: Queue[float] = Queue()
+        self._moves: Queue[object] = Queue()
+        model.moves.append(self._hold)
+        self._id = stack.gateway.runs.CreateRun(CreateRunRequest(prompt=prompt)).run.id
+        self._watcher = Thread(target=stack.gateway.wait, args=(self._id,), daemon=True)
+        self._watcher.start()
+        self._arrivals.get(timeout=60)
+
+    def _hold(self, _request: object) -> object:
+        self._arrivals.put(time.perf_counter())
+        return self._moves.get()
+
+    def step(self) -> float:
+        self._count += 1
+        self._model.moves.append(self._hold)
+        start = time.perf_counter()
+        self._moves.put(call("write_file", path=f"{self._count}.txt", content="x"))
+        return self._arrivals.get(timeout=60) - start
+
+    def end(self) -> None:
+        self._moves.put("Ok.")
+        ended = self._stack.gateway.wait(self._id)
+        assert ended.state == RUN_STATE_SUCCEEDED, ended.error
+        time.sleep(PAUSE_SECONDS)
+
+
+def measure_steps(stack: Stack, model: Model, steps: int) -> None:
+    """A long run and a short one take turns, so that a drift in the machine's speed falls on both."""
+    long, early, late = Walk(stack, model, "Take many notes."), [], []
+    for _ in range(steps - SHORT_RUNS * SHORT_STEPS // 2):
+        long.step()
+    for _ in range(SHORT_RUNS):
+        short = Walk(stack, model, "Take a few notes.")
+        for _ in range(SHORT_STEPS):
+            early.append(short.step())
+            late.append(long.step())
+        short.end()
+    long.end()
+    report(f"Around step {SHORT_STEPS // 2 + 1}", early, 30)
+    report(f"Around step {steps}", late, 30)
 
 
 def main() -> None:
@@ -68,7 +107,8 @@ def main() -> None:
         try:
             model.use_in(stack.up(), api=options.api)
             stack.gateway.memory.CreateMemory(CreateMemoryRequest(text="I live in Delhi"))
-            measure(stack, model, options.messages, options.steps)
+            measure_messages(stack, model, options.messages)
+            measure_steps(stack, model, options.steps)
         finally:
             stack.down()
 
