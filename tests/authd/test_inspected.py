@@ -82,11 +82,13 @@ def test_a_refused_request_does_not_become_known_and_an_allowed_one_leaves_whole
     stack.gateway.connections.SetModel(SetModelRequest(model=model))
     hello = {"content": "Hello"}
     bodies = [compact(messages=each) for each in ([hello] * 2, [hello] * 3, *[[hello] * 3 + [REMOTE, hello]] * 2)]
+    bodies.append(compact(messages=[hello] * 4, stream=True))  # authd adds a field to this one
     try:
         with Exec(stack) as run:
             answers = [run.post(f"{OTHER}/v1/chat/completions", body.decode(), token=None) for body in bodies]
     finally:
         stack.gateway.connections.DeleteConnection(DeleteConnectionRequest(connector="model"))
 
-    assert [answer.status for answer in answers] == [200, 200, 403, 403]
-    assert [each.body for each in world.requests] == bodies[:2]
+    assert [answer.status for answer in answers] == [200, 200, 403, 403, 200]
+    assert [each.body for each in world.requests[:2]] == bodies[:2]
+    assert json.loads(world.requests[2].body)["messages"] == [hello] * 4

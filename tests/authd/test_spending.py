@@ -140,9 +140,8 @@ def test_an_exec_is_metered_though_it_asks_for_no_figures_and_is_refused_past_it
     eventually(lambda: "raise exec under [budget.dollars]" in str(stack.json("notices", "list")))
 
 
-def test_a_history_that_is_known_still_counts_and_is_still_sent():
-    shortened = json.dumps({"messages": ["new"], "stream": True}).encode()
-    body = json.dumps({"messages": ["old " * 3000, "new"], "stream": True}).encode()
+def test_a_history_that_is_known_still_counts():
+    shortened, body = (json.dumps({"messages": each}).encode() for each in (["new"], ["old " * 3000, "new"]))
 
     assert read_call("/v1/chat/completions", body, shortened) == read_call("/v1/chat/completions", body)
 

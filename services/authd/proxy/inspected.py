@@ -15,22 +15,24 @@ class InspectedHistory:
     """One run's. It holds a digest of a request that passed, from its first byte to the start of its last message."""
 
     def __init__(self) -> None:
-        self._start, self._end, self._digest = 0, 0, b""
+        # Where the messages begin and end, and the digest. One value, since threads replace it.
+        self._known = 0, 0, b""
 
     def without_known(self, body: bytes) -> bytes:
         """The same request, less the messages that are known byte for byte, with all that stands before them."""
-        if (
-            len(body) <= _MAX_BODY_BYTES
-            and body.startswith(b"{", self._end)
-            and hashlib.sha256(body[: self._end]).digest() == self._digest
-        ):
-            return body[: self._start] + body[self._end :]
+        start, end, digest = self._known
+        if len(body) <= _MAX_BODY_BYTES and body.startswith(b"{", end) and _digest(body[:end]) == digest:
+            return body[:start] + body[end:]
         return body
 
     def note_passed(self, body: bytes, shortened: bytes) -> None:
         if len(body) <= _MAX_BODY_BYTES and (span := _all_but_last_message(shortened)):
             end = span[1] + len(body) - len(shortened)
-            self._start, self._end, self._digest = span[0], end, hashlib.sha256(body[:end]).digest()
+            self._known = span[0], end, _digest(body[:end])
+
+
+def _digest(data: bytes) -> bytes:
+    return hashlib.sha256(data).digest()
 
 
 def _all_but_last_message(request: bytes) -> tuple[int, int] | None:

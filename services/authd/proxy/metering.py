@@ -38,7 +38,10 @@ def _count(value: Any) -> int:
 def read_call(
     path: str, body: bytes, shortened: bytes = b"", parse: Callable[[bytes], Any] = parse_request
 ) -> Call | None:
-    """None if it costs nothing. The body has passed `objection_to_inference`. `shortened` has fewer messages."""
+    """None if it costs nothing. The body has passed `objection_to_inference`.
+
+    `shortened` is the body with fewer messages, and is parsed in its place. A `new_body` then lacks them too.
+    """
     if not body or (path := unquote(path).lower()).rstrip("/").endswith(_FREE):
         return None
     request = parse(shortened or body)
@@ -58,7 +61,7 @@ def read_call(
     )
     options = request.get("stream_options") if isinstance(request.get("stream_options"), dict) else {}
     if "completions" in path and request.get("stream") and options.get("include_usage") is not True:
-        return Call(*call, json.dumps(parse(body) | {"stream_options": options | {"include_usage": True}}).encode())
+        return Call(*call, json.dumps(request | {"stream_options": options | {"include_usage": True}}).encode())
     return Call(*call)
 
 

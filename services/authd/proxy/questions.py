@@ -150,16 +150,22 @@ class Questions:
         if spool.has_overflowed:
             question.objection = _OVERFLOW
         elif passage.is_model:
-            shortened = passage.carrier.session.history.without_known(body)
-            read = partial(self._read_inference, passage, described.target.partition("?")[0], body, shortened)
-            is_large = len(shortened) > _BODY_WORTH_A_THREAD
-            question.objection, passage.call = await asyncio.to_thread(read) if is_large else read()
+            question.objection, passage.call = await self._inspect(passage, described.target.partition("?")[0], body)
         else:
             described.body, described.omitted_bytes = body, 0 if is_whole else spool.size - size
             question.objection = _add_form_fields(flow.request, described, body)
         if passage.visit and not question.objection:
             question.objection = await passage.visit.read_body(body)
             described.company.CopyFrom(passage.visit.call)
+
+    async def _inspect(self, passage: Passage, path: str, body: bytes) -> tuple[str, Call | None]:
+        async def read(shortened: bytes) -> tuple[str, Call | None]:
+            work = partial(self._read_inference, passage, path, body, shortened)
+            return await asyncio.to_thread(work) if len(shortened) > _BODY_WORTH_A_THREAD else work()
+
+        objection, call = await read(shortened := passage.carrier.session.history.without_known(body))
+        # One that is written anew has to be parsed whole, so the limits on parsing hold for all of it.
+        return await read(body) if call and call.new_body and len(shortened) < len(body) else (objection, call)
 
     def _read_inference(self, passage: Passage, path: str, body: bytes, shortened: bytes) -> tuple[str, Call | None]:
         parse_once = cache(parse_request)
