@@ -31,5 +31,5 @@ RUN cd /opt/housekey \
     && python3 -m compileall -q housekey
 
 USER 65532:65532
-ENV HOUSEKEY_HOME=/var/lib/housekey/home
+ENV HOUSEKEY_HOME=/var/lib/housekey/home MALLOC_ARENA_MAX=2
 CMD ["housekey", "up", "--no-link"]

@@ -37,7 +37,8 @@ type Job = Callable[[], Coroutine[Any, Any, None]]
 # How long a cluster may go on sending new connections to a pod that it has told to stop.
 _ROUTING_SECONDS = 2
 _RENEWAL_CHECK_SECONDS = 1800
-_OBJECTS_BETWEEN_COLLECTIONS = 10_000
+# With Python's own 10 for the older generations, the garbage of thousands of runs would wait for a full collection.
+_COLLECTION_THRESHOLDS = (10_000, 2, 1)
 
 
 class Frame:
@@ -82,7 +83,7 @@ async def serve(names: Sequence[str], home: Home, settings: Settings) -> None:
         files = [file for frame in frames for file in frame.certificate_files]
         cleanup.push_async_callback(cancel_and_wait, asyncio.create_task(_stop_when_renewed(files, stop)))
         gc.freeze()  # all that was loaded stays, so no collection need look at it again
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        gc.set_threshold(*_COLLECTION_THRESHOLDS)
         gc.enable()
         log.info("%s ready as process %d", ", ".join(names), os.getpid())
         await stop.wait()

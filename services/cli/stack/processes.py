@@ -14,6 +14,8 @@ PROGRAMS = {"opa": "opa", "nats": "nats-server"}
 PROCESSES = ("nats", "opa", "authd", "core")
 # OPA's heap is so small that Go would collect it during one decision in 25.
 TUNING = {"opa": {"GOGC": "800", "GOMEMLIMIT": "256MiB"}}
+# glibc would give each thread a heap of its own, whose gaps no other could use.
+TUNING |= {process: {"MALLOC_ARENA_MAX": "2"} for process in ("authd", "core")}
 _PR_SET_PDEATHSIG = 1
 # Services get these and nothing else, so a key in the user's shell never reaches them.
 _PASSED_ON = {"PATH", "HOME", "LANG", "LC_ALL", "TZ", "TMPDIR", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "DOCKER_HOST"}
