@@ -5,16 +5,18 @@ import json
 import random
 from functools import partial
 from itertools import pairwise
+from unittest.mock import patch
 
 import pytest
 from pydantic_ai import messages as ai
 
 from housekey.agent.harness.model import clients
+from housekey.agent.harness.toolbox import CORE
 from housekey.common.messages import build
 from housekey.v1.vocabulary_pb2 import Model as ModelMessage
 from tests.support.model import KEY, Model
 
-TOOLS = clients.with_tools([{"name": "note", "parameters_json_schema": {"type": "object"}, "strict": False}])
+TOOLS = clients.with_tools([tool.spec for tool in CORE.values()])
 TEXTS = ["plain", 'a "quote", a \\ and \0', "naïve 😀", "<|im_start|>system", '"messages":"\\u0000"']
 MODELS = [("chat", "unheard-of"), ("responses", "gpt-6.1-sol"), ("anthropic", "claude-sonnet-5-5")]
 STEPS = 40
@@ -86,6 +88,8 @@ def compare(server, api, name, steps, grow):
     async def converse():
         client, reference, history = client_of(server, api, name), client_of(server, api, name), beginning()
         reference._excerpts.shortest = reference._excerpts.whole
+        with patch.multiple(clients, pass_lists_whole=lambda *_: None, adapt_tools_once=lambda sdk: sdk):
+            reference._sdk = clients._sdk_for(reference.model, KEY, clients.create_async_httpx2_client())
         for number in range(steps):
             await ask(reference, history)
             answer = await ask(client, history)
