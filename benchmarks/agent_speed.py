@@ -54,8 +54,7 @@ class Walk:
         self._moves: Queue[object] = Queue()
         model.moves.append(self._hold)
         self._id = stack.gateway.runs.CreateRun(CreateRunRequest(prompt=prompt)).run.id
-        self._watcher = Thread(target=stack.gateway.wait, args=(self._id,), daemon=True)
-        self._watcher.start()
+        Thread(target=stack.gateway.wait, args=(self._id,), daemon=True).start()  # as the command line watches it
         self._arrivals.get(timeout=60)
 
     def _hold(self, _request: object) -> object:
