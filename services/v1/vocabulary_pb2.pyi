@@ -182,6 +182,8 @@ class Model(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     ROLE_FIELD_NUMBER: _builtins.int
     CONTEXT_TOKENS_FIELD_NUMBER: _builtins.int
+    API_VERSION_FIELD_NUMBER: _builtins.int
+    SERVER_FIELD_NUMBER: _builtins.int
     api: Global___ModelApi.ValueType
     base_url: _builtins.str
     name: _builtins.str
@@ -189,6 +191,12 @@ class Model(_message.Message):
     """"default", "cheap", "fallback", or a name that a persona refers to. Empty means "default"."""
     context_tokens: _builtins.int
     """Its window. 0 if that is not known."""
+    api_version: _builtins.str
+    """Sent as `?api-version=` with each request, as some of Azure's addresses need."""
+    server: _builtins.str
+    """The program that serves it on the owner's own network: "ollama", "llama.cpp", "lmstudio" or "vllm".
+    Housekey finds this out when the model is set, and ignores what a client says.
+    """
     def __init__(
         self,
         *,
@@ -197,10 +205,12 @@ class Model(_message.Message):
         name: _builtins.str = ...,
         role: _builtins.str = ...,
         context_tokens: _builtins.int = ...,
+        api_version: _builtins.str = ...,
+        server: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["api", b"api", "base_url", b"base_url", "context_tokens", b"context_tokens", "name", b"name", "role", b"role"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["api", b"api", "api_version", b"api_version", "base_url", b"base_url", "context_tokens", b"context_tokens", "name", b"name", "role", b"role", "server", b"server"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
