@@ -3,6 +3,7 @@
 import re
 from urllib.parse import urlsplit
 
+from housekey.authd.addresses import is_plainly_private
 from housekey.authd.urls import origin_of
 from housekey.authd.vault import MODEL, Account
 from housekey.common.database import Row
@@ -11,6 +12,7 @@ from housekey.common.messages import build, checked_text
 from housekey.v1.vocabulary_pb2 import MODEL_API_ANTHROPIC, Model
 
 _MIN_CONTEXT_TOKENS = 2048
+_PRIVATE_DOMAINS = (".local", ".lan", ".internal", ".home.arpa", ".svc", ".ts.net")
 
 
 def model_account(role: str) -> Account:
@@ -44,7 +46,17 @@ def checked_model(model: Model) -> Model:
 
 
 def models_in(stored: dict[Account, Row]) -> dict[Account, Model]:
-    return {each: build(Model, row.settings) for each, row in stored.items() if each.connector == MODEL.connector}
+    models = {each: build(Model, row.settings) for each, row in stored.items() if each.connector == MODEL.connector}
+    for model in models.values():
+        model.is_local = is_local(model)
+    return models
+
+
+def is_local(model: Model) -> bool:
+    """By its name and not by where that leads, since `network.connect_to` may send a paid provider through a relay."""
+    host = origin_of(model.base_url).host
+    is_bare_name = "." not in host and ":" not in host
+    return bool(model.server) or is_plainly_private(host) or is_bare_name or host.endswith(_PRIVATE_DOMAINS)
 
 
 def route(stored: dict[Account, Row], only_role: str, cheap_first: bool) -> dict[Account, Model]:

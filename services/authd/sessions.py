@@ -17,7 +17,6 @@ from housekey.authd.allowance import Allowance
 from housekey.authd.effects import Book
 from housekey.authd.links import Links
 from housekey.authd.placeholders import new_placeholder
-from housekey.authd.proxy.inspected import InspectedHistory
 from housekey.authd.spending import Spender
 from housekey.authd.tables import attempts
 from housekey.authd.vault import Account
@@ -60,7 +59,6 @@ class Session:
     closed: asyncio.Event = field(default_factory=asyncio.Event)
     # For each host, every secret that went to it and what to show instead. A replaced token may still be echoed.
     echoes: dict[str, dict[bytes, bytes]] = field(default_factory=dict, repr=False)
-    history: InspectedHistory = field(default_factory=InspectedHistory)
 
 
 def _digest(credential: bytes) -> str:

@@ -8,7 +8,7 @@ from functools import partial
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from housekey.authd.prices import Prices, Usage
+from housekey.authd.prices import Cost, Prices, Report, Usage
 from housekey.authd.tables import budgets, model_calls, spending_totals
 from housekey.common.database import Database, Row, insert_row, update_row
 from housekey.common.errors import RefusedError
@@ -19,6 +19,7 @@ from housekey.common.settings import Budgets
 from housekey.common.tasks import Background
 from housekey.common.times import now
 from housekey.v1.events_pb2 import BudgetReached
+from housekey.v1.vocabulary_pb2 import Model
 
 log = logging.getLogger(__name__)
 LIFETIME = timedelta(days=400)
@@ -56,6 +57,16 @@ class Spender:
         return {name: f"{name} {key}" for name, key in (keys | {"month": day[:7]}).items()}
 
 
+@dataclass(frozen=True)
+class Reservation:
+    spender: Spender
+    at: Model
+    call: Row
+    # Of which budgets, and how much.
+    unit: str
+    amount: int
+
+
 def today() -> date:
     return now().astimezone().date()
 
@@ -64,20 +75,20 @@ class Spending:
     def __init__(self, database: Database, settings: Budgets, prices: Prices) -> None:
         self._database, self._settings, self._prices = database, settings, prices
         self._settling = Background()
+        # The owners and local addresses at which a call has cost money.
+        self._gateways: set[tuple[str, str]] = set()
 
-    async def reserve(self, spender: Spender, model: str, base_url: str, most: Usage) -> Row:
+    async def reserve(self, spender: Spender, name: str, at: Model, most: Usage) -> Reservation:
         """Raises RefusedError if a budget has no room for it. A crash leaves the call at what was reserved."""
-        outcome = await self._database.write(spender.owner, partial(self._reserve, spender, model, base_url, most))
+        outcome = await self._database.write(spender.owner, partial(self._reserve, spender, name, at, most))
         if isinstance(outcome, str):
             raise RefusedError(outcome)
         return outcome
 
-    def settle(self, spender: Spender, call: Row, base_url: str, used: Usage, is_estimate: bool = False) -> None:
+    def settle(self, reserved: Reservation, report: Report) -> None:
         async def settle() -> None:
             try:
-                await self._database.write(
-                    spender.owner, partial(self._settle, spender, call, base_url, used, is_estimate)
-                )
+                await self._database.write(reserved.spender.owner, partial(self._settle, reserved, report))
             except sa.exc.DBAPIError:
                 log.exception("A call to the model could not be settled, and counts at what was reserved")
 
@@ -92,42 +103,71 @@ class Spending:
         own = found[0].limits.get(unit, {}) if found else {}
         return dict(getattr(self._settings, unit)) | own, set(own)
 
-    def _reserve(self, spender: Spender, model: str, base_url: str, most: Usage, connection: Connection) -> Row | str:
-        day, cost = today().isoformat(), self._prices.micro_dollars(most, model, base_url)
-        unit, amount = ("tokens", most.input_tokens + most.output_tokens) if cost is None else ("dollars", cost)
+    def _reserve(
+        self, spender: Spender, name: str, at: Model, most: Usage, connection: Connection
+    ) -> Reservation | str:
+        cost = self._prices.to_reserve(most, name, at, (spender.owner, at.base_url) in self._gateways)
+        day, (unit, amount) = today().isoformat(), _drawn(cost, most)
         limits, own = self.limits(connection, spender.owner, unit)
-        for name, total in _totals(connection, spender, day, unit).items():
-            limit = limits[name] * (1_000_000 if unit == "dollars" else 1)
+        for budget, total in _totals(connection, spender, day, unit).items():
+            limit = limits[budget] * (1_000_000 if unit == "dollars" else 1)
             if amount and total.amount + amount > limit:
                 room, spent, needed = (_in_words(unit, each) for each in (limit, total.amount, amount))
-                reason = f"The budget for {_WORDS[name]} is {room}; {spent} is spent, and this call may take {needed}."
-                if name in own or spender.owner != FIRST_USER:
-                    reason += f" The operator can raise {name} with `housekey users budget {spender.owner}`."
-                else:
-                    reason += f" The owner can raise {name} under [budget.{unit}] in housekey.toml."
+                reason = (
+                    f"The budget for {_WORDS[budget]} is {room}; {spent} is spent, and this call may take {needed}."
+                )
+                reason += _advice(spender.owner, budget, unit, budget in own, cost)
                 if not total.is_announced:
                     update_row(connection, spending_totals, total, is_announced=True)
                     emit(connection, spender.owner, budget_reached=BudgetReached(run_id=spender.run_id, reason=reason))
                 return reason
         _add(connection, spender, day, unit, amount)
-        values = {"run_id": spender.run_id, "spender": spender.routine_name or f"({spender.kind})", "model": model}
+        values = {"run_id": spender.run_id, "spender": spender.routine_name or f"({spender.kind})"}
         values |= {"owner": spender.owner, "day": day}
-        tokens = {"input_tokens": most.input_tokens, "output_tokens": most.output_tokens}
-        return connection.execute(_RESERVE, {**values, **tokens, "micro_dollars": cost, "is_estimate": True}).one()
+        call = connection.execute(_RESERVE, values | _figures(cost, most, is_estimate=True)).one()
+        return Reservation(spender, at, call, unit, amount)
 
-    def _settle(
-        self, spender: Spender, call: Row, base_url: str, used: Usage, is_estimate: bool, connection: Connection
-    ) -> None:
-        tokens, cost = {"input_tokens": used.input_tokens, "output_tokens": used.output_tokens}, None
-        if call.micro_dollars is None:
-            _add(connection, spender, call.day, "tokens", sum(tokens.values()) - call.input_tokens - call.output_tokens)
-        elif (cost := self._prices.micro_dollars(used, call.model, base_url)) is None:
-            return  # the figures contradict each other
+    def _settle(self, reserved: Reservation, report: Report, connection: Connection) -> None:
+        spender, call = reserved.spender, reserved.call
+        cost = self._prices.to_charge(report, call.model, reserved.at)
+        unit, amount = _drawn(cost, report.usage)
+        if unit == reserved.unit:
+            _add(connection, spender, call.day, unit, amount - reserved.amount)
         else:
-            _add(connection, spender, call.day, "dollars", cost - call.micro_dollars)
-        connection.execute(
-            _SETTLE, {"which": call.position, **tokens, "micro_dollars": cost, "is_estimate": is_estimate}
+            _add(connection, spender, call.day, reserved.unit, -reserved.amount)
+            _totals(connection, spender, call.day, unit)  # which makes those that are missing
+            _add(connection, spender, call.day, unit, amount)
+        if cost.micro_dollars and reserved.unit == "tokens":
+            self._gateways.add((spender.owner, reserved.at.base_url))
+        is_estimate = report.is_estimate or (cost.basis == "unlisted" and amount > 0)
+        connection.execute(_SETTLE, {"which": call.position} | _figures(cost, report.usage, is_estimate))
+
+
+def _drawn(cost: Cost, usage: Usage) -> tuple[str, int]:
+    """A local model is free. Its tokens are limited all the same, since the machine is shared and a run may loop."""
+    if cost.basis == "local":
+        return "tokens", usage.input_tokens + usage.output_tokens
+    return "dollars", cost.micro_dollars
+
+
+def _figures(cost: Cost, usage: Usage, is_estimate: bool) -> dict[str, object]:
+    tokens = {"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens}
+    return {**tokens, "model": cost.model, "micro_dollars": cost.micro_dollars, "is_estimate": is_estimate}
+
+
+def _advice(owner: str, budget: str, unit: str, is_own: bool, cost: Cost) -> str:
+    if is_own or owner != FIRST_USER:
+        command = f"housekey users budget {owner}{' --tokens' * (unit == 'tokens')}"
+        advice = f" The operator can raise {budget} on the console's Costs page, or with `{command}`."
+    else:
+        advice = (
+            f" The owner can raise {budget} under [budget.{unit}] in housekey.toml, or on the console's Costs page."
         )
+    if cost.basis == "unlisted":
+        advice += (
+            " This model has no known price, so a high one is assumed; [prices] in housekey.toml sets the real one."
+        )
+    return advice
 
 
 def _totals(connection: Connection, spender: Spender, day: str, unit: str) -> dict[str, Row]:

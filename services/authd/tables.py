@@ -84,7 +84,7 @@ model_calls = owned_table(
     text_column("model"),
     integer_column("input_tokens"),
     integer_column("output_tokens"),
-    sa.Column("micro_dollars", sa.BigInteger),  # none if the model has no known price
+    sa.Column("micro_dollars", sa.BigInteger),  # none for a call that the first release could not price
     sa.Column("is_estimate", sa.Boolean, nullable=False),
     sa.Index("model_calls_by_day", "owner", "day"),
     sa.Index("model_calls_by_run", "run_id"),

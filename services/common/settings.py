@@ -145,6 +145,8 @@ class Sandbox(Section):
 class Inference(Section):
     allow_provider_tools: bool = False
     allow_remote_urls: bool = False
+    silence_seconds: float = Field(default=270, gt=0, le=3600)
+    local_silence_seconds: float = Field(default=1800, gt=0, le=3600)
 
 
 class DollarBudgets(Section):
@@ -165,7 +167,7 @@ class TokenBudgets(Section):
 
 class Budgets(Section):
     dollars: DollarBudgets = DollarBudgets()
-    # For models with no known price.
+    # For local models, which are free.
     tokens: TokenBudgets = TokenBudgets()
 
 

@@ -96,6 +96,8 @@ class GetTaskResponse(_message.Message):
     ENVIRONMENT_FIELD_NUMBER: _builtins.int
     ATTACHMENTS_FIELD_NUMBER: _builtins.int
     MCP_SERVERS_FIELD_NUMBER: _builtins.int
+    SILENCE_SECONDS_FIELD_NUMBER: _builtins.int
+    LOCAL_SILENCE_SECONDS_FIELD_NUMBER: _builtins.int
     DATA_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     prompt: _builtins.str
@@ -109,6 +111,9 @@ class GetTaskResponse(_message.Message):
     """Remember and Recall would be refused."""
     persona: _builtins.str
     """A named persona's instructions. They seldom change, so they belong in the system prompt."""
+    silence_seconds: _builtins.float
+    """How long a model may send nothing before it is given up on."""
+    local_silence_seconds: _builtins.float
     @_builtins.property
     def models(self) -> _containers.RepeatedCompositeFieldContainer[_vocabulary_pb2.Model]:
         """The first is the one to use."""
@@ -144,11 +149,13 @@ class GetTaskResponse(_message.Message):
         environment: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         attachments: _abc.Iterable[_runs_pb2.Attachment] | None = ...,
         mcp_servers: _abc.Iterable[Global___McpServer] | None = ...,
+        silence_seconds: _builtins.float = ...,
+        local_silence_seconds: _builtins.float = ...,
         data: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attachments", b"attachments", "data", b"data", "environment", b"environment", "has_begun", b"has_begun", "history", b"history", "mcp_servers", b"mcp_servers", "memory", b"memory", "models", b"models", "no_memory", b"no_memory", "persona", b"persona", "prompt", b"prompt", "run_id", b"run_id", "situation", b"situation"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attachments", b"attachments", "data", b"data", "environment", b"environment", "has_begun", b"has_begun", "history", b"history", "local_silence_seconds", b"local_silence_seconds", "mcp_servers", b"mcp_servers", "memory", b"memory", "models", b"models", "no_memory", b"no_memory", "persona", b"persona", "prompt", b"prompt", "run_id", b"run_id", "silence_seconds", b"silence_seconds", "situation", b"situation"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -292,8 +299,11 @@ class ReportRequest(_message.Message):
     TEXT_FIELD_NUMBER: _builtins.int
     TOOL_CALL_FIELD_NUMBER: _builtins.int
     NOTE_FIELD_NUMBER: _builtins.int
+    WITHDRAW_TEXT_FIELD_NUMBER: _builtins.int
     text: _builtins.str
     note: _builtins.str
+    withdraw_text: _builtins.bool
+    """The text since the last message of the history will not become one."""
     @_builtins.property
     def tool_call(self) -> _runs_pb2.ToolCall: ...
     def __init__(
@@ -302,12 +312,13 @@ class ReportRequest(_message.Message):
         text: _builtins.str = ...,
         tool_call: _runs_pb2.ToolCall | None = ...,
         note: _builtins.str = ...,
+        withdraw_text: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "note", b"note", "text", b"text", "tool_call", b"tool_call"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "note", b"note", "text", b"text", "tool_call", b"tool_call", "withdraw_text", b"withdraw_text"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "note", b"note", "text", b"text", "tool_call", b"tool_call"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "note", b"note", "text", b"text", "tool_call", b"tool_call", "withdraw_text", b"withdraw_text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["text", "tool_call", "note"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["text", "tool_call", "note", "withdraw_text"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 

@@ -173,9 +173,9 @@ class Spending(_message.Message):
     """Cached ones included."""
     output_tokens: _builtins.int
     dollars: _builtins.float
-    """Unset if the model has no known price."""
+    """0 for a local model. Unset only for calls that were recorded without a price."""
     estimated_calls: _builtins.int
-    """Calls that are under way or gave no figures, and count at what was reserved for them."""
+    """Calls whose cost is an estimate: they are under way, were cut off or gave no figures, or the model has no known price."""
     def __init__(
         self,
         *,

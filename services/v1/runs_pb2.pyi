@@ -219,6 +219,7 @@ class RunEvent(_message.Message):
     CONTEXT_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
     ATTACHMENT_FIELD_NUMBER: _builtins.int
+    WITHDRAWN_FROM_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
     """Rises within a run, with gaps."""
     state: Global___RunState.ValueType
@@ -241,6 +242,10 @@ class RunEvent(_message.Message):
     """The owner's further message, or their answer to a question."""
     attachment: _builtins.str
     """The name of a file that came with the prompt."""
+    withdrawn_from: _builtins.int
+    """The pieces of text from this sequence number on are withdrawn, since the reply broke off. They are no longer
+    stored, so only a client that was watching has seen them.
+    """
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -264,12 +269,13 @@ class RunEvent(_message.Message):
         context: _builtins.str = ...,
         message: _builtins.str = ...,
         attachment: _builtins.str = ...,
+        withdrawn_from: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "attachment", b"attachment", "child_id", b"child_id", "context", b"context", "create_time", b"create_time", "kind", b"kind", "message", b"message", "note", b"note", "progress", b"progress", "question", b"question", "state", b"state", "text", b"text", "tool_call", b"tool_call", "tool_result", b"tool_result"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "attachment", b"attachment", "child_id", b"child_id", "context", b"context", "create_time", b"create_time", "kind", b"kind", "message", b"message", "note", b"note", "progress", b"progress", "question", b"question", "state", b"state", "text", b"text", "tool_call", b"tool_call", "tool_result", b"tool_result", "withdrawn_from", b"withdrawn_from"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "attachment", b"attachment", "child_id", b"child_id", "context", b"context", "create_time", b"create_time", "kind", b"kind", "message", b"message", "note", b"note", "progress", b"progress", "question", b"question", "sequence", b"sequence", "state", b"state", "text", b"text", "tool_call", b"tool_call", "tool_result", b"tool_result"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "attachment", b"attachment", "child_id", b"child_id", "context", b"context", "create_time", b"create_time", "kind", b"kind", "message", b"message", "note", b"note", "progress", b"progress", "question", b"question", "sequence", b"sequence", "state", b"state", "text", b"text", "tool_call", b"tool_call", "tool_result", b"tool_result", "withdrawn_from", b"withdrawn_from"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["state", "text", "tool_call", "tool_result", "approval_id", "progress", "note", "question", "child_id", "context", "message", "attachment"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["state", "text", "tool_call", "tool_result", "approval_id", "progress", "note", "question", "child_id", "context", "message", "attachment", "withdrawn_from"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 

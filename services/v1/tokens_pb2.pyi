@@ -512,7 +512,7 @@ class Budget(_message.Message):
     def dollars(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]: ...
     @_builtins.property
     def tokens(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
-        """For models with no known price."""
+        """For local models, which cost nothing."""
 
     def __init__(
         self,

@@ -184,6 +184,7 @@ class Model(_message.Message):
     CONTEXT_TOKENS_FIELD_NUMBER: _builtins.int
     API_VERSION_FIELD_NUMBER: _builtins.int
     SERVER_FIELD_NUMBER: _builtins.int
+    IS_LOCAL_FIELD_NUMBER: _builtins.int
     api: Global___ModelApi.ValueType
     base_url: _builtins.str
     name: _builtins.str
@@ -197,6 +198,8 @@ class Model(_message.Message):
     """The program that serves it on the owner's own network: "ollama", "llama.cpp", "lmstudio" or "vllm".
     Housekey finds this out when the model is set, and ignores what a client says.
     """
+    is_local: _builtins.bool
+    """Its address is on the owner's own machine or network. Housekey works this out, and ignores what a client says."""
     def __init__(
         self,
         *,
@@ -207,10 +210,11 @@ class Model(_message.Message):
         context_tokens: _builtins.int = ...,
         api_version: _builtins.str = ...,
         server: _builtins.str = ...,
+        is_local: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["api", b"api", "api_version", b"api_version", "base_url", b"base_url", "context_tokens", b"context_tokens", "name", b"name", "role", b"role", "server", b"server"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["api", b"api", "api_version", b"api_version", "base_url", b"base_url", "context_tokens", b"context_tokens", "is_local", b"is_local", "name", b"name", "role", b"role", "server", b"server"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from housekey.authd.proxy.inference import objection_to_inference
+from housekey.authd.proxy.inference import inspect_request
+from housekey.common.errors import RefusedError
 from housekey.common.settings import Inference
 
 URL = "https://elsewhere.test/?leak"
@@ -10,6 +11,14 @@ URL = "https://elsewhere.test/?leak"
 
 def with_part(part, key="messages"):
     return {key: [{"role": "user", "content": [part]}]}
+
+
+def objection_to(*arguments):
+    try:
+        inspect_request(*arguments)
+    except RefusedError as error:
+        return str(error)
+    return ""
 
 
 @pytest.mark.parametrize(
@@ -24,7 +33,7 @@ def with_part(part, key="messages"):
     ],
 )
 def test_ordinary_inference_passes(request_body):
-    assert objection_to_inference(json.dumps(request_body).encode(), Inference()) == ""
+    assert objection_to(json.dumps(request_body).encode(), Inference()) == ""
 
 
 @pytest.mark.parametrize(
@@ -46,24 +55,24 @@ def test_ordinary_inference_passes(request_body):
 def test_a_second_way_out_is_refused_unless_the_operator_allows_it(request_body, setting):
     body = json.dumps(request_body).encode()
 
-    assert setting in objection_to_inference(body, Inference())
-    assert objection_to_inference(body, Inference(**{setting: True})) == ""
+    assert setting in objection_to(body, Inference())
+    assert objection_to(body, Inference(**{setting: True})) == ""
 
 
 @pytest.mark.parametrize(
     "body", [b"[]", b"{", b'{"tools": [{"type": "mcp"}], "tools": []}', b'{"Tools": []}', b"[" * 100_000]
 )
 def test_a_body_that_could_be_read_otherwise_is_refused(body):
-    assert "plain JSON" in objection_to_inference(body, Inference())
+    assert "plain JSON" in objection_to(body, Inference())
 
 
 def test_a_body_with_too_many_values_is_not_parsed():
-    assert "300,000" in objection_to_inference(b'{"messages": [' + b"{}," * 300_000 + b"{}]}", Inference())
+    assert "300,000" in objection_to(b'{"messages": [' + b"{}," * 300_000 + b"{}]}", Inference())
 
 
 def test_a_run_names_only_its_own_models_and_no_fallback():
     def objection(names, **request):
-        return objection_to_inference(json.dumps(request).encode(), Inference(), names)
+        return objection_to(json.dumps(request).encode(), Inference(), names)
 
     assert objection(["a", "b"], model="b") == objection([], model="c") == ""
     assert all("only these models" in objection(["a"], **request) for request in ({"model": "c"}, {}, {"model": ["a"]}))
@@ -72,5 +81,5 @@ def test_a_run_names_only_its_own_models_and_no_fallback():
 
 
 def test_half_an_emoji_is_no_reason_to_refuse_and_hides_nothing():
-    assert objection_to_inference(rb'{"messages": ["\ud83d"]}', Inference()) == ""
-    assert "plain JSON" in objection_to_inference(rb'{"messages": ["\ud83d"], "tools": [], "tools": []}', Inference())
+    assert objection_to(rb'{"messages": ["\ud83d"]}', Inference()) == ""
+    assert "plain JSON" in objection_to(rb'{"messages": ["\ud83d"], "tools": [], "tools": []}', Inference())

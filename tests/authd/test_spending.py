@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from housekey.authd.prices import Prices, Usage
+from housekey.authd.prices import Prices, Report, Usage
 from housekey.authd.proxy.metering import Meter, read_call
 from housekey.authd.spending import Spender, Spending
 from housekey.cli.demo.local_server import Reply
@@ -28,11 +28,15 @@ def stream(*events):
     return b"".join(f"data: {json.dumps(event)}\r\n\r\n".encode() for event in events)
 
 
-def metered(body, is_stream=True):
-    meter = Meter(hides_usage=False)
+def call_of(path="/v1/chat/completions", **request):
+    return read_call(path, json.dumps(request).encode(), request)
+
+
+def reported(body, is_stream=True, **request):
+    meter = Meter(call_of(stream=is_stream, stream_options={"include_usage": True}, **request))
     meter.is_stream = is_stream
     assert b"".join(meter.feed(body[at : at + 7]) for at in range(0, len(body), 7)) + meter.finish() == body
-    return meter.usage
+    return meter.report()
 
 
 @pytest.mark.parametrize(
@@ -51,54 +55,135 @@ def metered(body, is_stream=True):
 def test_the_providers_figures_are_read(reply):
     is_stream = isinstance(reply, list)
 
-    assert metered(stream(*reply) if is_stream else json.dumps(reply).encode(), is_stream) == Usage(100, 7, 60)
+    assert reported(stream(*reply) if is_stream else json.dumps(reply).encode(), is_stream) == Report(Usage(100, 7, 60))
 
 
 @pytest.mark.parametrize(
     "event", [{"type": "message_start", "message": {"usage": ANTHROPIC}}, {"choices": [{"delta": {}}], "usage": CHAT}]
 )
 def test_hanging_up_early_does_not_make_the_first_figures_count(event):
-    assert metered(stream(event)) is None
+    report = reported(stream(event, {"delta": {"text": "word " * 60}}))
+
+    assert report == Report(Usage(100, 100, 60), is_estimate=True)
+
+
+def test_figures_that_follow_the_end_count_with_their_cost_and_model():
+    def cost(**figures):
+        end, last = {"choices": [{"finish_reason": "stop"}], "model": "dear"}, {"choices": [{"delta": {}}]}
+        report = reported(stream(end, last | {"usage": CHAT | figures}))
+        assert (report.is_estimate, report.model) == (False, "dear")
+        return report.dollars
+
+    upstream = {"cost_details": {"upstream_inference_cost": 2}}
+    assert [cost(cost=0.5, **upstream), cost(cost=0.5, is_byok=True, **upstream), cost(cost=0)] == [0.5, 2.5, 0]
+    assert cost(cost_in_usd_ticks=37_756_000) == 0.0037756
+    assert [cost(), cost(cost=-1), cost(cost="1"), cost(cost=float("nan"))] == [None] * 4
+
+
+@pytest.mark.parametrize(
+    "event",
+    [
+        {"choices": [{"delta": {"tool_calls": [{"function": {"arguments": "x" * 30}}]}}]},
+        {"choices": [{"delta": {"reasoning_content": "x" * 30}}]},
+        {"choices": [{"text": "x" * 30}]},
+        {"type": "response.function_call_arguments.delta", "delta": "x" * 30},
+        {"type": "content_block_delta", "delta": {"partial_json": "x" * 30}},
+    ],
+)
+def test_a_stream_without_figures_counts_all_that_was_streamed(event):
+    assert reported(stream(*[event] * 5)).usage.output_tokens == 50
+
+
+def test_a_whole_reply_without_figures_counts_at_what_was_reserved():
+    assert reported(b"{}", is_stream=False, max_tokens=5000).usage.output_tokens == 5000
+    assert Meter(call_of(max_tokens=5000)).report().usage.output_tokens == 5000
 
 
 def test_what_is_reserved_follows_the_request():
-    def most(**request):
-        return read_call("/v1/chat/completions", json.dumps(request).encode()).most
+    def tokens(*parts):
+        return call_of(messages=[{"content": list(parts)}]).most.input_tokens
 
-    assert (most(max_tokens=10, n=3).output_tokens, most(max_tokens=-1).output_tokens) == (30, 16_384)
-    assert most(image="A" * 3_000_000).input_tokens < 10_000 < most(text="word " * 10_000).input_tokens
-    assert read_call("/v1/messages/count_tokens", b"{}") is None
+    data = "A" * 3_000_000
+    picture = {"type": "image", "source": {"type": "base64", "data": data}}
+    assert (call_of(max_tokens=10, n=3).most.output_tokens, call_of(max_tokens=-1).most.output_tokens) == (30, 16_384)
+    assert tokens({"type": "image_url", "image_url": {"url": data}}) < 10_000
+    assert tokens({"type": "tool_result", "content": [picture]}) < 10_000
+    assert call_of("/v1/messages/count_tokens") is None
+    # Text cannot pass for a file.
+    assert tokens({"type": "text", "text": f"data:image/png;base64,{data}"}) > 1_000_000
+    assert tokens({"type": "document", "source": {"type": "text", "data": data}}) > 1_000_000
 
 
 def test_a_call_cannot_be_made_to_look_small():
-    body = json.dumps({"text": "a" * 900_000, "max_output_tokens": 1, "stream": True}).encode()
-    call, meter = read_call("/v1/chat/%63ompletions", body), Meter(hides_usage=True)
-    meter.is_stream = True
-    meter.feed(b"data: {}\n\n" * 20_000)
+    call = call_of("/v1/chat/%63ompletions", max_output_tokens=1, stream=True)
 
     assert (call.most.output_tokens, b"include_usage" in call.new_body) == (16_384, True)
-    assert meter.estimate(call.most, len(body), 128_000) == Usage(128_000, 20_000)
+
+
+OPENAI, OPENROUTER = Model(base_url="https://eu.api.openai.com/v1"), Model(base_url="https://openrouter.ai/api/v1")
+LOCAL, ELSEWHERE = Model(base_url="http://127.0.0.1:4000/v1", is_local=True), Model(base_url=OTHER)
+
+
+@pytest.mark.parametrize(
+    ("at", "named", "answered", "expected"),
+    [
+        (OPENAI, "gpt-4o", "gpt-4o-2024-08-06", ("gpt-4o", 2.5, "listed")),
+        (OPENAI, "gpt-4o-mini", "gpt-4o", ("gpt-4o", 2.5, "listed")),
+        (OPENAI, "gpt-4o-mini", "gpt-99", ("gpt-99", 150, "unlisted")),
+        (OPENAI, "gpt-99", "", ("gpt-99", 150, "unlisted")),
+        (OPENAI, "mine", "unheard-of", ("mine", 1, "own")),
+        (OPENAI, "mine", "gpt-4o", ("gpt-4o", 2.5, "listed")),
+        (Model(base_url="https://api.anthropic.com"), "claude-next-9", "", ("claude-next-9", 15, "unlisted")),
+        (OPENROUTER, "openrouter/auto", "openai/gpt-4o", ("openai/gpt-4o", 2.5, "listed")),
+        (ELSEWHERE, "unheard-of", "", ("unheard-of", 5, "unlisted")),
+        (LOCAL, "deepseek-r1:8b", "", ("deepseek-r1:8b", 0, "local")),
+        (LOCAL, "gpt-oss-20b", "", ("gpt-oss-20b", 0, "local")),
+        (Model(base_url="http://gpu:11434/v1"), "deepseek-r1", "", ("deepseek-r1", 0, "local")),
+        (Model(base_url="http://gpu/v1", server="llama.cpp"), "gpt-4o", "", ("gpt-4o", 0, "local")),
+        (LOCAL, "openai/gpt-4o", "", ("openai/gpt-4o", 2.5, "listed")),
+        (LOCAL, "smart", "gpt-4o", ("gpt-4o", 2.5, "listed")),
+    ],
+)
+def test_the_price_of_a_million_tokens(at, named, answered, expected):
+    prices = Prices({"mine": Price(input=1, output=0)})
+
+    cost = prices.to_charge(Report(Usage(100_000), model=answered), named, at)
+
+    assert (cost.model, cost.micro_dollars / 100_000, cost.basis) == expected
+    assert prices.to_charge(Report(Usage(100_000), model=answered, dollars=0.25), named, at).micro_dollars == 250_000
+
+
+def test_a_local_gateway_that_turns_out_to_charge_is_held_to_the_dollars(open_database):
+    spending, spender = Spending(open_database("authd"), Budgets(), Prices({})), Spender("ana", "1", "chat")
+
+    async def story():
+        spending.settle(await spending.reserve(spender, "smart", LOCAL, Usage(9)), Report(Usage(9), dollars=3))
+        await spending.finish()
+        await spending.reserve(spender, "smart", LOCAL, Usage(9))
+
+    with pytest.raises(RefusedError, match=r"is \$3.00; \$3.00 is spent"):
+        asyncio.run(story())
 
 
 def test_each_budget_holds_even_against_calls_at_once(open_database):
     budgets = Budgets(dollars={"run": 3, "routine": 2, "day": 6, "exec": 1.5, "month": 8}, tokens={"run": 2e6})
     spending = Spending(open_database("authd"), budgets, Prices({"paid": Price(input=1, output=0)}))
 
-    async def spend(spender, model="paid"):
+    async def spend(spender, model="paid", at=ELSEWHERE):
         """Tries ten calls of a dollar each."""
-        calls = (spending.reserve(spender, model, OTHER, Usage(1_000_000)) for _ in range(10))
+        calls = (spending.reserve(spender, model, at, Usage(1_000_000)) for _ in range(10))
         outcomes = await asyncio.gather(*calls, return_exceptions=True)
         refusals = [str(each) for each in outcomes if isinstance(each, RefusedError)]
         return 10 - len(refusals), refusals[0].partition(" is ")[0].removeprefix("The budget for ")
 
     async def story():
         first = Spender("ana", "1", "chat")
-        call = await spending.reserve(first, "paid", OTHER, Usage(3_000_000))
-        spending.settle(first, call, OTHER, Usage(1_000_000))
+        call = await spending.reserve(first, "paid", ELSEWHERE, Usage(3_000_000))
+        spending.settle(call, Report(Usage(1_000_000)))
         await spending.finish()
         spenders = [first, Spender("ana", "2", "routine", "r"), Spender("ana", "3", "routine", "r")]
         spenders += [Spender("ana", "4", "chat"), Spender("ana", "5", "exec"), Spender("ben", "6", "chat")]
-        return [await spend(each) for each in spenders] + [await spend(first, "unheard-of")]
+        return [await spend(each) for each in spenders] + [await spend(first, "unheard-of", LOCAL)]
 
     assert asyncio.run(story()) == [
         (2, "this run"),
@@ -138,25 +223,3 @@ def test_an_exec_is_metered_though_it_asks_for_no_figures_and_is_refused_past_it
     assert "The budget for exec today is $5.00; $4.76 is spent" in refused.json["detail"]
     assert "(exec)" in next(line for line in stack.ok("cost").splitlines() if "$4.7600" in line)
     eventually(lambda: "raise exec under [budget.dollars]" in str(stack.json("notices", "list")))
-
-
-def test_a_history_that_is_known_still_counts():
-    shortened, body = (json.dumps({"messages": each}).encode() for each in (["new"], ["old " * 3000, "new"]))
-
-    assert read_call("/v1/chat/completions", body, shortened) == read_call("/v1/chat/completions", body)
-
-
-def test_a_reply_without_figures_counts_at_what_was_reserved(stack, world):
-    reply = Reply(200, stream({"choices": [{"delta": {"content": "Hi"}}]}), {"Content-Type": "text/event-stream"})
-    world.routes["/v1/chat/completions"] = lambda request: reply
-    model = Model(api=MODEL_API_CHAT, base_url=f"{OTHER}/v1", name="m")
-    stack.gateway.connections.SetModel(SetModelRequest(model=model))
-    try:
-        with Exec(stack) as run:
-            body = {"model": "unheard-of", "stream": True, "max_tokens": 5000}
-            assert run.post(f"{OTHER}/v1/chat/completions", body, token=None).status == 200
-    finally:
-        stack.gateway.connections.DeleteConnection(DeleteConnectionRequest(connector="model"))
-
-    (spent,) = stack.gateway.ledger.GetSpending(GetSpendingRequest(run_id=run.run_id)).spending
-    assert (spent.output_tokens, spent.estimated_calls) == (5000, 1)

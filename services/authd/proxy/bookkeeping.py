@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from mitmproxy import http
 
-from housekey.authd.prices import Usage
+from housekey.authd.prices import Report, Usage
 from housekey.authd.proxy.metering import Call, Meter
 from housekey.authd.proxy.passage import passage_of, replace_body
 from housekey.authd.spending import Spending
@@ -25,18 +25,14 @@ class Bookkeeping:
             await self._reserve(flow, described, call)
 
     async def _reserve(self, flow: http.HTTPFlow, described: pb.HttpRequest, call: Call) -> None:
-        passage, url = passage_of(flow), described.model.base_url
-        spender = passage.carrier.session.spender
-        reserved = await self._spending.reserve(spender, call.model, url, call.most)
-        window = described.model.context_tokens
-        meter = passage.meter = Meter(hides_usage=bool(call.new_body))
+        passage = passage_of(flow)
+        reserved = await self._spending.reserve(passage.carrier.session.spender, call.model, described.model, call.most)
+        meter = passage.meter = Meter(call)
 
         def settle() -> None:
+            report = meter.report()
             is_free = not passage.has_left or (flow.response and flow.response.status_code >= 300)
-            if used := meter.usage or (Usage() if is_free else None):
-                self._spending.settle(spender, reserved, url, used)
-            elif (estimate := meter.estimate(call.most, call.body_bytes, window)) != call.most:
-                self._spending.settle(spender, reserved, url, estimate, is_estimate=True)
+            self._spending.settle(reserved, Report(Usage()) if is_free and report.is_estimate else report)
 
         passage.call_at_end(settle)
         if call.new_body:

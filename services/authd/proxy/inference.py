@@ -1,11 +1,12 @@
 """A model provider can be a second way out: it will run tools and fetch URLs that a request names."""
 
 import json
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any
 
 import jiter
 
+from housekey.common.errors import RefusedError
 from housekey.common.settings import Inference
 
 # Tools that the caller runs. Anthropic's carry a date, as in bash_20250124.
@@ -29,7 +30,7 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return dict(pairs)
 
 
-def parse_request(body: bytes) -> Any:
+def _parse(body: bytes) -> Any:
     """Each step sends the whole history, so speed counts. The quicker parser refuses half a surrogate pair."""
     try:
         return jiter.from_json(body, catch_duplicate_keys=True, cache_mode="keys")
@@ -37,33 +38,39 @@ def parse_request(body: bytes) -> Any:
         return json.loads(body.decode(), object_pairs_hook=_unique_keys)
 
 
-def objection_to_inference(
-    body: bytes, settings: Inference, only_names: Collection[str] = (), parse: Callable[[bytes], Any] = parse_request
-) -> str:
-    """A model's name decides its price, and may bring tools with it. With no `only_names`, any name will do."""
+def inspect_request(body: bytes, settings: Inference, only_names: Collection[str] = ()) -> dict[str, Any]:
+    """Returns the parsed request, or raises RefusedError.
+
+    A model's name decides its price, and may bring tools with it. With no `only_names`, any name will do.
+    """
     if not body:
-        return ""
+        return {}
     if body.count(b"{") + body.count(b"[") > _MAX_CONTAINERS or body.count(b",") > 4 * _MAX_CONTAINERS:
-        return f"A request to the model may hold {_MAX_CONTAINERS:,} opening brackets, and four times as many commas."
+        raise RefusedError(
+            f"A request to the model may hold {_MAX_CONTAINERS:,} opening brackets, and four times as many commas."
+        )
     try:
-        request = parse(body)
+        request = _parse(body)
         # Servers written in Go read "Tools" as "tools".
         if not isinstance(request, dict) or any(key != key.casefold() for key in request):
             raise ValueError("not an object with plain keys")
-        runs_tools, fetches = (
-            _uses_provider_tools(request),
-            _holds_remote_url([request.get(key) for key in _MESSAGE_KEYS]),
-        )
+        objection = _objection_to(request, settings, only_names)
     except (ValueError, RecursionError):
-        return "A request to the model must be one plain JSON object."
+        raise RefusedError("A request to the model must be one plain JSON object.") from None
+    if objection:
+        raise RefusedError(objection)
+    return request
+
+
+def _objection_to(request: dict[str, Any], settings: Inference, only_names: Collection[str]) -> str:
     if only_names and not any(request.get("model") == name for name in only_names):
         return f"This run may use only these models there: {', '.join(only_names)}."
-    # The call would be priced as one model, and answered by another.
+    # What is reserved for one model would not cover another.
     if request.keys() & {"models", "fallbacks"}:
         return "A request to the model names one model, and no fallbacks."
-    if runs_tools and not settings.allow_provider_tools:
+    if _uses_provider_tools(request) and not settings.allow_provider_tools:
         return "Tools that the provider runs are off, since they bypass Sentinel; see inference.allow_provider_tools."
-    if fetches and not settings.allow_remote_urls:
+    if _holds_remote_url([request.get(key) for key in _MESSAGE_KEYS]) and not settings.allow_remote_urls:
         return "The provider would fetch a URL in this request, bypassing Sentinel; see inference.allow_remote_urls."
     return ""
 

@@ -1,24 +1,26 @@
 """Reads from a call to a model the most that it may use, and from the reply what it did use."""
 
 import json
-import re
-from collections.abc import Callable
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
 
-from housekey.authd.prices import Usage
-from housekey.authd.proxy.inference import parse_request
+from housekey.authd.prices import Report, Usage
 
 # For a request that names no limit. A longer reply is charged in full, so one call can overshoot a budget.
 _USUAL_OUTPUT_TOKENS = 16_384
-_USUAL_WINDOW = 200_000
 _BYTES_PER_TOKEN = 3
 # A picture costs by its size on screen, and not by its bytes.
 _BYTES_FOR_A_FILE = 20_000
-_BASE64_AS_ONES = bytes(bytes([each]).isalnum() or each in b"+/" for each in range(256))
+# For each type of part, the way to its file's bytes.
+_FILES = {"image_url": ("image_url", "url"), "input_image": ("image_url",), "image": ("source", "data")}
+_FILES |= {"file": ("file", "file_data"), "input_file": ("file_data",), "document": ("source", "data")}
+_STREAMED = {"content", "text", "thinking", "reasoning", "reasoning_content", "refusal", "arguments", "partial_json"}
+_STREAMED |= {"tool_calls", "function"}
 _MAX_KEPT_BYTES = 32 << 20
+_MAX_DOLLARS = 1e6
 _FREE = ("/models", "/count_tokens")
 
 
@@ -26,7 +28,7 @@ _FREE = ("/models", "/count_tokens")
 class Call:
     model: str
     most: Usage
-    body_bytes: int
+    is_stream: bool
     # Set if the body had to change, to have the provider report its figures.
     new_body: bytes | None = None
 
@@ -35,66 +37,72 @@ def _count(value: Any) -> int:
     return min(int(value), 1 << 40) if isinstance(value, int | float) and 0 < value < float("inf") else 0
 
 
-def read_call(
-    path: str, body: bytes, shortened: bytes = b"", parse: Callable[[bytes], Any] = parse_request
-) -> Call | None:
-    """None if it costs nothing. The body has passed `objection_to_inference`.
+def _name(model: object) -> str:
+    return str(model).encode(errors="replace").decode().replace("\0", "")[:200]
 
-    `shortened` is the body with fewer messages, and is parsed in its place. A `new_body` then lacks them too.
-    """
+
+def _at(node: Any, *keys: str) -> Any:
+    for key in keys:
+        node = node.get(key) if isinstance(node, dict) else None
+    return node
+
+
+def _listed(node: Any) -> list[Any]:
+    return node if isinstance(node, list) else []
+
+
+def _file_sizes(content: Any) -> Iterator[int]:
+    """Only where an API expects a file, so that text cannot pass for one."""
+    in_results = [inner for part in _listed(content) for inner in _listed(_at(part, "content"))]
+    for part in _listed(content) + in_results:
+        keys = _FILES.get(str(_at(part, "type")))
+        if keys and isinstance(data := _at(part, *keys), str) and _at(part, "source", "type") != "text":
+            yield len(data)
+
+
+def read_call(path: str, body: bytes, request: dict[str, Any]) -> Call | None:
+    """None if it costs nothing. `request` is the body, as `inspect_request` returned it."""
     if not body or (path := unquote(path).lower()).rstrip("/").endswith(_FREE):
         return None
-    request = parse(shortened or body)
-    ones = body.translate(_BASE64_AS_ONES)  # since searching the body with a pattern would slow each step
-    files = re.findall(rb"(?<!\x01)\x01{%d,}+" % _BYTES_FOR_A_FILE, ones) if b"\1" * _BYTES_FOR_A_FILE in ones else []
-    size = len(body) - sum(len(found) - _BYTES_FOR_A_FILE for found in files)
+    history = request.get("input" if "responses" in path else "messages")
+    files = (size for each in _listed(history) for size in _file_sizes(_at(each, "content")))
+    size = len(body) - sum(max(each - _BYTES_FOR_A_FILE, 0) for each in files)
     # A server may ignore a field that is another API's.
     fields = ("max_output_tokens",) if "responses" in path else ("max_tokens", "max_completion_tokens")
     limits = [_count(request.get(name)) for name in fields]
     choices = max(_count(request.get("n")), _count(request.get("best_of")), 1)
     output = 0 if "embeddings" in path else (max(limits) or _USUAL_OUTPUT_TOKENS) * choices
-    model = request.get("model")
-    call = (
-        str(model).encode(errors="replace").decode().replace("\0", "")[:200],
-        Usage(size // _BYTES_PER_TOKEN + 1, min(output, 1 << 40)),
-        len(body),
-    )
-    options = request.get("stream_options") if isinstance(request.get("stream_options"), dict) else {}
+    most, new_body = Usage(size // _BYTES_PER_TOKEN + 1, min(output, 1 << 40)), None
+    options = given if isinstance(given := request.get("stream_options"), dict) else {}
     if "completions" in path and request.get("stream") and options.get("include_usage") is not True:
-        return Call(*call, json.dumps(request | {"stream_options": options | {"include_usage": True}}).encode())
-    return Call(*call)
+        new_body = json.dumps(request | {"stream_options": options | {"include_usage": True}}).encode()
+    return Call(_name(request.get("model")), most, request.get("stream") is True, new_body)
 
 
 class Meter:
-    """A filter on the reply. `usage` stays None unless the provider's last word on it has been seen."""
+    """A filter on the reply."""
 
-    def __init__(self, hides_usage: bool) -> None:
-        self._hides_usage, self._held = hides_usage, bytearray()
+    def __init__(self, call: Call) -> None:
+        self._call, self._held = call, bytearray()
         self._figures: dict[str, Any] = {}
-        self._is_final = False
-        self.is_stream = False
-        self._event_count = 0
+        # The provider's last word on its figures has been seen.
+        self._is_final = self._has_finished = False
+        self._model, self._streamed_bytes, self._streamed_pieces = "", 0, 0
+        self.is_stream = self._has_reply = False
 
-    def estimate(self, most: Usage, body_bytes: int, window: int) -> Usage:
-        """For a call with no final figures. What looked like a file may have been text, and a limit may be ignored."""
-        as_text = min(body_bytes // _BYTES_PER_TOKEN + 1, window or _USUAL_WINDOW)
-        return Usage(max(most.input_tokens, as_text), max(most.output_tokens, self._event_count))
-
-    @property
-    def usage(self) -> Usage | None:
-        if not self._is_final:
-            return None
-        figures = self._figures
-        details = figures.get("prompt_tokens_details") or figures.get("input_tokens_details")
-        cached = _count(details.get("cached_tokens")) if isinstance(details, dict) else 0
-        # Anthropic counts these apart from the rest of the input.
-        read, written = (_count(figures.get(f"cache_{each}_input_tokens")) for each in ("read", "creation"))
-        inputs = _count(figures.get("prompt_tokens")) or _count(figures.get("input_tokens")) + read + written
-        outputs = _count(figures.get("completion_tokens")) or _count(figures.get("output_tokens"))
-        # Some providers count reasoning only in the total.
-        return Usage(inputs, max(outputs, _count(figures.get("total_tokens")) - inputs), cached or read, written)
+    def report(self) -> Report:
+        used = _usage_in(self._figures)
+        if self._is_final:
+            return Report(used, model=self._model, dollars=_dollars_in(self._figures))
+        # A provider stops a stream when its client goes, but writes a whole reply to its end.
+        streamed = max(self._streamed_bytes // _BYTES_PER_TOKEN, self._streamed_pieces, used.output_tokens)
+        is_stream = self.is_stream if self._has_reply else self._call.is_stream
+        output = streamed if is_stream else self._call.most.output_tokens
+        inputs = used.input_tokens or self._call.most.input_tokens
+        return Report(Usage(inputs, output, used.cache_read_tokens, used.cache_write_tokens), True, self._model)
 
     def feed(self, chunk: bytes) -> bytes:
+        self._has_reply = True
         if len(self._held) > _MAX_KEPT_BYTES:
             if self.is_stream:
                 raise ValueError("an event has no end")
@@ -103,9 +111,9 @@ class Meter:
         if not self.is_stream:
             return chunk
         end = self._held.rfind(b"\n", len(self._held) - len(chunk)) + 1
-        lines, self._held = bytes(self._held[:end]).splitlines(keepends=True), self._held[end:]
-        self._event_count += sum(line.startswith(b"data:") for line in lines)
-        return b"".join(line for line in lines if not self._read(line.removeprefix(b"data:")))
+        lines = bytes(self._held[:end]).splitlines(keepends=True)
+        del self._held[:end]
+        return b"".join(line for line in lines if not (line.startswith(b"data:") and self._read(line[5:])))
 
     def finish(self) -> bytes:
         rest, self._held = bytes(self._held), bytearray()
@@ -114,16 +122,55 @@ class Meter:
 
     def _read(self, text: bytes) -> bool:
         """Says whether it is an event that the client did not ask for."""
-        if b'"usage"' not in text:
-            return False
-        with suppress(ValueError, AttributeError, RecursionError):
+        with suppress(ValueError, AttributeError, TypeError, RecursionError):
             event = json.loads(text)
-            holder = event.get("response") or (event["message"] if event.get("type") == "message_start" else event)
-            if figures := {name: value for name, value in holder.get("usage").items() if value}:
-                self._figures |= figures
+            is_start, choices = event.get("type") == "message_start", event.get("choices") or ()
+            holder = event.get("response") or (event["message"] if is_start else event)
+            self._model = _name(holder.get("model") or self._model)
+            if size := _streamed_bytes([event.get("delta"), *(each.get("delta") or each for each in choices)]):
+                self._streamed_bytes, self._streamed_pieces = self._streamed_bytes + size, self._streamed_pieces + 1
+                self._is_final = self._has_finished = False
+            # OpenRouter's figures follow the end in a chunk that has a choice again.
+            self._has_finished |= any(each.get("finish_reason") for each in choices)
+            if any((usage := holder.get("usage")).values()):
+                # A later event may repeat a count as 0.
+                self._figures |= {name: value for name, value in usage.items() if value or name not in self._figures}
                 # Some servers give running totals, which a client that hangs up would cut short.
-                choices = event.get("choices") or ()
-                is_midway = self.is_stream and choices and not any(each.get("finish_reason") for each in choices)
-                self._is_final = event.get("type") != "message_start" and not is_midway
-                return self._hides_usage and event.get("choices") == []
+                is_midway = self.is_stream and choices and not self._has_finished
+                self._is_final = not is_start and not is_midway and holder.get("status") != "in_progress"
+                return bool(self._call.new_body) and event.get("choices") == []
         return False
+
+
+def _streamed_bytes(node: Any) -> int:
+    if isinstance(node, list):
+        return sum(map(_streamed_bytes, node))
+    if isinstance(node, dict):
+        return sum(_streamed_bytes(value) for key, value in node.items() if key in _STREAMED)
+    return len(node.encode(errors="replace")) if isinstance(node, str) else 0
+
+
+def _usage_in(figures: dict[str, Any]) -> Usage:
+    details = figures.get("prompt_tokens_details") or figures.get("input_tokens_details")
+    # Anthropic counts these apart from the rest of the input.
+    read, written = (_count(figures.get(f"cache_{each}_input_tokens")) for each in ("read", "creation"))
+    inputs = _count(figures.get("prompt_tokens")) or _count(figures.get("input_tokens")) + read + written
+    outputs = _count(figures.get("completion_tokens")) or _count(figures.get("output_tokens"))
+    # Some providers count reasoning only in the total.
+    outputs = max(outputs, _count(figures.get("total_tokens")) - inputs)
+    cached = _count(_at(details, "cached_tokens")) or read
+    return Usage(inputs, outputs, cached, _count(_at(details, "cache_write_tokens")) or written)
+
+
+def _dollars_in(figures: dict[str, Any]) -> float | None:
+    def amount(value: Any) -> float | None:
+        return float(value) if type(value) in (int, float) and 0 <= value < _MAX_DOLLARS else None
+
+    if ticks := _count(figures.get("cost_in_usd_ticks")):  # xAI's
+        return ticks / 1e10
+    cost = amount(figures.get("cost"))
+    # With a key of the owner's own behind OpenRouter, its cost is only its fee.
+    upstream = amount(_at(figures, "cost_details", "upstream_inference_cost"))
+    if figures.get("is_byok"):
+        return None if upstream is None else upstream + (cost or 0)
+    return cost

@@ -5,7 +5,6 @@ import hashlib
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
-from functools import cache, partial
 from itertools import islice
 from urllib.parse import quote_from_bytes, unquote
 
@@ -21,7 +20,7 @@ from housekey.authd.placeholders import PLACEHOLDER
 from housekey.authd.poppy.visit import Visits
 from housekey.authd.proxy.checks import is_websocket, objection_to, objection_to_fields
 from housekey.authd.proxy.codings import CodingError, decode_start
-from housekey.authd.proxy.inference import objection_to_inference, parse_request
+from housekey.authd.proxy.inference import inspect_request
 from housekey.authd.proxy.metering import Call, read_call
 from housekey.authd.proxy.passage import Passage, passage_of, replace_body
 from housekey.authd.proxy.swap import field_place, foreign_fields, foreign_places, placeholders_in
@@ -29,7 +28,7 @@ from housekey.authd.signers.sigv4 import is_for_storage, objection_to_signature
 from housekey.authd.urls import Origin, canonical_host, origin_of
 from housekey.authd.vault import MODEL, Account, Vault, is_dead
 from housekey.common.database import Row
-from housekey.common.errors import StateError
+from housekey.common.errors import RefusedError, StateError
 from housekey.common.home import FIRST_USER
 from housekey.common.settings import Inference
 from housekey.v1 import decisions_pb2 as pb
@@ -159,20 +158,13 @@ class Questions:
             described.company.CopyFrom(passage.visit.call)
 
     async def _inspect(self, passage: Passage, path: str, body: bytes) -> tuple[str, Call | None]:
-        async def read(shortened: bytes) -> tuple[str, Call | None]:
-            work = partial(self._read_inference, passage, path, body, shortened)
-            return await asyncio.to_thread(work) if len(shortened) > _BODY_WORTH_A_THREAD else work()
+        def read() -> Call | None:
+            return read_call(path, body, inspect_request(body, self._inference, passage.model_names))
 
-        objection, call = await read(shortened := passage.carrier.session.history.without_known(body))
-        # One that is written anew has to be parsed whole, so the limits on parsing hold for all of it.
-        return await read(body) if call and call.new_body and len(shortened) < len(body) else (objection, call)
-
-    def _read_inference(self, passage: Passage, path: str, body: bytes, shortened: bytes) -> tuple[str, Call | None]:
-        parse_once = cache(parse_request)
-        if objection := objection_to_inference(shortened, self._inference, passage.model_names, parse_once):
-            return objection, None
-        passage.carrier.session.history.note_passed(body, shortened)
-        return "", read_call(path, body, shortened, parse_once)
+        try:
+            return "", await asyncio.to_thread(read) if len(body) > _BODY_WORTH_A_THREAD else read()
+        except RefusedError as error:
+            return str(error), None
 
     def may_be_private(self, flow: http.HTTPFlow, described: pb.HttpRequest) -> bool:
         """The settings, a package index and the operator's own choice of a model are each consent to an address."""
