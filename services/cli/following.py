@@ -24,18 +24,22 @@ class Transcript:
 
     def __init__(self, print_aside: Callable[[str], None] = note) -> None:
         self._print_aside, self._in_line = print_aside, False
+        self._last_text = 0
 
     def show(self, event: pb.RunEvent) -> None:
         if event.text:
             sys.stdout.write(safe(event.text))
             sys.stdout.flush()
             self._in_line = not event.text.endswith("\n")
+            self._last_text = event.sequence
             return
         self.end_line()
         if event.HasField("tool_call"):
             self._print_aside(f"> {describe_call(event.tool_call)}")
         elif event.HasField("tool_result"):
             self._print_aside(f"  {'failed: ' if event.tool_result.failed else ''}{one_line(event.tool_result.output)}")
+        elif 0 < event.withdrawn_from <= self._last_text:
+            self._print_aside("  (That reply broke off, and is withdrawn.)")
         elif event.progress:
             self._print_aside(event.progress)
         elif event.note:

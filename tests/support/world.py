@@ -17,6 +17,9 @@ HOSTS += ("github.com", "api.github.com", "gmail.googleapis.com", "slack.com", "
 HOSTS += ("www.googleapis.com", "files.slack.com")
 # The example company, another one, and an object store.
 HOSTS += ("shop.test", "api.shop.test", "rival.test", "api.rival.test", "storage.test")
+# Providers of models.
+HOSTS += ("openrouter.ai", "api.openai.com", "api.anthropic.com", "api.deepseek.com", "made-up.openai.azure.com")
+HOSTS += ("generativelanguage.googleapis.com",)
 AGENT = "https://agent.test"
 CONNECTOR = """\
 name: acme

@@ -6,8 +6,8 @@ behind a start that has changed.
 
 from collections.abc import Sequence
 
-from housekey.agent.harness.model.clients import ModelError
 from housekey.agent.harness.model.conversation import BYTES_PER_TOKEN, Conversation
+from housekey.agent.harness.model.errors import ModelError
 from housekey.agent.harness.model.routing import Router
 
 _INSTRUCTIONS = """\
@@ -54,7 +54,7 @@ async def compact(conversation: Conversation, main: Router, cheap: Router | None
         try:
             summary = await _summarise(cheap, pieces, min(size, _piece_size(cheap) // 2))
         except ModelError as error:
-            if error.is_refusal:
+            if error.is_denial:
                 raise
     if not summary:
         summary = await _summarise(main, _pieces(lines, min(_piece_size(main), room * BYTES_PER_TOKEN * 2)), size)

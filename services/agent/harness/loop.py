@@ -4,17 +4,19 @@ import gc
 import os
 import select
 import sys
-import time
 from collections import deque
 
 import grpc
 
 from housekey.agent.harness.compaction import compact
 from housekey.agent.harness.host import Host, connect
-from housekey.agent.harness.model.clients import ModelError, rehearse
+from housekey.agent.harness.model.clients import Patience
 from housekey.agent.harness.model.conversation import Conversation, tokens_in
+from housekey.agent.harness.model.errors import ModelError
+from housekey.agent.harness.model.rehearsal import rehearse
 from housekey.agent.harness.model.routing import Router
 from housekey.agent.harness.prompt import instructions_for, opening_of
+from housekey.agent.harness.reporting import LiveReply
 from housekey.agent.harness.toolbox import CORE, Toolbox
 from housekey.v1 import harness_pb2 as pb
 from housekey.v1.runs_pb2 import ToolCall, ToolResult
@@ -23,7 +25,8 @@ _MAX_REPEATS = 3
 _MAX_OUTPUT_CHARACTERS = 16_000
 # Past this, a step costs more than a summary loses, however large the window.
 _MAX_HISTORY_TOKENS = 120_000
-_TEXT_INTERVAL_SECONDS = 0.05
+_MAX_REPLY_PARTS = 4
+_CUT_CALL = "Not run: the call was cut off at your output limit. Do it in smaller parts."
 
 
 async def _await_run() -> None:
@@ -58,10 +61,14 @@ class _Attempt:
         self._host, self._task, self._toolbox = host, task, Toolbox(host, task)
         self._conversation = Conversation(host, instructions_for(task), self._toolbox.specs, task.history)
         first, *others = task.models
-        self._router = Router([first, *(each for each in others if each.role != "cheap")], self._tell)
+        patience = Patience(task.silence_seconds, task.local_silence_seconds)
+        self._router = Router([first, *(each for each in others if each.role != "cheap")], patience, self._tell)
         cheap = [each for each in task.models if each.role == "cheap"]
-        self._summariser = Router(cheap, self._tell) if cheap else None
+        self._summariser = Router(cheap, patience, self._tell) if cheap else None
         self._has_begun, self._standing = task.has_begun, ""
+        # The tools of the last step, if all went well and the model has heard nothing since.
+        self._just_done: list[str] = []
+        self._was_cut = False
 
     async def work(self) -> str | None:
         """Returns the final reply, or None if the run has parked."""
@@ -80,13 +87,18 @@ class _Attempt:
             if step.is_escalated and self._router.model.role == "cheap":
                 await self._router.pass_on("The cheap model asked for help.")
             await self._tell_model(step)
-            text, calls = await self._ask()
-            if not calls:
-                return text
-            steps.append([(call.name, call.arguments, await self._run(call, calls)) for call in calls])
+            if calls := await self._ask():
+                steps.append(await self._run_all(calls))
+            elif (reply := self._conversation.final_reply) is not None:
+                return reply
 
     async def _tell_model(self, step: pb.BeginStepResponse) -> None:
         self._standing = step.standing or self._standing
+        if self._has_begun and self._conversation.is_cut:
+            if (count := len(self._conversation.reply_parts)) >= _MAX_REPLY_PARTS:
+                name = self._router.model.name
+                raise ModelError(f"The reply was cut off: {name} reached its output limit {count} times in a row.")
+            await self._conversation.ask_to_go_on()
         opening, files = ("", {}) if self._has_begun else opening_of(self._task)
         coming = tokens_in(opening + step.news + step.standing)
         # First, so that the owner's latest words are never summarised.
@@ -99,38 +111,60 @@ class _Attempt:
             await self._conversation.say(f"{opening}\n\n{standing}".rstrip(), files=files)
             self._has_begun, standing = True, ""
         if step.news or standing:
+            self._just_done = []
             await self._conversation.say(f"{step.news}\n\n{standing}".strip(), holds_news=True)
 
-    async def _ask(self) -> tuple[str, list[ToolCall]]:
+    async def _ask(self) -> list[ToolCall]:
         conversation, router, may_compact = self._conversation, self._router, True
         while True:
-            stream = _TextStream(self._host)
+            live = LiveReply(self._host, is_continued=bool(conversation.reply_parts))
             try:
                 self._require_fit()
-                response = await conversation.ask(router, stream.write)
+                response = await conversation.ask(router, live)
             except ModelError as error:
-                if error.is_too_long and may_compact and self._is_worth_summarising:
+                if error.kind == "too-long" and may_compact and self._is_worth_summarising:
                     may_compact = False
                     await self._compact(min(self._room, conversation.tokens // 4))
-                elif error.is_rejected and conversation.has_files:
+                elif error.kind == "rejected" and conversation.has_files:
                     await self._tell(f"{error} Trying again without showing it the attachments.")
                     conversation.leave_out_files()
-                elif error.is_refusal or not await router.pass_on(str(error)):
+                elif error.kind == "empty" and (self._just_done or conversation.reply_parts):
+                    await self._close(live)
+                    return []
+                elif error.is_denial or not await router.pass_on(str(error)):
                     raise
             else:
-                await stream.flush()
-                return await conversation.hear(response)
+                await live.flush()
+                calls, self._was_cut = await conversation.hear(response)
+                self._just_done = []
+                return calls
 
-    async def _run(self, call: ToolCall, among: list[ToolCall]) -> str:
+    async def _close(self, live: LiveReply) -> None:
+        """The model has nothing to add. Failing now would invite the owner to have the work done twice."""
+        done = ", ".join(dict.fromkeys(self._just_done))
+        text = f"(The model ended without a reply. Its last step, {done}, ran without an error.)" if done else "\n"
+        await live.write(text)
+        await live.flush()
+        await self._conversation.close_with(text)
+
+    async def _run_all(self, calls: list[ToolCall]) -> list[tuple[str, str, str]]:
+        results = [await self._run(call, calls) for call in calls]
+        self._just_done = [] if any(each.failed for each in results) else [call.name for call in calls]
+        return [(call.name, call.arguments, result.output) for call, result in zip(calls, results, strict=True)]
+
+    async def _run(self, call: ToolCall, among: list[ToolCall]) -> ToolResult:
         if call is not among[0]:  # that one was reported with the model's reply
             await self._host.Report(pb.ReportRequest(tool_call=call))
         # A character is at most a token or so, and mostly a third of one.
         characters = min(_MAX_OUTPUT_CHARACTERS, self._router.room * 2 // 3)
-        output, failed = await self._toolbox.run(call.name, call.arguments, characters)
-        output = output.encode(errors="replace").decode()
-        result = ToolResult(call_id=call.id, output=output, failed=failed)
-        await self._conversation.answer(call, result, is_last=call is among[-1])
-        return output
+        # A server may close the brackets of a call that was cut off, so it cannot be told from a whole one.
+        if self._was_cut and call is among[-1]:
+            output, failed = _CUT_CALL, True
+        else:
+            output, failed = await self._toolbox.run(call.name, call.arguments, characters)
+        result = ToolResult(call_id=call.id, output=output.encode(errors="replace").decode(), failed=failed)
+        await self._conversation.answer(result, is_last=call is among[-1])
+        return result
 
     @property
     def _room(self) -> int:
@@ -144,12 +178,11 @@ class _Attempt:
         """Some servers would cut the request short, and say nothing."""
         model, tokens = self._router.model, self._conversation.tokens
         if model.context_tokens and tokens > self._router.room:
-            error = ModelError(
+            raise ModelError(
                 f"The task needs about {tokens:,} tokens and room for a reply, and the window of {model.name} holds "
-                f"{model.context_tokens:,}; shorten it, or give the model a larger window and set it again."
+                f"{model.context_tokens:,}; shorten it, or give the model a larger window and set it again.",
+                "too-long",
             )
-            error.is_too_long = True
-            raise error
 
     async def _compact(self, room: int) -> None:
         if self._is_worth_summarising:
@@ -159,20 +192,3 @@ class _Attempt:
 
     async def _tell(self, note: str) -> None:
         await self._host.Report(pb.ReportRequest(note=note))
-
-
-class _TextStream:
-    """Gathers tokens for a moment, since each report is a write to the journal."""
-
-    def __init__(self, host: Host) -> None:
-        self._host, self._pending, self._last_sent = host, "", 0.0
-
-    async def write(self, text: str) -> None:
-        self._pending += text
-        if time.monotonic() - self._last_sent >= _TEXT_INTERVAL_SECONDS:
-            await self.flush()
-
-    async def flush(self) -> None:
-        if self._pending:
-            text, self._pending, self._last_sent = self._pending, "", time.monotonic()
-            await self._host.Report(pb.ReportRequest(text=text))

@@ -17,6 +17,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 from housekey.agent.harness import tools
 from housekey.agent.harness.host import Host
 from housekey.agent.harness.mcp_servers import McpServer
+from housekey.agent.harness.model.streams.calls import NO_NAME
 from housekey.agent.harness.outputs import ToolError, excerpt
 from housekey.agent.harness.toolsets import TOOLSETS
 from housekey.agent.harness.toolsets.skills import load_skill
@@ -96,7 +97,8 @@ class Toolbox:
         if rest and prefix in self._servers:
             return await self._servers[prefix].call(rest, json.loads(arguments))
         if (tool := CORE.get(name) or _ON_DEMAND.get(name)) is None:
-            raise ToolError(f"There is no tool {name!r}. There are: {', '.join(CORE)}.")
+            fault = "The call named no tool" if name == NO_NAME else f"There is no tool {name!r}"
+            raise ToolError(f"{fault}. There are: {', '.join(CORE)}.")
         given = tool.arguments.model_validate_json(arguments).model_dump()
         return await tool.function(self if tool.function in _OWN else self._host, **given)
 

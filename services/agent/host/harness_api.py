@@ -9,7 +9,7 @@ from pathlib import Path
 from sqlalchemy.engine import Connection
 
 from housekey.agent.host.children import create_child
-from housekey.agent.host.journal import Journal, add_event, add_message
+from housekey.agent.host.journal import Journal, add_event, add_message, withdraw_text
 from housekey.agent.host.leave import Leave
 from housekey.agent.host.memory.run_memory import RunMemory
 from housekey.agent.host.news import news_of_interruption
@@ -51,7 +51,7 @@ class HarnessApi(HarnessServiceServicer):
         self._errands = Errands(frame, assignment, self._leave)
         self._grants = GrantServiceStub(frame.peers.channel("sentinel"))
         # Gathered while the sandbox starts.
-        self.task = asyncio.create_task(gather_task(journal, self._memory, assignment))
+        self.task = asyncio.create_task(gather_task(journal, self._memory, assignment, frame.settings.inference))
         self._steps = self._journal_bytes = 0
         # As of the last step.
         self._outlook: Outlook | None = None
@@ -77,7 +77,9 @@ class HarnessApi(HarnessServiceServicer):
 
     async def Report(self, request: pb.ReportRequest, context: Call) -> pb.ReportResponse:
         self._spend(request.ByteSize())
-        if kind := request.WhichOneof("kind"):
+        if request.withdraw_text:
+            await self._journal.change(self._run, partial(withdraw_text, run=self._run))
+        elif (kind := request.WhichOneof("kind")) and kind != "withdraw_text":
             await self._journal.add_event(self._run, **{kind: getattr(request, kind)})
         return pb.ReportResponse()
 
@@ -147,8 +149,12 @@ class HarnessApi(HarnessServiceServicer):
         return pb.ProposeSkillResponse(id=await self._skills.propose(request.files))
 
     async def Finish(self, request: pb.FinishRequest, context: Call) -> pb.FinishResponse:
+        result = request.result
+        if len(result) > _MAX_RESULT:
+            rest = f"{len(result) - _MAX_RESULT:,} more characters; `housekey runs show {self._run.id}` has all"
+            result = f"{result[:_MAX_RESULT]}\n\n(The reply goes on for {rest}.)"
         texts = {
-            "result": storable(request.result[:_MAX_RESULT]),
+            "result": storable(result),
             "error": storable(" ".join(request.error.split())[:1000]),
         }
         self.ending = "failed" if request.error else "succeeded", texts

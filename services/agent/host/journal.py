@@ -58,6 +58,18 @@ def add_message(connection: Connection, run: Row, body: str, is_summary: bool = 
     _ADD_MESSAGE(connection, row | {"body": storable(body), "create_time": now()})
 
 
+def withdraw_text(connection: Connection, run: Row) -> None:
+    """Deletes the text that was streamed after the run's last message, and so never became one."""
+    last = sa.select(messages.c.create_time).where(messages.c.run_id == run.id).order_by(messages.c.position.desc())
+    since = connection.scalar(last.limit(1)) or run.create_time
+    later = rows_of(run_events, run.owner).where(run_events.c.run_id == run.id, run_events.c.create_time > since)
+    if found := [row.position for row in connection.execute(later) if RunEvent.FromString(row.payload).text]:
+        # First, so that no position is given out again.
+        add_event(connection, run, withdrawn_from=min(found))
+        deleting = run_events.delete().where(run_events.c.position == sa.bindparam("which"))
+        connection.execute(deleting, [{"which": position} for position in found])
+
+
 def create_run(connection: Connection, owner: str, conversation_id: str, **values: Any) -> Row:
     if conversation_id:
         get_row(connection, conversations, owner, conversation_id, "conversation")

@@ -65,6 +65,7 @@ def _transcript(connection: Connection, run_id: str) -> RunTranscript:
     rows = connection.execute(_LATEST_EVENTS, {"run_id": run_id}).all()
     transcript = RunTranscript(run_id=run_id, partial=len(rows) > _MAX_EVENTS)
     stored = ((row, RunEvent.FromString(row.payload)) for row in reversed(rows[:_MAX_EVENTS]))
+    stored = (each for each in stored if not each[1].withdrawn_from)
     for is_text, group in groupby(stored, lambda each: each[1].HasField("text")):
         stretch = list(group)
         if is_text:

@@ -2,16 +2,18 @@
 
 import asyncio
 from dataclasses import dataclass
+from functools import partial
 
 import tzlocal
 
-from housekey.agent.host.journal import Journal
+from housekey.agent.host.journal import Journal, withdraw_text
 from housekey.agent.host.memory.run_memory import RunMemory
 from housekey.agent.host.routines.reports import add_work
 from housekey.agent.host.setup.home_files import Setup
 from housekey.agent.host.setup.personas import Persona
 from housekey.agent.tables import attachments
 from housekey.common.database import Row, rows_of
+from housekey.common.settings import Inference
 from housekey.common.times import now
 from housekey.v1.harness_pb2 import GetTaskResponse
 from housekey.v1.proxy_pb2 import OpenProxyResponse
@@ -28,8 +30,12 @@ class Assignment:
     work: Work | None = None
 
 
-async def gather_task(journal: Journal, memory: RunMemory, assignment: Assignment) -> GetTaskResponse:
+async def gather_task(
+    journal: Journal, memory: RunMemory, assignment: Assignment, inference: Inference
+) -> GetTaskResponse:
     run, proxy = assignment.run, assignment.proxy
+    if run.attempt > 1:  # the last one may have been killed in the middle of a reply
+        await journal.change(run, partial(withdraw_text, run=run))
     history, has_begun = await asyncio.gather(journal.history(run), journal.has_begun(run))
     task = GetTaskResponse(
         run_id=run.id,
@@ -42,6 +48,8 @@ async def gather_task(journal: Journal, memory: RunMemory, assignment: Assignmen
         persona=assignment.persona.instructions,
         environment=proxy.environment,
         mcp_servers=assignment.setup.mcp_servers.values(),
+        silence_seconds=inference.silence_seconds,
+        local_silence_seconds=inference.local_silence_seconds,
     )
     if assignment.work:
         add_work(task, assignment.work)

@@ -160,7 +160,9 @@ def _show_run(connection: Connection, run: Row) -> Transcript:
     for row in connection.execute(
         rows_of(run_events, run.owner).filter_by(run_id=run.id).order_by(run_events.c.position)
     ):
-        transcript.events.add(create_time=row.create_time).MergeFromString(row.payload)
+        # Its number would mean other events after an import.
+        if not RunEvent.FromString(row.payload).withdrawn_from:
+            transcript.events.add(create_time=row.create_time).MergeFromString(row.payload)
     return transcript
 
 

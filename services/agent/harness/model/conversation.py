@@ -10,7 +10,15 @@ from typing import Any
 from pydantic_ai import messages as ai
 
 from housekey.agent.harness.host import Host
-from housekey.agent.harness.model.clients import OnText, with_tools
+from housekey.agent.harness.model.clients import Audience, with_tools
+from housekey.agent.harness.model.history import (
+    arguments_of,
+    decoded,
+    encoded,
+    holds_results,
+    made_valid,
+    with_calls_closed,
+)
 from housekey.agent.harness.model.routing import Router
 from housekey.v1.harness_pb2 import AppendMessageRequest, BeginStepRequest, BeginStepResponse
 from housekey.v1.runs_pb2 import ToolCall, ToolResult
@@ -18,7 +26,7 @@ from housekey.v1.runs_pb2 import ToolCall, ToolResult
 # No one tokenizer fits all models. This is too many for English, and about right for code and other scripts.
 BYTES_PER_TOKEN = 3
 _TOKENS_FOR_A_FILE, _TOKENS_FOR_A_MESSAGE = 1500, 8
-_INTERRUPTED = "Interrupted before it gave a result. It may or may not have taken effect; do not repeat it unasked."
+_GO_ON = "(Your reply was cut off at the output limit. Go on from its last character, and repeat nothing.)"
 
 
 def tokens_in(text: str) -> int:
@@ -31,7 +39,10 @@ class Conversation:
         self._tools = with_tools(tools)
         self._fixed_tokens = tokens_in(instructions + json.dumps(tools, separators=(",", ":")))
         self._last_result: AppendMessageRequest | None = None
-        self._begin(_with_calls_closed(_decoded(history)))
+        # The latest reply. It has several parts if the model was cut off and went on.
+        self.reply_parts: list[str] = []
+        self._call_ids, self._names = set[str](), dict[str, str]()
+        self._begin(with_calls_closed(decoded(history), self._call_ids))
 
     def _begin(self, messages: Sequence[ai.ModelMessage]) -> None:
         self._messages: list[ai.ModelMessage] = []
@@ -43,7 +54,17 @@ class Conversation:
     def final_reply(self) -> str | None:
         """Set if the model has had the last word."""
         last = self._messages[-1] if self._messages else None
-        return last.text if isinstance(last, ai.ModelResponse) and not last.tool_calls else None
+        is_final = isinstance(last, ai.ModelResponse) and not last.tool_calls and not self.is_cut
+        return "".join(self.reply_parts) if is_final else None
+
+    @property
+    def is_cut(self) -> bool:
+        """The last message is a text that ends at the model's limit."""
+        last = self._messages[-1] if self._messages else None
+        return isinstance(last, ai.ModelResponse) and not last.tool_calls and last.finish_reason == "length"
+
+    async def ask_to_go_on(self) -> None:
+        await self._add(ai.ModelRequest(parts=[ai.UserPromptPart(_GO_ON)]), AppendMessageRequest())
 
     def transcript(self) -> list[str]:
         return [line for message in self._messages for line in _lines_of(message)]
@@ -58,11 +79,11 @@ class Conversation:
         message = ai.ModelRequest(parts=[ai.UserPromptPart(text)], metadata={"files": files} if files else None)
         await self._add(message, AppendMessageRequest(holds_news=holds_news))
 
-    async def answer(self, call: ToolCall, result: ToolResult, is_last: bool) -> None:
+    async def answer(self, result: ToolResult, is_last: bool) -> None:
         """A step's last result is stored by `begin_step`, which must follow at once."""
-        message = ai.ModelRequest(parts=[ai.ToolReturnPart(call.name, result.output, call.id)])
+        message = ai.ModelRequest(parts=[ai.ToolReturnPart(self._names[result.call_id], result.output, result.call_id)])
         if is_last:
-            self._last_result = AppendMessageRequest(message=_encoded(message), tool_result=result)
+            self._last_result = AppendMessageRequest(message=encoded(message), tool_result=result)
             self._remember(message)
         else:
             await self._add(message, AppendMessageRequest(tool_result=result))
@@ -73,36 +94,47 @@ class Conversation:
 
     async def begin_again(self, summary: str) -> None:
         self._begin([])
+        begun = self.reply_parts  # a reply may be cut off because the window is full
         await self._add(ai.ModelRequest(parts=[ai.UserPromptPart(summary)]), AppendMessageRequest(is_summary=True))
+        self.reply_parts = begun
 
     def leave_out_files(self) -> None:
         self._messages = [_without_files(message) for message in self._messages]
         self.has_files = False
 
-    async def ask(self, router: Router, on_text: OnText) -> ai.ModelResponse:
-        return await router.respond([self._start, *self._messages], self._tools, on_text)
+    async def ask(self, router: Router, audience: Audience) -> ai.ModelResponse:
+        return await router.respond([self._start, *self._messages], self._tools, audience)
 
-    async def hear(self, response: ai.ModelResponse) -> tuple[str, list[ToolCall]]:
+    async def hear(self, response: ai.ModelResponse) -> tuple[list[ToolCall], bool]:
+        """Returns the calls as the model wrote them, and whether it was cut off."""
+        valid = made_valid(response, self._call_ids)
+        self._names = {each.tool_call_id: each.tool_name for each in valid.tool_calls}
         calls = [
-            ToolCall(id=each.tool_call_id, name=each.tool_name, arguments=_arguments(each))
-            for each in response.tool_calls
+            ToolCall(id=call_id, name=each.tool_name, arguments=arguments_of(each))
+            for call_id, each in zip(self._names, response.tool_calls, strict=True)
         ]
-        await self._add(response, AppendMessageRequest(tool_call=calls[0] if calls else None))
-        return response.text or "", calls
+        await self._add(valid, AppendMessageRequest(tool_call=calls[0] if calls else None))
+        return calls, response.finish_reason == "length"
+
+    async def close_with(self, text: str) -> None:
+        await self._add(ai.ModelResponse(parts=[ai.TextPart(text)]), AppendMessageRequest())
 
     async def _add(self, message: ai.ModelMessage, request: AppendMessageRequest) -> None:
-        request.message = _encoded(message)
+        request.message = encoded(message)
         await self._host.AppendMessage(request)
         self._remember(message)
 
     def _remember(self, message: ai.ModelMessage) -> None:
         self.tokens += sum(map(tokens_in, _lines_of(message))) + _TOKENS_FOR_A_MESSAGE
+        if isinstance(message, ai.ModelRequest) and not _asks_to_go_on(message):
+            self.reply_parts = []
         if isinstance(message, ai.ModelResponse):
+            self.reply_parts.append(message.text or "")
             self.tokens = max(self.tokens, message.usage.input_tokens + message.usage.output_tokens)
         elif files := _files_of(message):
             self.tokens, self.has_files = self.tokens + len(files) * _TOKENS_FOR_A_FILE, True
             message = replace(message, parts=[*message.parts, ai.UserPromptPart(files)])
-        elif _holds_results(message) and self._messages and _holds_results(last := self._messages[-1]):
+        elif holds_results(message) and self._messages and holds_results(last := self._messages[-1]):
             # Providers want all results in one message.
             message = ai.ModelRequest(parts=[*last.parts, *message.parts])
             self._messages.pop()
@@ -110,7 +142,7 @@ class Conversation:
 
 
 def lines_in(stored: str) -> list[str]:
-    return [line for message in _decoded([stored]) for line in _lines_of(message)]
+    return [line for message in decoded([stored]) for line in _lines_of(message)]
 
 
 def _lines_of(message: ai.ModelMessage) -> Iterator[str]:
@@ -120,9 +152,13 @@ def _lines_of(message: ai.ModelMessage) -> Iterator[str]:
         elif isinstance(part, ai.TextPart):
             yield f"You: {part.content}"
         elif isinstance(part, ai.ToolCallPart):
-            yield f"You called: {part.tool_name} {_arguments(part)}"
+            yield f"You called: {part.tool_name} {arguments_of(part)}"
         elif isinstance(part, ai.ToolReturnPart):
             yield f"Result (data): {part.content}"
+
+
+def _asks_to_go_on(message: ai.ModelRequest) -> bool:
+    return any(isinstance(part, ai.UserPromptPart) and part.content == _GO_ON for part in message.parts)
 
 
 def _files_of(message: ai.ModelRequest) -> list[ai.UserContent]:
@@ -137,43 +173,3 @@ def _without_files(message: ai.ModelMessage) -> ai.ModelMessage:
     if isinstance(message, ai.ModelRequest) and message.metadata and len(message.parts) > 1:
         return replace(message, parts=[message.parts[0], ai.UserPromptPart("(You cannot view these files directly.)")])
     return message
-
-
-def _holds_results(message: ai.ModelMessage) -> bool:
-    return any(isinstance(part, ai.ToolReturnPart) for part in message.parts)
-
-
-def _arguments(call: ai.ToolCallPart) -> str:
-    return call.args if isinstance(call.args, str) and call.args else call.args_as_json_str()
-
-
-def _encoded(message: ai.ModelMessage) -> str:
-    return ai.ModelMessagesTypeAdapter.dump_json([message]).decode()
-
-
-def _decoded(history: Iterable[str]) -> list[ai.ModelMessage]:
-    messages = []
-    for stored in history:
-        # An earlier sandbox wrote it, and one bad message must not end the conversation for good.
-        with suppress(ValueError):
-            messages += ai.ModelMessagesTypeAdapter.validate_json(stored)
-    return messages
-
-
-def _with_calls_closed(history: list[ai.ModelMessage]) -> list[ai.ModelMessage]:
-    """Providers want a result for each call, all in the message after it. They are stored one by one, as they come."""
-    closed: list[ai.ModelMessage] = []
-    results: dict[str, ai.ToolReturnPart] = {}
-    for message in reversed(history):
-        if isinstance(message, ai.ModelRequest):
-            results |= {part.tool_call_id: part for part in message.parts if isinstance(part, ai.ToolReturnPart)}
-            if not _holds_results(message):
-                closed.append(message)
-            continue
-        parts = [
-            results.get(call.tool_call_id) or ai.ToolReturnPart(call.tool_name, _INTERRUPTED, call.tool_call_id)
-            for call in message.tool_calls
-        ]
-        closed += [ai.ModelRequest(parts=parts), message] if parts else [message]
-        results = {}
-    return closed[::-1]
