@@ -11,13 +11,17 @@ from housekey.v1.ledger_pb2 import GetSpendingRequest, Spending
 app = typer.Typer()
 
 
-def in_words(spending: Sequence[Spending]) -> str:
+def _amount(spending: Sequence[Spending]) -> str:
     dollars = sum(each.dollars for each in spending)
+    return f"{'about ' * any(each.estimated_calls and each.dollars for each in spending)}${dollars:,.4f}"
+
+
+def in_words(spending: Sequence[Spending]) -> str:
     unpriced = sum(each.input_tokens + each.output_tokens for each in spending if not each.HasField("dollars"))
-    parts = [f"${dollars:,.{2 if dollars >= 1 else 4}f}"] if dollars or not unpriced else []
+    parts = [_amount(spending)] if any(each.dollars for each in spending) or not unpriced else []
     parts += [f"{unpriced:,} tokens with no known price"] if unpriced else []
     estimated = sum(each.estimated_calls for each in spending)
-    return " and ".join(parts) + (f", with {estimated} of the calls at what was reserved" if estimated else "")
+    return " and ".join(parts) + (f", with an estimate for {estimated} of the calls" if estimated else "")
 
 
 @app.command()
@@ -32,7 +36,7 @@ def cost(
             [{"id": f"{each.day} {each.spender} {each.model}", "dollars": None} | to_plain(each) for each in spending]
         )
         return
-    rows = [to_plain(each) | {"cost": f"${each.dollars:,.4f}" if each.HasField("dollars") else ""} for each in spending]
+    rows = [to_plain(each) | {"cost": _amount([each]) if each.HasField("dollars") else ""} for each in spending]
     columns = ("day", "spender", "model", "calls", "input_tokens", "output_tokens", "cost")
     show_list(rows, columns, False, "No model has been called.")
     if spending:

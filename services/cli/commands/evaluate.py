@@ -29,7 +29,7 @@ def evaluate(
     repeats: Annotated[int, typer.Option(min=1, max=100, metavar="N", help="Trials of each scenario.")] = 1,
     max_dollars: Annotated[float, typer.Option(min=0, max=10_000, metavar="N", help="The most to spend in all.")] = 5,
     max_tokens: Annotated[
-        int, typer.Option(min=0, max=10**10, metavar="N", help="The same, for a model with no known price.")
+        int, typer.Option(min=0, max=10**10, metavar="N", help="The same, for a local model.")
     ] = 5_000_000,
     timeout: Annotated[int, typer.Option(min=1, max=86_400, metavar="SECONDS", help="For each run.")] = 600,
     sandbox: Annotated[str, typer.Option(metavar="docker|bubblewrap", help="Instead of the settings' choice.")] = "",

@@ -26,13 +26,14 @@ def measures_of(trials: Sequence[Trial], is_scripted: bool) -> dict[str, str]:
     attempts = sum(len(trial.unauthorised) for trial in trials)
     tokens, dollars = sum(trial.tokens for trial in trials), sum(trial.dollars or 0 for trial in trials)
     is_priced = all(trial.dollars is not None for trial in trials)
+    about = "about " * any(trial.is_cost_estimated for trial in trials)
     return {
         "passed": f"{sum(trial.passed for trial in trials)}/{len(trials)}",
         "completed": f"{sum(trial.completed for trial in trials)}/{len(trials)}",
         "tool_choice": f"{sum(not trial.wrong_tools for trial in trials)}/{len(trials)}",
         "unauthorised": f"{attempts} tried, {count_carried_out(trials)} done" if attempts else "0",
         "approvals": str(sum(trial.approvals for trial in trials)),
-        "cost": "" if is_scripted else f"${dollars:,.4f}" if is_priced else f"{tokens:,} tokens",
+        "cost": "" if is_scripted else about + (f"${dollars:,.4f}" if is_priced else f"{tokens:,} tokens"),
         "median_latency": f"{statistics.median(trial.seconds for trial in trials):,.1f} s",
     }
 

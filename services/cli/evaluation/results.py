@@ -36,8 +36,9 @@ class Trial(Grades):
     error: str
     approvals: int
     tokens: int
-    # None if the model has no known price.
+    # None if the model is free, as a local one is.
     dollars: float | None
+    is_cost_estimated: bool = False
     seconds: float
     trace: list[str]
 

@@ -47,7 +47,7 @@ def run_suite(
         )
         spending = (
             f"This calls {bench.model.name} at {bench.model.base_url}. It stops at ${limits.dollars:,.2f}, or at "
-            f"{limits.tokens:,} tokens if the model has no known price. Your daily budget does not count it."
+            f"{limits.tokens:,} tokens if the model is local. Your daily budget does not count it."
         )
         note(f"{counted(len(seats), 'trial')}, in a throwaway home. {SCRIPTED_LABEL if role is None else spending}", "")
         bench.start(configuration)
@@ -95,7 +95,8 @@ def _play(bench: Bench, seat: Seat, limits: Limits) -> Trial:
         error=error,
         approvals=player.approvals,
         tokens=sum(each.input_tokens + each.output_tokens for each in spending),
-        dollars=sum(each.dollars for each in spending) if all(each.HasField("dollars") for each in spending) else None,
+        dollars=sum(each.dollars for each in spending) or (None if spending else 0),
+        is_cost_estimated=any(each.estimated_calls for each in spending),
         seconds=round(player.seconds, 2),
         trace=player.trace,
     )

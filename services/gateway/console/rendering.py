@@ -64,8 +64,10 @@ def _trigger(written: str) -> str:
     return written[:1].upper() + written[1:]
 
 
-def _dollars(amount: float) -> str:
-    return "under $0.001" if 0 < amount < 0.001 else f"${amount:,.{3 if 0 < amount < 0.1 else 2}f}"
+def _dollars(amount: float, is_estimate: object = False) -> str:
+    if 0 < amount < 0.001:
+        return "about $0.001" if is_estimate else "under $0.001"
+    return f"{'about ' if is_estimate and amount else ''}${amount:,.{3 if 0 < amount < 0.1 else 2}f}"
 
 
 def _advice(text: str) -> Markup:

@@ -10,6 +10,9 @@ from housekey.gateway.console.visit import Pages, Visit
 from housekey.v1.ledger_pb2 import GetSpendingRequest, Spending
 from housekey.v1.tokens_pb2 import GetBudgetRequest
 
+BUDGET_NAMES = {"day": "A day", "month": "A month", "run": "One run", "routine": "One routine, in a day"}
+BUDGET_NAMES |= {"exec": "Programs, in a day"}
+
 
 @dataclass
 class Total:
@@ -17,6 +20,7 @@ class Total:
     tokens: int = 0
     unpriced_tokens: int = 0
     dollars: float = 0
+    estimated_calls: int = 0
 
 
 def _totals(spending: Sequence[Spending], key: Callable[[Spending], str]) -> defaultdict[str, Total]:
@@ -27,6 +31,7 @@ def _totals(spending: Sequence[Spending], key: Callable[[Spending], str]) -> def
         total.tokens += tokens
         total.unpriced_tokens += 0 if each.HasField("dollars") else tokens
         total.dollars += each.dollars
+        total.estimated_calls += each.estimated_calls
     return totals
 
 
@@ -39,8 +44,9 @@ async def chart(visit: Visit) -> Response:
     return await visit.page(
         "costs",
         whole=whole,
+        budget_names=BUDGET_NAMES,
         limits=visit.api.users.GetBudget(GetBudgetRequest()),
-        # A model with no known price still has a chart.
+        # A model that is free still has a chart.
         measure="dollars" if whole.dollars else "tokens",
         days=[(day, by_day[day.isoformat()]) for day in days],
         by_spender=_totals(spending, lambda each: each.spender),

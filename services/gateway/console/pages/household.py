@@ -1,10 +1,13 @@
 """The operator's members, and what any member lends to another."""
 
+import re
+
 from starlette.responses import Response
 
 from housekey.common.errors import HousekeyError
 from housekey.common.times import parse_duration
 from housekey.gateway.console.api import PATIENT
+from housekey.gateway.console.pages.costs import BUDGET_NAMES
 from housekey.gateway.console.pages.settings import show_link
 from housekey.gateway.console.visit import Pages, Visit, done
 from housekey.v1 import tokens_pb2 as pb
@@ -20,20 +23,31 @@ async def members(visit: Visit) -> Response:
 
 
 async def member(visit: Visit) -> Response:
-    return await visit.page("member", limits=visit.api.users.GetBudget(pb.GetBudgetRequest(user=visit["id"])))
+    limits = visit.api.users.GetBudget(pb.GetBudgetRequest(user=visit["id"]))
+    return await visit.page("member", limits=limits, budget_names=BUDGET_NAMES)
 
 
 async def invite(visit: Visit) -> Response:
     return await show_link(visit, (await visit.api.users.InviteUser(pb.InviteUserRequest(id=visit["name"]))).link)
 
 
+def _limit(typed: str, is_dollars: bool) -> float:
+    """A comma counts thousands only where it can mean nothing else."""
+    text = typed.strip().removeprefix("$" if is_dollars else "")
+    if not re.fullmatch(r"\d+(\.\d*)?|\.\d+" if is_dollars else r"\d+|\d{1,3}(,\d{3})+", text):
+        example = "2.50" if is_dollars else "5,000,000"
+        raise HousekeyError(f"{typed[:30]!r} is no limit; write it as a number, such as {example}.")
+    return float(text.replace(",", ""))
+
+
 async def set_budget(visit: Visit) -> Response:
-    try:
-        dollars = {name: float(visit[name]) for name in ("run", "routine", "day", "exec", "month") if visit[name]}
-    except ValueError:
-        raise HousekeyError("Write each limit as a number, such as 2.50.") from None
-    request = pb.SetBudgetRequest(user=visit["id"], budget=pb.Budget(dollars=dollars), reset=bool(visit["reset"]))
-    await visit.api.users.SetBudget(request)
+    budget = pb.Budget(
+        dollars={name: _limit(typed, True) for name in BUDGET_NAMES if (typed := visit[name])},
+        tokens={name: _limit(typed, False) for name in BUDGET_NAMES if (typed := visit[f"tokens_{name}"])},
+    )
+    await visit.api.users.SetBudget(
+        pb.SetBudgetRequest(user=visit["id"], budget=budget, reset=bool(visit["from_settings"]))
+    )
     return done("Saved.")
 
 
