@@ -21,9 +21,10 @@ PAUSE_SECONDS = 5
 SHORT_RUNS, SHORT_STEPS = 9, 9
 
 
-def report(what: str, seconds: Sequence[float], target_ms: int) -> None:
+def report(what: str, seconds: Sequence[float], target_ms: int = 0) -> None:
     median, worst = statistics.median(seconds) * 1000, max(seconds) * 1000
-    print(f"{what}: median {median:,.1f} ms, worst {worst:,.1f} ms, of {len(seconds)} (target {target_ms:,} ms)")
+    target = f" (target {target_ms:,} ms)" if target_ms else ""
+    print(f"{what}: median {median:,.1f} ms, worst {worst:,.1f} ms, of {len(seconds)}{target}")
 
 
 def measure_messages(stack: Stack, model: Model, messages: int) -> None:
@@ -87,8 +88,8 @@ def measure_steps(stack: Stack, model: Model, steps: int) -> None:
             late.append(long.step())
         short.end()
     long.end()
-    report(f"Around step {SHORT_STEPS // 2 + 1}", early, 30)
-    report(f"Around step {steps}", late, 30)
+    report(f"Around step {SHORT_STEPS // 2 + 1}", early)
+    report(f"Around step {steps}", late)
 
 
 def main() -> None:
@@ -99,7 +100,7 @@ def main() -> None:
     options = parser.parse_args()
     programs = {name: ensure_program(name, print) for name in ("opa", "nats-server", "bwrap")}
     settings = {"sandbox": {"warm_seconds": 180}, "memory": {"embedding_model": DEFAULT_EMBEDDING_MODEL}}
-    # The stand-in for the Responses API reports no usage, so each call counts at what was reserved.
+    # The stand-in for the Responses API reports no usage, so each call counts at the size of its request.
     settings["budget.tokens"] = dict.fromkeys(("run", "day", "month"), 1_000_000_000)
     with tempfile.TemporaryDirectory() as folder, Model() as model:
         stack = Stack(Path(folder), programs, settings)
