@@ -98,7 +98,7 @@ def _kind_of(cause: Exception, status: int, said: str) -> Kind:
     # Gemini's message for a limit by the minute speaks of a quota, as for an empty account, but names a wait.
     if status == 429 and _wait_in(said):
         return "rate-limited"
-    return "passing" if isinstance(cause, _PASSING) or (not status and "overloaded" in said) else "lasting"
+    return "passing" if isinstance(cause, _PASSING) else "lasting"
 
 
 def _cause_in(body: Any, depth: int = 8) -> str:
