@@ -10,7 +10,7 @@ from housekey.cli.main import build_app
 from housekey.common.settings import Settings
 from tests.support.stack import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 on_each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
