@@ -2,33 +2,57 @@
 
 import asyncio
 import fcntl
+import os
+import re
 import shutil
 import subprocess
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from housekey.common.downloads import install_conda_package, unpack_debian_package
 from housekey.common.errors import StateError
 from housekey.common.home import cache_folder
+from housekey.common.nats_release import download_nats_server
 
 _CONDA_SPECS = {"opa": "opa>=1.4,<2", "bwrap": "bubblewrap>=0.8", "llama-server": "llama.cpp"}
 _PLACE_IN_PACKAGE = {"opa": "bin/opa", "bwrap": "bin/bwrap", "nats-server": "usr/sbin/nats-server"}
 _PLACE_IN_PACKAGE |= {"llama-server": "bin/llama-server"}
+# The first with --size, which bounds a sandbox's /tmp.
+_OLDEST_BWRAP = (0, 7)
 
 
 def find_program(name: str) -> Path | None:
-    if on_path := shutil.which(name):
-        return Path(on_path)
+    if on_path := next((program for program in _on_path(name) if _is_usable(program)), None):
+        return on_path
     folder = cache_folder() / "programs" / name
     fetched = folder / _PLACE_IN_PACKAGE[name]
     return fetched if (folder / ".complete").exists() and fetched.exists() else None
 
 
+def _on_path(name: str) -> Iterator[Path]:
+    return (Path(found) for folder in os.get_exec_path() if (found := shutil.which(name, path=folder)))
+
+
+def _is_usable(program: Path) -> bool:
+    try:
+        return program.name != "bwrap" or _version(program, program.stat().st_mtime) >= _OLDEST_BWRAP
+    except (OSError, subprocess.CalledProcessError):
+        return False
+
+
+@cache
+def _version(program: Path, _change_time: float) -> tuple[int, ...]:
+    """Kept until the file changes, since each sandbox's start asks."""
+    said = subprocess.run([program, "--version"], capture_output=True, env={}, check=True).stdout
+    return tuple(map(int, re.findall(rb"\d+", said)))
+
+
 def require_program(name: str) -> Path:
     if found := find_program(name):
         return found
-    raise StateError(f"{name} is missing; install it with: {install_command(name)}")
+    raise StateError(f"{_what_is_missing(name)}; install it with: {_install_command(name)}")
 
 
 def ensure_program(name: str, say: Callable[[str], None]) -> Path:
@@ -45,8 +69,8 @@ def ensure_program(name: str, say: Callable[[str], None]) -> Path:
     except Exception as error:  # rattler's errors share no base class
         output = error.stderr if isinstance(error, subprocess.CalledProcessError) else str(error)
         cause = output.strip().partition("\n")[0][:160]
-        message = f"{name} is missing and could not be fetched ({cause}); install it with: {install_command(name)}"
-        raise StateError(message) from None
+        problem = f"{_what_is_missing(name)} and could not be fetched ({cause})"
+        raise StateError(f"{problem}; install it with: {_install_command(name)}") from None
     return require_program(name)
 
 
@@ -54,18 +78,25 @@ def _fetch(name: str, folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     if name in _CONDA_SPECS:
         asyncio.run(install_conda_package(_CONDA_SPECS[name], folder))
-    elif shutil.which("apt-get"):
-        unpack_debian_package(name, folder)
     else:
-        raise StateError("this machine has no apt")
+        if shutil.which("apt-get"):
+            with suppress(subprocess.CalledProcessError):  # older distributions have no such package
+                unpack_debian_package(name, folder)
+        if not (program := folder / _PLACE_IN_PACKAGE[name]).exists():
+            download_nats_server(program)
     (folder / ".complete").touch()
 
 
-def install_command(name: str) -> str:
+def _what_is_missing(name: str) -> str:
+    if old := next(_on_path(name), None):
+        return f"{old} is too old, so {name} {'.'.join(map(str, _OLDEST_BWRAP))} or newer is missing"
+    return f"{name} is missing"
+
+
+def _install_command(name: str) -> str:
     package = {"bwrap": "bubblewrap", "llama-server": "llama.cpp"}.get(name, name)
-    if sys.platform == "darwin":
-        return f"brew install {package}"
-    if name in ("opa", "llama-server"):
+    # The system's package manager would only bring the old one again.
+    if name in ("opa", "llama-server") or any(_on_path(name)):
         return f"conda install -c conda-forge {package}"
     managers = {"apt-get": "apt-get install", "dnf": "dnf install", "pacman": "pacman -S", "apk": "apk add"}
     found = next((command for program, command in managers.items() if shutil.which(program)), "apt-get install")

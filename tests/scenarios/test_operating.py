@@ -11,6 +11,7 @@ import pytest
 from housekey.cli.stack.processes import pid_of
 from housekey.common.times import now
 from housekey.v1.runs_pb2 import CreateRunRequest
+from tests.support.mail_servers import reserve_port
 from tests.support.model import call
 from tests.support.servers import with_pgvector
 from tests.support.session import Exec
@@ -119,9 +120,12 @@ def test_a_missing_program_comes_with_its_install_command(new_stack):
     (stack.folder / "bin/nats-server").unlink()
     nothing_to_fetch_with = {"PATH": str(stack.folder / "bin"), "XDG_CACHE_HOME": str(stack.folder / "cache")}
 
-    sentence = stack.refuses("up", "--detach", env=nothing_to_fetch_with)
+    with reserve_port() as closed:  # as the proxy, it keeps the download on this machine
+        nothing_to_fetch_with["https_proxy"] = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        sentence = stack.refuses("up", "--detach", env=nothing_to_fetch_with)
 
     assert "nats-server is missing" in sentence
+    assert "Connection refused" in sentence
     assert "install it with: sudo apt-get install nats-server" in sentence
 
 

@@ -1,4 +1,4 @@
-"""Programs that only the tests need, fetched once into the user's cache."""
+"""Programs that only the tests need: real ones, fetched once into the user's cache, and stand-ins."""
 
 import asyncio
 import fcntl
@@ -22,3 +22,11 @@ def fetched(package):
             asyncio.run(install_conda_package(package, folder))
             (folder / ".complete").touch()
     return folder
+
+
+def write_script(file, lines):
+    """Stands in for a program that this machine cannot have."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(f"#!/bin/sh\n{lines}\n")
+    file.chmod(0o755)
+    return file
