@@ -18,6 +18,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hous
 PYTHONS = ("3.13", "3.14", "3.12")
 # Loaded by path, because the package cannot be imported until this script has done its work.
 DOWNLOADS = ROOT / "services" / "common" / "downloads.py"
+SQLITE_SUPPORT = DOWNLOADS.with_name("sqlite_support.py")
 
 
 def say(message: str) -> None:
@@ -63,15 +64,24 @@ def install_tools() -> Path:
     return tools
 
 
+def path_if_suitable(python: str | Path) -> str:
+    """Its real path, or nothing if it or its SQLite is too old."""
+    probe = (
+        "import os, runpy, ssl, sys\n"
+        "if sys.version_info >= (3, 12) and not runpy.run_path(sys.argv[1])['sqlite_problem']():\n"
+        "    print(os.path.realpath(sys.executable))"
+    )
+    return output_of(python, "-c", probe, SQLITE_SUPPORT)
+
+
 def find_python(tools: Path) -> str:
     fetched = CACHE / "python" / "bin" / "python3"
     pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv") / "versions"
-    probe = "import os, sqlite3, ssl, sys; sys.version_info >= (3, 12) and print(os.path.realpath(sys.executable))"
     for version in PYTHONS:
         for candidate in (f"python{version}", *sorted(pyenv.glob(f"{version}.*[0-9]/bin/python3"), reverse=True)):
-            if found := output_of(candidate, "-c", probe):
+            if found := path_if_suitable(candidate):
                 return found
-    if not output_of(fetched, "-c", probe):
+    if not path_if_suitable(fetched):
         say(f"fetching Python {PYTHONS[0]} from conda-forge")
         command = [sys.executable, str(DOWNLOADS), f"python={PYTHONS[0]}", str(CACHE / "python")]
         subprocess.run(

@@ -14,7 +14,8 @@ import sqlalchemy as sa
 from sqlalchemy.engine import Connection, Dialect
 from sqlalchemy.schema import SchemaItem
 
-from housekey.common.errors import HousekeyError, NotFoundError
+from housekey.common.errors import HousekeyError, NotFoundError, StateError
+from housekey.common.sqlite_support import sqlite_problem
 from housekey.common.times import now
 
 type Row = sa.Row[*tuple[Any, ...]]
@@ -187,6 +188,8 @@ class Database:
 
 
 def _sqlite_engine(file: Path) -> sa.Engine:
+    if problem := sqlite_problem():
+        raise StateError(f"{problem}; use another Python. In a checkout, delete .venv, and ./housekey fetches one.")
     # The driver's own transaction handling is off, so that a write takes its lock before it reads.
     options = {"isolation_level": None, "timeout": 30}
     engine = sa.create_engine(sa.URL.create("sqlite", database=str(file)), connect_args=options, hide_parameters=True)

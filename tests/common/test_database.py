@@ -1,5 +1,10 @@
 import importlib
+import os
+import runpy
+import sqlite3
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 import sqlalchemy as sa
@@ -7,11 +12,13 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 
 from housekey.agent.tables import messages
-from housekey.common.database import insert_row
+from housekey.common.database import Database, insert_row
 from housekey.common.errors import StateError
 from housekey.common.home import SERVICES
 from housekey.common.migrations import migrate
 from housekey.common.prepared import Prepared
+from tests.support.programs import write_script
+from tests.support.stack import ROOT
 
 
 def test_the_migrations_build_each_services_tables_and_every_row_has_an_owner(open_database):
@@ -54,3 +61,32 @@ def test_a_prepared_statement_fails_like_any_other(open_database):
     missing = Prepared(sa.select(sa.table("missing", sa.column("id"))))
     with pytest.raises(sa.exc.DBAPIError, match="missing"):
         open_database("gateway").write_blocking("ana", lambda connection: missing(connection, {}))
+
+
+def test_an_old_sqlite_is_named_before_a_file_is_made(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    monkeypatch.setattr(sqlite3, "sqlite_version", "3.34.1")
+
+    with pytest.raises(StateError, match=r"SQLite 3\.34\.1, and Housekey needs 3\.35 or newer"):
+        migrate(Database("gateway", tmp_path))
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_sqlite_without_fts5_is_named(tmp_path, monkeypatch):
+    class WithoutFts5(sqlite3.Connection):
+        def execute(self, statement, *values):
+            return super().execute(statement.replace("fts5", "no_such_module"), *values)
+
+    monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, factory=WithoutFts5))
+
+    with pytest.raises(StateError, match="without FTS5"):
+        Database("memory", tmp_path)
+
+
+def test_the_launcher_passes_over_a_python_with_an_old_sqlite(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import sqlite3\nsqlite3.sqlite_version_info = (3, 34, 1)")
+    write_script(tmp_path / "python3.13", f'PYTHONPATH={tmp_path} exec {sys.executable} "$@"')
+    path_if_suitable = runpy.run_path(str(ROOT / "scripts/bootstrap.py"))["path_if_suitable"]
+
+    assert path_if_suitable(tmp_path / "python3.13") == ""
+    assert path_if_suitable(sys.executable) == os.path.realpath(sys.executable)
