@@ -29,6 +29,7 @@ services:
     mem_limit: 4g
     cap_drop: [ALL]
     # Docker's own profiles forbid the namespaces and the fresh /proc that a sandbox is made of.
+    # On Ubuntu 24.04 and later, the host also needs the AppArmor profile that docs/machines.md describes.
     security_opt:
       - no-new-privileges:true
       - seccomp=unconfined

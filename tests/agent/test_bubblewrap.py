@@ -1,14 +1,18 @@
 import asyncio
 import os
 import secrets
+import shlex
 
 import pytest
 
+from housekey.agent.host.sandboxes import apparmor
 from housekey.agent.host.sandboxes.backend import SandboxLostError
 from housekey.agent.host.sandboxes.bubblewrap import Bubblewrap
 from housekey.agent.host.sandboxes.cgroups import can_limit_memory
 from housekey.common.home import Home
 from housekey.common.settings import Sandbox
+from tests.support.programs import write_script
+from tests.support.stack import ROOT
 
 
 @pytest.mark.skipif(not can_limit_memory(), reason="needs the right to make cgroups")
@@ -24,3 +28,63 @@ def test_a_sandbox_that_is_killed_before_it_is_limited_counts_as_lost(programs, 
 
     with pytest.raises(SandboxLostError):
         asyncio.run(starting)
+
+
+# What bubblewrap says on Ubuntu 24.04.
+NO_MAP = "bwrap: setting up uid map: Permission denied"
+NO_LOOPBACK = "bwrap: loopback: Failed RTM_NEWADDR: Operation not permitted"
+
+
+@pytest.fixture
+def problem_with(tmp_path, monkeypatch):
+    """What a user is told when bubblewrap fails. Files stand in for the kernel's setting and a container's mark."""
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(apparmor, "_RESTRICTION", tmp_path / "restriction")
+    monkeypatch.setattr(apparmor, "_CONTAINER_MARKS", [tmp_path / ".dockerenv"])
+    (tmp_path / "state").mkdir()
+    (tmp_path / "state/runtime").symlink_to(tmp_path)
+    (tmp_path / "home").symlink_to(tmp_path)
+
+    def problem_with(complaint, restriction):
+        tell_version = '[ "$1" = --version ] && echo bubblewrap 0.9.0 && exit'
+        write_script(tmp_path / "bwrap", f"{tell_version}\necho '{complaint}' >&2; exit 1")
+        if restriction:
+            (tmp_path / "restriction").write_text(f"{restriction}\n")
+        usable, problem = asyncio.run(Bubblewrap(Home(tmp_path), Sandbox()).check())
+        assert not usable
+        assert problem.startswith(complaint)
+        return problem
+
+    return problem_with
+
+
+def files_in(problem):
+    """The file that the printed command copies, where it puts it, and the file that it loads."""
+    install, load = map(shlex.split, problem.split("`")[1].split(" && "))
+    assert (install[:2], load[:3]) == (["sudo", "install"], ["sudo", "apparmor_parser", "-r"])
+    return *install[-2:], load[-1]
+
+
+@pytest.mark.parametrize("complaint", [NO_MAP, NO_LOOPBACK])
+def test_apparmors_refusal_comes_with_the_command_that_installs_the_profile(problem_with, complaint):
+    source, installed, loaded = files_in(problem_with(complaint, "1"))
+
+    assert os.path.isabs(source)
+    assert "userns," in (ROOT / source).read_text()
+    assert installed == loaded == "/etc/apparmor.d/housekey-bwrap"
+
+
+def test_in_a_container_the_command_is_for_the_host_and_is_the_one_in_the_docs(problem_with, tmp_path):
+    (tmp_path / ".dockerenv").touch()
+    problem = problem_with(NO_MAP, "1")
+
+    assert "on the host" in problem
+    assert (ROOT / files_in(problem)[0]).samefile(apparmor.PROFILE)
+    assert problem.split("`")[1] in " ".join((ROOT / "docs/machines.md").read_text().split())
+
+
+@pytest.mark.parametrize(
+    ("complaint", "restriction"), [(NO_MAP, None), (NO_MAP, "0"), ("bwrap: execvp python3: No such file", "1")]
+)
+def test_apparmor_is_not_blamed_for_another_fault(problem_with, complaint, restriction):
+    assert "AppArmor" not in problem_with(complaint, restriction)

@@ -39,6 +39,11 @@ def one_at_a_time(home: Home) -> Iterator[None]:
 
 def start(home: Home, say: Say, detach: bool) -> bool:
     """Returns once all is ready, and says whether this call started it. Unless detached, it stops with this process."""
+    if sys.platform != "linux":
+        raise StateError(
+            "The services need Linux. On macOS, `./housekey up` in a checkout of Housekey runs them in Docker; "
+            "see docs/machines.md there."
+        )
     home.create()
     with one_at_a_time(home):
         if pid_of(home, "supervisor"):
@@ -103,7 +108,7 @@ def _prepare(home: Home, say: Say) -> None:
         raise StateError(f"{running} is running without the supervisor; `housekey down` stops it.")
     for name in PROGRAMS:
         prepare_program(home, name, settings.bus.port, say)
-    if sys.platform == "linux" and settings.sandbox.backend != "docker":
+    if settings.sandbox.backend != "docker":
         try:
             ensure_program("bwrap", say)
         except StateError as error:  # Docker may do

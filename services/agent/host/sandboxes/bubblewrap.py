@@ -7,6 +7,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from housekey.agent.host.sandboxes.apparmor import apparmor_advice
 from housekey.agent.host.sandboxes.backend import CODE, ENTER, PACKAGE, SYSTEM_PATH, Mount, Progress, SandboxLostError
 from housekey.agent.host.sandboxes.cgroups import Cgroup, can_limit_memory
 from housekey.common.errors import StateError
@@ -54,8 +55,6 @@ class Bubblewrap:
         self._works = False
 
     async def check(self) -> tuple[bool, str]:
-        if sys.platform != "linux":
-            return False, "it runs only on Linux"
         if not self._works:
             try:
                 process = await self._spawn([], ["-c", ""], None)
@@ -63,7 +62,8 @@ class Bubblewrap:
                 return False, str(error)
             complaint = (await process.communicate())[1].decode(errors="replace").strip()
             if process.returncode:
-                return False, f"{complaint or 'it failed'}; allow unprivileged user namespaces, or use Docker"
+                advice = apparmor_advice(complaint) or "allow unprivileged user namespaces, or use Docker"
+                return False, f"{complaint or 'it failed'}; {advice}"
             self._works = True
         return True, "" if can_limit_memory() else _NO_MEMORY_LIMIT
 
