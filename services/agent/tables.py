@@ -7,6 +7,18 @@ from housekey.common.transfer import imported
 metadata = service_metadata()
 imported.to_metadata(metadata)
 
+# The conditions of the queue's partial indexes. A database uses one only for a query that repeats it word for word.
+IS_DUE = "worker = '' AND (state = 'queued' OR (state = 'parked' AND has_news))"
+IS_DUE_CHAT, IS_DUE_ROUTINE = f"{IS_DUE} AND routine_id = ''", f"{IS_DUE} AND routine_id <> ''"
+IS_UNEXPLAINED = f"{IS_DUE} AND wait_reason = ''"
+IS_CLAIMED = "worker <> '' AND NOT released"
+AWAITS_RELEASE = "worker = '' AND NOT released AND state IN ('succeeded', 'failed', 'cancelled')"
+
+
+def _partial_index(name: str, condition: str, *columns: str) -> sa.Index:
+    return sa.Index(name, *columns, sqlite_where=sa.text(condition), postgresql_where=sa.text(condition))
+
+
 conversations = owned_table(
     "conversations",
     metadata,
@@ -56,10 +68,17 @@ runs = owned_table(
     # Sentinel and authd know that it has ended.
     sa.Column("released", sa.Boolean, nullable=False, default=False),
     sa.Column("end_time", Time),
+    sa.Column("wait_reason", sa.Text, nullable=False, server_default=""),  # a WaitReason, while it is due
     sa.Index("runs_by_release", "released", "state"),
     sa.Index("runs_by_conversation", "conversation_id", "position"),
     sa.Index("runs_by_parent", "parent_id"),
     sa.Index("runs_by_slot", "slot_id"),
+    _partial_index("runs_due", IS_DUE, "conversation_id", "position"),
+    _partial_index("runs_due_chats", IS_DUE_CHAT, "owner", "position", "conversation_id"),
+    _partial_index("runs_due_routines", IS_DUE_ROUTINE, "owner", "position", "conversation_id"),
+    _partial_index("runs_unexplained", IS_UNEXPLAINED, "owner", "position"),
+    _partial_index("runs_claimed", IS_CLAIMED, "conversation_id"),
+    _partial_index("runs_awaiting_release", AWAITS_RELEASE, "position"),
     id_prefix="run",
 )
 

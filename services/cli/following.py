@@ -38,6 +38,8 @@ class Transcript:
             self._print_aside(f"  {'failed: ' if event.tool_result.failed else ''}{one_line(event.tool_result.output)}")
         elif event.progress:
             self._print_aside(event.progress)
+        elif event.wait.text:
+            self._print_aside(event.wait.text)
         elif event.note:
             self._print_aside(f"  ({one_line(event.note, 500)})")
         elif event.question:

@@ -32,6 +32,8 @@ def show_trace(gateway: Gateway, run: Run, events: Sequence[RunEvent]) -> None:
     transcript.end_line()
     if run.error:
         show(run.error, "red")
+    if run.wait.text and run.wait != events[-1].wait:
+        show(run.wait.text, "dim")
     if run.question:
         show(f"It waits for your answer: housekey runs answer {run.id} TEXT", "bold")
     show()

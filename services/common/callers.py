@@ -77,6 +77,7 @@ _MAY_CALL = {
         "DecisionService/AddLabels",
         "DecisionService/AwaitDecision",
         "DecisionService/Decide",
+        "DecisionService/EndHolds",
         "DecisionService/EndRun",
         "DecisionService/RegisterAttempt",
         "FeedService/CreateFeedItem",

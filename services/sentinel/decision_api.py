@@ -18,7 +18,7 @@ from housekey.sentinel.recording import NEXT_STEPS
 from housekey.sentinel.runs import add_labels, get_run, register_attempt
 from housekey.v1 import decisions_pb2 as pb
 from housekey.v1.decisions_pb2_grpc import DecisionServiceServicer
-from housekey.v1.vocabulary_pb2 import VERDICT_ASK, VERDICT_DENY
+from housekey.v1.vocabulary_pb2 import VERDICT_ALLOW, VERDICT_ASK, VERDICT_DENY
 
 _REFUSALS = {
     "denied": "The owner denied it.",
@@ -79,11 +79,14 @@ class DecisionApi(DecisionServiceServicer):
                 find = partial(get_row, table=tables.approvals, owner=owner, row_id=approval_id, noun="approval")
                 approval = await self._database.read(find)
                 state = approvals.state_of(approval)
-                if state == "pending" and clock() < deadline:
+                if state == "pending" and clock() < deadline and not approval.hold_ended:
                     await wait_for_signal(answered, min(deadline - clock(), _POLL_SECONDS))
                     continue
+            deliver = partial(approvals.mark_delivered, run_id=approval.run_id, approval_id=approval_id)
             if state == "approved":
                 decision = await self._judge.decide(owner, request.request)
+                if decision.verdict == VERDICT_ALLOW:  # perhaps under the grant of another yes
+                    await self._database.write(owner, deliver)
                 if decision.verdict != VERDICT_ASK:
                     return pb.AwaitDecisionResponse(decision=decision)
                 # An identical request spent the yes.
@@ -94,12 +97,19 @@ class DecisionApi(DecisionServiceServicer):
                 decision.verdict, decision.approval_id = VERDICT_ASK, approval_id
                 decision.reason, decision.next_step = approval.reason, NEXT_STEPS["ask"]
             else:
-                await self._database.write(
-                    owner, partial(approvals.mark_delivered, run_id=approval.run_id, approval_id=approval_id)
-                )
+                await self._database.write(owner, deliver)
                 decision.verdict, decision.next_step = VERDICT_DENY, NEXT_STEPS["deny"]
                 decision.reason = _REFUSALS[state] + (f" Their note: {approval.note}" if approval.note else "")
             return pb.AwaitDecisionResponse(decision=decision)
+
+    async def EndHolds(self, request: pb.EndHoldsRequest, context: Call) -> pb.EndHoldsResponse:
+        owner = current_owner()
+        are_these = (tables.approvals.c.owner == owner) & tables.approvals.c.id.in_(request.approval_ids)
+        ending = tables.approvals.update().where(are_these).values(hold_ended=True)
+        await self._database.write(owner, lambda connection: connection.execute(ending))
+        for approval_id in request.approval_ids:
+            self._answers.send(approval_id)
+        return pb.EndHoldsResponse()
 
     async def GrantRoutine(self, request: pb.GrantRoutineRequest, context: Call) -> pb.GrantRoutineResponse:
         owner, policy = current_owner(), await self._store.refresh()

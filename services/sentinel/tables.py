@@ -54,6 +54,8 @@ approvals = owned_table(
     text_column("note"),
     integer_column("audit_sequence"),
     _flag("answer_delivered"),
+    # No request waits for the answer any more, since its run's place is needed.
+    sa.Column("hold_ended", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Column("settle_time", Time),
     sa.Column("expire_time", Time, nullable=False),
     sa.Index("approvals_by_run", "run_id", "state"),

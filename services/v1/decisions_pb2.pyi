@@ -765,6 +765,41 @@ class AwaitDecisionResponse(_message.Message):
 Global___AwaitDecisionResponse: _TypeAlias = AwaitDecisionResponse  # noqa: Y015
 
 @_typing.final
+class EndHoldsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    APPROVAL_IDS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def approval_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        approval_ids: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_ids", b"approval_ids"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EndHoldsRequest: _TypeAlias = EndHoldsRequest  # noqa: Y015
+
+@_typing.final
+class EndHoldsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EndHoldsResponse: _TypeAlias = EndHoldsResponse  # noqa: Y015
+
+@_typing.final
 class GrantRoutineRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 

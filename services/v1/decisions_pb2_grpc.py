@@ -65,6 +65,11 @@ class DecisionServiceStub:
                 request_serializer=housekey_dot_v1_dot_decisions__pb2.AwaitDecisionRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_decisions__pb2.AwaitDecisionResponse.FromString,
                 _registered_method=True)
+        self.EndHolds = channel.unary_unary(
+                '/housekey.v1.DecisionService/EndHolds',
+                request_serializer=housekey_dot_v1_dot_decisions__pb2.EndHoldsRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_decisions__pb2.EndHoldsResponse.FromString,
+                _registered_method=True)
         self.GrantRoutine = channel.unary_unary(
                 '/housekey.v1.DecisionService/GrantRoutine',
                 request_serializer=housekey_dot_v1_dot_decisions__pb2.GrantRoutineRequest.SerializeToString,
@@ -123,6 +128,13 @@ class DecisionServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def EndHolds(self, request, context):
+        """Has AwaitDecision wait no longer for these approvals. They stay pending.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GrantRoutine(self, request, context):
         """Gives one revision of a routine the grants that its spec lists, all or none.
         """
@@ -169,6 +181,11 @@ def add_DecisionServiceServicer_to_server(servicer, server):
                     servicer.AwaitDecision,
                     request_deserializer=housekey_dot_v1_dot_decisions__pb2.AwaitDecisionRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_decisions__pb2.AwaitDecisionResponse.SerializeToString,
+            ),
+            'EndHolds': grpc.unary_unary_rpc_method_handler(
+                    servicer.EndHolds,
+                    request_deserializer=housekey_dot_v1_dot_decisions__pb2.EndHoldsRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_decisions__pb2.EndHoldsResponse.SerializeToString,
             ),
             'GrantRoutine': grpc.unary_unary_rpc_method_handler(
                     servicer.GrantRoutine,
@@ -344,6 +361,33 @@ class DecisionService:
             '/housekey.v1.DecisionService/AwaitDecision',
             housekey_dot_v1_dot_decisions__pb2.AwaitDecisionRequest.SerializeToString,
             housekey_dot_v1_dot_decisions__pb2.AwaitDecisionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def EndHolds(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.DecisionService/EndHolds',
+            housekey_dot_v1_dot_decisions__pb2.EndHoldsRequest.SerializeToString,
+            housekey_dot_v1_dot_decisions__pb2.EndHoldsResponse.FromString,
             options,
             channel_credentials,
             insecure,

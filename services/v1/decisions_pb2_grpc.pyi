@@ -45,6 +45,8 @@ class DecisionServiceStub:
     """Answers each batch in turn. The requests of one share a query of the policy and a commit."""
     AwaitDecision: _grpc.UnaryUnaryMultiCallable[_decisions_pb2.AwaitDecisionRequest, _decisions_pb2.AwaitDecisionResponse]
     """Waits for the owner's answer, and gives the verdict on the same request again."""
+    EndHolds: _grpc.UnaryUnaryMultiCallable[_decisions_pb2.EndHoldsRequest, _decisions_pb2.EndHoldsResponse]
+    """Has AwaitDecision wait no longer for these approvals. They stay pending."""
     GrantRoutine: _grpc.UnaryUnaryMultiCallable[_decisions_pb2.GrantRoutineRequest, _decisions_pb2.GrantRoutineResponse]
     """Gives one revision of a routine the grants that its spec lists, all or none."""
     RecordConnectionChange: _grpc.UnaryUnaryMultiCallable[_decisions_pb2.RecordConnectionChangeRequest, _decisions_pb2.RecordConnectionChangeResponse]
@@ -67,6 +69,8 @@ class DecisionServiceAsyncStub(DecisionServiceStub):
     """Answers each batch in turn. The requests of one share a query of the policy and a commit."""
     AwaitDecision: _aio.UnaryUnaryMultiCallable[_decisions_pb2.AwaitDecisionRequest, _decisions_pb2.AwaitDecisionResponse]  # type: ignore[assignment]
     """Waits for the owner's answer, and gives the verdict on the same request again."""
+    EndHolds: _aio.UnaryUnaryMultiCallable[_decisions_pb2.EndHoldsRequest, _decisions_pb2.EndHoldsResponse]  # type: ignore[assignment]
+    """Has AwaitDecision wait no longer for these approvals. They stay pending."""
     GrantRoutine: _aio.UnaryUnaryMultiCallable[_decisions_pb2.GrantRoutineRequest, _decisions_pb2.GrantRoutineResponse]  # type: ignore[assignment]
     """Gives one revision of a routine the grants that its spec lists, all or none."""
     RecordConnectionChange: _aio.UnaryUnaryMultiCallable[_decisions_pb2.RecordConnectionChangeRequest, _decisions_pb2.RecordConnectionChangeResponse]  # type: ignore[assignment]
@@ -122,6 +126,14 @@ class DecisionServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_decisions_pb2.AwaitDecisionResponse, _abc.Awaitable[_decisions_pb2.AwaitDecisionResponse]]:
         """Waits for the owner's answer, and gives the verdict on the same request again."""
+
+    @_abc_1.abstractmethod
+    def EndHolds(
+        self,
+        request: _decisions_pb2.EndHoldsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_decisions_pb2.EndHoldsResponse, _abc.Awaitable[_decisions_pb2.EndHoldsResponse]]:
+        """Has AwaitDecision wait no longer for these approvals. They stay pending."""
 
     @_abc_1.abstractmethod
     def GrantRoutine(

@@ -53,6 +53,61 @@ RUN_STATE_PAUSED: RunState.ValueType  # 7
 """It was restored from a backup, and waits to be resumed or cancelled."""
 Global___RunState: _TypeAlias = RunState  # noqa: Y015
 
+class _WaitReason:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _WaitReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_WaitReason.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    WAIT_REASON_UNSPECIFIED: _WaitReason.ValueType  # 0
+    WAIT_REASON_CONVERSATION: _WaitReason.ValueType  # 1
+    """Another run of its conversation goes first."""
+    WAIT_REASON_NO_PLACE: _WaitReason.ValueType  # 2
+    """All places for runs are taken."""
+    WAIT_REASON_KEPT_FOR_CHAT: _WaitReason.ValueType  # 3
+    """The last free place is kept for a chat."""
+    WAIT_REASON_SHARE: _WaitReason.ValueType  # 4
+    """Its owner's other runs have that owner's share of the places."""
+
+class WaitReason(_WaitReason, metaclass=_WaitReasonEnumTypeWrapper):
+    """What keeps a run from starting."""
+
+WAIT_REASON_UNSPECIFIED: WaitReason.ValueType  # 0
+WAIT_REASON_CONVERSATION: WaitReason.ValueType  # 1
+"""Another run of its conversation goes first."""
+WAIT_REASON_NO_PLACE: WaitReason.ValueType  # 2
+"""All places for runs are taken."""
+WAIT_REASON_KEPT_FOR_CHAT: WaitReason.ValueType  # 3
+"""The last free place is kept for a chat."""
+WAIT_REASON_SHARE: WaitReason.ValueType  # 4
+"""Its owner's other runs have that owner's share of the places."""
+Global___WaitReason: _TypeAlias = WaitReason  # noqa: Y015
+
+@_typing.final
+class Wait(_message.Message):
+    """Why a run has not started, or not resumed."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REASON_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    reason: Global___WaitReason.ValueType
+    text: _builtins.str
+    """The same, as a sentence to show."""
+    def __init__(
+        self,
+        *,
+        reason: Global___WaitReason.ValueType = ...,
+        text: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["reason", b"reason", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Wait: _TypeAlias = Wait  # noqa: Y015
+
 @_typing.final
 class Run(_message.Message):
     """One task, from trigger to result."""
@@ -78,6 +133,7 @@ class Run(_message.Message):
     CHEAP_MODEL_FIELD_NUMBER: _builtins.int
     PARENT_ID_FIELD_NUMBER: _builtins.int
     QUESTION_FIELD_NUMBER: _builtins.int
+    WAIT_FIELD_NUMBER: _builtins.int
     IN_GROUP_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     conversation_id: _builtins.str
@@ -112,6 +168,10 @@ class Run(_message.Message):
     def end_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def folders(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def wait(self) -> Global___Wait:
+        """Set once it has been due for a second or two, until it starts."""
+
     def __init__(
         self,
         *,
@@ -134,11 +194,12 @@ class Run(_message.Message):
         cheap_model: _builtins.bool = ...,
         parent_id: _builtins.str = ...,
         question: _builtins.str = ...,
+        wait: Global___Wait | None = ...,
         in_group: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "end_time", b"end_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "end_time", b"end_time", "wait", b"wait"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "cheap_model", b"cheap_model", "conversation_id", b"conversation_id", "create_time", b"create_time", "end_time", b"end_time", "error", b"error", "folders", b"folders", "id", b"id", "in_group", b"in_group", "kind", b"kind", "no_memory", b"no_memory", "parent_id", b"parent_id", "persona", b"persona", "prompt", b"prompt", "question", b"question", "result", b"result", "routine_id", b"routine_id", "routine_revision", b"routine_revision", "sandbox", b"sandbox", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "cheap_model", b"cheap_model", "conversation_id", b"conversation_id", "create_time", b"create_time", "end_time", b"end_time", "error", b"error", "folders", b"folders", "id", b"id", "in_group", b"in_group", "kind", b"kind", "no_memory", b"no_memory", "parent_id", b"parent_id", "persona", b"persona", "prompt", b"prompt", "question", b"question", "result", b"result", "routine_id", b"routine_id", "routine_revision", b"routine_revision", "sandbox", b"sandbox", "state", b"state", "wait", b"wait"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -219,6 +280,7 @@ class RunEvent(_message.Message):
     CONTEXT_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
     ATTACHMENT_FIELD_NUMBER: _builtins.int
+    WAIT_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
     """Rises within a run, with gaps."""
     state: Global___RunState.ValueType
@@ -247,6 +309,10 @@ class RunEvent(_message.Message):
     def tool_call(self) -> Global___ToolCall: ...
     @_builtins.property
     def tool_result(self) -> Global___ToolResult: ...
+    @_builtins.property
+    def wait(self) -> Global___Wait:
+        """It has to wait. This comes once for its conversation and once for a place, at most, before each attempt."""
+
     def __init__(
         self,
         *,
@@ -264,12 +330,13 @@ class RunEvent(_message.Message):
         context: _builtins.str = ...,
         message: _builtins.str = ...,
         attachment: _builtins.str = ...,
+        wait: Global___Wait | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "attachment", b"attachment", "child_id", b"child_id", "context", b"context", "create_time", b"create_time", "kind", b"kind", "message", b"message", "note", b"note", "progress", b"progress", "question", b"question", "state", b"state", "text", b"text", "tool_call", b"tool_call", "tool_result", b"tool_result"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "attachment", b"attachment", "child_id", b"child_id", "context", b"context", "create_time", b"create_time", "kind", b"kind", "message", b"message", "note", b"note", "progress", b"progress", "question", b"question", "state", b"state", "text", b"text", "tool_call", b"tool_call", "tool_result", b"tool_result", "wait", b"wait"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "attachment", b"attachment", "child_id", b"child_id", "context", b"context", "create_time", b"create_time", "kind", b"kind", "message", b"message", "note", b"note", "progress", b"progress", "question", b"question", "sequence", b"sequence", "state", b"state", "text", b"text", "tool_call", b"tool_call", "tool_result", b"tool_result"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "attachment", b"attachment", "child_id", b"child_id", "context", b"context", "create_time", b"create_time", "kind", b"kind", "message", b"message", "note", b"note", "progress", b"progress", "question", b"question", "sequence", b"sequence", "state", b"state", "text", b"text", "tool_call", b"tool_call", "tool_result", b"tool_result", "wait", b"wait"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["state", "text", "tool_call", "tool_result", "approval_id", "progress", "note", "question", "child_id", "context", "message", "attachment"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["state", "text", "tool_call", "tool_result", "approval_id", "progress", "note", "question", "child_id", "context", "message", "attachment", "wait"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 

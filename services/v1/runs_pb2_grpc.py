@@ -173,6 +173,7 @@ class RunServiceServicer:
 
     def Exec(self, request_iterator, context):
         """Runs a program in a sandbox. The first request is `start`; ending the call ends the program.
+        If it must wait for a place, an event with `wait` comes first, and there is no run until `run_id` has come.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

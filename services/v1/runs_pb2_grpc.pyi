@@ -56,7 +56,9 @@ class RunServiceStub:
     WatchRun: _grpc.UnaryStreamMultiCallable[_runs_pb2.WatchRunRequest, _runs_pb2.WatchRunResponse]
     """Streams a run's events, from any point, until the run ends."""
     Exec: _grpc.StreamStreamMultiCallable[_runs_pb2.ExecRequest, _runs_pb2.ExecResponse]
-    """Runs a program in a sandbox. The first request is `start`; ending the call ends the program."""
+    """Runs a program in a sandbox. The first request is `start`; ending the call ends the program.
+    If it must wait for a place, an event with `wait` comes first, and there is no run until `run_id` has come.
+    """
     ListSandboxes: _grpc.UnaryUnaryMultiCallable[_runs_pb2.ListSandboxesRequest, _runs_pb2.ListSandboxesResponse]
     """Says which sandboxes work on this installation."""
     GetSetup: _grpc.UnaryUnaryMultiCallable[_runs_pb2.GetSetupRequest, _runs_pb2.GetSetupResponse]
@@ -92,7 +94,9 @@ class RunServiceAsyncStub(RunServiceStub):
     WatchRun: _aio.UnaryStreamMultiCallable[_runs_pb2.WatchRunRequest, _runs_pb2.WatchRunResponse]  # type: ignore[assignment]
     """Streams a run's events, from any point, until the run ends."""
     Exec: _aio.StreamStreamMultiCallable[_runs_pb2.ExecRequest, _runs_pb2.ExecResponse]  # type: ignore[assignment]
-    """Runs a program in a sandbox. The first request is `start`; ending the call ends the program."""
+    """Runs a program in a sandbox. The first request is `start`; ending the call ends the program.
+    If it must wait for a place, an event with `wait` comes first, and there is no run until `run_id` has come.
+    """
     ListSandboxes: _aio.UnaryUnaryMultiCallable[_runs_pb2.ListSandboxesRequest, _runs_pb2.ListSandboxesResponse]  # type: ignore[assignment]
     """Says which sandboxes work on this installation."""
     GetSetup: _aio.UnaryUnaryMultiCallable[_runs_pb2.GetSetupRequest, _runs_pb2.GetSetupResponse]  # type: ignore[assignment]
@@ -185,7 +189,9 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _MaybeAsyncIterator[_runs_pb2.ExecRequest],
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_runs_pb2.ExecResponse], _abc.AsyncIterator[_runs_pb2.ExecResponse]]:
-        """Runs a program in a sandbox. The first request is `start`; ending the call ends the program."""
+        """Runs a program in a sandbox. The first request is `start`; ending the call ends the program.
+        If it must wait for a place, an event with `wait` comes first, and there is no run until `run_id` has come.
+        """
 
     @_abc_1.abstractmethod
     def ListSandboxes(

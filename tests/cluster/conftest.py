@@ -54,7 +54,7 @@ def old_home(acme, programs, tmp_path_factory):
 def release(acme, collector, old_home, tmp_path_factory):
     """A home that has moved into the cluster, by the steps in docs/operations.md."""
     release = Release(f"test-{secrets.token_hex(3)}", tmp_path_factory.mktemp("release"))
-    settings = {"telemetry": {"otlp_url": f"http://{collector.address}"}, "sandbox": {"concurrent_runs": 2}}
+    settings = {"telemetry": {"otlp_url": f"http://{collector.address}"}, "sandbox": {"concurrent_runs": 3}}
     values = merged(values_for(acme), {"settings": settings, "drainSeconds": 5, "toolbox": {"enabled": True}})
     values |= AGENT_FILES
     try:

@@ -343,7 +343,9 @@ def test_one_pod_of_each_service_is_deleted_under_load(cluster, acme):
     runs = {f"m{number}": client.start(sending(f"m{number}")) for number in range(5)}
     with ThreadPoolExecutor(1) as pool:
         watched = pool.submit(lambda: [event.sequence for event in client.watch(runs["m0"].id)])
-        eventually(lambda: len(acme.requests) == 4, PATIENCE)  # both replicas are full, with writes in the air
+        eventually(
+            lambda: len(acme.requests) == 4, PATIENCE
+        )  # the owner's share of both replicas, with writes in the air
 
         doomed = [cluster.pods(service)[0]["metadata"]["name"] for service in SERVICES]
         cluster.kubectl("delete", "pods", "--wait=false", *doomed)

@@ -55,7 +55,7 @@ def test_one_worker_holds_a_conversation_and_cannot_write_once_it_has_lost_it(pa
         assert await first.leases.claim(run)
         first.leases.held.add(run.id)
         run = await first.move(run, "running", attempt=1)
-        assert [await second.leases.claim(each) for each in (run, following)] == [False, False]
+        assert [await second.leases.claim(each) for each in (run, following)] == [None, None]
         assert await second.leases.lapsed() == []
 
         monkeypatch.setattr(leases, "LEASE", timedelta(0))

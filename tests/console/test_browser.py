@@ -102,6 +102,29 @@ def test_from_an_empty_home_to_an_approved_action(new_stack, world, new_page):
     expect(page.get_by_text("Sign in with a link")).to_be_visible()
 
 
+def test_a_queued_chat_says_why_until_it_starts(new_stack, new_page):
+    stack, page = new_stack({"sandbox": {"concurrent_runs": 1}}).up(), new_page(**PHONE)
+    reason = "Waiting to start, since all places for runs are taken."
+    with Model() as model, stack.spawn("exec", "--", "bash", "-c", "echo ready; read") as other:
+        model.use_in(stack, "Hello to you.")
+        assert other.stdout.readline() == "ready\n"
+        page.goto(link_for(stack))
+        page.get_by_label("Message", exact=True).fill("Hello.")
+        press(page, "Send")
+        expect(page.locator(".status")).to_contain_text(reason)
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        chat = page.url
+        page.goto(f"{chat.partition('/chat')[0]}/runs/{page.locator('.turn').get_attribute('id')}")
+        expect(page.locator(".notice")).to_have_text(reason)
+        expect(page.locator(".timeline").get_by_text(reason)).to_have_count(1)
+        page.goto(chat)
+
+        other.communicate("\n")
+
+        expect(page.locator(".reply")).to_have_text("Hello to you.")
+        expect(page.get_by_text(reason)).to_have_count(0)
+
+
 def test_hostile_words_run_nothing_and_load_nothing(furnished, new_page):
     (stack, _, model), page = furnished, new_page()
     with LocalServer(lambda request: Reply()) as thief:

@@ -88,6 +88,30 @@ def test_a_held_request_learns_the_answer(owner, run):
     assert all(owner.approval(each)["answer_delivered"] for each in asked)
 
 
+@both
+def test_a_hold_that_its_owner_ends_leaves_the_approval_open(rig, owner, run):
+    ended, kept = run.decide(message(ANA)), run.decide(message(BO))
+    with ThreadPoolExecutor() as pool:
+        held = [pool.submit(run.hold, message(to), asked) for to, asked in ((ANA, ended), (BO, kept))]
+        Owner(rig).call("EndHolds", approval_ids=[kept["approval_id"]])
+        owner.call("EndHolds", approval_ids=[ended["approval_id"]])
+        assert (held[0].result(60)["verdict"], owner.approval(ended)["state"]) == ("ask", "pending")
+        owner.approve(kept)
+        assert held[1].result()["verdict"] == "allow"
+
+    owner.approve(ended)
+    assert run.verdict(message(ANA)) == "allow"
+
+
+def test_a_held_request_that_passes_under_another_yes_has_had_its_answer(owner, run):
+    requests = [message(text=text) for text in ("one", "two")]
+    asked = [run.decide(each) for each in requests]
+    owner.call("Approve", ids=[each["approval_id"] for each in asked], scope="always")
+
+    assert [each["verdict"] for each in map(run.hold, requests, asked)] == ["allow"] * 2
+    assert all(owner.approval(each)["answer_delivered"] for each in asked)
+
+
 def test_a_yes_to_one_held_request_does_not_pass_another(owner, run):
     asked = run.decide(message(ANA))
     owner.approve(asked)

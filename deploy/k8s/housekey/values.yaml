@@ -18,6 +18,7 @@ timeZone: UTC
 drainSeconds: 20
 
 # Anything that housekey.toml may hold (docs/settings.md). A change restarts the services, one pod at a time.
+# Here sandbox.concurrent_runs is 50 unless you set it. It counts runs and execs, for each agent replica.
 settings: {}
 
 # The files of a home. These reload without a restart.

@@ -1,4 +1,4 @@
-"""The run queue: starts what is due, one run of a conversation at a time, and sees each run to its end."""
+"""Works on each run that the queue starts, and sees it to its end."""
 
 import asyncio
 import logging
@@ -16,13 +16,14 @@ from sqlalchemy.engine import Connection
 from housekey.agent.host.attempts import Attempts, Orders
 from housekey.agent.host.journal import ENDED, Journal, add_event, move
 from housekey.agent.host.leases import BEAT_SECONDS, LeaseLostError
+from housekey.agent.host.queue.run_queue import RunQueue
 from housekey.agent.host.resuming import end_attempt, interrupt, take_away
 from housekey.agent.host.routines.queueing import queue
 from housekey.agent.host.routines.reports import report
 from housekey.agent.host.routines.slot_runs import SlotRuns
 from housekey.agent.host.sandboxes.backend import SandboxLostError
 from housekey.agent.host.steps import look
-from housekey.agent.tables import runs
+from housekey.agent.tables import AWAITS_RELEASE, runs
 from housekey.common import metrics, tracing
 from housekey.common.channels import explain, is_outage
 from housekey.common.database import Row, rows_of
@@ -38,20 +39,22 @@ log = logging.getLogger(__name__)
 _STOPPED = "Housekey stopped"
 _RETRY_SECONDS = 10
 _SUSPECT_SECONDS = 3
+AWAITING_RELEASE = (
+    sa.select(runs).where(sa.text(AWAITS_RELEASE), runs.c.position > sa.bindparam("after")).order_by(runs.c.position)
+).limit(50)
 _ACTIVE = metrics.Gauge("runs_active", "The runs that this replica works on.")
-_DUE = metrics.Gauge("runs_waiting", "The runs that are due and have no worker, in the whole installation.")
 
 
 class Dispatcher:
     def __init__(self, frame: Frame, journal: Journal, attempts: Attempts) -> None:
         self._attempt_seconds = frame.settings.sandbox.attempt_seconds
         self._database, self._peers, self._journal, self._attempts = frame.database, frame.peers, journal, attempts
-        self._capacity = frame.settings.sandbox.concurrent_runs
         self._slot_runs = SlotRuns(frame, journal, attempts)
         self._active: dict[str, tuple[Row, asyncio.Task[None]]] = {}
         self._leases, self._has_replicas = journal.leases, bool(frame.mesh)
         self._suspected_since: dict[tuple[str, str, int], float] = {}
-        self.wake = asyncio.Event()
+        self._may_need_release = asyncio.Event()
+        self.queue = RunQueue(frame, journal, self._start, self._slot_runs.checks)
 
     async def recover(self) -> None:
         self._attempts.sandboxes.remove_leftovers()
@@ -69,7 +72,7 @@ class Dispatcher:
         await cancel_and_wait(*(task for _, task in self._active.values()))
 
     async def drain(self) -> None:
-        self._capacity = 0
+        self.queue.drain()
         while self._active:
             await asyncio.wait([task for _, task in self._active.values()])
 
@@ -88,27 +91,21 @@ class Dispatcher:
         for key, run in lapsed.items():
             if time.monotonic() > self._suspected_since[key] + _SUSPECT_SECONDS and run.id not in self._active:
                 await self._journal.change(run, partial(take_away, run=run, cause="Its worker stopped answering"))
+                self.queue.wake.set()
 
-    async def run(self) -> None:
-        is_due = (runs.c.state == "queued") | ((runs.c.state == "parked") & runs.c.has_news)
+    async def keep_tidying(self) -> None:
         while True:
             await self._take_over_lapsed()
-            due, passed_over = await self._unreleased(is_due), set()
-            _DUE.set(sum(not run.worker for run in due))
-            for run in due:
-                busy = [each.conversation_id for each, _ in self._active.values() if each.kind != "exec"]
-                is_next = (
-                    len(busy) < self._capacity
-                    and run.conversation_id not in passed_over
-                    and run.conversation_id not in busy
-                )
-                if is_next and await self._leases.claim(run):
-                    self.supervise(run, partial(self._work, run))
-                passed_over.add(run.conversation_id)
-            for run in await self._unreleased(runs.c.state.in_(ENDED) & (runs.c.worker == "")):
-                if run.id not in self._active:
-                    await self._release(run)
-            await wait_for_signal(self.wake, BEAT_SECONDS if self._has_replicas else _RETRY_SECONDS)
+            after = 0
+            while batch := await self._database.all(AWAITING_RELEASE.params(after=after)):
+                for run in batch:
+                    if run.id not in self._active:
+                        await self._release(run)
+                after = batch[-1].position
+            await wait_for_signal(self._may_need_release, BEAT_SECONDS if self._has_replicas else _RETRY_SECONDS)
+
+    def _start(self, run: Row) -> asyncio.Task[None]:
+        return self.supervise(run, partial(self._work, run))
 
     def supervise(self, run: Row, work: Callable[[], Awaitable[None]]) -> asyncio.Task[None]:
         """For a run in this worker's name. However the work stops, the run is not left running."""
@@ -152,7 +149,7 @@ class Dispatcher:
             del self._active[run.id]
             self._leases.held.discard(run.id)
             _ACTIVE.set(len(self._active))
-            self.wake.set()
+            self._may_need_release.set()
 
         self._leases.held.add(run.id)
         task = asyncio.create_task(hold())
@@ -168,11 +165,11 @@ class Dispatcher:
         await cancel_and_wait(*(task for each, task in self._active.values() if run.id in (each.id, each.parent_id)))
         for ended in await self._unreleased((runs.c.id == run.id) | (runs.c.parent_id == run.id)):
             await self._release(ended)
-        self.wake.set()  # for its parent
+        self.queue.wake.set()  # for its parent
         return run
 
     async def _release(self, run: Row) -> None:
-        with suppress(grpc.aio.AioRpcError, LeaseLostError):  # the loop tries again
+        with suppress(grpc.aio.AioRpcError, LeaseLostError):  # `keep_tidying` tries again
             await self._attempts.release(run)
 
     async def _unreleased(self, condition: sa.ColumnElement[bool]) -> list[Row]:
@@ -220,7 +217,8 @@ class Dispatcher:
 
     async def on_routines_fired(self, event: Event) -> None:
         await self._database.write(event.owner, partial(queue, event.owner, event.routines_fired))
-        self.wake.set()
+        self.queue.wake.set()
+        self._may_need_release.set()
 
     async def on_approval_requested(self, event: Event) -> None:
         asked = event.approval_requested
@@ -239,7 +237,7 @@ class Dispatcher:
             .values(has_news=True)
         )
         await handle_once(self._database, event, lambda connection: connection.execute(flag))
-        self.wake.set()
+        self.queue.wake.set()
 
 
 async def _last_line(chunks: AsyncIterator[bytes]) -> str:

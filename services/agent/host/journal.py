@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
 from housekey.agent.host.leases import Leases
+from housekey.agent.host.queue.reasons import wait_message
 from housekey.agent.tables import attachments, conversations, messages, run_events, runs
 from housekey.common.database import Database, Row, get_row, insert_row, rows_of, update_row
 from housekey.common.errors import NotFoundError
@@ -37,7 +38,8 @@ _POLL_SECONDS, _LIVELY_POLL_SECONDS = 1, 0.15
 
 
 def run_message(run: Row) -> Run:
-    return build(Run, run._mapping, question="" if run.steering or run.state in ENDED else run.question)
+    question = "" if run.steering or run.state in ENDED else run.question
+    return build(Run, run._mapping, question=question, wait=wait_message(run.wait_reason))
 
 
 def add_event(connection: Connection, run: Row, **kind: Any) -> None:
@@ -73,7 +75,8 @@ def move(connection: Connection, run: Row, state: str, **values: Any) -> Row:
     run = get_row(connection, runs, run.owner, run.id, "run")
     if run.state in ENDED:
         return run
-    run = update_row(connection, runs, run, state=state, end_time=now() if state in ENDED else None, **values)
+    end_time = now() if state in ENDED else None
+    run = update_row(connection, runs, run, state=state, end_time=end_time, wait_reason="", **values)
     add_event(connection, run, state=from_word(RunState, state))
     if state in ENDED:
         emit(connection, run.owner, run_ended=build(RunEnded, run._mapping, run_id=run.id))

@@ -10,8 +10,8 @@ from datetime import timedelta
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from housekey.agent.tables import runs, workers
-from housekey.common.database import Database, Row, insert_row, rows_of, update_row
+from housekey.agent.tables import IS_CLAIMED, IS_DUE, runs, workers
+from housekey.common.database import Database, Row, insert_row
 from housekey.common.errors import StateError
 from housekey.common.home import SYSTEM_OWNER
 from housekey.common.prepared import Prepared
@@ -44,13 +44,15 @@ class Leases:
         # Under a lock of its own, so that no stalled replica can hold it up.
         await self._database.write(f"worker {self.worker}", beat)
 
-    async def claim(self, run: Row) -> bool:
-        def claim(connection: Connection) -> bool:
-            in_conversation = rows_of(runs, run.owner).where(runs.c.conversation_id == run.conversation_id)
-            if connection.execute(in_conversation.where(~runs.c.released, runs.c.worker != "").limit(1)).first():
-                return False
-            update_row(connection, runs, run, worker=self.worker)
-            return True
+    async def claim(self, run: Row) -> Row | None:
+        """Returns the whole run, unless it is no longer due or its conversation is taken."""
+        rival = sa.select(runs.c.position).where(sa.text(IS_CLAIMED), runs.c.conversation_id == run.conversation_id)
+        claiming = runs.update().where(runs.c.id == run.id, sa.text(IS_DUE)).values(worker=self.worker, wait_reason="")
+
+        def claim(connection: Connection) -> Row | None:
+            if connection.execute(rival.limit(1)).first():
+                return None
+            return connection.execute(claiming.returning(runs)).first()
 
         return await self._database.write(run.owner, claim)
 
@@ -67,7 +69,8 @@ class Leases:
         """The runs whose worker is silent, and those that a failed write has left in our name."""
         alive = sa.select(workers.c.id).where(workers.c.lease_time > now(), workers.c.id != self.worker)
         # A system query: the queue crosses owners.
-        query = sa.select(runs).where(~runs.c.released, runs.c.worker != "", runs.c.worker.not_in(alive))
+        claims = sa.select(runs.c.id, runs.c.owner, runs.c.worker, runs.c.attempt).where(sa.text(IS_CLAIMED))
+        query = claims.where(runs.c.worker.not_in(alive))
         return [run for run in await self._database.all(query) if run.id not in self.held]
 
     async def no_longer_ours(self) -> list[str]:

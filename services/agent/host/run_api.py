@@ -13,6 +13,7 @@ from housekey.agent.host.exec_call import ExecCall
 from housekey.agent.host.journal import ENDED, Journal, add_event, create_run, run_message
 from housekey.agent.host.listings import conversations_of, runs_like, transcripts_of
 from housekey.agent.host.memory.scrubbing import Scrubber, scrub
+from housekey.agent.host.queue.reasons import wait_message
 from housekey.agent.host.resuming import resume
 from housekey.agent.host.sandboxes.launch import Sandboxes
 from housekey.agent.tables import attachments, runs
@@ -23,6 +24,7 @@ from housekey.common.messages import build, checked_text
 from housekey.common.outbox import is_first, made_before
 from housekey.common.rpc import Call, current_owner, require_operator
 from housekey.common.tasks import Background
+from housekey.common.times import now
 from housekey.v1 import runs_pb2 as pb
 from housekey.v1.runs_pb2_grpc import RunServiceServicer
 
@@ -84,7 +86,7 @@ class RunApi(RunServiceServicer):
             return run
 
         run = await self._database.write(owner, create)
-        self._dispatcher.wake.set()
+        self._dispatcher.queue.wake.set()
         return pb.CreateRunResponse(run=run_message(run))
 
     async def GetRun(self, request: pb.GetRunRequest, context: Call) -> pb.GetRunResponse:
@@ -117,7 +119,7 @@ class RunApi(RunServiceServicer):
 
     async def ResumeRun(self, request: pb.ResumeRunRequest, context: Call) -> pb.ResumeRunResponse:
         run = await self._database.write(current_owner(), partial(resume, owner=current_owner(), run_id=request.id))
-        self._dispatcher.wake.set()
+        self._dispatcher.queue.wake.set()
         return pb.ResumeRunResponse(run=run_message(run))
 
     async def SteerRun(self, request: pb.SteerRunRequest, context: Call) -> pb.SteerRunResponse:
@@ -140,7 +142,7 @@ class RunApi(RunServiceServicer):
 
         await self._database.write(owner, steer)
         self._journal.changes.send(request.id)
-        self._dispatcher.wake.set()
+        self._dispatcher.queue.wake.set()
         return pb.SteerRunResponse()
 
     async def WatchRun(self, request: pb.WatchRunRequest, context: Call) -> AsyncIterator[pb.WatchRunResponse]:
@@ -163,7 +165,17 @@ class RunApi(RunServiceServicer):
         self._sandboxes.require_known(start.sandbox)
         if start.shared_folder or start.read_only_paths:
             require_operator("share this machine's folders")
-        shares = await asyncio.to_thread(self._sandboxes.check_shares, start.shared_folder, list(start.read_only_paths))
+        check_shares = partial(self._sandboxes.check_shares, start.shared_folder, list(start.read_only_paths))
+        shares, queue = await asyncio.to_thread(check_shares), self._dispatcher.queue
+        ticket = queue.join(owner)
+        try:
+            if reason := await ticket.first_reason():
+                yield pb.ExecResponse(event=pb.RunEvent(wait=wait_message(reason), create_time=now()))
+                await ticket.has_place.wait()
+                shares = await asyncio.to_thread(check_shares)  # the folders may have changed meanwhile
+        except BaseException:
+            queue.leave(ticket.job)
+            raise
         orders = Orders(
             command=list(start.command),
             shares=shares,
@@ -177,12 +189,16 @@ class RunApi(RunServiceServicer):
         values |= {"prompt": shlex.join(start.command)[:MAX_PROMPT], "shared_folder": str(shares.folder or "")}
 
         async def begin() -> tuple[Row, ExecCall, asyncio.Task[None]]:
-            run = await self._database.write(
-                owner,
-                lambda connection: create_run(connection, owner, "", worker=self._journal.leases.worker, **values),
-            )
+            create = partial(create_run, owner=owner, conversation_id="", worker=self._journal.leases.worker, **values)
+            try:
+                run = await self._database.write(owner, create)
+            except BaseException:
+                queue.leave(ticket.job)
+                raise
             call = ExecCall(self._journal, run, requests)
-            return run, call, self._dispatcher.supervise(run, partial(call.work, self._attempts, orders))
+            working = self._dispatcher.supervise(run, partial(call.work, self._attempts, orders))
+            working.add_done_callback(lambda _: queue.leave(ticket.job))
+            return run, call, working
 
         async def end(beginning: asyncio.Future[tuple[Row, ExecCall, asyncio.Task[None]]]) -> None:
             run, _, working = await beginning

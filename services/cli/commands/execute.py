@@ -63,6 +63,8 @@ def execute(
                         put_to_owner(gateway, response.event.approval_id)
                 case "event" if response.event.progress:
                     note(response.event.progress)
+                case "event" if response.event.wait.text:
+                    note(response.event.wait.text)
                 case "exit_code":
                     if profile and response.exit_code == _NOT_FOUND:
                         note(f"Install {profile} into a folder of its own, and share that with --mount.", "")

@@ -8,7 +8,7 @@ import grpc
 
 from housekey.agent.host.attempts import Attempts, Orders
 from housekey.agent.host.journal import Journal
-from housekey.agent.host.news import approvals_of, has_pending
+from housekey.agent.host.news import approvals_of
 from housekey.agent.host.routines.reports import report
 from housekey.agent.host.sandboxes.backend import SandboxLostError
 from housekey.agent.host.sandboxes.running import KILLED, RunningSandbox
@@ -17,7 +17,7 @@ from housekey.common.database import Row
 from housekey.common.errors import StateError
 from housekey.common.messages import build, storable
 from housekey.common.service import Frame
-from housekey.v1.approvals_pb2 import APPROVAL_STATE_APPROVED, APPROVAL_STATE_DENIED
+from housekey.v1.approvals_pb2 import APPROVAL_STATE_APPROVED, APPROVAL_STATE_DENIED, APPROVAL_STATE_PENDING
 from housekey.v1.decisions_pb2 import DecideRequest, LocalAction, RegisterAttemptRequest
 from housekey.v1.decisions_pb2_grpc import DecisionServiceStub
 from housekey.v1.vocabulary_pb2 import VERDICT_ALLOW, VERDICT_ASK
@@ -36,6 +36,8 @@ class SlotRuns:
         self._peers, self._journal, self._attempts = frame.peers, journal, attempts
         self._scheduler = WorkServiceStub(frame.peers.channel("scheduler"))
         self._sentinel = DecisionServiceStub(frame.peers.channel("sentinel"))
+        # The runs that are at a routine's check now.
+        self.checks: set[str] = set()
 
     async def begin(self, run: Row) -> tuple[dict[str, Any], Orders] | None:
         """Returns what the harness is to start with, or nothing if the attempt needed none and is over."""
@@ -57,7 +59,11 @@ class SlotRuns:
         if not (was_parked and await self._ends_for_want_of_a_yes(run)):
             run = await self._journal.move(run, "running", attempt=run.attempt + 1, **_columns(work))
             if run.state == "running":
-                await (self._run_command if work.step.command else self._ask)(run, work)
+                self.checks.update([run.id] * work.is_check)
+                try:
+                    await (self._run_command if work.step.command else self._ask)(run, work)
+                finally:
+                    self.checks.discard(run.id)
         return None
 
     async def _ends_for_want_of_a_yes(self, run: Row) -> bool:
@@ -90,6 +96,8 @@ class SlotRuns:
     async def _run_command(self, run: Row, work: Work) -> None:
         noun, seconds = ("check", CHECK_SECONDS) if work.is_check else ("command", COMMAND_SECONDS)
         orders = Orders(command=["bash", "-c", work.step.command], work=work)
+        earlier = await approvals_of(self._peers, run) if run.attempt > 1 else []
+        settled = {each.id for each in earlier if each.state != APPROVAL_STATE_PENDING}
         async with self._attempts.start(run, orders) as (sandbox, _):
             try:
                 async with asyncio.timeout(seconds):
@@ -98,7 +106,9 @@ class SlotRuns:
                 raise StateError(f"Its {noun} took more than {seconds} seconds.") from None
         if code == KILLED:
             raise SandboxLostError(f"Its {noun} was killed, perhaps at its memory limit.")
-        if not work.is_check and has_pending(await approvals_of(self._peers, run)):
+        # An answer that came after the request's 403 and before the command's end has reached nobody either.
+        asked = [] if work.is_check else await approvals_of(self._peers, run)
+        if any(not each.answer_delivered and each.id not in settled for each in asked):
             # After the answer it starts over, and authd answers from its ledger for what was sent already.
             await self._attempts.close_proxy(await self._journal.move(run, "parked", was_interrupted=True))
         elif code == _NOTHING_TO_DO and work.is_check:

@@ -65,7 +65,7 @@ async def _tell_of_turn(visit: Visit, run: pb.Run, changed: asyncio.Event, ready
             with suppress(grpc.aio.AioRpcError):
                 async for response in visit.api.runs.WatchRun(pb.WatchRunRequest(id=run.id, after_sequence=after)):
                     after = response.event.sequence
-                    (changed if response.event.WhichOneof("kind") in ("state", "approval_id") else grown).set()
+                    (changed if response.event.WhichOneof("kind") in ("state", "approval_id", "wait") else grown).set()
                 return
             await asyncio.sleep(1)
 

@@ -1,0 +1,1 @@
+"""The run queue: who gets a place next, and why the others wait."""
