@@ -255,6 +255,7 @@ def test_a_held_check_keeps_its_place(small_house, user_of):
     owner.approve_all()
 
     assert [owner.succeeds(run) for run in (check, waiting)] == [True, True]
+    eventually(lambda: [run.routine_id for run in owner.runs(pb.RUN_STATE_SUCCEEDED)].count(check.routine_id) == 2)
 
 
 def test_a_held_exec_keeps_its_place_and_those_behind_it_say_why(small_house, user_of, world):

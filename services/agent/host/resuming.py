@@ -32,7 +32,7 @@ def take_away(connection: Connection, run: Row, cause: str) -> None:
     """From the worker that held it when this row was read."""
     current = get_row(connection, runs, run.owner, run.id, "run")
     if (current.worker, current.attempt) == (run.worker, run.attempt):
-        interrupt(connection, update_row(connection, runs, run, worker=""), cause)
+        interrupt(connection, update_row(connection, runs, current, worker=""), cause)
 
 
 def resume(connection: Connection, owner: str, run_id: str) -> Row:

@@ -170,7 +170,7 @@ class RunApi(RunServiceServicer):
         ticket = queue.join(owner)
         try:
             if reason := await ticket.first_reason():
-                yield pb.ExecResponse(event=pb.RunEvent(wait=wait_message(reason), create_time=now()))
+                yield pb.ExecResponse(event=build(pb.RunEvent, {"wait": wait_message(reason), "create_time": now()}))
                 await ticket.has_place.wait()
                 shares = await asyncio.to_thread(check_shares)  # the folders may have changed meanwhile
         except BaseException:
@@ -189,9 +189,11 @@ class RunApi(RunServiceServicer):
         values |= {"prompt": shlex.join(start.command)[:MAX_PROMPT], "shared_folder": str(shares.folder or "")}
 
         async def begin() -> tuple[Row, ExecCall, asyncio.Task[None]]:
-            create = partial(create_run, owner=owner, conversation_id="", worker=self._journal.leases.worker, **values)
+            worker = self._journal.leases.worker
             try:
-                run = await self._database.write(owner, create)
+                run = await self._database.write(
+                    owner, lambda each: create_run(each, owner, "", worker=worker, **values)
+                )
             except BaseException:
                 queue.leave(ticket.job)
                 raise
