@@ -116,6 +116,8 @@ def test_a_wait_is_told_once_and_not_at_first_sight(url, tmp_path):
             await journal.move(await journal.get("ben", first), "cancelled")
             assert await after_a_review(first) == ("", 2)
             assert await after_a_review(second) == ("kept-for-chat", 2)
+            add_runs(replica.database, "cy")
+            assert await after_a_review(second) == ("no-place", 2)
 
     asyncio.run(scenario())
 

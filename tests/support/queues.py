@@ -34,7 +34,8 @@ class Replica(AsyncExitStack):
         self.push_async_callback(frame.peers.close)
         migrate(frame.database)
         self.database, self.journal, self.working = frame.database, Journal(frame.database), {}
-        self.queue = RunQueue(frame, self.journal, self._start, checks=())
+        # As checks, the runs cannot park, so the queue needs no Sentinel.
+        self.queue = RunQueue(frame, self.journal, self._start, checks=self.working)
 
     def _start(self, run):
         self.working[run.id] = run, (task := asyncio.create_task(asyncio.Event().wait()))
