@@ -42,6 +42,8 @@ class Transcript:
             self._print_aside("  (That reply broke off, and is withdrawn.)")
         elif event.progress:
             self._print_aside(event.progress)
+        elif event.wait.text:
+            self._print_aside(event.wait.text)
         elif event.note:
             self._print_aside(f"  ({one_line(event.note, 500)})")
         elif event.question:
