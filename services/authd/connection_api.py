@@ -2,44 +2,41 @@ import asyncio
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from housekey.authd.authorizations import Authorizations
+from housekey.authd.connection_audit import record_change
+from housekey.authd.dialling import Dialler
 from housekey.authd.key_sources import KeySource
 from housekey.authd.mailbox_desk import MAILBOX_HOST, MailboxDesk, mailbox_settings
-from housekey.authd.models import checked_model, model_account, models_in
+from housekey.authd.model_setup.api import ModelSetupApi
 from housekey.authd.oauth import Provider, Tokens
 from housekey.authd.placeholders import variable_names
 from housekey.authd.poppy import skill
 from housekey.authd.poppy.connecting import KIND as COMPANY
 from housekey.authd.poppy.connecting import Companies, as_domain, is_signed_in
 from housekey.authd.poppy.records import Records
-from housekey.authd.prices import known_window
 from housekey.authd.references import References
 from housekey.authd.refresher import refresh_time_of
 from housekey.authd.sealing import Secret
 from housekey.authd.sessions import Sessions
 from housekey.authd.signers import sigv4
+from housekey.authd.spending import Spending
 from housekey.authd.tables import connections
 from housekey.authd.typed_secrets import checked_secret
-from housekey.authd.urls import origin_of
 from housekey.authd.vault import MODEL, Account, Vault, account_of
 from housekey.common.channels import Peers
 from housekey.common.database import MAX_PAGE_SIZE, Database, Row, rows_of
 from housekey.common.errors import FileError, HousekeyError, NotFoundError, RefusedError, StateError
 from housekey.common.home import FIRST_USER
-from housekey.common.messages import build, to_plain
+from housekey.common.messages import build
 from housekey.common.rpc import Call, current_owner, require_operator
 from housekey.v1 import connections_pb2 as pb
-from housekey.v1 import decisions_pb2
-from housekey.v1.connections_pb2_grpc import ConnectionServiceServicer
-from housekey.v1.decisions_pb2_grpc import DecisionServiceStub
 from housekey.v1.delegations_pb2 import ListDelegationsRequest
 from housekey.v1.delegations_pb2_grpc import DelegationServiceStub
 from housekey.v1.policy_pb2 import Connector, ListConnectorsRequest
 from housekey.v1.policy_pb2_grpc import PolicyServiceStub
-
-_MAX_MODELS = 20
 
 
 def _checked_account(connector: str, name: str) -> Account:
@@ -66,13 +63,16 @@ class Parts:
     mailboxes: MailboxDesk
     provider_at: Callable[[str], Provider]
     companies: Companies
+    dialler: Dialler
+    roots: Path
+    spending: Spending
 
 
-class ConnectionApi(ConnectionServiceServicer):
+class ConnectionApi(ModelSetupApi):
     def __init__(self, database: Database, peers: Peers, parts: Parts) -> None:
-        self._database, self._peers, self._parts, self._vault = database, peers, parts, parts.vault
+        super().__init__(peers, parts.vault, parts.dialler, parts.roots, parts.spending)
+        self._database, self._parts = database, parts
         self._policy = PolicyServiceStub(peers.channel("sentinel"))
-        self._decisions = DecisionServiceStub(peers.channel("sentinel"))
 
     async def borrowed(self, owner: str) -> dict[Account, set[str]]:
         """With the actions that were delegated."""
@@ -147,7 +147,7 @@ class ConnectionApi(ConnectionServiceServicer):
     ) -> pb.FinishAuthorizationResponse:
         begun, tokens = await self._parts.authorizations.finish(current_owner(), request)
         if tokens.issuer:
-            await self._record(begun.owner, begun.account, removed=False)
+            await record_change(self._peers, begun.owner, begun.account, removed=False)
             await self._parts.companies.finish_sign_in(begun, tokens)
         else:
             values = (begun.owner, begun.account, "oauth", tokens.as_secret(), begun.settings)
@@ -165,7 +165,7 @@ class ConnectionApi(ConnectionServiceServicer):
         listed = await self._policy.ListConnectors(ListConnectorsRequest(), **self._peers.as_owner(owner))
         if any(each.id == company.domain for each in listed.connectors):
             raise StateError(f"A connector file has the name {company.domain}; rename it first.")
-        await self._record(owner, account, removed=False)
+        await record_change(self._peers, owner, account, removed=False)
         await self._parts.companies.keep(owner, account, company)
         return pb.ConnectCompanyResponse(
             connection=(await self.describe(owner))[account],
@@ -183,7 +183,7 @@ class ConnectionApi(ConnectionServiceServicer):
         row, account = await self._parts.companies.sign_out(found), account_of(found)
         self._parts.sessions.abort_streams(owner, lambda stream: stream.account == account)
         problem = await self._parts.companies.revoke(row)
-        await self._record(owner, account, removed=True)
+        await record_change(self._peers, owner, account, removed=True)
         return pb.SignOutResponse(problem=problem)
 
     async def DeleteConnection(self, request: pb.DeleteConnectionRequest, context: Call) -> pb.DeleteConnectionResponse:
@@ -207,7 +207,7 @@ class ConnectionApi(ConnectionServiceServicer):
                 response.revoked = True
             except StateError as error:
                 response.problem = str(error)
-        await self._record(owner, account, removed=True)
+        await record_change(self._peers, owner, account, removed=True)
         return response
 
     async def RotateVaultKey(self, request: pb.RotateVaultKeyRequest, context: Call) -> pb.RotateVaultKeyResponse:
@@ -227,30 +227,6 @@ class ConnectionApi(ConnectionServiceServicer):
         return pb.ListConnectionsResponse(
             connections=[each for each in described.values() if each.id in ids], next_page_token=token
         )
-
-    async def SetModel(self, request: pb.SetModelRequest, context: Call) -> pb.SetModelResponse:
-        owner, model = current_owner(), checked_model(request.model)
-        account, stored = model_account(model.role), await self._vault.connections(owner)
-        models = models_in(stored)
-        if account not in models and len(models) >= _MAX_MODELS:
-            raise StateError(f"There are {_MAX_MODELS} models already; remove one first.")
-        alike = [each for each, other in models.items() if origin_of(other.base_url) == origin_of(model.base_url)]
-        if request.key:
-            key = checked_secret(request.key)
-        else:
-            key = self._vault.reveal(stored[account if account in alike else alike[0]]) if alike else Secret(b"")
-        model.context_tokens = model.context_tokens or await asyncio.to_thread(known_window, model.name, model.base_url)
-        await self._record(owner, account, removed=False)
-        await self._vault.store(owner, account, "token", key, to_plain(model))
-        return pb.SetModelResponse(model=model)
-
-    async def GetModel(self, request: pb.GetModelRequest, context: Call) -> pb.GetModelResponse:
-        stored, account = await self._vault.connections(current_owner()), model_account(request.role)
-        has_key = account in stored and bool(self._vault.reveal(stored[account]).value)
-        return pb.GetModelResponse(model=models_in(stored).get(account), has_key=has_key)
-
-    async def ListModels(self, request: pb.ListModelsRequest, context: Call) -> pb.ListModelsResponse:
-        return pb.ListModelsResponse(models=models_in(await self._vault.connections(current_owner())).values())
 
     async def _find(self, typed: str, name: str) -> Row:
         stored, connector = await self._vault.connections(current_owner()), typed.strip().lower()
@@ -280,11 +256,6 @@ class ConnectionApi(ConnectionServiceServicer):
         connector = await self._connector(owner, account.connector)
         # Were its file deleted, the built-in connector would take over, and send the secret to the public service.
         settings = settings | ({"hosts": list(connector.hosts)} if connector.based_on else {})
-        await self._record(owner, account, removed=False)
+        await record_change(self._peers, owner, account, removed=False)
         await self._vault.store(owner, account, kind, secret, settings, **more)
         return (await self.describe(owner))[account]
-
-    async def _record(self, owner: str, account: Account, removed: bool) -> None:
-        named = decisions_pb2.Account(connector=account.connector, account=account.name)
-        change = decisions_pb2.RecordConnectionChangeRequest(account=named, removed=removed)
-        await self._decisions.RecordConnectionChange(change, **self._peers.as_owner(owner))

@@ -1,16 +1,12 @@
 """An owner's models. Each is an account of the connector "model", named after its role."""
 
 import re
-from urllib.parse import urlsplit
 
-from housekey.authd.urls import origin_of
 from housekey.authd.vault import MODEL, Account
 from housekey.common.database import Row
 from housekey.common.errors import HousekeyError, StateError
-from housekey.common.messages import build, checked_text
-from housekey.v1.vocabulary_pb2 import MODEL_API_ANTHROPIC, Model
-
-_MIN_CONTEXT_TOKENS = 2048
+from housekey.common.messages import build
+from housekey.v1.vocabulary_pb2 import Model
 
 
 def model_account(role: str) -> Account:
@@ -18,29 +14,6 @@ def model_account(role: str) -> Account:
     if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", role):
         raise HousekeyError("A model's role is cheap, fallback, or a name of up to 40 letters, digits and _.")
     return MODEL._replace(name=role)
-
-
-def checked_model(model: Model) -> Model:
-    url = model.base_url.strip().rstrip("/")
-    try:
-        origin_of(url)
-    except ValueError:
-        raise HousekeyError("The base URL should start with https:// or http:// and name a host.") from None
-    if re.search(r"[?#\s]", url) or "@" in urlsplit(url).netloc:
-        raise HousekeyError("The base URL may hold no password, query or space; give the key with --key-stdin.")
-    if not model.api:
-        raise HousekeyError("The model's API must be chat, responses or anthropic.")
-    if 0 < model.context_tokens < _MIN_CONTEXT_TOKENS:
-        raise HousekeyError(f"The agent needs a window of at least {_MIN_CONTEXT_TOKENS:,} tokens.")
-    # People paste the whole endpoint. The SDKs add these parts themselves.
-    suffix = r"(/v1(/messages)?)$" if model.api == MODEL_API_ANTHROPIC else r"(/chat/completions|/responses)$"
-    return Model(
-        api=model.api,
-        base_url=re.sub(suffix, "", url),
-        name=checked_text(model.name, "model's name", 200).strip(),
-        role=model_account(model.role).name,
-        context_tokens=model.context_tokens,
-    )
 
 
 def models_in(stored: dict[Account, Row]) -> dict[Account, Model]:

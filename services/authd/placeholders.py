@@ -40,6 +40,8 @@ def model_variables(models: Mapping[Account, Model], placeholders: Mapping[Accou
         variables |= {f"{vendor}_API_KEY": placeholders[account], f"{vendor}_BASE_URL": model.base_url}
         described = {"KEY": placeholders[account], "API": to_word(ModelApi, model.api), "BASE_URL": model.base_url}
         described |= {"NAME": model.name, "CONTEXT_TOKENS": str(model.context_tokens or "")}
+        if model.api_version:
+            variables["OPENAI_API_VERSION"] = described["API_VERSION"] = model.api_version
         variables |= {f"HOUSEKEY_MODEL_{name}": value for name, value in described.items()}
     return variables
 

@@ -109,7 +109,19 @@ async def start(frame: Frame) -> None:
         frame.jobs.append(partial(follow_other_replicas, sessions, vault))
     frame.jobs += [door.serve, refresher.refresh_regularly, partial(forget_regularly, database)]
 
-    parts = Parts(vault, key_source, sessions, authorizations, references, mailboxes, provider_at, companies)
+    parts = Parts(
+        vault,
+        key_source,
+        sessions,
+        authorizations,
+        references,
+        mailboxes,
+        provider_at,
+        companies,
+        dialler,
+        roots,
+        spending,
+    )
     connections = ConnectionApi(database, frame.peers, parts)
     frame.departures.before.append(connections.disconnect_all)
     frame.departures.after.append(sessions.end_all_of)

@@ -1,4 +1,4 @@
-"""HTTP for authd's own calls, to OAuth servers, companies and a secret store. It blocks, so use it in a thread."""
+"""HTTP for authd's own calls, to OAuth servers, companies, models and a secret store. It blocks: use a thread."""
 
 import socket
 import ssl
@@ -67,8 +67,9 @@ def _read_within_limits(max_bytes: int, response: requests.Response, **_: Any) -
     if response.is_redirect:
         response.close()
         raise RedirectError(response.headers["location"])
-    body = b""
+    body = bytearray()
     for piece in response.iter_content(64 << 10):
-        if len(body := body + piece) > max_bytes:
+        body += piece
+        if len(body) > max_bytes:
             raise OSError(f"its reply is larger than {max_bytes >> 20} MiB")
-    response._content = body
+    response._content = bytes(body)

@@ -3,12 +3,12 @@
 import os
 import signal
 import time
+import urllib.request
 from contextlib import suppress
 from http.client import HTTPException
 
 from housekey.cli.stack.local_model import PROCESS, LocalModel, want_model, wanted_model
 from housekey.cli.stack.processes import pid_of
-from housekey.cli.windows import ask_server
 from housekey.common.errors import StateError
 from housekey.common.home import Home
 
@@ -28,10 +28,11 @@ def serve(home: Home, model: LocalModel) -> None:
     has_ended.unlink(missing_ok=True)
     ask_supervisor(home, model)
     deadline = time.monotonic() + _LOAD_SECONDS
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     try:
         while not has_ended.exists() and time.monotonic() < deadline:
-            with suppress(OSError, HTTPException, ValueError):
-                ask_server(f"{model.url}/health")
+            with suppress(OSError, HTTPException):
+                direct.open(f"{model.url}/health", timeout=2).close()
                 return
             time.sleep(0.2)
         log = home.logs / f"{PROCESS}.log"

@@ -585,10 +585,72 @@ class SetModelRequest(_message.Message):
 
     MODEL_FIELD_NUMBER: _builtins.int
     KEY_FIELD_NUMBER: _builtins.int
+    TRY_FIRST_FIELD_NUMBER: _builtins.int
     key: _builtins.str
     """Empty takes the key of a model on the same server, and otherwise means that none is needed."""
+    try_first: _builtins.bool
+    """Makes one tiny, paid call first. If the provider rejects it, nothing is stored, and INVALID_ARGUMENT has the cause."""
     @_builtins.property
     def model(self) -> _vocabulary_pb2.Model: ...
+    def __init__(
+        self,
+        *,
+        model: _vocabulary_pb2.Model | None = ...,
+        key: _builtins.str = ...,
+        try_first: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "model", b"model", "try_first", b"try_first"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SetModelRequest: _TypeAlias = SetModelRequest  # noqa: Y015
+
+@_typing.final
+class SetModelResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: _builtins.int
+    ANSWERED_FIELD_NUMBER: _builtins.int
+    NOTES_FIELD_NUMBER: _builtins.int
+    answered: _builtins.bool
+    """It was tried, and answered."""
+    @_builtins.property
+    def model(self) -> _vocabulary_pb2.Model:
+        """As it was stored. Its API is the Responses API if the trial showed that it needs that."""
+
+    @_builtins.property
+    def notes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Sentences for the owner, such as why it could not be tried."""
+
+    def __init__(
+        self,
+        *,
+        model: _vocabulary_pb2.Model | None = ...,
+        answered: _builtins.bool = ...,
+        notes: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answered", b"answered", "model", b"model", "notes", b"notes"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SetModelResponse: _TypeAlias = SetModelResponse  # noqa: Y015
+
+@_typing.final
+class DiscoverModelsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
+    key: _builtins.str
+    """Empty takes the key of a model on the same server."""
+    @_builtins.property
+    def model(self) -> _vocabulary_pb2.Model:
+        """It needs only the API and the base URL."""
+
     def __init__(
         self,
         *,
@@ -601,27 +663,29 @@ class SetModelRequest(_message.Message):
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___SetModelRequest: _TypeAlias = SetModelRequest  # noqa: Y015
+Global___DiscoverModelsRequest: _TypeAlias = DiscoverModelsRequest  # noqa: Y015
 
 @_typing.final
-class SetModelResponse(_message.Message):
+class DiscoverModelsResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
-    MODEL_FIELD_NUMBER: _builtins.int
+    NAMES_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def model(self) -> _vocabulary_pb2.Model: ...
+    def names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Sorted, and without those that are plainly not for chats. They are the provider's words."""
+
     def __init__(
         self,
         *,
-        model: _vocabulary_pb2.Model | None = ...,
+        names: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["names", b"names"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___SetModelResponse: _TypeAlias = SetModelResponse  # noqa: Y015
+Global___DiscoverModelsResponse: _TypeAlias = DiscoverModelsResponse  # noqa: Y015
 
 @_typing.final
 class ListModelsRequest(_message.Message):

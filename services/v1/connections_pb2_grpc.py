@@ -75,6 +75,11 @@ class ConnectionServiceStub:
                 request_serializer=housekey_dot_v1_dot_connections__pb2.SetModelRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_connections__pb2.SetModelResponse.FromString,
                 _registered_method=True)
+        self.DiscoverModels = channel.unary_unary(
+                '/housekey.v1.ConnectionService/DiscoverModels',
+                request_serializer=housekey_dot_v1_dot_connections__pb2.DiscoverModelsRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_connections__pb2.DiscoverModelsResponse.FromString,
+                _registered_method=True)
         self.GetModel = channel.unary_unary(
                 '/housekey.v1.ConnectionService/GetModel',
                 request_serializer=housekey_dot_v1_dot_connections__pb2.GetModelRequest.SerializeToString,
@@ -147,6 +152,15 @@ class ConnectionServiceServicer:
 
     def SetModel(self, request, context):
         """Chooses the model of a role, and consents to its address. DeleteConnection removes it, as an account of "model".
+        It asks the server there for the model's window, which is free. PERMISSION_DENIED if only the operator may use
+        the address.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DiscoverModels(self, request, context):
+        """Asks a provider which models it has, and stores nothing. FAILED_PRECONDITION, with the cause, if it does not say.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -215,6 +229,11 @@ def add_ConnectionServiceServicer_to_server(servicer, server):
                     servicer.SetModel,
                     request_deserializer=housekey_dot_v1_dot_connections__pb2.SetModelRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_connections__pb2.SetModelResponse.SerializeToString,
+            ),
+            'DiscoverModels': grpc.unary_unary_rpc_method_handler(
+                    servicer.DiscoverModels,
+                    request_deserializer=housekey_dot_v1_dot_connections__pb2.DiscoverModelsRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_connections__pb2.DiscoverModelsResponse.SerializeToString,
             ),
             'GetModel': grpc.unary_unary_rpc_method_handler(
                     servicer.GetModel,
@@ -449,6 +468,33 @@ class ConnectionService:
             '/housekey.v1.ConnectionService/SetModel',
             housekey_dot_v1_dot_connections__pb2.SetModelRequest.SerializeToString,
             housekey_dot_v1_dot_connections__pb2.SetModelResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DiscoverModels(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.ConnectionService/DiscoverModels',
+            housekey_dot_v1_dot_connections__pb2.DiscoverModelsRequest.SerializeToString,
+            housekey_dot_v1_dot_connections__pb2.DiscoverModelsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -48,7 +48,12 @@ class ConnectionServiceStub:
     ListConnections: _grpc.UnaryUnaryMultiCallable[_connections_pb2.ListConnectionsRequest, _connections_pb2.ListConnectionsResponse]
     """Lists connections, oldest first."""
     SetModel: _grpc.UnaryUnaryMultiCallable[_connections_pb2.SetModelRequest, _connections_pb2.SetModelResponse]
-    """Chooses the model of a role, and consents to its address. DeleteConnection removes it, as an account of "model"."""
+    """Chooses the model of a role, and consents to its address. DeleteConnection removes it, as an account of "model".
+    It asks the server there for the model's window, which is free. PERMISSION_DENIED if only the operator may use
+    the address.
+    """
+    DiscoverModels: _grpc.UnaryUnaryMultiCallable[_connections_pb2.DiscoverModelsRequest, _connections_pb2.DiscoverModelsResponse]
+    """Asks a provider which models it has, and stores nothing. FAILED_PRECONDITION, with the cause, if it does not say."""
     GetModel: _grpc.UnaryUnaryMultiCallable[_connections_pb2.GetModelRequest, _connections_pb2.GetModelResponse]
     """Returns the model of a role, if one is set."""
     ListModels: _grpc.UnaryUnaryMultiCallable[_connections_pb2.ListModelsRequest, _connections_pb2.ListModelsResponse]
@@ -76,7 +81,12 @@ class ConnectionServiceAsyncStub(ConnectionServiceStub):
     ListConnections: _aio.UnaryUnaryMultiCallable[_connections_pb2.ListConnectionsRequest, _connections_pb2.ListConnectionsResponse]  # type: ignore[assignment]
     """Lists connections, oldest first."""
     SetModel: _aio.UnaryUnaryMultiCallable[_connections_pb2.SetModelRequest, _connections_pb2.SetModelResponse]  # type: ignore[assignment]
-    """Chooses the model of a role, and consents to its address. DeleteConnection removes it, as an account of "model"."""
+    """Chooses the model of a role, and consents to its address. DeleteConnection removes it, as an account of "model".
+    It asks the server there for the model's window, which is free. PERMISSION_DENIED if only the operator may use
+    the address.
+    """
+    DiscoverModels: _aio.UnaryUnaryMultiCallable[_connections_pb2.DiscoverModelsRequest, _connections_pb2.DiscoverModelsResponse]  # type: ignore[assignment]
+    """Asks a provider which models it has, and stores nothing. FAILED_PRECONDITION, with the cause, if it does not say."""
     GetModel: _aio.UnaryUnaryMultiCallable[_connections_pb2.GetModelRequest, _connections_pb2.GetModelResponse]  # type: ignore[assignment]
     """Returns the model of a role, if one is set."""
     ListModels: _aio.UnaryUnaryMultiCallable[_connections_pb2.ListModelsRequest, _connections_pb2.ListModelsResponse]  # type: ignore[assignment]
@@ -149,7 +159,18 @@ class ConnectionServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _connections_pb2.SetModelRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_connections_pb2.SetModelResponse, _abc.Awaitable[_connections_pb2.SetModelResponse]]:
-        """Chooses the model of a role, and consents to its address. DeleteConnection removes it, as an account of "model"."""
+        """Chooses the model of a role, and consents to its address. DeleteConnection removes it, as an account of "model".
+        It asks the server there for the model's window, which is free. PERMISSION_DENIED if only the operator may use
+        the address.
+        """
+
+    @_abc_1.abstractmethod
+    def DiscoverModels(
+        self,
+        request: _connections_pb2.DiscoverModelsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_connections_pb2.DiscoverModelsResponse, _abc.Awaitable[_connections_pb2.DiscoverModelsResponse]]:
+        """Asks a provider which models it has, and stores nothing. FAILED_PRECONDITION, with the cause, if it does not say."""
 
     @_abc_1.abstractmethod
     def GetModel(

@@ -89,7 +89,7 @@ def test_a_link_that_the_run_sent_out_first_does_not_count(stack, world, draft):
 
 def test_the_models_links_do_not_count(stack, world):
     serve(world, "/v1/chat/completions", f"Fetch {WEB}/?leak=1")
-    stack.ok("model", "set", "--api", "chat", "--base-url", "https://mail.test/v1", "--name", "m")
+    stack.ok("model", "set", "--api", "chat", "--base-url", "https://mail.test/v1", "--name", "m", "--no-try")
     try:
         with Exec(stack) as run:
             run.get(f"{API}/inbox")

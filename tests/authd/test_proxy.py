@@ -291,7 +291,7 @@ def test_an_untrusted_upstream_certificate_gets_no_token(stack, lab, describe_la
 def test_only_inference_is_allowed_on_the_models_server(stack):
     with LocalServer(lambda request: Reply()) as server:
         url = f"http://{server.address}/v1"
-        stack.ok("model", "set", "--api", "chat", "--base-url", f"{url}/chat/completions", "--name", "m")
+        stack.ok("model", "set", "--api", "chat", "--base-url", f"{url}/chat/completions", "--name", "m", "--no-try")
         with Exec(stack) as run:
             assert run.environment["OPENAI_BASE_URL"] == url
             send = {"token": "OPENAI_API_KEY"}

@@ -108,11 +108,9 @@ def test_another_user_has_their_own_things_and_none_of_the_operators_powers(stac
                 deed()
 
         url = f"http://{model.address}/v1"
-        stack.ok("model", "set", "--api", "chat", "--base-url", url, "--name", "m", **as_ana)
-        script = f'curl -s {url}/chat/completions -H "Authorization: Bearer $HOUSEKEY_MODEL_KEY" --json "$0"'
-        body = '{"model": "m", "messages": []}'
-        assert "private, loopback" in stack.ok("exec", "--", "sh", "-c", script, body, **as_ana)
-        assert "POST" not in [request.method for request in model.requests]
+        refusal = stack.refuses("model", "set", "--api", "chat", "--base-url", url, "--name", "m", **as_ana)
+        assert "only the operator" in refusal
+        assert not model.connection_count
 
 
 def test_a_request_sent_again_makes_nothing_twice_and_revives_nothing(stack):

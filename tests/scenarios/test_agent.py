@@ -9,6 +9,7 @@ import pytest
 
 from housekey.cli.demo.local_server import LocalServer, Reply
 from tests.support.model import APIS, KEY, call
+from tests.support.providers import Ollama
 from tests.support.stack import eventually
 from tests.support.terminal import at_terminal, exit_status
 from tests.support.world import API, WEB
@@ -198,8 +199,7 @@ def test_first_use_offers_a_key_from_the_environment_or_a_running_ollama(stack, 
     environment = {"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": f"http://{model.address}/v1"}
     assert "take over OPENAI_API_KEY" in stack.refuses("run", "Hello.", env=environment)
 
-    tags = json.dumps({"models": [{"name": "small:1b"}]}).encode()
-    with LocalServer(lambda request: Reply(body=tags)) as ollama:
+    with LocalServer(Ollama()) as ollama:
         chat = at_terminal(stack, "chat", env=environment | {"OLLAMA_HOST": ollama.address})
         for prompt, answer in (
             ("key in OPENAI_API_KEY.*Y/n", "n"),
@@ -215,7 +215,9 @@ def test_first_use_offers_a_key_from_the_environment_or_a_running_ollama(stack, 
             "base_url": f"http://{ollama.address}/v1",
             "name": "small:1b",
             "role": "default",
-            "context_tokens": 4096,
+            "context_tokens": 8192,
+            "api_version": "",
+            "server": "ollama",
             "has_key": False,
         }
 

@@ -78,9 +78,12 @@ class Model(LocalServer):
         return [each["content"] for each in messages if each["role"] == role]
 
     def _answer(self, request):
-        if request.path in ("/props", "/api/ps"):  # `model set` looks for llama.cpp and Ollama
+        if request.headers["User-Agent"] == "Housekey":  # authd's own, as the model is set: no part of the script
             self.requests.remove(request)
-            return Reply(404)
+            if request.method == "GET":
+                return Reply(404)
+            if self.key in str(request.headers):  # a reply that fits all three APIs
+                return Reply(body=b'{"type": "message", "choices": [], "output": [], "usage": {"input_tokens": 1}}')
         if self.key not in (
             request.headers.get("x-api-key"),
             request.headers.get("Authorization", "").removeprefix("Bearer "),

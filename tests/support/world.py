@@ -15,6 +15,9 @@ INDEX = "https://index.test"
 # Built-in connectors name these. `connect_to` leads them here too, so the real ones are never dialled.
 HOSTS += ("github.com", "api.github.com", "gmail.googleapis.com", "slack.com", "api.telegram.org")
 HOSTS += ("www.googleapis.com", "files.slack.com")
+# Providers of models, which are asked for their lists when a model is set.
+AZURE_HOST = "made-up.openai.azure.com"
+HOSTS += ("api.anthropic.com", "api.openai.com", "openrouter.ai", "generativelanguage.googleapis.com", AZURE_HOST)
 # The example company, another one, and an object store.
 HOSTS += ("shop.test", "api.shop.test", "rival.test", "api.rival.test", "storage.test")
 AGENT = "https://agent.test"

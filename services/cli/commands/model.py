@@ -2,16 +2,23 @@ from typing import Annotated
 
 import typer
 
+from housekey.cli.choosing_models import ask_for_name, show_notes, summary_of
 from housekey.cli.gateway import connect, local_home
 from housekey.cli.gguf_files import find_gguf
-from housekey.cli.output import Json, note, read_secret, show, show_json, show_list
+from housekey.cli.output import Json, flag, has_terminal, note, read_secret, show, show_json, show_list
 from housekey.cli.serving_models import ask_supervisor, serve
 from housekey.cli.stack.local_model import LocalModel, free_port, key_file, wanted_model
-from housekey.cli.windows import ask_server, served_window
 from housekey.common.errors import HousekeyError, StateError
 from housekey.common.messages import build, to_plain
 from housekey.common.programs import ensure_program
-from housekey.v1.connections_pb2 import DeleteConnectionRequest, GetModelRequest, ListModelsRequest, SetModelRequest
+from housekey.common.providers import url_of
+from housekey.v1.connections_pb2 import (
+    DeleteConnectionRequest,
+    DiscoverModelsRequest,
+    GetModelRequest,
+    ListModelsRequest,
+    SetModelRequest,
+)
 from housekey.v1.vocabulary_pb2 import MODEL_API_CHAT, Model
 
 app = typer.Typer(help="The models that the agent thinks with.")
@@ -20,31 +27,52 @@ app = typer.Typer(help="The models that the agent thinks with.")
 Role = Annotated[
     str, typer.Option("--as", metavar="ROLE", help="default, cheap, fallback, or a name for a persona to use.")
 ]
+KeyStdin = Annotated[bool, flag("--key-stdin", "Read its key from standard input.")]
+_APIS = "chat|responses|anthropic"
 
 
 @app.command("set")
 def set_model(
-    api: Annotated[str, typer.Option(metavar="chat|responses|anthropic", help="The protocol that it speaks.")],
+    api: Annotated[str, typer.Option(metavar=_APIS, help="The protocol that it speaks.")],
     base_url: Annotated[str, typer.Option(metavar="URL", help="Its address, which you hereby consent to.")],
-    name: Annotated[str, typer.Option("--name", help="The model's name at that address.")],
-    key_stdin: Annotated[bool, typer.Option("--key-stdin", help="Read its key from standard input.")] = False,
+    name: Annotated[str, typer.Option("--name", help="Its name there. Left out, you choose from a list.")] = "",
+    key_stdin: KeyStdin = False,
     role: Role = "default",
     context_tokens: Annotated[
         int, typer.Option(min=0, max=100_000_000, metavar="N", help="Its window, if Housekey cannot find that out.")
     ] = 0,
+    no_try: Annotated[bool, flag("--no-try", "Make no test call.")] = False,
 ) -> None:
-    """Choose a model. Without --key-stdin, a key stored for the same server is kept."""
-    key = read_secret(True, "Key", "--key-stdin") if key_stdin else ""
-    context_tokens = context_tokens or (0 if key else served_window(base_url, name))
-    model = build(Model, {"api": api, "base_url": base_url, "name": name}, role=role, context_tokens=context_tokens)
-    model = connect().connections.SetModel(SetModelRequest(model=model, key=key)).model
-    show(f"Using {model.name} at {model.base_url}{'' if model.role == 'default' else f' as {model.role}'}.")
-    if (
-        key
-        and model.base_url.startswith("http://")
-        and not any(each in model.base_url for each in ("//127.", "//localhost", "//[::1]"))
-    ):
-        note("The address is not HTTPS, so the key crosses the network in the clear.", "yellow")
+    """Choose a model, and try it with one tiny call. Without --key-stdin, a key stored for the same server is kept."""
+    if not name and not has_terminal():
+        raise HousekeyError("Give the model's name with --name; `housekey model available` lists a provider's.")
+    model = build(Model, {"api": api, "base_url": base_url}, role=role, context_tokens=context_tokens)
+    key, gateway = read_secret(True, "Key", "--key-stdin") if key_stdin else "", connect()
+    model.name = name or ask_for_name(gateway, model, key)
+    made = gateway.connections.SetModel(SetModelRequest(model=model, key=key, try_first=not no_try))
+    show(summary_of(made))
+    show_notes(made)
+
+
+@app.command()
+def available(
+    api: Annotated[str, typer.Option(metavar=_APIS, help="The protocol that it speaks.")] = "",
+    base_url: Annotated[str, typer.Option(metavar="URL", help="Its address.")] = "",
+    key_stdin: KeyStdin = False,
+    role: Role = "default",
+    as_json: Json = False,
+) -> None:
+    """List the models that a provider offers. Without --base-url, it is the provider of the model that is set."""
+    if bool(api) != bool(base_url):
+        raise HousekeyError("Give both --api and --base-url, or neither.")
+    key, connections = read_secret(True, "Key", "--key-stdin") if key_stdin else "", connect().connections
+    if base_url:
+        model = build(Model, {"api": api, "base_url": base_url}, role=role)
+    elif not (model := connections.GetModel(GetModelRequest(role=role)).model).base_url:
+        raise StateError("No model is set, so name a provider with --api and --base-url.")
+    names = connections.DiscoverModels(DiscoverModelsRequest(model=model, key=key)).names
+    rows = [{"id": name, "name": name} for name in names]
+    show_list(rows, ("name",), as_json, "It lists no model that the agent could use.")
 
 
 @app.command()
@@ -68,15 +96,11 @@ def local(
         served = LocalModel(str(ensure_program("llama-server", note)), file, context_tokens, free_port())
         note(f"Loading {file}")
         serve(home, served)
-        # llama.cpp gives a model no more than it was trained for.
-        key, url = key_file(home).read_text(), served.url
-        facts = ask_server(f"{url}/props", key=key)
-        window = facts["default_generation_settings"]["n_ctx"]
-        if facts.get("chat_template_caps", {}).get("supports_tools") is False:
-            note("Its chat template has no place for tools, so the agent will only be able to talk.", "yellow")
-        model = Model(api=MODEL_API_CHAT, base_url=f"{url}/v1", name=served.name, role=role, context_tokens=window)
-        gateway.connections.SetModel(SetModelRequest(model=model, key=key))
-        show(f"Using {served.name}, with a window of {window:,} tokens.")
+        # With no window, so that authd asks for it: llama.cpp gives a model no more than it was trained for.
+        model = Model(api=MODEL_API_CHAT, base_url=f"{served.url}/v1", name=served.name, role=role)
+        made = gateway.connections.SetModel(SetModelRequest(model=model, key=key_file(home).read_text()))
+        show(summary_of(made))
+        show_notes(made)
     for other in gateway.connections.ListModels(ListModelsRequest()).models:
         if earlier and other.base_url == f"{earlier.url}/v1":
             gateway.connections.DeleteConnection(DeleteConnectionRequest(connector="model", account=other.role))
@@ -95,7 +119,9 @@ def show_model(role: Role = "default", as_json: Json = False) -> None:
     if as_json:
         show_json(model | {"has_key": stored.has_key})
     else:
-        show(f"{model['name']} at {model['base_url']} ({model['api']} API, {'with' if stored.has_key else 'no'} key)")
+        show(
+            f"{model['name']} at {url_of(stored.model)} ({model['api']} API, {'with' if stored.has_key else 'no'} key)"
+        )
 
 
 @app.command("list")

@@ -49,7 +49,10 @@ class Throwaway:
         return server
 
     def serve_model(self, answer: Answer) -> Model:
-        server = self._cleanup.enter_context(LocalServer(answer))
+        """`answer` gets only calls to the model, and not the questions that authd asks when a model is set."""
+        server = self._cleanup.enter_context(
+            LocalServer(lambda request: answer(request) if request.method == "POST" else Reply(404))
+        )
         return Model(api=MODEL_API_CHAT, base_url=f"http://{server.address}/v1", name="scripted")
 
     def copy_model(self, role: str, owners: Sequence[str]) -> Model:

@@ -30,6 +30,7 @@ from housekey.gateway.console.pages import (
     household,
     live,
     memory,
+    models,
     routines,
     rules,
     runs,
@@ -40,7 +41,7 @@ from housekey.gateway.console.visit import Handler, Visit, render_in_thread
 from housekey.gateway.sessions import find_session
 
 _PARTS = [chat, approvals, feed, routines, goals, memory, runs, live]
-_PARTS += [connections, channels, grants, rules, costs, audit, settings, household]
+_PARTS += [connections, models, channels, grants, rules, costs, audit, settings, household]
 _STATIC = Path(__file__).parent / "static"
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _STATUSES = {

@@ -10,6 +10,7 @@ from typing import Any
 from housekey.common.channels import Peers
 from housekey.common.errors import StateError
 from housekey.common.home import Home
+from housekey.common.providers import call_url, key_headers
 from housekey.common.system_runs import SystemRun, open_system_run
 from housekey.v1.proxy_pb2 import OpenProxyRequest
 from housekey.v1.vocabulary_pb2 import MODEL_API_ANTHROPIC, MODEL_API_RESPONSES, Model
@@ -32,16 +33,13 @@ async def system_run(home: Home, peers: Peers, owner: str) -> AsyncIterator[tupl
         yield run.id, partial(_ask, run)
 
 
-def _request(model: Model, key: str, instructions: str, material: str) -> tuple[str, dict[str, str], dict[str, Any]]:
-    base, message = model.base_url.rstrip("/"), {"role": "user", "content": material}
+def _request(model: Model, instructions: str, material: str) -> dict[str, Any]:
+    message = {"role": "user", "content": material}
     if model.api == MODEL_API_ANTHROPIC:
-        headers = {"x-api-key": key, "anthropic-version": "2023-06-01"}
-        body = {"system": instructions, "messages": [message], "max_tokens": _MAX_OUTPUT_TOKENS}
-        return f"{base.removesuffix('/v1')}/v1/messages", headers, body
-    headers = {"Authorization": f"Bearer {key}"}
+        return {"system": instructions, "messages": [message], "max_tokens": _MAX_OUTPUT_TOKENS}
     if model.api == MODEL_API_RESPONSES:
-        return f"{base}/responses", headers, {"instructions": instructions, "input": [message], "store": False}
-    return f"{base}/chat/completions", headers, {"messages": [{"role": "system", "content": instructions}, message]}
+        return {"instructions": instructions, "input": [message], "store": False}
+    return {"messages": [{"role": "system", "content": instructions}, message]}
 
 
 def _text_in(model: Model, reply: Any) -> str:
@@ -55,15 +53,14 @@ def _text_in(model: Model, reply: Any) -> str:
 
 async def _ask(run: SystemRun, instructions: str, material: str) -> str:
     model, proxy = run.proxy.model, run.proxy
-    url, headers, body = _request(model, proxy.environment["HOUSEKEY_MODEL_KEY"], instructions, material)
-    data = json.dumps({"model": model.name} | body).encode()
-    headers["Content-Type"] = "application/json"
+    headers = key_headers(model, proxy.environment["HOUSEKEY_MODEL_KEY"]) | {"Content-Type": "application/json"}
+    data = json.dumps({"model": model.name} | _request(model, instructions, material)).encode()
     # A provider's error may quote the request, and these sentences are stored, so none of its words are used.
     try:
-        reply = await run.send("POST", url, headers, data, _TIMEOUT_SECONDS, _MAX_REPLY_BYTES)
+        reply = await run.send("POST", call_url(model), headers, data, _TIMEOUT_SECONDS, _MAX_REPLY_BYTES)
         if reply.refusal:
             raise StateError(f"The request to the model was refused: {reply.refusal}")
-        if reply.status in (401, 403):
+        if reply.status == 401:
             raise StateError("The model did not accept the key; set another with `housekey model set --key-stdin`.")
         if reply.status != 200:
             raise StateError(f"The model at {model.base_url} answered HTTP {reply.status}.")

@@ -1,4 +1,4 @@
-"""Accounts and models. A credential passes through on its way to the vault, and no page shows it again."""
+"""Accounts, and the list of models. A credential passes through on its way to the vault, and no page shows it again."""
 
 import asyncio
 from urllib.parse import quote, urlsplit
@@ -7,13 +7,10 @@ import grpc
 from starlette.responses import Response
 
 from housekey.common.errors import HousekeyError, NotFoundError
-from housekey.common.messages import build
-from housekey.common.providers import PROVIDERS
 from housekey.gateway.console.api import PATIENT
 from housekey.gateway.console.visit import Pages, Visit, done
 from housekey.v1 import connections_pb2 as pb
 from housekey.v1.policy_pb2 import ListConnectorsRequest
-from housekey.v1.vocabulary_pb2 import Model
 
 _SIGN_IN_COOKIE, _SIGN_IN_SECONDS = "-oauth", 900
 
@@ -111,22 +108,8 @@ async def disconnect(visit: Visit) -> Response:
     )
 
 
-async def choose_model(visit: Visit) -> Response:
-    found = visit.api.connections.GetModel(pb.GetModelRequest(role=visit["role"]))
-    return await visit.page("model", found=found, providers=PROVIDERS)
-
-
-async def set_model(visit: Visit) -> Response:
-    model = build(Model, {name: visit[name] for name in ("api", "base_url", "name", "role")})
-    model.context_tokens = visit.number("context_tokens")
-    made = await visit.api.connections.SetModel(pb.SetModelRequest(model=model, key=visit["key"]))
-    return done(f"Using {made.model.name}.", _afterwards(visit))
-
-
 PAGES: Pages = {
     "GET /connections": listing,
-    "GET /connections/model": choose_model,
-    "POST /connections/model": set_model,
     "GET /connections/new/{name}": new,
     "POST /connections/new/{name}/token": store_token,
     "POST /connections/new/{name}/sign-in": begin_sign_in,

@@ -35,7 +35,7 @@ function localise(root) {
 
 function showChosenParts() {
   for (const part of all("[data-when]")) {
-    const [name, value] = part.dataset.when.split("=");
+    const [name, value] = part.dataset.when.split(/=(.*)/);
     part.hidden = part.closest("form").elements[name].value !== value;
   }
 }
@@ -207,7 +207,8 @@ addEventListener("submit", (event) => {
 addEventListener("input", ({ target }) => {
   if (!target.form) return;
   target.form.dataset.edited = "";
-  for (const [name, value] of Object.entries(JSON.parse(target.dataset.fill ?? "{}"))) target.form.elements[name].value = value;
+  const chosen = target.selectedOptions?.[0] ?? target;
+  for (const [name, value] of Object.entries(JSON.parse(chosen.dataset.fill ?? "{}"))) target.form.elements[name].value = value;
   if (target.type === "file") listFiles(target.form);
   showChosenParts();
 });
