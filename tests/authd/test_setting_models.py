@@ -294,6 +294,7 @@ def test_a_stored_key_goes_only_to_its_origin_and_follows_no_redirect(ana, world
     ana.set(OPENAI, "gpt-4o")
     assert ana.discover(OPENAI, key="").names
     world.requests.clear()
+    world.routes["other.test"] = providers.openai
 
     failure("WRONG_STATE", ana.discover, f"{OTHER}/v1", key="")
     failure("BAD_INPUT", ana.set, f"{OTHER}/v1", "m", key="")
@@ -383,7 +384,7 @@ def reach(model, owner="owner"):
 
 
 def test_a_name_that_resolves_to_a_private_address_is_refused(monkeypatch):
-    monkeypatch.setattr(socket, "getaddrinfo", lambda host, port, type: [(0, 0, 0, "", ("127.0.0.1", port))])
+    monkeypatch.setattr(socket, "getaddrinfo", lambda host, port, **_: [(0, 0, 0, "", ("127.0.0.1", port))])
 
     with pytest.raises(RefusedError, match=r"nas\.test:11434 is a private address"):
         asyncio.run(reach(model_at("http://nas.test:11434/v1"), "ana"))

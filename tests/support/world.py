@@ -20,6 +20,8 @@ AZURE_HOST = "made-up.openai.azure.com"
 HOSTS += ("api.anthropic.com", "api.openai.com", "openrouter.ai", "generativelanguage.googleapis.com", AZURE_HOST)
 # The example company, another one, and an object store.
 HOSTS += ("shop.test", "api.shop.test", "rival.test", "api.rival.test", "storage.test")
+# What authd asks when a model is set. Only a test that has a route for them sees them in `requests`.
+_LOOK_UPS = ("/models", "/props", "/api/ps")
 AGENT = "https://agent.test"
 CONNECTOR = """\
 name: acme
@@ -65,6 +67,9 @@ class World(LocalServer):
     def _answer(self, request):
         if route := self.routes.get(request.path.partition("?")[0]) or self.routes.get(request.headers["Host"]):
             return route(request)
+        if request.headers["User-Agent"] == "Housekey" and request.path.partition("?")[0].endswith(_LOOK_UPS):
+            self.requests.remove(request)
+            return Reply(404)
         echo = {"path": request.path, "headers": dict(request.headers), "length": len(request.body)}
         return Reply(body=json.dumps(echo).encode())
 
