@@ -60,6 +60,8 @@ class Provider:
         self.moves, self.requests = [], []
 
     def answer(self, request):
+        if request.method == "GET":  # a model is being set
+            return Reply(404)
         if KEY not in f"{request.headers['Authorization']} {request.headers['x-api-key']}":
             return error(401, {"error": {"message": "wrong key"}})
         self.requests.append(request)
