@@ -88,7 +88,7 @@ def checked_text(text: str, name: str, limit: int) -> str:
 
 
 def without_half_emoji(text: str) -> str:
-    """Chat exports cut surrogate pairs in half, which no database stores."""
+    """Chat exports and models cut surrogate pairs in half, which no database stores."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 

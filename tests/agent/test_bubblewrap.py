@@ -30,6 +30,23 @@ def test_a_sandbox_that_is_killed_before_it_is_limited_counts_as_lost(programs, 
         asyncio.run(starting)
 
 
+def test_a_sandbox_that_is_stopped_as_it_starts_leaves_nothing_behind(programs, tmp_path):
+    (tmp_path / "state").mkdir()
+    (tmp_path / "state/runtime").symlink_to(tmp_path)
+    (tmp_path / "home").symlink_to(tmp_path)
+    backend = Bubblewrap(Home(tmp_path), Sandbox())
+
+    async def start_and_stop():
+        for number in range(100):
+            container = await backend.start(f"test-{secrets.token_hex(4)}", [], os.getuid(), os.getgid())
+            await asyncio.sleep(number / 10_000)
+            # A child that outlived it would keep the pipe open for ever. The limit only ends that.
+            _, hanging = await asyncio.wait(map(asyncio.create_task, (container.stop(), container.wait())), timeout=60)
+            assert not hanging
+
+    asyncio.run(start_and_stop())
+
+
 # What bubblewrap says on Ubuntu 24.04.
 NO_MAP = "bwrap: setting up uid map: Permission denied"
 NO_LOOPBACK = "bwrap: loopback: Failed RTM_NEWADDR: Operation not permitted"

@@ -218,6 +218,7 @@ def test_first_use_offers_a_key_from_the_environment_or_a_running_ollama(stack, 
             "context_tokens": 8192,
             "api_version": "",
             "server": "ollama",
+            "is_local": True,
             "has_key": False,
         }
 

@@ -1,28 +1,7 @@
-"""Finds the cause in a provider's error, however it is wrapped."""
+"""Says why a provider turned a request down."""
 
-from typing import Any
-
-from housekey.authd.model_setup.server import Answer, ModelServer, field_of, parsed
-
-_MAX_DEPTH = 10
-
-
-def cause_in(error: Any) -> str:
-    """Gemini wraps its error in a list. OpenRouter has that of the provider behind it, as text, in `metadata.raw`."""
-    cause = ""
-    for _ in range(_MAX_DEPTH):
-        if isinstance(error, str):
-            cause, error = error, parsed(error)
-        elif isinstance(error, list) and error:
-            error = error[0]
-        elif isinstance(error, dict):
-            inner = (error.get(name) for name in ("error", "message", "detail", "msg"))
-            error = next((each for each in (field_of(error, "metadata", "raw"), *inner) if _has_words(each)), None)
-    return "It sent a web page." if cause.lstrip().startswith("<") else cause
-
-
-def _has_words(value: Any) -> bool:
-    return bool(value) and isinstance(value, str | list | dict)
+from housekey.authd.model_setup.server import Answer, ModelServer
+from housekey.common.provider_errors import cause_in
 
 
 def cause_of_answer(answer: Answer) -> str:

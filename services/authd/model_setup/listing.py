@@ -7,8 +7,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from housekey.authd.model_setup.causes import cause_of_answer, described
-from housekey.authd.model_setup.server import ModelServer, NoAnswerError, field_of, parsed
+from housekey.authd.model_setup.server import ModelServer, NoAnswerError
 from housekey.common.errors import StateError
+from housekey.common.json_values import field_of, parsed
 from housekey.common.providers import is_azure, url_of
 from housekey.v1.vocabulary_pb2 import MODEL_API_ANTHROPIC, Model
 

@@ -1,14 +1,13 @@
 """authd's own requests to the server of one model. The key goes to that origin only, and is cut from what it says."""
 
 import asyncio
-import json
 import re
 import socket
 import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import requests
 
@@ -37,20 +36,6 @@ class NoAnswerError(Exception):
 class Answer:
     status: int
     body: bytes
-
-
-def parsed(text: str | bytes) -> Any:
-    """None if it is not JSON."""
-    with suppress(ValueError, RecursionError):
-        return json.loads(text)
-    return None
-
-
-def field_of(value: Any, *path: str) -> Any:
-    """None unless each step is there, since a server may send any shape."""
-    for name in path:
-        value = value.get(name) if isinstance(value, dict) else None
-    return value
 
 
 class ModelServer:

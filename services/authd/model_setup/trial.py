@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from housekey.authd.model_setup.address import over_responses
-from housekey.authd.model_setup.causes import cause_in, cause_of_answer, described
-from housekey.authd.model_setup.server import Answer, ModelServer, NoAnswerError, field_of, parsed
+from housekey.authd.model_setup.causes import cause_of_answer, described
+from housekey.authd.model_setup.server import Answer, ModelServer, NoAnswerError
 from housekey.authd.prices import Report, Usage
 from housekey.authd.proxy.metering import Call, Meter
 from housekey.authd.spending import Spender, Spending
 from housekey.common.errors import RefusedError
+from housekey.common.json_values import field_of, parsed
+from housekey.common.provider_errors import NEEDS_RESPONSES, cause_in
 from housekey.common.providers import call_url, is_openai
 from housekey.v1.vocabulary_pb2 import MODEL_API_ANTHROPIC, MODEL_API_CHAT, MODEL_API_RESPONSES, Model
 
@@ -25,10 +27,6 @@ _API_NAMES = {
     MODEL_API_RESPONSES: "the Responses API",
     MODEL_API_ANTHROPIC: "Anthropic's API",
 }
-# OpenAI names the endpoint to use, or says that it is no chat model. Azure says only that the operation is wrong.
-_NEEDS_RESPONSES = re.compile(
-    r"/responses|responses api|not a chat model|chatcompletion operation does not work|operation is unsupported", re.I
-)
 # OpenAI's reasoning models answer 400 when they have thought up to the limit.
 _REACHED_LIMIT = re.compile(r"output limit was reached", re.I)
 _ABOUT_LIMIT = re.compile(r"max_(completion_|output_)?tokens")
@@ -62,7 +60,7 @@ class Trial:
         if model.api == MODEL_API_CHAT:
             if limits[0] in outcome.said:
                 outcome = await self._call(model, limits[1])
-            if _NEEDS_RESPONSES.search(outcome.said):
+            if NEEDS_RESPONSES.search(outcome.said):
                 second = await self._call(over_responses(model), "")
                 if second.result != "rejected":
                     return second

@@ -8,9 +8,10 @@ from typing import Any
 
 from housekey.authd.model_setup.address import MIN_CONTEXT_TOKENS
 from housekey.authd.model_setup.listing import Listing, entry_of
-from housekey.authd.model_setup.server import ModelServer, NoAnswerError, field_of, parsed
+from housekey.authd.model_setup.server import ModelServer, NoAnswerError
 from housekey.authd.prices import known_window
 from housekey.common.errors import HousekeyError
+from housekey.common.json_values import field_of, parsed
 from housekey.common.providers import is_hosted
 from housekey.v1.vocabulary_pb2 import Model
 

@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from housekey.authd.prices import Report, Usage
+from housekey.common.json_values import field_of
 
 # For a request that names no limit. A longer reply is charged in full, so one call can overshoot a budget.
 _USUAL_OUTPUT_TOKENS = 16_384
@@ -41,22 +42,16 @@ def _name(model: object) -> str:
     return str(model).encode(errors="replace").decode().replace("\0", "")[:200]
 
 
-def _at(node: Any, *keys: str) -> Any:
-    for key in keys:
-        node = node.get(key) if isinstance(node, dict) else None
-    return node
-
-
 def _listed(node: Any) -> list[Any]:
     return node if isinstance(node, list) else []
 
 
 def _file_sizes(content: Any) -> Iterator[int]:
     """Only where an API expects a file, so that text cannot pass for one."""
-    in_results = [inner for part in _listed(content) for inner in _listed(_at(part, "content"))]
+    in_results = [inner for part in _listed(content) for inner in _listed(field_of(part, "content"))]
     for part in _listed(content) + in_results:
-        keys = _FILES.get(str(_at(part, "type")))
-        if keys and isinstance(data := _at(part, *keys), str) and _at(part, "source", "type") != "text":
+        keys = _FILES.get(str(field_of(part, "type")))
+        if keys and isinstance(data := field_of(part, *keys), str) and field_of(part, "source", "type") != "text":
             yield len(data)
 
 
@@ -65,7 +60,7 @@ def read_call(path: str, body: bytes, request: dict[str, Any]) -> Call | None:
     if not body or (path := unquote(path).lower()).rstrip("/").endswith(_FREE):
         return None
     history = request.get("input" if "responses" in path else "messages")
-    files = (size for each in _listed(history) for size in _file_sizes(_at(each, "content")))
+    files = (size for each in _listed(history) for size in _file_sizes(field_of(each, "content")))
     size = len(body) - sum(max(each - _BYTES_FOR_A_FILE, 0) for each in files)
     # A server may ignore a field that is another API's.
     fields = ("max_output_tokens",) if "responses" in path else ("max_tokens", "max_completion_tokens")
@@ -158,8 +153,8 @@ def _usage_in(figures: dict[str, Any]) -> Usage:
     outputs = _count(figures.get("completion_tokens")) or _count(figures.get("output_tokens"))
     # Some providers count reasoning only in the total.
     outputs = max(outputs, _count(figures.get("total_tokens")) - inputs)
-    cached = _count(_at(details, "cached_tokens")) or read
-    return Usage(inputs, outputs, cached, _count(_at(details, "cache_write_tokens")) or written)
+    cached = _count(field_of(details, "cached_tokens")) or read
+    return Usage(inputs, outputs, cached, _count(field_of(details, "cache_write_tokens")) or written)
 
 
 def _dollars_in(figures: dict[str, Any]) -> float | None:
@@ -170,7 +165,7 @@ def _dollars_in(figures: dict[str, Any]) -> float | None:
         return ticks / 1e10
     cost = amount(figures.get("cost"))
     # With a key of the owner's own behind OpenRouter, its cost is only its fee.
-    upstream = amount(_at(figures, "cost_details", "upstream_inference_cost"))
+    upstream = amount(field_of(figures, "cost_details", "upstream_inference_cost"))
     if figures.get("is_byok"):
         return None if upstream is None else upstream + (cost or 0)
     return cost

@@ -17,8 +17,8 @@ from pydantic_ai.tools import ToolDefinition
 
 from housekey.agent.harness.model.errors import ModelError, failure_of, one_line
 from housekey.agent.harness.model.providers import sdk_for, takes_tools_only_over_responses
-from housekey.agent.harness.model.streams.repair import whole_characters
 from housekey.agent.harness.model.streams.transport import RepairingTransport
+from housekey.common.messages import without_half_emoji
 from housekey.v1.vocabulary_pb2 import MODEL_API_CHAT, MODEL_API_RESPONSES, Model
 
 _SECONDS_TO_A_NOTE = 45
@@ -76,7 +76,7 @@ class Client:
         finally:
             streaming.cancel()
         if kept := transport.repair.reasoning:
-            kept = json.loads(whole_characters(json.dumps(kept, ensure_ascii=False)))
+            kept = json.loads(without_half_emoji(json.dumps(kept, ensure_ascii=False)))
             response.metadata = (response.metadata or {}) | {"reasoning": kept, "reasoning_of": self._identity}
         return response
 

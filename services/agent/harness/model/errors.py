@@ -1,13 +1,12 @@
 """What went wrong with a call to a model, in words for the owner, and what may be done about it."""
 
 import html
-import json
 import re
-from contextlib import suppress
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic_ai import exceptions
 
+from housekey.common.provider_errors import NEEDS_RESPONSES, cause_in
 from housekey.v1.vocabulary_pb2 import Model
 
 type Kind = Literal[
@@ -35,7 +34,6 @@ _TOO_LONG = re.compile(
     re.I,
 )
 _WINDOW = re.compile(r"(?:n_ctx|context size|context length (?:is|of only))\W{1,4}(\d{4,8})\b", re.I)
-_NEEDS_RESPONSES = re.compile(r"v1/responses|use (the )?responses api|chatCompletion operation does not work", re.I)
 _WAIT = re.compile(
     r"(?:retryDelay\W+|(?:retry|try again) (?:in|after) )((?:\d{1,6}(?:\.\d+)? ?[a-z]{1,12} ?){1,3})", re.I
 )
@@ -68,7 +66,9 @@ def failure_of(model: Model, cause: Exception) -> ModelError:
         return ModelError(f"The model at {model.base_url} cannot be reached ({reason}).", "unreachable")
 
     said = f"{body} {cause}"[:_MAX_SEARCHED]
-    error = ModelError(_sentence(model, status, one_line(_cause_in(body) or cause)), _kind_of(cause, status, said))
+    error = ModelError(
+        _sentence(model, status, one_line(cause_in(body) or body or cause)), _kind_of(cause, status, said)
+    )
     error.retry_after = getattr(cause, "retry_after", None) or _wait_in(said)
     error.window = int(found[1]) if error.kind == "too-long" and (found := _WINDOW.search(said)) else 0
     return error
@@ -90,7 +90,7 @@ def _kind_of(cause: Exception, status: int, said: str) -> Kind:
         return "rate-limited"
     if isinstance(cause, exceptions.ModelContextWindowExceededError) or (status != 429 and _TOO_LONG.search(said)):
         return "too-long"
-    if status in (400, 404) and _NEEDS_RESPONSES.search(said):
+    if status in (400, 404) and NEEDS_RESPONSES.search(said):
         return "needs-responses"
     # llama.cpp answers a picture that it cannot take with a 500.
     if status in (400, 413, 415, 422) or "not supported" in said:
@@ -99,20 +99,6 @@ def _kind_of(cause: Exception, status: int, said: str) -> Kind:
     if status == 429 and _wait_in(said):
         return "rate-limited"
     return "passing" if isinstance(cause, _PASSING) else "lasting"
-
-
-def _cause_in(body: Any, depth: int = 8) -> str:
-    """Gemini wraps its error in a list, and OpenRouter keeps the real one, as text, in metadata.raw."""
-    if isinstance(body, str):
-        with suppress(ValueError, RecursionError):
-            return _cause_in(inner, depth) if isinstance(inner := json.loads(body), dict | list) else body
-        return body
-    if isinstance(body, list) and body and depth:
-        return _cause_in(body[0], depth - 1)
-    if isinstance(body, dict) and depth:
-        raw = metadata.get("raw") if isinstance(metadata := body.get("metadata"), dict) else None
-        return _cause_in(raw or body.get("error") or body.get("message") or body.get("detail"), depth - 1) or str(body)
-    return ""
 
 
 def _wait_in(said: str) -> float:

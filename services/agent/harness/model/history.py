@@ -10,7 +10,7 @@ from dataclasses import replace
 from pydantic_ai import messages as ai
 
 from housekey.agent.harness.model.streams.calls import NO_NAME, object_in
-from housekey.agent.harness.model.streams.repair import whole_characters
+from housekey.common.messages import without_half_emoji
 
 _INTERRUPTED = "Interrupted before it gave a result. It may or may not have taken effect; do not repeat it unasked."
 _MAX_NAME = 64
@@ -31,7 +31,7 @@ def decoded(history: Iterable[str]) -> list[ai.ModelMessage]:
 def arguments_of(call: ai.ToolCallPart) -> str:
     text = call.args if isinstance(call.args, str) and call.args.strip() else json.dumps(call.args or {})
     if "\\ud" in text.lower() and (found := object_in(text)) is not None:
-        return whole_characters(json.dumps(found, ensure_ascii=False))
+        return without_half_emoji(json.dumps(found, ensure_ascii=False))
     return text
 
 

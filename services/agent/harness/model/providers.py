@@ -11,13 +11,13 @@ import httpx2
 from pydantic_ai.models import Model as Sdk
 from pydantic_ai.settings import ModelSettings
 
+from housekey.common.providers import is_azure, is_openai, key_headers
 from housekey.v1.vocabulary_pb2 import MODEL_API_ANTHROPIC, MODEL_API_RESPONSES, Model
 
 MAX_REPLY_TOKENS = 16_384
-_AZURE = ("openai.azure.com", "cognitiveservices.azure.com", "ai.azure.com", "azure-api.net", "openai.azure.us")
 # The library's name for the provider at each domain. Its class for OpenAI serves all others, and holds the quirks of
 # Gemini's OpenAI-compatible address too.
-_PROVIDERS = dict.fromkeys(_AZURE, "azure") | {
+_PROVIDERS = {
     "openrouter.ai": "openrouter",
     "api.deepseek.com": "deepseek",
     "ollama.com": "ollama",
@@ -39,23 +39,22 @@ _RESPONSES_MODELS = {"deepseek": "DeepSeekResponsesModel"}
 _OLLAMAS_PORT = 11434
 
 
-def _is_under(model: Model, domain: str) -> bool:
-    return f".{urlsplit(model.base_url).hostname}".endswith(f".{domain}")
-
-
 def provider_of(model: Model) -> str:
     if model.server in ("ollama", "vllm"):
         return model.server
     if urlsplit(model.base_url).port == _OLLAMAS_PORT:
         return "ollama"
-    name = next((name for domain, name in _PROVIDERS.items() if _is_under(model, domain)), "openai")
+    if is_azure(model.base_url):
+        return "azure"
+    host = f".{urlsplit(model.base_url).hostname}"
+    name = next((name for domain, name in _PROVIDERS.items() if host.endswith(f".{domain}")), "openai")
     # That class refuses a name without its maker, which OpenRouter itself takes.
     return "openai" if name == "openrouter" and "/" not in model.name else name
 
 
 def takes_tools_only_over_responses(model: Model) -> bool:
     """As far as is known beforehand. At any other address, the server's refusal says so."""
-    if not (_is_under(model, "api.openai.com") or provider_of(model) == "azure"):
+    if not is_openai(model.base_url):
         return False
     from pydantic_ai.providers.openai import OpenAIProvider
 
@@ -80,7 +79,7 @@ def sdk_for(model: Model, key: str, http: httpx2.AsyncClient) -> Sdk:
         api_key=key,
         base_url=model.base_url,
         http_client=http,
-        default_headers={"api-key": key} if name == "azure" or model.api_version else None,
+        default_headers=key_headers(model, key),
         default_query={"api-version": model.api_version} if model.api_version else None,
     )
     is_responses = model.api == MODEL_API_RESPONSES

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 import site
 import sys
 from contextlib import suppress
@@ -90,6 +91,7 @@ class Bubblewrap:
             stdout=asyncio.subprocess.DEVNULL,
             stderr=asyncio.subprocess.PIPE,
             env={},
+            process_group=0,
         )
         assert process.stdin
         try:
@@ -99,7 +101,7 @@ class Bubblewrap:
         except ProcessLookupError:
             raise SandboxLostError("The sandbox was killed as it started.") from None
         except BaseException:
-            process.kill()
+            _kill(process)
             raise
         process.stdin.close()
         return process
@@ -140,6 +142,13 @@ class Bubblewrap:
         return [*options, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/"]
 
 
+def _kill(process: asyncio.subprocess.Process) -> None:
+    """With its group, since bubblewrap's child does not yet die with it in its first moments."""
+    if process.returncode is None:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+
+
 class _Process:
     def __init__(self, process: asyncio.subprocess.Process, cgroup: Cgroup, process_limit: int) -> None:
         self._process, self._cgroup, self.process_limit = process, cgroup, process_limit
@@ -149,7 +158,6 @@ class _Process:
         return (await self._process.stderr.read()).decode(errors="replace")
 
     async def stop(self) -> None:
-        with suppress(ProcessLookupError):
-            self._process.kill()
+        _kill(self._process)
         await self._process.wait()
         await self._cgroup.remove()

@@ -4,6 +4,8 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
+from housekey.common.json_values import parsed
+
 # What a piece says of the call that it belongs to, such as its index and its id. Servers omit and reuse any of them.
 type Marks = dict[str, Any]
 
@@ -11,10 +13,7 @@ NO_NAME = "unnamed"
 
 
 def object_in(text: str) -> dict[str, Any] | None:
-    try:
-        return found if isinstance(found := json.loads(text), dict) else None
-    except (ValueError, RecursionError):
-        return None
+    return found if isinstance(found := parsed(text), dict) else None
 
 
 @dataclass

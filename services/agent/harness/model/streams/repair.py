@@ -16,11 +16,6 @@ MAX_CALLS = 200
 TOO_LARGE = f"The model's reply is past the limit of {MAX_REPLY_BYTES >> 20} MiB or {MAX_CALLS} calls; ask for less."
 
 
-def whole_characters(text: str) -> str:
-    """JSON can spell half of a surrogate pair, which UTF-8 cannot."""
-    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-
-
 def fields(value: Any) -> Event:
     return value if isinstance(value, dict) else {}
 

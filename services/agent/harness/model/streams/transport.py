@@ -10,8 +10,9 @@ from housekey.agent.harness.model.errors import ModelError
 from housekey.agent.harness.model.streams.anthropic import AnthropicRepair
 from housekey.agent.harness.model.streams.calls import object_in
 from housekey.agent.harness.model.streams.chat import ChatRepair
-from housekey.agent.harness.model.streams.repair import MAX_REPLY_BYTES, TOO_LARGE, Event, Repair, whole_characters
+from housekey.agent.harness.model.streams.repair import MAX_REPLY_BYTES, TOO_LARGE, Event, Repair
 from housekey.agent.harness.model.streams.responses import ResponsesRepair
+from housekey.common.messages import without_half_emoji
 from housekey.v1.vocabulary_pb2 import MODEL_API_ANTHROPIC, MODEL_API_RESPONSES, Model
 
 _REPAIRS = {MODEL_API_ANTHROPIC: AnthropicRepair, MODEL_API_RESPONSES: ResponsesRepair}
@@ -105,4 +106,4 @@ def _encoded(events: Iterable[Event]) -> bytes:
             yield f"event: {kind}\n"
         yield f"data: {json.dumps(event, ensure_ascii=False)}\n\n"
 
-    return whole_characters("".join(line for event in events for line in lines(event))).encode()
+    return without_half_emoji("".join(line for event in events for line in lines(event))).encode()
