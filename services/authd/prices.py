@@ -16,8 +16,9 @@ from housekey.v1.vocabulary_pb2 import Model
 # is reserved for a model with no price, since at some providers' highest no single call would fit in a budget.
 _USUAL_HIGH_PRICE = Price(input=5, output=25)
 # Names of weights that anyone can serve, such as deepseek-r1:8b. The list would take them for the makers' own service.
-_OPEN_WEIGHTS = re.compile(r":|\d+b\b|gguf|gpt-oss", re.I)
-_PORTS_OF_OLLAMA_AND_LM_STUDIO = (11434, 1234)
+_OPEN_WEIGHTS = re.compile(r":latest$|\d+b\b|gguf|gpt-oss", re.I)
+_OLLAMAS_PORT, _LM_STUDIOS_PORT = 11434, 1234
+_REPORTING_COSTS = ("openrouter.ai", "api.x.ai")
 
 
 @dataclass(frozen=True)
@@ -53,9 +54,9 @@ class Prices:
         self._own = own
 
     def to_reserve(self, usage: Usage, name: str, at: Model, has_charged: bool) -> Cost:
-        """A local server that has charged before is a gateway to paid models."""
+        """Where a call that seemed free has cost money before, none is taken for free."""
         cost = self._by_name(usage, name, at)
-        if cost.basis == "local" and has_charged:
+        if has_charged and not cost.micro_dollars and cost.basis != "own":
             return Cost(name, _at(_USUAL_HIGH_PRICE, usage), "unlisted")
         if cost.basis == "unlisted":
             return replace(cost, micro_dollars=min(cost.micro_dollars, _at(_USUAL_HIGH_PRICE, usage)))
@@ -75,14 +76,26 @@ class Prices:
     def _by_name(self, usage: Usage, name: str, at: Model) -> Cost:
         if price := self._own.get(name):
             return Cost(name, _at(price, usage), "own")
-        if at.server or origin_of(at.base_url).port in _PORTS_OF_OLLAMA_AND_LM_STUDIO:
+        port = origin_of(at.base_url).port
+        if at.server or (at.is_local and port in (_OLLAMAS_PORT, _LM_STUDIOS_PORT)):
             return Cost(name, 0, "local")
-        if at.is_local:
+        if at.is_local or port == _OLLAMAS_PORT:
             # A gateway of the owner's may stand before a paid model, so its name alone counts too.
             return (None if _OPEN_WEIGHTS.search(name) else _listed(usage, name, None)) or Cost(name, 0, "local")
         highest = _highest_price(at.base_url)
         listed = _listed(usage, name, _as_listed(at.base_url) if highest else None)
         return listed or Cost(name, _at(highest or _USUAL_HIGH_PRICE, usage), "unlisted")
+
+    def caution(self, at: Model) -> str:
+        """For whoever sets a model that will be charged at a guess."""
+        prices = [self._by_name(each, at.name, at) for each in (Usage(1000), Usage(0, 1000))]
+        if prices[0].basis != "unlisted" or origin_of(at.base_url).host in _REPORTING_COSTS:
+            return ""
+        inputs, outputs = (f"${each.micro_dollars / 1000:,.2f}" for each in prices)
+        return (
+            f"Its price is not known, so budgets count {inputs} for a million tokens in and {outputs} out. "
+            "The operator can give the real price under [prices] in housekey.toml."
+        )
 
 
 def _at(price: Price, usage: Usage) -> int:
@@ -97,11 +110,11 @@ def _as_listed(base_url: str) -> str:
 def _listed(usage: Usage, name: str, base_url: str | None) -> Cost | None:
     import genai_prices
 
+    # A gateway adds to a name, as in anthropic/claude-opus-5:nitro or us.anthropic.claude-opus-5-v1:0.
+    known_as = name if base_url else re.sub(r"^(.*/)?(ft:|(\w+\.)?anthropic\.)?|:.*", "", name)
     # Figures of the cache that contradict the rest are left out.
     for tokens in (usage, Usage(usage.input_tokens, usage.output_tokens)):
         with suppress(LookupError, ValueError):
-            # A gateway's names start with the maker's, as in anthropic/claude-opus-5.
-            known_as = name if base_url else name.rpartition("/")[2]
             found = genai_prices.calc_price(genai_prices.Usage(**vars(tokens)), known_as, provider_api_url=base_url)
             return Cost(name, round(found.total_price * 1_000_000), "listed")
     return None

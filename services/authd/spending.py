@@ -73,13 +73,15 @@ def today() -> date:
 
 class Spending:
     def __init__(self, database: Database, settings: Budgets, prices: Prices) -> None:
-        self._database, self._settings, self._prices = database, settings, prices
+        self._database, self._settings, self.prices = database, settings, prices
         self._settling = Background()
-        # The owners and local addresses at which a call has cost money.
-        self._gateways: set[tuple[str, str]] = set()
+        # The owners and addresses at which a call that seemed free has cost money.
+        self._not_free: set[tuple[str, str]] = set()
 
     async def reserve(self, spender: Spender, name: str, at: Model, most: Usage) -> Reservation:
         """Raises RefusedError if a budget has no room for it. A crash leaves the call at what was reserved."""
+        if "/deployments/" in at.base_url:  # Azure takes the model from the path, whatever the request names
+            name = at.name
         outcome = await self._database.write(spender.owner, partial(self._reserve, spender, name, at, most))
         if isinstance(outcome, str):
             raise RefusedError(outcome)
@@ -106,7 +108,7 @@ class Spending:
     def _reserve(
         self, spender: Spender, name: str, at: Model, most: Usage, connection: Connection
     ) -> Reservation | str:
-        cost = self._prices.to_reserve(most, name, at, (spender.owner, at.base_url) in self._gateways)
+        cost = self.prices.to_reserve(most, name, at, (spender.owner, at.base_url) in self._not_free)
         day, (unit, amount) = today().isoformat(), _drawn(cost, most)
         limits, own = self.limits(connection, spender.owner, unit)
         for budget, total in _totals(connection, spender, day, unit).items():
@@ -129,7 +131,7 @@ class Spending:
 
     def _settle(self, reserved: Reservation, report: Report, connection: Connection) -> None:
         spender, call = reserved.spender, reserved.call
-        cost = self._prices.to_charge(report, call.model, reserved.at)
+        cost = self.prices.to_charge(report, call.model, reserved.at)
         unit, amount = _drawn(cost, report.usage)
         if unit == reserved.unit:
             _add(connection, spender, call.day, unit, amount - reserved.amount)
@@ -137,8 +139,8 @@ class Spending:
             _add(connection, spender, call.day, reserved.unit, -reserved.amount)
             _totals(connection, spender, call.day, unit)  # which makes those that are missing
             _add(connection, spender, call.day, unit, amount)
-        if cost.micro_dollars and reserved.unit == "tokens":
-            self._gateways.add((spender.owner, reserved.at.base_url))
+        if cost.micro_dollars and not call.micro_dollars:
+            self._not_free.add((spender.owner, reserved.at.base_url))
         is_estimate = report.is_estimate or (cost.basis == "unlisted" and amount > 0)
         connection.execute(_SETTLE, {"which": call.position} | _figures(cost, report.usage, is_estimate))
 

@@ -116,7 +116,8 @@ def operator(stack):
 def test_a_model_is_tried_with_one_call_that_is_on_record(ana, world, url, name, api, window):
     made = ana.set(url, name, api)
 
-    assert (made.answered, list(made.notes), made.model.context_tokens, made.model.server) == (True, [], window, "")
+    assert (made.answered, made.model.context_tokens, made.model.server) == (True, window, "")
+    assert [note[:22] for note in made.notes] == ["Its price is not known"] * (name == "claude-new")
     assert ana.models == [made.model]
     assert [len(json.loads(each.body)["tools"]) for each in calls_to(world)] == [1]
     assert [(each.spender, each.model, each.calls) for each in ana.spending] == [("(trial)", name, 1)]
@@ -310,7 +311,7 @@ def test_an_echo_of_the_key_is_in_no_reply_and_no_log(stack, ana, world):
     world.routes["other.test"] = lambda request: error(400, echo)
     said = [failure("BAD_INPUT", ana.set, OTHER, "m"), failure("WRONG_STATE", ana.discover, OTHER)]
     world.routes["other.test"] = lambda request: error(500, echo)
-    said += ana.set(OTHER, "m").notes
+    said.append(ana.set(OTHER, "m").notes[0])
 
     assert [("Bad: [key], " in each, "Vb1" in each, KEY.encode().hex() in each, "\x1b" in each) for each in said] == [
         (True, False, False, False)

@@ -99,6 +99,20 @@ def test_a_whole_reply_without_figures_counts_at_what_was_reserved():
     assert Meter(call_of(max_tokens=5000)).report().usage.output_tokens == 5000
 
 
+def test_hanging_up_saves_nothing_where_the_provider_goes_on_or_holds_the_input():
+    def charged(**request):
+        return Meter(call_of("/v1/responses", stream=True, **request)).report().usage
+
+    def with_part(**part):
+        return charged(input=[{"content": [part]}]).input_tokens
+
+    assert (charged().output_tokens, charged(background=True).output_tokens) == (0, 16_384)
+    assert charged().input_tokens < 100 < 200_000 < charged(previous_response_id="resp_1").input_tokens
+    assert with_part(type="input_file", file_id="file_1") > 200_000
+    assert with_part(type="input_file", file_data="A" * 300_000) > 100_000
+    assert with_part(type="input_image", image_url="A" * 300_000) < 10_000
+
+
 def test_what_is_reserved_follows_the_request():
     def tokens(*parts):
         return call_of(messages=[{"content": list(parts)}]).most.input_tokens
@@ -138,9 +152,18 @@ LOCAL, ELSEWHERE = Model(base_url="http://127.0.0.1:4000/v1", is_local=True), Mo
         (ELSEWHERE, "unheard-of", "", ("unheard-of", 5, "unlisted")),
         (LOCAL, "deepseek-r1:8b", "", ("deepseek-r1:8b", 0, "local")),
         (LOCAL, "gpt-oss-20b", "", ("gpt-oss-20b", 0, "local")),
-        (Model(base_url="http://gpu:11434/v1"), "deepseek-r1", "", ("deepseek-r1", 0, "local")),
+        (Model(base_url="http://gpu:11434/v1", is_local=True), "deepseek-r1", "", ("deepseek-r1", 0, "local")),
         (Model(base_url="http://gpu/v1", server="llama.cpp"), "gpt-4o", "", ("gpt-4o", 0, "local")),
         (LOCAL, "openai/gpt-4o", "", ("openai/gpt-4o", 2.5, "listed")),
+        (LOCAL, "openai/gpt-4o:nitro", "", ("openai/gpt-4o:nitro", 2.5, "listed")),
+        (
+            LOCAL,
+            "us.anthropic.claude-opus-4-1-20250805-v1:0",
+            "",
+            ("us.anthropic.claude-opus-4-1-20250805-v1:0", 15, "listed"),
+        ),
+        (Model(base_url="https://other.test:1234/v1"), "gpt-4o", "", ("gpt-4o", 2.5, "listed")),
+        (Model(base_url="https://other.test:11434/v1"), "gpt-4o", "", ("gpt-4o", 2.5, "listed")),
         (LOCAL, "smart", "gpt-4o", ("gpt-4o", 2.5, "listed")),
     ],
 )
@@ -153,16 +176,26 @@ def test_the_price_of_a_million_tokens(at, named, answered, expected):
     assert prices.to_charge(Report(Usage(100_000), model=answered, dollars=0.25), named, at).micro_dollars == 250_000
 
 
-def test_a_local_gateway_that_turns_out_to_charge_is_held_to_the_dollars(open_database):
+@pytest.mark.parametrize(("name", "at"), [("smart", LOCAL), ("omni-moderation-latest", OPENAI)])
+def test_a_name_that_seems_free_and_is_not_is_held_to_the_dollars(open_database, name, at):
     spending, spender = Spending(open_database("authd"), Budgets(), Prices({})), Spender("ana", "1", "chat")
 
     async def story():
-        spending.settle(await spending.reserve(spender, "smart", LOCAL, Usage(9)), Report(Usage(9), dollars=3))
+        spending.settle(await spending.reserve(spender, name, at, Usage(9)), Report(Usage(9), dollars=3))
         await spending.finish()
-        await spending.reserve(spender, "smart", LOCAL, Usage(9))
+        await spending.reserve(spender, name, at, Usage(9))
 
     with pytest.raises(RefusedError, match=r"is \$3.00; \$3.00 is spent"):
         asyncio.run(story())
+
+
+def test_an_azure_deployment_is_priced_whatever_the_request_names(open_database):
+    spending = Spending(open_database("authd"), Budgets(), Prices({}))
+    at = Model(base_url="https://made-up.openai.azure.com/openai/deployments/d", name="gpt-4o")
+
+    reserved = asyncio.run(spending.reserve(Spender("ana", "1", "exec"), "whisper-1", at, Usage(1000)))
+
+    assert reserved.amount == 2500
 
 
 def test_each_budget_holds_even_against_calls_at_once(open_database):

@@ -44,6 +44,9 @@ def fault_in(request):
     ids = [step[1] for step in steps if step[0] == "call"]
     if len(set(ids)) < len(ids) or not all(ids):
         return "ids of calls must be unique"
+    is_anthropic = "max_tokens" in request
+    if is_anthropic and not all(re.fullmatch(r"[\w-]+", each) for each in ids):
+        return "a call's id does not match the pattern"
     if [step[1] for step in steps if step[0] == "result"] != ids:
         return "each call must have one result"
     if not all(re.fullmatch(r"[\w-]{1,64}", step[2], re.ASCII) for step in steps if step[0] == "call"):

@@ -130,6 +130,15 @@ def test_a_reply_at_its_limit_goes_on_and_a_call_at_its_limit_is_not_run(job, pr
     assert (endless.reply, "The reply was cut off" in endless.run.error) == (None, True)
 
 
+def test_a_reply_that_goes_on_is_whole_after_a_kill_and_fails_if_nothing_follows(job, holding_stack):
+    def kill(_request):
+        os.kill(*harnesses_of(holding_stack), signal.SIGKILL)
+        return stream(end=None)
+
+    assert job(stream(TOTAL[:25], end="length"), kill, TOTAL[25:], sends=0).reply == TOTAL
+    assert "was cut off" in job(stream(TOTAL[:25], end="length"), *[stream()] * 3, sends=0).run.error
+
+
 @each_api
 def test_a_retry_replaces_the_first_try(job, provider, holding_stack, api):
     def after_it_was_stored(text, then=()):

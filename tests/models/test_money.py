@@ -36,6 +36,9 @@ def test_the_dollar_limit_stops_openrouters_choice_at_the_cost_that_it_reports(n
 def test_a_model_newer_than_the_list_runs_at_its_providers_highest_price_and_says_so(stack, provider):
     provider.use_in(stack, "Hi.", api="responses", name="gpt-99")
 
+    setting = ("model", "set", "--api", "responses", "--base-url", "https://api.openai.com/v1", "--name", "gpt-99")
+
+    assert "budgets count $150.00 for a million tokens in" in stack.run(*setting, "--no-try").stderr
     run = stack.json("run", "Hello.")
 
     (spent,) = spent_by(stack, run["id"])

@@ -108,6 +108,7 @@ CALLS = {
     "no name": ([rest(0, A, "x"), shell("b", 1, "y")], [("unnamed", A), ("shell", B)]),
     "no name, after a whole call": ([shell("a", 0, "x"), rest(1, B, "y")], [("shell", A), ("unnamed", B)]),
     "broken, then whole": ([rest(0, A[:9], "x", "shell"), shell("b", 0, "y")], [("shell", A[:9]), ("shell", B)]),
+    "one id, and one call empty": ([shell("a", 0, "x"), rest(1, "{}", "x", "shell")], [*ONE, ("shell", "{}")]),
     "cut inside an inner object": ([head(0, "x"), rest(0, '{"inner": '), rest(0, A)], [("shell", '{"inner": ' + A)]),
 }
 
@@ -117,6 +118,12 @@ def test_calls_come_out_whole_however_they_were_sent(line, api):
     found = {name: calls_of(line.ask(stream(*pieces), api=api)) for name, (pieces, _) in CALLS.items()}
 
     assert found == {name: expected for name, (_, expected) in CALLS.items()}
+
+
+def test_a_piece_with_a_new_id_and_the_name_does_not_make_a_call_of_an_inner_object(line):
+    pieces = [rest(0, '{"inner":', "x", "shell"), rest(0, A, "y", "shell"), rest(0, "}", "z", "shell")]
+
+    assert calls_of(line.ask(stream(*pieces))) == [("shell", '{"inner":' + A + "}")]
 
 
 @given(
@@ -239,9 +246,18 @@ def test_the_ends_of_chat_completions(line):
 
     assert line.ask(stream("Hi.", end=None, then=[b"data: [DONE]\n\n"])).text == "Hi."
     assert [line.ask(ending(each)).finish_reason for each in ("MAX_TOKENS", "eos")] == ["length", "stop"]
+    assert line.ask(stream("Hi", end="length", then=[encoded(chunk({}, "stop"))])).finish_reason == "length"
     assert line.ask(ending("insufficient_system_resource"), "Again.").text == "Again."
     assert "refused" in str(line.fails(ending("content_filter: PROHIBITED_CONTENT")))
     assert str(line.fails(stream({"refusal": "I cannot."}))) == "The model m refused to answer: I cannot."
+
+
+def test_the_other_apis_end_only_with_their_own_last_event(line):
+    incomplete = {"type": "response.incomplete", "response": {"status": "incomplete", "incomplete_details": None}}
+
+    assert line.ask(stream("Hi", incomplete, end=None), api="responses").finish_reason == "length"
+    for api in ("responses", "anthropic"):
+        assert line.ask(stream("Hi", end=None, then=[b"data: [DONE]\n\n"]), "Again.", api=api).text == "Again."
 
 
 def gemini(message, *details, code=429):
@@ -316,7 +332,7 @@ def test_a_model_that_needs_the_responses_api_gets_it_at_any_address(line, statu
 
 
 def test_a_history_that_an_earlier_release_broke_is_valid_again(line):
-    calls = [("", A, "x"), ("shell", A[:9], "x"), ("mail.send", "", "y")]
+    calls = [("", A, "x"), ("shell", A[:9], "x"), ("mail.send", '{"n": 1e999}', "functions.send:0")]
     response = ai.ModelResponse(parts=[ai.TextPart("\n\n"), *(ai.ToolCallPart(*each) for each in calls)])
     results = [ai.ModelRequest(parts=[ai.ToolReturnPart("", text, "x")]) for text in ("one", "two")]
     history = with_calls_closed([response, *results, ai.ModelResponse(parts=[ai.TextPart("\n")]), HELLO], set())

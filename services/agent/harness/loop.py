@@ -128,7 +128,9 @@ class _Attempt:
                 elif error.kind == "rejected" and conversation.has_files:
                     await self._tell(f"{error} Trying again without showing it the attachments.")
                     conversation.leave_out_files()
-                elif error.kind == "empty" and (self._just_done or conversation.reply_parts):
+                elif error.kind == "empty" and conversation.reply_parts:
+                    raise ModelError(f"The reply was cut off, and {router.model.name} did not go on with it.") from None
+                elif error.kind == "empty" and self._just_done:
                     await self._close(live)
                     return []
                 elif error.is_denial or not await router.pass_on(str(error)):
@@ -142,7 +144,7 @@ class _Attempt:
     async def _close(self, live: LiveReply) -> None:
         """The model has nothing to add. Failing now would invite the owner to have the work done twice."""
         done = ", ".join(dict.fromkeys(self._just_done))
-        text = f"(The model ended without a reply. Its last step, {done}, ran without an error.)" if done else "\n"
+        text = f"(The model ended without a reply. Its last step, {done}, ran without an error.)"
         await live.write(text)
         await live.flush()
         await self._conversation.close_with(text)

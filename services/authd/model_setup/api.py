@@ -52,6 +52,7 @@ class ModelSetupApi(ConnectionServiceServicer):
                 raise StateError("The stored key was removed meanwhile; set the model again, with a key.")
             await record_change(self._peers, owner, account, removed=False)
             await self._vault.store(owner, account, "token", key, to_plain(response.model))
+        response.notes.extend(filter(None, [await asyncio.to_thread(self._spending.prices.caution, response.model)]))
         origin = origin_of(model.base_url)
         if request.key and origin.scheme == "http" and not _LOOPBACK.fullmatch(origin.host):
             response.notes.append("The address is not HTTPS, so the key crosses the network in the clear.")

@@ -2,7 +2,7 @@
 
 import re
 import uuid
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from housekey.authd.model_setup.address import over_responses
@@ -159,8 +159,9 @@ def _fits(model: Model, event: Any) -> bool:
 def _report(answer: Answer) -> Report | None:
     if answer.status >= 300:
         return None if _REACHED_LIMIT.search(cause_of_answer(answer)) else Report(Usage())
-    meter = Meter(Call("", _MOST, is_stream=True))
+    meter = Meter(Call("", _MOST, ends_with_client=True))
     meter.is_stream = parsed(answer.body) is None
     meter.feed(answer.body)
     meter.finish()
-    return meter.report()
+    # The name that the server gives has not been checked for the key.
+    return replace(meter.report(), model="")

@@ -20,6 +20,8 @@ _FILES = {"image_url": ("image_url", "url"), "input_image": ("image_url",), "ima
 _FILES |= {"file": ("file", "file_data"), "input_file": ("file_data",), "document": ("source", "data")}
 _STREAMED = {"content", "text", "thinking", "reasoning", "reasoning_content", "refusal", "arguments", "partial_json"}
 _STREAMED |= {"tool_calls", "function"}
+_DOCUMENTS = ("file", "input_file", "document")
+_USUAL_WINDOW = 200_000
 _MAX_KEPT_BYTES = 32 << 20
 _MAX_DOLLARS = 1e6
 _FREE = ("/models", "/count_tokens")
@@ -29,9 +31,12 @@ _FREE = ("/models", "/count_tokens")
 class Call:
     model: str
     most: Usage
-    is_stream: bool
+    # It is a stream, which the provider stops when the client goes.
+    ends_with_client: bool
     # Set if the body had to change, to have the provider report its figures.
     new_body: bytes | None = None
+    # What its input may be beyond `most`, in documents or in a history that the provider keeps.
+    hidden_tokens: int = 0
 
 
 def _count(value: Any) -> int:
@@ -46,13 +51,21 @@ def _listed(node: Any) -> list[Any]:
     return node if isinstance(node, list) else []
 
 
-def _file_sizes(content: Any) -> Iterator[int]:
+def _uncounted_bytes(content: Any) -> Iterator[tuple[str, int]]:
     """Only where an API expects a file, so that text cannot pass for one."""
     in_results = [inner for part in _listed(content) for inner in _listed(field_of(part, "content"))]
     for part in _listed(content) + in_results:
         keys = _FILES.get(str(field_of(part, "type")))
         if keys and isinstance(data := field_of(part, *keys), str) and field_of(part, "source", "type") != "text":
-            yield len(data)
+            yield part["type"], max(len(data) - _BYTES_FOR_A_FILE, 0)
+
+
+def _names_stored_input(history: Any) -> bool:
+    parts = (part for each in _listed(history) for part in (each, *_listed(field_of(each, "content"))))
+    return any(
+        field_of(part, "type") == "item_reference" or field_of(part, "file_id") or field_of(part, "file", "file_id")
+        for part in parts
+    )
 
 
 def read_call(path: str, body: bytes, request: dict[str, Any]) -> Call | None:
@@ -60,8 +73,11 @@ def read_call(path: str, body: bytes, request: dict[str, Any]) -> Call | None:
     if not body or (path := unquote(path).lower()).rstrip("/").endswith(_FREE):
         return None
     history = request.get("input" if "responses" in path else "messages")
-    files = (size for each in _listed(history) for size in _file_sizes(field_of(each, "content")))
-    size = len(body) - sum(max(each - _BYTES_FOR_A_FILE, 0) for each in files)
+    files = [file for each in _listed(history) for file in _uncounted_bytes(field_of(each, "content"))]
+    size = len(body) - sum(count for _, count in files)
+    hidden = min(sum(count for kind, count in files if kind in _DOCUMENTS) // _BYTES_PER_TOKEN, _USUAL_WINDOW)
+    if request.get("previous_response_id") or request.get("conversation") or _names_stored_input(history):
+        hidden = _USUAL_WINDOW
     # A server may ignore a field that is another API's.
     fields = ("max_output_tokens",) if "responses" in path else ("max_tokens", "max_completion_tokens")
     limits = [_count(request.get(name)) for name in fields]
@@ -71,7 +87,8 @@ def read_call(path: str, body: bytes, request: dict[str, Any]) -> Call | None:
     options = given if isinstance(given := request.get("stream_options"), dict) else {}
     if "completions" in path and request.get("stream") and options.get("include_usage") is not True:
         new_body = json.dumps(request | {"stream_options": options | {"include_usage": True}}).encode()
-    return Call(_name(request.get("model")), most, request.get("stream") is True, new_body)
+    ends_with_client = request.get("stream") is True and not request.get("background")
+    return Call(_name(request.get("model")), most, ends_with_client, new_body, hidden)
 
 
 class Meter:
@@ -91,9 +108,10 @@ class Meter:
             return Report(used, model=self._model, dollars=_dollars_in(self._figures))
         # A provider stops a stream when its client goes, but writes a whole reply to its end.
         streamed = max(self._streamed_bytes // _BYTES_PER_TOKEN, self._streamed_pieces, used.output_tokens)
-        is_stream = self.is_stream if self._has_reply else self._call.is_stream
-        output = streamed if is_stream else self._call.most.output_tokens
-        inputs = used.input_tokens or self._call.most.input_tokens
+        call = self._call
+        has_stopped = call.ends_with_client and (self.is_stream or not self._has_reply)
+        output = streamed if has_stopped else max(streamed, call.most.output_tokens)
+        inputs = used.input_tokens or call.most.input_tokens + call.hidden_tokens
         return Report(Usage(inputs, output, used.cache_read_tokens, used.cache_write_tokens), True, self._model)
 
     def feed(self, chunk: bytes) -> bytes:

@@ -16,9 +16,11 @@ from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.tools import ToolDefinition
 
 from housekey.agent.harness.model.errors import ModelError, failure_of, one_line
+from housekey.agent.harness.model.history import with_plain_ids
 from housekey.agent.harness.model.providers import sdk_for, takes_tools_only_over_responses
 from housekey.agent.harness.model.streams.transport import RepairingTransport
 from housekey.common.messages import without_half_emoji
+from housekey.common.providers import is_openai
 from housekey.v1.vocabulary_pb2 import MODEL_API_CHAT, MODEL_API_RESPONSES, Model
 
 _SECONDS_TO_A_NOTE = 45
@@ -64,6 +66,8 @@ class Client:
         self, messages: Sequence[ai.ModelMessage], tools: ModelRequestParameters, audience: Audience
     ) -> ai.ModelResponse:
         sdk, transport = self._line or self._connect()
+        if self.model.api != MODEL_API_CHAT or is_openai(self.model.base_url):
+            messages = list(map(with_plain_ids, messages))
         transport.begin(self._reasoning_in(messages))
         texts: asyncio.Queue[str | None] = asyncio.Queue()
         streaming = asyncio.create_task(_stream(sdk, messages, tools, texts))

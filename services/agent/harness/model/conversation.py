@@ -26,6 +26,7 @@ from housekey.v1.runs_pb2 import ToolCall, ToolResult
 # No one tokenizer fits all models. This is too many for English, and about right for code and other scripts.
 BYTES_PER_TOKEN = 3
 _TOKENS_FOR_A_FILE, _TOKENS_FOR_A_MESSAGE = 1500, 8
+_INSIDE_REPLY = "inside_reply"
 _GO_ON = "(Your reply was cut off at the output limit. Go on from its last character, and repeat nothing.)"
 
 
@@ -63,8 +64,14 @@ class Conversation:
         last = self._messages[-1] if self._messages else None
         return isinstance(last, ai.ModelResponse) and not last.tool_calls and last.finish_reason == "length"
 
+    @property
+    def _awaits_rest(self) -> bool:
+        return bool(self.reply_parts) and isinstance(self._messages[-1], ai.ModelRequest)
+
     async def ask_to_go_on(self) -> None:
-        await self._add(ai.ModelRequest(parts=[ai.UserPromptPart(_GO_ON)]), AppendMessageRequest())
+        await self._add(
+            ai.ModelRequest(parts=[ai.UserPromptPart(_GO_ON)], metadata={_INSIDE_REPLY: True}), AppendMessageRequest()
+        )
 
     def transcript(self) -> list[str]:
         return [line for message in self._messages for line in _lines_of(message)]
@@ -76,7 +83,9 @@ class Conversation:
 
     async def say(self, text: str, holds_news: bool = False, files: Mapping[str, str] | None = None) -> None:
         """`files` has the media types of paths to show. The history keeps only the paths."""
-        message = ai.ModelRequest(parts=[ai.UserPromptPart(text)], metadata={"files": files} if files else None)
+        # News, as of a crash, may come between two parts of one reply.
+        metadata = {"files": files} if files else {_INSIDE_REPLY: True} if holds_news and self._awaits_rest else None
+        message = ai.ModelRequest(parts=[ai.UserPromptPart(text)], metadata=metadata)
         await self._add(message, AppendMessageRequest(holds_news=holds_news))
 
     async def answer(self, result: ToolResult, is_last: bool) -> None:
@@ -126,7 +135,7 @@ class Conversation:
 
     def _remember(self, message: ai.ModelMessage) -> None:
         self.tokens += sum(map(tokens_in, _lines_of(message))) + _TOKENS_FOR_A_MESSAGE
-        if isinstance(message, ai.ModelRequest) and not _asks_to_go_on(message):
+        if isinstance(message, ai.ModelRequest) and not (message.metadata or {}).get(_INSIDE_REPLY):
             self.reply_parts = []
         if isinstance(message, ai.ModelResponse):
             self.reply_parts.append(message.text or "")
@@ -155,10 +164,6 @@ def _lines_of(message: ai.ModelMessage) -> Iterator[str]:
             yield f"You called: {part.tool_name} {arguments_of(part)}"
         elif isinstance(part, ai.ToolReturnPart):
             yield f"Result (data): {part.content}"
-
-
-def _asks_to_go_on(message: ai.ModelRequest) -> bool:
-    return any(isinstance(part, ai.UserPromptPart) and part.content == _GO_ON for part in message.parts)
 
 
 def _files_of(message: ai.ModelRequest) -> list[ai.UserContent]:

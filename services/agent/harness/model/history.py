@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any, cast
 
 from pydantic_ai import messages as ai
 
@@ -14,6 +15,7 @@ from housekey.common.messages import without_half_emoji
 
 _INTERRUPTED = "Interrupted before it gave a result. It may or may not have taken effect; do not repeat it unasked."
 _MAX_NAME = 64
+_PLAIN_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
 
 
 def encoded(message: ai.ModelMessage) -> str:
@@ -39,17 +41,42 @@ def holds_results(message: ai.ModelMessage) -> bool:
     return any(isinstance(part, ai.ToolReturnPart) for part in message.parts)
 
 
+def _id_from(text: str) -> str:
+    """The same at each reading, so that caches hit. Mistral takes nine letters and digits only."""
+    return hashlib.sha256(text.encode()).hexdigest()[:9]
+
+
+def _can_be_sent(arguments: str) -> bool:
+    """Python reads NaN and 1e999, which the SDKs refuse to write."""
+    try:
+        return json.dumps(object_in(arguments), allow_nan=False) != "null"
+    except ValueError:
+        return False
+
+
+def with_plain_ids(message: ai.ModelMessage) -> ai.ModelMessage:
+    """Anthropic and OpenAI refuse ids that other providers give and need back, such as Kimi's functions.shell:0."""
+
+    def is_odd(part: object) -> bool:
+        return isinstance(part, ai.ToolCallPart | ai.ToolReturnPart) and not _PLAIN_ID.fullmatch(part.tool_call_id)
+
+    given: Any = message
+    if not any(map(is_odd, given.parts)):
+        return message
+    parts = [replace(each, tool_call_id=_id_from(each.tool_call_id)) if is_odd(each) else each for each in given.parts]
+    return cast(ai.ModelMessage, replace(given, parts=parts))
+
+
 def made_valid(response: ai.ModelResponse, used_ids: set[str]) -> ai.ModelResponse:
     """Each call gets an id of its own, a plain name and an object for arguments. Blank text goes."""
 
     def valid(call: ai.ToolCallPart) -> ai.ToolCallPart:
         call_id, arguments = call.tool_call_id, arguments_of(call)
         while not call_id or call_id in used_ids:
-            # The same at each reading, so that caches hit. Mistral takes nine letters and digits only.
-            call_id = hashlib.sha256(f"{call_id} {len(used_ids)}".encode()).hexdigest()[:9]
+            call_id = _id_from(f"{call_id} {len(used_ids)}")
         used_ids.add(call_id)
         name = re.sub(r"[^a-zA-Z0-9_-]", "_", call.tool_name[:_MAX_NAME]) or NO_NAME
-        arguments = arguments if object_in(arguments) is not None else json.dumps({"invalid_json": arguments[:2000]})
+        arguments = arguments if _can_be_sent(arguments) else json.dumps({"invalid_json": arguments[:2000]})
         return replace(call, tool_call_id=call_id, tool_name=name, args=arguments)
 
     parts = [part for part in response.parts if not isinstance(part, ai.TextPart) or part.content.strip()]

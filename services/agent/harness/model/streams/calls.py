@@ -53,7 +53,8 @@ class Call:
     def repeats(self, earlier: "Call") -> bool:
         has_ids = "id" in self.marks and "id" in earlier.marks
         is_same = self.marks["id"] == earlier.marks["id"] if has_ids else not earlier.differs_from(self.marks)
-        return is_same and self.name == earlier.name and self._value in ("", earlier._value)
+        is_bare = not self.pieces or (not self._value and not earlier.differs_from(self.marks))
+        return is_same and self.name == earlier.name and (is_bare or self._value == earlier._value)
 
     @property
     def _value(self) -> object:
@@ -119,5 +120,6 @@ def _begins_another(call: Call, marks: Marks, name: str, text: str, is_whole: bo
     if not name:
         return call.is_complete and bool(text.strip() or call.marks.get("id") != marks.get("id", call.marks.get("id")))
     # Some servers give each piece a new id, and the name again.
-    opens_arguments = bool(call.pieces) and text.lstrip().startswith("{")
+    awaits_value = "".join(call.pieces[-3:]).rstrip().endswith((":", "[", ","))
+    opens_arguments = bool(call.pieces) and text.lstrip().startswith("{") and not awaits_value
     return name != call.name or not text or opens_arguments or call.is_complete

@@ -18,6 +18,7 @@ class ChatRepair(Repair):
     def __init__(self) -> None:
         super().__init__()
         self._frame: Event = {"id": "", "object": "chat.completion.chunk", "created": 0, "model": ""}
+        self._end = "stop"
 
     def feed(self, event: Event) -> Iterator[Event]:
         self._frame |= {key: event[key] for key in ("id", "created", "model") if event.get(key)}
@@ -54,13 +55,16 @@ class ChatRepair(Repair):
         }
 
     def _ending(self, reason: str) -> str | None:
+        """A later "stop" does not undo a worse end."""
         if not reason:
             return None
         self.has_failed |= reason in _FAILURES
         self.has_ended = True
         if reason.startswith(_REFUSALS):
-            return "content_filter"
-        return "length" if "length" in reason or "max_" in reason else "stop"
+            self._end = "content_filter"
+        elif "length" in reason or "max_" in reason:
+            self._end = "length"
+        return self._end
 
 
 def _joined(earlier: Any, piece: Any) -> Any:

@@ -25,7 +25,11 @@ class ResponsesRepair(Repair):
             self.has_ended = True
             yield from self._left_out_of_stream(objects(fields(event.get("response")).get("output")))
             yield from self._release()
-            yield event | {"response": {"output": []} | fields(event.get("response"))}
+            response: Event = {"output": []} | fields(event.get("response"))
+            is_incomplete = kind == "response.incomplete" or response.get("status") == "incomplete"
+            if is_incomplete and fields(response.get("incomplete_details")).get("reason") != "content_filter":
+                response["incomplete_details"] = {"reason": "max_output_tokens"}
+            yield event | {"response": response}
         else:
             if item.get("type") == "reasoning":
                 # It must stay in its place among the calls.

@@ -95,7 +95,8 @@ class _Repaired(httpx2.AsyncByteStream):
         reply.headers.update(_EVENTS)
         async for sent in httpx2.EventSource(reply, _MAX_EVENT_BYTES):
             if sent.data.strip() == "[DONE]":
-                self._repair.has_ended = True
+                # The other APIs have a last event of their own. A gateway may add this after a stream that broke.
+                self._repair.has_ended |= isinstance(self._repair, ChatRepair)
             elif (event := object_in(sent.data)) is not None:
                 yield event if sent.event == "message" else {"type": sent.event} | event
 
