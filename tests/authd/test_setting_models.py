@@ -121,7 +121,8 @@ def test_a_model_is_tried_with_one_call_that_is_on_record(ana, world, url, name,
     assert ana.models == [made.model]
     assert [len(json.loads(each.body)["tools"]) for each in calls_to(world)] == [1]
     assert [(each.spender, each.model, each.calls) for each in ana.spending] == [("(trial)", name, 1)]
-    assert api == "responses" or (ana.spending[0].input_tokens, ana.spending[0].estimated_calls) == (1, 0)
+    has_no_price = name in ("claude-new", "maker/model-7")
+    assert api == "responses" or (ana.spending[0].input_tokens, ana.spending[0].estimated_calls) == (1, has_no_price)
 
 
 def test_a_program_that_does_not_ask_for_the_trial_makes_no_paid_call(ana, world):
