@@ -19,9 +19,19 @@ def _context() -> dict[str, bytes]:
     # A wheel holds the folder inside the package, and a checkout beside it.
     recipe = next(folder for root in (PACKAGE, PACKAGE.parent) if (folder := root / "deploy" / "docker").is_dir())
     files = {"Dockerfile": recipe / "sandbox.Dockerfile", "sandbox.lock": recipe / "sandbox.lock"}
-    for pattern in ("__init__.py", "agent/__init__.py", "agent/harness/**/*.py", "v1/*.py"):
+    for pattern in (
+        "__init__.py",
+        "agent/__init__.py",
+        "agent/harness/**/*.py",
+        "v1/*.py",
+        *(f"common/{name}.py" for name in _FROM_COMMON),
+    ):
         files |= {f"housekey/{file.relative_to(PACKAGE)}": file for file in sorted(PACKAGE.glob(pattern))}
     return {name: file.read_bytes() for name, file in files.items()}
+
+
+# What pyproject.toml lets the harness import from `common`, with what those import.
+_FROM_COMMON = ("__init__", "errors", "json_values", "messages", "provider_errors", "providers")
 
 
 def image_tag(base_image: str) -> str:
