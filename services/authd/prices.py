@@ -8,6 +8,7 @@ from functools import cache
 from typing import Literal
 
 from housekey.authd.urls import origin_of
+from housekey.common.providers import is_azure
 from housekey.common.settings import Price
 from housekey.common.times import now
 from housekey.v1.vocabulary_pb2 import Model
@@ -89,7 +90,8 @@ class Prices:
     def caution(self, at: Model) -> str:
         """For whoever sets a model that will be charged at a guess."""
         prices = [self._by_name(each, at.name, at) for each in (Usage(1000), Usage(0, 1000))]
-        if prices[0].basis != "unlisted" or origin_of(at.base_url).host in _REPORTING_COSTS:
+        # At Azure the name is a deployment's, and each reply names the model.
+        if prices[0].basis != "unlisted" or origin_of(at.base_url).host in _REPORTING_COSTS or is_azure(at.base_url):
             return ""
         inputs, outputs = (f"${each.micro_dollars / 1000:,.2f}" for each in prices)
         return (

@@ -11,7 +11,7 @@ from housekey.agent.host.sandboxes.bubblewrap import Bubblewrap
 from housekey.agent.host.sandboxes.cgroups import can_limit_memory
 from housekey.common.home import Home
 from housekey.common.settings import Sandbox
-from tests.support.programs import write_script
+from tests.support.programs import BWRAP_VERSION, write_script
 from tests.support.stack import ROOT
 
 
@@ -63,8 +63,7 @@ def problem_with(tmp_path, monkeypatch):
     (tmp_path / "home").symlink_to(tmp_path)
 
     def problem_with(complaint, restriction):
-        tell_version = '[ "$1" = --version ] && echo bubblewrap 0.9.0 && exit'
-        write_script(tmp_path / "bwrap", f"{tell_version}\necho '{complaint}' >&2; exit 1")
+        write_script(tmp_path / "bwrap", f"{BWRAP_VERSION}\necho '{complaint}' >&2; exit 1")
         if restriction:
             (tmp_path / "restriction").write_text(f"{restriction}\n")
         usable, problem = asyncio.run(Bubblewrap(Home(tmp_path), Sandbox()).check())

@@ -229,7 +229,8 @@ def test_each_budget_holds_even_against_calls_at_once(open_database):
     ]
 
 
-def test_an_exec_is_metered_though_it_asks_for_no_figures_and_is_refused_past_its_budget(stack, world):
+def test_an_exec_is_metered_though_it_asks_for_no_figures_and_is_refused_past_its_budget(new_stack, world):
+    stack = new_stack().up()  # it uses up a budget
     usage = {"prompt_tokens": 1_900_000, "completion_tokens": 1000}
     text = {"choices": [{"delta": {"content": "Hi"}}]}
     events = {"Content-Type": "text/event-stream"}

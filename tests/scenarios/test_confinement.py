@@ -8,6 +8,7 @@ import textwrap
 
 from housekey.cli.demo.local_server import LocalServer, Reply
 from tests.support.model import call
+from tests.support.programs import BWRAP_VERSION
 from tests.support.session import Exec
 from tests.support.world import API
 
@@ -153,7 +154,7 @@ def test_with_no_sandbox_nothing_runs(new_stack, tmp_path):
     stack = new_stack({"sandbox": {"backend": "auto"}})
     stack.environment["DOCKER_HOST"] = f"unix://{tmp_path}/none.sock"
     (bwrap := stack.folder / "bin/bwrap").unlink()
-    bwrap.write_text("#!/bin/sh\necho 'bwrap: No permissions to create new namespace' >&2; exit 1\n")
+    bwrap.write_text(f"#!/bin/sh\n{BWRAP_VERSION}\necho 'bwrap: No permissions to create new namespace' >&2; exit 1\n")
     bwrap.chmod(0o755)
 
     sentence = stack.refuses("exec", "--", "touch", tmp_path / "ran")

@@ -9,6 +9,7 @@ import pytest
 from housekey.cli.demo.local_server import Reply
 from housekey.v1.routines_pb2 import CreateRoutineRequest, ListSlotsRequest, RunRoutineRequest
 from tests.support.model import shell
+from tests.support.programs import BWRAP_VERSION
 from tests.support.stack import eventually
 from tests.support.world import API
 
@@ -65,7 +66,9 @@ def run_command(stack):
 def test_a_run_resumes_when_its_sandbox_is_killed_as_it_starts(stack, programs, run_command, tmp_path):
     stack.shell("true")  # the first sandbox is preceded by a probe
     link, doomed = stack.folder / "bin/bwrap", tmp_path / "bwrap"
-    doomed.write_text(f"#!/bin/sh\n/bin/cat >/dev/null; /bin/ln -sf {programs['bwrap']} {link}; kill -9 $$\n")
+    doomed.write_text(
+        f"#!/bin/sh\n{BWRAP_VERSION}\n/bin/cat >/dev/null; /bin/ln -sf {programs['bwrap']} {link}; kill -9 $$\n"
+    )
     doomed.chmod(0o755)
     link.unlink()
     link.symlink_to(doomed)

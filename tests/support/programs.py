@@ -9,6 +9,8 @@ from housekey.common.home import cache_folder
 
 # The plain manifests are compared with what this version renders.
 HELM = "kubernetes-helm=4.2"
+# For a script that stands in for bwrap. One that gives no version is passed over.
+BWRAP_VERSION = '[ "$1" = --version ] && echo bubblewrap 0.9.0 && exit'
 
 
 def fetched(package):

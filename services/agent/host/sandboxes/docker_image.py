@@ -13,6 +13,9 @@ from housekey.common.errors import StateError
 if TYPE_CHECKING:
     from docker import APIClient
 
+# What pyproject.toml lets the harness import from `common`, with what those import.
+_FROM_COMMON = ("__init__", "errors", "json_values", "messages", "provider_errors", "providers")
+
 
 @cache
 def _context() -> dict[str, bytes]:
@@ -28,10 +31,6 @@ def _context() -> dict[str, bytes]:
     ):
         files |= {f"housekey/{file.relative_to(PACKAGE)}": file for file in sorted(PACKAGE.glob(pattern))}
     return {name: file.read_bytes() for name, file in files.items()}
-
-
-# What pyproject.toml lets the harness import from `common`, with what those import.
-_FROM_COMMON = ("__init__", "errors", "json_values", "messages", "provider_errors", "providers")
 
 
 def image_tag(base_image: str) -> str:
