@@ -8,7 +8,7 @@ from functools import cache
 from typing import Literal
 
 from housekey.authd.urls import origin_of
-from housekey.common.providers import is_azure
+from housekey.common.providers import OLLAMAS_PORT, is_azure
 from housekey.common.settings import Price
 from housekey.common.times import now
 from housekey.v1.vocabulary_pb2 import Model
@@ -18,7 +18,7 @@ from housekey.v1.vocabulary_pb2 import Model
 _USUAL_HIGH_PRICE = Price(input=5, output=25)
 # Names of weights that anyone can serve, such as deepseek-r1:8b. The list would take them for the makers' own service.
 _OPEN_WEIGHTS = re.compile(r":latest$|\d+b\b|gguf|gpt-oss", re.I)
-_OLLAMAS_PORT, _LM_STUDIOS_PORT = 11434, 1234
+_LM_STUDIOS_PORT = 1234
 _REPORTING_COSTS = ("openrouter.ai", "api.x.ai")
 
 
@@ -78,9 +78,9 @@ class Prices:
         if price := self._own.get(name):
             return Cost(name, _at(price, usage), "own")
         port = origin_of(at.base_url).port
-        if at.server or (at.is_local and port in (_OLLAMAS_PORT, _LM_STUDIOS_PORT)):
+        if at.server or (at.is_local and port in (OLLAMAS_PORT, _LM_STUDIOS_PORT)):
             return Cost(name, 0, "local")
-        if at.is_local or port == _OLLAMAS_PORT:
+        if at.is_local or port == OLLAMAS_PORT:
             # A gateway of the owner's may stand before a paid model, so its name alone counts too.
             return (None if _OPEN_WEIGHTS.search(name) else _listed(usage, name, None)) or Cost(name, 0, "local")
         highest = _highest_price(at.base_url)

@@ -15,6 +15,7 @@ from housekey.common.errors import RefusedError
 from housekey.common.home import FIRST_USER
 from housekey.common.outbox import emit
 from housekey.common.prepared import Prepared
+from housekey.common.providers import names_deployment
 from housekey.common.settings import Budgets
 from housekey.common.tasks import Background
 from housekey.common.times import now
@@ -80,7 +81,7 @@ class Spending:
 
     async def reserve(self, spender: Spender, name: str, at: Model, most: Usage) -> Reservation:
         """Raises RefusedError if a budget has no room for it. A crash leaves the call at what was reserved."""
-        if "/deployments/" in at.base_url:  # Azure takes the model from the path, whatever the request names
+        if names_deployment(at.base_url):  # the name in the request counts for nothing there
             name = at.name
         outcome = await self._database.write(spender.owner, partial(self._reserve, spender, name, at, most))
         if isinstance(outcome, str):

@@ -16,6 +16,7 @@ HOSTED_PROVIDERS = (
     ("DeepSeek", "chat", "https://api.deepseek.com", "deepseek-v4-flash"),
 )
 
+OLLAMAS_PORT = 11434
 _AZURE_DOMAINS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
 _AZURE_DOMAINS_ELSEWHERE = (".openai.azure.us", ".openai.azure.cn")
 _CALL_PATHS = {
@@ -39,6 +40,11 @@ def is_azure(url: str) -> bool:
 def is_openai(url: str) -> bool:
     """OpenAI's own addresses, with those of its regions, and Azure's."""
     return _host(url).endswith(".openai.com") or is_azure(url)
+
+
+def names_deployment(url: str) -> bool:
+    """Such an address of Azure's chooses the model itself, and serves Chat Completions only."""
+    return "/deployments/" in url
 
 
 def is_hosted(url: str) -> bool:

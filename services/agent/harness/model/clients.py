@@ -20,7 +20,7 @@ from housekey.agent.harness.model.history import with_plain_ids
 from housekey.agent.harness.model.providers import sdk_for, takes_tools_only_over_responses
 from housekey.agent.harness.model.streams.transport import RepairingTransport
 from housekey.common.messages import without_half_emoji
-from housekey.common.providers import is_openai
+from housekey.common.providers import is_openai, names_deployment
 from housekey.v1.vocabulary_pb2 import MODEL_API_CHAT, MODEL_API_RESPONSES, Model
 
 _SECONDS_TO_A_NOTE = 45
@@ -56,8 +56,8 @@ class Client:
         self._line: tuple[Sdk, RepairingTransport] | None = None
 
     def move_to_responses(self) -> bool:
-        """Says whether it could. An Azure address that names a deployment serves Chat Completions only."""
-        if self.model.api != MODEL_API_CHAT or "/deployments/" in self.model.base_url:
+        """Says whether it could."""
+        if self.model.api != MODEL_API_CHAT or names_deployment(self.model.base_url):
             return False
         self.model.api, self._line = MODEL_API_RESPONSES, None
         return True

@@ -11,7 +11,7 @@ import httpx2
 from pydantic_ai.models import Model as Sdk
 from pydantic_ai.settings import ModelSettings
 
-from housekey.common.providers import is_azure, is_openai, key_headers
+from housekey.common.providers import OLLAMAS_PORT, is_azure, is_openai, key_headers
 from housekey.v1.vocabulary_pb2 import MODEL_API_ANTHROPIC, MODEL_API_RESPONSES, Model
 
 MAX_REPLY_TOKENS = 16_384
@@ -36,13 +36,12 @@ _PROVIDERS = {
 _CHAT_MODELS = {"openrouter": "OpenRouterModel", "deepseek": "DeepSeekChatModel", "ollama": "OllamaModel"}
 _CHAT_MODELS |= {"cerebras": "CerebrasModel", "zai": "ZaiModel"}
 _RESPONSES_MODELS = {"deepseek": "DeepSeekResponsesModel"}
-_OLLAMAS_PORT = 11434
 
 
 def provider_of(model: Model) -> str:
     if model.server in ("ollama", "vllm"):
         return model.server
-    if urlsplit(model.base_url).port == _OLLAMAS_PORT:
+    if urlsplit(model.base_url).port == OLLAMAS_PORT:
         return "ollama"
     if is_azure(model.base_url):
         return "azure"

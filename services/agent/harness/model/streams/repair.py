@@ -38,8 +38,8 @@ class Repair(ABC):
     @abstractmethod
     def feed(self, event: Event) -> Iterator[Event]: ...
 
-    def close(self) -> Iterator[Event]:
-        return iter(())
+    @abstractmethod
+    def close(self) -> Iterator[Event]: ...
 
     def _count(self, value: object) -> None:
         self.size += len(json.dumps(value, ensure_ascii=False).encode(errors="replace")) - 2 if value else 0
