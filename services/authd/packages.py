@@ -6,7 +6,7 @@ import subprocess
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from housekey.authd.link_scanning import resolve
+from housekey.authd.links.scanning import resolve
 from housekey.authd.urls import Origin, origin_of
 from housekey.common.settings import Packages
 

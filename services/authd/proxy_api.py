@@ -2,7 +2,8 @@ import asyncio
 
 from housekey.authd.authority import Authority
 from housekey.authd.connection_api import ConnectionApi
-from housekey.authd.link_scanning import links_in
+from housekey.authd.links.acting import acting_links
+from housekey.authd.links.scanning import links_in, links_in_order, links_of, readings_of, sites_named_in
 from housekey.authd.models import route
 from housekey.authd.packages import Index, index_variables
 from housekey.authd.placeholders import git_variables, model_variables
@@ -12,7 +13,7 @@ from housekey.common.home import SYSTEM_OWNER
 from housekey.common.rpc import Call, current_owner
 from housekey.v1 import proxy_pb2 as pb
 from housekey.v1.proxy_pb2_grpc import ProxyServiceServicer
-from housekey.v1.vocabulary_pb2 import RUN_KIND_SYSTEM
+from housekey.v1.vocabulary_pb2 import RUN_KIND_SYSTEM, LinkOffer
 
 
 def _is_given(account: Account, request: pb.OpenProxyRequest) -> bool:
@@ -37,7 +38,8 @@ class ProxyApi(ProxyServiceServicer):
     async def OpenProxy(self, request: pb.OpenProxyRequest, context: Call) -> pb.OpenProxyResponse:
         owner = current_owner()
         models = route(await self._vault.connections(owner), request.only_model, request.cheap_model)
-        borrowed = {} if request.kind == RUN_KIND_SYSTEM else await self._connections.borrowed(owner)
+        may_borrow = request.kind != RUN_KIND_SYSTEM and not request.in_clean_room
+        borrowed = await self._connections.borrowed(owner) if may_borrow else {}
         connected = await self._connections.describe(owner, borrowed)
         given = [account for account in connected if _is_given(account, request)]
         usable = {account: connected[account] for account in given if connected[account].env}
@@ -64,9 +66,7 @@ class ProxyApi(ProxyServiceServicer):
         if self._authority.is_due:
             await self._vault.change(SYSTEM_OWNER, self._authority.renew)
 
-        links = await self._sessions.links(owner, request.conversation_id)
-        links.note_typed(links_in(request.owner_text))
-        await links.save()
+        await self._offer(owner, request.conversation_id, request.offer, begins_task=request.attempt == 1)
         return pb.OpenProxyResponse(
             credential=credential,
             environment=environment,
@@ -74,8 +74,20 @@ class ProxyApi(ProxyServiceServicer):
             connections=usable.values(),
             model=next(iter(models.values()), None),
             models=models.values(),
-            doubts=book.doubts(),
+            doubts=() if request.in_clean_room else book.doubts(),
         )
+
+    async def OfferLinks(self, request: pb.OfferLinksRequest, context: Call) -> pb.OfferLinksResponse:
+        await self._offer(current_owner(), request.conversation_id, request.offer, begins_task=False)
+        return pb.OfferLinksResponse()
+
+    async def _offer(self, owner: str, conversation_id: str, offer: LinkOffer, begins_task: bool) -> None:
+        links, personal = await self._sessions.links(owner, conversation_id), readings_of(offer.personal_text)
+        links.note_typed(links_in(offer.owner_text) | sites_named_in(offer.owner_text))
+        links.note_public(links_in(offer.public_text))
+        links.note_reply("", links_of(personal), ["personal"], acting_links(personal))
+        links.note_list([*offer.items, *links_in_order(offer.owner_text)], begins_task)
+        await links.save()
 
     async def CloseProxy(self, request: pb.CloseProxyRequest, context: Call) -> pb.CloseProxyResponse:
         await self._sessions.close(

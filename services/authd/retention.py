@@ -6,12 +6,14 @@ from operator import methodcaller
 
 import sqlalchemy as sa
 
-from housekey.authd import effects, links, spending, tables
+from housekey.authd import effects, spending, tables
+from housekey.authd.links import given, stored
 from housekey.common.database import Database
 from housekey.common.times import now
 
 _LIFETIMES = {
-    tables.link_batches: links.LIFETIME,
+    tables.link_batches: given.LIFETIME,
+    tables.stored_links: stored.LIFETIME,
     tables.effects: effects.LIFETIME,
     tables.sign_ins: timedelta(hours=1),
     tables.operations: effects.LIFETIME,

@@ -15,7 +15,7 @@ from sqlalchemy.engine import Connection
 
 from housekey.authd.allowance import Allowance
 from housekey.authd.effects import Book
-from housekey.authd.links import Links
+from housekey.authd.links.given import Links
 from housekey.authd.placeholders import new_placeholder
 from housekey.authd.spending import Spender
 from housekey.authd.tables import attempts
@@ -53,6 +53,7 @@ class Session:
     spender: Spender
     withheld: list[str] = field(default_factory=list)
     holder: str = ""
+    in_clean_room: bool = False
     streams: set[Stream] = field(default_factory=set)
     # A grant may end between a verdict and the start of its stream.
     ended_grants: set[str] = field(default_factory=set)
@@ -86,7 +87,7 @@ class Sessions:
             for name in ("run_id", "attempt", "conversation_id", "routine_id", "routine_name", "parent_id")
         }
         values["withheld"], values["holder"] = sorted(withheld), self._holder
-        values["kind"] = to_word(RunKind, request.kind)
+        values["kind"], values["in_clean_room"] = to_word(RunKind, request.kind), request.in_clean_room
         values["placeholders"] = {placeholder: account for account, placeholder in placeholders.items()}
 
         def register(connection: Connection) -> None:
@@ -134,6 +135,7 @@ class Sessions:
                 spender,
                 row.withheld,
                 self._holder,
+                row.in_clean_room,
             )
             return self._live[row.run_id]
 

@@ -36,6 +36,7 @@ attempts = owned_table(
     text_column("routine_id"),
     text_column("routine_name"),
     text_column("parent_id"),
+    sa.Column("in_clean_room", sa.Boolean, nullable=False, server_default=sa.false()),
     list_column("withheld"),  # connectors
     text_column("credential_digest"),
     text_column("holder"),  # the process that admitted it last, which alone may send its writes
@@ -50,6 +51,15 @@ link_batches = owned_table(
     text_column("conversation_id"),
     sa.Column("entries", sa.JSON, nullable=False),
     sa.Index("link_batches_by_conversation", "conversation_id"),
+)
+
+stored_links = owned_table(
+    "stored_links",
+    metadata,
+    text_column("host"),
+    text_column("rest"),  # the port, path and query
+    sa.Column("moment", sa.BigInteger, nullable=False),
+    sa.Index("stored_links_by_host", "owner", "host"),
 )
 
 effects = owned_table(

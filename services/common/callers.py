@@ -90,6 +90,7 @@ _MAY_CALL = {
         "IdeaService/CreateIdea",
         "IdeaService/ListIdeas",
         "ProxyService/CloseProxy",
+        "ProxyService/OfferLinks",
         "ProxyService/OpenProxy",
         "RoutineService/CreateRoutine",
         "RoutineService/DeleteRoutine",

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from housekey.authd.link_scanning import addresses_in, link_key, links_in
+from housekey.authd.links.scanning import addresses_in, link_key, links_in
 from housekey.authd.packages import Index, find_indexes
 from housekey.cli.demo.local_server import Reply
 from housekey.common.settings import Packages

@@ -8,13 +8,13 @@ from mitmproxy.net.http import url
 from housekey.authd.addresses import is_plainly_private
 from housekey.authd.dialling import Dialler
 from housekey.authd.keeper import Keeper
-from housekey.authd.link_scanning import plain_target
+from housekey.authd.links.scanning import plain_target
 from housekey.authd.mailbox_desk import MAILBOX_HOST, MailboxDesk
 from housekey.authd.models import models_in
 from housekey.authd.proxy.bookkeeping import watching_request
 from housekey.authd.proxy.checks import is_websocket
 from housekey.authd.proxy.codings import CODINGS
-from housekey.authd.proxy.outgoing_links import OutgoingLinks
+from housekey.authd.proxy.link_notes import OutgoingLinks
 from housekey.authd.proxy.passage import denial, is_grpc, passage_of, refuse
 from housekey.authd.proxy.signing import Signing
 from housekey.authd.proxy.swap import swap
@@ -65,7 +65,10 @@ class Departure:
             return
 
         passage.is_connected, passage.holds_mail = bool(decision.connector), decision.holds_mail
+        passage.is_owners_service, passage.is_charged = decision.is_owners_service, decision.charges_link
         passage.credential = stored[account] if account else None
+        if passage.is_charged:
+            session.links.choices.note_charged(passage.link.digest)
         if decision.strip_headers:
             _make_plain(request, respell=described.known_link)
         else:
@@ -147,12 +150,8 @@ def _note_outgoing_links(flow: http.HTTPFlow) -> None:
         passage.carrier.session.links.note_request(passage.url)
     if flow.request.stream:
         flow.request.stream = watching_request(flow, outgoing.feed)
-        return
-    for piece in passage.spool.pieces() if passage.spool else ():
-        outgoing.feed(piece)
-        if outgoing.is_full:
-            break
-    outgoing.finish()
+    else:
+        outgoing.finish(passage.addresses_in_body)
 
 
 def _make_plain(request: http.Request, respell: bool) -> None:

@@ -12,6 +12,7 @@ from mitmproxy.proxy.commands import StartHook
 
 from housekey.authd.effects import Entry
 from housekey.authd.oauth import Tokens
+from housekey.authd.links.given import Link
 from housekey.authd.poppy.visit import Visit
 from housekey.authd.proxy.backlog import Backlog
 from housekey.authd.proxy.metering import Call, Meter
@@ -66,6 +67,13 @@ class Passage:
     # It goes to a connected service, and the reply is filtered.
     is_connected: bool = False
     holds_mail: bool = False
+    # That service holds the owner's data, as a search engine does not.
+    is_owners_service: bool = False
+    link: Link = field(default_factory=Link)
+    # Following that link counts against the task's limit.
+    is_charged: bool = False
+    # Of a body that is spooled. None if it cannot be searched.
+    addresses_in_body: set[tuple[str, str]] | None = field(default_factory=set)
     # The connection whose credential it carries.
     credential: Row | None = None
     # Set if it goes to a company of the Personal Agent Protocol.

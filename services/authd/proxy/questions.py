@@ -21,6 +21,7 @@ from housekey.authd.poppy.visit import Visits
 from housekey.authd.proxy.checks import is_websocket, objection_to, objection_to_fields
 from housekey.authd.proxy.codings import CodingError, decode_start
 from housekey.authd.proxy.inference import inspect_request
+from housekey.authd.proxy.link_notes import addresses_in_body
 from housekey.authd.proxy.metering import Call, read_call
 from housekey.authd.proxy.passage import Passage, passage_of, replace_body
 from housekey.authd.proxy.swap import field_place, foreign_fields, foreign_places, placeholders_in
@@ -88,13 +89,16 @@ class Questions:
         known = of_channel or [each for each in stored if not each.is_for_channel]
         described.connected.extend({account.connector for account in known})
         described.foreign_places.extend(sorted(foreign_places(request)))
-        described.known_link = session.links.is_known(passage.url)
         described.withheld.extend(session.withheld)
+        described.in_clean_room = session.in_clean_room
         if models := _models_at(origin, stored, accounts, session.placeholders.values()):
             described.model.CopyFrom(models[0])
             # A program that the owner starts chooses its models itself.
             passage.model_names = () if session.spender.kind == "exec" else tuple(each.name for each in models)
             passage.is_model = True
+        if described.method in ("GET", "HEAD") and not passage.is_model and not accounts:
+            passage.link = link = await session.links.look_up(passage.url)
+            described.known_link, described.acting_link, described.link_bits = link.is_given, link.acts, link.bits
         if described.method in ("GET", "HEAD") and not passage.has_body and not described.websocket:
             clients = {index.client for index in await asyncio.shield(self._indexes) if index.serves(origin, target)}
             is_listed = session.links.package_file(passage.url) is not None
@@ -153,6 +157,8 @@ class Questions:
         else:
             described.body, described.omitted_bytes = body, 0 if is_whole else spool.size - size
             question.objection = _add_form_fields(flow.request, described, body)
+            passage.addresses_in_body = found = addresses_in_body(body, is_whole)
+            described.unsearchable = found is None or len(found) >= passage.carrier.session.links.room_for_sent
         if passage.visit and not question.objection:
             question.objection = await passage.visit.read_body(body)
             described.company.CopyFrom(passage.visit.call)

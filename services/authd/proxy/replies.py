@@ -8,11 +8,11 @@ from mitmproxy import http
 
 from housekey.authd.allowance import MAX_INSPECTED_BODY_BYTES
 from housekey.authd.keeper import Keeper
-from housekey.authd.link_scanning import links_in, resolve
 from housekey.authd.mailbox.redaction import redact_reply
 from housekey.authd.proxy.bookkeeping import note_reply_end, watching_reply
 from housekey.authd.proxy.codings import CodingError, decode_start
 from housekey.authd.proxy.issued_tokens import without_issued_tokens
+from housekey.authd.proxy.link_notes import note_headers
 from housekey.authd.proxy.passage import Passage, denial, passage_of, refuse
 from housekey.authd.proxy.reply_bodies import ReplyBody
 from housekey.authd.proxy.scrubbing import Scrubber, scrub
@@ -38,9 +38,7 @@ class Replies:
         response.data.reason = scrub(response.data.reason, passage.echoes)
         response.headers = _filtered(response.headers, passage)
         if not passage.is_model:
-            links = links_in(response.headers.get("link", ""))
-            links |= {resolve(passage.url, each) for each in response.headers.get_all("location")}
-            passage.carrier.session.links.note_reply(flow.request.host, links)
+            note_headers(passage, flow.request.host, response.headers)
         if passage.credential and passage.credential.problem and response.status_code < 300:
             await self._keeper.note_accepted(passage.credential)
         if passage.credential and response.status_code == 401:

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from mitmproxy import http
 
-from housekey.authd.link_scanning import links_in
 from housekey.authd.packages import listed_files
 from housekey.authd.proxy.codings import CodingError, Decoder, decode_start
 from housekey.authd.proxy.grpc_frames import GrpcScrubber
 from housekey.authd.proxy.issued_tokens import TokenFilter
+from housekey.authd.proxy.link_notes import note_body
 from housekey.authd.proxy.passage import ReplyFilter, is_grpc, passage_of
 from housekey.authd.proxy.scrubbing import Scrubber
 
@@ -83,5 +83,4 @@ class ReplyBody:
         if passage.is_pip_page:
             links.note_package_files(listed_files(text, passage.url), from_private_index=passage.is_private)
         else:
-            is_page = "html" in self._kind or "xml" in self._kind
-            links.note_reply(self._host, links_in(text, passage.url if is_page else ""))
+            note_body(passage, self._host, text, self._kind)

@@ -45,7 +45,8 @@ def _work_of(sheet: Sheet, slot: Record) -> pb.Work:
     work.is_last, is_owners = slot.step + 1 == slot.steps, "untrusted" not in sheet.routine.labels
     # A check that was given events may pass on a model's words from them.
     follows_check = bool(spec.check) and slot.step == 1
-    known = [step.prompt, step.command, slot.output if follows_check and not spec.on else ""] if is_owners else []
+    work.offer.owner_text = f"{step.prompt}\n{step.command}" if is_owners else ""
+    public, personal = list[str](), [slot.output] if is_owners and follows_check and not spec.on else []
     if not is_check and not any(later.approval for later in steps[slot.step :]):
         work.revision = slot.revision
     if (is_check or slot.step == bool(spec.check)) and (events := sheet.events_of(slot)):
@@ -57,12 +58,15 @@ def _work_of(sheet: Sheet, slot: Record) -> pb.Work:
         # A check that prints something has picked out what matters.
         work.input = slot.output if slot.output.strip() else json.dumps(listed, ensure_ascii=False)
         # As with the links in a page. Another routine's result is a model's writing.
-        known += [each.payload for each in events if each.source != facts.SOURCE]
+        from_outside = [each for each in events if each.source != facts.SOURCE]
+        for each in from_outside:
+            (personal if "private" in each.labels else public).append(each.payload)
+        work.offer.items.extend(each.link for each in from_outside if each.link)
     if sheet.routine.goal_id and step.prompt:
         goal = find_goal(sheet.connection, sheet.owner, sheet.routine.goal_id)
         work.goal = goal_message(goal).description
         work.labels[:] = sorted({*work.labels, *goal.labels, "private"})
-    work.known_text = "\n".join(known)
+    work.offer.public_text, work.offer.personal_text = "\n\n".join(public), "\n\n".join(personal)
     return work
 
 

@@ -81,9 +81,8 @@ class Polls:
             return bool(await self._database.read(lambda each: intake.find_seen(each, routine.owner, routine.id, key)))
 
         # An address that an untrusted run composed is not the owner's word.
-        opening = OpenProxyRequest(
-            owner_text="" if "untrusted" in routine.labels else watch.feed or watch.page or watch.calendar
-        )
+        opening = OpenProxyRequest()
+        opening.offer.owner_text = "" if "untrusted" in routine.labels else watch.feed or watch.page or watch.calendar
         actions = partial(actions_for, watch)
         async with open_system_run(frame.home, frame.peers, routine.owner, opening, routine.labels, actions) as run:
             zone = routine.spec["schedule"]["zone"]

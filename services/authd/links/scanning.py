@@ -12,12 +12,20 @@ from urllib.parse import quote, unquote, urljoin, urlsplit
 from housekey.authd.urls import origin_of
 
 _URL_TAIL = r"[^\s\"<>\\`\x00-\x1f]{0,4000}"
-_ABSOLUTE = re.compile(rf"[hH][tT][tT][pP][sS]?://{_URL_TAIL}")
+ABSOLUTE = re.compile(rf"[hH][tT][tT][pP][sS]?://{_URL_TAIL}")
 # A service may make a link out of text that has no scheme, so on the way out any dotted name counts.
 _ANY_ADDRESS = re.compile(rf"(?<![\w.-])(?:[\w-]{{1,63}}\.){{1,40}}[\w-]{{1,63}}\.?(?::\d*)?(?:[/?]{_URL_TAIL})?")
 _ANY_AUTHORITY = re.compile(rf"(?<=//){_URL_TAIL}")
 _ATTRIBUTE = re.compile(
     r"""\b(?:href|src)\s{0,9}=\s{0,9}(?:"([^"]{1,4000})"|'([^']{1,4000})'|([^\s>"']{1,4000}))""", re.I
+)
+_SITE = re.compile(r"(?:[\w-]+\.)+(?:[^\W\d_]{2,}|xn--[\w-]+)(?:[:/?]|$)")
+_FEED = re.compile(r"<(?:rss|feed|rdf:RDF)\b")
+_FEED_LINK = re.compile(r"<link\b([^<>]{0,4000})>\s{0,99}(?:<!\[CDATA\[)?([^<>\]]{0,4000})")
+_OTHER_RELATION = re.compile(r"""\brel=["'](?!alternate)""")
+# What a service drops when it shows a text, so that the pieces on either side become one address.
+_UNSHOWN = re.compile(
+    r"<[^<>]{0,2000}>|\?=\s{0,9}|=\?[\w*-]{1,40}\?[qQ]\?| \r?\n|[\x00\xad\u200b-\u200f\u2060\ufeff]"
 )
 _JSON_ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)")
 _BASE64 = re.compile(r"[A-Za-z0-9+/_-]{16,}(?:\r?\n[A-Za-z0-9+/_-]{4,})*")
@@ -65,6 +73,8 @@ def _readings(text: str, depth: int, outgoing: bool) -> Iterator[str]:
         decoded.append(re.sub(r"&#?\w{1,32};", lambda entity: html.unescape(entity[0]), text))
     if outgoing and "%" in text:
         decoded.append(unquote(text))
+    if outgoing:
+        decoded.append(_UNSHOWN.sub("", text))
     if re.search(r"=(\r?\n|[0-9A-F]{2})", text):
         decoded.append(quopri.decodestring(text.encode(errors="replace")).decode(errors="replace"))
     # On the way out, the sandbox chooses what stands before the base64, and so where its groups of four begin.
@@ -83,22 +93,60 @@ def _from_base64(run: str) -> str:
         return ""
 
 
-def _with_and_without_punctuation(found: str) -> set[str]:
+def with_and_without_punctuation(found: str) -> set[str]:
     """Prose and Markdown put punctuation after a link, and a link may end in it too."""
     return {found, found.rstrip(".,;:!?)]}'*"), re.split(r"[)\]']", found)[0], found.rstrip(".,;:!?")}
 
 
-def links_in(text: str, base_url: str = "") -> set[str]:
-    """The links that a reader would see. With a base, the text is a page, and relative links count."""
-    links: set[str] = set()
-    scanned = 0
+def readings_of(text: str) -> list[str]:
+    """What a reader could see in it, beginning with the text itself."""
+    readings, scanned = [], 0
     for reading in _readings(text, 2, outgoing=False):
-        links.update(*map(_with_and_without_punctuation, set(_ABSOLUTE.findall(reading))))
+        readings.append(reading)
         if (scanned := scanned + len(reading)) > _MAX_SCANNED_CHARACTERS + len(text):
             break
+    return readings
+
+
+def links_in(text: str) -> set[str]:
+    return links_of(readings_of(text))
+
+
+def links_of(readings: list[str], base_url: str = "") -> set[str]:
+    """With a base, the text is a page, and relative links count."""
+    links = {
+        link for each in readings for url in set(ABSOLUTE.findall(each)) for link in with_and_without_punctuation(url)
+    }
     if base_url:
-        for quoted in set(_ATTRIBUTE.findall(text)):
+        for quoted in set(_ATTRIBUTE.findall(readings[0])):
             links.add(resolve(base_url, html.unescape("".join(quoted)).strip()))
+    return links
+
+
+def links_in_order(text: str) -> list[str]:
+    return [url.rstrip(".,;:!?)") for url in ABSOLUTE.findall(text)]
+
+
+def sites_named_in(text: str) -> set[str]:
+    """People leave out the scheme, and the `www.` too. The domain of a mail address is no site."""
+    named = (found[0] for found in _ANY_ADDRESS.finditer(text) if not _is_inside_address(text, *found.span()))
+    sites = {each for found in named for each in with_and_without_punctuation(found) if _SITE.match(each)}
+    return {f"https://{start}{site.removeprefix('www.')}" for site in sites for start in ("", "www.")}
+
+
+def _is_inside_address(text: str, start: int, end: int) -> bool:
+    return text[start - 1 : start] in ("@", "/") or text[end : end + 1] == "@"
+
+
+def feed_items(text: str, base_url: str) -> list[str]:
+    """The links of an RSS or Atom feed, in its order."""
+    if not _FEED.search(text[:2000]):
+        return []
+    links = []
+    for attributes, content in _FEED_LINK.findall(text):
+        if not _OTHER_RELATION.search(attributes):
+            href = _ATTRIBUTE.search(attributes)
+            links.append(resolve(base_url, html.unescape("".join(href.groups("")) if href else content).strip()))
     return links
 
 
@@ -118,7 +166,7 @@ def addresses_in(text: str) -> set[tuple[str, str]] | None:
             return None
         found.update(_ANY_ADDRESS.findall(reading), _ANY_AUTHORITY.findall(reading))
         # Also as `links_in` would read its echo, so that no spelling can come back that did not count going out.
-        for absolute in set(_ABSOLUTE.findall(reading)):
-            found.update(each.partition("//")[2] for each in _with_and_without_punctuation(absolute))
+        for absolute in set(ABSOLUTE.findall(reading)):
+            found.update(each.partition("//")[2] for each in with_and_without_punctuation(absolute))
     schemes = {each: ("http", "https") if ":" in each else ("https",) for each in found}
     return {key for each in found for scheme in schemes[each] if (key := link_key(f"{scheme}://{each}"))}
