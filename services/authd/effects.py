@@ -22,6 +22,7 @@ from housekey.v1.events_pb2 import EffectUnknown
 log = logging.getLogger(__name__)
 LIFETIME = timedelta(days=90)
 MAX_REPLY_BYTES = 256 << 10
+MAX_EARLIER_DOUBTS = 500
 # How long a write that has left waits for its answer once its client has gone.
 LINGER_SECONDS = 20
 # And then for the rest of that reply, which may be a stream with no end.
@@ -84,7 +85,8 @@ class Entry:
 class Book:
     """Those of one run's writes that are under way or in doubt. The rest are only in the database.
 
-    A parent and its children take turns, and each takes over the others' doubts as it starts.
+    A parent and its children take turns, and each takes over the others' doubts as it starts. A run also takes over the
+    unknown outcomes of its conversation and of its routine.
     """
 
     def __init__(self, database: Database, owner: str, run_id: str, task_id: str) -> None:
@@ -95,14 +97,35 @@ class Book:
         # Until their outcome is stored.
         self.under_way: dict[Entry, asyncio.Future[None] | None] = {}
         self._keeps_replies = True
+        self._series = {"conversation_id": "", "routine_id": ""}
+        self._earlier: list[Entry] = []
 
     def doubts(self) -> list[Doubt]:
         return [each.as_doubt() for each in self.entries.values() if each.is_in_doubt and each.state != "rejected"]
+
+    async def join(self, conversation_id: str, routine_id: str) -> None:
+        self._series = {"conversation_id": conversation_id, "routine_id": routine_id}
+        await self._load_earlier()
+
+    async def all_doubts(self) -> list[Doubt]:
+        """With those of earlier runs."""
+        # A write may still wait for its answer when the next run starts.
+        if any(each.state == "sending" for each in self._earlier):
+            await self._load_earlier()
+        return [*(each.as_doubt() for each in self._earlier), *self.doubts()]
+
+    async def _load_earlier(self) -> None:
+        is_related = sa.or_(sa.false(), *(effects.c[name] == value for name, value in self._series.items() if value))
+        is_open = effects.c.state.in_(("sending", "unknown")) & ~effects.c.is_decided
+        query = rows_of(effects, self._owner).where(is_open, is_related, effects.c.task_id != self._task_id)
+        newest = await self._database.all(query.order_by(effects.c.position.desc()).limit(MAX_EARLIER_DOUBTS))
+        self._earlier = [Entry(row, self) for row in reversed(newest)]
 
     async def begin(self, attempt: int, holder: str, write: Write, body_digest: bytes) -> Entry:
         values = {name: getattr(write, name) for name in ("action", "summary", "head_digest")}
         values |= {"owner": self._owner, "run_id": self._run_id, "attempt": attempt, "state": "sending"}
         values |= {"targets": list(write.targets), "body_digest": body_digest, "task_id": self._task_id}
+        values |= self._series
 
         def enter(connection: Connection) -> Row:
             # Whoever has taken over has read the ledger by now, and would not know of this write.
@@ -118,7 +141,9 @@ class Book:
         """The owner has said to go ahead in spite of these."""
         for entry in filter(None, map(self.entries.get, effect_ids)):
             entry.is_decided = True
-        update = effects.update().where(self._is_of_task, effects.c.id.in_(effect_ids)).values(is_decided=True)
+        self._earlier = [each for each in self._earlier if each.id not in effect_ids]
+        are_these = (effects.c.owner == self._owner) & effects.c.id.in_(effect_ids)
+        update = effects.update().where(are_these).values(is_decided=True)
         await self._database.write(self._owner, methodcaller("execute", update))
 
     def settle(self, entry: Entry) -> None:

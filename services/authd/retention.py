@@ -13,6 +13,7 @@ from housekey.common.times import now
 _LIFETIMES = {
     tables.link_batches: links.LIFETIME,
     tables.effects: effects.LIFETIME,
+    tables.own_drafts: effects.LIFETIME,
     tables.sign_ins: timedelta(hours=1),
     tables.operations: effects.LIFETIME,
     tables.model_calls: spending.LIFETIME,

@@ -121,6 +121,7 @@ class Sessions:
             allowance = Allowance(self._limits.requests_per_second, self._limits.spooled_mb << 20)
             # This attempt has writes already only if its connection to us broke, and their replies with it.
             await (book := self.book(row.owner, row.run_id, row.parent_id)).load(lost_from_attempt=row.attempt)
+            await book.join(row.conversation_id, row.routine_id)
             spender = Spender(row.owner, row.run_id, row.kind, row.routine_id, row.routine_name, row.parent_id)
             self._live[row.run_id] = Session(
                 row.owner,

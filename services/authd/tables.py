@@ -57,6 +57,8 @@ effects = owned_table(
     metadata,
     text_column("run_id"),
     text_column("task_id"),  # the run's parent, or else the run
+    sa.Column("conversation_id", sa.Text, nullable=False, server_default=""),
+    sa.Column("routine_id", sa.Text, nullable=False, server_default=""),
     integer_column("attempt"),
     text_column("action"),
     list_column("targets"),
@@ -72,7 +74,18 @@ effects = owned_table(
     sa.Column("is_decided", sa.Boolean, nullable=False, default=False),
     sa.Index("effects_by_run", "run_id"),
     sa.Index("effects_by_task", "task_id"),
+    sa.Index("effects_by_state", "owner", "state"),
     id_prefix="eff",
+)
+
+# The Gmail drafts that the agent wrote. Gmail gives a draft's message a new id with each change.
+own_drafts = owned_table(
+    "own_drafts",
+    metadata,
+    text_column("connection_id"),
+    text_column("draft_id"),
+    text_column("message_id"),
+    sa.Index("own_drafts_by_draft", "owner", "connection_id", "draft_id", unique=True),
 )
 
 model_calls = owned_table(

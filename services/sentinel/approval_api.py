@@ -11,6 +11,7 @@ from housekey.common.prepared import Prepared
 from housekey.common.rpc import Call, current_owner
 from housekey.common.tasks import Signals
 from housekey.sentinel import approvals, tables
+from housekey.sentinel.coverage import Coverage
 from housekey.sentinel.grant_api import duration_of, grant_message
 from housekey.v1 import approvals_pb2 as pb
 from housekey.v1.approvals_pb2_grpc import ApprovalServiceServicer
@@ -26,8 +27,8 @@ def _message(row: Row) -> pb.Approval:
 
 
 class ApprovalApi(ApprovalServiceServicer):
-    def __init__(self, database: Database, answers: Signals) -> None:
-        self._database, self._answers = database, answers
+    def __init__(self, database: Database, answers: Signals, coverage: Coverage) -> None:
+        self._database, self._answers, self._coverage = database, answers, coverage
 
     async def ListApprovals(self, request: pb.ListApprovalsRequest, context: Call) -> pb.ListApprovalsResponse:
         # Every step of every run asks, and nearly all have none.
@@ -53,6 +54,8 @@ class ApprovalApi(ApprovalServiceServicer):
         grants = await self._answer(
             request.ids, lambda connection, row: approvals.approve(connection, row, scope, duration, request.targets)
         )
+        if scope != "once":
+            await self._coverage.settle(current_owner())
         return pb.ApproveResponse(grants=map(grant_message, grants))
 
     async def Deny(self, request: pb.DenyRequest, context: Call) -> pb.DenyResponse:

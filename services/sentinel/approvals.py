@@ -75,7 +75,9 @@ def ask(connection: Connection, run: Row, **question: Any) -> Row:
         (row for row in connection.execute(identical.where(is_mergeable)) if row.targets == question["targets"]), None
     )
     if same and same.run_id == run.id:
-        return same
+        # It may have come to repeat a write since it was asked, and the owner must see that before they answer.
+        is_current = same.effect_ids == question["effect_ids"]
+        return same if is_current else update_row(connection, approvals, same, **question)
     if same:
         approval = update_row(connection, approvals, same, run_id=run.id, **question)
     else:
@@ -87,14 +89,20 @@ def ask(connection: Connection, run: Row, **question: Any) -> Row:
 
 def get_pending(connection: Connection, owner: str, approval_id: str) -> Row:
     approval = get_row(connection, approvals, owner, approval_id, "approval")
+    if approval.covered_by:
+        raise StateError(
+            f"The approval {approval_id} is no longer pending: the grant {approval.covered_by[0]} covers it."
+        )
     if state_of(approval) != "pending":
         raise StateError(f"The approval {approval_id} is no longer pending: it is {state_of(approval)}.")
     return approval
 
 
-def settle(connection: Connection, approval: Row, state: str, note: str = "") -> None:
-    update_row(connection, approvals, approval, state=state, note=note, preview="", settle_time=now())
+def settle(connection: Connection, approval: Row, state: str, note: str = "", covered_by: Sequence[str] = ()) -> None:
+    answer = {"state": state, "note": note, "covered_by": list(covered_by)}
+    update_row(connection, approvals, approval, **answer, preview="", settle_time=now())
     details = {name: getattr(approval, name) for name in ("run_id", "action", "targets", "account")}
+    details |= {"grant_ids": list(covered_by)} if covered_by else {}
     chain.append(connection, approval.owner, "approval", {"event": state, "approval_id": approval.id} | details)
     settled = ApprovalSettled(approval_id=approval.id, run_id=approval.run_id, state=from_word(ApprovalState, state))
     emit(connection, approval.owner, approval_settled=settled)

@@ -132,13 +132,19 @@ class Choices:
     def may_grant(self, action: str) -> bool:
         return self._actions is None or action in self._actions
 
+    def marks_on(self, targets: tuple[str, ...], host: str) -> dict[str, list[str]]:
+        """As the policy's facts."""
+        marked = [mark for mark in self.marks if any(fits(mark.target, each) for each in (*targets, host))]
+        return {
+            f"{kind}_targets": [each.target for each in marked if each.kind == kind] for kind in ("sensitive", "own")
+        }
+
 
 def gather_facts(
     connection: Connection, run: Row, choices: Choices, case: Case, objection: str, paused: bool, repeat: str = ""
 ) -> dict[str, Any]:
     """The policy's input, but for the time. docs/policy-input.md describes it."""
     http, action = case.request.http, case.action
-    marked = [mark for mark in choices.marks if any(fits(mark.target, each) for each in (*action.targets, http.host))]
     may_grant = choices.may_grant(action.name)
     return {
         "user": run.owner,
@@ -171,8 +177,7 @@ def gather_facts(
             "wrong_port": action.wrong_port,
             "known_link": http.known_link,
             "presented": sorted({each.connector for each in http.presented}),
-            "sensitive_targets": [mark.target for mark in marked if mark.kind == "sensitive"],
-            "own_targets": [mark.target for mark in marked if mark.kind == "own"],
+            **choices.marks_on(action.targets, http.host),
         },
         "grants": candidate_grants(connection, run, action.name, action.targets, case.digest) if may_grant else [],
     }

@@ -10,6 +10,7 @@ from housekey.common.rpc import Call, current_owner
 from housekey.common.tasks import Signals, wait_for_signal
 from housekey.sentinel import approvals, delegations, tables
 from housekey.sentinel.audit import chain
+from housekey.sentinel.coverage import Coverage
 from housekey.sentinel.grant_api import checked_grant
 from housekey.sentinel.grants import create_grant, end_grants
 from housekey.sentinel.judge import Judge
@@ -43,7 +44,10 @@ def end_run(owner: str, request: pb.EndRunRequest, connection: Connection) -> No
 
 
 class DecisionApi(DecisionServiceServicer):
-    def __init__(self, database: Database, judge: Judge, answers: Signals, store: PolicyStore) -> None:
+    def __init__(
+        self, database: Database, judge: Judge, answers: Signals, store: PolicyStore, coverage: Coverage
+    ) -> None:
+        self._coverage = coverage
         self._database, self._judge, self._answers, self._store = database, judge, answers, store
 
     async def RegisterAttempt(self, request: pb.RegisterAttemptRequest, context: Call) -> pb.RegisterAttemptResponse:
@@ -121,6 +125,7 @@ class DecisionApi(DecisionServiceServicer):
             await self._database.write(
                 owner, lambda each: [create_grant(each, owner, **grant, **scope) for grant in wanted]
             )
+            await self._coverage.settle(owner)
         return pb.GrantRoutineResponse()
 
     async def RecordConnectionChange(

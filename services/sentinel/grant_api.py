@@ -11,6 +11,7 @@ from housekey.common.outbox import emit, made_before
 from housekey.common.rpc import Call, current_owner
 from housekey.common.times import now
 from housekey.sentinel.audit import chain
+from housekey.sentinel.coverage import Coverage
 from housekey.sentinel.grants import checked_patterns, create_grant, end_grants
 from housekey.sentinel.policy.compiler import Policy
 from housekey.sentinel.policy.rules import impossible_target, unknown_action
@@ -83,8 +84,8 @@ def add_mark(connection: Connection, owner: str, given: pb.SetMarkRequest | pb.M
 
 
 class GrantApi(GrantServiceServicer):
-    def __init__(self, database: Database, store: PolicyStore) -> None:
-        self._database, self._store = database, store
+    def __init__(self, database: Database, store: PolicyStore, coverage: Coverage) -> None:
+        self._database, self._store, self._coverage = database, store, coverage
 
     async def CreateGrant(self, request: pb.CreateGrantRequest, context: Call) -> pb.CreateGrantResponse:
         owner, scope, duration = current_owner(), to_word(Scope, request.scope) or "always", duration_of(request)
@@ -99,7 +100,9 @@ class GrantApi(GrantServiceServicer):
             _require_scope(connection, owner, scope, request)
             return create_grant(connection, owner, **values)
 
-        return pb.CreateGrantResponse(grant=grant_message(await self._database.write(owner, create)))
+        grant = await self._database.write(owner, create)
+        await self._coverage.settle(owner)
+        return pb.CreateGrantResponse(grant=grant_message(grant))
 
     async def ListGrants(self, request: pb.ListGrantsRequest, context: Call) -> pb.ListGrantsResponse:
         query = rows_of(grants, current_owner()).where(grants.c.expire_time.is_(None) | (grants.c.expire_time > now()))
@@ -137,7 +140,9 @@ class GrantApi(GrantServiceServicer):
             values = {"action": found.action, "account": found.account, "targets": list(found.targets)}
             return create_grant(connection, owner, scope="always", expire_time=duration and now() + duration, **values)
 
-        return pb.AcceptSuggestionResponse(grant=grant_message(await self._database.write(owner, accept)))
+        grant = await self._database.write(owner, accept)
+        await self._coverage.settle(owner)
+        return pb.AcceptSuggestionResponse(grant=grant_message(grant))
 
     async def SetMark(self, request: pb.SetMarkRequest, context: Call) -> pb.SetMarkResponse:
         owner = current_owner()

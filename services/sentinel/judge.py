@@ -20,7 +20,7 @@ from housekey.sentinel.policy.compiler import Policy
 from housekey.sentinel.policy.engine import Engine, NoVerdictError, OpaSilentError
 from housekey.sentinel.policy.store import PolicyStore
 from housekey.sentinel.recording import Outcome, record_for_lender, record_replay, record_verdict
-from housekey.sentinel.repeats import Repeat, find_repeat
+from housekey.sentinel.repeats import Answers, Repeat, answers_for, find_repeat
 from housekey.sentinel.runs import get_run
 from housekey.sentinel.sources import objection_to_source
 from housekey.v1.decisions_pb2 import DecideRequest, Decision
@@ -63,6 +63,10 @@ class Judge:
         """Each gets the verdict that it would get alone, had they come one after another."""
         policy = self._store.current
         hearings = [await _open(request, policy) for request in requests]
+        for hearing in hearings:
+            if hearing.repeat.reason:  # seldom, so the owner's answers are looked up only now
+                answers = await self._database.read(partial(answers_for, owner, hearing.case.request.run_id))
+                hearing.repeat = find_repeat(hearing.case, answers)
         await self._database.look_up(partial(self._gather_all, owner, hearings))
         # OPA is asked outside the transaction. Its answer counts only if the facts still stand inside it.
         for _ in range(_MAX_TRIES + len(hearings)):
@@ -121,7 +125,8 @@ class Judge:
             elif outcome.verdict == "ask" and not case.digest:
                 hearing.decision = Decision(needs_body=True)
             elif outcome.verdict == "ask":
-                outcome = replace(outcome, preview=await asyncio.to_thread(case.preview))
+                preview = await asyncio.to_thread(case.preview)
+                outcome = replace(outcome, preview=preview, effect_ids=hearing.repeat.effect_ids)
             hearing.outcome = outcome
 
     def _gather_all(self, owner: str, hearings: list[_Hearing], connection: Connection) -> None:
@@ -167,7 +172,7 @@ async def _open(request: DecideRequest, policy: Policy) -> _Hearing:
     objection = request.objection or objection_to_credentials(request.http, case.action.places)
     if case.action.connector in request.http.withheld:
         objection = f"This run's persona was not given {case.action.connector}."
-    hearing = _Hearing(case, objection or policy.objection, find_repeat(case))
+    hearing = _Hearing(case, objection or policy.objection, find_repeat(case, Answers()))
     if (case.action.needs_body or hearing.repeat.needs_body) and not objection:
         hearing.decision = Decision(needs_body=True)
     return hearing

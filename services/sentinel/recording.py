@@ -35,6 +35,7 @@ class Outcome:
     once_only: bool = True
     preview: str = ""
     is_transient: bool = False
+    effect_ids: tuple[str, ...] = ()
 
 
 def record_verdict(
@@ -105,6 +106,7 @@ def _ask(connection: Connection, run: Row, case: Case, outcome: Outcome, setting
         summary=case.summary,
         preview=outcome.preview,
         reason=outcome.reason,
+        effect_ids=list(outcome.effect_ids),
         scopes=approvals.scopes_on_offer(run, outcome.once_only),
         expire_time=now() + settings.expire_after,
     )

@@ -7,6 +7,7 @@ from housekey.sentinel.approval_api import ApprovalApi
 from housekey.sentinel.audit.anchors import BusAnchors
 from housekey.sentinel.audit.api import AuditApi
 from housekey.sentinel.audit.notary import Notary
+from housekey.sentinel.coverage import Coverage
 from housekey.sentinel.decision_api import DecisionApi
 from housekey.sentinel.delegation_api import DelegationApi
 from housekey.sentinel.grant_api import GrantApi
@@ -36,6 +37,7 @@ async def start(frame: Frame) -> None:
     engine = Engine(frame.home.socket("opa"))
     frame.cleanup.push_async_callback(engine.close)
     judge, answers = Judge(database, store, engine, frame.settings.approvals), Signals()
+    coverage = Coverage(database, store, judge, answers)
     key_file = frame.home.locate(frame.settings.audit.key_file) if frame.settings.audit.key_file else None
     anchors = BusAnchors(frame.home, frame.settings.bus) if frame.mesh else None
     audit = AuditApi(database, notary := Notary(frame.home.state / "audit", database, key_file, anchors))
@@ -43,9 +45,9 @@ async def start(frame: Frame) -> None:
     frame.departures.after.append(partial(close_chain, database, notary))
     frame.cleanup.push_async_callback(audit.sign_heads)
 
-    add_DecisionServiceServicer_to_server(DecisionApi(database, judge, answers, store), server)
-    add_ApprovalServiceServicer_to_server(ApprovalApi(database, answers), server)
-    add_GrantServiceServicer_to_server(GrantApi(database, store), server)
+    add_DecisionServiceServicer_to_server(DecisionApi(database, judge, answers, store, coverage), server)
+    add_ApprovalServiceServicer_to_server(ApprovalApi(database, answers, coverage), server)
+    add_GrantServiceServicer_to_server(GrantApi(database, store, coverage), server)
     add_DelegationServiceServicer_to_server(DelegationApi(database, store), server)
     add_PolicyServiceServicer_to_server(PolicyApi(database, store, judge), server)
     add_AuditServiceServicer_to_server(audit, server)
@@ -59,6 +61,7 @@ async def start(frame: Frame) -> None:
     frame.bus.consume("routine_changed", end_routine_grants)
     frame.jobs += [
         store.watch,
+        coverage.settle_regularly,
         audit.sign_regularly,
         partial(expire_regularly, database),
         partial(forget_regularly, database, frame.settings.audit.keep_details),

@@ -56,6 +56,10 @@ approvals = owned_table(
     _flag("answer_delivered"),
     # No request waits for the answer any more, since its run's place is needed.
     sa.Column("hold_ended", sa.Boolean, nullable=False, server_default=sa.false()),
+    # The grants that settled it, if the owner did not answer it in person.
+    sa.Column("covered_by", sa.JSON, nullable=False, server_default="[]"),
+    # The writes in authd's ledger that its request may repeat.
+    sa.Column("effect_ids", sa.JSON, nullable=False, server_default="[]"),
     sa.Column("settle_time", Time),
     sa.Column("expire_time", Time, nullable=False),
     sa.Index("approvals_by_run", "run_id", "state"),

@@ -72,6 +72,7 @@ class Approval(_message.Message):
     CREATE_TIME_FIELD_NUMBER: _builtins.int
     EXPIRE_TIME_FIELD_NUMBER: _builtins.int
     ANSWER_DELIVERED_FIELD_NUMBER: _builtins.int
+    COVERED_BY_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     state: Global___ApprovalState.ValueType
     run_id: _builtins.str
@@ -98,6 +99,10 @@ class Approval(_message.Message):
     def create_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def expire_time(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def covered_by(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The grants that settled it as approved, if the owner did not answer it in person."""
+
     def __init__(
         self,
         *,
@@ -116,10 +121,11 @@ class Approval(_message.Message):
         create_time: _timestamp_pb2.Timestamp | None = ...,
         expire_time: _timestamp_pb2.Timestamp | None = ...,
         answer_delivered: _builtins.bool = ...,
+        covered_by: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "expire_time", b"expire_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "action", b"action", "answer_delivered", b"answer_delivered", "create_time", b"create_time", "expire_time", b"expire_time", "id", b"id", "note", b"note", "preview", b"preview", "reason", b"reason", "risk", b"risk", "run_id", b"run_id", "scopes", b"scopes", "state", b"state", "summary", b"summary", "targets", b"targets"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "action", b"action", "answer_delivered", b"answer_delivered", "covered_by", b"covered_by", "create_time", b"create_time", "expire_time", b"expire_time", "id", b"id", "note", b"note", "preview", b"preview", "reason", b"reason", "risk", b"risk", "run_id", b"run_id", "scopes", b"scopes", "state", b"state", "summary", b"summary", "targets", b"targets"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

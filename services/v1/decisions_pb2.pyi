@@ -243,7 +243,7 @@ Global___Write: _TypeAlias = Write  # noqa: Y015
 
 @_typing.final
 class Doubt(_message.Message):
-    """A write of this run that it may not know the outcome of."""
+    """A write that the run may not know the outcome of: its own, or an earlier one of its conversation or routine."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -308,6 +308,7 @@ class HttpRequest(_message.Message):
     DOUBTS_FIELD_NUMBER: _builtins.int
     WITHHELD_FIELD_NUMBER: _builtins.int
     COMPANY_FIELD_NUMBER: _builtins.int
+    OWN_DRAFT_ID_FIELD_NUMBER: _builtins.int
     method: _builtins.str
     scheme: _builtins.str
     host: _builtins.str
@@ -329,6 +330,10 @@ class HttpRequest(_message.Message):
     """How much of the body follows `body`, if it is too large to be sent whole. The digest covers it all."""
     headers: _builtins.bytes
     """The header lines as sent. Only those that change what the request means are kept, in its digest and its preview."""
+    own_draft_id: _builtins.str
+    """The id of the Gmail draft that it would replace, if the agent wrote that draft. authd makes sure that nobody has
+    changed the draft since, and otherwise asks again without this.
+    """
     @_builtins.property
     def connected(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The connectors that the owner has connected."""
@@ -379,10 +384,11 @@ class HttpRequest(_message.Message):
         doubts: _abc.Iterable[Global___Doubt] | None = ...,
         withheld: _abc.Iterable[_builtins.str] | None = ...,
         company: Global___CompanyCall | None = ...,
+        own_draft_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_body_digest", b"_body_digest", "body_digest", b"body_digest", "company", b"company", "model", b"model"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_body_digest", b"_body_digest", "body", b"body", "body_digest", b"body_digest", "company", b"company", "connected", b"connected", "content_type", b"content_type", "doubts", b"doubts", "foreign_places", b"foreign_places", "has_body", b"has_body", "headers", b"headers", "host", b"host", "known_link", b"known_link", "method", b"method", "model", b"model", "omitted_bytes", b"omitted_bytes", "package", b"package", "port", b"port", "presented", b"presented", "scheme", b"scheme", "target", b"target", "websocket", b"websocket", "withheld", b"withheld"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_body_digest", b"_body_digest", "body", b"body", "body_digest", b"body_digest", "company", b"company", "connected", b"connected", "content_type", b"content_type", "doubts", b"doubts", "foreign_places", b"foreign_places", "has_body", b"has_body", "headers", b"headers", "host", b"host", "known_link", b"known_link", "method", b"method", "model", b"model", "omitted_bytes", b"omitted_bytes", "own_draft_id", b"own_draft_id", "package", b"package", "port", b"port", "presented", b"presented", "scheme", b"scheme", "target", b"target", "websocket", b"websocket", "withheld", b"withheld"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__body_digest: _TypeAlias = _typing.Literal["body_digest"]  # noqa: Y015
     _WhichOneofArgType__body_digest: _TypeAlias = _typing.Literal["_body_digest", b"_body_digest"]  # noqa: Y015

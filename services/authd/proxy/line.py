@@ -39,7 +39,7 @@ class Line:
     async def ask(self, questions: list[pb.DecideRequest]) -> list[pb.Decision]:
         if time.monotonic() > self._stale_at:
             self.close()
-        doubts = self._session.book.doubts()
+        doubts = await self._session.book.all_doubts()
         for question in questions:
             question.http.ClearField("doubts")
             question.http.doubts.extend(doubts)

@@ -55,6 +55,12 @@ _outcome := {"verdict": "allow", "reason": "A grant covers it.", "grants": grant
 	input.run.kind == "system"
 	count(input.run.targets) > 0
 	guardrails.once_only == false
+} else := {"verdict": "ask", "reason": input.facts.repeat, "grants": []} if {
+	# A denial would stop a routine for good, since the owner would never get to decide.
+	_strictest.mode == "pre-approved"
+	input.facts.repeat != ""
+	input.run.kind != "system"
+	grants.all_targets_covered
 } else := {"verdict": "deny", "reason": _strictest.reason, "grants": []} if {
 	_strictest.mode == "pre-approved"
 } else := {"verdict": "deny", "reason": _never_asks, "grants": []} if {

@@ -14,6 +14,12 @@ used := {min(_once)} if {
 	count(_once) > 0
 } else := {min(_covering(target)) | some target in input.action.targets} if {
 	guardrails.once_only == false
+	all_targets_covered
+}
+
+# METADATA
+# description: Whether standing grants reach every target, even if a guardrail wants a fresh yes.
+all_targets_covered if {
 	every target in input.action.targets {
 		count(_covering(target)) > 0
 	}
