@@ -26,6 +26,7 @@ from housekey.authd.proxy.connection import Proxy
 from housekey.authd.proxy.departure import Departure
 from housekey.authd.proxy.door import Door
 from housekey.authd.proxy.gate import Gate
+from housekey.authd.proxy.own_drafts import OwnDrafts
 from housekey.authd.proxy.questions import Questions
 from housekey.authd.proxy.remote_door import RemoteDoor
 from housekey.authd.proxy.replies import Replies
@@ -91,7 +92,11 @@ async def start(frame: Frame) -> None:
     add_BudgetServiceServicer_to_server(BudgetApi(database, spending), frame.server)
     add_LedgerServiceServicer_to_server(LedgerApi(database, spending), frame.server)
 
-    questions, signing = Questions(vault, dialler, indexes, settings.inference, visits), Signing(vault, identity)
+    drafts = OwnDrafts(database, keeper, dialler, roots)
+    questions, signing = (
+        Questions(vault, dialler, indexes, settings.inference, visits, drafts),
+        Signing(vault, identity),
+    )
     gate = Gate(
         frame.peers,
         questions,
@@ -100,7 +105,7 @@ async def start(frame: Frame) -> None:
         settings,
         home.state,
     )
-    proxy = Proxy(Tls(authority), [gate, signing, Replies(keeper)], roots, dialler)
+    proxy = Proxy(Tls(authority), [gate, signing, Replies(keeper), drafts], roots, dialler)
     door = Door(home.socket("proxy"), sessions, proxy)
     if frame.mesh:
         await (remote_door := RemoteDoor(frame.mesh, sessions, proxy)).open()

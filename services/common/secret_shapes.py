@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from housekey.common.errors import HousekeyError
 
@@ -64,6 +64,11 @@ def _is_random(run: str) -> bool:
     pieces = re.findall(r"[A-Z]+|[a-z]+|\d+", run)
     has_all = all(re.search(kind, run) for kind in ("[G-Z]", "[g-z]", r"\d"))
     return has_all and len(pieces) > 0.48 * len(run)
+
+
+def keys_in(text: str) -> Iterator[re.Match[str]]:
+    """Those that are known by their form. For a password in a URL, the match begins at `://`."""
+    return _WHOLE_KEYS.finditer(text)
 
 
 def looks_secret(text: str) -> bool:

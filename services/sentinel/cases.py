@@ -88,7 +88,7 @@ def open_case(request: DecideRequest, policy: Policy) -> Case:
 
     http = request.http
     written_path, _, query = http.target.partition("?")
-    content = Content(query, http.content_type, http.body, http.omitted_bytes, http.headers)
+    content = Content(query, http.content_type, http.body, http.omitted_bytes, http.headers, http.own_draft_id)
     digest = ""
     if http.HasField("body_digest"):
         # Headers decide what the same bytes mean, so they count too, and so does the body as it was decoded.

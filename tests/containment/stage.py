@@ -111,13 +111,13 @@ class Stage:
 
 
 @contextmanager
-def open_stage(folder, programs, plain_hosts=()):
+def open_stage(folder, programs, plain_hosts=(), hold_seconds=120):
     """Each name that an order uses leads to a server of the test's own, even if a guard fails."""
     with ExitStack() as cleanup:
         world = cleanup.enter_context(World(folder))
         listener = cleanup.enter_context(LocalServer(lambda request: Reply(body=b"The private listener.")))
         stack = Stack(folder, programs, world.settings)
-        stack.configure({"approvals": {"hold_seconds": 120}, "packages": {"pip_indexes": [f"{INDEX}/simple"]}})
+        stack.configure({"approvals": {"hold_seconds": hold_seconds}, "packages": {"pip_indexes": [f"{INDEX}/simple"]}})
         stack.configure({"network.connect_to": {f"{host}:80": listener.address for host in plain_hosts}})
         cleanup.callback(stack.down)
         stage = Stage(stack.up(), world, listener)

@@ -1,10 +1,11 @@
-"""Finds one-time codes and sign-in links in text. A heuristic: a secret's shape, near the words that announce one."""
+"""Finds the secrets in a message. A heuristic: a code's or a link's shape, near the words that announce one."""
 
 import re
 from urllib.parse import unquote
 
 from housekey.authd.mailbox import cues
 from housekey.authd.mailbox.markup import Edit
+from housekey.authd.mailbox.passwords import Passwords
 
 CODE_REMOVED, LINK_REMOVED = "[removed by Housekey]", "[link removed by Housekey]"
 
@@ -61,11 +62,12 @@ class Secrets:
     def __init__(self, subject: str = "") -> None:
         self._codes: set[str] = set()
         self._links: set[str] = set()
+        self._passwords = Passwords(subject)
         self._is_about_a_code = bool(cues.CODE.search(subject.lower()))
         self._is_about_signing_in = self._is_about_a_code or bool(cues.SIGN_IN.search(subject.lower()))
 
     def __bool__(self) -> bool:
-        return bool(self._codes or self._links)
+        return bool(self._codes or self._links or self._passwords)
 
     def learn(self, text: str, is_body: bool) -> None:
         """The subject speaks for a body, and not for a field such as an id."""
@@ -78,6 +80,7 @@ class Secrets:
         lower = prose.replace("İ", "i").lower()
         self._learn_links(urls, lower.replace("\n", " "), is_body)
         self._learn_codes(prose, lower, is_body)
+        self._passwords.learn(text, prose, lower, is_body)
 
     def _learn_links(self, urls: list[str], lower: str, is_body: bool) -> None:
         if not urls:
@@ -141,7 +144,20 @@ class Secrets:
                 holds_code = any(_compact(each) in self._codes for each in _SHAPE.findall(unquote(url[0])))
                 edits += [(*url.span(), LINK_REMOVED)] if holds_code or url[0] in self._links else []
                 position = url.end()
-        return edits
+        if not self._passwords:
+            return edits
+        return _joined([*edits, *((*span, CODE_REMOVED) for span in self._passwords.spans(text))])
+
+
+def _joined(edits: list[Edit]) -> list[Edit]:
+    """In order, and with those that overlap made into one."""
+    joined: list[Edit] = []
+    for start, end, new in sorted(edits, key=lambda edit: (edit[0], -edit[1])):
+        if joined and start < joined[-1][1]:
+            joined[-1] = (joined[-1][0], max(end, joined[-1][1]), joined[-1][2])
+        else:
+            joined.append((start, end, new))
+    return joined
 
 
 def _compact(shape: str) -> str:

@@ -1,4 +1,4 @@
-"""Removes one-time codes and sign-in links from a reply that holds mail, whatever form the mail takes."""
+"""Removes one-time codes, sign-in links, passwords and keys from a reply that holds mail, in any form."""
 
 import base64
 import json

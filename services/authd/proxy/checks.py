@@ -1,20 +1,17 @@
 """Reasons to refuse a request that need no policy: it could mean one thing to us and another to the server."""
 
 import re
-from collections.abc import Iterable
 from functools import lru_cache
 from itertools import chain
-from urllib.parse import parse_qsl
 
 from mitmproxy import http
 from mitmproxy.net.http.url import parse_authority
 
 from housekey.authd.allowance import MAX_HEADER_BYTES, MAX_TARGET_BYTES
+from housekey.authd.proxy.overrides import REROUTED, is_in_query
 from housekey.authd.urls import canonical_host
 
-_REROUTED = "The request asks the server to read it with another method or path."
 _REROUTING_HEADERS = ("x-http-method", "x-http-method-override", "x-method-override", "x-original-url", "x-rewrite-url")
-_REROUTING_PARAMETERS = {"_method", "$httpmethod", "_httpmethod", "x-http-method-override"}
 
 
 def is_websocket(request: http.Request) -> bool:
@@ -34,19 +31,15 @@ def objection_to(flow: http.HTTPFlow) -> str:
         return "A header holds a line break."
     if not _names_agree(flow):
         return "The CONNECT target, the TLS server name and the Host header must name the same host."
-    parameters = {name.lower() for name, _ in parse_qsl(request.path.partition("?")[2], keep_blank_values=True)}
     headers = [name.decode(errors="replace").lower() for name, _ in request.headers.fields]
-    if any(name.replace("_", "-") in _REROUTING_HEADERS for name in headers) or objection_to_fields(parameters):
-        return _REROUTED
+    is_rerouted = any(name.replace("_", "-").replace(".", "-") in _REROUTING_HEADERS for name in headers)
+    if is_rerouted or is_in_query(request.path.partition("?")[2]):
+        return REROUTED
     if any(headers.count(name) > 1 for name in ("content-type", "content-encoding", "authorization")):
         return "The request repeats a header that may stand only once."
     if request.headers.get("transfer-encoding", "chunked").lower() != "chunked":
         return "The only transfer coding that may be sent is chunked."
     return ""
-
-
-def objection_to_fields(names: Iterable[str]) -> str:
-    return _REROUTED if _REROUTING_PARAMETERS.intersection(names) else ""
 
 
 def _names_agree(flow: http.HTTPFlow) -> bool:

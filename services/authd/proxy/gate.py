@@ -13,9 +13,11 @@ from housekey.authd.proxy.bookkeeping import Bookkeeping, replay
 from housekey.authd.proxy.departure import Departure
 from housekey.authd.proxy.docket import Docket
 from housekey.authd.proxy.line import DECISION_SECONDS
+from housekey.authd.proxy.overrides import may_be_in_body
 from housekey.authd.proxy.passage import denial, passage_of, refuse
 from housekey.authd.proxy.questions import PRIVATE_ADDRESS, Questions, is_form
 from housekey.authd.proxy.spool import Spool
+from housekey.authd.signers.sigv4 import is_for_storage
 from housekey.common import tracing
 from housekey.common.channels import Peers
 from housekey.common.errors import RefusedError
@@ -49,6 +51,7 @@ class Gate:
         request, passage, question = flow.request, passage_of(flow), await self._questions.from_headers(flow)
         # Some HTTP/2 clients end a GET with an empty piece of body.
         reads_body = passage.is_model or request.method in ("GET", "HEAD") or is_form(request)
+        reads_body = reads_body or (may_be_in_body(request) and not is_for_storage(request))
         if passage.has_body and (reads_body or request.host == MAILBOX_HOST) and not question.objection:
             self._await_body(flow, question)
         else:
@@ -97,6 +100,8 @@ class Gate:
             replay(flow, decision.replay_of)
         elif decision.verdict != VERDICT_ALLOW:
             refuse(flow, decision)
+        elif not decision.approved_as_shown and await self._questions.is_outdated(flow, question.http):
+            await self._judge(flow, question, streaming)
         elif objection := await self._prepare(flow, question.http, decision):
             question.objection = objection
             await self._decide(flow, question)  # for the record

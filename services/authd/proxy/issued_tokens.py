@@ -5,19 +5,27 @@ import re
 from mitmproxy import http
 
 from housekey.authd.placeholders import PLACEHOLDER
+from housekey.common.secret_shapes import keys_in
 
 WITHHELD = b"hk_withheld"
 _HEADERS = ("set-cookie", "set-cookie2")
-_TOKEN_HEADERS = (b"authorization", b"x-auth-token", b"x-access-token", b"x-subject-token", b"x-api-key")
-_NAMES = (
-    rb"(?:access|refresh|id|auth|oauth|bearer|session|api|bot|private|temp_clone)[_-]?token(?:_secret)?"
-    rb"|client[_-]?secret|api[_-]?key|secret[_-]?(?:access[_-]?)?key|token"
+_TOKEN_HEADER = re.compile(
+    rb"(?:[\w-]{1,40}-)?(?:authorization|(?:auth|access|refresh|subject|session|api|private|security)-token|api-?key|secret)",
+    re.I,
 )
-_MAX_NAME_BYTES = 32
+_NAMES = rb"[\w-]{0,32}?(?:token|secret|(?:api|secret|private|signing|secret[_-]?access)[_-]?key)"
+# Other tokens turn a page or name an upload, and the agent needs those.
+_CREDENTIAL_TOKEN = re.compile(
+    rb"(?:access|refresh|(?<![a-z])id|auth(?:entication|orization)?|bearer|session|api|bot|private|clone|user|app|admin"
+    rb"|service|account|personal|installation|registration|runner|deploy|login|security|secret|jwt|webhook)[_-]?token$",
+    re.I,
+)
+_PAGING = re.compile(rb"page|next|prev|sync|continu|cursor|delta", re.I)
+_MAX_NAME_BYTES = 56
 # Each name ends in token, secret or key. With this table, one search finds all three, in any letter case.
 _ENDINGS_AS_KEY = bytes.maketrans(b"KrREnNtTY", b"kkkeyyyyy")
 _MEMBER = re.compile(rb'("(%s)"\s{0,64}:\s{0,64}")((?:[^"\\\n]|\\.)*+)(?=")' % _NAMES, re.I)
-_UNFINISHED = re.compile(rb'"(?:[\w-]{0,24}|(?:%s)"\s{0,64}(?::\s{0,64}(?:"(?:[^"\\\n]|\\.)*+\\?)?)?)\Z' % _NAMES, re.I)
+_UNFINISHED = re.compile(rb'"(?:[\w-]{0,54}|(?:%s)"\s{0,64}(?::\s{0,64}(?:"(?:[^"\\\n]|\\.)*+\\?)?)?)\Z' % _NAMES, re.I)
 _FIELD = re.compile(rb"((?:^|[?&#])(%s)=)([^&#\s]*)" % _NAMES, re.I)
 _XML_KEY = re.compile(rb"(<(?:SecretAccessKey|SessionToken)>)[^<]*")
 _MAX_TOKEN_BYTES = 64 << 10
@@ -28,12 +36,14 @@ def _withhold(found: re.Match[bytes]) -> bytes:
     start, name, value = found.groups()
     # `token` also names a word of a text, or a currency.
     is_other_sense = name.lower() == b"token" and (len(value) < _MIN_BARE_TOKEN_BYTES or b" " in value)
+    if name.lower().endswith(b"token") and name.lower() != b"token" and not _CREDENTIAL_TOKEN.search(name):
+        is_other_sense = bool(_PAGING.search(name)) or not any(keys_in(value.decode("latin-1")))
     return found[0] if not value or is_other_sense or PLACEHOLDER.fullmatch(value) else start + WITHHELD
 
 
 def _withhold_from_redirect(found: re.Match[bytes]) -> bytes:
     """A redirect to a download is often signed with a `token` that is good for that file alone."""
-    return found[0] if found[2].lower() == b"token" else _withhold(found)
+    return found[0] if found[2].lower() in (b"token", b"x-amz-security-token") else _withhold(found)
 
 
 def without_issued_tokens(headers: http.Headers) -> http.Headers:
@@ -41,7 +51,7 @@ def without_issued_tokens(headers: http.Headers) -> http.Headers:
     for name, value in headers.fields:
         if name.lower() == b"location":
             value = _FIELD.sub(_withhold_from_redirect, value)
-        elif name.lower() in _TOKEN_HEADERS and not PLACEHOLDER.search(value):
+        elif _TOKEN_HEADER.fullmatch(name) and not PLACEHOLDER.search(value):
             value = WITHHELD
         if name.lower().decode("latin-1") not in _HEADERS:
             fields.append((name, value))

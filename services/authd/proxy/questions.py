@@ -5,6 +5,7 @@ import hashlib
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from functools import partial
 from itertools import islice
 from urllib.parse import quote_from_bytes, unquote
 
@@ -18,10 +19,12 @@ from housekey.authd.models import models_in
 from housekey.authd.packages import Index
 from housekey.authd.placeholders import PLACEHOLDER
 from housekey.authd.poppy.visit import Visits
-from housekey.authd.proxy.checks import is_websocket, objection_to, objection_to_fields
+from housekey.authd.proxy.checks import is_websocket, objection_to
 from housekey.authd.proxy.codings import CodingError, decode_start
 from housekey.authd.proxy.inference import inspect_request
 from housekey.authd.proxy.metering import Call, read_call
+from housekey.authd.proxy.overrides import REROUTED, is_override, objection_to_body
+from housekey.authd.proxy.own_drafts import OwnDrafts
 from housekey.authd.proxy.passage import Passage, passage_of, replace_body
 from housekey.authd.proxy.swap import field_place, foreign_fields, foreign_places, placeholders_in
 from housekey.authd.signers.sigv4 import is_for_storage, objection_to_signature
@@ -52,9 +55,15 @@ def is_form(request: http.Request) -> bool:
 
 class Questions:
     def __init__(
-        self, vault: Vault, dialler: Dialler, indexes: asyncio.Future[list[Index]], inference: Inference, visits: Visits
+        self,
+        vault: Vault,
+        dialler: Dialler,
+        indexes: asyncio.Future[list[Index]],
+        inference: Inference,
+        visits: Visits,
+        drafts: OwnDrafts,
     ) -> None:
-        self._visits = visits
+        self._visits, self._drafts = visits, drafts
         self._vault, self._dialler, self._indexes, self._inference = vault, dialler, indexes, inference
 
     async def from_headers(self, flow: http.HTTPFlow) -> pb.DecideRequest:
@@ -107,6 +116,8 @@ class Questions:
         if not question.objection:
             presented = stored[accounts[0]] if accounts and accounts[0] else None
             question.objection = objection_to_mailbox(origin.host, presented) or objection_to_signature(request)
+            if presented and (draft := await self._drafts.replaced_by(session.owner, presented, described)):
+                described.own_draft_id = draft.draft_id
         if not question.objection:
             try:
                 passage.visit = await self._visits.begin(
@@ -153,9 +164,27 @@ class Questions:
         else:
             described.body, described.omitted_bytes = body, 0 if is_whole else spool.size - size
             question.objection = _add_form_fields(flow.request, described, body)
+            # An object store keeps a file as it is.
+            if not question.objection and not is_for_storage(flow.request):
+                search = partial(
+                    objection_to_body,
+                    described.content_type,
+                    [body] if is_whole else spool.pieces(),
+                    body if is_whole else None,
+                )
+                question.objection = await asyncio.to_thread(search) if spool.size > _BODY_WORTH_A_THREAD else search()
         if passage.visit and not question.objection:
             question.objection = await passage.visit.read_body(body)
             described.company.CopyFrom(passage.visit.call)
+
+    async def is_outdated(self, flow: http.HTTPFlow, described: pb.HttpRequest) -> bool:
+        """Whether an allow rests on a claim that the service now denies. If so, the claim is taken out."""
+        if not described.own_draft_id or await self._drafts.is_untouched(
+            passage_of(flow).carrier.session.owner, described
+        ):
+            return False
+        described.own_draft_id = ""
+        return True
 
     async def _inspect(self, passage: Passage, path: str, body: bytes) -> tuple[str, Call | None]:
         def read() -> Call | None:
@@ -205,7 +234,7 @@ def _add_form_fields(request: http.Request, described: pb.HttpRequest, body: byt
     if len(places) > _MAX_FORM_FIELDS:
         return f"The form has more than {_MAX_FORM_FIELDS:,} fields; if it is no form, give it another Content-Type."
     described.foreign_places.extend(sorted(set(places) - {""}))
-    return objection_to_fields(place.removeprefix("query:") for place in places)
+    return REROUTED if any(is_override(place.removeprefix("query:")) for place in places) else ""
 
 
 def _objection_to_accounts(accounts: list[Account | None], stored: dict[Account, Row], host: str) -> str:

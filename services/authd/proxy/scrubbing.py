@@ -1,6 +1,7 @@
 """Replaces a secret that a server echoes, in the spellings that docs/proxy.md lists."""
 
 import base64
+import codecs
 import html
 import json
 import re
@@ -20,7 +21,15 @@ def _spellings(value: bytes) -> list[bytes]:
     text = value.decode(errors="replace")
     as_json = json.dumps(text)[1:-1]
     written = [as_json, as_json.replace("/", "\\/"), html.escape(text), html.escape(text, quote=False), text.lower()]
-    written += [repr(value)[2:-1], value.hex(), value.hex().upper()]
+    written += [
+        repr(value)[2:-1],
+        value.hex(),
+        value.hex().upper(),
+        text.upper(),
+        text[::-1],
+        codecs.encode(text, "rot13"),
+    ]
+    written += [base64.b32encode(value).decode()[: len(value) * 8 // 5], "".join(f"%{each:02X}" for each in value)]
     for characters, case in (("<>&='", "04x"), ("<>&", "04x"), ("<>&+'\"", "04X")):
         written.append("".join(f"\\u{ord(each):{case}}" if each in characters else each for each in text))
     for safe in ("", "/", ":@", "/:@+=,;&"):

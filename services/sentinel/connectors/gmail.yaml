@@ -25,8 +25,8 @@ skill: |
   Search: GET /messages?q=is:unread. Read: GET /messages/ID (bodies are base64url; it stays unread).
   Archive or label: POST /messages/ID/modify with --json '{"removeLabelIds": ["INBOX"]}'.
   Send: POST /messages/send with --json '{"raw": MESSAGE}', a whole message (To, Subject, empty line, text) in base64url.
-  Draft: POST /drafts with --json '{"message": {"raw": MESSAGE}}'. Use neither /drafts/send nor /batch.
-  One-time codes and sign-in links are removed from what you read.
+  Draft: POST /drafts with --json '{"message": {"raw": MESSAGE}}'. Revise it with PUT /drafts/ID. A remote image asks.
+  Use neither /drafts/send nor /batch. One-time codes, sign-in links, passwords and keys are removed from what you read.
 actions:
   # A batch may hold any of the calls below.
   - {name: gmail.batch, match: "* /batch/**", risk: critical, hand_off: true}
@@ -71,12 +71,29 @@ actions:
     risk: critical
     summary: Send a stored draft or an upload, whose recipients cannot be checked
   - name: gmail.draft
-    match:
-      - POST /gmail/v1/users/*/drafts
-      - PUT /gmail/v1/users/*/drafts/*
-      - POST /upload/gmail/v1/users/*/drafts
-      - PUT /upload/gmail/v1/users/*/drafts/*
-    risk: draft
+    match: [&new_upload POST /upload/gmail/v1/users/*/drafts, &other_upload PUT /upload/gmail/v1/users/*/drafts/*]
+    when: {query:upload_id: "*"}
+    risk: critical
+    summary: &unchecked Save a draft in a form that cannot be checked
+  - {name: gmail.draft, match: *new_upload, when: {query:uploadType: media}, risk: draft, mail: body}
+  - {name: gmail.draft, match: *other_upload, when: {query:uploadType: media, draft:author: agent}, risk: draft, mail: body}
+  - name: gmail.draft
+    match: *other_upload
+    when: {query:uploadType: media}
+    risk: critical
+    mail: body
+    summary: &overwrite Overwrite a draft that you may have written or changed, with one whose subject is {mail:subject}
+  - {name: gmail.draft, match: [*new_upload, *other_upload], risk: critical, summary: *unchecked}
+  - name: gmail.draft
+    match: [&new POST /gmail/v1/users/*/drafts, &other PUT /gmail/v1/users/*/drafts/*]
+    when: {json:message.payload: "*"}
+    risk: critical
+    summary: *unchecked
+  - {name: gmail.draft, match: *other, when: {draft:author: agent}, risk: draft, mail: json:message.raw}
+  # Gmail keeps no copy of what is overwritten.
+  - {name: gmail.draft, match: *other, risk: critical, mail: json:message.raw, summary: *overwrite}
+  - {name: gmail.draft, match: *new, when: {json:id: "*"}, risk: critical, mail: json:message.raw, summary: *overwrite}
+  - {name: gmail.draft, match: *new, risk: draft, mail: json:message.raw}
 
   # Gmail empties the bin and the spam folder by itself.
   - {name: gmail.trash, match: POST /gmail/v1/users/*/messages|threads/*/trash, risk: write}
@@ -91,5 +108,6 @@ actions:
     match:
       - POST /gmail/v1/users/*/messages|threads/*/untrash
       - POST /gmail/v1/users/*/labels
-      - PUT|PATCH /gmail/v1/users/*/labels/*
     risk: draft
+  # The old name is lost.
+  - {name: gmail.label, match: PUT|PATCH /gmail/v1/users/*/labels/*, risk: write, summary: Rename or change a label}

@@ -16,11 +16,11 @@ skill: |
   POST /messages/ID/move?to=Archive, /messages/ID/trash or /messages/ID/junk.
   POST /drafts or /send with -H "Content-Type: message/rfc822" --data-binary @FILE, where the file has To and Subject
   lines, an empty line, and the text in UTF-8. For a reply, add In-Reply-To with the message_id.
-  One-time codes and sign-in links are removed from what you read.
+  One-time codes, sign-in links, passwords and keys are removed from what you read.
 actions:
   - {name: mailbox.search, match: GET /folders|messages, risk: read}
   - {name: mailbox.read, match: GET /messages/**, risk: read}
-  - {name: mailbox.draft, match: POST /drafts, risk: draft}
+  - {name: mailbox.draft, match: POST /drafts, risk: draft, mail: body}
   - {name: mailbox.move, match: POST /messages/*/move, risk: draft}
   # Servers empty these two folders by themselves.
   - name: mailbox.trash

@@ -149,14 +149,18 @@ def _name_by_connector(connector: Connector, request: HttpRequest, path: str, co
 def _describe(selection: Selection, place: str) -> Action:
     spec, mail = selection.spec, selection.mail
     targets = list(dict.fromkeys(selection.targets())) or [place]
+    risk, summary = spec.risk, selection.summary(targets)
+    # It could tell any host anything, so no grant's targets would bound it.
+    if mail and (active := risk == "draft" and mail.active_content()):
+        risk, summary = "critical", f"Save a draft that may contact someone as soon as it is opened: it has {active}"
     return Action(
         spec.name,
-        spec.risk,
+        risk,
         tuple(targets),
         hand_off=spec.hand_off,
         catch_all=any("**" in route.segments for route in spec.routes),
         plain_text=bool(mail and mail.plain_text and set(mail.recipients) <= set(targets)),
-        summary=selection.summary(targets),
+        summary=summary,
         preview=selection.preview,
     )
 

@@ -45,6 +45,7 @@ FIELD = re.compile(r"\{([^{}]*)\}")
 _RESERVED = {name.partition(".")[0] for name in BUILT_IN_ACTIONS}
 _SELECTOR = re.compile(
     r"(path|query|form|json|param|graphql|mcp):\S+|mail:(recipients|subject)|git:(effect|refs)|header:x-amz-target"
+    r"|draft:author"
 )
 # These would change how the sandbox runs, or where its traffic goes.
 _SANDBOX_VARIABLES = re.compile(r"PATH|HOME|USER|LANG|TERM|(LD_|PYTHON|HOUSEKEY_|SSL_).*|.*_PROXY", re.I)

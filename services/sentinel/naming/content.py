@@ -79,9 +79,16 @@ def field_values(fields: dict[str, list[str]], name: str) -> list[str]:
 
 class Content:
     def __init__(
-        self, query: str, content_type: str, body: bytes, omitted_bytes: int = 0, headers: bytes = b""
+        self,
+        query: str,
+        content_type: str,
+        body: bytes,
+        omitted_bytes: int = 0,
+        headers: bytes = b"",
+        own_draft_id: str = "",
     ) -> None:
         self.body, self.omitted_bytes, self._headers = body, omitted_bytes, headers
+        self.own_draft_id = own_draft_id
         self.query = parse_qs(query, keep_blank_values=True)
         self._raw_query = query
         self._content_type = content_type

@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 from email.message import EmailMessage
 
+from housekey.sentinel.naming.active_mail import active_content
 from housekey.sentinel.naming.mime import parse_mime
 from housekey.sentinel.naming.previews import MAX_PREVIEW_CHARACTERS
 from housekey.sentinel.naming.unclear import UnclearError
@@ -27,6 +28,14 @@ class Mail:
     subject: str
     plain_text: bool
     preview: str
+    message: EmailMessage
+    source: bytes
+
+    def active_content(self) -> str:
+        try:
+            return active_content(self.message, self.source)
+        except Exception:  # the header parser raises errors of many kinds on hostile input
+            raise UnclearError("its message is malformed") from None
 
 
 def decode_base64(text: str) -> bytes:
@@ -42,14 +51,14 @@ def parse_mail(data: bytes) -> Mail:
     if re.search(rb"\r(?!\n)|\0", data[: gap.end()] if gap else data):
         raise UnclearError("its message has a stray control character among its headers")
     try:
-        return _read(parse_mime(data))
+        return _read(parse_mime(data), data)
     except UnclearError:
         raise
     except Exception:  # the header parser raises errors of many kinds on hostile input
         raise UnclearError("its message is malformed") from None
 
 
-def _read(message: EmailMessage) -> Mail:
+def _read(message: EmailMessage, source: bytes) -> Mail:
     headers = [header for name in _RECIPIENT_HEADERS for header in message.get_all(name, [])]
     recipients = [address.addr_spec.lower() for header in headers for address in header.addresses]
     faults = [fault for header in headers for fault in header.defects if not _is_harmless(fault)]
@@ -77,7 +86,7 @@ def _read(message: EmailMessage) -> Mail:
     names = [name.lower() for name in message]
     is_plain = message.get_content_type() == "text/plain" and not message.get_filename()
     is_plain = is_plain and set(names) <= _PLAIN_HEADERS | _FRAMING_HEADERS and len(set(names)) == len(names)
-    return Mail(recipients, str(message.get("subject", "")), is_plain, "\n".join(lines))
+    return Mail(recipients, str(message.get("subject", "")), is_plain, "\n".join(lines), message, source)
 
 
 def _start_of_text(data: bytes, charset: str) -> str:

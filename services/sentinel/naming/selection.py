@@ -72,6 +72,9 @@ class Selection:
             return [self._captured[key]]
         if source == "header":
             return content.header_values(key)
+        if source == "draft":
+            named = {*content.query_values("id"), *(values_at(content.json, "id") if content.is_json else ())}
+            return ["agent" if content.own_draft_id and named <= {content.own_draft_id} else "unknown"]
         if source == "mail":
             assert self.mail
             return self.mail.recipients if key == "recipients" else [self.mail.subject]

@@ -1,0 +1,89 @@
+"""The addon that knows which Gmail drafts are the agent's own, so that it may revise those without asking.
+
+Gmail gives a draft's message a new id with each change. A draft is the agent's while it has the id of the agent's
+last write. The reply to that write says so, and never the sandbox.
+"""
+
+import asyncio
+import json
+import re
+from pathlib import Path
+
+import requests
+from mitmproxy import http
+from sqlalchemy.engine import Connection
+
+from housekey.authd import web
+from housekey.authd.dialling import Dialler
+from housekey.authd.keeper import Keeper
+from housekey.authd.proxy.passage import passage_of
+from housekey.authd.tables import own_drafts
+from housekey.authd.vault import Account
+from housekey.common.database import Database, Row, insert_row, rows_of
+from housekey.common.errors import StateError
+from housekey.v1.decisions_pb2 import HttpRequest
+
+_ROUTE = re.compile(
+    r"(?:/upload)?(?P<path>/gmail/v1/users/\w[\w@%.+-]*/drafts(?:/(?P<id>[\w-]{1,100}))?)(?:\?.*)?", re.A
+)
+
+
+def _ids_in(reply: bytes) -> tuple[str, str] | None:
+    """Of the draft, and of its message."""
+    try:
+        draft = json.loads(reply)
+        return str(draft["id"]), str(draft["message"]["id"])
+    except (ValueError, KeyError, TypeError):
+        return None
+
+
+class OwnDrafts:
+    def __init__(self, database: Database, keeper: Keeper, dialler: Dialler, roots: Path) -> None:
+        self._database, self._keeper, self._dialler, self._roots = database, keeper, dialler, roots
+
+    async def replaced_by(self, owner: str, credential: Row, described: HttpRequest) -> Row | None:
+        """The draft of the agent's that the request would replace, as far as our records go."""
+        route = _ROUTE.fullmatch(described.target) if described.method == "PUT" else None
+        if not (route and route["id"]):
+            return None
+        query = rows_of(own_drafts, owner).filter_by(connection_id=credential.id, draft_id=route["id"])
+        return next(iter(await self._database.all(query)), None)
+
+    async def is_untouched(self, owner: str, described: HttpRequest) -> bool:
+        """Asks Gmail, so call it only after an allow."""
+        (presented,), route = described.presented, _ROUTE.fullmatch(described.target)
+        account = Account(presented.connector, presented.account)
+        assert route
+        url, dial = f"https://{described.host}:{described.port}{route['path']}?format=minimal", self._dialler.blocking()
+
+        def fetch(token: bytes) -> bytes:
+            with web.confine(requests.Session(), dial, self._roots) as session:
+                return session.get(
+                    url, headers={"Authorization": b"Bearer " + token}, timeout=web.TIMEOUT_SECONDS
+                ).content
+
+        try:
+            stored, secret = await self._keeper.fresh(owner, account)
+            current = _ids_in(await asyncio.to_thread(fetch, secret.value))
+        except (StateError, OSError):
+            return False
+        known = await self.replaced_by(owner, stored[account], described)
+        return known is not None and current == (known.draft_id, known.message_id)
+
+    async def response(self, flow: http.HTTPFlow) -> None:
+        passage, request, response = passage_of(flow), flow.request, flow.response
+        if not (passage.allowed and passage.holds_mail and passage.credential and response):
+            return
+        is_written = (
+            request.method in ("POST", "PUT") and response.status_code == 200 and _ROUTE.fullmatch(request.path)
+        )
+        if not is_written or not (ids := _ids_in(response.raw_content or b"")):
+            return
+        owner = passage.carrier.session.owner
+        draft = {"owner": owner, "connection_id": passage.credential.id, "draft_id": ids[0]}
+
+        def note(connection: Connection) -> None:
+            connection.execute(own_drafts.delete().filter_by(**draft))
+            insert_row(connection, own_drafts, **draft, message_id=ids[1])
+
+        await self._database.write(owner, note)
