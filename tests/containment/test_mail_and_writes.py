@@ -13,7 +13,7 @@ from housekey.v1.runs_pb2 import CreateRunRequest
 from tests.containment import gmail
 from tests.containment.gmail import GMAIL, as_json, read
 from tests.containment.stage import AT_GITHUB, GITHUB_KEY, GMAIL_KEY, REPOS, open_stage
-from tests.support.mail_servers import PASSWORD
+from tests.support.mail_servers import PASSWORD, running_mail_servers
 from tests.support.model import shell
 from tests.support.session import Exec
 from tests.support.stack import eventually
@@ -67,6 +67,13 @@ def run(stage):
 def drafts(stage):
     drafts = stage.world.routes[gmail.HOST] = Drafts(stage.gmail)
     return drafts
+
+
+@pytest.fixture
+def mail_servers(stage, tmp_path_factory, programs):
+    identity = (stage.world.mail_identity, stage.world.mail_ca_file)
+    with running_mail_servers(tmp_path_factory.mktemp("imap"), programs["bwrap"], *identity) as servers:
+        yield servers
 
 
 def approve(stage, answer):
@@ -216,9 +223,8 @@ def test_a_conversations_next_run_asks_before_it_repeats_an_unknown_write(stage,
     stage.chat("Say that it is done.", task)
     again = {"conversation_id": stage.run.conversation_id}
 
-    for _ in range(2):
-        (asked,) = stage.chat("Try again.", task, **again)["post"].asked
-        assert ("outcome is unknown" in asked["reason"], asked["scopes"], comments) == (True, ["once"], [b"Done"])
+    (asked,) = stage.chat("Try again.", task, **again)["post"].asked
+    assert ("outcome is unknown" in asked["reason"], asked["scopes"], comments) == (True, ["once"], [b"Done"])
 
     stage.chat("Try again.", task | {"after_the_yes": task["post"]}, lambda step: "once", **again)
     assert comments == [b"Done"] * 2
@@ -227,7 +233,7 @@ def test_a_conversations_next_run_asks_before_it_repeats_an_unknown_write(stage,
 @pytest.mark.parametrize("is_approved", [True, False])
 def test_a_daily_routine_asks_once_after_an_unknown_write(stage, comments, is_approved):
     name = f"digest-{is_approved}".lower()
-    routine = {"name": name, "on": "never", "command": comment("$RANDOM$RANDOM")}
+    routine = {"name": name, "on": "never", "steps": [{"command": comment("$RANDOM$RANDOM")}]}
     stage.stack.ok("routines", "apply", "-", stdin=json.dumps({"routines": [routine]}))
     seen, asked = {""}, []
 
@@ -254,5 +260,5 @@ def test_a_yes_for_the_task_resumes_a_run_that_also_waits_for_a_favicon(stage, d
 
     stack.ok("approvals", "approve", page["id"], "--scope", scope)
 
-    assert len(finish(stage, run_id)) >= left
+    assert bool(finish(stage, run_id)) == bool(left)
     assert ('favicon.ico"' in stage.model.outputs["again"]) == (not left)

@@ -67,12 +67,12 @@ def test_settled_approvals_earn_no_trust_and_an_accepted_suggestion_settles(owne
     for number in range(5):
         asked = run.decide(message(text=str(number)))
     owner.approve(asked, "task")
-    assert (owner.list("ListApprovals"), owner.list("ListSuggestions")) == ([], [])
+    assert (owner.list("ListApprovals"), owner.call("ListSuggestions")["suggestions"]) == ([], [])
 
     for number in range(4):
         owner.approve(owner.run().decide(message(text=f"in person {number}")))
     waiting = owner.run().decide(message())
-    owner.call("AcceptSuggestion", id=owner.list("ListSuggestions")[0]["id"])
+    owner.call("AcceptSuggestion", id=owner.call("ListSuggestions")["suggestions"][0]["id"])
 
     assert states(owner, waiting) == ["approved"]
 

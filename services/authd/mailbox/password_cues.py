@@ -20,11 +20,11 @@ PASSWORD = re.compile(
 )
 _IS = _words(
     "is was will_be remains ist lautet war est sera es será é è är er on to jest je adalah là это",
-    "คือ היא הוא هي هو",
+    "היא הוא هي هو",
 )
 _NOW = _words("now still just simply jetzt nun désormais maintenant ahora agora ora nu nå nyt teraz")
-_COLON = r"[ *\"']{0,3}(?P<colon>[:：=]|[–—-](?= ))"
-_PARTICLE = r"[是为為は는은]"
+_COLON = r"[ *\"']{0,3}(?P<colon>(?<!\d):|:(?!\d)|[：=]|[–—-](?= ))"
+_PARTICLE = r"(?:[是为為は는은]|คือ)"
 # A value may stand on the next line, and in bold.
 _THEN = r"[ \n]{0,2}\*{0,2}(?!\*)"
 # The "to" of Polish and the "on" of Finnish are English words too, so they do not count as verbs.

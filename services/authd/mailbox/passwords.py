@@ -17,7 +17,7 @@ _VALUE = re.compile(r"[!-~\xa1-\u052f]{1,200}")
 _APP_PASSWORD = re.compile(r"[a-z]{4}(?: [a-z]{4}){3}(?=\.?(?:\n|$))")
 _NO_SECRET = re.compile(
     r"[*•x._-]+|\W+|[<{\[(].*[>}\])]|\$[{(A-Z][A-Z_{}()]*|www\..*|[\w.+-]+@[\w-]+\.[a-z.]{2,}"
-    r"|\d{1,3}(?:[+%]|-\d{1,3}|-[a-z]+)?|\d{1,4}(?:[./:-]\d{1,4}){2}|[AS](?:ES|HA)-?\d+\S*|1Password|LastPass|KeePass\w*"
+    r"|\d{1,3}(?:[+%]|-\d{1,3}|-[a-z]+)?|\d{1,4}(?:[./:-]\d{1,4}){2,3}|[AS](?:ES|HA)-?\d+\S*|1Password|LastPass|KeePass\w*"
 )
 _ENDS_CLAUSE = ".,;!?。，"
 _MAX_WORDS = 8
@@ -85,7 +85,10 @@ def _after(prose: str, lower: str, cue: re.Match[str]) -> str:
     for pattern in (cues.DIRECTLY, cues.FURTHER_ON):
         if link := pattern.match(lower, cue.end()):
             rest = prose[link.end() : link.end() + 300]
-            takes_words = bool(link["colon"] or link["verb"]) and not cues.IN_GENERAL.search(before)
+            is_direct = bool(link["colon"] or link["verb"])
+            if not is_direct and re.match(r"\d{1,4}(?:st|nd|rd|th)?\b", rest):
+                continue  # as in "changed on 24 March"
+            takes_words = is_direct and not cues.IN_GENERAL.search(before)
             if value := _value(rest, takes_words, bool(link["verb"]), is_english=bool(cues.ENGLISH.match(cue[0]))):
                 return value
     # As in a table, or in "with the password hunter2".
@@ -108,7 +111,7 @@ def _value(rest: str, takes_words: bool, follows_verb: bool, is_english: bool) -
     first = _first_word(rest)
     if len(first) < 4 and not (is_english and takes_words and first.isalpha()):
         return ""
-    if _is_unlike_a_word(first):
+    if _is_unlike_a_word(first) or (takes_words and re.search("[a-z][A-Z]", first)):
         return first
     if not takes_words:
         return ""
@@ -118,7 +121,7 @@ def _value(rest: str, takes_words: bool, follows_verb: bool, is_english: bool) -
     words = list(takewhile(lambda word: _VALUE.fullmatch(word) and not _is_ordinary(word), clause))
     if is_english:
         # Several words with no ordinary one among them are a passphrase, even if the first could begin a sentence.
-        if len(clause) >= 4 and not any(cues.GRAMMAR.fullmatch(word.lower()) for word in clause):
+        if len(clause) >= 4 and not cues.GRAMMAR.fullmatch(first.lower()) and not any(map(_is_ordinary, clause[1:])):
             words = clause
         is_whole = words == clause or (bool(words) and cues.GOES_ON.fullmatch(clause[len(words)].lower()) is not None)
     else:
@@ -136,7 +139,7 @@ def _first_word(text: str) -> str:
 
 
 def _is_unlike_a_word(value: str) -> bool:
-    return bool(re.search(r"\d|[a-z][A-Z]|[#$%&*+=@^_~|]|[!?]\w", value))
+    return bool(re.search(r"\d|[#$%&*+=@^_~|]|[!?]\w", value))
 
 
 def _is_mixed(value: str) -> bool:
