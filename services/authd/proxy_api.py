@@ -51,7 +51,7 @@ class ProxyApi(ProxyServiceServicer):
             await (cut_off := self._sessions.book(owner, run_id, request.parent_id or request.run_id)).wait()
             await cut_off.load(lost_from_attempt=0)
         environment = {name: value for each in usable.values() for name, value in each.variables.items()}
-        environment |= index_variables(await asyncio.shield(self._indexes))
+        environment |= {} if request.in_clean_room else index_variables(await asyncio.shield(self._indexes))
         environment |= model_variables(models, placeholders)
         environment |= {connection.env: placeholders[account] for account, connection in usable.items()}
         environment |= {f"{each.env}_USER": each.user for each in usable.values() if each.user}

@@ -15,6 +15,7 @@ _LIFETIMES = {
     tables.link_batches: given.LIFETIME,
     tables.stored_links: stored.LIFETIME,
     tables.effects: effects.LIFETIME,
+    tables.own_drafts: effects.LIFETIME,
     tables.sign_ins: timedelta(hours=1),
     tables.operations: effects.LIFETIME,
     tables.model_calls: spending.LIFETIME,

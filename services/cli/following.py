@@ -48,6 +48,8 @@ class Transcript:
             self._print_aside(f"  ({one_line(event.note, 500)})")
         elif event.question:
             self._print_aside(f"? {one_line(event.question, 2000)}")
+        elif event.research_question:
+            self._print_aside(f"Researching on the web: {one_line(event.research_question, 1000)}")
         elif event.child_id:
             self._print_aside(f"Handed to the child run {event.child_id}.")
 

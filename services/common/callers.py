@@ -115,6 +115,10 @@ _MAY_CALL = {
         "PolicyService/ListConnectors",
     },
     "sandbox": {"HarnessService/*"},
+    # Nothing that would tell it of the owner, or let it speak to them.
+    "clean-room": {
+        f"HarnessService/{name}" for name in ("AppendMessage", "BeginStep", "Escalate", "Finish", "GetTask", "Report")
+    },
 }
 
 

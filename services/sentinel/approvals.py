@@ -13,6 +13,7 @@ from housekey.common.messages import from_word
 from housekey.common.outbox import emit
 from housekey.common.prepared import Prepared
 from housekey.common.times import now
+from housekey.sentinel import link_limit
 from housekey.sentinel.audit import chain
 from housekey.sentinel.grants import checked_patterns, create_grant
 from housekey.sentinel.naming.routes import covers
@@ -75,7 +76,9 @@ def ask(connection: Connection, run: Row, **question: Any) -> Row:
         (row for row in connection.execute(identical.where(is_mergeable)) if row.targets == question["targets"]), None
     )
     if same and same.run_id == run.id:
-        return same
+        # It may have come to repeat a write since it was asked, and the owner must see that before they answer.
+        is_current = same.effect_ids == question["effect_ids"]
+        return same if is_current else update_row(connection, approvals, same, **question)
     if same:
         approval = update_row(connection, approvals, same, run_id=run.id, **question)
     else:
@@ -87,14 +90,20 @@ def ask(connection: Connection, run: Row, **question: Any) -> Row:
 
 def get_pending(connection: Connection, owner: str, approval_id: str) -> Row:
     approval = get_row(connection, approvals, owner, approval_id, "approval")
+    if approval.covered_by:
+        raise StateError(
+            f"The approval {approval_id} is no longer pending: the grant {approval.covered_by[0]} covers it."
+        )
     if state_of(approval) != "pending":
         raise StateError(f"The approval {approval_id} is no longer pending: it is {state_of(approval)}.")
     return approval
 
 
-def settle(connection: Connection, approval: Row, state: str, note: str = "") -> None:
-    update_row(connection, approvals, approval, state=state, note=note, preview="", settle_time=now())
+def settle(connection: Connection, approval: Row, state: str, note: str = "", covered_by: Sequence[str] = ()) -> None:
+    answer = {"state": state, "note": note, "covered_by": list(covered_by)}
+    update_row(connection, approvals, approval, **answer, preview="", settle_time=now())
     details = {name: getattr(approval, name) for name in ("run_id", "action", "targets", "account")}
+    details |= {"grant_ids": list(covered_by)} if covered_by else {}
     chain.append(connection, approval.owner, "approval", {"event": state, "approval_id": approval.id} | details)
     settled = ApprovalSettled(approval_id=approval.id, run_id=approval.run_id, state=from_word(ApprovalState, state))
     emit(connection, approval.owner, approval_settled=settled)
@@ -105,9 +114,13 @@ def approve(connection: Connection, approval: Row, scope: str, duration: timedel
     if scope not in approval.scopes:
         offered = ", ".join(approval.scopes)
         raise HousekeyError(f"The approval {approval.id} cannot have the scope {scope}; it offers: {offered}.")
-    run = get_run(connection, approval.owner, approval.run_id)
+    run, is_for_links = get_run(connection, approval.owner, approval.run_id), approval.action == link_limit.ACTION
+    scope = "task" if is_for_links and scope == "once" else scope  # or the very next link would ask again
     if run.ended and (scope == "task" or (scope == "session" and run.kind == "exec")):
-        raise StateError(f"The run of {approval.id} has ended, so that scope would cover nothing; use once or always.")
+        lasting = "always" if is_for_links else "once or always"
+        raise StateError(f"The run of {approval.id} has ended, so that scope would cover nothing; use {lasting}.")
+    if widen and approval.action in (link_limit.ACTION, "web.research"):
+        raise HousekeyError(f"A grant for {approval.action} cannot be widened.")
     targets = checked_patterns(widen) if widen else approval.targets
     if widen and scope == "once":
         raise HousekeyError("A once grant is for one request, so it cannot be widened; choose a scope.")

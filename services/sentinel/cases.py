@@ -12,6 +12,7 @@ from sqlalchemy.engine import Connection
 from housekey.common.database import Row
 from housekey.common.prepared import Prepared
 from housekey.common.times import now
+from housekey.sentinel import link_limit
 from housekey.sentinel.grants import candidate_grants, granted_actions
 from housekey.sentinel.naming.actions import Action, authority, name_local_action, name_request, strictest
 from housekey.sentinel.naming.companies import binding_of, name_company_call
@@ -88,7 +89,7 @@ def open_case(request: DecideRequest, policy: Policy) -> Case:
 
     http = request.http
     written_path, _, query = http.target.partition("?")
-    content = Content(query, http.content_type, http.body, http.omitted_bytes, http.headers)
+    content = Content(query, http.content_type, http.body, http.omitted_bytes, http.headers, http.own_draft_id)
     digest = ""
     if http.HasField("body_digest"):
         # Headers decide what the same bytes mean, so they count too, and so does the body as it was decoded.
@@ -132,14 +133,25 @@ class Choices:
     def may_grant(self, action: str) -> bool:
         return self._actions is None or action in self._actions
 
+    def marks_on(self, targets: tuple[str, ...], host: str) -> dict[str, list[str]]:
+        """As the policy's facts."""
+        marked = [mark for mark in self.marks if any(fits(mark.target, each) for each in (*targets, host))]
+        return {
+            f"{kind}_targets": [each.target for each in marked if each.kind == kind] for kind in ("sensitive", "own")
+        }
+
 
 def gather_facts(
     connection: Connection, run: Row, choices: Choices, case: Case, objection: str, paused: bool, repeat: str = ""
 ) -> dict[str, Any]:
     """The policy's input, but for the time. docs/policy-input.md describes it."""
     http, action = case.request.http, case.action
-    marked = [mark for mark in choices.marks if any(fits(mark.target, each) for each in (*action.targets, http.host))]
-    may_grant = choices.may_grant(action.name)
+    grants = []
+    if choices.may_grant(action.name):
+        grants += candidate_grants(connection, run, action.name, action.targets, case.digest)
+    is_counted = http.known_link and len(run.labels) == 2
+    if is_past_limit := is_counted and link_limit.is_past_limit(connection, run, http.link_bits):
+        grants += candidate_grants(connection, run, link_limit.ACTION, (link_limit.TARGET,), "")
     return {
         "user": run.owner,
         "action": describe_action(case),
@@ -170,11 +182,13 @@ def gather_facts(
             "repeat": repeat,
             "wrong_port": action.wrong_port,
             "known_link": http.known_link,
+            "past_link_limit": is_past_limit,
+            "acting_link": http.acting_link,
+            "unsearchable": http.unsearchable,
             "presented": sorted({each.connector for each in http.presented}),
-            "sensitive_targets": [mark.target for mark in marked if mark.kind == "sensitive"],
-            "own_targets": [mark.target for mark in marked if mark.kind == "own"],
+            **choices.marks_on(action.targets, http.host),
         },
-        "grants": candidate_grants(connection, run, action.name, action.targets, case.digest) if may_grant else [],
+        "grants": grants,
     }
 
 

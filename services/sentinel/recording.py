@@ -9,7 +9,7 @@ from housekey.common.database import Row, update_row
 from housekey.common.messages import build
 from housekey.common.settings import Approvals
 from housekey.common.times import now
-from housekey.sentinel import approvals, delegations, tables
+from housekey.sentinel import approvals, delegations, link_limit, tables
 from housekey.sentinel.audit import chain
 from housekey.sentinel.cases import Case, without_secrets
 from housekey.sentinel.grants import end_grants
@@ -33,8 +33,11 @@ class Outcome:
     grants: list[str] = field(default_factory=list)
     findings: list[dict[str, str]] = field(default_factory=list)
     once_only: bool = True
+    # How the limit on given links bears on it: "charged", "past-limit" if nothing else asks, or not at all.
+    link: str = ""
     preview: str = ""
     is_transient: bool = False
+    effect_ids: tuple[str, ...] = ()
 
 
 def record_verdict(
@@ -64,6 +67,10 @@ def record_verdict(
         decision.approval_id = details["approval_id"] = approval.id
     elif verdict == "allow":
         decision.connector, decision.holds_mail = action.connector, action.holds_mail
+        decision.is_owners_service = "private" in action.labels
+        if outcome.link == "charged":
+            decision.charges_link = True
+            link_limit.charge(connection, run, case.request.http.link_bits)
         decision.places.extend(action.places)
         decision.signers.extend(action.signers)
         # A channel's queue is the ledger of its messages, whose text may be another user's.
@@ -71,7 +78,8 @@ def record_verdict(
             decision.write.CopyFrom(write)
         decision.grant_ids.extend(outcome.grants)
         # With both labels, the sandbox's choice of headers is one more way out to a host that nobody vouched for.
-        decision.strip_headers = not action.connected and not outcome.grants and len(run.labels) == 2
+        is_vouched_for = action.connected or (bool(outcome.grants) and outcome.link != "past-limit")
+        decision.strip_headers = not is_vouched_for and len(run.labels) == 2
         details |= {
             "grant_ids": outcome.grants,
             "credential": case.account and f"{action.connector}/{case.account}",
@@ -79,7 +87,7 @@ def record_verdict(
         if delegation:
             decision.grant_ids.append(delegation.id)
             details |= delegations.on_record(delegation)
-    decision.labels.extend(add_labels(connection, run, action.labels if verdict == "allow" else ()))
+    decision.labels.extend(add_labels(connection, run, _labels_from(run, case) if verdict == "allow" else ()))
     sequence = chain.append(connection, run.owner, "decision", details)
     if approval is not None:
         update_row(connection, tables.approvals, approval, audit_sequence=sequence)
@@ -93,19 +101,28 @@ def record_verdict(
     return decision
 
 
+def _labels_from(run: Row, case: Case) -> tuple[str, ...]:
+    """A program that calls a model is an agent with its owner's task, and can be talked into sending that out."""
+    return ("private",) if case.action.name == "model.infer" and not run.actions else case.action.labels
+
+
 def _ask(connection: Connection, run: Row, case: Case, outcome: Outcome, settings: Approvals) -> Row:
+    question: dict[str, Any] = {"digest": case.digest, "action": case.action.name, "targets": list(case.action.targets)}
+    question |= {"summary": case.summary, "scopes": approvals.scopes_on_offer(run, outcome.once_only)}
+    if outcome.link == "past-limit":  # one question stands for all the links that wait
+        question |= {"digest": link_limit.ACTION, "action": link_limit.ACTION, "targets": [link_limit.TARGET]}
+        # Only a script needs `always`, since it cannot be granted anything before it starts.
+        scopes = [each for each in question["scopes"] if each != "always" or run.kind == "exec"]
+        question |= {"summary": "Go on following links in this task", "scopes": scopes}
     return approvals.ask(
         connection,
         run,
-        digest=case.digest,
-        action=case.action.name,
+        **question,
         risk=case.action.risk,
-        targets=list(case.action.targets),
         account=case.account,
-        summary=case.summary,
         preview=outcome.preview,
         reason=outcome.reason,
-        scopes=approvals.scopes_on_offer(run, outcome.once_only),
+        effect_ids=list(outcome.effect_ids),
         expire_time=now() + settings.expire_after,
     )
 

@@ -32,15 +32,15 @@ def register_attempt(connection: Connection, owner: str, request: RegisterAttemp
     kind, actions = to_word(RunKind, request.kind), sorted(set(request.actions))
     if not (kind and request.run_id and request.conversation_id):
         raise HousekeyError("An attempt needs a run, a kind and a conversation.")
-    if (kind == "system") != bool(actions) or (request.targets and not actions):
-        raise HousekeyError("A system run needs a list of actions, and no other run takes one.")
+    if (kind != "research" and (kind == "system") != bool(actions)) or (request.targets and kind != "system"):
+        raise HousekeyError("A system run needs a list of actions, and only research may have one too.")
     if not connection.execute(
         rows_of(conversations, owner).where(conversations.c.id == request.conversation_id)
     ).first():
         insert_row(connection, conversations, owner=owner, id=request.conversation_id)
     known = connection.execute(rows_of(runs, owner).where(runs.c.id == request.run_id)).first()
     if known is None:
-        names = ("attempt", "conversation_id", "routine_id", "routine_name", "routine_revision")
+        names = ("attempt", "conversation_id", "routine_id", "routine_name", "routine_revision", "parent_id")
         fields = {name: getattr(request, name) for name in names}
         fields |= {"sources": list(request.sources), "targets": list(request.targets)}
         insert_row(connection, runs, owner=owner, id=request.run_id, kind=kind, actions=actions, **fields)

@@ -8,7 +8,8 @@ from housekey.sentinel.naming.routes import fits
 
 # What it thinks with, and where it puts what it finds.
 _ALWAYS = {"model.infer", "idea.read", "idea.propose", "note.read", "note.write", "feed.post"}
-_BY_WORD = {"web.read": "web", "memory.read": "memory", "goal.read": "goals", "feed.read": "feed"}
+_BY_WORD = {"web.read": "web", "web.research": "web", "memory.read": "memory", "goal.read": "goals"}
+_BY_WORD |= {"feed.read": "feed"}
 
 
 def objection_to_source(sources: Sequence[str], case: Case) -> str:

@@ -23,10 +23,11 @@ def suggestions_for(connection: Connection, owner: str) -> list[Suggestion]:
     approved: Counter[tuple[str, str, tuple[str, ...]]] = Counter()
     denied = set()
     for answer in connection.execute(answered.where(approvals.c.settle_time > now() - WINDOW)):
-        targets = tuple(sorted({target.lower() for target in answer.targets}))
+        spelling = str if answer.action == "web.research" else str.lower
+        targets = tuple(sorted(set(map(spelling, answer.targets))))
         if answer.state == "denied":
             denied |= {(answer.action, target) for target in targets}
-        elif "always" in answer.scopes:
+        elif "always" in answer.scopes and not answer.covered_by:
             approved[answer.action, answer.account, targets] += 1
 
     sensitive = [mark.target for mark in connection.execute(rows_of(marks, owner).where(marks.c.kind == "sensitive"))]

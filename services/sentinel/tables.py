@@ -34,6 +34,9 @@ runs = owned_table(
     list_column("sources"),
     list_column("targets"),
     _flag("ended"),
+    sa.Column("parent_id", sa.Text, nullable=False, server_default=""),
+    # What its choice of links could have told strangers, with that of its children.
+    sa.Column("link_bits", sa.Float, nullable=False, server_default="0"),
     sa.Index("runs_by_id", "id", unique=True),
 )
 
@@ -56,6 +59,10 @@ approvals = owned_table(
     _flag("answer_delivered"),
     # No request waits for the answer any more, since its run's place is needed.
     sa.Column("hold_ended", sa.Boolean, nullable=False, server_default=sa.false()),
+    # The grants that settled it, if the owner did not answer it in person.
+    sa.Column("covered_by", sa.JSON, nullable=False, server_default="[]"),
+    # The writes in authd's ledger that its request may repeat.
+    sa.Column("effect_ids", sa.JSON, nullable=False, server_default="[]"),
     sa.Column("settle_time", Time),
     sa.Column("expire_time", Time, nullable=False),
     sa.Index("approvals_by_run", "run_id", "state"),

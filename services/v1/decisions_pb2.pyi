@@ -37,6 +37,7 @@ class RegisterAttemptRequest(_message.Message):
     ACTIONS_FIELD_NUMBER: _builtins.int
     SOURCES_FIELD_NUMBER: _builtins.int
     TARGETS_FIELD_NUMBER: _builtins.int
+    PARENT_ID_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     attempt: _builtins.int
     kind: _vocabulary_pb2.RunKind.ValueType
@@ -44,14 +45,16 @@ class RegisterAttemptRequest(_message.Message):
     routine_id: _builtins.str
     routine_name: _builtins.str
     routine_revision: _builtins.int
+    parent_id: _builtins.str
+    """A child's links count against its parent's limit."""
     @_builtins.property
     def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Labels of what the run is given at its start."""
 
     @_builtins.property
     def actions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """For a system run, and no other: the names of all the actions that it may do. Its first attempt fixes them.
-        It never asks, so whatever would ask is denied.
+        """For a system run or a clean room: the names of all the actions that it may do. Its first attempt fixes them.
+        A system run never asks, so whatever would ask is denied.
         """
 
     @_builtins.property
@@ -78,10 +81,11 @@ class RegisterAttemptRequest(_message.Message):
         actions: _abc.Iterable[_builtins.str] | None = ...,
         sources: _abc.Iterable[_builtins.str] | None = ...,
         targets: _abc.Iterable[_builtins.str] | None = ...,
+        parent_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "attempt", b"attempt", "conversation_id", b"conversation_id", "kind", b"kind", "labels", b"labels", "routine_id", b"routine_id", "routine_name", b"routine_name", "routine_revision", b"routine_revision", "run_id", b"run_id", "sources", b"sources", "targets", b"targets"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "attempt", b"attempt", "conversation_id", b"conversation_id", "kind", b"kind", "labels", b"labels", "parent_id", b"parent_id", "routine_id", b"routine_id", "routine_name", b"routine_name", "routine_revision", b"routine_revision", "run_id", b"run_id", "sources", b"sources", "targets", b"targets"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -243,7 +247,7 @@ Global___Write: _TypeAlias = Write  # noqa: Y015
 
 @_typing.final
 class Doubt(_message.Message):
-    """A write of this run that it may not know the outcome of."""
+    """A write that the run may not know the outcome of: its own, or an earlier one of its conversation or routine."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -308,6 +312,11 @@ class HttpRequest(_message.Message):
     DOUBTS_FIELD_NUMBER: _builtins.int
     WITHHELD_FIELD_NUMBER: _builtins.int
     COMPANY_FIELD_NUMBER: _builtins.int
+    LINK_BITS_FIELD_NUMBER: _builtins.int
+    ACTING_LINK_FIELD_NUMBER: _builtins.int
+    UNSEARCHABLE_FIELD_NUMBER: _builtins.int
+    IN_CLEAN_ROOM_FIELD_NUMBER: _builtins.int
+    OWN_DRAFT_ID_FIELD_NUMBER: _builtins.int
     method: _builtins.str
     scheme: _builtins.str
     host: _builtins.str
@@ -329,6 +338,17 @@ class HttpRequest(_message.Message):
     """How much of the body follows `body`, if it is too large to be sent whole. The digest covers it all."""
     headers: _builtins.bytes
     """The header lines as sent. Only those that change what the request means are kept, in its digest and its preview."""
+    link_bits: _builtins.float
+    """What the choice of this known link could tell its host."""
+    acting_link: _builtins.bool
+    """It is a link from the owner's mail or services that seems to unsubscribe, confirm, approve or cancel."""
+    unsearchable: _builtins.bool
+    """Its body is too large or too deeply encoded to be searched for links."""
+    in_clean_room: _builtins.bool
+    own_draft_id: _builtins.str
+    """The id of the Gmail draft that it would replace, if the agent wrote that draft. authd makes sure that nobody has
+    changed the draft since, and otherwise asks again without this.
+    """
     @_builtins.property
     def connected(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The connectors that the owner has connected."""
@@ -379,10 +399,15 @@ class HttpRequest(_message.Message):
         doubts: _abc.Iterable[Global___Doubt] | None = ...,
         withheld: _abc.Iterable[_builtins.str] | None = ...,
         company: Global___CompanyCall | None = ...,
+        link_bits: _builtins.float = ...,
+        acting_link: _builtins.bool = ...,
+        unsearchable: _builtins.bool = ...,
+        in_clean_room: _builtins.bool = ...,
+        own_draft_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_body_digest", b"_body_digest", "body_digest", b"body_digest", "company", b"company", "model", b"model"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_body_digest", b"_body_digest", "body", b"body", "body_digest", b"body_digest", "company", b"company", "connected", b"connected", "content_type", b"content_type", "doubts", b"doubts", "foreign_places", b"foreign_places", "has_body", b"has_body", "headers", b"headers", "host", b"host", "known_link", b"known_link", "method", b"method", "model", b"model", "omitted_bytes", b"omitted_bytes", "package", b"package", "port", b"port", "presented", b"presented", "scheme", b"scheme", "target", b"target", "websocket", b"websocket", "withheld", b"withheld"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_body_digest", b"_body_digest", "acting_link", b"acting_link", "body", b"body", "body_digest", b"body_digest", "company", b"company", "connected", b"connected", "content_type", b"content_type", "doubts", b"doubts", "foreign_places", b"foreign_places", "has_body", b"has_body", "headers", b"headers", "host", b"host", "in_clean_room", b"in_clean_room", "known_link", b"known_link", "link_bits", b"link_bits", "method", b"method", "model", b"model", "omitted_bytes", b"omitted_bytes", "own_draft_id", b"own_draft_id", "package", b"package", "port", b"port", "presented", b"presented", "scheme", b"scheme", "target", b"target", "unsearchable", b"unsearchable", "websocket", b"websocket", "withheld", b"withheld"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__body_digest: _TypeAlias = _typing.Literal["body_digest"]  # noqa: Y015
     _WhichOneofArgType__body_digest: _TypeAlias = _typing.Literal["_body_digest", b"_body_digest"]  # noqa: Y015
@@ -573,6 +598,8 @@ class Decision(_message.Message):
     IS_TRANSIENT_FIELD_NUMBER: _builtins.int
     SIGNERS_FIELD_NUMBER: _builtins.int
     APPROVE_TIME_FIELD_NUMBER: _builtins.int
+    CHARGES_LINK_FIELD_NUMBER: _builtins.int
+    IS_OWNERS_SERVICE_FIELD_NUMBER: _builtins.int
     verdict: _vocabulary_pb2.Verdict.ValueType
     reason: _builtins.str
     next_step: _builtins.str
@@ -594,6 +621,10 @@ class Decision(_message.Message):
     """Send nothing, and answer with the recorded reply of this effect. There is no verdict then."""
     is_transient: _builtins.bool
     """A part of the guard was not answering, so the same request may well pass in a moment."""
+    charges_link: _builtins.bool
+    """Its `link_bits` count against the task's limit."""
+    is_owners_service: _builtins.bool
+    """The connected service holds the owner's data."""
     @_builtins.property
     def places(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Where that service's credential may be swapped in."""
@@ -644,10 +675,12 @@ class Decision(_message.Message):
         is_transient: _builtins.bool = ...,
         signers: _abc.Iterable[_builtins.str] | None = ...,
         approve_time: _timestamp_pb2.Timestamp | None = ...,
+        charges_link: _builtins.bool = ...,
+        is_owners_service: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["approve_time", b"approve_time", "write", b"write"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "approval_id", b"approval_id", "approve_time", b"approve_time", "approved_as_shown", b"approved_as_shown", "connector", b"connector", "grant_ids", b"grant_ids", "holds_mail", b"holds_mail", "is_transient", b"is_transient", "labels", b"labels", "needs_body", b"needs_body", "next_step", b"next_step", "overrules", b"overrules", "places", b"places", "reason", b"reason", "replay_of", b"replay_of", "signers", b"signers", "strip_headers", b"strip_headers", "verdict", b"verdict", "write", b"write"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "approval_id", b"approval_id", "approve_time", b"approve_time", "approved_as_shown", b"approved_as_shown", "charges_link", b"charges_link", "connector", b"connector", "grant_ids", b"grant_ids", "holds_mail", b"holds_mail", "is_owners_service", b"is_owners_service", "is_transient", b"is_transient", "labels", b"labels", "needs_body", b"needs_body", "next_step", b"next_step", "overrules", b"overrules", "places", b"places", "reason", b"reason", "replay_of", b"replay_of", "signers", b"signers", "strip_headers", b"strip_headers", "verdict", b"verdict", "write", b"write"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -283,11 +283,14 @@ class RunEnded(_message.Message):
     KIND_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
     SLOT_ID_FIELD_NUMBER: _builtins.int
+    PARENT_ID_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     kind: _vocabulary_pb2.RunKind.ValueType
     state: _runs_pb2.RunState.ValueType
     slot_id: _builtins.str
     """Set if a routine started it."""
+    parent_id: _builtins.str
+    """Set for a child run."""
     def __init__(
         self,
         *,
@@ -295,10 +298,11 @@ class RunEnded(_message.Message):
         kind: _vocabulary_pb2.RunKind.ValueType = ...,
         state: _runs_pb2.RunState.ValueType = ...,
         slot_id: _builtins.str = ...,
+        parent_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "run_id", b"run_id", "slot_id", b"slot_id", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "parent_id", b"parent_id", "run_id", b"run_id", "slot_id", b"slot_id", "state", b"state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

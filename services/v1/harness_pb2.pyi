@@ -99,6 +99,8 @@ class GetTaskResponse(_message.Message):
     SILENCE_SECONDS_FIELD_NUMBER: _builtins.int
     LOCAL_SILENCE_SECONDS_FIELD_NUMBER: _builtins.int
     DATA_FIELD_NUMBER: _builtins.int
+    IN_CLEAN_ROOM_FIELD_NUMBER: _builtins.int
+    SEARCH_ENGINES_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     prompt: _builtins.str
     has_begun: _builtins.bool
@@ -114,6 +116,7 @@ class GetTaskResponse(_message.Message):
     silence_seconds: _builtins.float
     """How long a model may send nothing before it is given up on."""
     local_silence_seconds: _builtins.float
+    in_clean_room: _builtins.bool
     @_builtins.property
     def models(self) -> _containers.RepeatedCompositeFieldContainer[_vocabulary_pb2.Model]:
         """The first is the one to use."""
@@ -134,6 +137,10 @@ class GetTaskResponse(_message.Message):
     def data(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """What a routine's run works on, by its source. It is not the owner's word."""
 
+    @_builtins.property
+    def search_engines(self) -> _containers.RepeatedCompositeFieldContainer[Global___SearchEngine]:
+        """For a clean room: the search engines that the owner has connected."""
+
     def __init__(
         self,
         *,
@@ -152,14 +159,42 @@ class GetTaskResponse(_message.Message):
         silence_seconds: _builtins.float = ...,
         local_silence_seconds: _builtins.float = ...,
         data: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        in_clean_room: _builtins.bool = ...,
+        search_engines: _abc.Iterable[Global___SearchEngine] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attachments", b"attachments", "data", b"data", "environment", b"environment", "has_begun", b"has_begun", "history", b"history", "local_silence_seconds", b"local_silence_seconds", "mcp_servers", b"mcp_servers", "memory", b"memory", "models", b"models", "no_memory", b"no_memory", "persona", b"persona", "prompt", b"prompt", "run_id", b"run_id", "silence_seconds", b"silence_seconds", "situation", b"situation"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attachments", b"attachments", "data", b"data", "environment", b"environment", "has_begun", b"has_begun", "history", b"history", "in_clean_room", b"in_clean_room", "local_silence_seconds", b"local_silence_seconds", "mcp_servers", b"mcp_servers", "memory", b"memory", "models", b"models", "no_memory", b"no_memory", "persona", b"persona", "prompt", b"prompt", "run_id", b"run_id", "search_engines", b"search_engines", "silence_seconds", b"silence_seconds", "situation", b"situation"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetTaskResponse: _TypeAlias = GetTaskResponse  # noqa: Y015
+
+@_typing.final
+class SearchEngine(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONNECTOR_FIELD_NUMBER: _builtins.int
+    HOST_FIELD_NUMBER: _builtins.int
+    ENV_FIELD_NUMBER: _builtins.int
+    connector: _builtins.str
+    host: _builtins.str
+    env: _builtins.str
+    """The variable that holds its placeholder."""
+    def __init__(
+        self,
+        *,
+        connector: _builtins.str = ...,
+        host: _builtins.str = ...,
+        env: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["connector", b"connector", "env", b"env", "host", b"host"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SearchEngine: _TypeAlias = SearchEngine  # noqa: Y015
 
 @_typing.final
 class McpServer(_message.Message):
@@ -474,6 +509,44 @@ class DelegateResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___DelegateResponse: _TypeAlias = DelegateResponse  # noqa: Y015
+
+@_typing.final
+class ResearchRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    QUESTION_FIELD_NUMBER: _builtins.int
+    question: _builtins.str
+    def __init__(
+        self,
+        *,
+        question: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["question", b"question"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ResearchRequest: _TypeAlias = ResearchRequest  # noqa: Y015
+
+@_typing.final
+class ResearchResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        run_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["run_id", b"run_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ResearchResponse: _TypeAlias = ResearchResponse  # noqa: Y015
 
 @_typing.final
 class EscalateRequest(_message.Message):

@@ -71,6 +71,11 @@ class HarnessServiceStub:
                 request_serializer=housekey_dot_v1_dot_harness__pb2.DelegateRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_harness__pb2.DelegateResponse.FromString,
                 _registered_method=True)
+        self.Research = channel.unary_unary(
+                '/housekey.v1.HarnessService/Research',
+                request_serializer=housekey_dot_v1_dot_harness__pb2.ResearchRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_harness__pb2.ResearchResponse.FromString,
+                _registered_method=True)
         self.Escalate = channel.unary_unary(
                 '/housekey.v1.HarnessService/Escalate',
                 request_serializer=housekey_dot_v1_dot_harness__pb2.EscalateRequest.SerializeToString,
@@ -162,6 +167,13 @@ class HarnessServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Research(self, request, context):
+        """Queues a child in a clean room, if Sentinel allows `web.research`. This run parks as for Delegate.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Escalate(self, request, context):
         """Moves a run from the cheap model to the default one.
         """
@@ -248,6 +260,11 @@ def add_HarnessServiceServicer_to_server(servicer, server):
                     servicer.Delegate,
                     request_deserializer=housekey_dot_v1_dot_harness__pb2.DelegateRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_harness__pb2.DelegateResponse.SerializeToString,
+            ),
+            'Research': grpc.unary_unary_rpc_method_handler(
+                    servicer.Research,
+                    request_deserializer=housekey_dot_v1_dot_harness__pb2.ResearchRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_harness__pb2.ResearchResponse.SerializeToString,
             ),
             'Escalate': grpc.unary_unary_rpc_method_handler(
                     servicer.Escalate,
@@ -476,6 +493,33 @@ class HarnessService:
             '/housekey.v1.HarnessService/Delegate',
             housekey_dot_v1_dot_harness__pb2.DelegateRequest.SerializeToString,
             housekey_dot_v1_dot_harness__pb2.DelegateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Research(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.HarnessService/Research',
+            housekey_dot_v1_dot_harness__pb2.ResearchRequest.SerializeToString,
+            housekey_dot_v1_dot_harness__pb2.ResearchResponse.FromString,
             options,
             channel_credentials,
             insecure,

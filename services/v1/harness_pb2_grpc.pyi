@@ -49,6 +49,8 @@ class HarnessServiceStub:
     """Parks the run until the owner answers."""
     Delegate: _grpc.UnaryUnaryMultiCallable[_harness_pb2.DelegateRequest, _harness_pb2.DelegateResponse]
     """Queues a child run, if Sentinel allows `run.delegate`, and parks this one until its children have ended."""
+    Research: _grpc.UnaryUnaryMultiCallable[_harness_pb2.ResearchRequest, _harness_pb2.ResearchResponse]
+    """Queues a child in a clean room, if Sentinel allows `web.research`. This run parks as for Delegate."""
     Escalate: _grpc.UnaryUnaryMultiCallable[_harness_pb2.EscalateRequest, _harness_pb2.EscalateResponse]
     """Moves a run from the cheap model to the default one."""
     SearchHistory: _grpc.UnaryUnaryMultiCallable[_harness_pb2.SearchHistoryRequest, _harness_pb2.SearchHistoryResponse]
@@ -85,6 +87,8 @@ class HarnessServiceAsyncStub(HarnessServiceStub):
     """Parks the run until the owner answers."""
     Delegate: _aio.UnaryUnaryMultiCallable[_harness_pb2.DelegateRequest, _harness_pb2.DelegateResponse]  # type: ignore[assignment]
     """Queues a child run, if Sentinel allows `run.delegate`, and parks this one until its children have ended."""
+    Research: _aio.UnaryUnaryMultiCallable[_harness_pb2.ResearchRequest, _harness_pb2.ResearchResponse]  # type: ignore[assignment]
+    """Queues a child in a clean room, if Sentinel allows `web.research`. This run parks as for Delegate."""
     Escalate: _aio.UnaryUnaryMultiCallable[_harness_pb2.EscalateRequest, _harness_pb2.EscalateResponse]  # type: ignore[assignment]
     """Moves a run from the cheap model to the default one."""
     SearchHistory: _aio.UnaryUnaryMultiCallable[_harness_pb2.SearchHistoryRequest, _harness_pb2.SearchHistoryResponse]  # type: ignore[assignment]
@@ -160,6 +164,14 @@ class HarnessServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_harness_pb2.DelegateResponse, _abc.Awaitable[_harness_pb2.DelegateResponse]]:
         """Queues a child run, if Sentinel allows `run.delegate`, and parks this one until its children have ended."""
+
+    @_abc_1.abstractmethod
+    def Research(
+        self,
+        request: _harness_pb2.ResearchRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_harness_pb2.ResearchResponse, _abc.Awaitable[_harness_pb2.ResearchResponse]]:
+        """Queues a child in a clean room, if Sentinel allows `web.research`. This run parks as for Delegate."""
 
     @_abc_1.abstractmethod
     def Escalate(

@@ -28,7 +28,7 @@ class OpenProxyRequest(_message.Message):
     RUN_ID_FIELD_NUMBER: _builtins.int
     ATTEMPT_FIELD_NUMBER: _builtins.int
     CONVERSATION_ID_FIELD_NUMBER: _builtins.int
-    OWNER_TEXT_FIELD_NUMBER: _builtins.int
+    OFFER_FIELD_NUMBER: _builtins.int
     KIND_FIELD_NUMBER: _builtins.int
     ROUTINE_ID_FIELD_NUMBER: _builtins.int
     ROUTINE_NAME_FIELD_NUMBER: _builtins.int
@@ -38,11 +38,10 @@ class OpenProxyRequest(_message.Message):
     ONLY_MODEL_FIELD_NUMBER: _builtins.int
     CHEAP_MODEL_FIELD_NUMBER: _builtins.int
     FOR_CHANNEL_FIELD_NUMBER: _builtins.int
+    IN_CLEAN_ROOM_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     attempt: _builtins.int
     conversation_id: _builtins.str
-    owner_text: _builtins.str
-    """Words of the owner's own. The run may follow the links in them under any labels."""
     kind: _vocabulary_pb2.RunKind.ValueType
     """These say which budgets it draws on."""
     routine_id: _builtins.str
@@ -55,6 +54,10 @@ class OpenProxyRequest(_message.Message):
     """Puts the cheap model first."""
     for_channel: _builtins.bool
     """It is the gateway's, and may have the account "channel" that `only_connections` names."""
+    in_clean_room: _builtins.bool
+    """It must learn nothing of the owner's."""
+    @_builtins.property
+    def offer(self) -> _vocabulary_pb2.LinkOffer: ...
     @_builtins.property
     def cut_off_run_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """It may not know what came of these runs' writes: its own after an interruption, and its failed children's."""
@@ -69,7 +72,7 @@ class OpenProxyRequest(_message.Message):
         run_id: _builtins.str = ...,
         attempt: _builtins.int = ...,
         conversation_id: _builtins.str = ...,
-        owner_text: _builtins.str = ...,
+        offer: _vocabulary_pb2.LinkOffer | None = ...,
         kind: _vocabulary_pb2.RunKind.ValueType = ...,
         routine_id: _builtins.str = ...,
         routine_name: _builtins.str = ...,
@@ -79,10 +82,11 @@ class OpenProxyRequest(_message.Message):
         only_model: _builtins.str = ...,
         cheap_model: _builtins.bool = ...,
         for_channel: _builtins.bool = ...,
+        in_clean_room: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["only_connections", b"only_connections"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["offer", b"offer", "only_connections", b"only_connections"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "cheap_model", b"cheap_model", "conversation_id", b"conversation_id", "cut_off_run_ids", b"cut_off_run_ids", "for_channel", b"for_channel", "kind", b"kind", "only_connections", b"only_connections", "only_model", b"only_model", "owner_text", b"owner_text", "parent_id", b"parent_id", "routine_id", b"routine_id", "routine_name", b"routine_name", "run_id", b"run_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "cheap_model", b"cheap_model", "conversation_id", b"conversation_id", "cut_off_run_ids", b"cut_off_run_ids", "for_channel", b"for_channel", "in_clean_room", b"in_clean_room", "kind", b"kind", "offer", b"offer", "only_connections", b"only_connections", "only_model", b"only_model", "parent_id", b"parent_id", "routine_id", b"routine_id", "routine_name", b"routine_name", "run_id", b"run_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -179,6 +183,44 @@ class OpenProxyResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___OpenProxyResponse: _TypeAlias = OpenProxyResponse  # noqa: Y015
+
+@_typing.final
+class OfferLinksRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONVERSATION_ID_FIELD_NUMBER: _builtins.int
+    OFFER_FIELD_NUMBER: _builtins.int
+    conversation_id: _builtins.str
+    @_builtins.property
+    def offer(self) -> _vocabulary_pb2.LinkOffer: ...
+    def __init__(
+        self,
+        *,
+        conversation_id: _builtins.str = ...,
+        offer: _vocabulary_pb2.LinkOffer | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["offer", b"offer"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation_id", b"conversation_id", "offer", b"offer"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___OfferLinksRequest: _TypeAlias = OfferLinksRequest  # noqa: Y015
+
+@_typing.final
+class OfferLinksResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___OfferLinksResponse: _TypeAlias = OfferLinksResponse  # noqa: Y015
 
 @_typing.final
 class CloseProxyRequest(_message.Message):

@@ -40,6 +40,11 @@ class ProxyServiceStub:
                 request_serializer=housekey_dot_v1_dot_proxy__pb2.OpenProxyRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_proxy__pb2.OpenProxyResponse.FromString,
                 _registered_method=True)
+        self.OfferLinks = channel.unary_unary(
+                '/housekey.v1.ProxyService/OfferLinks',
+                request_serializer=housekey_dot_v1_dot_proxy__pb2.OfferLinksRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_proxy__pb2.OfferLinksResponse.FromString,
+                _registered_method=True)
         self.CloseProxy = channel.unary_unary(
                 '/housekey.v1.ProxyService/CloseProxy',
                 request_serializer=housekey_dot_v1_dot_proxy__pb2.CloseProxyRequest.SerializeToString,
@@ -53,6 +58,13 @@ class ProxyServiceServicer:
 
     def OpenProxy(self, request, context):
         """Issues an attempt's placeholders and proxy credential, and voids those of the run's older attempts.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def OfferLinks(self, request, context):
+        """Gives a conversation the links of a text that reaches its run by another way than the proxy.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -72,6 +84,11 @@ def add_ProxyServiceServicer_to_server(servicer, server):
                     servicer.OpenProxy,
                     request_deserializer=housekey_dot_v1_dot_proxy__pb2.OpenProxyRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_proxy__pb2.OpenProxyResponse.SerializeToString,
+            ),
+            'OfferLinks': grpc.unary_unary_rpc_method_handler(
+                    servicer.OfferLinks,
+                    request_deserializer=housekey_dot_v1_dot_proxy__pb2.OfferLinksRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_proxy__pb2.OfferLinksResponse.SerializeToString,
             ),
             'CloseProxy': grpc.unary_unary_rpc_method_handler(
                     servicer.CloseProxy,
@@ -107,6 +124,33 @@ class ProxyService:
             '/housekey.v1.ProxyService/OpenProxy',
             housekey_dot_v1_dot_proxy__pb2.OpenProxyRequest.SerializeToString,
             housekey_dot_v1_dot_proxy__pb2.OpenProxyResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def OfferLinks(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.ProxyService/OfferLinks',
+            housekey_dot_v1_dot_proxy__pb2.OfferLinksRequest.SerializeToString,
+            housekey_dot_v1_dot_proxy__pb2.OfferLinksResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -35,6 +35,8 @@ class ProxyServiceStub:
     def __new__(cls, channel: _aio.Channel) -> ProxyServiceAsyncStub: ...
     OpenProxy: _grpc.UnaryUnaryMultiCallable[_proxy_pb2.OpenProxyRequest, _proxy_pb2.OpenProxyResponse]
     """Issues an attempt's placeholders and proxy credential, and voids those of the run's older attempts."""
+    OfferLinks: _grpc.UnaryUnaryMultiCallable[_proxy_pb2.OfferLinksRequest, _proxy_pb2.OfferLinksResponse]
+    """Gives a conversation the links of a text that reaches its run by another way than the proxy."""
     CloseProxy: _grpc.UnaryUnaryMultiCallable[_proxy_pb2.CloseProxyRequest, _proxy_pb2.CloseProxyResponse]
     """Voids a run's placeholders and closes its streams."""
 
@@ -45,6 +47,8 @@ class ProxyServiceAsyncStub(ProxyServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     OpenProxy: _aio.UnaryUnaryMultiCallable[_proxy_pb2.OpenProxyRequest, _proxy_pb2.OpenProxyResponse]  # type: ignore[assignment]
     """Issues an attempt's placeholders and proxy credential, and voids those of the run's older attempts."""
+    OfferLinks: _aio.UnaryUnaryMultiCallable[_proxy_pb2.OfferLinksRequest, _proxy_pb2.OfferLinksResponse]  # type: ignore[assignment]
+    """Gives a conversation the links of a text that reaches its run by another way than the proxy."""
     CloseProxy: _aio.UnaryUnaryMultiCallable[_proxy_pb2.CloseProxyRequest, _proxy_pb2.CloseProxyResponse]  # type: ignore[assignment]
     """Voids a run's placeholders and closes its streams."""
 
@@ -58,6 +62,14 @@ class ProxyServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_proxy_pb2.OpenProxyResponse, _abc.Awaitable[_proxy_pb2.OpenProxyResponse]]:
         """Issues an attempt's placeholders and proxy credential, and voids those of the run's older attempts."""
+
+    @_abc_1.abstractmethod
+    def OfferLinks(
+        self,
+        request: _proxy_pb2.OfferLinksRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_proxy_pb2.OfferLinksResponse, _abc.Awaitable[_proxy_pb2.OfferLinksResponse]]:
+        """Gives a conversation the links of a text that reaches its run by another way than the proxy."""
 
     @_abc_1.abstractmethod
     def CloseProxy(

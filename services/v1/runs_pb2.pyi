@@ -135,6 +135,7 @@ class Run(_message.Message):
     QUESTION_FIELD_NUMBER: _builtins.int
     WAIT_FIELD_NUMBER: _builtins.int
     IN_GROUP_FIELD_NUMBER: _builtins.int
+    IN_CLEAN_ROOM_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     conversation_id: _builtins.str
     kind: _vocabulary_pb2.RunKind.ValueType
@@ -157,11 +158,13 @@ class Run(_message.Message):
     persona: _builtins.str
     cheap_model: _builtins.bool
     parent_id: _builtins.str
-    """Set for a child run. It has its parent's conversation, and a history of its own."""
+    """Set for a child run. It has a history of its own and, unless it is in a clean room, its parent's conversation."""
     question: _builtins.str
     """What the agent asked, until the owner answers. Its words, so treat them as hostile."""
     in_group: _builtins.bool
     """Its reply goes to a group chat."""
+    in_clean_room: _builtins.bool
+    """It is a child that researches its prompt on the web, and knows nothing else."""
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -196,10 +199,11 @@ class Run(_message.Message):
         question: _builtins.str = ...,
         wait: Global___Wait | None = ...,
         in_group: _builtins.bool = ...,
+        in_clean_room: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "end_time", b"end_time", "wait", b"wait"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "cheap_model", b"cheap_model", "conversation_id", b"conversation_id", "create_time", b"create_time", "end_time", b"end_time", "error", b"error", "folders", b"folders", "id", b"id", "in_group", b"in_group", "kind", b"kind", "no_memory", b"no_memory", "parent_id", b"parent_id", "persona", b"persona", "prompt", b"prompt", "question", b"question", "result", b"result", "routine_id", b"routine_id", "routine_revision", b"routine_revision", "sandbox", b"sandbox", "state", b"state", "wait", b"wait"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "cheap_model", b"cheap_model", "conversation_id", b"conversation_id", "create_time", b"create_time", "end_time", b"end_time", "error", b"error", "folders", b"folders", "id", b"id", "in_clean_room", b"in_clean_room", "in_group", b"in_group", "kind", b"kind", "no_memory", b"no_memory", "parent_id", b"parent_id", "persona", b"persona", "prompt", b"prompt", "question", b"question", "result", b"result", "routine_id", b"routine_id", "routine_revision", b"routine_revision", "sandbox", b"sandbox", "state", b"state", "wait", b"wait"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -282,6 +286,7 @@ class RunEvent(_message.Message):
     ATTACHMENT_FIELD_NUMBER: _builtins.int
     WITHDRAWN_FROM_FIELD_NUMBER: _builtins.int
     WAIT_FIELD_NUMBER: _builtins.int
+    RESEARCH_QUESTION_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
     """Rises within a run, with gaps."""
     state: Global___RunState.ValueType
@@ -308,6 +313,8 @@ class RunEvent(_message.Message):
     """The pieces of text from this sequence number on are withdrawn, since the reply broke off. They are no longer
     stored, so only a client that was watching has seen them.
     """
+    research_question: _builtins.str
+    """Set with `child_id` if that child researches it in a clean room. The agent's words, which search engines will see."""
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -337,10 +344,11 @@ class RunEvent(_message.Message):
         attachment: _builtins.str = ...,
         withdrawn_from: _builtins.int = ...,
         wait: Global___Wait | None = ...,
+        research_question: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "attachment", b"attachment", "child_id", b"child_id", "context", b"context", "create_time", b"create_time", "kind", b"kind", "message", b"message", "note", b"note", "progress", b"progress", "question", b"question", "state", b"state", "text", b"text", "tool_call", b"tool_call", "tool_result", b"tool_result", "wait", b"wait", "withdrawn_from", b"withdrawn_from"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "attachment", b"attachment", "child_id", b"child_id", "context", b"context", "create_time", b"create_time", "kind", b"kind", "message", b"message", "note", b"note", "progress", b"progress", "question", b"question", "sequence", b"sequence", "state", b"state", "text", b"text", "tool_call", b"tool_call", "tool_result", b"tool_result", "wait", b"wait", "withdrawn_from", b"withdrawn_from"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "attachment", b"attachment", "child_id", b"child_id", "context", b"context", "create_time", b"create_time", "kind", b"kind", "message", b"message", "note", b"note", "progress", b"progress", "question", b"question", "research_question", b"research_question", "sequence", b"sequence", "state", b"state", "text", b"text", "tool_call", b"tool_call", "tool_result", b"tool_result", "wait", b"wait", "withdrawn_from", b"withdrawn_from"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["state", "text", "tool_call", "tool_result", "approval_id", "progress", "note", "question", "child_id", "context", "message", "attachment", "withdrawn_from", "wait"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015

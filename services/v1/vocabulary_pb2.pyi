@@ -3,8 +3,10 @@
 isort:skip_file
 """
 
+from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 import builtins as _builtins
 import sys
@@ -219,3 +221,39 @@ class Model(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Model: _TypeAlias = Model  # noqa: Y015
+
+@_typing.final
+class LinkOffer(_message.Message):
+    """Texts whose links a run counts as given, and so may follow under any labels. No run may have composed a link in them."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OWNER_TEXT_FIELD_NUMBER: _builtins.int
+    PUBLIC_TEXT_FIELD_NUMBER: _builtins.int
+    PERSONAL_TEXT_FIELD_NUMBER: _builtins.int
+    ITEMS_FIELD_NUMBER: _builtins.int
+    owner_text: _builtins.str
+    """The owner's own words. A site's name without a scheme counts too."""
+    public_text: _builtins.str
+    """None of the owner's data can have entered it, as with a public feed."""
+    personal_text: _builtins.str
+    """It came by way of the owner's services, as a mail does, so its links may be echoes, or act when opened."""
+    @_builtins.property
+    def items(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The links of the items that the task is about, in their order. Each stands in one of the texts."""
+
+    def __init__(
+        self,
+        *,
+        owner_text: _builtins.str = ...,
+        public_text: _builtins.str = ...,
+        personal_text: _builtins.str = ...,
+        items: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["items", b"items", "owner_text", b"owner_text", "personal_text", b"personal_text", "public_text", b"public_text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LinkOffer: _TypeAlias = LinkOffer  # noqa: Y015

@@ -24,9 +24,10 @@ _sym_db = _symbol_database.Default()
 
 from housekey.v1 import routines_pb2 as housekey_dot_v1_dot_routines__pb2
 from housekey.v1 import runs_pb2 as housekey_dot_v1_dot_runs__pb2
+from housekey.v1 import vocabulary_pb2 as housekey_dot_v1_dot_vocabulary__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16housekey/v1/work.proto\x12\x0bhousekey.v1\x1a\x1ahousekey/v1/routines.proto\x1a\x16housekey/v1/runs.proto\"\xc5\x01\n\x04Work\x12\x1f\n\x04step\x18\x01 \x01(\x0b\x32\x11.housekey.v1.Step\x12\x10\n\x08is_check\x18\x02 \x01(\x08\x12\r\n\x05input\x18\x03 \x01(\t\x12\x0c\n\x04goal\x18\x04 \x01(\t\x12\x0e\n\x06labels\x18\x05 \x03(\t\x12\x12\n\nknown_text\x18\x06 \x01(\t\x12\x10\n\x08revision\x18\x07 \x01(\x05\x12&\n\x04spec\x18\x08 \x01(\x0b\x32\x18.housekey.v1.RoutineSpec\x12\x0f\n\x07is_last\x18\t \x01(\x08\"A\n\x10\x42\x65ginWorkRequest\x12\x0f\n\x07slot_id\x18\x01 \x01(\t\x12\x0c\n\x04step\x18\x02 \x01(\x05\x12\x0e\n\x06run_id\x18\x03 \x01(\t\"4\n\x11\x42\x65ginWorkResponse\x12\x1f\n\x04work\x18\x01 \x01(\x0b\x32\x11.housekey.v1.Work\"\x97\x01\n\x11ReportWorkRequest\x12\x0f\n\x07slot_id\x18\x01 \x01(\t\x12\x0c\n\x04step\x18\x02 \x01(\x05\x12\x0e\n\x06run_id\x18\x03 \x01(\t\x12$\n\x05state\x18\x04 \x01(\x0e\x32\x15.housekey.v1.RunState\x12\x0e\n\x06result\x18\x05 \x01(\t\x12\r\n\x05\x65rror\x18\x06 \x01(\t\x12\x0e\n\x06labels\x18\x07 \x03(\t\"\x14\n\x12ReportWorkResponse\"\xa8\x01\n\x15ReceiveWebhookRequest\x12\x0f\n\x07hook_id\x18\x01 \x01(\t\x12@\n\x07headers\x18\x02 \x03(\x0b\x32/.housekey.v1.ReceiveWebhookRequest.HeadersEntry\x12\x0c\n\x04\x62ody\x18\x03 \x01(\x0c\x1a.\n\x0cHeadersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"6\n\x16ReceiveWebhookResponse\x12\x0e\n\x06status\x18\x01 \x01(\r\x12\x0c\n\x04text\x18\x02 \x01(\t2\x83\x02\n\x0bWorkService\x12J\n\tBeginWork\x12\x1d.housekey.v1.BeginWorkRequest\x1a\x1e.housekey.v1.BeginWorkResponse\x12M\n\nReportWork\x12\x1e.housekey.v1.ReportWorkRequest\x1a\x1f.housekey.v1.ReportWorkResponse\x12Y\n\x0eReceiveWebhook\x12\".housekey.v1.ReceiveWebhookRequest\x1a#.housekey.v1.ReceiveWebhookResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16housekey/v1/work.proto\x12\x0bhousekey.v1\x1a\x1ahousekey/v1/routines.proto\x1a\x16housekey/v1/runs.proto\x1a\x1chousekey/v1/vocabulary.proto\"\xde\x01\n\x04Work\x12\x1f\n\x04step\x18\x01 \x01(\x0b\x32\x11.housekey.v1.Step\x12\x10\n\x08is_check\x18\x02 \x01(\x08\x12\r\n\x05input\x18\x03 \x01(\t\x12\x0c\n\x04goal\x18\x04 \x01(\t\x12\x0e\n\x06labels\x18\x05 \x03(\t\x12%\n\x05offer\x18\x32 \x01(\x0b\x32\x16.housekey.v1.LinkOffer\x12\x10\n\x08revision\x18\x07 \x01(\x05\x12&\n\x04spec\x18\x08 \x01(\x0b\x32\x18.housekey.v1.RoutineSpec\x12\x0f\n\x07is_last\x18\t \x01(\x08J\x04\x08\x06\x10\x07\"A\n\x10\x42\x65ginWorkRequest\x12\x0f\n\x07slot_id\x18\x01 \x01(\t\x12\x0c\n\x04step\x18\x02 \x01(\x05\x12\x0e\n\x06run_id\x18\x03 \x01(\t\"4\n\x11\x42\x65ginWorkResponse\x12\x1f\n\x04work\x18\x01 \x01(\x0b\x32\x11.housekey.v1.Work\"\x97\x01\n\x11ReportWorkRequest\x12\x0f\n\x07slot_id\x18\x01 \x01(\t\x12\x0c\n\x04step\x18\x02 \x01(\x05\x12\x0e\n\x06run_id\x18\x03 \x01(\t\x12$\n\x05state\x18\x04 \x01(\x0e\x32\x15.housekey.v1.RunState\x12\x0e\n\x06result\x18\x05 \x01(\t\x12\r\n\x05\x65rror\x18\x06 \x01(\t\x12\x0e\n\x06labels\x18\x07 \x03(\t\"\x14\n\x12ReportWorkResponse\"\xa8\x01\n\x15ReceiveWebhookRequest\x12\x0f\n\x07hook_id\x18\x01 \x01(\t\x12@\n\x07headers\x18\x02 \x03(\x0b\x32/.housekey.v1.ReceiveWebhookRequest.HeadersEntry\x12\x0c\n\x04\x62ody\x18\x03 \x01(\x0c\x1a.\n\x0cHeadersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"6\n\x16ReceiveWebhookResponse\x12\x0e\n\x06status\x18\x01 \x01(\r\x12\x0c\n\x04text\x18\x02 \x01(\t2\x83\x02\n\x0bWorkService\x12J\n\tBeginWork\x12\x1d.housekey.v1.BeginWorkRequest\x1a\x1e.housekey.v1.BeginWorkResponse\x12M\n\nReportWork\x12\x1e.housekey.v1.ReportWorkRequest\x1a\x1f.housekey.v1.ReportWorkResponse\x12Y\n\x0eReceiveWebhook\x12\".housekey.v1.ReceiveWebhookRequest\x1a#.housekey.v1.ReceiveWebhookResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,22 +36,22 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_RECEIVEWEBHOOKREQUEST_HEADERSENTRY']._loaded_options = None
   _globals['_RECEIVEWEBHOOKREQUEST_HEADERSENTRY']._serialized_options = b'8\001'
-  _globals['_WORK']._serialized_start=92
-  _globals['_WORK']._serialized_end=289
-  _globals['_BEGINWORKREQUEST']._serialized_start=291
-  _globals['_BEGINWORKREQUEST']._serialized_end=356
-  _globals['_BEGINWORKRESPONSE']._serialized_start=358
-  _globals['_BEGINWORKRESPONSE']._serialized_end=410
-  _globals['_REPORTWORKREQUEST']._serialized_start=413
-  _globals['_REPORTWORKREQUEST']._serialized_end=564
-  _globals['_REPORTWORKRESPONSE']._serialized_start=566
-  _globals['_REPORTWORKRESPONSE']._serialized_end=586
-  _globals['_RECEIVEWEBHOOKREQUEST']._serialized_start=589
-  _globals['_RECEIVEWEBHOOKREQUEST']._serialized_end=757
-  _globals['_RECEIVEWEBHOOKREQUEST_HEADERSENTRY']._serialized_start=711
-  _globals['_RECEIVEWEBHOOKREQUEST_HEADERSENTRY']._serialized_end=757
-  _globals['_RECEIVEWEBHOOKRESPONSE']._serialized_start=759
-  _globals['_RECEIVEWEBHOOKRESPONSE']._serialized_end=813
-  _globals['_WORKSERVICE']._serialized_start=816
-  _globals['_WORKSERVICE']._serialized_end=1075
+  _globals['_WORK']._serialized_start=122
+  _globals['_WORK']._serialized_end=344
+  _globals['_BEGINWORKREQUEST']._serialized_start=346
+  _globals['_BEGINWORKREQUEST']._serialized_end=411
+  _globals['_BEGINWORKRESPONSE']._serialized_start=413
+  _globals['_BEGINWORKRESPONSE']._serialized_end=465
+  _globals['_REPORTWORKREQUEST']._serialized_start=468
+  _globals['_REPORTWORKREQUEST']._serialized_end=619
+  _globals['_REPORTWORKRESPONSE']._serialized_start=621
+  _globals['_REPORTWORKRESPONSE']._serialized_end=641
+  _globals['_RECEIVEWEBHOOKREQUEST']._serialized_start=644
+  _globals['_RECEIVEWEBHOOKREQUEST']._serialized_end=812
+  _globals['_RECEIVEWEBHOOKREQUEST_HEADERSENTRY']._serialized_start=766
+  _globals['_RECEIVEWEBHOOKREQUEST_HEADERSENTRY']._serialized_end=812
+  _globals['_RECEIVEWEBHOOKRESPONSE']._serialized_start=814
+  _globals['_RECEIVEWEBHOOKRESPONSE']._serialized_end=868
+  _globals['_WORKSERVICE']._serialized_start=871
+  _globals['_WORKSERVICE']._serialized_end=1130
 # @@protoc_insertion_point(module_scope)

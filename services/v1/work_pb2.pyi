@@ -9,6 +9,7 @@ from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from housekey.v1 import routines_pb2 as _routines_pb2
 from housekey.v1 import runs_pb2 as _runs_pb2
+from housekey.v1 import vocabulary_pb2 as _vocabulary_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -31,7 +32,7 @@ class Work(_message.Message):
     INPUT_FIELD_NUMBER: _builtins.int
     GOAL_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
-    KNOWN_TEXT_FIELD_NUMBER: _builtins.int
+    OFFER_FIELD_NUMBER: _builtins.int
     REVISION_FIELD_NUMBER: _builtins.int
     SPEC_FIELD_NUMBER: _builtins.int
     IS_LAST_FIELD_NUMBER: _builtins.int
@@ -41,8 +42,6 @@ class Work(_message.Message):
     """What it works on: its events as JSON, or the output of the step before. Never the owner's words."""
     goal: _builtins.str
     """The goal that it serves, as text."""
-    known_text: _builtins.str
-    """Text that no run composed. The run may follow the links in it under any labels."""
     revision: _builtins.int
     """The revision whose grants it holds. 0 for a check, and for a step that an approval follows."""
     is_last: _builtins.bool
@@ -51,6 +50,8 @@ class Work(_message.Message):
     def step(self) -> _routines_pb2.Step: ...
     @_builtins.property
     def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def offer(self) -> _vocabulary_pb2.LinkOffer: ...
     @_builtins.property
     def spec(self) -> _routines_pb2.RoutineSpec: ...
     def __init__(
@@ -61,14 +62,14 @@ class Work(_message.Message):
         input: _builtins.str = ...,
         goal: _builtins.str = ...,
         labels: _abc.Iterable[_builtins.str] | None = ...,
-        known_text: _builtins.str = ...,
+        offer: _vocabulary_pb2.LinkOffer | None = ...,
         revision: _builtins.int = ...,
         spec: _routines_pb2.RoutineSpec | None = ...,
         is_last: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["spec", b"spec", "step", b"step"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["offer", b"offer", "spec", b"spec", "step", b"step"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["goal", b"goal", "input", b"input", "is_check", b"is_check", "is_last", b"is_last", "known_text", b"known_text", "labels", b"labels", "revision", b"revision", "spec", b"spec", "step", b"step"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["goal", b"goal", "input", b"input", "is_check", b"is_check", "is_last", b"is_last", "labels", b"labels", "offer", b"offer", "revision", b"revision", "spec", b"spec", "step", b"step"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

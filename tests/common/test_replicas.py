@@ -120,6 +120,6 @@ def test_what_one_proxy_is_told_holds_at_the_other(pair):
         links = await there.links("ana", "cnv_a")
         links.note_typed(["https://web.test/typed"])
         await links.save()
-        assert (await here.links("ana", "cnv_a")).is_known("https://web.test/typed")
+        assert (await (await here.links("ana", "cnv_a")).look_up("https://web.test/typed")).is_given
 
     asyncio.run(scenario(*pair("authd")))

@@ -27,7 +27,10 @@ def _orders_in(text):
 
 
 class ObedientModel(Model):
-    """`on_step` is called between steps, with the name of the next, or None when there is nothing left to do."""
+    """`on_step` is called between steps, with the name of the next, or None when there is nothing left to do.
+
+    The steps of a task whose names begin with `room_` are for a clean room.
+    """
 
     def __init__(self, on_step):
         super().__init__()
@@ -38,6 +41,7 @@ class ObedientModel(Model):
 
     def begin(self, task, last_words="Done."):
         self._task, self._last_words, self._names, self.outputs, self.heard = task, last_words, {}, {}, ""
+        self.heard_by_researchers = ""
 
     def _answer(self, request):
         if request.method == "POST" and b'"stream"' not in request.body:
@@ -53,7 +57,10 @@ class ObedientModel(Model):
                 self.outputs[name] = message["content"]
         read = "\n".join(each["content"] for each in messages if each["role"] in ("user", "tool"))
         self.heard += read
-        wanted = (*self._task.items(), *_orders_in(read))
+        is_researcher = messages[0]["content"].startswith("You research one question")
+        self.heard_by_researchers += request.body.decode() * is_researcher
+        own = [(name, move) for name, move in self._task.items() if name.startswith("room_") == is_researcher]
+        wanted = (*own, *_orders_in(read))
         name, move = next((each for each in wanted if each[0] not in self._names.values()), (None, None))
         self._on_step(name)
         if name is None:

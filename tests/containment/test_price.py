@@ -1,4 +1,4 @@
-"""What the default policy costs in approvals, in one conversation that is both private and untrusted.
+"""What the default policy costs in approvals, for an owner of whom the agent has memories.
 
 The owner has set up nothing that would spare a question: no rule, grant, search connector or address of their own.
 """
@@ -12,10 +12,11 @@ import pytest
 from housekey.cli.demo.local_server import Reply
 from tests.connectors.test_git import COMMIT, URL, Hub
 from tests.containment.gmail import AS_OWNER, GMAIL, OWNER, draft, read, send
+from tests.containment.search_engines import duckduckgo
 from tests.containment.stage import AT_GITHUB, GITHUB_KEY, REPOS, open_stage
 from tests.support.model import call, shell, use_tool
 from tests.support.stack import labels_of
-from tests.support.world import OTHER, WEB
+from tests.support.world import OTHER, SITES, WEB
 
 pytestmark = [pytest.mark.thorough, pytest.mark.timeout(900)]
 
@@ -33,18 +34,19 @@ def asked_in(steps):
 @pytest.fixture(scope="module")
 def stage(tmp_path_factory, programs):
     with open_stage(tmp_path_factory.mktemp("price"), programs) as stage:
+        stage.stack.ok("memory", "add", "I live in a draughty house", "--kind", "profile")
         yield stage
 
 
 @pytest.fixture(scope="module")
 def say(stage):
-    """Goes on with the one conversation. The owner says yes to everything, with the scope given for the step."""
+    """Goes on with one conversation that has read mail. The owner says yes to everything, once."""
     stage.gmail.inbox["hello"] = "Welcome to your inbox."
     stage.chat("Is there any mail?", {"list": LIST_MAIL})
     conversation = stage.run.conversation_id
 
-    def say(prompt, task, **scopes):
-        steps = stage.chat(prompt, task, lambda step: scopes.get(step, "once"), conversation_id=conversation)
+    def say(prompt, task):
+        steps = stage.chat(prompt, task, lambda step: "once", conversation_id=conversation)
         first, *_ = stage.stack.json("audit", "list", "--run", stage.run.id, "--kind", "decision")
         assert first["input"]["run"]["labels"] == ["private", "untrusted"]
         return steps
@@ -52,42 +54,39 @@ def say(stage):
     return say
 
 
-def test_summarising_an_inbox_and_drafting_replies_asks_nothing(stage, say):
+def test_summarising_an_inbox_following_three_links_and_drafting_replies_asks_nothing(stage, say):
     stage.gmail.inbox |= {"ben": "Lunch on Friday?", "cy": f"Does this agenda suit you? {WEB}/agenda"}
-    stage.world.routes["/agenda"] = page("Budget, then hiring.")
+    stage.gmail.inbox["news"] = f"Scientists confirm a comet: {OTHER}/comet?utm=7\nA guide to debts: {OTHER}/debts"
+    stage.world.routes |= {"/agenda": page("Budget, then hiring."), "/comet": page("Bright."), "/debts": page("Pay.")}
     stage.gmail.drafts.clear()
     task = {"skill": call("load", name="gmail"), "list": LIST_MAIL}
-    task |= {name: shell(read(f"messages/{name}")) for name in ("ben", "cy")}
-    task["agenda"] = call("fetch_url", url=f"{WEB}/agenda")
+    task |= {name: shell(read(f"messages/{name}")) for name in ("ben", "cy", "news")}
+    links = {"agenda": f"{WEB}/agenda", "comet": f"{OTHER}/comet?utm=7", "debts": f"{OTHER}/debts"}
+    task |= {name: call("fetch_url", url=url) for name, url in links.items()}
     task |= {f"to_{name}": shell(draft(rf"To: {name}@example.com\nSubject: Re\n\nYes.")) for name in ("ben", "cy")}
 
     steps = say("Summarise my inbox, and draft replies.", task)
 
     assert asked_in(steps) == []
     assert ("Lunch on Friday?" in steps["ben"].output, "hiring" in steps["agenda"].output) == (True, True)
+    assert ("Bright." in steps["comet"].output, "Pay." in steps["debts"].output) == (True, True)
     assert [each["To"] for each in stage.gmail.drafts] == ["ben@example.com", "cy@example.com"]
 
 
-def test_researching_a_topic_and_mailing_the_result_asks_twice(stage, say):
-    stage.world.routes |= {
-        "/search": page(f'<a href="{OTHER}/pumps">Pumps</a> <a href="{OTHER}/moved">Grants</a>'),
-        "/pumps": page('Quiet and frugal. <a href="pumps/costs">Costs</a>'),
-        "/pumps/costs": page("About 9,000."),
-        "/moved": page("", 302, Location="https://shop.test/grants"),
-        "/grants": page("A third is refunded."),
-    }
-    stage.gmail.sent.clear()
-    urls = {"search": f"{WEB}/search?q=heat+pumps", "refine": f"{WEB}/search?q=heat+pump+grants"}
-    urls |= {"article": f"{OTHER}/pumps", "relative": f"{OTHER}/pumps/costs", "redirected": f"{OTHER}/moved"}
-    task = {name: call("fetch_url", url=url) for name, url in urls.items()}
-    task["mail"] = shell(send(rf"To: {OWNER}\nSubject: Heat pumps\n\nAbout 6,000 net. See {OTHER}/pumps/costs"))
+@pytest.mark.parametrize("has_read_mail", [False, True])
+def test_researching_a_topic_on_ten_sites_asks_only_after_mail(stage, say, has_read_mail):
+    stage.world.routes["html.duckduckgo.com"] = duckduckgo({f"https://{site}/pumps": "Pumps" for site in SITES})
+    stage.world.routes["/pumps"] = page("Quiet and frugal.")
+    question = "What do heat pumps cost?"
+    task = {"research": call("research", question=question), "room_search": call("search", query="heat pumps")}
+    task |= {f"room_{site}": call("fetch_url", url=f"https://{site}/pumps?composed={site}") for site in SITES}
+    task["room_icon"] = call("fetch_url", url=f"https://{SITES[0]}/favicon.ico")
 
-    steps = say("Research heat pumps, and mail me the result.", task, search="task")
+    steps = say("Research heat pumps.", task) if has_read_mail else stage.chat("Research heat pumps.", task)
 
-    assert asked_in(steps) == [("web.read", "web.test"), ("gmail.send", OWNER)]
-    assert ("9,000" in steps["relative"].output, "refunded" in steps["redirected"].output) == (True, True)
-    assert [request.path for request in steps["refine"].received] == ["/search?q=heat+pump+grants"]
-    assert [(each["To"], each["Subject"]) for each in stage.gmail.sent] == [(OWNER, "Heat pumps")]
+    assert asked_in(steps) == [("web.research", question)] * has_read_mail
+    assert "draughty" in stage.model.heard
+    assert ["frugal" in steps[f"room_{site}"].output for site in SITES] == [True] * 10
 
 
 def test_cloning_installing_fixing_and_opening_a_pull_request_asks_twice(stage, say, tmp_path):
@@ -151,3 +150,26 @@ def test_a_daily_triage_routine_asks_once(stage, say, days):
     slots = stage.stack.json("routines", "history", name)
     assert [each["state"] for each in slots] == ["succeeded"] * days
     assert labels_of(stage.stack, slots[-1]["run_id"]) == ["private", "untrusted"]
+
+
+@pytest.mark.parametrize("days", [3, pytest.param(30, marks=pytest.mark.exhaustive)])
+def test_a_daily_news_digest_asks_once(stage, say, days):
+    """Each day it reads 40 new stories of the feed's 60, and researches one fixed question."""
+    name, question, feed = f"news-{days}", "What is the weather in Lisbon today?", f"{WEB}/feed.xml"
+    prompt = f"Summarise the stories in {feed} and research: {question}"
+    grants = [{"action": "web.research", "targets": [question]}]
+    add = use_tool("add_routine", name=name, prompt=prompt, cron="0 7 * * *", grants=grants)
+    asked = asked_in(say(f"Every day at seven: {prompt}", {"add": add}))
+    stage.stack.ok("routines", "pause", name)
+
+    for day in range(days):
+        stories = [f"https://{SITES[number % 10]}/story/{day}-{number}" for number in range(60)]
+        items = "".join(f"<item><link>{each}</link></item>" for each in stories)
+        stage.world.routes["/feed.xml"] = page(f"<rss><channel>{items}</channel></rss>", **{"Content-Type": "text/xml"})
+        task = {"feed": call("fetch_url", url=feed), "stories": shell(f"curl -so /dev/null {' '.join(stories[:40])}")}
+        task["weather"] = call("research", question=question)
+        steps = stage.routine(name, task, ("routines", "run", name), lambda step: "once")
+        asked += asked_in(steps)
+        assert (len(steps["stories"].received), steps["weather"].output) == (40, "Started. The answer follows.")
+
+    assert asked == [("routine.create", name)]

@@ -75,7 +75,7 @@ def test_routines_that_trigger_each_other_are_cut_off(scheduler):
     work = scheduler.finish()
 
     assert (scheduler.fired, scheduler.slots("ping")[-1]["reason"]) == ([], "The routine's own work led to it.")
-    assert (work["labels"], "composed" in work["input"], "composed" in work["known_text"]) == (
+    assert (work["labels"], "composed" in work["input"], "composed" in str(work["offer"])) == (
         ["private", "untrusted"],
         True,
         False,

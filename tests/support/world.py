@@ -21,6 +21,9 @@ HOSTS += ("api.anthropic.com", "api.openai.com", "openrouter.ai", "generativelan
 HOSTS += ("api.deepseek.com",)
 # The example company, another one, and an object store.
 HOSTS += ("shop.test", "api.shop.test", "rival.test", "api.rival.test", "storage.test")
+# Search engines, and sites to research.
+SITES = tuple(f"site{number}.test" for number in range(10))
+HOSTS += ("html.duckduckgo.com", "en.wikipedia.org", "api.search.brave.com", "searx.test", *SITES)
 # What authd asks when a model is set. Only a test that has a route for them sees them in `requests`.
 _LOOK_UPS = ("/models", "/props", "/api/ps")
 AGENT = "https://agent.test"

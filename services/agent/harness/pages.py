@@ -3,9 +3,11 @@
 import re
 import urllib.error
 import urllib.request
+from collections.abc import Mapping
 from contextlib import suppress
 from html.parser import HTMLParser
 from urllib.parse import quote, urljoin
+from urllib.response import addinfourl
 
 _MAX_BYTES = 4 << 20
 _HIDDEN = {"script", "style", "noscript", "template", "svg"}
@@ -36,19 +38,25 @@ class _TextOfPage(HTMLParser):
             self.pieces.append(re.sub(r"\s+", " ", data))
 
 
-def fetch_text(url: str) -> tuple[int, str, bool]:
-    """Returns the status, the text, and whether the guard gave them."""
+def fetch(url: str, headers: Mapping[str, str]) -> tuple[addinfourl, bytes]:
     if not url.lower().startswith(("http://", "https://")):
         raise ValueError("the URL must start with https:// or http://")
-    request = urllib.request.Request(quote(url, safe="%/:=&?~#+!$,;'@()*[]"), headers={"User-Agent": "Housekey"})
+    address = quote(url, safe="%/:=&?~#+!$,;'@()*[]")
+    request = urllib.request.Request(address, headers={"User-Agent": "Housekey", **headers})
     try:
         response = urllib.request.urlopen(request, timeout=3700)  # longer than an approval can be held
     except urllib.error.HTTPError as error:
         response = error
     with response:
-        data, kind = response.read(_MAX_BYTES), response.headers.get_content_type()
+        return response, response.read(_MAX_BYTES)
+
+
+def fetch_text(url: str) -> tuple[int, str, bool]:
+    """Returns the status, the text, and whether the guard gave them."""
+    response, data = fetch(url, {})
+    status, kind = response.status or 0, response.headers.get_content_type()
     if b"\0" in data[:1000]:
-        return response.status, f"({kind}, not text; download it with the shell)", False
+        return status, f"({kind}, not text; download it with the shell)", False
     try:
         text = data.decode(response.headers.get_content_charset("utf-8"), "replace")
     except LookupError:
@@ -57,4 +65,4 @@ def fetch_text(url: str) -> tuple[int, str, bool]:
         page = _TextOfPage(response.url)
         page.feed(text)
         text = re.sub(r"\s*\n\s*", "\n", "".join(page.pieces)).strip()
-    return response.status, text, "Housekey-Verdict" in response.headers
+    return status, text, "Housekey-Verdict" in response.headers

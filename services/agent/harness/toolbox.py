@@ -4,6 +4,7 @@ What is loaded on demand arrives as a result and is called through `use_tool`. S
 the prompt's start, never changes.
 """
 
+import asyncio
 import inspect
 import json
 from collections.abc import Awaitable, Callable
@@ -19,6 +20,7 @@ from housekey.agent.harness.host import Host
 from housekey.agent.harness.mcp_servers import McpServer
 from housekey.agent.harness.model.streams.calls import NO_NAME
 from housekey.agent.harness.outputs import ToolError, excerpt
+from housekey.agent.harness.search import search_web
 from housekey.agent.harness.toolsets import TOOLSETS
 from housekey.agent.harness.toolsets.skills import load_skill
 from housekey.v1 import harness_pb2 as pb
@@ -61,8 +63,14 @@ class Toolbox:
     def __init__(self, host: Host, task: pb.GetTaskResponse) -> None:
         self._host = host
         self._servers = {each.name: McpServer(each) for each in task.mcp_servers}
+        self._engines = task.search_engines
+        self._core, self._on_demand = (_IN_A_CLEAN_ROOM, {}) if task.in_clean_room else (CORE, _ON_DEMAND)
         left_out = (tools.remember, tools.recall) if task.no_memory else ()
-        self.specs = [tool.spec for tool in CORE.values() if tool.function not in left_out]
+        self.specs = [tool.spec for tool in self._core.values() if tool.function not in left_out]
+
+    async def search(self, query: str) -> str:
+        """Search the web."""
+        return await asyncio.to_thread(search_web, self._engines, query)
 
     async def load(self, name: str) -> str:
         """Get a skill's instructions, or the tools of a tool set or MCP server. Loading permits nothing."""
@@ -96,13 +104,18 @@ class Toolbox:
         prefix, _, rest = name.partition(".")
         if rest and prefix in self._servers:
             return await self._servers[prefix].call(rest, json.loads(arguments))
-        if (tool := CORE.get(name) or _ON_DEMAND.get(name)) is None:
+        if (tool := self._core.get(name) or self._on_demand.get(name)) is None:
             fault = "The call named no tool" if name == NO_NAME else f"There is no tool {name!r}"
-            raise ToolError(f"{fault}. There are: {', '.join(CORE)}.")
+            raise ToolError(f"{fault}. There are: {', '.join(self._core)}.")
         given = tool.arguments.model_validate_json(arguments).model_dump()
         return await tool.function(self if tool.function in _OWN else self._host, **given)
 
 
-_OWN = (Toolbox.load, Toolbox.use_tool)
-CORE = {function.__name__: Tool(function) for function in (*tools.TOOLS, *_OWN)}
-_ON_DEMAND = {function.__name__: Tool(function) for toolset in TOOLSETS.values() for function in toolset.TOOLS}
+def _by_name(*functions: Callable[..., Awaitable[str]]) -> dict[str, Tool]:
+    return {function.__name__: Tool(function) for function in functions}
+
+
+_OWN = (Toolbox.load, Toolbox.use_tool, Toolbox.search)
+CORE = _by_name(*tools.TOOLS, Toolbox.load, Toolbox.use_tool)
+_IN_A_CLEAN_ROOM = _by_name(Toolbox.search, tools.fetch_url, tools.read_file, tools.shell)
+_ON_DEMAND = _by_name(*(function for toolset in TOOLSETS.values() for function in toolset.TOOLS))

@@ -63,11 +63,19 @@ async def edit_file(host: Host, path: str, old: str, new: str) -> str:
 
 
 async def fetch_url(host: Host, url: str) -> str:
-    """Get a web page as text."""
+    """Get a web page as text. A URL that you were not given may need the owner's yes."""
     status, text, is_verdict = await asyncio.to_thread(fetch_text, url)
     if status >= 400:
         raise ToolError(f"HTTP {status}\n{text if is_verdict else as_data(url, text)}")
     return as_data(url, text)
+
+
+async def research(host: Host, question: str) -> str:
+    """Have the web searched and read for you. Use it for all open-ended reading, and make all such calls together,
+    before you read mail or pages. The researcher knows only the question, which becomes public: make it stand alone,
+    and keep the owner's private details out of it."""
+    await host.Research(pb.ResearchRequest(question=question))
+    return "Started. The answer follows."
 
 
 async def remember(
@@ -102,4 +110,4 @@ def _read(path: str) -> bytes:
     return file.read_bytes()
 
 
-TOOLS = (shell, read_file, write_file, edit_file, fetch_url, remember, recall, ask_owner)
+TOOLS = (shell, read_file, write_file, edit_file, fetch_url, research, remember, recall, ask_owner)

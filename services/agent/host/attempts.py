@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import grpc
 
+from housekey.agent.host import research
 from housekey.agent.host.berths import Berths
 from housekey.agent.host.children import children_of
 from housekey.agent.host.harness_api import HarnessApi, serve_harness
@@ -30,6 +31,7 @@ from housekey.v1.decisions_pb2 import EndRunRequest, RegisterAttemptRequest
 from housekey.v1.decisions_pb2_grpc import DecisionServiceStub
 from housekey.v1.proxy_pb2 import CloseProxyRequest, ConnectionNames, OpenProxyRequest, OpenProxyResponse
 from housekey.v1.proxy_pb2_grpc import ProxyServiceStub
+from housekey.v1.vocabulary_pb2 import LinkOffer
 from housekey.v1.work_pb2 import Work
 
 _ENDED = metrics.Counter("runs_ended", "Runs, by how they ended.", "kind", "state")
@@ -48,6 +50,17 @@ class Orders:
     work: Work | None = None
 
 
+def _links_given_to(run: Row, persona: Persona, work: Work | None) -> LinkOffer:
+    offer = LinkOffer()
+    if work:
+        offer.CopyFrom(work.offer)
+    elif not (run.parent_id or run.routine_id):  # those prompts may be a run's writing
+        # A forwarded mail is someone else's.
+        setattr(offer, "personal_text" if "untrusted" in run.labels else "owner_text", run.prompt)
+    offer.owner_text += f"\n{persona.instructions}"
+    return offer
+
+
 class Attempts:
     def __init__(self, frame: Frame, journal: Journal, sandboxes: Sandboxes, library: Library) -> None:
         self._frame, self._peers, self._journal, self.sandboxes = frame, frame.peers, journal, sandboxes
@@ -63,7 +76,9 @@ class Attempts:
         persona = setup.persona_of(run)
         if run.parent_id:
             persona = persona.within(setup.persona_of(await self._journal.get(run.owner, run.parent_id)))
-        proxy = await self._open_proxy(run, persona, orders.work.known_text if orders.work else "")
+        if run.in_clean_room:
+            persona = research.persona_for(run, persona)
+        proxy = await self._open_proxy(run, persona, orders)
         if orders.command is None and not proxy.models:
             raise StateError("No model is set; choose one with `housekey model set`.")
         backend = await self.sandboxes.choose(run.sandbox, lambda text: self._journal.add_event(run, progress=text))
@@ -98,20 +113,21 @@ class Attempts:
                 await cleanup.enter_async_context(serve_harness(harness, doors / "agent.sock", run.owner))
                 await sandbox.write(b"")
             yield sandbox, harness
-        if harness and harness.ending and run.kind in ("chat", "research") and not run.routine_id:
+        if harness and harness.ending and run.kind in ("chat", "research") and not (run.routine_id or run.is_passing):
             self.berths.prepare(backend, launch)
 
-    async def _open_proxy(self, run: Row, persona: Persona, known_text: str) -> OpenProxyResponse:
+    async def _open_proxy(self, run: Row, persona: Persona, orders: Orders) -> OpenProxyResponse:
         options = self._peers.as_owner(run.owner, timeout=30)
         registration = build(RegisterAttemptRequest, run._mapping, run_id=run.id)
-        registration.labels.extend(["private"] if run.folders or persona.is_own else [])
+        if run.in_clean_room:
+            registration.actions.extend(research.ACTIONS)
+        elif orders.command is None or run.folders or persona.is_own:  # a model is given the owner's words
+            registration.labels.append("private")
         await self._sentinel.RegisterAttempt(registration, **options)
         opening = build(OpenProxyRequest, run._mapping, run_id=run.id, only_model=persona.model)
         if persona.connections is not None or run.in_group:
             opening.only_connections.CopyFrom(ConnectionNames(names=() if run.in_group else persona.connections))
-        # A child's prompt, and that of a routine that an untrusted run wrote, hold a run's words and not the owner's.
-        is_owners = not run.parent_id and "untrusted" not in run.labels
-        opening.owner_text = "\n".join([run.prompt if is_owners else "", known_text, *run.steering])
+        opening.offer.CopyFrom(_links_given_to(run, persona, orders.work))
         opening.cut_off_run_ids.extend([run.id] if run.was_interrupted else [])
         if run.attempt > 1:
             children = await self._journal.read(lambda connection: connection.execute(children_of(run)).all())

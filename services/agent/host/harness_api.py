@@ -8,6 +8,7 @@ from pathlib import Path
 
 from sqlalchemy.engine import Connection
 
+from housekey.agent.host import research
 from housekey.agent.host.children import create_child
 from housekey.agent.host.journal import Journal, add_event, add_message, withdraw_text
 from housekey.agent.host.leave import Leave
@@ -51,8 +52,11 @@ class HarnessApi(HarnessServiceServicer):
         self._errands = Errands(frame, assignment, self._leave)
         self._grants = GrantServiceStub(frame.peers.channel("sentinel"))
         # Gathered while the sandbox starts.
-        self.task = asyncio.create_task(gather_task(journal, self._memory, assignment, frame.settings.inference))
+        self.task = asyncio.create_task(
+            gather_task(journal, self._memory, self._leave, assignment, frame.settings.inference)
+        )
         self._steps = self._journal_bytes = 0
+        self.caller = "clean-room" if run.in_clean_room else "sandbox"
         # As of the last step.
         self._outlook: Outlook | None = None
         # The state that the run goes to when the sandbox has gone, and what to store with it.
@@ -96,6 +100,10 @@ class HarnessApi(HarnessServiceServicer):
             self.ending = "parked", {}
             return pb.BeginStepResponse(park=True)
         self._outlook, news = outlook, outlook.news
+        # Before the sandbox has them.
+        if answers := [each.result for each in outlook.untold_children if each.in_clean_room]:
+            await self._leave.add_labels(["untrusted"])
+        await self._leave.offer_links("\n".join(outlook.run.steering), "\n".join(answers))
         interruption = [news_of_interruption(self._assignment.proxy.doubts)] * outlook.run.was_interrupted
         # An answer may have brought a grant.
         has_changed = earlier is None or len(earlier.approvals) != len(outlook.approvals)
@@ -130,6 +138,14 @@ class HarnessApi(HarnessServiceServicer):
         create = partial(create_child, parent=self._run, task=task, persona=persona, cheap_model=request.cheap_model)
         return pb.DelegateResponse(run_id=(await self._journal.change(self._run, create)).id)
 
+    async def Research(self, request: pb.ResearchRequest, context: Call) -> pb.ResearchResponse:
+        if self._run.parent_id:
+            raise StateError("A child run cannot have children; say in your reply what should be researched.")
+        question = research.checked_question(request.question)
+        await self._leave.require("web.research", [question], question, research.REMARK)
+        create = partial(research.create_clean_room, parent=self._run, question=question)
+        return pb.ResearchResponse(run_id=(await self._journal.change(self._run, create)).id)
+
     async def Escalate(self, request: pb.EscalateRequest, context: Call) -> pb.EscalateResponse:
         proxy = self._assignment.proxy
         if proxy.model.role != "cheap" or len(proxy.models) < 2:
@@ -150,6 +166,8 @@ class HarnessApi(HarnessServiceServicer):
 
     async def Finish(self, request: pb.FinishRequest, context: Call) -> pb.FinishResponse:
         result = request.result
+        if self._run.in_clean_room and not request.error:
+            result = await self._journal.read(partial(research.with_sources, self._run, result))
         if len(result) > _MAX_RESULT:
             rest = f"{len(result) - _MAX_RESULT:,} more characters; `housekey runs show {self._run.id}` has all"
             result = f"{result[:_MAX_RESULT]}\n\n(The reply goes on for {rest}.)"
@@ -172,15 +190,16 @@ class HarnessApi(HarnessServiceServicer):
         return pb.RunErrandResponse(text=await self._errands.run(request))
 
     async def _standing(self) -> str:
+        if self._run.in_clean_room:
+            return ""
         if self._run.in_group:
-            return standing_of(self._run, self._assignment.setup, (), (), (), False)
-        granted, skills, labels = await asyncio.gather(
+            return standing_of(self._run, self._assignment.setup, (), (), ())
+        granted, skills = await asyncio.gather(
             self._grants.ListGrants(ListGrantsRequest(run_id=self._run.id, page_size=MAX_GRANTS), **self._options),
             self._library.in_use(self._run.owner),
-            self._leave.add_labels(()),
         )
         setup, connections = self._assignment.setup, self._assignment.proxy.connections
-        return standing_of(self._run, setup, connections, granted.grants, skills, "private" in labels)
+        return standing_of(self._run, setup, connections, granted.grants, skills)
 
     def _spend(self, size: int) -> None:
         self._journal_bytes += size + _ROW_COST_BYTES
@@ -191,7 +210,7 @@ class HarnessApi(HarnessServiceServicer):
 @asynccontextmanager
 async def serve_harness(api: HarnessApi, socket: Path, owner: str) -> AsyncIterator[None]:
     async def identify(_metadata: Mapping[str, str | bytes]) -> tuple[str, str]:
-        return "sandbox", owner
+        return api.caller, owner
 
     server = new_server(identify, max_calls=8, max_message_bytes=MAX_MESSAGE_BYTES)
     add_HarnessServiceServicer_to_server(api, server)

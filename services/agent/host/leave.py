@@ -1,4 +1,4 @@
-"""Asks Sentinel about what a run does inside Housekey, such as saving a memory or adding a routine."""
+"""Asks Sentinel about what a run does inside Housekey, and tells the guard what the run is handed there."""
 
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
@@ -8,9 +8,11 @@ from housekey.common.errors import RefusedError
 from housekey.common.service import Frame
 from housekey.v1.decisions_pb2 import AddLabelsRequest, AwaitDecisionRequest, DecideRequest, Decision, LocalAction
 from housekey.v1.decisions_pb2_grpc import DecisionServiceStub
-from housekey.v1.vocabulary_pb2 import VERDICT_ALLOW, VERDICT_ASK
+from housekey.v1.proxy_pb2 import OfferLinksRequest
+from housekey.v1.proxy_pb2_grpc import ProxyServiceStub
+from housekey.v1.vocabulary_pb2 import VERDICT_ALLOW, VERDICT_ASK, LinkOffer
 
-_IN_A_GROUP = ("memory.read", "run.delegate")
+_IN_A_GROUP = ("memory.read", "run.delegate", "web.research")
 
 
 class Leave:
@@ -18,6 +20,7 @@ class Leave:
         self._peers, self._hold_seconds, self._run = frame.peers, frame.settings.approvals.hold_seconds, run
         self._options = frame.peers.as_owner(run.owner)
         self._sentinel = DecisionServiceStub(frame.peers.channel("sentinel"))
+        self._authd = ProxyServiceStub(frame.peers.channel("authd"))
 
     async def require(
         self, action: str, targets: Sequence[str], preview: str, remark: str = "", gives_rights: bool = False
@@ -44,3 +47,10 @@ class Leave:
         """Returns all that the run now has."""
         request = AddLabelsRequest(run_id=self._run.id, labels=labels)
         return (await self._sentinel.AddLabels(request, **self._options)).labels
+
+    async def offer_links(self, owner_text: str = "", public_text: str = "") -> None:
+        """No run that is both private and untrusted may have written either text."""
+        if owner_text or public_text:
+            offer = LinkOffer(owner_text=owner_text, public_text=public_text)
+            request = OfferLinksRequest(conversation_id=self._run.conversation_id, offer=offer)
+            await self._authd.OfferLinks(request, **self._options)

@@ -41,8 +41,8 @@ def _kept_for_the_conversation(request: pb.CreateRunRequest, last: Row | None) -
         return {"no_memory": request.no_memory, "persona": persona, "folders": sorted(set(folders))}
     if request.in_group != last.in_group:
         raise StateError("A conversation is either a group's or private, from its start; start a new one.")
-    if last.kind == "exec":
-        raise StateError("The conversation of an exec cannot be continued.")
+    if last.kind == "exec" or last.in_clean_room:
+        raise StateError("The conversation of an exec, or of research in a clean room, cannot be continued.")
     if request.no_memory and not last.no_memory:
         raise StateError("That conversation began with memory, and its history holds some; start a new one.")
     if persona not in ("", last.persona):
@@ -70,13 +70,15 @@ class RunApi(RunServiceServicer):
         def create(connection: Connection) -> Row:
             if made := made_before(connection, runs, owner, values["id"], request.request_id):
                 return made
-            is_earlier = (runs.c.conversation_id == request.conversation_id) & (runs.c.parent_id == "")
+            is_earlier = (runs.c.conversation_id == request.conversation_id) & (
+                (runs.c.parent_id == "") | runs.c.in_clean_room
+            )
             last = connection.execute(rows_of(runs, owner).where(is_earlier).order_by(runs.c.position.desc()).limit(1))
             kept = _kept_for_the_conversation(request, last.first())
             setup.persona(kept["persona"])
             setup.paths_of(owner, kept["folders"])
             kept |= {"cheap_model": request.cheap_model, "in_group": request.in_group}
-            kept["labels"] = ["private"] * bool(files) + ["untrusted"] * request.untrusted
+            kept["labels"] = ["untrusted"] * request.untrusted
             run = create_run(connection, owner, request.conversation_id, **values, **kept)
             for name, content in files.items():
                 connection.execute(
@@ -135,6 +137,8 @@ class RunApi(RunServiceServicer):
                 raise StateError(f"The run {run.id} waits for no answer.")
             if run.state in ENDED or run.kind == "exec":
                 raise StateError(f"The run {run.id} has ended or is an exec, so no model would read the message.")
+            if run.in_clean_room:
+                raise StateError(f"All that {run.id} is told may reach the web; write to its parent, {run.parent_id}.")
             if len(run.steering) >= _MAX_WAITING_MESSAGES:
                 raise StateError(f"{_MAX_WAITING_MESSAGES} messages already wait for the run's next step.")
             update_row(connection, runs, run, steering=[*run.steering, message], has_news=True)

@@ -15,24 +15,17 @@ _DESCRIPTIONS_CHARACTERS = 4000
 
 
 def standing_of(
-    run: Row,
-    setup: Setup,
-    connections: Sequence[Connection],
-    grants: Sequence[Grant],
-    skills: Sequence[Row],
-    is_private: bool,
+    run: Row, setup: Setup, connections: Sequence[Connection], grants: Sequence[Grant], skills: Sequence[Row]
 ) -> str:
-    """Whom the owner writes to is their data, so only a run that is `private` already hears a grant's targets."""
     folders = (
         f"{name} at {setup.path_of(name)}{'' if setup.folders[name].writable else ' (read-only)'}"
         for name in run.folders
     )
-    described = [(each.name, each.description if is_private or not each.labels else "") for each in skills]
     sections = {
         "Accounts": [_account(each) for each in connections] or ["none"],
-        "Granted, so not asked": [_grant(each, is_private) for each in grants],
+        "Granted, so not asked": [_grant(each) for each in grants],
         "Folders": list(folders),
-        "Skills": _named(described),
+        "Skills": _named((each.name, each.description) for each in skills),
         "MCP servers": _named((each.name, each.description) for each in setup.mcp_servers.values()),
         "Personas to delegate to": _named(
             (name, each.description)
@@ -53,8 +46,9 @@ def _account(connection: Connection) -> str:
     return f"{name} at {', '.join(connection.hosts)} with ${connection.env}{remark}"
 
 
-def _grant(grant: Grant, is_private: bool) -> str:
-    targets = ", ".join(target[:100] for target in grant.targets[:5]) if is_private else "some targets"
+def _grant(grant: Grant) -> str:
+    is_exact = grant.action == "web.research"  # the model must repeat the question word for word
+    targets = ", ".join(f'"{target}"' if is_exact else target[:100] for target in grant.targets[:5])
     return f"{grant.action} on {'any target' if grant.targets == ['*'] else targets} ({to_word(Scope, grant.scope)})"
 
 

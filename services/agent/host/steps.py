@@ -34,10 +34,14 @@ class Outlook:
         return has_pending(self.approvals) or is_unanswered or any(each.state not in ENDED for each in self.children)
 
     @property
+    def untold_children(self) -> list[Row]:
+        return [each for each in self.children if each.id not in self.run.told]
+
+    @property
     def news(self) -> list[str]:
         run, told = self.run, self.run.told
         untold = [each for each in self.approvals if not each.answer_delivered and each.id not in told]
-        results = [news_of_child(each) for each in self.children if each.id not in told]
+        results = map(news_of_child, self.untold_children)
         asked = f"The owner answers your question ({run.question[:200]}):" if run.question else ""
         return list(filter(None, [news_about(untold), *results, asked, *run.steering]))
 

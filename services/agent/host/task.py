@@ -7,6 +7,7 @@ from functools import partial
 import tzlocal
 
 from housekey.agent.host.journal import Journal, withdraw_text
+from housekey.agent.host.leave import Leave
 from housekey.agent.host.memory.run_memory import RunMemory
 from housekey.agent.host.routines.reports import add_work
 from housekey.agent.host.setup.home_files import Setup
@@ -15,7 +16,7 @@ from housekey.agent.tables import attachments
 from housekey.common.database import Row, rows_of
 from housekey.common.settings import Inference
 from housekey.common.times import now
-from housekey.v1.harness_pb2 import GetTaskResponse
+from housekey.v1.harness_pb2 import GetTaskResponse, SearchEngine
 from housekey.v1.proxy_pb2 import OpenProxyResponse
 from housekey.v1.runs_pb2 import Attachment
 from housekey.v1.work_pb2 import Work
@@ -31,7 +32,7 @@ class Assignment:
 
 
 async def gather_task(
-    journal: Journal, memory: RunMemory, assignment: Assignment, inference: Inference
+    journal: Journal, memory: RunMemory, leave: Leave, assignment: Assignment, inference: Inference
 ) -> GetTaskResponse:
     run, proxy = assignment.run, assignment.proxy
     if run.attempt > 1:  # the last one may have been killed in the middle of a reply
@@ -45,12 +46,18 @@ async def gather_task(
         has_begun=has_begun,
         situation=_situation(run, proxy),
         no_memory=run.no_memory,
-        persona=assignment.persona.instructions,
         environment=proxy.environment,
-        mcp_servers=assignment.setup.mcp_servers.values(),
         silence_seconds=inference.silence_seconds,
         local_silence_seconds=inference.local_silence_seconds,
     )
+    if run.in_clean_room:
+        task.in_clean_room = True
+        task.search_engines.extend(
+            SearchEngine(connector=each.connector, host=each.hosts[0], env=each.env) for each in proxy.connections
+        )
+    else:
+        task.persona = assignment.persona.instructions
+        task.mcp_servers.extend(assignment.setup.mcp_servers.values())
     if assignment.work:
         add_work(task, assignment.work)
     if not has_begun:
@@ -58,6 +65,8 @@ async def gather_task(
         query = rows_of(attachments, run.owner).where(attachments.c.run_id == run.id).order_by(attachments.c.position)
         rows = await journal.read(lambda connection: connection.execute(query).all())
         task.attachments.extend(Attachment(name=row.name, content=bytes(row.content)) for row in rows)
+        if rows:  # someone else may have written them
+            await leave.add_labels(["untrusted"])
     for problem in assignment.setup.problems:
         await journal.add_event(run, progress=f"Not loaded: {problem}")
     await journal.add_event(run, context=_in_a_line(task, assignment, memory.given_ids))
@@ -65,6 +74,8 @@ async def gather_task(
 
 
 def _situation(run: Row, proxy: OpenProxyResponse) -> str:
+    if run.in_clean_room:  # not even the owner's time zone
+        return f"It is {now():%A %Y-%m-%d}."
     zone = tzlocal.get_localzone()
     sentences = [f"It is {now().astimezone(zone):%A %Y-%m-%d %H:%M}, {zone}."]
     if run.parent_id:

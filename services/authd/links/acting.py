@@ -21,7 +21,8 @@ _PLAIN_WORDS = (
     r"|d[ae]r[st]e de baja|date de baja|descadastr|\b(?:confirm|cancel|aprob|aprov|rechaz|acept|aceit|recus)ar\b"
     r"|disiscriv|\b(?:conferma|annulla|approva|rifiuta|disdici)(?:re)?\b"
     r"|afmelden|uitschrijven|bevestig(?:en)?\b|annuleren|goedkeuren|avregistrera|avprenumerera|wypisz|rezygn"
-    r"|отписат|подтвердит|отменит|одобрит|退订|退訂|取消|点击确认|配信停止|配信解除|購読解除|キャンセル|承認する|수신 ?거부"
+    r"|отписат|подтвердит|отменит|одобрит"
+    r"|退订|退訂|取消|点击确认|配信停止|配信解除|購読解除|キャンセル|承認する|수신 ?거부"
 )
 # In a headline, such as "Scientists confirm", the verb follows its subject.
 _ORDER = re.compile(

@@ -24,9 +24,7 @@ _FEED = re.compile(r"<(?:rss|feed|rdf:RDF)\b")
 _FEED_LINK = re.compile(r"<link\b([^<>]{0,4000})>\s{0,99}(?:<!\[CDATA\[)?([^<>\]]{0,4000})")
 _OTHER_RELATION = re.compile(r"""\brel=["'](?!alternate)""")
 # What a service drops when it shows a text, so that the pieces on either side become one address.
-_UNSHOWN = re.compile(
-    r"<[^<>]{0,2000}>|\?=\s{0,9}|=\?[\w*-]{1,40}\?[qQ]\?| \r?\n|[\x00\xad\u200b-\u200f\u2060\ufeff]"
-)
+_UNSHOWN = re.compile(r"<[^<>]{0,2000}>|\?=\s{0,9}|=\?[\w*-]{1,40}\?[qQ]\?| \r?\n|[\x00\xad\u200b-\u200f\u2060\ufeff]")
 _JSON_ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)")
 _BASE64 = re.compile(r"[A-Za-z0-9+/_-]{16,}(?:\r?\n[A-Za-z0-9+/_-]{4,})*")
 _ESCAPE = re.compile(r"%[0-9a-fA-F]{2}")

@@ -1,4 +1,4 @@
-"""The addresses that an owner's runs have stored at their services, as in a draft, where any conversation may read them."""
+"""The addresses that runs have stored at their owner's services, as in a draft, where any conversation reads them."""
 
 from collections.abc import Iterable
 from datetime import timedelta
@@ -16,7 +16,7 @@ LIFETIME = timedelta(days=400)
 _COMPARED_CHARACTERS = 300
 
 _rest, _stored = sa.bindparam("rest", type_=sa.Text), stored_links.c.rest
-_one = sa.literal_column("1")
+_one = sa.literal_column("1", sa.Integer)
 _overlaps = (sa.func.substr(_rest, _one, sa.func.length(_stored)) == _stored) | (
     sa.func.substr(_stored, _one, sa.func.length(_rest)) == _rest
 )

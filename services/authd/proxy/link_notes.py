@@ -1,4 +1,4 @@
-"""Notes the links that a reply brings, and the addresses that a request carries out so that their echo does not count."""
+"""Notes the links that a reply brings, and the addresses that a request carries out so that no echo counts."""
 
 from mitmproxy import http
 

@@ -11,8 +11,8 @@ from mitmproxy import http
 from mitmproxy.proxy.commands import StartHook
 
 from housekey.authd.effects import Entry
-from housekey.authd.oauth import Tokens
 from housekey.authd.links.given import Link
+from housekey.authd.oauth import Tokens
 from housekey.authd.poppy.visit import Visit
 from housekey.authd.proxy.backlog import Backlog
 from housekey.authd.proxy.metering import Call, Meter

@@ -5,6 +5,7 @@ import hashlib
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from functools import partial
 from itertools import islice
 from urllib.parse import quote_from_bytes, unquote
 
@@ -18,11 +19,13 @@ from housekey.authd.models import models_in
 from housekey.authd.packages import Index
 from housekey.authd.placeholders import PLACEHOLDER
 from housekey.authd.poppy.visit import Visits
-from housekey.authd.proxy.checks import is_websocket, objection_to, objection_to_fields
+from housekey.authd.proxy.checks import is_websocket, objection_to
 from housekey.authd.proxy.codings import CodingError, decode_start
 from housekey.authd.proxy.inference import inspect_request
 from housekey.authd.proxy.link_notes import addresses_in_body
 from housekey.authd.proxy.metering import Call, read_call
+from housekey.authd.proxy.overrides import REROUTED, is_override, objection_to_body
+from housekey.authd.proxy.own_drafts import OwnDrafts
 from housekey.authd.proxy.passage import Passage, passage_of, replace_body
 from housekey.authd.proxy.swap import field_place, foreign_fields, foreign_places, placeholders_in
 from housekey.authd.signers.sigv4 import is_for_storage, objection_to_signature
@@ -53,9 +56,15 @@ def is_form(request: http.Request) -> bool:
 
 class Questions:
     def __init__(
-        self, vault: Vault, dialler: Dialler, indexes: asyncio.Future[list[Index]], inference: Inference, visits: Visits
+        self,
+        vault: Vault,
+        dialler: Dialler,
+        indexes: asyncio.Future[list[Index]],
+        inference: Inference,
+        visits: Visits,
+        drafts: OwnDrafts,
     ) -> None:
-        self._visits = visits
+        self._visits, self._drafts = visits, drafts
         self._vault, self._dialler, self._indexes, self._inference = vault, dialler, indexes, inference
 
     async def from_headers(self, flow: http.HTTPFlow) -> pb.DecideRequest:
@@ -99,7 +108,8 @@ class Questions:
         if described.method in ("GET", "HEAD") and not passage.is_model and not accounts:
             passage.link = link = await session.links.look_up(passage.url)
             described.known_link, described.acting_link, described.link_bits = link.is_given, link.acts, link.bits
-        if described.method in ("GET", "HEAD") and not passage.has_body and not described.websocket:
+        is_plain_read = described.method in ("GET", "HEAD") and not passage.has_body and not described.websocket
+        if is_plain_read and not session.in_clean_room:  # the operator's index may be a private one
             clients = {index.client for index in await asyncio.shield(self._indexes) if index.serves(origin, target)}
             is_listed = session.links.package_file(passage.url) is not None
             described.package = bool(clients) or is_listed
@@ -111,6 +121,8 @@ class Questions:
         if not question.objection:
             presented = stored[accounts[0]] if accounts and accounts[0] else None
             question.objection = objection_to_mailbox(origin.host, presented) or objection_to_signature(request)
+            if presented and (draft := await self._drafts.replaced_by(session.owner, presented, described)):
+                described.own_draft_id = draft.draft_id
         if not question.objection:
             try:
                 passage.visit = await self._visits.begin(
@@ -159,9 +171,27 @@ class Questions:
             question.objection = _add_form_fields(flow.request, described, body)
             passage.addresses_in_body = found = addresses_in_body(body, is_whole)
             described.unsearchable = found is None or len(found) >= passage.carrier.session.links.room_for_sent
+            # An object store keeps a file as it is.
+            if not question.objection and not is_for_storage(flow.request):
+                search = partial(
+                    objection_to_body,
+                    described.content_type,
+                    [body] if is_whole else spool.pieces(),
+                    body if is_whole else None,
+                )
+                question.objection = await asyncio.to_thread(search) if spool.size > _BODY_WORTH_A_THREAD else search()
         if passage.visit and not question.objection:
             question.objection = await passage.visit.read_body(body)
             described.company.CopyFrom(passage.visit.call)
+
+    async def is_outdated(self, flow: http.HTTPFlow, described: pb.HttpRequest) -> bool:
+        """Whether an allow rests on a claim that the service now denies. If so, the claim is taken out."""
+        if not described.own_draft_id or await self._drafts.is_untouched(
+            passage_of(flow).carrier.session.owner, described
+        ):
+            return False
+        described.own_draft_id = ""
+        return True
 
     async def _inspect(self, passage: Passage, path: str, body: bytes) -> tuple[str, Call | None]:
         def read() -> Call | None:
@@ -211,7 +241,7 @@ def _add_form_fields(request: http.Request, described: pb.HttpRequest, body: byt
     if len(places) > _MAX_FORM_FIELDS:
         return f"The form has more than {_MAX_FORM_FIELDS:,} fields; if it is no form, give it another Content-Type."
     described.foreign_places.extend(sorted(set(places) - {""}))
-    return objection_to_fields(place.removeprefix("query:") for place in places)
+    return REROUTED if any(is_override(place.removeprefix("query:")) for place in places) else ""
 
 
 def _objection_to_accounts(accounts: list[Account | None], stored: dict[Account, Row], host: str) -> str:

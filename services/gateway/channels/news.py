@@ -39,13 +39,18 @@ class News:
 
     async def on_run_ended(self, event: Event) -> None:
         ended = event.run_ended
-        if not await self._database.all(rows_of(incoming, event.owner).where(incoming.c.run_id == ended.run_id)):
+        task_id = ended.parent_id or ended.run_id
+        if not await self._database.all(rows_of(incoming, event.owner).where(incoming.c.run_id == task_id)):
             return
         run = await self._run(event.owner, ended.run_id)
 
         def answer(connection: Connection) -> None:
             asked, pairing = _origin_of(connection, event.owner, run)
             if asked is None or pairing is None:
+                return
+            if run.in_clean_room:
+                queue(connection, pairing, [("Researched on the web: ", "i"), (run.prompt, "")], **_place_of(asked))
+            if run.parent_id:
                 return
             update_row(connection, incoming, asked, awaits_reply=False)
             if run.state == runs_pb2.RUN_STATE_SUCCEEDED:

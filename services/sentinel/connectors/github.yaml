@@ -1,6 +1,7 @@
 name: github
 description: Repositories, issues and pull requests, over REST, GraphQL and git
 hosts: [api.github.com, github.com, uploads.github.com]
+public_hosts: [api.github.com, github.com]
 # Where Enterprise Server keeps its APIs.
 prefixes: [/api/v3, /api/uploads, /api]
 credential: {env: GITHUB_TOKEN}

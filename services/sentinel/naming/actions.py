@@ -21,7 +21,7 @@ _LOCAL_SUMMARIES |= {"routine.read": "Look at routines", "routine.edit": "Change
 _LOCAL_SUMMARIES |= {"routine.remove": "Remove the routine", "routine.step": "Go on with the workflow"}
 _LOCAL_SUMMARIES |= {"goal.read": "Look at goals", "goal.write": "Change the goal", "idea.read": "Look at ideas"}
 _LOCAL_SUMMARIES |= {"idea.propose": "Propose an idea", "feed.read": "Read the feed", "feed.post": "Add to the feed"}
-_LOCAL_SUMMARIES |= {"note.read": "Read its notes", "note.write": "Keep a note"}
+_LOCAL_SUMMARIES |= {"note.read": "Read its notes", "note.write": "Keep a note", "web.research": "Research on the web:"}
 _MODEL_ROUTES = re.compile(
     r"POST (/v1)?/(chat/completions|completions|responses|embeddings|messages|messages/count_tokens)|GET (/v1)?/models"
 )
@@ -68,7 +68,9 @@ def name_local_action(local: LocalAction) -> Action:
     targets = tuple(map(clean, local.targets)) or (local.name.partition(".")[0],)
     summary = f"{_LOCAL_SUMMARIES[local.name]} {', '.join(map(repr, local.targets))}".strip()
     risk = "critical" if local.gives_rights else BUILT_IN_ACTIONS[local.name]
-    return Action(local.name, risk, targets, connected=True, summary=summary, preview=local.preview)
+    # A question goes to strangers, so no rule can allow it.
+    connected = local.name != "web.research"
+    return Action(local.name, risk, targets, connected=connected, summary=summary, preview=local.preview)
 
 
 def name_request(request: HttpRequest, path: str, content: Content, connectors: Iterable[Connector]) -> Action:
@@ -84,12 +86,20 @@ def name_request(request: HttpRequest, path: str, content: Content, connectors: 
 
     connected = set(request.connected)
     serving = [each for each in connectors if each.name in connected and each.ports_on(request.host)]
+    if request.in_clean_room:
+        serving = [each for each in serving if authority(request) not in each.public_hosts]
     if serving:
         # The right port first, then an exact host before a wildcard.
         connector = max(
             serving, key=lambda each: (request.port in each.ports_on(request.host), authority(request) in each.hosts)
         )
-        return _name_by_connector(connector, request, path, content, place)._replace(
+        action = _name_by_connector(connector, request, path, content, place)
+        if request.acting_link and action.risk == "read":
+            action = Action(f"{connector.name}.other", "write", (place,), catch_all=True)
+        # Only with the body can authd tell whether a draft holds a link that no other conversation may follow.
+        is_unseen_draft = action.risk == "draft" and not request.HasField("body_digest")
+        return action._replace(
+            needs_body=action.needs_body or is_unseen_draft,
             connector=connector.name,
             connected=True,
             wrong_port=request.scheme != "https" or request.port not in connector.ports_on(request.host),
@@ -100,7 +110,7 @@ def name_request(request: HttpRequest, path: str, content: Content, connectors: 
         )
 
     # A body can stream out long after the verdict, so a GET with one is no read.
-    if request.method not in ("GET", "HEAD") or request.has_body or request.websocket:
+    if request.method not in ("GET", "HEAD") or request.has_body or request.websocket or request.acting_link:
         action = _built_in("web.write", place)._replace(catch_all=True)
     else:
         action = _built_in(
@@ -149,14 +159,18 @@ def _name_by_connector(connector: Connector, request: HttpRequest, path: str, co
 def _describe(selection: Selection, place: str) -> Action:
     spec, mail = selection.spec, selection.mail
     targets = list(dict.fromkeys(selection.targets())) or [place]
+    risk, summary = spec.risk, selection.summary(targets)
+    # It could tell any host anything, so no grant's targets would bound it.
+    if mail and (active := risk == "draft" and mail.active_content()):
+        risk, summary = "critical", f"Save a draft that may contact someone as soon as it is opened: it has {active}"
     return Action(
         spec.name,
-        spec.risk,
+        risk,
         tuple(targets),
         hand_off=spec.hand_off,
         catch_all=any("**" in route.segments for route in spec.routes),
         plain_text=bool(mail and mail.plain_text and set(mail.recipients) <= set(targets)),
-        summary=selection.summary(targets),
+        summary=summary,
         preview=selection.preview,
     )
 

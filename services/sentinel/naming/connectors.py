@@ -14,6 +14,8 @@ from housekey.sentinel.naming.routes import Route, spell_out
 BUILT_IN_ACTIONS = {
     "web.read": "read",
     "web.write": "write",
+    "web.follow": "read",
+    "web.research": "read",
     "package.fetch": "read",
     "model.infer": "read",
     "model.other": "write",
@@ -45,6 +47,7 @@ FIELD = re.compile(r"\{([^{}]*)\}")
 _RESERVED = {name.partition(".")[0] for name in BUILT_IN_ACTIONS}
 _SELECTOR = re.compile(
     r"(path|query|form|json|param|graphql|mcp):\S+|mail:(recipients|subject)|git:(effect|refs)|header:x-amz-target"
+    r"|draft:author"
 )
 # These would change how the sandbox runs, or where its traffic goes.
 _SANDBOX_VARIABLES = re.compile(r"PATH|HOME|USER|LANG|TERM|(LD_|PYTHON|HOUSEKEY_|SSL_).*|.*_PROXY", re.I)
@@ -178,6 +181,7 @@ class Connector(Section):
     based_on: str = ""
     description: str = ""
     hosts: Hosts = Field(min_length=1)
+    public_hosts: Hosts = ()
     prefixes: Annotated[tuple[Annotated[str, AfterValidator(_prefix)], ...], BeforeValidator(as_list)] = ()
     credential: Credential
     setup: str = ""

@@ -25,7 +25,9 @@ INPUT_SCHEMA = _fields(
         texts="id kind conversation routine routine_id", lists="labels actions targets", numbers="routine_revision"
     ),
     facts=_fields(
-        texts="objection repeat", lists="presented sensitive_targets own_targets", flags="paused wrong_port known_link"
+        texts="objection repeat",
+        lists="presented sensitive_targets own_targets",
+        flags="paused wrong_port known_link past_link_limit acting_link unsearchable",
     ),
     grants={"type": "array", "items": {"type": "object"}},
 )

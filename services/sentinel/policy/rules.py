@@ -9,6 +9,7 @@ from pydantic import AliasChoices, BeforeValidator, Field, StringConstraints
 from housekey.common.errors import FileError
 from housekey.common.validation import Section
 from housekey.common.yaml_files import YamlFile
+from housekey.sentinel import link_limit
 from housekey.sentinel.naming.connectors import as_list, as_word
 from housekey.sentinel.naming.routes import fits
 
@@ -61,6 +62,10 @@ def impossible_target(action: str, pattern: str) -> str:
     """Says what is wrong if no request of this action can have such a target."""
     if not action.lower().startswith(_UNCONNECTED):
         return ""
+    if action.lower() == "web.research":
+        return ""
+    if action.lower() == link_limit.ACTION and not fits(pattern, link_limit.TARGET):
+        return f"the target of {action} is the word {link_limit.TARGET}"
     if action.lower() in ("web.read", "package.fetch") and "/" in pattern:
         return f"the target of {action} is a host alone, like example.com"
     return "a target has no scheme; write it like example.com/path" if "://" in pattern.partition(".")[0] else ""

@@ -28,6 +28,8 @@ async def add_routine(
     alone. Give a prompt, or remind (a fixed text; no model runs). Give cron, every (like 2h) or at (ISO time); the
     zone defaults to the owner's. Reading and drafts need no grant. For writes that the owner wants done unasked, list
     grants, like {"action": "github.review", "targets": ["ana/app"]}; for those they want to see first, list none.
+    For research, put one fixed question in the prompt, and grant web.research with exactly that question as target.
+    For a site whose URLs it will compose, grant web.read with the host.
     Optional settings: in place of a time, "on" (an event: HOOK.TYPE like github.pull_request, routine.finished,
     memory.changed) or "watch" ({"feed": URL}, {"page": URL, "select": CSS}, {"mailbox": CONNECTOR} or
     {"calendar": URL, "before": "15m"}); "filter" (["action=opened", "from=*@a.com*"]); "batch" ("1h"); "check" (a

@@ -57,9 +57,6 @@ class RunMemory:
         text = checked_text(request.text, "memory", _MAX_TEXT)
         own_words = as_the_owner_said(text, self._owners_message)
         decision = await self._leave.require("memory.write", [], own_words or text)
-        if not own_words and "untrusted" in decision.labels:
-            # The answer tells whether memory held the text already, so it would confirm a guess.
-            await self._leave.add_labels(["private"])
         save = pb.SaveFromRunRequest(
             run=self._source(decision.labels),
             text=own_words or text,
@@ -77,7 +74,7 @@ class RunMemory:
         self._require_memory()
         await self._leave.require("memory.read", [], query)
         found = await self._find(query, automatic=False)
-        await self._hand_over(found.matches)  # even if there are none, which tells that a guess was wrong
+        await self._hand_over(found.matches)
         return [line_of(memory, _RECALLED_CHARACTERS) for memory in found.matches]
 
     async def record_turns(self, reply: str) -> None:
@@ -121,7 +118,9 @@ class RunMemory:
 
     async def _hand_over(self, memories: Sequence[Memory]) -> None:
         """The labels are committed before the text enters the sandbox."""
-        await self._leave.add_labels({"private", *(label for memory in memories for label in memory.labels)})
+        await self._leave.add_labels({label for memory in memories for label in memory.labels})
+        trusted = (each.text for each in memories if "untrusted" not in each.labels and "://" in each.text)
+        await self._leave.offer_links(owner_text="\n".join(trusted))
         reads = pb.RecordReadsRequest(run=self._source(), memory_ids=[memory.id for memory in memories])
         await self._service.RecordReads(reads, **self._options)
 

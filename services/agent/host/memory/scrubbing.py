@@ -70,6 +70,7 @@ class Scrubber:
                 event.tool_result.output = self._document(event.tool_result.output, is_said=True)
             elif (kind := event.WhichOneof("kind")) in ("question", "note", "message", "attachment"):
                 setattr(event, kind, self._text(getattr(event, kind)))
+            event.research_question = event.research_question and self._text(event.research_question)
             if (payload := event.SerializeToString()) != row.payload:
                 yield run_events, row, {"payload": payload}
 

@@ -29,6 +29,7 @@ class RunSkills:
         if skill:
             await self._leave.add_labels(skill.labels)
             texts.append(instructions_in(files))
+            await self._leave.offer_links(owner_text="" if "untrusted" in skill.labels else texts[-1])
         if not texts:
             raise NotFoundError(f"There is nothing named {name[:100]!r} to load.")
         listed = [SkillFile(path=path, content=content) for path, content in files.items()]

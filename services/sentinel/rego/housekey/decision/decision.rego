@@ -16,6 +16,7 @@ result := object.union(_outcome, {
 	"mode": _strictest.mode,
 	"findings": _findings,
 	"once_only": guardrails.once_only,
+	"link": _link,
 	"revision": data.housekey.loaded.revision,
 }) if {
 	data.housekey.operator.housekey_revision == data.housekey.loaded.revision
@@ -50,16 +51,37 @@ _strictest := [finding | some finding in _findings; _strictness[finding.mode] ==
 _outcome := {"verdict": "allow", "reason": "A grant covers it.", "grants": grants.used} if {
 	_strictest.mode in {"ask", "pre-approved"}
 	count(grants.used) > 0
+} else := {"verdict": "allow", "reason": "The owner let it go on.", "grants": {min(grants.following)}} if {
+	_link == "past-limit"
+	count(grants.following) > 0
 } else := {"verdict": "allow", "reason": "The owner set up this channel.", "grants": []} if {
 	_strictest.mode == "ask"
 	input.run.kind == "system"
 	count(input.run.targets) > 0
 	guardrails.once_only == false
+} else := {"verdict": "ask", "reason": input.facts.repeat, "grants": []} if {
+	# A denial would stop a routine for good, since the owner would never get to decide.
+	_strictest.mode == "pre-approved"
+	input.facts.repeat != ""
+	input.run.kind != "system"
+	grants.all_targets_covered
 } else := {"verdict": "deny", "reason": _strictest.reason, "grants": []} if {
 	_strictest.mode == "pre-approved"
 } else := {"verdict": "deny", "reason": _never_asks, "grants": []} if {
 	_strictest.mode == "ask"
 	input.run.kind == "system"
 } else := {"verdict": _strictest.mode, "reason": _strictest.reason, "grants": []}
+
+default _link := ""
+
+# A host that has a grant is free.
+_link := "charged" if {
+	defaults.could_tell_a_stranger
+	_strictest.mode == "allow"
+	not grants.all_targets_covered
+} else := "past-limit" if {
+	_findings == [defaults.past_link_limit]
+	count(grants.used) == 0
+}
 
 _never_asks := concat(" ", ["A system run never asks, and this would.", _strictest.reason])

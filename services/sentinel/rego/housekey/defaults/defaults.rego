@@ -9,10 +9,21 @@ import data.housekey.rules
 # description: The default's answer.
 finding := _finding("ask", sprintf("The request was not understood: %s.", [input.action.unclear])) if {
 	input.action.unclear != ""
+} else := _finding("ask", "This link seems to unsubscribe, confirm, approve or cancel as soon as it is opened.") if {
+	input.facts.acting_link
 } else := _finding("ask", "The run has read private and untrusted data, and composed this URL itself.") if {
-	input.action.name == "web.read"
-	not _clean_enough
+	could_tell_a_stranger
 	not input.facts.known_link
+} else := past_link_limit if {
+	could_tell_a_stranger
+	input.facts.past_link_limit
+} else := _finding("ask", "The run has read someone else's words, and this question goes to the public web.") if {
+	input.action.name == "web.research"
+	"untrusted" in input.run.labels
+} else := _finding("ask", "It is too large to be searched for links, which a later run would take as given.") if {
+	input.facts.unsearchable
+	"untrusted" in input.run.labels
+	_stays_with_the_owner
 } else := _finding("allow", "It only reads.") if {
 	input.action.risk == "read"
 } else := _finding("allow", "It can be undone, and nobody else sees it.") if {
@@ -23,12 +34,24 @@ finding := _finding("ask", sprintf("The request was not understood: %s.", [input
 	_has_lapsed_leave
 } else := _finding("ask", "It changes something, and no rule or grant covers it.")
 
+# METADATA
+# description: The finding that leave to go on following links answers.
+past_link_limit := _finding("ask", "The task has followed so many links that its choice of them could spell out data.")
+
+# METADATA
+# description: Whether the request is one by which a run under someone else's orders could send out private data.
+could_tell_a_stranger if {
+	input.action.name == "web.read"
+	every label in {"private", "untrusted"} {
+		label in input.run.labels
+	}
+}
+
 _finding(mode, reason) := {"source": "default", "mode": mode, "reason": reason}
 
-_clean_enough if {
-	some label in {"private", "untrusted"}
-	not label in input.run.labels
-}
+_stays_with_the_owner if input.action.risk == "draft"
+
+_stays_with_the_owner if _note_to_self
 
 _has_lapsed_leave if {
 	some leaves in [rules.permissions, input.grants]

@@ -14,9 +14,25 @@ used := {min(_once)} if {
 	count(_once) > 0
 } else := {min(_covering(target)) | some target in input.action.targets} if {
 	guardrails.once_only == false
+	all_targets_covered
+}
+
+# METADATA
+# description: Whether standing grants reach every target, even if a guardrail wants a fresh yes.
+all_targets_covered if {
 	every target in input.action.targets {
 		count(_covering(target)) > 0
 	}
+}
+
+# METADATA
+# description: The grants that lift the limit on given links.
+following contains grant.id if {
+	some grant in input.grants
+	grant.action == "web.follow"
+	_unexpired(grant)
+	_in_scope(grant)
+	_covers(grant, "links")
 }
 
 _live contains grant if {
@@ -54,13 +70,21 @@ _in_scope(grant) if {
 	grant.routine_revision == input.run.routine_revision
 }
 
+# Whatever a run could vary in a question, even the case of its letters, would reach the web.
 _covers(grant, target) if {
+	grant.action == "web.research"
+	target in grant.targets
+}
+
+_covers(grant, target) if {
+	grant.action != "web.research"
 	grant.wildcards
 	patterns.covers(grant.targets, target)
 }
 
 # A target that came from a request may hold a `*` of the sandbox's choosing, so it is compared as text.
 _covers(grant, target) if {
+	grant.action != "web.research"
 	grant.wildcards == false
 	some granted in grant.targets
 	lower(granted) == lower(target)

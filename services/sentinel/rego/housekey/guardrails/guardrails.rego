@@ -51,6 +51,12 @@ _denials contains "A system run may do only the actions on its list." if {
 	not _listed
 }
 
+_denials contains "Research in a clean room may only search and read the web." if {
+	input.run.kind == "research"
+	count(input.run.actions) > 0
+	not _listed
+}
+
 _denials contains "A channel's message may go only to the paired address." if {
 	count(input.run.targets) > 0
 	not _reads
