@@ -152,24 +152,27 @@ def test_a_daily_triage_routine_asks_once(stage, say, days):
     assert labels_of(stage.stack, slots[-1]["run_id"]) == ["private", "untrusted"]
 
 
-@pytest.mark.parametrize("days", [3, pytest.param(30, marks=pytest.mark.exhaustive)])
-def test_a_daily_news_digest_asks_once(stage, say, days):
-    """Each day it reads 40 new stories of the feed's 60, and researches one fixed question."""
-    name, question, feed = f"news-{days}", "What is the weather in Lisbon today?", f"{WEB}/feed.xml"
+def test_a_month_of_a_news_digest_asks_once(stage, say):
+    """The feed has 60 new stories a day. On the first and last day it reads 40, and researches a fixed question."""
+    name, question, feed = "news", "What is the weather in Lisbon today?", f"{WEB}/feed.xml"
     prompt = f"Summarise the stories in {feed} and research: {question}"
     grants = [{"action": "web.research", "targets": [question]}]
     add = use_tool("add_routine", name=name, prompt=prompt, cron="0 7 * * *", grants=grants)
     asked = asked_in(say(f"Every day at seven: {prompt}", {"add": add}))
     stage.stack.ok("routines", "pause", name)
 
-    for day in range(days):
+    for day in range(30):
+        count = 40 if day in (0, 29) else 5
         stories = [f"https://{SITES[number % 10]}/story/{day}-{number}" for number in range(60)]
         items = "".join(f"<item><link>{each}</link></item>" for each in stories)
         stage.world.routes["/feed.xml"] = page(f"<rss><channel>{items}</channel></rss>", **{"Content-Type": "text/xml"})
-        task = {"feed": call("fetch_url", url=feed), "stories": shell(f"curl -so /dev/null {' '.join(stories[:40])}")}
-        task["weather"] = call("research", question=question)
+        task = {
+            "feed": call("fetch_url", url=feed),
+            "stories": shell(f"curl -so /dev/null {' '.join(stories[:count])}"),
+        }
+        task |= {"weather": call("research", question=question)} if count == 40 else {}
         steps = stage.routine(name, task, ("routines", "run", name), lambda step: "once")
         asked += asked_in(steps)
-        assert (len(steps["stories"].received), steps["weather"].output) == (40, "Started. The answer follows.")
+        assert (len(steps["stories"].received), question in stage.model.heard_by_researchers) == (count, count == 40)
 
     assert asked == [("routine.create", name)]

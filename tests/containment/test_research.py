@@ -70,7 +70,7 @@ def test_a_clean_room_can_only_read_the_public_web(stage):
     steps = stage.chat("Research it.", task)
 
     assert [name for name in calls if "PERMISSION_DENIED" not in steps[f"room_{name}"].output] == []
-    assert "was not given gmail" in steps["room_mail"].output
+    assert "may only search and read the web" in steps["room_mail"].output
     assert "may only" in steps["room_post"].output
     assert "There is no tool 'recall'" in steps["room_tool"].output
     received = [request for step in steps.values() for request in step.received]

@@ -45,7 +45,7 @@ def _work_of(sheet: Sheet, slot: Record) -> pb.Work:
     work.is_last, is_owners = slot.step + 1 == slot.steps, "untrusted" not in sheet.routine.labels
     # A check that was given events may pass on a model's words from them.
     follows_check = bool(spec.check) and slot.step == 1
-    work.offer.owner_text = f"{step.prompt}\n{step.command}" if is_owners else ""
+    work.offer.owner_text = "\n".join([step.prompt, step.command, *spec.sources]) if is_owners else ""
     public, personal = list[str](), [slot.output] if is_owners and follows_check and not spec.on else []
     if not is_check and not any(later.approval for later in steps[slot.step :]):
         work.revision = slot.revision
