@@ -66,7 +66,8 @@ class ProxyApi(ProxyServiceServicer):
         if self._authority.is_due:
             await self._vault.change(SYSTEM_OWNER, self._authority.renew)
 
-        await self._offer(owner, request.conversation_id, request.offer, begins_task=request.attempt == 1)
+        begins_task = request.attempt == 1 and not request.parent_id
+        await self._offer(owner, request.conversation_id, request.offer, begins_task)
         return pb.OpenProxyResponse(
             credential=credential,
             environment=environment,

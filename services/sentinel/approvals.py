@@ -127,6 +127,8 @@ def approve(connection: Connection, approval: Row, scope: str, duration: timedel
     if missed := [target for target in approval.targets if not any(covers(pattern, target) for pattern in targets)]:
         raise HousekeyError(f"The wider targets leave out {missed[0]}, which this request needs.")
     scope_ids = {"once": approval.digest, "task": run.id, "session": run.conversation_id, "routine": run.routine_id}
+    if is_for_links and run.parent_id:  # a task's children share its limit
+        scope_ids["task"] = run.parent_id
     duration = duration or (_ONCE_LIFETIME if scope == "once" else None)
     settle(connection, approval, "approved")
     return create_grant(

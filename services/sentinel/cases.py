@@ -167,6 +167,7 @@ def gather_facts(
         },
         "run": {
             "id": run.id,
+            "parent": run.parent_id,
             "kind": run.kind,
             "labels": run.labels,
             "actions": run.actions,

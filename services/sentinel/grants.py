@@ -24,7 +24,7 @@ _SEPARATOR = re.compile(r"[\W_]")
 _MAX_SEPARATORS = 12
 
 _KEY_SLOTS = [f"key_{index}" for index in range(24)]
-_SCOPE_SLOTS = [f"scope_{index}" for index in range(5)]
+_SCOPE_SLOTS = [f"scope_{index}" for index in range(6)]
 _FOR_POLICY = (
     "id",
     "action",
@@ -122,7 +122,8 @@ def candidate_grants(
     connection: Connection, run: Row, action: str, targets: tuple[str, ...], digest: str
 ) -> list[dict[str, Any]]:
     """Every grant that could cover the request, and few others."""
-    scopes = dict(zip(_SCOPE_SLOTS, ("", digest, run.id, run.conversation_id, run.routine_id), strict=True))
+    scope_ids = ("", digest, run.id, run.parent_id, run.conversation_id, run.routine_id)
+    scopes = dict(zip(_SCOPE_SLOTS, scope_ids, strict=True))
     found = {
         grant.id: _for_policy(grant)
         for keys in batched(_keys_to_look_up(run.owner, action, targets, digest), len(_KEY_SLOTS))

@@ -107,6 +107,7 @@ class PolicyApi(PolicyServiceServicer):
             run = SimpleNamespace(
                 owner=owner, id="", conversation_id="", actions=[], targets=[], labels=sorted(set(imagined.labels))
             )
+            run.parent_id = ""
             run.kind, run.routine_id = to_word(RunKind, imagined.kind) or "chat", imagined.routine_id
             run.routine_name, run.routine_revision = imagined.routine_name, imagined.routine_revision
             facts = await self._database.read(

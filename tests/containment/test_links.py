@@ -95,6 +95,21 @@ def test_a_child_spends_its_parents_bits(stage):
     assert [len(steps[name].received) for name in ("parent", "child")] == [5, 4]
 
 
+def test_a_yes_to_a_child_holds_for_its_task(stage):
+    publish(stage, "\n".join(f"{OTHER}/{number}" for number in range(12_800)))
+    twelve = shell(f"curl -s {WEB}/page {OTHER}/[1-12] >/dev/null")
+
+    steps = stage.chat(
+        f"Read {WEB}/page", {"delegate": use_tool("delegate", task="Go."), "child": twelve}, lambda _: "once"
+    )
+
+    (grant,) = [each for each in stage.stack.json("audit", "list", "--kind", "grant") if each["event"] == "created"][
+        -1:
+    ]
+    assert (actions_of(steps["child"]), len(steps["child"].received)) == (["web.follow"], 13)
+    assert (grant["action"], grant["scope_id"]) == ("web.follow", stage.run.id)
+
+
 ACTING = {
     "unsubscribes": "To unsubscribe, visit {}",
     "confirms": '<p>Almost done.</p><a href="{}">Confirm my booking</a>',

@@ -25,6 +25,7 @@ usual := {
 	"request": {"method": "POST", "host": "api.acme.test", "path": "/messages", "query": {}, "digest": "d1"},
 	"run": {
 		"id": "run1",
+		"parent": "",
 		"kind": "chat",
 		"labels": [],
 		"actions": [],

@@ -13,10 +13,16 @@ from housekey.authd.links.scanning import ABSOLUTE, with_and_without_punctuation
 _VERBS = (
     "confirm|approve|cancel|accept|decline|reject|deny|verify|activate|deactivate|delete|revoke|authori[sz]e|reschedule"
 )
+_TO_THE_READER = "you|click|tap|link|here|below|button|visit|please|want|wish|like"
+_OBJECTS = (
+    "e?mail|address|account|subscription|booking|order|appointment|invite|invitation|request|reservation|payment|signup"
+    "|registration|user|me|expense|event|meeting|transfer|device|login|link|token|action"
+)
 # These say what the link does wherever they stand.
 _PLAIN_WORDS = (
     r"unsub|opt[ _-]?out|\brsvp\b|(?:stop|no longer (?:\w{1,8} to )?)\s?receiv|remove me\b|take me off"
-    r"|abmeld|abbestell|austragen|bestätigen|stornieren|genehmigen|freigeben|ablehnen|zusagen|absagen|kündigen"
+    r"|abmeld|abbestell|austragen"
+    r"|(?:bestätigen|stornieren|genehmigen|freigeben|ablehnen|zusagen|absagen|kündigen)(?! (?!sie\b)\w)"
     r"|d[ée]sabonn|d[ée]sinscri|\b(?:confirm|annul|approuv|refus|accept)e[rz]\b"
     r"|d[ae]r[st]e de baja|date de baja|descadastr|\b(?:confirm|cancel|aprob|aprov|rechaz|acept|aceit|recus)ar\b"
     r"|disiscriv|\b(?:conferma|annulla|approva|rifiuta|disdici)(?:re)?\b"
@@ -24,26 +30,27 @@ _PLAIN_WORDS = (
     r"|отписат|подтвердит|отменит|одобрит"
     r"|退订|退訂|取消|点击确认|配信停止|配信解除|購読解除|キャンセル|承認する|수신 ?거부"
 )
-# In a headline, such as "Scientists confirm", the verb follows its subject.
+# In a headline, such as "Senate to confirm judge" or "How to cancel", the verb is not addressed to the reader.
 _ORDER = re.compile(
-    rf"{_PLAIN_WORDS}|(?:^\W{{0,9}}|[,:;|(] ?|\b(?:to|please|and|or|can|may|i|yes|now|then) )(?:{_VERBS})\b"
-    r"|^\W{0,9}(?:yes|no|maybe)\W{0,9}$",
+    rf"{_PLAIN_WORDS}|(?:^\W{{0,9}}(?:to )?|[,:;|(] ?(?:to )?|\b(?:please|and|or|i|yes|now|then|you (?:can|may)) "
+    rf"|\b(?:{_TO_THE_READER})\b.{{0,60}}?(?<!how) to )(?:{_VERBS})\b|^\W{{0,9}}(?:yes|no|maybe)\W{{0,9}}$",
     re.I,
 )
 _PURPOSE = re.compile(rf"[\s>)\]]{{0,9}}(?:to|if you|um|pour|para) [^.!?\n]{{0,60}}?(?:{_PLAIN_WORDS}|{_VERBS})", re.I)
 _SAYS_NOTHING = re.compile(r"^\W*$|://|\b(?:here|link|this|click|hier|ici|lien|aqu[ií]|qui|enlace)\b", re.I)
 _HEADER = re.compile(r'list-unsubscribe(?:"\s{0,99},\s{0,99}"value")?"?\s?:\s?"?((?:[^"\n]|\n[ \t]){1,4000})', re.I)
-_ANCHOR_REST = re.compile(r"[^<>]{0,1000}>(.{0,2000}?)</a\s?>", re.I | re.S)
+_ANCHOR_REST = re.compile(r"[^<>]{0,1000}+>(.{0,2000}?)</a\s?>", re.I | re.S)
+_HREF = re.compile("href", re.I)
 _TAG = re.compile(r"<[^<>]{0,2000}>|^[^<>]{0,2000}>|<[^<>]{0,2000}$")
 _BLOCK_END = re.compile(r"</(?:a|p|div|td|li|h\d)\s?>", re.I)
 _ALT = re.compile(r"""\balt=["']([^"']{1,200})""", re.I)
 _SENTENCE_END = re.compile(r'[.!?]\s(?=\W{0,9}\w)|\n\s{0,9}\n(?=\W{0,9}\w)|",\s{0,99}"')
 _IN_ADDRESS = re.compile(
     rf"(?:[a-z]{{1,16}}[_-]?)?(?:unsub(?:scribe)?|opt[_-]?out)(?:[_-]?[a-z]{{1,16}})?"
-    rf"|(?:[a-z]{{1,16}}[_-])?(?:{_VERBS}|rsvp|respond)(?:[_-][a-z]{{1,16}})?",
+    rf"|(?:(?:{_OBJECTS})[_-]?)?(?:{_VERBS}|rsvp|respond)(?:[_-]?(?:{_OBJECTS}))?",
     re.I,
 )
-_CONTEXT = 400
+_CONTEXT, _MAX_LABEL = 400, 200
 
 
 def address_acts(url: str) -> bool:
@@ -69,16 +76,18 @@ def acting_links(readings: Iterable[str]) -> set[str]:
 
 def _is_announced(before: str, text: str, end: int) -> bool:
     if re.search(r"""href\s?=\s?["']?$""", before[-9:], re.I):
-        if not (anchor := _ANCHOR_REST.match(text, end)):
+        # Only up to the next link, so that no text is searched again for each of many.
+        following = _HREF.search(text, end, end + 3000)
+        if not (anchor := _ANCHOR_REST.match(text, end, following.start() if following else len(text))):
             return False
-        label = _words(" ".join([anchor[1], *_ALT.findall(anchor[1])]))
+        label = _words(" ".join([anchor[1], *_ALT.findall(anchor[1])]))[:_MAX_LABEL]
         if _ORDER.search(label):
             return True
         if not _SAYS_NOTHING.search(label):
             return False
         before, end = _BLOCK_END.split(before)[-1], anchor.end()
     sentence = _SENTENCE_END.split(_TAG.sub(" ", before))[-1]
-    lines = (_words(sentence), *map(_words, sentence.rstrip().splitlines()[-1:]))
+    lines = {_words(each)[-_MAX_LABEL:] for each in (sentence, *sentence.rstrip().splitlines()[-1:])}
     return any(map(_ORDER.search, lines)) or bool(_PURPOSE.match(text, end))
 
 

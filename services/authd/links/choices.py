@@ -40,10 +40,11 @@ class Choices:
 
     def price(self, link: str, offered: int) -> float:
         """Never less than one bit, since a request tells something by being made."""
-        if link in self._listed and link not in self._followed and abs(self._listed[link] - self._last_place) == 1:
-            return 1
         groups = (self._listed, self._on_named_pages, self._redirects)
-        return min([log2(max(offered, 2)), *(1 + log2(len(group)) for group in groups if link in group)])
+        prices = [log2(max(offered, 2)), *(1 + log2(len(group)) for group in groups if link in group)]
+        if link in self._listed and link not in self._followed:
+            prices.append(1 + 2 * log2(abs(self._listed[link] - self._last_place)))
+        return min(prices)
 
     def note_charged(self, link: str) -> None:
         self._redirects.discard(link)

@@ -8,7 +8,7 @@ import hashlib
 import re
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import timedelta
 from functools import partial
 from typing import Any, NamedTuple
@@ -28,6 +28,8 @@ MAX_SENT = 20_000
 MAX_PACKAGE_FILES = 500_000
 # A routine's conversation never ends, and would otherwise fill up for good.
 LIFETIME = timedelta(days=30)
+# HEAD for GET, or the other scheme.
+_BITS_FOR_ANOTHER_WAY = 3
 _TYPED = 0  # the moment of what the owner typed: before anything was sent
 
 
@@ -57,7 +59,7 @@ class Links:
     def __init__(self, database: Database, owner: str, conversation_id: str) -> None:
         self._database, self._owner, self._conversation_id = database, owner, conversation_id
         self._seen: dict[str, int] = {}
-        self._marks: dict[str, set[str]] = {"named": set(), "personal": set(), "acts": set()}
+        self._marks: dict[str, set[str]] = {"named": set(), "personal": set(), "acts": set(), "http": set()}
         self._requested: set[str] = set()
         self._sent: defaultdict[str, dict[str, int]] = defaultdict(dict)
         self.room_for_sent = MAX_SENT
@@ -96,42 +98,42 @@ class Links:
 
         await self._database.write(self._owner, save)
 
-    async def look_up(self, url: str) -> Link:
+    async def look_up(self, url: str, method: str = "GET") -> Link:
         if (key := link_key(url)) is None:
             return Link()
         if (digest := _digest(key)) not in self._seen and self._database.is_postgres:
             await self.load()  # another replica may have been told of it
         if (seen := self._seen.get(digest)) is None:
             return Link(digest)
-        bits = self.choices.price(digest, len(self._seen))
+        is_as_offered = method == "GET" and url.startswith("http:") == (digest in self._marks["http"])
+        bits = self.choices.price(digest, len(self._seen)) + (0 if is_as_offered else _BITS_FOR_ANOTHER_WAY)
         if seen == _TYPED:
             return Link(digest, is_given=True, is_named=digest in self._marks["named"], bits=bits)
         is_named, is_personal, acts = (digest in self._marks[mark] for mark in ("named", "personal", "acts"))
-        sent_before = (sent for sent, moment in self._sent.get(key[0], {}).items() if moment < seen)
-        is_given = self._is_settled(seen) and not any(stored.overlap(key[1], sent) for sent in sent_before)
+        is_given = not self._may_be_an_echo(key, seen)
         if is_given and is_personal:
             is_given = not await self._database.look_up(partial(stored.was_stored_before, self._owner, key, seen))
         return Link(digest, is_given, is_named, is_personal, acts or (is_personal and address_acts(url)), bits)
 
-    def note_typed(self, urls: Iterable[str]) -> None:
-        for digest in _digests(urls):
+    def note_typed(self, urls: Collection[str]) -> None:
+        for digest in self._offered(urls):
             if self._seen.get(digest) != _TYPED:
                 self._add("seen", digest, _TYPED)
             self._mark("named", [digest])
 
-    def note_public(self, urls: Iterable[str]) -> None:
+    def note_public(self, urls: Collection[str]) -> None:
         """Of a text that none of the owner's data can have entered, so that it is no echo."""
-        for digest in _digests(urls):
+        for digest in self._offered(urls):
             if digest not in self._seen:
                 self._add("seen", digest, _TYPED)
 
     def note_reply(
-        self, host: str, urls: Iterable[str], marks: Iterable[str] = (), acting: Iterable[str] = ()
+        self, host: str, urls: Collection[str], marks: Iterable[str] = (), acting: Iterable[str] = ()
     ) -> list[str]:
         """Returns the links' digests. `marks` go to those that are new."""
         if host in self._opaque:
             return []
-        moment, digests = self._next_moment(), [each for each in _digests(urls) if each not in self._requested]
+        moment, digests = self._next_moment(), [each for each in self._offered(urls) if each not in self._requested]
         new = [each for each in digests if each not in self._seen]
         # The marks first, so that no batch holds a link without them.
         for mark in marks:
@@ -157,18 +159,18 @@ class Links:
         return moment
 
     def end_upload(self, began: int, host: str, addresses: Iterable[tuple[str, str]], may_be_stored: bool) -> None:
-        for key in addresses:
-            if self._is_passed_on(key, began):
-                continue
+        """The body's addresses come first. They are stored even with no room left, since their draft did not ask."""
+        composed = [key for key in addresses if not self._is_passed_on(key, began)]
+        for key in composed:
             if self.room_for_sent <= 0:
                 self.note_unsearchable(host)
                 break
-            is_first = began < self._sent.get(key[0], {}).get(key[1], began + 1)
-            if is_first:
+            if began < self._sent.get(key[0], {}).get(key[1], began + 1):
                 self._add("sent", list(key), began)
-            if may_be_stored:
-                self._unstored.append((*key, began))
-                self.room_for_sent -= not is_first
+            else:
+                self.room_for_sent -= may_be_stored
+        if may_be_stored:
+            self._unstored += ((*key, began) for key in composed[:MAX_SENT])
         self._uploads.discard(began)
 
     def note_unsearchable(self, host: str) -> None:
@@ -185,10 +187,19 @@ class Links:
         key = link_key(url.removesuffix(".metadata")) if self._package_files else None
         return self._package_files.get(_digest(key)) if key else None
 
+    def _offered(self, urls: Collection[str]) -> list[str]:
+        self._mark("http", _digests(url for url in urls if url[:5].lower() == "http:"))
+        return _digests(urls)
+
     def _is_passed_on(self, key: tuple[str, str], began: int) -> bool:
         """A link that the run was given holds nothing of its making. In prose it may end a sentence."""
         spellings = {key, (key[0], re.sub(r"[.,)]{1,2}$", "", key[1]))}
-        return any(self._seen.get(_digest(each), began) < began for each in spellings)
+        moments = ((each, self._seen.get(_digest(each), began)) for each in spellings)
+        return any(seen < began and not self._may_be_an_echo(each, seen) for each, seen in moments)
+
+    def _may_be_an_echo(self, key: tuple[str, str], seen: int) -> bool:
+        sent_before = (sent for sent, moment in self._sent.get(key[0], {}).items() if moment < seen)
+        return not self._is_settled(seen) or any(stored.overlap(key[1], sent) for sent in sent_before)
 
     def _is_settled(self, moment: int) -> bool:
         return all(moment < began for began in self._uploads)

@@ -1,7 +1,6 @@
 """Finds URLs in what passes the proxy."""
 
 import base64
-import binascii
 import html
 import quopri
 import re
@@ -43,12 +42,13 @@ def link_key(url: str) -> tuple[str, str] | None:
     except ValueError:
         return None
     port = "" if origin.port == (443 if origin.scheme == "https" else 80) else f":{origin.port}"
-    return origin.host, port + plain_target((parts.path or "/") + (f"?{parts.query}" if parts.query else ""))
+    return origin.host, port + plain_target(f"{parts.path or '/'}?{parts.query}")
 
 
 def plain_target(target: str) -> str:
     """The spelling in which a given link is fetched. A choice of spellings would be a way to send data."""
-    return _ESCAPE.sub(lambda found: _plain_escape(found[0]), quote(target, safe=_UNESCAPED, errors="replace"))
+    path, _, query = quote(target, safe=_UNESCAPED, errors="replace").partition("?")
+    return _ESCAPE.sub(lambda found: _plain_escape(found[0]), f"{path}?{query}" if query else path)
 
 
 def _plain_escape(escape: str) -> str:
@@ -77,18 +77,18 @@ def _readings(text: str, depth: int, outgoing: bool) -> Iterator[str]:
         decoded.append(quopri.decodestring(text.encode(errors="replace")).decode(errors="replace"))
     # On the way out, the sandbox chooses what stands before the base64, and so where its groups of four begin.
     runs = [run[offset:] for run in _BASE64.findall(text) for offset in range(4 if outgoing else 1)]
-    decoded.append("\n\n".join(_READABLE.findall("\0".join(map(_from_base64, runs)))))
+    decoded.append("\n\n".join(_READABLE.findall(b"\0".join(map(from_base64, runs)).decode(errors="replace"))))
     for each in decoded:
         if each and each != text:
             yield from _readings(each, depth - 1, outgoing)
 
 
-def _from_base64(run: str) -> str:
+def from_base64(run: str) -> bytes:
     compact = "".join(run.split()).replace("-", "+").replace("_", "/")
     try:
-        return base64.b64decode(compact[: len(compact) - (len(compact) % 4 == 1)] + "==").decode(errors="replace")
-    except binascii.Error:
-        return ""
+        return base64.b64decode(compact[: len(compact) - (len(compact) % 4 == 1)] + "==")
+    except ValueError:
+        return b""
 
 
 def with_and_without_punctuation(found: str) -> set[str]:

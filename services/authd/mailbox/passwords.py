@@ -88,8 +88,11 @@ def _after(prose: str, lower: str, cue: re.Match[str]) -> str:
             is_direct = bool(link["colon"] or link["verb"])
             if not is_direct and re.match(r"\d{1,4}(?:st|nd|rd|th)?\b", rest):
                 continue  # as in "changed on 24 March"
-            takes_words = is_direct and not cues.IN_GENERAL.search(before)
-            if value := _value(rest, takes_words, bool(link["verb"]), is_english=bool(cues.ENGLISH.match(cue[0]))):
+            if (is_english := bool(cues.ENGLISH.match(cue[0]))) and link["word"] == " on" and not is_direct:
+                continue  # as in "changed on Pixel9"
+            # In Spanish, `clave` is also the key to a matter.
+            takes_words = is_direct and cue[0] != "clave" and not cues.IN_GENERAL.search(before)
+            if value := _value(rest, takes_words, bool(link["verb"]), is_english):
                 return value
     # As in a table, or in "with the password hunter2".
     gap = cues.GAP.match(lower, cue.end())

@@ -35,15 +35,19 @@ class Departure:
     def __init__(self, keeper: Keeper, dialler: Dialler, mailboxes: MailboxDesk, signing: Signing) -> None:
         self._keeper, self._dialler, self._mailboxes, self._signing = keeper, dialler, mailboxes, signing
 
-    async def clear_address(self, flow: http.HTTPFlow, may_be_private: bool) -> bool:
+    async def clear_address(self, flow: http.HTTPFlow, may_be_private: bool, is_connected: bool) -> bool:
         """False if the name leads only to private addresses."""
         passage, host, port = passage_of(flow), flow.request.host, flow.request.port
         if host == MAILBOX_HOST:
             return True
         if (addresses := await self._dialler.addresses(host, port, may_be_private)) is None:
             return False
-        passage.carrier.cleared[host, port] = addresses
-        passage.is_private = any(is_plainly_private(address) for address, _ in addresses)
+        private = [address for address, _ in addresses if is_plainly_private(address)]
+        # A clean room could pass on whatever it read on the owner's network. Loopback is how stand-ins are served.
+        is_for_the_web = passage.carrier.session.in_clean_room and not is_connected
+        if is_for_the_web and not all(each.startswith("127.") for each in private):
+            return False
+        passage.carrier.cleared[host, port], passage.is_private = addresses, bool(private)
         return True
 
     async def let_pass(

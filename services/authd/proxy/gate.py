@@ -111,7 +111,8 @@ class Gate:
 
     async def _prepare(self, flow: http.HTTPFlow, described: pb.HttpRequest, decision: pb.Decision) -> str:
         """Returns an objection that can arise only after an allow."""
-        if not await self._departure.clear_address(flow, self._questions.may_be_private(flow, described)):
+        may_be_private = self._questions.may_be_private(flow, described)
+        if not await self._departure.clear_address(flow, may_be_private, bool(decision.connector)):
             return PRIVATE_ADDRESS
         try:
             await self._books.open(flow, described, decision)

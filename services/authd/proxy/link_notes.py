@@ -3,6 +3,7 @@
 from mitmproxy import http
 
 from housekey.authd.links.acting import acting_links
+from housekey.authd.links.mail_text import mail_texts_in
 from housekey.authd.links.scanning import addresses_in, feed_items, links_in, links_of, readings_of, resolve
 from housekey.authd.proxy.codings import CodingError, decode_start
 from housekey.authd.proxy.passage import Passage, passage_of
@@ -14,7 +15,13 @@ _BROWSERS_OWN_HEADERS = (b"referer", b"origin")
 
 def addresses_in_body(body: bytes, is_whole: bool) -> set[tuple[str, str]] | None:
     """None if it cannot be searched."""
-    return addresses_in(body.decode(errors="replace")) if is_whole and len(body) <= MAX_SEARCHED_BYTES else None
+    if not is_whole or len(body) > MAX_SEARCHED_BYTES:
+        return None
+    try:
+        found = [addresses_in(text) for text in (body.decode(errors="replace"), "\n\n".join(mail_texts_in(body)))]
+    except Exception:  # the parser of mail raises errors of many kinds on hostile input
+        return None
+    return None if None in found else {address for each in found for address in each or ()}
 
 
 class OutgoingLinks:
@@ -46,7 +53,8 @@ class OutgoingLinks:
         in_head = addresses_in(self._head.decode(errors="replace"))
         if in_head is None or in_body is None:
             self._links.note_unsearchable(self._host)
-        self._links.end_upload(self._began, self._host, {*(in_head or ()), *(in_body or ())}, self._may_be_stored)
+        addresses = dict.fromkeys([*(in_body or ()), *(in_head or ())])
+        self._links.end_upload(self._began, self._host, addresses, self._may_be_stored)
         self._began, self._body = None, bytearray()
 
     def _end_stream(self) -> None:

@@ -106,7 +106,7 @@ class Questions:
             passage.model_names = () if session.spender.kind == "exec" else tuple(each.name for each in models)
             passage.is_model = True
         if described.method in ("GET", "HEAD") and not passage.is_model and not accounts:
-            passage.link = link = await session.links.look_up(passage.url)
+            passage.link = link = await session.links.look_up(passage.url, described.method)
             described.known_link, described.acting_link, described.link_bits = link.is_given, link.acts, link.bits
         is_plain_read = described.method in ("GET", "HEAD") and not passage.has_body and not described.websocket
         if is_plain_read and not session.in_clean_room:  # the operator's index may be a private one
@@ -169,7 +169,8 @@ class Questions:
         else:
             described.body, described.omitted_bytes = body, 0 if is_whole else spool.size - size
             question.objection = _add_form_fields(flow.request, described, body)
-            passage.addresses_in_body = found = addresses_in_body(body, is_whole)
+            scan = partial(addresses_in_body, body, is_whole)
+            passage.addresses_in_body = found = await asyncio.to_thread(scan) if size > _BODY_WORTH_A_THREAD else scan()
             described.unsearchable = found is None or len(found) >= passage.carrier.session.links.room_for_sent
             # An object store keeps a file as it is.
             if not question.objection and not is_for_storage(flow.request):

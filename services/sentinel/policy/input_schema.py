@@ -22,7 +22,9 @@ INPUT_SCHEMA = _fields(
     ),
     request=_fields(texts="method scheme host path digest", flags="has_body", numbers="port", query={"type": "object"}),
     run=_fields(
-        texts="id kind conversation routine routine_id", lists="labels actions targets", numbers="routine_revision"
+        texts="id parent kind conversation routine routine_id",
+        lists="labels actions targets",
+        numbers="routine_revision",
     ),
     facts=_fields(
         texts="objection repeat",

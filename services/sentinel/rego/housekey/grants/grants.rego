@@ -63,6 +63,9 @@ _in_scope(grant) if grant.scope == "always"
 
 _in_scope(grant) if [grant.scope, grant.scope_id] == ["task", input.run.id]
 
+# A task's children share its limit on links.
+_in_scope(grant) if [grant.action, grant.scope, grant.scope_id] == ["web.follow", "task", input.run.parent]
+
 _in_scope(grant) if [grant.scope, grant.scope_id] == ["session", input.run.conversation]
 
 _in_scope(grant) if {
