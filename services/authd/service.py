@@ -8,6 +8,7 @@ from housekey.authd.authorizations import Authorizations
 from housekey.authd.budget_api import BudgetApi
 from housekey.authd.connection_api import ConnectionApi, Parts
 from housekey.authd.dialling import Dialler
+from housekey.authd.hook_key_api import HookKeyApi
 from housekey.authd.keeper import Keeper
 from housekey.authd.key_sources import KeySource
 from housekey.authd.ledger_api import LedgerApi
@@ -48,6 +49,7 @@ from housekey.common.service import Frame
 from housekey.common.settings import ca_files
 from housekey.v1.connections_pb2_grpc import add_ConnectionServiceServicer_to_server
 from housekey.v1.events_pb2 import Event
+from housekey.v1.hook_keys_pb2_grpc import add_HookKeyServiceServicer_to_server
 from housekey.v1.household_pb2_grpc import add_BudgetServiceServicer_to_server
 from housekey.v1.identity_pb2_grpc import add_IdentityServiceServicer_to_server
 from housekey.v1.ledger_pb2_grpc import add_LedgerServiceServicer_to_server
@@ -75,6 +77,7 @@ async def start(frame: Frame) -> None:
 
     identity = Identity(database, vault.key, settings)
     add_IdentityServiceServicer_to_server(IdentityApi(identity), frame.server)
+    add_HookKeyServiceServicer_to_server(HookKeyApi(database, vault), frame.server)
     provider_at = partial(Provider, dial=dialler.blocking(), roots=roots, assertion_for=identity.assertion)
     # The operator named the secret store, which is consent to its address.
     references = References(home, settings.vault, dialler.blocking(may_be_private=True), roots)

@@ -22,6 +22,15 @@ connections = owned_table(
     id_prefix="con",
 )
 
+# What webhooks are signed with. They are no connections, so no sandbox gets a placeholder for one.
+hook_keys = owned_table(
+    "hook_keys",
+    metadata,
+    text_column("hook_id"),
+    sa.Column("sealed", sa.LargeBinary, nullable=False),
+    sa.Index("hook_keys_by_hook", "owner", "hook_id", unique=True),
+)
+
 authorities = owned_table(
     "authorities", metadata, text_column("certificate"), sa.Column("sealed", sa.LargeBinary, nullable=False)
 )

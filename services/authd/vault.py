@@ -19,7 +19,7 @@ from sqlalchemy.engine import Connection
 
 from housekey.authd.key_sources import KeySource
 from housekey.authd.sealing import KEY_BYTES, Secret, VaultKey
-from housekey.authd.tables import authorities, connections, signing_keys
+from housekey.authd.tables import authorities, connections, hook_keys, signing_keys
 from housekey.common.database import Database, Row, insert_row, rows_of, update_row
 from housekey.common.home import SYSTEM_OWNER
 from housekey.common.system_runs import CHANNEL_ACCOUNT
@@ -70,6 +70,10 @@ def _name(owner: str, account: Account, kind: str, settings: dict[str, Any]) -> 
 
 def signing_key_name(purpose: str, key_id: str) -> tuple[str, ...]:
     return SYSTEM_OWNER, "signing key", purpose, key_id
+
+
+def hook_key_name(owner: str, hook_id: str) -> tuple[str, ...]:
+    return owner, "hook key", hook_id
 
 
 def _name_of(row: Row) -> tuple[str, ...]:
@@ -159,7 +163,8 @@ class Vault:
             await asyncio.to_thread(source.save, keys)
             self.key.keys = keys
             # A system query: it crosses owners, and reads only who they are.
-            owners = {row.owner for row in await self._database.all(sa.select(connections.c.owner))}
+            holders = (sa.select(table.c.owner) for table in (connections, hook_keys))
+            owners = {row.owner for row in await self._database.all(sa.select(sa.union(*holders).subquery()))}
             counts = [await self._write(owner, partial(self._seal_afresh, owner)) for owner in {*owners, SYSTEM_OWNER}]
             await asyncio.to_thread(source.save, keys[:1])
             source.remove_own_file()
@@ -168,10 +173,11 @@ class Vault:
 
     def _seal_afresh(self, owner: str, connection: Connection) -> int:
         count = 0
-        for table in (connections, authorities, signing_keys):
+        for table in (connections, authorities, signing_keys, hook_keys):
             for row in connection.execute(rows_of(table, owner)).all():
                 name = _name_of(row) if table is connections else AUTHORITY_NAME
                 name = signing_key_name(row.purpose, row.public["kid"]) if table is signing_keys else name
+                name = hook_key_name(owner, row.hook_id) if table is hook_keys else name
                 try:
                     secret = self.key.unseal(row.sealed, *name)
                 except (InvalidUnwrap, InvalidTag):  # it is lost already, and must not keep the rest under the old key

@@ -19,6 +19,7 @@ HOSTS = {
     "RunMemoryService": "memory",
     "BudgetService": "authd",
     "ConnectionService": "authd",
+    "HookKeyService": "authd",
     "IdentityService": "authd",
     "LedgerService": "authd",
     "ProxyService": "authd",
@@ -103,7 +104,13 @@ _MAY_CALL = {
         "WorkService/BeginWork",
         "WorkService/ReportWork",
     },
-    "scheduler": _FOR_SYSTEM_RUNS | {"DecisionService/GrantRoutine"},
+    "scheduler": _FOR_SYSTEM_RUNS
+    | {
+        "DecisionService/GrantRoutine",
+        "HookKeyService/DeleteHookKey",
+        "HookKeyService/SetHookKey",
+        "HookKeyService/VerifyHookSignature",
+    },
     "memory": _FOR_SYSTEM_RUNS,
     "authd": {
         "DecisionService/AwaitDecision",

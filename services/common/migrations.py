@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 _PACKAGE = Path(__file__).parent.parent
 # A copy holds what has been forgotten since, so it does not stay for ever.
 _KEEP_COPIES = timedelta(days=14)
+_COPIES = "before-migration"
 
 
 def alembic_config(service: str, connection: Connection) -> "Config":
@@ -43,8 +44,14 @@ def copy_sqlite(source: Path, destination: Path) -> None:
         reader.execute("VACUUM INTO ?", (str(destination),))
 
 
+def kept_copies(database: Database) -> list[Path]:
+    """Those that were made of a SQLite file before it was migrated."""
+    file = Path(database.engine.url.database or "")
+    return [] if database.is_postgres else sorted((file.parent / _COPIES).glob(f"{file.stem}-*.db"))
+
+
 def _keep_copy(file: Path, outdated_revision: str | None) -> None:
-    folder = file.parent / "before-migration"
+    folder = file.parent / _COPIES
     for old in folder.glob(f"{file.stem}-*.db"):
         if old.stat().st_mtime < (now() - _KEEP_COPIES).timestamp():
             old.unlink()

@@ -9,6 +9,7 @@ from housekey.scheduler.api.triggers import TriggerApi
 from housekey.scheduler.api.work import WorkApi
 from housekey.scheduler.clock import Clock
 from housekey.scheduler.facts import Facts
+from housekey.scheduler.hook_secrets import HookSecrets
 from housekey.scheduler.transfer import transfer
 from housekey.scheduler.upkeep import keep_up
 from housekey.scheduler.watching.polls import Polls
@@ -29,13 +30,16 @@ async def start(frame: Frame) -> None:
     frame.cleanup.push_async_callback(polls.stop)
     frame.jobs += [clock.run, partial(keep_up, database, frame.settings.routines.keep_history)]
 
+    hook_secrets = HookSecrets(database, frame.peers)
+    frame.jobs.append(hook_secrets.move_regularly)
+
     facts = Facts(database, clock)
     frame.bus.consume("routine_finished", facts.on_routine_finished)
     frame.bus.consume("memory_changed", facts.on_memory_changed)
 
     add_RoutineServiceServicer_to_server(RoutineApi(database, clock, frame.peers, polls.poll_now), server)
-    add_TriggerServiceServicer_to_server(TriggerApi(database, clock), server)
-    add_WorkServiceServicer_to_server(WorkApi(database, clock), server)
+    add_TriggerServiceServicer_to_server(TriggerApi(database, clock, hook_secrets), server)
+    add_WorkServiceServicer_to_server(WorkApi(database, clock, hook_secrets), server)
     add_GoalServiceServicer_to_server(GoalApi(database), server)
     add_IdeaServiceServicer_to_server(IdeaApi(database, clock), server)
     add_FeedServiceServicer_to_server(FeedApi(database), server)

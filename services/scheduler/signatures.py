@@ -2,19 +2,32 @@
 
 import base64
 import binascii
-import hmac
 import re
 import secrets
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
-from housekey.common.errors import HousekeyError, RefusedError
+from housekey.common.errors import HousekeyError
 from housekey.scheduler import payloads
 
 TOLERANCE_SECONDS = 300
 _MIN_SECRET = 16
+# GitHub signs the body and not the type. For each of these types, which of the telling fields its body may have.
+_GITHUB_FIELDS = {
+    "issues": {"issue"},
+    "issue_comment": {"issue", "comment"},
+    "pull_request": {"pull_request"},
+    "pull_request_review": {"pull_request", "review"},
+    "pull_request_review_comment": {"pull_request", "comment"},
+    "discussion": {"discussion"},
+    "discussion_comment": {"discussion", "comment"},
+    "commit_comment": {"comment"},
+    "push": {"pusher"},
+    "release": {"release"},
+} | {name: set[str]() for name in ("check_run", "check_suite", "create", "delete", "deployment", "workflow_run")}
+_TELLING_FIELDS = set[str]().union(*_GITHUB_FIELDS.values())
 
 
 def checked_secret(kind: str, given: str) -> str:
@@ -35,23 +48,36 @@ def checked_secret(kind: str, given: str) -> str:
     return secret
 
 
-def verify(kind: str, secret: str, headers: Mapping[str, str], body: bytes, time: datetime) -> bytes:
-    """Returns what tells this delivery from every other. That is made only of what was signed."""
+def key_of(kind: str, secret: str) -> bytes:
+    return _standard_key(secret) if kind == "standard" else secret.encode()
+
+
+class Claim(NamedTuple):
+    """What a delivery says of itself. Only the vault can tell whether it is true."""
+
+    message: bytes
+    signatures: list[bytes]
+    # What tells this delivery from every other. It is made only of what was signed.
+    identity: bytes
+    stamp: str | None = None
+
+    def is_recent(self, time: datetime) -> bool:
+        if self.stamp is None:
+            return True
+        is_number = re.fullmatch(r"[0-9]{1,12}", self.stamp)
+        return bool(is_number) and abs(time.timestamp() - int(self.stamp)) <= TOLERANCE_SECONDS
+
+
+def claim_of(kind: str, headers: Mapping[str, str], body: bytes) -> Claim:
     if kind == "github":
-        expected = "sha256=" + hmac.digest(secret.encode(), body, "sha256").hex()
-        _require_match(expected, headers.get("x-hub-signature-256", ""))
-        return body
+        return Claim(body, _in_hex("sha256=", headers.get("x-hub-signature-256", "")), body)
     if kind == "slack":
         stamp = headers.get("x-slack-request-timestamp", "")
-        expected = "v0=" + hmac.digest(secret.encode(), f"v0:{stamp}:".encode() + body, "sha256").hex()
-        _require_match(expected, headers.get("x-slack-signature", ""))
-        _require_recent(stamp, time)
-        return body
+        return Claim(f"v0:{stamp}:".encode() + body, _in_hex("v0=", headers.get("x-slack-signature", "")), body, stamp)
     message_id, stamp = headers.get("webhook-id", ""), headers.get("webhook-timestamp", "")
-    signature = hmac.digest(_standard_key(secret), f"{message_id}.{stamp}.".encode() + body, "sha256")
-    _require_match("v1," + base64.b64encode(signature).decode(), *headers.get("webhook-signature", "").split()[:20])
-    _require_recent(stamp, time)
-    return message_id.encode() or body
+    offered = headers.get("webhook-signature", "").split()[:20]
+    signatures = [base64.b64decode(each[3:]) for each in offered if re.fullmatch(r"v1,[A-Za-z0-9+/]{43}=", each)]
+    return Claim(f"{message_id}.{stamp}.".encode() + body, signatures, message_id.encode() or body, stamp)
 
 
 def read_body(body: bytes) -> Any:
@@ -74,16 +100,18 @@ def event_type(kind: str, headers: Mapping[str, str], payload: Any) -> str:
     return re.sub(r"[^a-z0-9_.:/-]", "_", said[:100].lower()) if isinstance(said, str) and said else default
 
 
+def objection_to_type(kind: str, said: str, payload: Any) -> str:
+    """So that what a stranger can cause, such as a comment, cannot be renamed as a push or a release."""
+    if kind != "github" or said not in _GITHUB_FIELDS or not isinstance(payload, dict):
+        return ""
+    odd = sorted(payload.keys() & (_TELLING_FIELDS - _GITHUB_FIELDS[said]))
+    return f"Its header calls it {said}, but its signed body has the field {odd[0]}, which that lacks." if odd else ""
+
+
 def _standard_key(secret: str) -> bytes:
     encoded = secret.removeprefix("whsec_").rstrip("=")
     return base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
 
 
-def _require_match(expected: str, *offered: str) -> None:
-    if not any(hmac.compare_digest(expected.encode(), each.encode()) for each in offered):
-        raise RefusedError("The signature is missing or wrong.")
-
-
-def _require_recent(stamp: str, time: datetime) -> None:
-    if not re.fullmatch(r"[0-9]{1,12}", stamp) or abs(time.timestamp() - int(stamp)) > TOLERANCE_SECONDS:
-        raise RefusedError("The timestamp is more than five minutes from this machine's clock.")
+def _in_hex(prefix: str, header: str) -> list[bytes]:
+    return [bytes.fromhex(found[1])] if (found := re.fullmatch(prefix + "([0-9a-f]{64})", header)) else []

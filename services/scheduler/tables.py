@@ -82,7 +82,7 @@ hooks = owned_table(
     metadata,
     text_column("name"),
     text_column("kind"),
-    text_column("secret"),
+    text_column("secret"),  # as version 0.1.0 stored it, or else a mark; see hook_secrets.py
     sa.Index("hooks_by_name", "owner", "name", unique=True),
     id_prefix="hok",
 )

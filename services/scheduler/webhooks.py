@@ -30,9 +30,10 @@ def receive(
             status=HTTPStatus.OK, text=str(payload.get("challenge"))[:1000].encode("ascii", "replace").decode()
         )
 
-    name = f"{hook.name}.{signatures.event_type(hook.kind, request.headers, payload)}"
+    event_type = signatures.event_type(hook.kind, request.headers, payload)
+    fault = fault or signatures.objection_to_type(hook.kind, event_type, payload)
     # It comes from an account of the owner's.
-    arrival = intake.Arrival(name, hook.id, payload, labels=["private"])
+    arrival = intake.Arrival(f"{hook.name}.{event_type}", hook.id, payload, labels=["private"])
     if fault:
         event = intake.take_in_unreadable(connection, hook.owner, arrival, time, fault)
     else:

@@ -1,13 +1,18 @@
 """Today's code opens what each release left behind. The archives are never made again; `make.py` adds a release."""
 
 import json
+import sqlite3
 import tarfile
+from contextlib import closing
 from pathlib import Path
 
+import httpx
 import pytest
 
+from housekey.common.migrations import copy_sqlite
 from tests.released.listings import LISTINGS, SEND, as_user, lead_to_stand_ins, read_listing
 from tests.released.make import SETTINGS
+from tests.scheduler.test_webhooks import signed
 from tests.support.model import KEY, Model, shell
 from tests.support.stack import eventually
 from tests.support.world import API, CONNECTOR
@@ -121,10 +126,29 @@ def assert_waiting_run_ends(stack, expected, world, model, is_paused):
     stack.ok("audit", "verify")
 
 
+def hook_secret_of(release, folder):
+    """Version 0.1.0 kept it in the scheduler's database. Its backup was made of the same home."""
+    unpack(release / "home.tar.xz", folder)
+    with closing(sqlite3.connect(folder / "state/scheduler.db")) as database:
+        return database.execute("SELECT secret FROM hooks").fetchone()[0]
+
+
+def assert_hook_works_from_the_vault(stack, release):
+    secret, (hook,) = hook_secret_of(release, stack.folder / "as-released"), stack.json("hooks", "list")
+    eventually(lambda: not any(secret.encode() in file.read_bytes() for file in stack.home.state.rglob("*.db*")))
+    for key, status in (("another secret", 401), (secret, 200)):
+        headers = signed("github", b"{}", 0, key)
+        assert httpx.post(hook["url"], content=b"{}", headers=headers, trust_env=False).status_code == status
+
+
 def test_a_released_home_opens_with_all_that_it_held(release, expected, empty, world, model):
     unpack(release / "home.tar.xz", empty.home.path)
+    # As an upgrade of the scheduler's tables leaves one.
+    (copies := empty.home.state / "before-migration").mkdir()
+    copy_sqlite(empty.home.state / "scheduler.db", copies / "scheduler-0001.db")
     assert_all_works(empty.up(), expected, world, model)
     assert_waiting_run_ends(empty, expected, world, model, is_paused=False)
+    assert_hook_works_from_the_vault(empty, release)
 
 
 def test_a_released_backup_restores_with_all_that_it_held(release, expected, empty, world, model):
@@ -134,6 +158,7 @@ def test_a_released_backup_restores_with_all_that_it_held(release, expected, emp
         routine["state"] = "paused"
     assert_all_works(empty.up(), expected, world, model)
     assert_waiting_run_ends(empty, expected, world, model, is_paused=True)
+    assert_hook_works_from_the_vault(empty, release)
 
 
 def test_a_released_export_imports_with_all_that_it_held(release, expected, empty, model):

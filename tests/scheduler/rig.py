@@ -8,6 +8,9 @@ from unittest.mock import Mock
 
 import sqlalchemy as sa
 
+from housekey.authd.hook_key_api import HookKeyApi
+from housekey.authd.sealing import VaultKey
+from housekey.authd.vault import Vault
 from housekey.common import rpc
 from housekey.common.messages import build, to_plain
 from housekey.common.outbox import outbox
@@ -20,6 +23,7 @@ from housekey.scheduler.api.triggers import TriggerApi
 from housekey.scheduler.api.work import WorkApi
 from housekey.scheduler.clock import Clock
 from housekey.scheduler.facts import Facts
+from housekey.scheduler.hook_secrets import HookSecrets
 from housekey.scheduler.ledger.sheet import find_routine
 from housekey.v1.events_pb2 import Event
 
@@ -38,17 +42,43 @@ class Frozen(datetime):
         return cls.time
 
 
+class _Authd:
+    """Stands in for the peers and the channel. Each call goes to authd's real servicer, in this process."""
+
+    def __init__(self, database):
+        self._api = HookKeyApi(database, Vault(database, VaultKey([bytes(32)])))
+
+    def channel(self, service):
+        return self
+
+    def as_owner(self, owner, timeout=None):
+        return {"owner": owner}
+
+    def unary_unary(self, method, **codecs):
+        async def answer(request, owner):
+            rpc._owner.set(owner)
+            return await getattr(self._api, method.rpartition("/")[2])(request, None)
+
+        return answer
+
+
 class Scheduler:
     """It plays the agent service too: `fired` holds the runs that were asked for, and `finish` does one."""
 
-    def __init__(self, database, loop, owner=None):
+    def __init__(self, database, loop, owner=None, authd_database=None):
         self.database, self.wait, self.owner = database, loop.run_until_complete, owner or secrets.token_hex(4)
         self.polled, self.fired, self._relayed = [], [], 0
         self.clock = Clock(database, self.polled.append)
         self.facts = Facts(database, self.clock)
+        self.hook_secrets = HookSecrets(database, _Authd(authd_database))
         # No routine here lists grants or polls, so no other service is called.
-        self._services = [RoutineApi(database, self.clock, Mock(), None), GoalApi(database), FeedApi(database)]
-        self._services += [each(database, self.clock) for each in (TriggerApi, WorkApi, IdeaApi)]
+        self._services = [
+            RoutineApi(database, self.clock, Mock(), None),
+            GoalApi(database),
+            FeedApi(database),
+            IdeaApi(database, self.clock),
+        ]
+        self._services += [each(database, self.clock, self.hook_secrets) for each in (TriggerApi, WorkApi)]
 
     @property
     def time(self):

@@ -2,12 +2,16 @@ import base64
 import hashlib
 import hmac
 import json
+from unittest.mock import AsyncMock, patch
 from urllib.parse import urlencode
 
 import pytest
 
+from housekey.common.database import insert_row, rows_of
 from housekey.common.errors import HousekeyError
+from housekey.scheduler import hook_secrets
 from housekey.scheduler.ledger import intake
+from housekey.scheduler.tables import hooks
 
 KINDS = ("github", "slack", "standard")
 SECRET = "whsec_" + base64.b64encode(b"made up for this test").decode()
@@ -111,3 +115,52 @@ def test_a_hook_needs_a_sound_name_and_secret(scheduler):
     for complaint, fields in faults.items():
         with pytest.raises(HousekeyError, match=complaint):
             scheduler.call("CreateHook", **{"name": "shop", "kind": "standard"} | fields)
+
+
+def test_a_github_delivery_whose_body_is_of_another_type_is_set_aside(scheduler):
+    sender = Sender(scheduler, "github")
+    for number, said in enumerate(("push", "issue_comment")):
+        body = json.dumps({"issue": {"number": number}, "comment": {"body": "Deploy it."}}).encode()
+        assert sender.send(body, sender.sign(body) | {"x-github-event": said}) == 200
+
+    assert ["calls it push" in letter["reason"] for letter in scheduler.dead_letters()] == [True]
+    assert scheduler.states() == ["succeeded"]
+
+
+def test_a_hook_whose_secret_the_vault_did_not_take_is_not_added(scheduler):
+    with (
+        patch.object(scheduler.hook_secrets, "store", AsyncMock(side_effect=TimeoutError)),
+        pytest.raises(TimeoutError),
+    ):
+        Sender(scheduler, "github")
+    assert scheduler.call("ListHooks")["hooks"] == []
+
+
+def released_sender(scheduler, kind):
+    sender, values = Sender(scheduler, kind), {"name": "old", "kind": kind, "secret": SECRET}
+    sender.hook = scheduler.write(lambda each: insert_row(each, hooks, owner=scheduler.owner, **values))._mapping
+    return sender
+
+
+@pytest.mark.parametrize("cut_off_at", ["store", "_mark", "_erase_from_copies"])
+def test_moving_a_released_secret_can_stop_at_any_step(scheduler, cut_off_at):
+    sender, secrets = released_sender(scheduler, "standard"), scheduler.hook_secrets
+    with patch.object(secrets, cut_off_at, side_effect=TimeoutError), pytest.raises(TimeoutError):
+        scheduler.wait(secrets.move_all())
+    assert sender.send() == 200
+
+    with patch.object(hook_secrets, "purge", wraps=hook_secrets.purge) as purge:
+        scheduler.wait(secrets.move_all())
+        scheduler.wait(secrets.move_all())
+
+    assert purge.call_count == 1
+    assert SECRET not in [row.secret for row in scheduler.wait(scheduler.database.all(rows_of(hooks, scheduler.owner)))]
+    assert sender.send(BODY, sender.sign(message_id="msg_2")) == 200
+
+
+def test_a_released_secret_that_was_replaced_before_its_move_stays_replaced(scheduler):
+    sender = released_sender(scheduler, "github")
+    new = scheduler.call("RotateHook", hook="old")["secret"]
+    scheduler.wait(scheduler.hook_secrets.move_all())
+
+    assert (sender.send(), sender.send(BODY, sender.sign(secret=new))) == (401, 200)

@@ -1,10 +1,11 @@
 import json
 import re
+from functools import partial
 
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from housekey.common.database import Database, Row, get_row, insert_row, rows_of, update_row
+from housekey.common.database import Database, Row, get_row, insert_row, rows_of
 from housekey.common.errors import HousekeyError, NotFoundError, StateError
 from housekey.common.messages import build, storable, to_word
 from housekey.common.rpc import Call, current_owner
@@ -13,6 +14,7 @@ from housekey.scheduler import payloads
 from housekey.scheduler.clock import Clock
 from housekey.scheduler.descriptions import BUILT_IN_EVENTS
 from housekey.scheduler.filters import first_unmet
+from housekey.scheduler.hook_secrets import HookSecrets, new_mark
 from housekey.scheduler.ledger import intake
 from housekey.scheduler.ledger.sheet import Sheet, find_routine
 from housekey.scheduler.signatures import checked_secret
@@ -44,6 +46,11 @@ def _hook_message(row: Row) -> pb.Hook:
     return build(pb.Hook, row._mapping, path=f"/hooks/{row.id}")
 
 
+def _delete_hook(hook: Row, connection: Connection) -> None:
+    connection.execute(seen.delete().where(seen.c.owner == hook.owner, seen.c.source == hook.id))
+    connection.execute(hooks.delete().where(hooks.c.id == hook.id))
+
+
 def _take_off_list(connection: Connection, owner: str, letter_id: str) -> Row:
     letter = get_row(connection, dead_letters, owner, storable(letter_id), "dead letter")
     connection.execute(dead_letters.delete().where(dead_letters.c.id == letter.id))
@@ -51,8 +58,8 @@ def _take_off_list(connection: Connection, owner: str, letter_id: str) -> Row:
 
 
 class TriggerApi(TriggerServiceServicer):
-    def __init__(self, database: Database, clock: Clock) -> None:
-        self._database, self._clock = database, clock
+    def __init__(self, database: Database, clock: Clock, hook_secrets: HookSecrets) -> None:
+        self._database, self._clock, self._secrets = database, clock, hook_secrets
 
     async def CreateHook(self, request: pb.CreateHookRequest, context: Call) -> pb.CreateHookResponse:
         owner, kind = current_owner(), to_word(pb.HookKind, request.kind)
@@ -69,33 +76,31 @@ class TriggerApi(TriggerServiceServicer):
                     if name in taken
                     else f"There are {_MAX_HOOKS} hooks already."
                 )
-            return insert_row(connection, hooks, owner=owner, name=name, kind=kind, secret=secret)
+            return insert_row(connection, hooks, owner=owner, name=name, kind=kind, secret=new_mark())
 
-        return pb.CreateHookResponse(hook=_hook_message(await self._database.write(owner, create)), secret=secret)
+        # Until its secret is in the vault, it refuses every delivery.
+        hook = await self._database.write(owner, create)
+        try:
+            await self._secrets.store(hook, secret)
+        except BaseException:
+            await self._database.write(owner, partial(_delete_hook, hook))
+            raise
+        return pb.CreateHookResponse(hook=_hook_message(hook), secret=secret)
 
     async def ListHooks(self, request: pb.ListHooksRequest, context: Call) -> pb.ListHooksResponse:
         rows, token = await self._database.page(rows_of(hooks, current_owner()), request.page_size, request.page_token)
         return pb.ListHooksResponse(hooks=map(_hook_message, rows), next_page_token=token)
 
     async def RotateHook(self, request: pb.RotateHookRequest, context: Call) -> pb.RotateHookResponse:
-        owner = current_owner()
-
-        def rotate(connection: Connection) -> Row:
-            hook = _find_hook(connection, owner, request.hook)
-            return update_row(connection, hooks, hook, secret=checked_secret(hook.kind, request.secret))
-
-        hook = await self._database.write(owner, rotate)
-        return pb.RotateHookResponse(hook=_hook_message(hook), secret=hook.secret)
+        hook = await self._database.read(partial(_find_hook, owner=current_owner(), hook=request.hook))
+        await self._secrets.store(hook, secret := checked_secret(hook.kind, request.secret))
+        return pb.RotateHookResponse(hook=_hook_message(hook), secret=secret)
 
     async def DeleteHook(self, request: pb.DeleteHookRequest, context: Call) -> pb.DeleteHookResponse:
-        owner = current_owner()
-
-        def delete(connection: Connection) -> None:
-            hook = _find_hook(connection, owner, request.hook)
-            connection.execute(seen.delete().where(seen.c.owner == owner, seen.c.source == hook.id))
-            connection.execute(hooks.delete().where(hooks.c.id == hook.id))
-
-        await self._database.write(owner, delete)
+        hook = await self._database.read(partial(_find_hook, owner=current_owner(), hook=request.hook))
+        # The secret first, so that a crash leaves none that no hook leads to.
+        await self._secrets.erase(hook)
+        await self._database.write(hook.owner, partial(_delete_hook, hook))
         return pb.DeleteHookResponse()
 
     async def PublishEvent(self, request: pb.PublishEventRequest, context: Call) -> pb.PublishEventResponse:

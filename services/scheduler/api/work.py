@@ -6,7 +6,7 @@ import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
 from housekey.common.database import Database, rows_of
-from housekey.common.errors import RefusedError, StateError
+from housekey.common.errors import StateError
 from housekey.common.labels import checked_labels
 from housekey.common.messages import storable, to_word
 from housekey.common.rpc import Call, current_owner
@@ -14,6 +14,7 @@ from housekey.common.times import now
 from housekey.scheduler import facts, payloads, signatures, webhooks
 from housekey.scheduler.clock import Clock
 from housekey.scheduler.goals import find_goal, goal_message
+from housekey.scheduler.hook_secrets import HookSecrets
 from housekey.scheduler.ledger import outcomes
 from housekey.scheduler.ledger.firing import settle
 from housekey.scheduler.ledger.sheet import Record, Sheet, find_routine
@@ -67,8 +68,8 @@ def _work_of(sheet: Sheet, slot: Record) -> pb.Work:
 
 
 class WorkApi(WorkServiceServicer):
-    def __init__(self, database: Database, clock: Clock) -> None:
-        self._database, self._clock = database, clock
+    def __init__(self, database: Database, clock: Clock, hook_secrets: HookSecrets) -> None:
+        self._database, self._clock, self._secrets = database, clock, hook_secrets
 
     async def BeginWork(self, request: pb.BeginWorkRequest, context: Call) -> pb.BeginWorkResponse:
         owner = current_owner()
@@ -102,9 +103,10 @@ class WorkApi(WorkServiceServicer):
         found = await self._database.all(sa.select(hooks).where(hooks.c.id == storable(request.hook_id)))
         if not found:
             return pb.ReceiveWebhookResponse(status=HTTPStatus.NOT_FOUND, text="There is no such hook.")
-        hook = found[0]
-        try:
-            key = signatures.verify(hook.kind, hook.secret, request.headers, request.body, now())
-        except RefusedError as error:
-            return pb.ReceiveWebhookResponse(status=HTTPStatus.UNAUTHORIZED, text=str(error))
-        return await self._clock.write(hook.owner, partial(webhooks.receive, hook, request, key, now()))
+        hook, claim = found[0], signatures.claim_of(found[0].kind, request.headers, request.body)
+        if not await self._secrets.confirm(hook, claim):
+            return pb.ReceiveWebhookResponse(status=HTTPStatus.UNAUTHORIZED, text="The signature is missing or wrong.")
+        if not claim.is_recent(now()):
+            text = "The timestamp is more than five minutes from this machine's clock."
+            return pb.ReceiveWebhookResponse(status=HTTPStatus.UNAUTHORIZED, text=text)
+        return await self._clock.write(hook.owner, partial(webhooks.receive, hook, request, claim.identity, now()))
