@@ -16,7 +16,7 @@ def show_trace(gateway: Gateway, run: Run, events: Sequence[RunEvent]) -> None:
     about = to_plain(run)
     time = cell("create_time", about["create_time"])
     place = f"child of {run.parent_id}" if run.parent_id else f"conversation {run.conversation_id}"
-    show(f"{run.id}: {about['kind']}, {about['state']}, {time}, {place}", "bold")
+    show(", ".join([f"{run.id}: {about['kind']}", about["state"], time, place, *run.restrictions]), "bold")
     show(f"{run.prompt}\n")
     steps = [
         RunEvent(create_time=each.create_time, progress=f"Given: {each.context}") if each.context else each

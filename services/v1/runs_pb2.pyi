@@ -135,6 +135,8 @@ class Run(_message.Message):
     QUESTION_FIELD_NUMBER: _builtins.int
     WAIT_FIELD_NUMBER: _builtins.int
     IN_GROUP_FIELD_NUMBER: _builtins.int
+    SOURCES_FIELD_NUMBER: _builtins.int
+    RESTRICTIONS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     conversation_id: _builtins.str
     kind: _vocabulary_pb2.RunKind.ValueType
@@ -172,6 +174,14 @@ class Run(_message.Message):
     def wait(self) -> Global___Wait:
         """Set once it has been due for a second or two, until it starts."""
 
+    @_builtins.property
+    def sources(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """If set, all that a research run may read."""
+
+    @_builtins.property
+    def restrictions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What holds for the rest of its conversation too, in words to show, such as "read only" and "no memory"."""
+
     def __init__(
         self,
         *,
@@ -196,10 +206,12 @@ class Run(_message.Message):
         question: _builtins.str = ...,
         wait: Global___Wait | None = ...,
         in_group: _builtins.bool = ...,
+        sources: _abc.Iterable[_builtins.str] | None = ...,
+        restrictions: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "end_time", b"end_time", "wait", b"wait"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "cheap_model", b"cheap_model", "conversation_id", b"conversation_id", "create_time", b"create_time", "end_time", b"end_time", "error", b"error", "folders", b"folders", "id", b"id", "in_group", b"in_group", "kind", b"kind", "no_memory", b"no_memory", "parent_id", b"parent_id", "persona", b"persona", "prompt", b"prompt", "question", b"question", "result", b"result", "routine_id", b"routine_id", "routine_revision", b"routine_revision", "sandbox", b"sandbox", "state", b"state", "wait", b"wait"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "cheap_model", b"cheap_model", "conversation_id", b"conversation_id", "create_time", b"create_time", "end_time", b"end_time", "error", b"error", "folders", b"folders", "id", b"id", "in_group", b"in_group", "kind", b"kind", "no_memory", b"no_memory", "parent_id", b"parent_id", "persona", b"persona", "prompt", b"prompt", "question", b"question", "restrictions", b"restrictions", "result", b"result", "routine_id", b"routine_id", "routine_revision", b"routine_revision", "sandbox", b"sandbox", "sources", b"sources", "state", b"state", "wait", b"wait"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -395,7 +407,7 @@ class CreateRunRequest(_message.Message):
     sandbox: _builtins.str
     """Empty uses the settings."""
     research: _builtins.bool
-    """Makes it a research run, which may only read."""
+    """Makes it a research run, which may only read. So are all later runs of its conversation."""
     no_memory: _builtins.bool
     """Keeps memory out of a new conversation, for all of its runs. FAILED_PRECONDITION on one that began with memory."""
     request_id: _builtins.str
@@ -567,6 +579,7 @@ class ConversationSummary(_message.Message):
     TITLE_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
     UPDATE_TIME_FIELD_NUMBER: _builtins.int
+    RESTRICTIONS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     title: _builtins.str
     """The first 200 characters of its first prompt."""
@@ -576,6 +589,10 @@ class ConversationSummary(_message.Message):
     def update_time(self) -> _timestamp_pb2.Timestamp:
         """When that run was created."""
 
+    @_builtins.property
+    def restrictions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """As in Run, of its latest."""
+
     def __init__(
         self,
         *,
@@ -583,10 +600,11 @@ class ConversationSummary(_message.Message):
         title: _builtins.str = ...,
         state: Global___RunState.ValueType = ...,
         update_time: _timestamp_pb2.Timestamp | None = ...,
+        restrictions: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "state", b"state", "title", b"title", "update_time", b"update_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "restrictions", b"restrictions", "state", b"state", "title", b"title", "update_time", b"update_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -69,7 +69,8 @@ class Attempts:
         backend = await self.sandboxes.choose(run.sandbox, lambda text: self._journal.add_event(run, progress=text))
         shares = orders.shares
         if run.folders:
-            shares = await asyncio.to_thread(self.sandboxes.check_shares, *setup.paths_of(run.owner, run.folders))
+            paths = setup.paths_of(run.owner, run.folders, may_write=run.kind != "research")
+            shares = await asyncio.to_thread(self.sandboxes.check_shares, *paths)
         await self._journal.update(run, sandbox=backend.name, shared_folder=str(shares.folder or ""))
 
         environment = orders.environment | dict(proxy.environment)

@@ -37,9 +37,22 @@ _EVENTS_AFTER = Prepared(
 _POLL_SECONDS, _LIVELY_POLL_SECONDS = 1, 0.15
 
 
+def restrictions_of(run: Row) -> list[str]:
+    words = {
+        "read only": run.kind == "research",
+        f"only from {', '.join(run.sources)}": run.sources,
+        "no memory": run.no_memory,
+        f"as {run.persona}": run.persona,
+        "in a group": run.in_group,
+    }
+    return [word for word, holds in words.items() if holds]
+
+
 def run_message(run: Row) -> Run:
     question = "" if run.steering or run.state in ENDED else run.question
-    return build(Run, run._mapping, question=question, wait=wait_message(run.wait_reason))
+    return build(
+        Run, run._mapping, question=question, wait=wait_message(run.wait_reason), restrictions=restrictions_of(run)
+    )
 
 
 def add_event(connection: Connection, run: Row, **kind: Any) -> None:

@@ -40,7 +40,7 @@ def conversations_of(owner: str) -> Query:
     has_later = sa.exists().where(is_beside, other.c.position > runs.c.position, other.c.parent_id.concat("") == "")
     return sa.select(
         runs.c.position,
-        runs.c.state,
+        *runs.c["state", "kind", "sources", "no_memory", "persona", "in_group"],
         runs.c.conversation_id.label("id"),
         runs.c.create_time.label("update_time"),
         title.limit(1).scalar_subquery().label("title"),

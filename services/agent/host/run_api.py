@@ -10,7 +10,7 @@ from housekey.agent.host.attachments import checked_attachments
 from housekey.agent.host.attempts import Attempts, Orders
 from housekey.agent.host.dispatcher import Dispatcher
 from housekey.agent.host.exec_call import ExecCall
-from housekey.agent.host.journal import ENDED, Journal, add_event, create_run, run_message
+from housekey.agent.host.journal import ENDED, Journal, add_event, create_run, restrictions_of, run_message
 from housekey.agent.host.listings import conversations_of, runs_like, transcripts_of
 from housekey.agent.host.memory.scrubbing import Scrubber, scrub
 from housekey.agent.host.queue.reasons import wait_message
@@ -33,12 +33,13 @@ _MAX_WAITING_MESSAGES = 20
 
 
 def _kept_for_the_conversation(request: pb.CreateRunRequest, last: Row | None) -> dict[str, Any]:
-    """A history must not pass to a persona or a model that was not meant to see it."""
+    """A restriction is never lifted, and a history must not pass to a persona or a model not meant to see it."""
+    kind = "research" if request.research or (last and last.kind == "research") else "chat"
     persona, folders = request.persona.strip().lower(), [name.strip().lower() for name in request.folders]
     if request.in_group and folders:
         raise HousekeyError("A group chat is given no folders.")
     if last is None:
-        return {"no_memory": request.no_memory, "persona": persona, "folders": sorted(set(folders))}
+        return {"kind": kind, "no_memory": request.no_memory, "persona": persona, "folders": sorted(set(folders))}
     if request.in_group != last.in_group:
         raise StateError("A conversation is either a group's or private, from its start; start a new one.")
     if last.kind == "exec":
@@ -47,7 +48,16 @@ def _kept_for_the_conversation(request: pb.CreateRunRequest, last: Row | None) -
         raise StateError("That conversation began with memory, and its history holds some; start a new one.")
     if persona not in ("", last.persona):
         raise StateError("That conversation began with another persona; start a new one.")
-    return {"no_memory": last.no_memory, "persona": last.persona, "folders": sorted({*last.folders, *folders})}
+    kept = {name: getattr(last, name) for name in ("sources", "no_memory", "persona")}
+    return kept | {"kind": kind, "folders": sorted({*last.folders, *folders})}
+
+
+def _last_run(connection: Connection, owner: str, conversation_id: str) -> Row | None:
+    earlier = rows_of(runs, owner).where(runs.c.conversation_id == conversation_id).order_by(runs.c.position.desc())
+    last = connection.execute(earlier.where(runs.c.parent_id == "").limit(1)).first()
+    if last is None and connection.execute(earlier.limit(1)).first():
+        raise StateError("That conversation is a child run's own; continue its parent's.")
+    return last
 
 
 class RunApi(RunServiceServicer):
@@ -64,15 +74,13 @@ class RunApi(RunServiceServicer):
         if request.folders:
             self._sandboxes.require_able_to_share()
         files, setup = checked_attachments(request.attachments), await self._attempts.home_files.read(owner)
-        values = {"kind": "research" if request.research else "chat", "state": "queued", "prompt": prompt}
+        values = {"state": "queued", "prompt": prompt}
         values |= {"sandbox": request.sandbox, "id": id_of_request("run", owner, request.request_id)}
 
         def create(connection: Connection) -> Row:
             if made := made_before(connection, runs, owner, values["id"], request.request_id):
                 return made
-            is_earlier = (runs.c.conversation_id == request.conversation_id) & (runs.c.parent_id == "")
-            last = connection.execute(rows_of(runs, owner).where(is_earlier).order_by(runs.c.position.desc()).limit(1))
-            kept = _kept_for_the_conversation(request, last.first())
+            kept = _kept_for_the_conversation(request, _last_run(connection, owner, request.conversation_id))
             setup.persona(kept["persona"])
             setup.paths_of(owner, kept["folders"])
             kept |= {"cheap_model": request.cheap_model, "in_group": request.in_group}
@@ -102,7 +110,7 @@ class RunApi(RunServiceServicer):
     ) -> pb.ListConversationsResponse:
         query = conversations_of(current_owner())
         rows, token = await self._database.page(query, request.page_size, request.page_token, newest_first=True)
-        found = [build(pb.ConversationSummary, row._mapping) for row in rows]
+        found = [build(pb.ConversationSummary, row._mapping, restrictions=restrictions_of(row)) for row in rows]
         return pb.ListConversationsResponse(conversations=found, next_page_token=token)
 
     async def GetTranscripts(self, request: pb.GetTranscriptsRequest, context: Call) -> pb.GetTranscriptsResponse:

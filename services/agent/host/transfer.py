@@ -133,6 +133,7 @@ def _add_run(connection: Connection, owner: str, transcript: Transcript) -> Row:
         name: getattr(given, name) for name in ("attempt", "routine_revision", "no_memory", "cheap_model", "in_group")
     }
     values |= {"kind": to_word(RunKind, given.kind) or "chat", "folders": list(map(storable, given.folders))}
+    values |= {"sources": list(map(storable, given.sources))}
     run = insert_row(
         connection, runs, owner=owner, state=state if state in ENDED else "cancelled", released=True, **values
     )

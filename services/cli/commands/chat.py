@@ -22,6 +22,9 @@ SandboxOption = Annotated[
     str, typer.Option("--sandbox", metavar="docker|bubblewrap", help="Instead of the settings' choice.")
 ]
 ConversationOption = Annotated[str, typer.Option("--conversation", metavar="ID", help="Continue this conversation.")]
+ResearchOption = Annotated[
+    bool, typer.Option("--research", help="Let it read, and do nothing else, for the rest of the conversation.")
+]
 NoMemoryOption = Annotated[
     bool, typer.Option("--no-memory", help="Give the conversation nothing from memory, and add nothing to it.")
 ]
@@ -41,6 +44,8 @@ def _attachment(path: Path) -> pb.Attachment:
 
 def _converse(gateway: Gateway, request: pb.CreateRunRequest, quiet: bool = False) -> pb.Run:
     run, transcript = gateway.start(request), Transcript()
+    if run.restrictions and request.conversation_id and not quiet:
+        note(f"This conversation: {'; '.join(run.restrictions)}.")
     try:
         run = follow(gateway, run.id, (lambda event: None) if quiet else transcript.show)
     except KeyboardInterrupt:
@@ -64,6 +69,7 @@ def chat(
     folders: FolderOption = None,
     cheap: CheapOption = False,
     sandbox: SandboxOption = "",
+    research: ResearchOption = False,
     no_memory: NoMemoryOption = False,
 ) -> None:
     """Talk with the agent. /new starts a clean conversation, /attach adds a file, and Ctrl-C stops a reply."""
@@ -73,7 +79,7 @@ def chat(
     ensure_model(gateway)
     note("/new starts a clean conversation. /attach PATH adds a file to your next message. /exit or Ctrl-D leaves.")
     usual = pb.CreateRunRequest(
-        persona=persona, folders=folders, cheap_model=cheap, sandbox=sandbox, no_memory=no_memory
+        persona=persona, folders=folders, cheap_model=cheap, sandbox=sandbox, research=research, no_memory=no_memory
     )
     attachments: list[pb.Attachment] = []
     while True:
@@ -122,7 +128,7 @@ def run(
     folders: FolderOption = None,
     cheap: CheapOption = False,
     sandbox: SandboxOption = "",
-    research: Annotated[bool, typer.Option("--research", help="Let it read, and do nothing else.")] = False,
+    research: ResearchOption = False,
     no_memory: NoMemoryOption = False,
     as_json: Json = False,
 ) -> None:

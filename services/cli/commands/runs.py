@@ -17,7 +17,7 @@ RunId = Annotated[str, typer.Argument(metavar="ID", help="The run.")]
 def list_runs(as_json: Json = False) -> None:
     """List them, oldest first."""
     rows = listing(connect().runs.ListRuns, pb.ListRunsRequest())
-    show_list(rows, ("id", "create_time", "kind", "state", "prompt"), as_json, "There are no runs yet.")
+    show_list(rows, ("id", "create_time", "kind", "state", "restrictions", "prompt"), as_json, "There are no runs yet.")
 
 
 @app.command("show")

@@ -56,13 +56,13 @@ class Setup:
         # Its words are the owner's data. Its limits hold in any case.
         return replace(usual, instructions="", is_own=False) if run.no_memory or run.in_group else usual
 
-    def paths_of(self, owner: str, names: list[str]) -> tuple[str, list[str]]:
+    def paths_of(self, owner: str, names: list[str], may_write: bool = True) -> tuple[str, list[str]]:
         """The one that may be written to, if any, and the rest."""
         if names and owner != FIRST_USER:
             raise RefusedError("Only the operator may share this machine's folders.")
         if unknown := [name for name in names if name not in self.folders]:
             raise self._missing("folder", unknown[0], "folders.yaml", list(self.folders))
-        writable = [name for name in names if self.folders[name].writable]
+        writable = [name for name in names if may_write and self.folders[name].writable]
         if len(writable) > 1:
             raise RefusedError(f"A conversation may write to one folder, and not to both {' and '.join(writable[:2])}.")
         paths = {name: str(self.path_of(name)) for name in names}
