@@ -9,6 +9,7 @@ import grpc
 from housekey.cli.gateway import Gateway
 from housekey.cli.output import has_terminal, note, one_line
 from housekey.common.channels import explain
+from housekey.common.disguises import spelt_out
 from housekey.common.errors import HousekeyError
 from housekey.common.messages import to_word
 from housekey.v1 import approvals_pb2 as pb
@@ -28,11 +29,11 @@ _PREVIEW_LINES, _PREVIEW_WIDTH = 20, 300
 def describe(approval: pb.Approval, whole: bool) -> list[str]:
     """The preview is indented behind a bar, so that it cannot pass for Housekey's own words."""
     account = f" as {approval.account}" if approval.account not in ("", "default") else ""
-    lines = [one_line(approval.summary, 2000)]
-    targets = one_line(", ".join(approval.targets), 200_000)
+    lines = [one_line(spelt_out(approval.summary), 2000)]
+    targets = one_line(spelt_out(", ".join(approval.targets)), 200_000)
     lines.append(f"  {approval.action} ({to_word(Risk, approval.risk)}){account} on {targets}")
-    lines.append(f"  Why: {one_line(approval.reason, 500)}")
-    preview = approval.preview.split("\n") if approval.preview else []
+    lines.append(f"  Why: {one_line(spelt_out(approval.reason), 500)}")
+    preview = spelt_out(approval.preview).split("\n") if approval.preview else []
     shown = preview if whole else [line[:_PREVIEW_WIDTH] for line in preview[:_PREVIEW_LINES]]
     lines += [f"  | {line}" for line in shown]
     if shown != preview:
@@ -46,9 +47,8 @@ def put_to_owner(gateway: Gateway, approval_id: str) -> bool:
     if approval.state != pb.APPROVAL_STATE_PENDING:
         return False
     if not has_terminal():
-        note(
-            f"Approval needed: {one_line(approval.summary)}. Answer with: housekey approvals approve {approval.id}", ""
-        )
+        summary = one_line(spelt_out(approval.summary))
+        note(f"Approval needed: {summary}. Answer with: housekey approvals approve {approval.id}", "")
         return True
     heading, *details = describe(approval, whole=False)
     note(f"\nApproval needed: {heading}", "bold yellow")

@@ -3,6 +3,7 @@ from bs4 import BeautifulSoup
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from housekey.common.disguises import spelt_out
 from housekey.gateway.console.hostile_text import exact, link, markdown
 
 TAGS = {"p", "br", "hr", "a", "span", "em", "strong", "s", "code", "pre", "ul", "ol", "li", "blockquote"}
@@ -36,9 +37,11 @@ def test_markdown_makes_only_harmless_elements(text):
     [
         ("**hi** List<int>", "hi List<int>"),
         ("https://a.test/x_y, https://a.test/p_q.", "https://a.test/x_y, https://a.test/p_q."),
-        ("[https://bank.test](https://thief.test/x)", "https://bank.test thief.test"),
+        ("[https://bank.test](https://thief.test/x)", "https://bank.test thief.test/x"),
+        ("[Read on](https://thief.test/?d=salary#x)", "Read on thief.test/?d=salary#x"),
+        ("[https://a.test/](https://a.test/)", "https://a.test/"),
         ("[a](https://bаnk.test)", "a xn--bnk-6cd.test"),
-        ("![chart](https://thief.test/x)", "Image not loaded chart thief.test"),
+        ("![chart](https://thief.test/x)", "Image not loaded chart thief.test/x"),
     ],
 )
 def test_literals_survive_and_a_link_says_where_it_leads(text, seen):
@@ -55,3 +58,27 @@ def test_an_address_that_could_mislead_is_no_link(url):
 def test_what_the_user_decides_on_hides_nothing():
     shown = exact("<b>pay\u202e 01\u200b\U000e0041\r\n\tשלום")
     assert BeautifulSoup(shown, "html.parser").get_text() == "<b>payU+202E 01U+200BU+E0041\n\tשלום"
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("p\u0430ypal.test", "p[\u0430 U+0430]ypal.test"),
+        ("sam@ex\u00e4mple.test", "sam@ex[\u00e4 U+00E4]mple.test"),
+        ("https://\u0441\u043e.test/", "https://[\u0441 U+0441][\u043e U+043E].test/"),
+        ("acme/\u0430\u0440\u0456", "acme/[\u0430 U+0430][\u0440 U+0440][\u0456 U+0456]"),
+        ("\U0001d5c0oogle \u0261it", "[\U0001d5c0 U+1D5C0]oogle [\u0261 U+0261]it"),
+    ],
+)
+def test_a_look_alike_letter_is_marked(text, shown):
+    assert spelt_out(text) == shown
+    assert len(BeautifulSoup(exact(text), "html.parser").find_all("mark")) == shown.count("[")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["Grüße, Işık! Übersicht.pdf", "Он с нами. PDF-файл отчёт.pdf", "Καλημέρα", "请看PDF文件", "é." * 100_000],
+    ids=range(5),
+)
+def test_honest_prose_is_not_marked(text):
+    assert spelt_out(text) == text

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
 from housekey.common.database import Row, rows_of, update_row
+from housekey.common.disguises import spelt_out
 from housekey.common.messages import to_word
 from housekey.common.outbox import handle_once
 from housekey.common.service import Frame
@@ -144,8 +145,9 @@ class News:
         account = [] if approval.account in ("", "default") else [("\nAs: ", "b"), (approval.account, "c")]
         spans = [heading, (approval.summary, "p"), ("\nTo: ", "b"), (", ".join(approval.targets), "c"), *account]
         spans += [("\nWhy: ", "b"), (f"{approval.reason}\n", ""), (approval.preview, "p")]
+        spans = [(spelt_out(text), style) for text, style in spans]
         if sum(len(text) for text, _ in spans) > _MAX_SHOWN:
-            return [heading, (approval.summary, "p"), ("\nIt is too long to show here. ", ""), link], [("Deny", "deny")]
+            return [*spans[:2], ("\nIt is too long to show here. ", ""), link], [("Deny", "deny")]
         scopes = [to_word(Scope, scope) for scope in approval.scopes]
         return spans, [*((_LABELS[scope], scope) for scope in scopes), ("Deny", "deny")]
 

@@ -5,22 +5,21 @@ from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
-import regex
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markupsafe import Markup, escape
 
+from housekey.common.disguises import pieces_of
+
 # Beyond this a text is shown as it is, since some Markdown takes long to parse.
 _MAX_MARKDOWN = 40_000
-_UNSEEN = regex.compile(r"([[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]--[\n\t]])", regex.V1)
 _BARE_URL = re.compile(r"""(https?://[^\s<>"]{1,2000}(?<![.,;:!?)\]'*]))""")
 
 
 def exact(text: str) -> Markup:
-    """For what the user decides on: a character that is invisible, or turns the text around, is spelt out."""
-    pieces = _UNSEEN.split(text.replace("\r\n", "\n"))
-    mark = Markup('<mark class="unseen">U+{:04X}</mark>')
-    return Markup().join(mark.format(ord(each)) if index % 2 else each for index, each in enumerate(pieces))
+    """For what the user decides on: a character that is invisible, turns the text around or mimics one is spelt out."""
+    mark = Markup('<mark class="unseen">{}</mark>')
+    return Markup().join(mark.format(piece) if is_spelling else piece for piece, is_spelling in pieces_of(text))
 
 
 def _host_of(url: str) -> str:
@@ -38,15 +37,18 @@ def _opening(url: str) -> Markup:
     return Markup('<a href="{0}" title="{0}" target="_blank" rel="noopener noreferrer nofollow">').format(url)
 
 
-def _closing(url: str, is_evident: bool) -> Markup:
-    return Markup("</a>" if is_evident else '</a> <span class="host">{}</span>').format(_host_of(url))
+def _closing(url: str, is_evident: bool, is_whole: bool = True) -> Markup:
+    """All of the address is shown, since all of it reaches the host, and a model may have put data there."""
+    rest = url.partition("//")[2].removeprefix(urlsplit(url).netloc)
+    shown = _host_of(url) + (rest if is_whole and rest != "/" else "")
+    return Markup("</a>" if is_evident else '</a> <span class="host">{}</span>').format(shown)
 
 
-def link(url: str, label: str = "") -> Markup:
+def link(url: str, label: str = "", is_whole: bool = True) -> Markup:
     """A link that says where it leads, or plain text if it is no web address."""
     if not _host_of(url):
         return escape(label or url)
-    return _opening(url) + (label or url) + _closing(url, url.isascii() and not label)
+    return _opening(url) + (label or url) + _closing(url, url.isascii() and not label, is_whole)
 
 
 def _link_open(_: Any, tokens: Sequence[Token], index: int, options: Any, state: dict[str, str]) -> str:
@@ -56,7 +58,11 @@ def _link_open(_: Any, tokens: Sequence[Token], index: int, options: Any, state:
 
 
 def _link_close(_: Any, tokens: Sequence[Token], index: int, options: Any, state: dict[str, str]) -> str:
-    return str(_closing(url, tokens[index - 1].content == url)) if (url := state.pop("url", "")) else ""
+    return (
+        str(_closing(url, tokens[index - 1].content == url and tokens[index - 2].type == "link_open"))
+        if (url := state.pop("url", ""))
+        else ""
+    )
 
 
 def _text(_: Any, tokens: Sequence[Token], index: int, options: Any, state: dict[str, str]) -> str:
