@@ -9,6 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
+from housekey.common import secret_shapes
 from housekey.common.database import Row
 from housekey.common.prepared import Prepared
 from housekey.common.times import now
@@ -193,6 +194,13 @@ def without_secrets(policy_input: dict[str, Any]) -> dict[str, Any]:
     """For the audit log. A link in a mail can carry a token that the vault never knew."""
     request = policy_input["request"]
     query = {
-        name: ["(hidden)"] if _SECRET_PARAMETER.search(name) else values for name, values in request["query"].items()
+        name: ["(hidden)"] if _SECRET_PARAMETER.search(name) else list(map(_without_keys, values))
+        for name, values in request["query"].items()
     }
-    return policy_input | {"request": request | {"query": query}}
+    # A segment at a time, since a key may hold slashes and would take the rest of the path with it.
+    path = "/".join(map(_without_keys, request["path"].split("/")))
+    return policy_input | {"request": request | {"path": path, "query": query}}
+
+
+def _without_keys(text: str) -> str:
+    return secret_shapes.without_secrets(text, (), keys_only=True)[0]

@@ -49,6 +49,16 @@ def test_everything_is_on_record_without_bodies_or_secrets(rig, owner, run, hist
     assert Owner(rig).audit() == []
 
 
+def test_a_key_in_the_address_of_a_read_is_not_on_record(owner, run):
+    key = "ghp_" + "madeUp0123456789" * 2
+    run.decide(http("GET", f"https://web.test/files/{key}/list?q={key}&page=two"))
+
+    (entry,) = owner.audit()
+    request = entry["details"]["input"]["request"]
+    assert (request["path"], request["query"]) == ("/files/<secret>/list", {"q": ["<secret>"], "page": ["two"]})
+    assert key not in json.dumps(entry)
+
+
 def test_what_cannot_be_recorded_is_not_allowed(owner, run, monkeypatch):
     owner.approve(run.decide(message()))
     with monkeypatch.context() as patch:
