@@ -1,3 +1,5 @@
+import socket
+
 import httpx
 import pytest
 
@@ -30,6 +32,13 @@ def test_a_free_port_is_kept_until_someone_else_takes_it(home):
         with pytest.raises(StateError, match="address already in use"):
             listen(home, Web(port=again.getsockname()[1]))
         assert origin_of(again, Web(public_url="https://Keys.example/")) == "https://keys.example"
+
+
+def test_a_connection_does_not_hold_back_small_writes(home):
+    with listen(home, Web()) as listener, socket.create_connection(listener.getsockname()):
+        listener.settimeout(60)
+        with listener.accept()[0] as accepted:
+            assert accepted.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
 
 
 @pytest.mark.parametrize("line", ['address = "everywhere"', 'public_url = "https://keys.example/path"'])

@@ -54,7 +54,10 @@ def origin_of(listener: socket.socket, settings: Web) -> str:
 
 def _bind(address: str, port: int) -> socket.socket:
     try:
-        return socket.create_server((address, port), family=socket.AF_INET6 if ":" in address else socket.AF_INET)
+        made = socket.create_server((address, port), family=socket.AF_INET6 if ":" in address else socket.AF_INET)
+        # Its connections inherit this. Without it, each reply's body waits 40 ms for its headers to be acknowledged.
+        made.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return made
     except OSError as error:
         cause = os.strerror(error.errno or 0).lower()
         raise StateError(f"Port {port} of {address} cannot be used ({cause}); change [web] in housekey.toml.") from None
