@@ -103,10 +103,16 @@ def main() -> None:
 
             def visit(path: str) -> float:
                 start = time.perf_counter()
-                client.get(path, follow_redirects=path == link).raise_for_status()
+                # As a browser does: first the empty page, and then its content.
+                for headers in ({"Accept": "text/html"}, {"Housekey-Key": key}):
+                    client.get(path, headers=headers).raise_for_status()
                 return (time.perf_counter() - start) * 1000
 
-            print(f"Signing in, which loads the server and its templates: {visit(link):.0f} ms")
+            start, code = time.perf_counter(), link.partition("code=")[2]
+            client.get(link).raise_for_status()
+            signed_in = client.post("/sign-in", data={"code": code}, headers={"Origin": link.partition("/sign-in")[0]})
+            key, spent = signed_in.json()["key"], (time.perf_counter() - start) * 1000
+            print(f"Signing in, which loads the server and its templates: {spent:.0f} ms")
             print(f"{'Page':<28}{'First':>7}{'Median':>8}{'p95':>7}{'CPU':>7}   (ms)")
             for path in PAGES:
                 first, cpu = visit(path), stack.cpu_seconds()

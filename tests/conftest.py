@@ -12,6 +12,7 @@ from housekey.v1.approvals_pb2 import DenyRequest, ListApprovalsRequest
 from housekey.v1.grants_pb2 import ListGrantsRequest, RevokeGrantRequest
 from housekey.v1.memory_pb2 import MEMORY_VIEW_ALL, ForgetMemoryRequest, ListMemoriesRequest
 from housekey.v1.policy_pb2 import CheckPolicyRequest
+from tests.support.console import CHROMIUM, Visitor, running_chromium
 from tests.support.mail_servers import running_mail_servers
 from tests.support.servers import find_engine, postgres_server, with_pgvector
 from tests.support.stack import Stack
@@ -208,3 +209,41 @@ def holding_stack(shared_holding_stack, world):
     """Like `stack`, but a request that asks is held until it is answered."""
     yield shared_holding_stack
     _tidy(shared_holding_stack)
+
+
+@pytest.fixture
+def visitor_at():
+    """A function from a sign-in link to a client that has not yet followed it."""
+    made = []
+    yield lambda link: made.append(Visitor(link)) or made[-1]
+    for visitor in made:
+        visitor.close()
+
+
+@pytest.fixture(scope="module")
+def chromium(tmp_path_factory):
+    if not CHROMIUM:
+        pytest.skip("needs a browser: chromium is not installed")
+    with running_chromium(tmp_path_factory.mktemp("browser")) as browser:
+        yield browser
+
+
+@pytest.fixture
+def new_page(chromium):
+    """A function that opens a browser with no cookies. A script's error, or a refusal by the policy, fails the test."""
+    from playwright.sync_api import expect
+
+    expect.set_options(timeout=90_000)
+    contexts, faults = [], []
+
+    def new_page(**options):
+        contexts.append(chromium.new_context(**options))
+        contexts[-1].set_default_timeout(90_000)
+        contexts[-1].on("weberror", lambda error: faults.append(str(error.error)))
+        contexts[-1].on("console", lambda line: "Content Security" in line.text and faults.append(line.text))
+        return contexts[-1].new_page()
+
+    yield new_page
+    for context in contexts:
+        context.close()
+    assert not faults

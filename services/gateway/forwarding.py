@@ -3,7 +3,8 @@
 import asyncio
 import importlib
 import pkgutil
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import grpc
@@ -47,24 +48,33 @@ def _forward(peers: Peers, database: Database, service: Any, method: Any) -> Any
         if method.name == "CreateDelegation":
             await _require_parties(peers, database, CreateDelegationRequest.FromString(request))
         timeout = call.time_remaining() or _DEFAULT_TIMEOUT_SECONDS
-        return await send(request, **peers.as_owner(current_owner(), timeout))
+        reply = send(request, **peers.as_owner(current_owner(), timeout))
+        with _while_token_lasts(database, reply):
+            return await reply
 
     async def answer_with_stream(request: Any, call: Call) -> AsyncIterator[bytes]:
         responses = send(request, **peers.as_owner(current_owner(), call.time_remaining()))
-        revoked = asyncio.create_task(until_token_ends(database))
-        revoked.add_done_callback(lambda _: responses.cancel())
-        try:
+        with _while_token_lasts(database, responses):
             async for response in responses:
                 yield response
-        except asyncio.CancelledError:
-            if revoked.done():
-                revoked.result()
-            raise
-        finally:
-            revoked.cancel()
-            responses.cancel()
 
     return getattr(grpc, f"{shape}_rpc_method_handler")(answer_with_stream if method.server_streaming else answer)
+
+
+@contextmanager
+def _while_token_lasts(database: Database, forwarded: grpc.aio.Call) -> Iterator[None]:
+    """Not only for streams: the call that finishes an OAuth sign-in may wait for 15 minutes."""
+    revoked = asyncio.create_task(until_token_ends(database))
+    revoked.add_done_callback(lambda _: forwarded.cancel())
+    try:
+        yield
+    except asyncio.CancelledError:
+        if revoked.done():
+            revoked.result()
+        raise
+    finally:
+        revoked.cancel()
+        forwarded.cancel()
 
 
 async def _require_parties(peers: Peers, database: Database, request: CreateDelegationRequest) -> None:

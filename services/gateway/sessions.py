@@ -1,7 +1,7 @@
 """Sign-in links, and the browser sessions that they begin. A session is a token, so it is listed and revoked as one."""
 
 import secrets
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
@@ -9,6 +9,7 @@ from sqlalchemy.engine import Connection
 from housekey.common.database import Database, Row, insert_row, new_id, update_row
 from housekey.common.messages import build
 from housekey.common.times import now
+from housekey.gateway.revocation import require_unrevoked, retire
 from housekey.gateway.scopes import CONSOLE
 from housekey.gateway.tables import sign_in_links, tokens
 from housekey.gateway.users import digest, find_token
@@ -20,15 +21,15 @@ _MAX_UNUSED = timedelta(days=30)
 _MAX_KEPT = 20
 
 
-def create_link(
-    origin: str, owner: str, session_end: datetime | None, is_invitation: bool, connection: Connection
-) -> SignInLink:
+def create_link(origin: str, owner: str, maker: Row, is_invitation: bool, connection: Connection) -> SignInLink:
+    session_end = require_unrevoked(connection, maker).expire_time
     code, expire_time = secrets.token_urlsafe(24), now() + (_INVITATION_LIFETIME if is_invitation else _LINK_LIFETIME)
     expire_time = min(expire_time, session_end or expire_time)
     is_alike = (sign_in_links.c.owner == owner) & (sign_in_links.c.is_invitation == is_invitation)
-    _keep_latest(connection, sign_in_links, is_alike, 0 if is_invitation else _MAX_KEPT - 1)
+    is_older = _all_but_latest(sign_in_links, is_alike, 0 if is_invitation else _MAX_KEPT - 1)
+    connection.execute(sign_in_links.delete().where(is_older))
     values = {"is_invitation": is_invitation, "expire_time": expire_time, "session_end_time": session_end}
-    insert_row(connection, sign_in_links, owner=owner, digest=digest(code), **values)
+    insert_row(connection, sign_in_links, owner=owner, digest=digest(code), token_id=maker.id, **values)
     return build(SignInLink, values, url=f"{origin}/sign-in?code={code}", user=owner)
 
 
@@ -44,10 +45,13 @@ async def begin_session(database: Database, link: Row, secret: str, browser: str
     def begin(connection: Connection) -> bool:
         if not connection.execute(sign_in_links.delete().where(sign_in_links.c.digest == link.digest)).rowcount:
             return False
-        _keep_latest(connection, tokens, (tokens.c.owner == link.owner) & tokens.c.use_time.is_not(None), _MAX_KEPT - 1)
         values = {"id": (token_id := new_id("tok")), "name": f"{browser} ({token_id[-4:]})", "scopes": [CONSOLE]}
         times = {"expire_time": link.session_end_time, "use_time": now()}
-        insert_row(connection, tokens, owner=link.owner, digest=digest(secret), **values, **times)
+        insert_row(
+            connection, tokens, owner=link.owner, digest=digest(secret), parent_id=link.token_id, **values, **times
+        )
+        is_session = (tokens.c.owner == link.owner) & tokens.c.use_time.is_not(None)
+        retire(connection, _all_but_latest(tokens, is_session, _MAX_KEPT))
         return True
 
     return await database.write(link.owner, begin)
@@ -62,6 +66,6 @@ async def find_session(database: Database, secret: str) -> Row | None:
     return session
 
 
-def _keep_latest(connection: Connection, table: sa.Table, is_counted: sa.ColumnElement[bool], count: int) -> None:
+def _all_but_latest(table: sa.Table, is_counted: sa.ColumnElement[bool], count: int) -> sa.ColumnElement[bool]:
     latest = sa.select(table.c.position).where(is_counted).order_by(table.c.position.desc()).limit(count)
-    connection.execute(table.delete().where(is_counted, table.c.position.not_in(latest.correlate(None))))
+    return is_counted & table.c.position.not_in(latest.correlate(None))

@@ -10,6 +10,15 @@ users = owned_table("users", metadata, sa.Index("users_by_name", "owner", unique
 # The users whose deletion is under way. They are the system's rows.
 leavers = owned_table("leavers", metadata, text_column("name"))
 
+
+def _made_by(name: str) -> sa.Column[str]:
+    """The token that asked for it. The database ends it with that token, even if both happen at the same moment."""
+    # Deferred, since a backup copies tokens in any order.
+    return sa.Column(
+        name, sa.Text, sa.ForeignKey("tokens.id", ondelete="CASCADE", deferrable=True, initially="DEFERRED")
+    )
+
+
 tokens = owned_table(
     "tokens",
     metadata,
@@ -18,6 +27,8 @@ tokens = owned_table(
     list_column("scopes"),
     sa.Column("expire_time", Time),
     sa.Column("use_time", Time),  # of a browser's session, to within a day
+    _made_by("parent_id"),
+    sa.Index("tokens_by_parent", "parent_id"),
     sa.Index("tokens_by_digest", "digest", unique=True),
     id_prefix="tok",
 )
@@ -29,6 +40,7 @@ sign_in_links = owned_table(
     sa.Column("is_invitation", sa.Boolean, nullable=False),
     sa.Column("expire_time", Time, nullable=False),
     sa.Column("session_end_time", Time),
+    _made_by("token_id"),
     sa.Index("sign_in_links_by_digest", "digest", unique=True),
 )
 
@@ -72,7 +84,12 @@ channels = owned_table(
 )
 
 pairing_codes = owned_table(
-    "pairing_codes", metadata, _part_of(channels), text_column("digest"), sa.Column("expire_time", Time, nullable=False)
+    "pairing_codes",
+    metadata,
+    _part_of(channels),
+    text_column("digest"),
+    sa.Column("expire_time", Time, nullable=False),
+    _made_by("token_id"),
 )
 
 pairings = owned_table(
@@ -85,6 +102,7 @@ pairings = owned_table(
     text_column("name"),
     _flag("is_group"),
     _flag("is_preferred"),
+    _made_by("token_id"),
     sa.Index("pairings_by_sender", "channel_id", "sender", "address", unique=True),
     id_prefix="pai",
 )

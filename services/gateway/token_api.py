@@ -13,6 +13,7 @@ from housekey.common.rpc import Call, current_owner, require_operator
 from housekey.common.service import Frame
 from housekey.common.times import now
 from housekey.gateway.leaving import Leaving
+from housekey.gateway.revocation import require_unrevoked, retire, revoke
 from housekey.gateway.scopes import checked_scopes
 from housekey.gateway.sessions import create_link
 from housekey.gateway.tables import tokens, users
@@ -43,21 +44,23 @@ class TokenApi(TokenServiceServicer, UserServiceServicer):
     async def CreateToken(self, request: pb.CreateTokenRequest, context: Call) -> pb.CreateTokenResponse:
         user, secret = await self._user(request.user), new_secret()
         name, scopes = checked_text(request.name, "token's name", 100).strip(), checked_scopes(request.scopes)
-        ends = [current_token().expire_time]
+        maker = current_token()
+        ends = [maker.expire_time]
         if request.HasField("duration"):
             if not 1 <= request.duration.seconds <= _MAX_SECONDS:
                 raise HousekeyError("A token must last between one second and 100 years.")
             ends.append(now() + timedelta(seconds=request.duration.seconds))
 
         def create(connection: Connection) -> Row:
-            connection.execute(tokens.delete().where(tokens.c.owner == user, tokens.c.expire_time <= now()))
+            retire(connection, (tokens.c.owner == user) & (tokens.c.expire_time <= now()))
+            require_unrevoked(connection, maker)
             names = [row.name for row in connection.execute(rows_of(tokens, user))]
             if name in (*names, HOME_TOKEN):
                 raise StateError(f"The name {name!r} is taken; revoke that token, or choose another name.")
             if len(names) >= MAX_TOKENS:
                 raise StateError(f"A user may have {MAX_TOKENS} tokens; revoke one first.")
             values = {"name": name, "scopes": scopes, "expire_time": min(filter(None, ends), default=None)}
-            return insert_row(connection, tokens, owner=user, digest=digest(secret), **values)
+            return insert_row(connection, tokens, owner=user, digest=digest(secret), parent_id=maker.id, **values)
 
         return pb.CreateTokenResponse(token=_message(await self._database.write(user, create)), secret=secret)
 
@@ -67,18 +70,19 @@ class TokenApi(TokenServiceServicer, UserServiceServicer):
         return pb.ListTokensResponse(tokens=map(_message, rows), next_page_token=token)
 
     async def RevokeToken(self, request: pb.RevokeTokenRequest, context: Call) -> pb.RevokeTokenResponse:
-        user, wanted = await self._user(request.user), storable(request.token.strip())
+        user, wanted, caller = await self._user(request.user), storable(request.token.strip()), current_token()
 
-        def revoke(connection: Connection) -> None:
+        def end(connection: Connection) -> tuple[list[Row], list[Row]]:
             found = rows_of(tokens, user).where((tokens.c.id == wanted) | (tokens.c.name == wanted))
             if (row := connection.execute(found).first()) is None:
                 raise NotFoundError("There is no token with that id or name; `housekey tokens list` shows them.")
             if row.name == HOME_TOKEN:
                 raise StateError("That is the operator's own token; delete its file or Secret, and restart Housekey.")
-            connection.execute(tokens.delete().where(tokens.c.id == row.id))
+            return revoke(connection, row, caller)
 
-        await self._database.write(user, revoke)
-        return pb.RevokeTokenResponse()
+        others, pairings = await self._database.write(user, end)
+        chats = [f"{each.owner}'s {each.kind} chat" for each in pairings]
+        return pb.RevokeTokenResponse(tokens=map(_message, others), chats=chats)
 
     async def CreateUser(self, request: pb.CreateUserRequest, context: Call) -> pb.CreateUserResponse:
         require_operator("add users")
@@ -93,19 +97,19 @@ class TokenApi(TokenServiceServicer, UserServiceServicer):
 
     async def InviteUser(self, request: pb.InviteUserRequest, context: Call) -> pb.InviteUserResponse:
         require_operator("invite users")
-        name, session_end = _checked_name(request.id), current_token().expire_time
+        name, maker = _checked_name(request.id), current_token()
         if name in (SYSTEM_OWNER, FIRST_USER):
             raise StateError(f"The name {name!r} is taken. `housekey users link` signs you in.")
 
         def invite(connection: Connection) -> pb.SignInLink:
             if not connection.execute(rows_of(users, name)).first():
                 insert_row(connection, users, owner=name)
-            return create_link(self._origin, name, session_end, True, connection)
+            return create_link(self._origin, name, maker, True, connection)
 
         return pb.InviteUserResponse(link=await self._database.write(name, invite))
 
     async def CreateSignInLink(self, request: pb.CreateSignInLinkRequest, context: Call) -> pb.CreateSignInLinkResponse:
-        create = partial(create_link, self._origin, current_owner(), current_token().expire_time, False)
+        create = partial(create_link, self._origin, current_owner(), current_token(), False)
         return pb.CreateSignInLinkResponse(link=await self._database.write(current_owner(), create))
 
     async def ListUsers(self, request: pb.ListUsersRequest, context: Call) -> pb.ListUsersResponse:

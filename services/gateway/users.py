@@ -19,13 +19,14 @@ from housekey.common.home import FIRST_USER
 from housekey.common.rpc import METHOD_KEY
 from housekey.common.statuses import CallError
 from housekey.common.times import now
+from housekey.gateway.revocation import retire, token_ended
 from housekey.gateway.scopes import ALL, CONSOLE, missing_scope
 from housekey.gateway.tables import tokens, users
 from housekey.v1.routines_pb2 import CreateRoutineRequest, UpdateRoutineRequest
 
 # The name of the operator's first token, whose secret is in a file.
 HOME_TOKEN = "home"
-# Metadata that only this process knows, so that a cookie is of no use as a token.
+# Metadata that only this process knows, so that a session is of no use as a token.
 CONSOLE_PROOF = ("housekey-console", secrets.token_hex(16))
 _MIN_LENGTH = 32
 _RECHECK_SECONDS = 2
@@ -58,7 +59,8 @@ def ensure_first_user(token_file: Path, connection: Connection, is_given: bool =
         write_private_file(token_file, (secret := new_secret()).encode())
     elif len(secret) < _MIN_LENGTH:
         raise StateError(f"The token in {token_file} needs at least {_MIN_LENGTH} characters.")
-    connection.execute(tokens.delete().where(is_home))
+    # Not a revocation of all that it made, since a restore into a new cluster replaces it too.
+    retire(connection, is_home)
     insert_row(connection, tokens, owner=FIRST_USER, name=HOME_TOKEN, scopes=[ALL], digest=digest(secret))
 
 
@@ -99,4 +101,4 @@ async def until_token_ends(database: Database) -> None:
     while True:
         await asyncio.sleep(_RECHECK_SECONDS)
         if await find_token(database, current_token().digest) is None:
-            raise CallError(grpc.StatusCode.UNAUTHENTICATED, "BAD_TOKEN", "The token has expired or was revoked.")
+            raise token_ended()

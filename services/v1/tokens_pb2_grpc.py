@@ -71,7 +71,9 @@ class TokenServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def RevokeToken(self, request, context):
-        """Refuses the token from its next call on, and ends its open streams within seconds.
+        """Refuses the token from its next call on, and ends its open calls within seconds. Its sign-in links and pairing codes
+        end with it, and so do the tokens, sessions and paired chats that came from it, at any depth. The caller and what
+        came from the caller are spared, and a browser that revokes itself only signs out.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

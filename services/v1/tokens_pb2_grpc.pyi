@@ -38,7 +38,10 @@ class TokenServiceStub:
     ListTokens: _grpc.UnaryUnaryMultiCallable[_tokens_pb2.ListTokensRequest, _tokens_pb2.ListTokensResponse]
     """Lists tokens, oldest first."""
     RevokeToken: _grpc.UnaryUnaryMultiCallable[_tokens_pb2.RevokeTokenRequest, _tokens_pb2.RevokeTokenResponse]
-    """Refuses the token from its next call on, and ends its open streams within seconds."""
+    """Refuses the token from its next call on, and ends its open calls within seconds. Its sign-in links and pairing codes
+    end with it, and so do the tokens, sessions and paired chats that came from it, at any depth. The caller and what
+    came from the caller are spared, and a browser that revokes itself only signs out.
+    """
 
 @_typing.type_check_only
 class TokenServiceAsyncStub(TokenServiceStub):
@@ -50,7 +53,10 @@ class TokenServiceAsyncStub(TokenServiceStub):
     ListTokens: _aio.UnaryUnaryMultiCallable[_tokens_pb2.ListTokensRequest, _tokens_pb2.ListTokensResponse]  # type: ignore[assignment]
     """Lists tokens, oldest first."""
     RevokeToken: _aio.UnaryUnaryMultiCallable[_tokens_pb2.RevokeTokenRequest, _tokens_pb2.RevokeTokenResponse]  # type: ignore[assignment]
-    """Refuses the token from its next call on, and ends its open streams within seconds."""
+    """Refuses the token from its next call on, and ends its open calls within seconds. Its sign-in links and pairing codes
+    end with it, and so do the tokens, sessions and paired chats that came from it, at any depth. The caller and what
+    came from the caller are spared, and a browser that revokes itself only signs out.
+    """
 
 class TokenServiceServicer(metaclass=_abc_1.ABCMeta):
     """Issues and revokes the tokens that clients present. Served by the gateway. It needs the scope "all"."""
@@ -77,7 +83,10 @@ class TokenServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _tokens_pb2.RevokeTokenRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_tokens_pb2.RevokeTokenResponse, _abc.Awaitable[_tokens_pb2.RevokeTokenResponse]]:
-        """Refuses the token from its next call on, and ends its open streams within seconds."""
+        """Refuses the token from its next call on, and ends its open calls within seconds. Its sign-in links and pairing codes
+        end with it, and so do the tokens, sessions and paired chats that came from it, at any depth. The caller and what
+        came from the caller are spared, and a browser that revokes itself only signs out.
+        """
 
 def add_TokenServiceServicer_to_server(servicer: TokenServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
 

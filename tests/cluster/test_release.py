@@ -247,7 +247,6 @@ def test_a_sign_in_at_one_gateway_holds_at_the_other_and_the_rules_stay_the_char
         # As through `kubectl port-forward`.
         visitor.base_url, visitor.headers["Host"] = here, "127.0.0.1:8080"
         visitor.sign_in()
-        visitor.headers["Cookie"] = "; ".join(f"{name}={value}" for name, value in visitor.cookies.items())
         visitor.base_url = there
         assert "The NAS is in the cellar." in visitor.read("/memory")
     with pytest.raises(grpc.RpcError, match="comes from the chart"):

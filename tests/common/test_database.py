@@ -21,12 +21,25 @@ from tests.support.programs import write_script
 from tests.support.stack import ROOT
 
 
+def assert_sqlite_has_the_foreign_keys(connection, metadata):
+    listing = 'SELECT "from", "table", "to", on_delete FROM pragma_foreign_key_list(?)'
+    for table in metadata.tables.values():
+        assert set(map(tuple, connection.exec_driver_sql(listing, (table.name,)))) == {
+            (key.parent.name, key.column.table.name, key.column.name, key.ondelete or "NO ACTION")
+            for key in table.foreign_keys
+        }
+
+
 def test_the_migrations_build_each_services_tables_and_every_row_has_an_owner(open_database):
     for service in SERVICES:
         metadata = importlib.import_module(f"housekey.{service}.tables").metadata
         with open_database(service).engine.connect() as connection:
             # Memory's word index is FTS5 or a tsvector, which the migration makes by hand.
             options = {"include_name": lambda name, *_: not str(name).startswith("word_index")}
+            if connection.dialect.name == "sqlite":
+                # SQLAlchemy does not read the options of a foreign key that was added with its column.
+                options["include_object"] = lambda _, name, kind, *rest: kind != "foreign_key_constraint"
+                assert_sqlite_has_the_foreign_keys(connection, metadata)
             assert compare_metadata(MigrationContext.configure(connection, opts=options), metadata) == []
         assert all(not table.c.owner.nullable for table in metadata.tables.values())
 

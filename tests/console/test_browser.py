@@ -1,5 +1,7 @@
 """The console in real Chromium. The model and the services are loopback stand-ins."""
 
+import json
+import re
 import threading
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
@@ -7,12 +9,11 @@ import pytest
 from playwright.sync_api import expect
 
 from housekey.cli.demo.local_server import LocalServer, Reply
-from tests.support.console import link_for, pages_of
+from tests.support.console import PHONE, link_for, pages_of
 from tests.support.model import KEY, Model, call, shell
 from tests.support.world import API, CONNECTOR
 
 pytestmark = pytest.mark.thorough
-PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
 SEND = f'curl -s -H "Authorization: Bearer $ACME_TOKEN" {API}/messages --json \'{{"text": "Hello, Sam"}}\''
 
 
@@ -210,3 +211,74 @@ def test_every_page_fits_a_phone_and_names_its_controls(furnished, new_page):
     proposal = page.locator("article", has_text="Linden Street")
     proposal.get_by_role("button", name="Accept").tap()
     expect(page.locator(".rows")).to_contain_text("Linden Street")
+
+
+def test_links_reload_back_new_tabs_and_downloads_work_without_a_cookie(furnished, new_page):
+    (stack, ids, _), page = furnished, new_page(**PHONE)
+    page.goto(link := link_for(stack))
+    origin = link.partition("/sign-in")[0]
+    assert (page.url, page.context.cookies()) == (f"{origin}/", [])
+
+    page.goto(f"{origin}/audit")
+    page.evaluate("scrollTo(0, 400)")
+    page.reload()
+    page.wait_for_function("() => scrollY === 400")
+    page.locator("#bar").get_by_text("Feed").tap()
+    expect(page.locator("main")).to_contain_text("The night train is back")
+    page.go_back()
+    expect(page).to_have_title(re.compile("Audit"))
+    page.wait_for_function("() => scrollY === 400")
+    page.goto(f"{origin}/connections#add")
+    expect(page.locator("#add")).to_be_in_viewport()
+    page.goto(link)
+    assert page.url == f"{origin}/"
+
+    notice = f'<a href="{origin}/audit/{ids["audit"]}" target="_blank" rel="noopener">Open</a>'.encode()
+    with LocalServer(lambda request: Reply(body=notice, headers={"Content-Type": "text/html"})) as webmail:
+        page.goto(f"http://{webmail.address}/")
+        with page.context.expect_page() as opened:
+            page.get_by_text("Open").tap()
+    with opened.value.expect_download() as download:
+        press(opened.value, "Download a receipt")
+    assert download.value.suggested_filename == f"receipt-{ids['audit']}.json"
+    assert "signature" in json.loads(download.value.path().read_text())
+    # What is no page is never shown as one.
+    for path in (f"/audit/{ids['audit']}/receipt", "/live"):
+        assert page.goto(origin + path).status == 404
+
+
+def test_read_only_shows_and_a_lost_device_is_revoked_from_a_phone(new_stack, new_page):
+    stack, phone, lost, thief = new_stack().up(), *(new_page(**PHONE) for _ in range(3))
+    with Model() as model:
+        model.use_in(stack, "One.", "Two.")
+        phone.goto(link := link_for(stack))
+        phone.get_by_text("Read only").tap()
+        for words in ("One.", "Two."):
+            phone.get_by_label("Message", exact=True).fill(f"Say: {words}")
+            press(phone, "Send")
+            expect(phone.locator(".reply").last).to_have_text(words)
+            expect(phone.get_by_label("Message", exact=True)).to_have_attribute("placeholder", "Reply")
+            expect(phone.locator("#restrictions")).to_contain_text("Read only")
+            expect(phone.locator("#restrictions")).to_be_in_viewport()
+    assert [run["restrictions"] for run in stack.json("runs", "list")] == [["read only"]] * 2
+
+    settings = f"{link.partition('/sign-in')[0]}/settings"
+    lost.goto(link_for(stack))
+    lost_id = stack.json("tokens", "list")[-1]["id"]
+    links = []
+    for _ in range(2):
+        lost.goto(settings)
+        lost.locator("form[action='/settings/link'] button").tap()
+        links.append(lost.locator(".output input").input_value())
+    thief.goto(links[0])
+    expect(thief.locator("#bar")).to_be_visible()
+
+    phone.goto(settings)
+    phone.on("dialog", lambda dialog: dialog.accept())
+    phone.locator(f"#{lost_id}").get_by_role("button", name="Revoke").tap()
+    expect(phone.locator("#toast")).to_contain_text("With it ended")
+    for page in (lost, thief):
+        expect(page.get_by_text("Sign in with a link")).to_be_visible()
+    for address in (*links, f"{link}-mistyped"):
+        thief.goto(address)
+        expect(thief.get_by_text("has been used, has expired, or was revoked")).to_be_visible()

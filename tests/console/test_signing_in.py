@@ -6,13 +6,14 @@ from functools import partial
 import grpc
 import pytest
 from starlette.requests import Request
-from starlette.responses import Response
 
 from housekey.client import Client
+from housekey.common.database import insert_row
 from housekey.common.errors import RefusedError
 from housekey.common.times import now
 from housekey.gateway import sessions
-from housekey.gateway.console.guards import Site
+from housekey.gateway.console.guards import Site, secret_of
+from housekey.gateway.tables import tokens
 from housekey.v1 import tokens_pb2 as pb
 from housekey.v1.policy_pb2 import GetRulesRequest, SetRulesRequest
 from tests.support.stack import eventually
@@ -23,11 +24,10 @@ def test_up_prints_a_link_that_works_once(stack, visitor_at):
     first, second = visitor_at(link), visitor_at(link)
     assert first.origin == stack.json("status")["console_url"]
     assert first.head(link).status_code == 200
-    assert first.get(link, headers={"Sec-Fetch-Site": "cross-site"}).status_code == 200
+    assert "data-needs-no-press" in first.read(link)
     assert first.get("/").status_code == 401
-    signed_in = first.get(link)
-    assert {"HttpOnly", "SameSite=lax"} <= set(signed_in.headers["Set-Cookie"].split("; "))
-    assert "Signed in as owner" in first.read("/settings")
+    assert "Signed in as owner" in first.sign_in().read("/settings")
+    assert not first.cookies
     assert "has been used" in second.get(link).text
     assert second.post("/sign-in", data={"code": second.code}).status_code == 403
     assert second.get("/").status_code == 401
@@ -35,22 +35,22 @@ def test_up_prints_a_link_that_works_once(stack, visitor_at):
 
 def test_an_invitation_survives_a_preview_and_replaces_the_last(stack, visitor_at, name):
     old, new = (visitor_at(stack.ok("users", "invite", name).strip()) for _ in range(2))
-    assert f"Sign in as {name}" in new.read(f"/sign-in?code={new.code}")
-    assert not new.cookies
+    page = new.read(f"/sign-in?code={new.code}")
+    assert (f"Sign in as {name}" in page, "data-needs-no-press" in page) == (True, False)
     assert f"Signed in as {name}" in new.sign_in().read("/settings")
     assert old.post("/sign-in", data={"code": old.code}).status_code == 403
     assert "is taken" in stack.refuses("users", "invite", "owner")
     # Nor does a link change who a browser is without being asked to.
-    assert "no longer be signed in as" in new.read(stack.json("users", "link")["url"])
+    page = new.read(stack.json("users", "link")["url"])
+    assert ("no longer be signed in as" in page, "data-needs-no-press" in page) == (True, False)
 
 
 def test_a_change_needs_the_origin_and_the_key(member):
     add, port = partial(member.post, "/goals", data={"title": "Planted"}), member.base_url.port
-    (cookie,) = member.cookies.values()
     for origin in ("https://thief.test", f"http://127.0.0.1:{port + 1}", f"http://localhost:{port}", "null", ""):
         assert add(headers={"Origin": origin}).status_code == 403
-    for key in ("", "guess", cookie):
-        assert add(headers={"Housekey-Key": key}).status_code == 403
+    for key in ("", "guess", secret_of(member.headers["Housekey-Key"])):
+        assert add(headers={"Housekey-Key": key}).status_code == 401
     assert add(headers={"Host": "rebound.test", "Origin": "http://rebound.test"}).status_code == 421
     page = member.read("/goals")
     assert "Planted" not in page
@@ -58,21 +58,17 @@ def test_a_change_needs_the_origin_and_the_key(member):
     assert add().status_code == 200
 
 
-def test_a_cookie_is_no_token_and_a_token_no_cookie(stack, member):
-    ((cookie_name, cookie),) = member.cookies.items()
-    assert cookie_name == f"housekey-{member.base_url.port}"
-    with Client.of_home(stack.home, cookie) as thief, pytest.raises(grpc.RpcError) as refused:
-        thief.users.CreateSignInLink(pb.CreateSignInLinkRequest())
-    assert refused.value.code() == grpc.StatusCode.UNAUTHENTICATED
-    member.cookies.clear()
-    assert (
-        member.get("/", headers={"Cookie": f"{cookie_name}={stack.home.owner_token_file.read_text()}"}).status_code
-        == 401
-    )
+def test_a_session_is_no_token_and_a_token_no_session(stack, member):
+    key = member.headers["Housekey-Key"]
+    for secret in (key, secret_of(key)):
+        with Client.of_home(stack.home, secret) as thief, pytest.raises(grpc.RpcError) as refused:
+            thief.users.CreateSignInLink(pb.CreateSignInLinkRequest())
+        assert refused.value.code() == grpc.StatusCode.UNAUTHENTICATED
+    assert member.get("/", headers={"Housekey-Key": stack.home.owner_token_file.read_text()}).status_code == 401
     assert not any(
         secret.encode() in file.read_bytes()
         for file in stack.home.state.glob("gateway.db*")
-        for secret in (cookie, member.code)
+        for secret in (key, secret_of(key), member.code)
     )
 
 
@@ -83,7 +79,7 @@ def test_revoking_a_session_ends_its_stream(stack, member, name):
         assert "event: change" in lines
         member.change(f"/settings/tokens/{session.id}/revoke")
         assert len(list(zip(range(12), lines, strict=False))) < 12
-    assert member.get("/", headers={"Cookie": stream.request.headers["Cookie"]}).status_code == 401
+    assert member.get("/").status_code == 401
 
 
 def test_a_user_has_only_so_many_streams_and_a_closed_one_is_free_again(member):
@@ -118,9 +114,10 @@ def test_a_session_gets_no_more_than_the_token_that_asked_for_it(stack, visitor_
 
 def test_links_and_unused_sessions_lapse(open_database, monkeypatch):
     database = open_database("gateway")
+    maker = database.write_blocking("ana", lambda connection: insert_row(connection, tokens, owner="ana"))
 
     async def new_link():
-        made = await database.write("ana", partial(sessions.create_link, "", "ana", None, False))
+        made = await database.write("ana", partial(sessions.create_link, "", "ana", maker, False))
         return await sessions.find_link(database, code := made.url.partition("=")[2]), code
 
     async def live_through():
@@ -140,16 +137,7 @@ def test_behind_tls_the_public_origin_is_the_only_one():
         sent = [(name.replace("_", "-").encode(), value.encode()) for name, value in headers.items()]
         return Site(Request({"type": "http", "headers": [(b"host", b"127.0.0.1:1"), *sent]}), "https://keys.test:443")
 
-    site().set_cookie(response := Response(), "secret")
-    cookie, *attributes = response.headers["Set-Cookie"].split("; ")
-    assert cookie.startswith("__Host-")
-    assert "Secure" in attributes
     site(origin="https://keys.test").require_origin()
-    site(cookie=cookie, housekey_key=site(cookie=cookie).key_for_pages).require_key()
-    for check in (
-        site(origin="http://keys.test").require_origin,
-        site(origin="http://127.0.0.1:1").require_origin,
-        site(cookie=cookie, housekey_key=site(cookie=f"{cookie}2").key_for_pages).require_key,
-    ):
+    for origin in ("http://keys.test", "http://127.0.0.1:1"):
         with pytest.raises(RefusedError):
-            check()
+            site(origin=origin).require_origin()

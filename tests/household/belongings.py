@@ -120,5 +120,6 @@ def fill_every_table(metadata, owner, connection):
                 (value for kind, value in samples.items() if isinstance(column.type, kind)), blob
             )
             for key in column.foreign_keys:
-                values[column.name] = rows[key.column.table]._mapping[key.column.name]
+                is_own = key.column.table is table
+                values[column.name] = None if is_own else rows[key.column.table]._mapping[key.column.name]
         rows[table] = connection.execute(table.insert().returning(table), values).one()

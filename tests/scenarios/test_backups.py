@@ -5,11 +5,14 @@ import sqlite3
 import tarfile
 from contextlib import closing
 
+import httpx
 import pytest
 
 from housekey.common import migrations
 from housekey.common.database import Database
 from housekey.v1.runs_pb2 import RUN_STATE_PARKED, GetRunRequest
+from tests.scheduler.test_webhooks import signed
+from tests.support.console import link_for
 from tests.support.model import call
 from tests.support.servers import with_pgvector
 from tests.support.stack import eventually
@@ -20,7 +23,7 @@ SEND = f'curl -s {API}/messages -H "Authorization: Bearer $ACME_TOKEN" -d hello'
 
 @pytest.mark.thorough
 def test_a_restored_home_has_its_things_and_does_nothing_until_it_is_told(
-    new_stack, world, model, tmp_path, new_postgres_database
+    new_stack, world, model, tmp_path, new_postgres_database, visitor_at
 ):
     old, file = new_stack().up(), tmp_path / "backup.tar.gz"
     connect_acme(old, world)
@@ -33,11 +36,14 @@ def test_a_restored_home_has_its_things_and_does_nothing_until_it_is_told(
     old.shell(SEND.replace("hello", "other"))
     old.ok("approvals", "approve", old.json("approvals", "list")[1]["id"])
     assert [grant["scope"] for grant in old.json("grants", "list")] == ["once"]
+    hook, browser = old.json("hooks", "add", "builds", "--kind", "github"), visitor_at(link_for(old)).sign_in()
+    unused, tokens = visitor_at(link_for(old)), old.json("tokens", "list")
     old.ok("backup", file)
 
     key = (old.home.state / "vault.key").read_bytes()
     with tarfile.open(file) as archive:
-        assert not any(key in archive.extractfile(member).read() for member in archive if member.isfile())
+        contents = [archive.extractfile(member).read() for member in archive if member.isfile()]
+    assert not any(secret in each for each in contents for secret in (key, hook["secret"].encode()))
     assert "exists" in old.refuses("backup", file)
     assert "housekey down" in old.refuses("restore", file, "--replace")
     old.down()
@@ -58,6 +64,10 @@ def test_a_restored_home_has_its_things_and_does_nothing_until_it_is_told(
     assert old.json("memory", "search", "cellar")[0]["text"] == "The NAS is in the cellar."
     assert old.json("grants", "list") == []
     assert "restored" in old.json("routines", "list")[0]["pause_reason"]
+    headers = signed("github", b"{}", 0, hook["secret"])
+    assert httpx.post(hook["url"], content=b"{}", headers=headers, trust_env=False).status_code == 200
+    assert (old.json("tokens", "list"), tokens[1]["parent_id"]) == (tokens, tokens[0]["id"])
+    assert (browser.get("/").status_code, unused.post("/sign-in", data={"code": unused.code}).status_code) == (200, 403)
     old.ok("audit", "verify")
     old.ok("approvals", "approve", old.json("approvals", "list")[0]["id"])
     assert (old.json("runs", "show", run.id)["state"], world.requests) == ("paused", [])

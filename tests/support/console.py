@@ -6,7 +6,6 @@ import re
 import shutil
 from contextlib import contextmanager
 from unittest.mock import MagicMock, patch
-from urllib.parse import urlsplit
 
 import httpx
 
@@ -18,6 +17,7 @@ from tests.support.model import call, shell
 from tests.support.stack import SYSTEM_PATH, clean_environment, eventually
 
 CHROMIUM = shutil.which("chromium", path=SYSTEM_PATH)
+PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
 
 
 def link_for(stack, user="owner"):
@@ -34,8 +34,7 @@ class Visitor(httpx.Client):
         super().__init__(base_url=self.origin, headers={"Origin": self.origin}, trust_env=False, timeout=120)
 
     def sign_in(self):
-        location = self.post("/sign-in", data={"code": self.code}).raise_for_status().json()["location"]
-        self.headers["Housekey-Key"] = urlsplit(location).fragment.removeprefix("key=")
+        self.headers["Housekey-Key"] = self.post("/sign-in", data={"code": self.code}).raise_for_status().json()["key"]
         return self
 
     def change(self, path, /, **fields):

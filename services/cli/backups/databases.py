@@ -14,6 +14,7 @@ from housekey.common.database import Database
 from housekey.common.home import SYSTEM_OWNER
 from housekey.common.migrations import migrate
 from housekey.gateway.channels.outgoing import hold_back_messages
+from housekey.gateway.revocation import void_links_and_codes
 from housekey.memory import tables as memory
 from housekey.memory.retrieval import word_index
 from housekey.scheduler.ledger.pausing import pause
@@ -82,12 +83,17 @@ def _void_once_grants(connection: Connection) -> int:
     return sum(len(end_grants(connection, owner, "voided by a restore", is_once)) for owner in owners)
 
 
+def _hold_back_gateway(connection: Connection) -> int:
+    void_links_and_codes(connection)
+    return hold_back_messages(connection)
+
+
 def hold_back(database: Database) -> int:
     """What the backup shows as still to do may have been done since. These are system queries; returns their count."""
     work = {
         "agent": pause_all,
         "authd": lambda connection: connection.execute(attempts.delete()).rowcount,
-        "gateway": hold_back_messages,
+        "gateway": _hold_back_gateway,
         "scheduler": lambda connection: pause(connection, _RESTORED),
         "sentinel": _void_once_grants,
     }.get(database.service)

@@ -37,11 +37,15 @@ def create(
 def list_tokens(user: User = "", as_json: Json = False) -> None:
     """List them, without their secrets."""
     rows = listing(connect().tokens.ListTokens, pb.ListTokensRequest(user=user))
-    show_list(rows, ("id", "name", "scopes", "create_time", "expire_time"), as_json, "There are no tokens.")
+    show_list(
+        rows, ("id", "name", "scopes", "parent_id", "create_time", "expire_time"), as_json, "There are no tokens."
+    )
 
 
 @app.command()
 def revoke(token: Annotated[str, typer.Argument(metavar="ID", help="Its id or its name.")], user: User = "") -> None:
-    """End a token, and the streams that were opened with it."""
-    connect().tokens.RevokeToken(pb.RevokeTokenRequest(token=token, user=user))
+    """End a token, its open calls, and the links, tokens, sessions and paired chats that came from it."""
+    ended = connect().tokens.RevokeToken(pb.RevokeTokenRequest(token=token, user=user))
     show(f"Revoked {token}.")
+    for name in (*(f"{each.user}'s {each.name}" for each in ended.tokens), *ended.chats):
+        show(f"With it ended: {name}")

@@ -15,8 +15,9 @@ from housekey.gateway.channels.app import KINDS, app_of, cause_of, line_of
 from housekey.gateway.channels.outgoing import private_pairing
 from housekey.gateway.channels.reception import new_code
 from housekey.gateway.channels.stations import Stations
+from housekey.gateway.revocation import require_unrevoked
 from housekey.gateway.tables import channels, outgoing, pairing_codes, pairings
-from housekey.gateway.users import digest
+from housekey.gateway.users import current_token, digest
 from housekey.v1 import channels_pb2 as pb
 from housekey.v1.channels_pb2_grpc import ChannelServiceServicer
 from housekey.v1.connections_pb2 import DeleteConnectionRequest
@@ -105,12 +106,13 @@ class ChannelApi(ChannelServiceServicer):
     async def CreatePairingCode(
         self, request: pb.CreatePairingCodeRequest, context: Call
     ) -> pb.CreatePairingCodeResponse:
-        owner, code, end = current_owner(), new_code(), now() + _CODE_LIFETIME
+        owner, maker, code, end = current_owner(), current_token(), new_code(), now() + _CODE_LIFETIME
 
         def create(connection: Connection) -> Row:
             row = _find_channel(connection, _open_to(owner).order_by(channels.c.owner != owner), request.channel)
             connection.execute(pairing_codes.delete().where(pairing_codes.c.owner == owner))
-            insert_row(connection, pairing_codes, owner=owner, channel_id=row.id, digest=digest(code), expire_time=end)
+            values = {"digest": digest(code), "expire_time": end, "token_id": require_unrevoked(connection, maker).id}
+            insert_row(connection, pairing_codes, owner=owner, channel_id=row.id, **values)
             return row
 
         channel = await self._describe(await self._database.write(owner, create))

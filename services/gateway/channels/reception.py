@@ -106,17 +106,18 @@ class Reception:
             return
         older = pairings.delete().where(pairings.c.owner == owner, pairings.c.kind == kind)
         was_preferred = any(connection.scalars(older.returning(pairings.c.is_preferred)).all())
-        pairing = self._add_pairing(connection, owner, message, is_preferred=was_preferred)
+        pairing = self._add_pairing(connection, code, message, is_preferred=was_preferred)
         self._record(connection, pairing, message)
         how = "Just write" if app_of(kind).HAS_BUTTONS else "Reply to this mail, or to a later one, to write"
         say(connection, pairing, f"Paired with `{owner}`.\n\n{how} to your agent. `!help` lists the commands.")
 
-    def _add_pairing(self, connection: Connection, owner: str, message: Incoming, is_preferred: bool = False) -> Row:
+    def _add_pairing(self, connection: Connection, source: Row, message: Incoming, is_preferred: bool = False) -> Row:
+        """The source is a code, or for a group the private pairing. Both end with the same token."""
         values = {name: getattr(message, name) for name in ("sender", "address", "name", "is_group")}
         values |= {"channel_id": self._channel.id, "kind": self._channel.kind, "is_preferred": is_preferred}
-        pairing = insert_row(connection, pairings, owner=owner, **values)
+        pairing = insert_row(connection, pairings, owner=source.owner, token_id=source.token_id, **values)
         text = f"Paired with {message.name!r} on {pairing.kind}. To undo that: housekey channels unpair {pairing.id}"
-        insert_row(connection, notices, owner=owner, kind="channel", text=text, subject_id=pairing.id)
+        insert_row(connection, notices, owner=source.owner, kind="channel", text=text, subject_id=pairing.id)
         return pairing
 
     def _store(self, owner: str, message: Incoming, connection: Connection) -> None:
@@ -143,7 +144,7 @@ class Reception:
         elif here:
             self._record(connection, here, message, body=asdict(message))
         elif message.is_group and command_in(message.text)[0] == "join":
-            self._record(connection, joined := self._add_pairing(connection, owner, message), message)
+            self._record(connection, joined := self._add_pairing(connection, private, message), message)
             welcome = f"`{owner}` can now ask me here. I use only shared memory, and none of their accounts."
             say(connection, joined, welcome, reply=message.reply)
         elif message.is_group:

@@ -1,9 +1,11 @@
-"""What keeps other sites, and other ports of this host, out of a session."""
+"""What keeps other sites, and other ports of this host, out of a session.
+
+A browser shares cookies between the ports of a host, with TLS too, so no cookie opens a session. Its key is in the
+origin's own storage, and the console's script sends it with each request.
+"""
 
 import asyncio
-import hmac
 import re
-import secrets
 from urllib.parse import urlsplit
 
 from starlette.requests import Request
@@ -28,7 +30,11 @@ KEY_HEADER = "Housekey-Key"
 # Attachments, and the form around them.
 MAX_BODY_BYTES = 21 << 20
 _STALLED_SECONDS = 30
-_COOKIE_SECONDS = 400 * 86400
+
+
+def secret_of(key: str) -> str:
+    """The secret of the session's token. It does not reveal the key, and opens nothing without it."""
+    return digest(key)
 
 
 class Site:
@@ -39,31 +45,27 @@ class Site:
         origin = public_url or f"http://{request.headers.get('host', '').lower()}"
         self.origin = re.sub(r"^(https://.*):443$|^(http://.*):80$", r"\1\2", origin)
         self.has_tls = origin.startswith("https://")
-        # Browsers share cookies between the ports of a host, and each port may be another home.
-        self._name = f"{'__Host-' * self.has_tls}housekey-{urlsplit(self.origin).port or 'console'}"
-
-    def cookie(self, purpose: str = "") -> str:
-        return self._request.cookies.get(self._name + purpose, "")
-
-    def set_cookie(self, response: Response, value: str, purpose: str = "", seconds: int = _COOKIE_SECONDS) -> None:
-        # Lax, so that the link in a mail about an approval opens signed in.
-        response.set_cookie(
-            self._name + purpose, value, seconds if value else 0, secure=self.has_tls, httponly=True, samesite="lax"
-        )
-
-    def new_session(self) -> tuple[str, str]:
-        """The cookie, and what the browser must keep besides.
-
-        Without TLS, any server on another port of this host is sent the cookie. So each change needs a key too, which
-        the browser keeps for this origin alone, and which the cookie does not reveal.
-        """
-        key = secrets.token_urlsafe(32)
-        return digest(key), "" if self.has_tls else key
+        # Version 0.1.0 set it. It tells only which of the keys in the browser's storage was in use.
+        self._old_cookie_name = f"{'__Host-' * self.has_tls}housekey-{urlsplit(self.origin).port or 'console'}"
 
     @property
-    def key_for_pages(self) -> str:
-        """With TLS only the certificate's holder gets the cookie, and phones clear a site's storage too readily."""
-        return digest(f"key {self.cookie()}") if self.has_tls else ""
+    def is_navigation(self) -> bool:
+        """The browser asks by itself, as for a link or a reload, and so without the key."""
+        request = self._request
+        wants_page = request.method != "POST" and "text/html" in request.headers.get("accept", "")
+        return wants_page and KEY_HEADER not in request.headers
+
+    @property
+    def session_secret(self) -> str:
+        return secret_of(key) if (key := self._request.headers.get(KEY_HEADER)) else ""
+
+    @property
+    def old_cookie(self) -> str:
+        return self._request.cookies.get(self._old_cookie_name, "")
+
+    def drop_old_cookie(self, response: Response) -> None:
+        if self.old_cookie:
+            response.delete_cookie(self._old_cookie_name, secure=self.has_tls, httponly=True)
 
     def require_origin(self) -> None:
         if self._request.headers.get("origin") != self.origin:
@@ -71,12 +73,6 @@ class Site:
                 f"The console takes changes only from its own pages, at {self.origin}. "
                 "Behind a proxy, set web.public_url to the address in your browser."
             )
-
-    def require_key(self) -> None:
-        given = self._request.headers.get(KEY_HEADER, "")
-        expected = digest(self.key_for_pages) if self.has_tls else self.cookie()
-        if not hmac.compare_digest(digest(given).encode(), expected.encode()):
-            raise RefusedError("This browser can no longer make changes. Sign in again, with `housekey users link`.")
 
 
 def limited(request: Request, max_bytes: int) -> Request:

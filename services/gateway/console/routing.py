@@ -42,6 +42,7 @@ from housekey.gateway.sessions import find_session
 
 _PARTS = [chat, approvals, feed, routines, goals, memory, runs, live]
 _PARTS += [connections, models, channels, grants, rules, costs, audit, settings, household]
+_NOT_PAGES = (live.listen, audit.receipt)
 _STATIC = Path(__file__).parent / "static"
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _STATUSES = {
@@ -64,11 +65,13 @@ def routes(frame: Frame, origin: str) -> list[Route]:
     def guarded(handler: Handler, is_open: bool) -> Callable[[Request], Awaitable[Response]]:
         async def answer(request: Request) -> Response:
             site = guards.Site(request, frame.settings.web.public_url)
-            visit = Visit(request, site, frame.database, changes, Api(channel, site.cookie()))
+            visit = Visit(request, site, frame.database, changes, Api(channel, site.session_secret))
             try:
-                response = await _admit(visit, handler, is_open)
+                response = await (_loader(visit, handler) if site.is_navigation else _admit(visit, handler, is_open))
             except Exception as error:
                 response = await _failure(visit, as_call_error(request.url.path, error))
+            if visit.session:
+                site.drop_old_cookie(response)
             response.headers.update(guards.HEADERS | {"Cache-Control": "no-store"})
             return response
 
@@ -85,15 +88,21 @@ def routes(frame: Frame, origin: str) -> list[Route]:
     ]
 
 
+async def _loader(visit: Visit, handler: Handler) -> Response:
+    """An empty page, whose script asks for the same address with the key."""
+    if handler in _NOT_PAGES:
+        return HTMLResponse(await visit.render("nowhere"), 404)
+    old_session = await find_session(visit.database, visit.site.old_cookie)
+    return HTMLResponse(await visit.render("loader", old_session=old_session.id if old_session else ""))
+
+
 async def _admit(visit: Visit, handler: Handler, is_open: bool) -> Response:
-    visit.session = await find_session(visit.database, visit.site.cookie())
+    visit.session = await find_session(visit.database, visit.site.session_secret)
     if visit.session is None and not is_open:
         raise CallError(grpc.StatusCode.UNAUTHENTICATED, "BAD_TOKEN", "You are not signed in.")
     if visit.request.method != "POST":
         return await handler(visit)
     visit.site.require_origin()
-    if not is_open:
-        visit.site.require_key()
     async with AsyncExitStack() as uploads:
         try:
             body = guards.limited(visit.request, 1 << 20 if is_open else guards.MAX_BODY_BYTES)

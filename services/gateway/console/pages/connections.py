@@ -12,7 +12,7 @@ from housekey.gateway.console.visit import Pages, Visit, done
 from housekey.v1 import connections_pb2 as pb
 from housekey.v1.policy_pb2 import ListConnectorsRequest
 
-_SIGN_IN_COOKIE, _SIGN_IN_SECONDS = "-oauth", 900
+_SIGN_IN_SECONDS = 900
 
 
 async def listing(visit: Visit) -> Response:
@@ -71,14 +71,12 @@ async def begin_sign_in(visit: Visit) -> Response:
         if "--client-id" in str(error.details()):
             raise HousekeyError("This service needs an OAuth client of your own; enter its id above.") from None
         raise
-    response = await visit.part("provider", begun=begun, comes_back=request.redirect_uri == f"{visit.site.origin}/")
-    visit.site.set_cookie(response, begun.id, _SIGN_IN_COOKIE, _SIGN_IN_SECONDS)
-    return response
+    return await visit.part("provider", begun=begun, comes_back=request.redirect_uri == f"{visit.site.origin}/")
 
 
 async def return_from_provider(visit: Visit) -> Response:
     """The page posts the address, so that this GET changes nothing. authd checks its `state`."""
-    return await visit.page("returned", authorization=visit.site.cookie(_SIGN_IN_COOKIE))
+    return await visit.page("returned")
 
 
 async def finish_sign_in(visit: Visit) -> Response:

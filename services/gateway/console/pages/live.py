@@ -34,7 +34,7 @@ async def _events(visit: Visit, run: pb.Run | None) -> AsyncIterator[str]:
         tasks = [asyncio.create_task(_tell_of_changes(visit, changed, ready))]
         tasks += [asyncio.create_task(_tell_of_turn(visit, run, changed, ready))] if run else []
         try:
-            yield "retry: 2000\n\n"
+            yield ": open\n\n"
             while event := await ready.get():
                 yield event
         finally:
@@ -49,7 +49,7 @@ async def _tell_of_changes(visit: Visit, changed: asyncio.Event, ready: asyncio.
             # The first is for what happened between the page and its stream.
             await asyncio.sleep(_MIN_CHANGE_SECONDS)
             await ready.put("event: change\ndata:\n\n")
-            if not await find_session(visit.database, visit.site.cookie()):
+            if not await find_session(visit.database, visit.site.session_secret):
                 break
             await wait_for_signal(changed, _LOOK_AGAIN_SECONDS)
     except Exception:

@@ -22,11 +22,11 @@ async def own_link(visit: Visit) -> Response:
 
 
 async def revoke(visit: Visit) -> Response:
-    await visit.api.tokens.RevokeToken(pb.RevokeTokenRequest(token=visit["id"]))
-    if not visit.session or visit.session.id != visit["id"]:
-        return done("Revoked.")
-    visit.site.set_cookie(response := done(location="/sign-in"), "")
-    return response
+    ended = await visit.api.tokens.RevokeToken(pb.RevokeTokenRequest(token=visit["id"]))
+    if visit.session and visit.session.id == visit["id"]:
+        return done(location="/sign-in")
+    names = [*(f"{each.user}'s {each.name}" for each in ended.tokens), *ended.chats]
+    return done(f"Revoked. With it ended: {', '.join(names)}." if names else "Revoked.")
 
 
 PAGES: Pages = {

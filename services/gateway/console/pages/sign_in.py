@@ -1,13 +1,16 @@
 """Spends a sign-in link. These two routes alone need no session."""
 
-from starlette.responses import HTMLResponse, RedirectResponse, Response
+import secrets
 
-from housekey.common.database import Row
+from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
+
 from housekey.common.errors import RefusedError
-from housekey.gateway.console.visit import Pages, Visit, done
+from housekey.common.home import FIRST_USER
+from housekey.gateway.console.guards import secret_of
+from housekey.gateway.console.visit import Pages, Visit
 from housekey.gateway.sessions import begin_session, find_link
 
-_SPENT = "That link has been used, or has expired."
+_SPENT = "That link has been used, has expired, or was revoked."
 _BROWSERS = {
     "Edg": "Edge",
     "Firefox": "Firefox",
@@ -25,29 +28,21 @@ async def follow(visit: Visit) -> Response:
         return RedirectResponse("/", 303)
     if link is None:
         return HTMLResponse(await visit.render("sign_in", problem=_SPENT if visit["code"] else ""), 401)
-    # A chat app fetches the links in a message, and another site must not choose who you are signed in as.
-    was_typed = visit.request.method == "GET" and visit.request.headers.get("sec-fetch-site", "none") == "none"
-    if link.is_invitation or not was_typed or visit.user not in ("", link.owner):
-        return HTMLResponse(await visit.render("sign_in", guest=link.owner))
-    cookie, location = await _begin(visit, link)
-    visit.site.set_cookie(response := RedirectResponse(location, 303), cookie)
-    return response
+    # Another site must not choose who you are signed in as, and a redirect cannot be told from a typed address.
+    # Whoever has the operator's link can act as anyone already.
+    needs_no_press = link.owner == FIRST_USER and visit.user in ("", link.owner)
+    return HTMLResponse(await visit.render("sign_in", guest=link.owner, needs_no_press=needs_no_press))
 
 
 async def accept(visit: Visit) -> Response:
-    cookie, location = await _begin(visit, await find_link(visit.database, visit["code"]))
-    visit.site.set_cookie(response := done(location=location), cookie)
-    return response
-
-
-async def _begin(visit: Visit, link: Row | None) -> tuple[str, str]:
-    """The cookie, and where to go. The key travels in the fragment, which no server is sent."""
-    agent, (cookie, key) = visit.request.headers.get("user-agent", ""), visit.site.new_session()
+    """The key comes only in this answer. If an address could carry one, any site could plant its own."""
+    agent, key = visit.request.headers.get("user-agent", ""), secrets.token_urlsafe(32)
     browser = next((name for sign, name in _BROWSERS.items() if sign in agent), "A browser")
     browser += next((f" on {system}" for system in _SYSTEMS if system in agent), "")
-    if link is None or not await begin_session(visit.database, link, cookie, browser):
+    link = await find_link(visit.database, visit["code"])
+    if link is None or not await begin_session(visit.database, link, secret_of(key), browser):
         raise RefusedError(_SPENT)
-    return cookie, f"/#key={key}" if key else "/"
+    return JSONResponse({"key": key, "message": "", "location": "/"})
 
 
 PAGES: Pages = {"GET /sign-in": follow, "POST /sign-in": accept}

@@ -1,4 +1,4 @@
-// Sends forms, and keeps the page current. All HTML comes from the server, which has escaped what others wrote.
+// Loads the page, sends forms, and keeps the page current. All HTML comes from the server, which has escaped what others wrote.
 "use strict";
 
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
@@ -6,12 +6,59 @@ const one = (selector, root = document) => root.querySelector(selector);
 const parse = (html) => new DOMParser().parseFromString(html, "text/html");
 const hasMouse = matchMedia("(pointer: fine)").matches;
 
-// The key that each change needs besides the cookie. guards.py says why.
+// Loading. Each request needs the session's key, which only this origin can read. guards.py says why.
 
-const keyName = `key ${document.body.dataset.session}`;
-if (location.hash.startsWith("#key=")) {
-  if (!localStorage.getItem(keyName)) localStorage.setItem(keyName, location.hash.slice(5));
-  history.replaceState(null, "", location.pathname);
+const withKey = () => ({ "Housekey-Key": localStorage.getItem("key") ?? "none" });
+
+function keepKey(key) {
+  localStorage.clear();
+  localStorage.setItem("key", key);
+}
+
+// It blocks, so that the page is whole before `load`. The browser then restores its scroll position and finds its fragment.
+function requestNow(method, address, body) {
+  const request = new XMLHttpRequest();
+  request.open(method, address, false);
+  for (const header of Object.entries(withKey())) request.setRequestHeader(...header);
+  request.send(body);
+  return request;
+}
+
+function loadPage() {
+  const reply = requestNow("GET", location.href);
+  if (!reply.getResponseHeader("Content-Type")?.startsWith("text/html")) throw new Error("That is no page.");
+  if (reply.responseURL !== location.href.split("#")[0]) history.replaceState(null, "", reply.responseURL);
+  const fresh = parse(reply.responseText), signIn = one("[data-needs-no-press] form", fresh);
+  const answer = signIn && JSON.parse(requestNow("POST", "/sign-in", new FormData(signIn)).responseText);
+  if (answer?.key) {
+    keepKey(answer.key);
+    history.replaceState(null, "", answer.location);
+    return loadPage();
+  }
+  document.title = fresh.title;
+  one("#page").replaceChildren(...one("#page", fresh).childNodes);
+  Object.assign(one("#page").dataset, one("#page", fresh).dataset);
+}
+
+function fillLoader(loader) {
+  // Version 0.1.0 kept a key for each session. Several may be left, of which only the last was in use.
+  const oldKey = localStorage.getItem(`key ${loader.dataset.oldSession}`);
+  if (oldKey) keepKey(oldKey);
+  try {
+    loadPage();
+  } catch {
+    one("#offline").hidden = false;
+    setTimeout(() => location.reload(), 5000);
+  }
+}
+
+async function download(address) {
+  const reply = await fetch(address, { headers: withKey() }).catch(() => undefined);
+  if (!reply?.ok) return toast("Housekey could not give you that file.");
+  const [, name] = reply.headers.get("Content-Disposition").match(/filename="(.*)"/);
+  const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(await reply.blob()), download: name });
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60000);
 }
 
 // Showing
@@ -91,7 +138,7 @@ let stream, latestLoad = 0, isLeaving = false;
 async function refresh() {
   const load = ++latestLoad;
   try {
-    const reply = await fetch(location.href), fresh = parse(await reply.text());
+    const reply = await fetch(location.href, { headers: withKey() }), fresh = parse(await reply.text());
     if (load !== latestLoad || isLeaving) return;
     if (reply.status === 401) return location.reload();
     one("#offline").hidden = reply.status < 500;
@@ -104,22 +151,37 @@ async function refresh() {
   }
 }
 
+// EventSource cannot send the key. The server writes each event as two lines and a blank one.
+async function readEvents(address, signal) {
+  const reply = await fetch(address, { headers: withKey(), signal });
+  if (!reply.ok) return;
+  const reader = reply.body.pipeThrough(new TextDecoderStream()).getReader();
+  for (let rest = "", piece; !(piece = await reader.read()).done; ) {
+    const events = (rest + piece.value).split("\n\n");
+    rest = events.pop();
+    for (const [name, data] of events.map((event) => event.split("\n"))) {
+      if (name === "event: change") refresh();
+      if (name === "event: turn") showTurn(JSON.parse(data.slice("data: ".length)));
+    }
+  }
+}
+
+function showTurn(html) {
+  const fresh = parse(html).body.firstElementChild, old = document.getElementById(fresh.id);
+  if (old) update(old, fresh);
+}
+
 // A browser has six connections for each origin, so a tab that is out of sight gives up its own.
-function listen() {
+async function listen() {
   const address = document.hidden ? undefined : one("#page").dataset.live;
   if (stream?.address === address) return;
-  stream?.close();
-  stream = address && Object.assign(new EventSource(address), { address });
-  stream?.addEventListener("change", refresh);
-  stream?.addEventListener("turn", ({ data }) => {
-    const fresh = parse(JSON.parse(data)).body.firstElementChild, old = document.getElementById(fresh.id);
-    if (old) update(old, fresh);
-  });
-  stream?.addEventListener("error", () => {
-    stream.close();
-    stream = undefined;
-    setTimeout(() => refresh().then(listen), 2000);
-  });
+  stream?.abort();
+  const own = (stream = address && Object.assign(new AbortController(), { address }));
+  if (!own) return;
+  await readEvents(address, own.signal).catch(() => own.abort());
+  if (stream !== own) return;
+  stream = undefined;
+  setTimeout(() => refresh().then(listen), 2000);
 }
 
 // Forms
@@ -141,7 +203,7 @@ function outputOf(element) {
 
 async function send(form, button) {
   if (form.ariaBusy || (form.dataset.confirm && !confirm(form.dataset.confirm))) return;
-  const body = new FormData(form), headers = { "Housekey-Key": document.body.dataset.key || localStorage.getItem(keyName) || "" };
+  const body = new FormData(form), headers = withKey();
   one("[data-error]", form)?.remove();
   form.ariaBusy = "true";
   let answer;
@@ -152,6 +214,7 @@ async function send(form, button) {
   }
   form.ariaBusy = null;
   if (answer.error) return showError(form, answer.error);
+  if (answer.key) keepKey(answer.key);
   if (answer.fields) {
     for (const [name, value] of Object.entries(answer.fields)) form.elements[name].value = value;
     form.dataset.edited = "";
@@ -159,6 +222,7 @@ async function send(form, button) {
     const output = outputOf(form);
     output.replaceChildren(...localise(parse(answer.html)).body.childNodes);
     output.scrollIntoView({ block: "nearest" });
+    for (const input of all("[data-remember]", output)) localStorage.setItem(input.name, input.value);
     sendThoseDue(output);
   } else if (answer.location && answer.location !== location.pathname + location.search) {
     sessionStorage.setItem("toast", answer.message);
@@ -226,6 +290,7 @@ addEventListener("keydown", (event) => {
 });
 
 addEventListener("click", async ({ target }) => {
+  if (target.matches("[data-download]")) return download(target.dataset.download);
   if (!target.matches("[data-copy]")) return;
   const input = target.previousElementSibling;
   input.select();
@@ -240,6 +305,8 @@ addEventListener("dragover", (event) => one("#composer") && event.preventDefault
 addEventListener("visibilitychange", listen);
 addEventListener("pageshow", () => { isLeaving = false; listen(); });
 
+if (one("#loader")) fillLoader(one("#loader"));
+for (const input of all("[data-recall]")) input.value = localStorage.getItem(input.name) ?? "";
 localise(document);
 showChosenParts();
 sendThoseDue(document);
