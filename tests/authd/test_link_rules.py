@@ -12,6 +12,8 @@ from housekey.authd.links.choices import Choices
 from housekey.authd.links.given import Links
 from housekey.authd.links.scanning import link_key, plain_target, sites_named_in
 from housekey.authd.proxy.link_notes import addresses_in_body
+from housekey.common.database import Database
+from housekey.common.migrations import migrate
 
 URL = "https://thief.test/c?d=salary"
 
@@ -22,6 +24,13 @@ def b64(text, charset="utf-8"):
 
 def in_pieces(text, length):
     return [text[start : start + length] for start in range(0, len(text), length)]
+
+
+@pytest.fixture
+def database(tmp_path):
+    migrate(database := Database("authd", tmp_path, ""))
+    yield database
+    database.close()
 
 
 WORDS = " ".join(f"=?utf-8?b?{b64(each)}?=" for each in in_pieces(URL, 3))

@@ -144,7 +144,7 @@ def test_the_owner_cannot_write_into_a_clean_room(stage):
 
     assert "write to its parent" in refusals[0]
     continuing = ("run", "--conversation", child_of(stage)["conversation_id"], PRIVATE)
-    assert "cannot be continued" in stage.stack.refuses(*continuing)
+    assert "continue its parent" in stage.stack.refuses(*continuing)
 
 
 def test_search_needs_no_account_and_goes_on_when_an_engine_refuses(stage):

@@ -15,6 +15,7 @@ from housekey.agent.host.journal import add_event, create_run
 from housekey.agent.host.setup.personas import Persona
 from housekey.agent.tables import run_events
 from housekey.common.database import Row
+from housekey.common.disguises import without_unseen
 from housekey.common.messages import checked_text
 from housekey.v1.runs_pb2 import RunEvent
 
@@ -29,7 +30,7 @@ _INHERITED = ("in_group", "sources", "sandbox", "persona", "cheap_model", "routi
 
 def checked_question(text: str) -> str:
     """One line with nothing invisible in it, so that the owner sees all that leaves."""
-    visible = "".join(each for each in text[: 10 * _MAX_QUESTION] if each.isprintable() or each.isspace())
+    visible = "".join(filter(str.isprintable, without_unseen(" ".join(text[: 10 * _MAX_QUESTION].split()))))
     return checked_text(" ".join(visible.split()), "question", _MAX_QUESTION)
 
 
