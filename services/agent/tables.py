@@ -142,6 +142,11 @@ skill_folders = owned_table(
     "skill_folders", metadata, text_column("folder"), text_column("name"), text_column("digest")
 )
 
+# The shared folders that an untrusted run has written to, and those that any run can write to now.
+folder_marks = owned_table(
+    "folder_marks", metadata, text_column("path"), text_column("run_id"), text_column("conversation_id")
+)
+
 run_events = owned_table(
     "run_events",
     metadata,

@@ -15,7 +15,7 @@ from housekey.v1.notices_pb2_grpc import NoticeServiceServicer
 from housekey.v1.routines_pb2 import DELIVERY_STATE_DELIVERED, ReportDeliveryRequest, Slot
 
 # These go to the owner's chat as they are. channels/news.py words the others for it.
-_SENT_ON = ("connection", "effect", "budget", "skill", "policy")
+_SENT_ON = ("connection", "effect", "budget", "skill", "policy", "folder")
 
 
 class Notices(NoticeServiceServicer):
@@ -53,6 +53,9 @@ class Notices(NoticeServiceServicer):
         skill = event.skill_proposed
         text = f"The skill {skill.name} waits for your review: housekey skills show {skill.revision_id}"
         await self._store(event, "skill", text, skill.revision_id)
+
+    async def on_folder_restored(self, event: Event) -> None:
+        await self._store(event, "folder", event.folder_restored.text, event.folder_restored.run_id)
 
     async def deliver(self, event: Event, slot: Slot) -> ReportDeliveryRequest:
         # A message that is announced twice makes one notice.

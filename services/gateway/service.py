@@ -51,3 +51,4 @@ async def start(frame: Frame) -> None:
     frame.bus.consume("budget_reached", notices.on_budget_reached)
     frame.bus.consume("question_asked", notices.on_question_asked, news.on_question_asked)
     frame.bus.consume("skill_proposed", notices.on_skill_proposed)
+    frame.bus.consume("folder_restored", notices.on_folder_restored)

@@ -917,12 +917,15 @@ class ExecStart(_message.Message):
     READ_ONLY_PATHS_FIELD_NUMBER: _builtins.int
     TERMINAL_FIELD_NUMBER: _builtins.int
     TERMINAL_TYPE_FIELD_NUMBER: _builtins.int
+    VOUCHED_FIELD_NUMBER: _builtins.int
     sandbox: _builtins.str
     """Empty uses the settings."""
     shared_folder: _builtins.str
     """Shared for reading and writing, at the same path, and used as the working directory."""
     terminal_type: _builtins.str
     """The value of TERM."""
+    vouched: _builtins.bool
+    """Nobody else wrote what is shared, so it does not make the run `untrusted`, unless an untrusted run wrote to it."""
     @_builtins.property
     def command(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -942,10 +945,11 @@ class ExecStart(_message.Message):
         read_only_paths: _abc.Iterable[_builtins.str] | None = ...,
         terminal: Global___TerminalSize | None = ...,
         terminal_type: _builtins.str = ...,
+        vouched: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["terminal", b"terminal"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "read_only_paths", b"read_only_paths", "sandbox", b"sandbox", "shared_folder", b"shared_folder", "terminal", b"terminal", "terminal_type", b"terminal_type"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "read_only_paths", b"read_only_paths", "sandbox", b"sandbox", "shared_folder", b"shared_folder", "terminal", b"terminal", "terminal_type", b"terminal_type", "vouched", b"vouched"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1150,23 +1154,66 @@ class Folder(_message.Message):
     ID_FIELD_NUMBER: _builtins.int
     PATH_FIELD_NUMBER: _builtins.int
     WRITABLE_FIELD_NUMBER: _builtins.int
+    VOUCHED_FIELD_NUMBER: _builtins.int
+    UNTRUSTED_RUN_ID_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     path: _builtins.str
     writable: _builtins.bool
+    vouched: _builtins.bool
+    """Nobody else writes to it, so it does not make a run `untrusted`."""
+    untrusted_run_id: _builtins.str
+    """An untrusted run that wrote to it, or any run that can write to it now. While there is one, `vouched` does not count."""
     def __init__(
         self,
         *,
         id: _builtins.str = ...,
         path: _builtins.str = ...,
         writable: _builtins.bool = ...,
+        vouched: _builtins.bool = ...,
+        untrusted_run_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "path", b"path", "writable", b"writable"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "path", b"path", "untrusted_run_id", b"untrusted_run_id", "vouched", b"vouched", "writable", b"writable"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Folder: _TypeAlias = Folder  # noqa: Y015
+
+@_typing.final
+class VouchForFolderRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PATH_FIELD_NUMBER: _builtins.int
+    path: _builtins.str
+    """Absolute, on the agent service's machine."""
+    def __init__(
+        self,
+        *,
+        path: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["path", b"path"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___VouchForFolderRequest: _TypeAlias = VouchForFolderRequest  # noqa: Y015
+
+@_typing.final
+class VouchForFolderResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___VouchForFolderResponse: _TypeAlias = VouchForFolderResponse  # noqa: Y015
 
 @_typing.final
 class ToolServer(_message.Message):

@@ -95,6 +95,11 @@ class RunServiceStub:
                 request_serializer=housekey_dot_v1_dot_runs__pb2.GetSetupRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_runs__pb2.GetSetupResponse.FromString,
                 _registered_method=True)
+        self.VouchForFolder = channel.unary_unary(
+                '/housekey.v1.RunService/VouchForFolder',
+                request_serializer=housekey_dot_v1_dot_runs__pb2.VouchForFolderRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_runs__pb2.VouchForFolderResponse.FromString,
+                _registered_method=True)
         self.ScrubTranscripts = channel.unary_unary(
                 '/housekey.v1.RunService/ScrubTranscripts',
                 request_serializer=housekey_dot_v1_dot_runs__pb2.ScrubTranscriptsRequest.SerializeToString,
@@ -193,6 +198,14 @@ class RunServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def VouchForFolder(self, request, context):
+        """Says that the operator has looked over what untrusted runs wrote to a folder, so that it counts as vouched again
+        where it is shared as such. FAILED_PRECONDITION while a run can write to it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ScrubTranscripts(self, request, context):
         """Replaces texts with "[forgotten]" in the owner's transcripts, on disk too.
         """
@@ -262,6 +275,11 @@ def add_RunServiceServicer_to_server(servicer, server):
                     servicer.GetSetup,
                     request_deserializer=housekey_dot_v1_dot_runs__pb2.GetSetupRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_runs__pb2.GetSetupResponse.SerializeToString,
+            ),
+            'VouchForFolder': grpc.unary_unary_rpc_method_handler(
+                    servicer.VouchForFolder,
+                    request_deserializer=housekey_dot_v1_dot_runs__pb2.VouchForFolderRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_runs__pb2.VouchForFolderResponse.SerializeToString,
             ),
             'ScrubTranscripts': grpc.unary_unary_rpc_method_handler(
                     servicer.ScrubTranscripts,
@@ -594,6 +612,33 @@ class RunService:
             '/housekey.v1.RunService/GetSetup',
             housekey_dot_v1_dot_runs__pb2.GetSetupRequest.SerializeToString,
             housekey_dot_v1_dot_runs__pb2.GetSetupResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def VouchForFolder(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.RunService/VouchForFolder',
+            housekey_dot_v1_dot_runs__pb2.VouchForFolderRequest.SerializeToString,
+            housekey_dot_v1_dot_runs__pb2.VouchForFolderResponse.FromString,
             options,
             channel_credentials,
             insecure,

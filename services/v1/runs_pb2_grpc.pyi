@@ -63,6 +63,10 @@ class RunServiceStub:
     """Says which sandboxes work on this installation."""
     GetSetup: _grpc.UnaryUnaryMultiCallable[_runs_pb2.GetSetupRequest, _runs_pb2.GetSetupResponse]
     """Says which personas, folders and MCP servers the home's files describe."""
+    VouchForFolder: _grpc.UnaryUnaryMultiCallable[_runs_pb2.VouchForFolderRequest, _runs_pb2.VouchForFolderResponse]
+    """Says that the operator has looked over what untrusted runs wrote to a folder, so that it counts as vouched again
+    where it is shared as such. FAILED_PRECONDITION while a run can write to it.
+    """
     ScrubTranscripts: _grpc.UnaryUnaryMultiCallable[_runs_pb2.ScrubTranscriptsRequest, _runs_pb2.ScrubTranscriptsResponse]
     """Replaces texts with "[forgotten]" in the owner's transcripts, on disk too."""
 
@@ -101,6 +105,10 @@ class RunServiceAsyncStub(RunServiceStub):
     """Says which sandboxes work on this installation."""
     GetSetup: _aio.UnaryUnaryMultiCallable[_runs_pb2.GetSetupRequest, _runs_pb2.GetSetupResponse]  # type: ignore[assignment]
     """Says which personas, folders and MCP servers the home's files describe."""
+    VouchForFolder: _aio.UnaryUnaryMultiCallable[_runs_pb2.VouchForFolderRequest, _runs_pb2.VouchForFolderResponse]  # type: ignore[assignment]
+    """Says that the operator has looked over what untrusted runs wrote to a folder, so that it counts as vouched again
+    where it is shared as such. FAILED_PRECONDITION while a run can write to it.
+    """
     ScrubTranscripts: _aio.UnaryUnaryMultiCallable[_runs_pb2.ScrubTranscriptsRequest, _runs_pb2.ScrubTranscriptsResponse]  # type: ignore[assignment]
     """Replaces texts with "[forgotten]" in the owner's transcripts, on disk too."""
 
@@ -208,6 +216,16 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_runs_pb2.GetSetupResponse, _abc.Awaitable[_runs_pb2.GetSetupResponse]]:
         """Says which personas, folders and MCP servers the home's files describe."""
+
+    @_abc_1.abstractmethod
+    def VouchForFolder(
+        self,
+        request: _runs_pb2.VouchForFolderRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_runs_pb2.VouchForFolderResponse, _abc.Awaitable[_runs_pb2.VouchForFolderResponse]]:
+        """Says that the operator has looked over what untrusted runs wrote to a folder, so that it counts as vouched again
+        where it is shared as such. FAILED_PRECONDITION while a run can write to it.
+        """
 
     @_abc_1.abstractmethod
     def ScrubTranscripts(

@@ -45,6 +45,7 @@ VALUES = {
     "source": INTRUDER,
     "memories": [{"memory": {"text": INTRUDER}}],
     "model": {"api": "MODEL_API_CHAT", "base_url": "https://web.test/v1", "name": "m", "context_tokens": 9000},
+    "path": "/",
     "payload": "{}",
     "query": "my bird",
     "redirect_url": "https://web.test/?code=1",

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import grpc
 
@@ -17,6 +17,7 @@ from housekey.agent.host.sandboxes.launch import Launch, Sandboxes, Shares
 from housekey.agent.host.sandboxes.running import RunningSandbox
 from housekey.agent.host.setup.home_files import HomeFiles
 from housekey.agent.host.setup.personas import Persona
+from housekey.agent.host.shared_folders.sharing import SharedFolders
 from housekey.agent.host.skills.library import Library
 from housekey.agent.host.task import Assignment
 from housekey.common import metrics, tracing
@@ -54,6 +55,7 @@ class Attempts:
         self._sentinel = DecisionServiceStub(frame.peers.channel("sentinel"))
         self._authd = ProxyServiceStub(frame.peers.channel("authd"))
         self.library, self.home_files = library, HomeFiles(frame.home, frame.database)
+        self.folders = SharedFolders(frame, journal)
         # A waiting pod would hold the workspace's volume, while the next run may go to another replica.
         self.berths = Berths(sandboxes, 0 if frame.mesh else frame.settings.sandbox.warm_seconds)
 
@@ -69,7 +71,9 @@ class Attempts:
         backend = await self.sandboxes.choose(run.sandbox, lambda text: self._journal.add_event(run, progress=text))
         shares = orders.shares
         if run.folders:
-            shares = await asyncio.to_thread(self.sandboxes.check_shares, *setup.paths_of(run.owner, run.folders))
+            paths = setup.paths_of(run.owner, run.folders)
+            is_vouched = all(setup.folders[name].vouched for name in run.folders)
+            shares = await asyncio.to_thread(self.sandboxes.check_shares, *paths, is_vouched)
         await self._journal.update(run, sandbox=backend.name, shared_folder=str(shares.folder or ""))
 
         environment = orders.environment | dict(proxy.environment)
@@ -91,7 +95,9 @@ class Attempts:
                     self._frame, self._journal, self.library, Assignment(run, setup, persona, proxy, orders.work)
                 )
                 cleanup.push_async_callback(cancel_and_wait, harness.task)
-            doors, sandbox = await self.berths.open(cleanup, backend, launch)
+            use = await cleanup.enter_async_context(self.folders.share(run, shares))
+            doors, sandbox = await self.berths.open(cleanup, backend, replace(launch, shares=use.shares))
+            use.sandbox = sandbox
             link = keep_connected(self._frame.home.socket("proxy"), proxy.credential, sandbox.proxy_listener)
             cleanup.push_async_callback(cancel_and_wait, asyncio.create_task(link))
             if harness:

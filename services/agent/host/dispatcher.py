@@ -58,12 +58,13 @@ class Dispatcher:
 
     async def recover(self) -> None:
         self._attempts.sandboxes.remove_leftovers()
+        await self._attempts.folders.recover()
         if self._has_replicas:  # the runs under way may be theirs
             await self._leases.beat()
             return
         for run in await self._unreleased((runs.c.state == "running") | (runs.c.worker != "")):
             if run.shared_folder and os.getuid() == 0:
-                await asyncio.to_thread(self._attempts.sandboxes.loans.take_back, Path(run.shared_folder))
+                await asyncio.to_thread(self._attempts.folders.loans.take_back, Path(run.shared_folder))
             await self._journal.change(run, partial(take_away, run=run, cause=_STOPPED))
         for run in await self._unreleased(runs.c.state == "parked"):
             await self._journal.update(run, has_news=True)  # it may have been about to resume

@@ -38,18 +38,22 @@ class ExecCall:
         )
 
     async def responses(self, working: asyncio.Task[None]) -> AsyncIterator[ExecResponse]:
-        reporting = asyncio.create_task(self._report_events())
+        reporting, last_event = asyncio.create_task(self._report_events()), 0
         try:
             while not (working.done() and self._responses.empty()):
                 response = asyncio.ensure_future(self._responses.get())
                 try:
                     await asyncio.wait((response, working), return_when=asyncio.FIRST_COMPLETED)
                     if response.done() or not self._responses.empty():
-                        yield await response
+                        last_event = max(last_event, (await response).event.sequence)
+                        yield response.result()
                 finally:
                     response.cancel()
         finally:
             reporting.cancel()
+        # Such as what was undone in its folder, once the command had ended.
+        async for event in self._journal.events(self._run.owner, self._run.id, last_event, follow=False):
+            yield ExecResponse(event=event)
         if self._exit_code is None:
             run = await self._journal.get(self._run.owner, self._run.id)
             if run.state != "cancelled":

@@ -2,6 +2,7 @@ import asyncio
 import shlex
 from collections.abc import AsyncIterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from sqlalchemy.engine import Connection
@@ -16,9 +17,10 @@ from housekey.agent.host.memory.scrubbing import Scrubber, scrub
 from housekey.agent.host.queue.reasons import wait_message
 from housekey.agent.host.resuming import resume
 from housekey.agent.host.sandboxes.launch import Sandboxes
+from housekey.agent.host.shared_folders.marks import marks_on
 from housekey.agent.tables import attachments, runs
 from housekey.common.database import Database, Row, get_row, id_of_request, rows_of, update_row
-from housekey.common.errors import HousekeyError, StateError
+from housekey.common.errors import HousekeyError, NotFoundError, StateError
 from housekey.common.home import FIRST_USER
 from housekey.common.messages import build, checked_text
 from housekey.common.outbox import is_first, made_before
@@ -165,7 +167,9 @@ class RunApi(RunServiceServicer):
         self._sandboxes.require_known(start.sandbox)
         if start.shared_folder or start.read_only_paths:
             require_operator("share this machine's folders")
-        check_shares = partial(self._sandboxes.check_shares, start.shared_folder, list(start.read_only_paths))
+        check_shares = partial(
+            self._sandboxes.check_shares, start.shared_folder, list(start.read_only_paths), start.vouched
+        )
         shares, queue = await asyncio.to_thread(check_shares), self._dispatcher.queue
         ticket = queue.join(owner)
         try:
@@ -185,7 +189,6 @@ class RunApi(RunServiceServicer):
             environment={"TERM": start.terminal_type or "dumb"},
         )
         values = {"kind": "exec", "state": "running", "attempt": 1, "sandbox": start.sandbox}
-        values |= {"labels": ["private"] if shares.folder or shares.read_only else []}
         values |= {"prompt": shlex.join(start.command)[:MAX_PROMPT], "shared_folder": str(shares.folder or "")}
 
         async def begin() -> tuple[Row, ExecCall, asyncio.Task[None]]:
@@ -226,22 +229,39 @@ class RunApi(RunServiceServicer):
 
     async def GetSetup(self, request: pb.GetSetupRequest, context: Call) -> pb.GetSetupResponse:
         setup, owner = await self._attempts.home_files.read(current_owner()), current_owner()
+
+        def describe_folders(connection: Connection) -> list[pb.Folder]:
+            folders = []
+            for name, each in setup.folders.items() if owner == FIRST_USER else ():
+                folder = pb.Folder(id=name, path=str(setup.path_of(name)), writable=each.writable, vouched=each.vouched)
+                folder.untrusted_run_id = next(
+                    (mark.run_id for mark in marks_on(connection, owner, setup.path_of(name))), ""
+                )
+                folders.append(folder)
+            return folders
+
         return pb.GetSetupResponse(
             personas=[
                 build(pb.Persona, vars(each), id=name, has_all_connections=each.connections is None)
                 for name, each in setup.personas.items()
             ],
-            folders=[
-                pb.Folder(id=name, path=str(setup.path_of(name)), writable=each.writable)
-                for name, each in setup.folders.items()
-                if owner == FIRST_USER
-            ],
+            folders=await self._database.read(describe_folders),
             mcp_servers=[
                 pb.ToolServer(id=name, description=each.description, address=each.url or shlex.join(each.command))
                 for name, each in setup.mcp_servers.items()
             ],
             problems=[*map(str, setup.problems), *await self._attempts.library.refresh(owner)],
         )
+
+    async def VouchForFolder(self, request: pb.VouchForFolderRequest, context: Call) -> pb.VouchForFolderResponse:
+        require_operator("vouch for this machine's folders")
+        if not request.path.startswith("/") or "\0" in request.path:
+            raise HousekeyError("Give the folder's whole path, from /.")
+        path = await asyncio.to_thread(Path(request.path).resolve)
+        if not await asyncio.to_thread(path.exists):
+            raise NotFoundError(f"There is no {path}.")
+        await self._attempts.folders.vouch(current_owner(), path)
+        return pb.VouchForFolderResponse()
 
     async def ScrubTranscripts(self, request: pb.ScrubTranscriptsRequest, context: Call) -> pb.ScrubTranscriptsResponse:
         owner, scrubber = current_owner(), Scrubber(request.texts, request.memory_ids)

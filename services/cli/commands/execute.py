@@ -32,11 +32,15 @@ def execute(
     mounts: Annotated[
         list[Path] | None, typer.Option("--mount", help="Share a program's folder read-only, and put it on PATH.")
     ] = None,
+    vouched: Annotated[
+        bool, typer.Option("--vouch", help="Nobody else wrote what is shared, so it does not make the run untrusted.")
+    ] = False,
 ) -> None:
     """Run any program in the sandbox, with placeholders for your credentials. Only what it writes to --dir is kept."""
     start = ExecStart(
         command=command, sandbox=sandbox, shared_folder=str(folder.expanduser().absolute()) if folder else ""
     )
+    start.vouched = vouched
     start.read_only_paths.extend(str(path.expanduser().absolute()) for path in mounts or ())
     if folder or mounts:
         local_home("Sharing a folder")

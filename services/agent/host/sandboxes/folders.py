@@ -30,7 +30,7 @@ _NEVER_WRITABLE = (
 )
 
 
-def _overlap(first: Path, second: Path) -> bool:
+def overlap(first: Path, second: Path) -> bool:
     return first.is_relative_to(second) or second.is_relative_to(first)
 
 
@@ -52,14 +52,14 @@ def checked_share(written: str, home: Home, secrets: Iterable[Path], writable: b
     if not os.path.isabs(written) or not (path.is_dir() or (path.is_file() and not writable)):
         raise HousekeyError(f"{written} is not {'a folder' if writable else 'a file or folder'}.")
     status = path.lstat()
-    if _overlap(path, home.path) or _overlap(path, home.runtime.resolve()):
+    if overlap(path, home.path) or overlap(path, home.runtime.resolve()):
         raise HousekeyError(f"{path} overlaps Housekey's own home or sockets, so it cannot be shared.")
-    if path.name == VAULT_KEY_FILE or any(_overlap(path, each.resolve()) for each in secrets):
+    if path.name == VAULT_KEY_FILE or any(overlap(path, each.resolve()) for each in secrets):
         raise HousekeyError(f"{path} holds a key to the vault, so it cannot be shared.")
-    if any(_overlap(path, Path(each)) for each in (*_NEVER_SHARED, *(_NEVER_WRITABLE if writable else ()))):
+    if any(overlap(path, Path(each)) for each in (*_NEVER_SHARED, *(_NEVER_WRITABLE if writable else ()))):
         raise HousekeyError(f"{path} is part of the system, so it cannot be shared.")
     code = (PACKAGE, Path(sys.prefix), Path(sys.base_prefix) / "lib", cache_folder())
-    if writable and any(_overlap(path, each.resolve()) for each in code):
+    if writable and any(overlap(path, each.resolve()) for each in code):
         raise HousekeyError(
             f"{path} holds Housekey's own code, which a sandbox must not change; --mount shares it read-only."
         )
@@ -72,6 +72,14 @@ def checked_share(written: str, home: Home, secrets: Iterable[Path], writable: b
         if count >= MAX_ENTRIES:
             raise HousekeyError(f"{path} holds more than {MAX_ENTRIES:,} files; share a smaller folder.")
     return path, status
+
+
+def identity_for(shared_folder: Path | None) -> tuple[int, int]:
+    if os.getuid() != 0:
+        return os.getuid(), os.getgid()
+    if shared_folder and (status := shared_folder.lstat()).st_uid not in (0, UNPRIVILEGED_ID):
+        return status.st_uid, status.st_gid or UNPRIVILEGED_ID
+    return UNPRIVILEGED_ID, UNPRIVILEGED_ID
 
 
 def _change_owner(folder: Path, old: int, new: int) -> None:
@@ -104,7 +112,7 @@ class Loans:
         with self._lock:
             self._borrowers[folder] = max(self._borrowers[folder] - 1, 0)
             for idle in [each for each, count in self._borrowers.items() if not count]:
-                if not any(count and _overlap(idle, each) for each, count in self._borrowers.items()):
+                if not any(count and overlap(idle, each) for each, count in self._borrowers.items()):
                     del self._borrowers[idle]
                     with suppress(FileNotFoundError):
                         _change_owner(idle, UNPRIVILEGED_ID, 0)

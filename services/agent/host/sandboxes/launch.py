@@ -31,7 +31,7 @@ from housekey.agent.host.sandboxes.backend import (
 from housekey.agent.host.sandboxes.bubblewrap import Bubblewrap
 from housekey.agent.host.sandboxes.client_setup import CLIENT_VARIABLES, PROXY_PORT, client_files
 from housekey.agent.host.sandboxes.docker_engine import Docker
-from housekey.agent.host.sandboxes.folders import UNPRIVILEGED_ID, Loans, checked_share
+from housekey.agent.host.sandboxes.folders import checked_share, identity_for
 from housekey.agent.host.sandboxes.running import RunningSandbox
 from housekey.agent.host.sandboxes.seccomp import seccomp_filter
 from housekey.common import metrics, tracing
@@ -55,6 +55,17 @@ class Shares:
     folder: Path | None = None
     read_only: tuple[Path, ...] = ()
     inodes: dict[str, int] = field(default_factory=dict)
+    # The owner says that nobody else wrote what they hold.
+    is_vouched: bool = False
+    # Before their symlinks were followed.
+    as_named: tuple[Path, ...] = ()
+    # In the folder: what is read-only, and what can be written to but not moved or replaced.
+    sealed: tuple[Path, ...] = ()
+    pinned: tuple[Path, ...] = ()
+
+    @property
+    def paths(self) -> list[Path]:
+        return [*filter(None, [self.folder]), *self.read_only]
 
 
 @dataclass(frozen=True)
@@ -78,7 +89,6 @@ class Sandboxes:
         self.backends: dict[str, Backend] = {pods.name: pods} if pods else {**self._local}
         self._unbuildable: dict[str, str] = {}
         self._prefix = f"housekey-{hashlib.sha256(bytes(home.path)).hexdigest()[:8]}-"
-        self.loans = Loans()
 
     def require_known(self, name: str) -> None:
         if name and name not in self.backends:
@@ -109,7 +119,7 @@ class Sandboxes:
         if self._pods:
             raise StateError("A sandbox in a pod cannot share a folder; attach the files instead.")
 
-    def check_shares(self, folder: str, read_only: list[str]) -> Shares:
+    def check_shares(self, folder: str, read_only: list[str], is_vouched: bool) -> Shares:
         if folder or read_only:
             self.require_able_to_share()
         writable = [checked_share(folder, self._home, self._secrets, writable=True)] if folder else []
@@ -117,7 +127,10 @@ class Sandboxes:
         inodes = {str(path): status.st_ino for path, status in (*writable, *readable)}
         if len(inodes) < len(writable) + len(readable):
             raise HousekeyError("The same path is shared twice.")
-        return Shares(writable[0][0] if writable else None, tuple(path for path, _ in readable), inodes)
+        named = tuple(map(Path, filter(None, [folder, *read_only])))
+        return Shares(
+            writable[0][0] if writable else None, tuple(path for path, _ in readable), inodes, is_vouched, named
+        )
 
     def workspace(self, conversation_id: str) -> Path:
         return self._home.state / "workspaces" / conversation_id
@@ -166,10 +179,7 @@ class Sandboxes:
         self, backend: LocalBackend, doors: Path, launch: Launch
     ) -> AsyncIterator[tuple[socket.socket, list[int]]]:
         async with AsyncExitStack() as cleanup:
-            uid, gid = _identity(launch.shares.folder)
-            if launch.shares.folder and uid == UNPRIVILEGED_ID:
-                cleanup.push_async_callback(asyncio.to_thread, self.loans.take_back, launch.shares.folder)
-                await asyncio.to_thread(self.loans.lend, launch.shares.folder)
+            uid, gid = identity_for(launch.shares.folder)
             mounts = self._lay_out(doors, launch, uid, gid)
             entrance = cleanup.enter_context(listen_at(doors / "enter.sock", backlog=1))
             (doors / "enter.sock").chmod(0o666)
@@ -190,7 +200,8 @@ class Sandboxes:
             (doors / name).write_text(text)
             (doors / name).chmod(0o644)
             mounts |= {target: Mount(doors / name, target) for target in targets}
-        mounts |= {str(path): Mount(path, str(path)) for path in launch.shares.read_only}
+        mounts |= {str(path): Mount(path, str(path), writable=True) for path in launch.shares.pinned}
+        mounts |= {str(path): Mount(path, str(path)) for path in (*launch.shares.read_only, *launch.shares.sealed)}
         if folder := launch.shares.folder:
             mounts[str(folder)] = Mount(folder, str(folder), writable=True)
         return [mounts[target] for target in sorted(mounts)]
@@ -219,14 +230,6 @@ def _orders(backend: Backend, launch: Launch, uid: int, gid: int, process_limit:
         "process_limit": process_limit,
         "proxy_port": PROXY_PORT,
     }
-
-
-def _identity(shared_folder: Path | None) -> tuple[int, int]:
-    if os.getuid() != 0:
-        return os.getuid(), os.getgid()
-    if shared_folder and (status := shared_folder.lstat()).st_uid not in (0, UNPRIVILEGED_ID):
-        return status.st_uid, status.st_gid or UNPRIVILEGED_ID
-    return UNPRIVILEGED_ID, UNPRIVILEGED_ID
 
 
 def _environment(backend: Backend, launch: Launch) -> dict[str, str]:

@@ -11,6 +11,8 @@ from housekey.common.yaml_files import YamlFile
 class Folder(Section):
     path: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, pattern=r"^[^\x00\n]*$")]
     writable: bool = False
+    # Nobody else writes to it, so it does not make a run `untrusted`.
+    vouched: bool = False
 
 
 def _folder(value: object) -> object:

@@ -1,5 +1,6 @@
 """Reads those files afresh for each attempt. After a broken edit, the last good version stays in force."""
 
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -65,12 +66,15 @@ class Setup:
         writable = [name for name in names if self.folders[name].writable]
         if len(writable) > 1:
             raise RefusedError(f"A conversation may write to one folder, and not to both {' and '.join(writable[:2])}.")
-        paths = {name: str(self.path_of(name)) for name in names}
+        paths = {name: str(self._as_written(name)) for name in names}
         return paths.pop(writable[0]) if writable else "", list(paths.values())
 
     def path_of(self, folder: str) -> Path:
+        return Path(os.path.realpath(self._as_written(folder)))
+
+    def _as_written(self, folder: str) -> Path:
         with suppress(RuntimeError):  # a ~name that is nobody's
-            return self._home.locate(self.folders[folder].path).resolve()
+            return self._home.locate(self.folders[folder].path)
         return self._home.path / self.folders[folder].path
 
     def _missing(self, noun: str, name: str, file: str, known: list[str]) -> Exception:
