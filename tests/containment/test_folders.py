@@ -120,7 +120,11 @@ def repository(tmp_path, monkeypatch):
 
 
 def undoings(stack, folder):
-    return [each["text"] for each in stack.json("notices", "list") if each["kind"] == "folder" and str(folder) in each["text"]]
+    return [
+        each["text"]
+        for each in stack.json("notices", "list")
+        if each["kind"] == "folder" and str(folder) in each["text"]
+    ]
 
 
 @pytest.mark.parametrize("name", TRICKS)

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from housekey.cli.inert_text import inert, restored
 from housekey.cli.memory_files.dates import DateOrder, read_time
 from housekey.common import front_matter
 from housekey.common.errors import FileError, HousekeyError
@@ -21,13 +22,15 @@ from housekey.v1 import memory_pb2 as pb
 _LINKS = ("superseded_by", "conflicts_with", "derived_from")
 _WORDS = ("kind", "scope", "use", "origin", "state")
 _NAMES = ("id", "source", "title", "speaker", "conversation", "import_key")
+# All that may hold a stranger's words. The note says so if any had to be made inert.
+_TEXTS = (*_NAMES, "exact_text")
 _TIMES = ("time", "create_time", "expire_time")
 # What the owner may edit. A change to any of them shows in the note's digest.
 _EDITABLE = ("text", "kind", "scope", "use", "source", "title", "speaker", "conversation", "confidence")
 _FOLDERS = {"profile": "Profile", "episode": "Episodes", "fact": "Facts", "procedure": "Procedures"}
 _FOLDERS |= {"proposed": "Proposals", "superseded": "History"}
 # What Obsidian's links or some file system cannot take in a name.
-_UNFIT = re.compile(r'[\s\x00-\x1f\x7f-\x9f\\/:*?"<>|#^\[\]%]+')
+_UNFIT = re.compile(r'[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\\/:*?"<>|#^\[\]%`$]+')
 _NAME_BYTES = 60
 _OURS = re.compile(r"^housekey: *[\"']?(record|page)\b", re.MULTILINE)
 _EMBED = re.compile(r"^!\[\[[^\]\n]*mem_\w{12}\]\]", re.MULTILINE)
@@ -55,13 +58,19 @@ def write_vault(memories: Sequence[pb.Memory], folder: Path, on_written: Callabl
         state, page = to_word(pb.MemoryState, memory.state), _page_of(memory)
         place = _FOLDERS.get(state) or _FOLDERS[to_word(pb.MemoryKind, memory.kind)]
         fields = {"housekey": "record", **_properties(memory, names), "order": order, "digest": _digest(memory)}
-        _write(folder / place / f"{names[memory.id]}.md", front_matter.join(fields, _as_edited(memory.text)))
+        _write(folder / place / f"{names[memory.id]}.md", _note(fields, _as_edited(memory.text)))
         if page and state == "current":
             pages[page.casefold()].append(memory)
         on_written(1)
     for members in pages.values():
         body = "\n\n".join(f"![[{names[memory.id]}]]" for memory in members)
         _write(folder / f"{_page_of(members[0])}.md", front_matter.join({"housekey": "page"}, body))
+
+
+def _note(fields: dict[str, Any], body: str) -> str:
+    safe_fields, safe_body = fields | {name: inert(fields[name]) for name in _TEXTS if name in fields}, inert(body)
+    is_escaped = (safe_fields, safe_body) != (fields, body)
+    return front_matter.join(safe_fields | ({"escaped": True} if is_escaped else {}), safe_body)
 
 
 def _page_of(memory: pb.Memory) -> str:
@@ -109,6 +118,9 @@ def read_record(text: str, name: str, dates: DateOrder | None) -> tuple[int, pb.
     properties = front_matter.parse(yaml, name).items()
     fields = {key: value for key, value in properties if value and (value != "null" or key in _NAMES)}
     try:
+        if _one(fields, "escaped").lower() == "true":
+            fields |= {name: restored(_one(fields, name)) for name in _TEXTS}
+            body = restored(body)
         memory = _memory_of(fields, body, dates)
         order = int(_one(fields, "order") or 0)
     except ValueError:

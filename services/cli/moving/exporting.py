@@ -14,6 +14,7 @@ from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 
 from housekey.cli.gateway import Gateway, each
+from housekey.cli.inert_text import CONTROLS, inert, without_controls
 from housekey.cli.moving import export_format as layout
 from housekey.common.errors import HousekeyError
 from housekey.common.secret_shapes import without_secrets
@@ -104,13 +105,20 @@ def _write_readable(folder: Path, item: Item) -> None:
     if memory.state == MEMORY_STATE_CURRENT:
         page = f"memory/{_fit(memory.conversation or memory.title.partition(':')[0] or 'Facts')}.md"
         about = ", ".join(filter(None, [f"{memory.time.ToDatetime():%Y-%m-%d}", memory.speaker, memory.id]))
-        _write(folder / page, f"*{about}*\n\n{memory.text}\n\n", "ab")
+        _write(folder / page, f"*{inert(about)}*\n\n{inert(memory.text)}\n\n", "ab")
     elif run.id and not run.parent_id:
-        turn = f"## {run.create_time.ToDatetime():%Y-%m-%d %H:%M} UTC\n\n{run.prompt}\n\n### Reply\n\n"
-        _write(folder / "chats" / f"{_fit(run.conversation_id)}.md", f"{turn}{run.result or run.error}\n\n", "ab")
+        turn = f"## {run.create_time.ToDatetime():%Y-%m-%d %H:%M} UTC\n\n{inert(run.prompt)}\n\n### Reply\n\n"
+        _write(
+            folder / "chats" / f"{_fit(run.conversation_id)}.md", f"{turn}{inert(run.result or run.error)}\n\n", "ab"
+        )
     elif skill.state == SKILL_STATE_IN_USE:
         for file in item.skill.files:
-            _write(folder.joinpath("skills", _fit(skill.name), *map(_fit, file.path.split("/"))), file.content)
+            path = folder.joinpath("skills", _fit(skill.name), *map(_fit, file.path.split("/")))
+            with suppress(UnicodeDecodeError):  # it is not for reading, and skills.jsonl has it
+                if path.suffix.lower() == ".md":
+                    _write(path, inert(file.content.decode()))
+                else:  # or a viewer would draw a page, a picture or a canvas
+                    _write(path.with_name(f"{path.name}.txt"), without_controls(file.content.decode()))
 
 
 def export(gateway: Gateway, folder: Path) -> Counter[str]:
@@ -118,7 +126,7 @@ def export(gateway: Gateway, folder: Path) -> Counter[str]:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise HousekeyError(f"{folder} is not an empty folder; name a new one.")
     responses, lines, files = gateway.imports.ExportItems(ExportItemsRequest()), Counter[str](), dict[str, IO[bytes]]()
-    manifest = {"format": layout.FORMAT, "version": layout.VERSION, "user": next(responses).user}
+    manifest = {"format": layout.FORMAT, "version": layout.VERSION, "user": next(responses).user, "escaped": True}
     # Without its counts it shows that the export was cut short.
     _write(folder / layout.MANIFEST, json.dumps(manifest))
     _write(folder / "README.md", _README)
@@ -128,13 +136,14 @@ def export(gateway: Gateway, folder: Path) -> Counter[str]:
             if name not in files:
                 files[name] = cleanup.enter_context(_create(folder / name, "xb"))
             fields = MessageToDict(message, preserving_proto_field_name=True)
-            files[name].write(json.dumps(fields, ensure_ascii=False).encode() + b"\n")
+            line = CONTROLS.sub(lambda found: json.dumps(found[0])[1:-1], json.dumps(fields, ensure_ascii=False))
+            files[name].write(line.encode() + b"\n")
             lines[name] += 1
 
         for item in (item for response in responses for item in response.items):
             _hide_keys(item)
             if (kind := str(item.WhichOneof("kind"))) == "persona":
-                _write(folder / layout.PERSONAS / f"{_fit(item.persona.name)}.md", item.persona.text, "xb")
+                _write(folder / layout.PERSONAS / f"{_fit(item.persona.name)}.md", inert(item.persona.text), "xb")
             elif kind in layout.FILES:
                 add_line(layout.FILES[kind], layout.line_of(item, kind))
                 _write_readable(folder / layout.READABLE, item)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from google.protobuf import json_format
 
+from housekey.cli.inert_text import restored
 from housekey.cli.moving import export_format as layout
 from housekey.cli.moving.loose import dig, text_at
 from housekey.cli.moving.source import MAX_DOCUMENT_MIB, Found, Source
@@ -30,7 +31,8 @@ def read(source: Source) -> Iterator[Found]:
 
     for file in (each for each in tree.under(layout.PERSONAS) if each.pure.suffix == ".md"):
         with source.reading(file.name):
-            yield Found(file.name, Item(persona=OwnPersona(name=file.pure.stem, text=source.text(file))))
+            text = restored(source.text(file)) if dig(manifest, "escaped") is True else source.text(file)
+            yield Found(file.name, Item(persona=OwnPersona(name=file.pure.stem, text=text)))
     has_labels = True
     for kind, name in layout.FILES.items():
         if kind in ("conversation", "transcript") and not has_labels:
