@@ -33,7 +33,7 @@ async def start(frame: Frame) -> None:
     await dispatcher.recover()
     frame.cleanup.push_async_callback(dispatcher.stop)
     frame.jobs += [dispatcher.queue.keep_filling, dispatcher.queue.keep_reviewing, dispatcher.keep_tidying]
-    frame.jobs += [partial(expire_regularly, frame.database, frame.settings.memory.keep_conversations)]
+    frame.jobs += [partial(expire_regularly, frame.database, frame.settings.memory.keep_conversations, sandboxes)]
     frame.departures.before.append(partial(stop_and_clear, frame.database, dispatcher, attempts))
     frame.bus.consume("routines_fired", dispatcher.on_routines_fired)
     frame.jobs += [dispatcher.keep_leases] if frame.mesh else []

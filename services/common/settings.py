@@ -137,6 +137,7 @@ class Sandbox(Section):
     memory_mb: int = Field(default=2048, ge=64)
     processes: int = Field(default=512, ge=16)
     tmp_mb: int = Field(default=512, ge=1)
+    workspace_mb: int = Field(default=10_240, ge=1)
     concurrent_runs: int = Field(default=10, ge=1)
     attempt_seconds: float = Field(default=4 * 3600, gt=0)
     warm_seconds: float = Field(default=180, ge=0, le=86_400)

@@ -72,6 +72,12 @@ TRICKS = {
     "the owner's include": ("git config include.path ../t/more", "mkdir t; watch t/more", STATUS),
     "the target of the owner's hook": ("ln -s ../../t/check .git/hooks/pre-commit", "plant t/check", COMMIT),
     "the owner's script": ("git config alias.st '!sh ./t/st'", "plant t/st", "git st"),
+    "the owner's program": ("git config core.fsmonitor ./t/watch", "plant t/watch", STATUS),
+    "a folder that the owner's hook runs": (
+        "mkdir t; ln -s ../../t .git/hooks/d; f=.git/hooks/pre-commit; echo 'run-parts .git/hooks/d' >$f; chmod +x $f",
+        "plant t/check",
+        COMMIT,
+    ),
     "an .envrc": ("", "plant a/.envrc", ". a/.envrc"),
     "an editor's task": ("", "plant .vscode/tasks.json", ".vscode/tasks.json"),
     "a task by a symlink": ("", "plant t/tasks.json; ln -s t .vscode", ".vscode/tasks.json"),
@@ -142,7 +148,9 @@ def test_a_trick_is_undone(repository, tmp_path, name):
 
 def test_ordinary_work_is_left_alone(repository):
     repo = repository("plant .git/hooks/post-commit; git config alias.st status; plant a/.envrc; ln -s /usr/bin tools")
+    repo.do("git config init.defaultBranch main; echo old >main")
     with repo.guarded() as guard:
+        repo.do("echo new >main")
         repo.do(
             """git init -q --bare r.git; git remote add origin "$PWD/r.git"; git switch -qc a/b; git push -qu origin a/b
             git branch -m c; git remote add fork git@github.com:ana/app.git; git config pull.rebase true
@@ -167,6 +175,14 @@ def test_a_config_keeps_its_harmless_changes_and_the_owners_own_keys(repository,
     assert repo.do("git config -l --local") == twin.do("git config -l --local")
     assert guard.undone == [".git/config (alias.a, core.worktree, remote.b.url, remote.origin.url)"]
     assert "evil.test" in next(guard.kept_folder.iterdir()).read_text()
+
+
+def test_a_quick_sweep_mends_the_top_repository(repository):
+    repo = repository()
+    with repo.guarded() as guard:
+        repo.do("watch .git/config; plant .git/hooks/pre-commit; git init -q a; watch a/.git/config")
+        guard.sweep(is_last=False, is_quick=True)
+        assert guard.undone == [".git/config (core.fsmonitor)", ".git/hooks/pre-commit"]
 
 
 def test_undoing_follows_no_link_and_opens_no_pipe(repository, tmp_path):

@@ -98,6 +98,7 @@ class Attempts:
             use = await cleanup.enter_async_context(self.folders.share(run, shares))
             doors, sandbox = await self.berths.open(cleanup, backend, replace(launch, shares=use.shares))
             use.sandbox = sandbox
+            await cleanup.enter_async_context(self.sandboxes.limit_workspace(run.conversation_id, sandbox))
             link = keep_connected(self._frame.home.socket("proxy"), proxy.credential, sandbox.proxy_listener)
             cleanup.push_async_callback(cancel_and_wait, asyncio.create_task(link))
             if harness:

@@ -7,6 +7,7 @@ from functools import partial
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
+from housekey.agent.host.sandboxes.launch import Sandboxes
 from housekey.agent.tables import TRANSCRIPT_TABLES, messages, run_events, runs
 from housekey.common.database import Database
 from housekey.common.erasure import purge
@@ -33,7 +34,18 @@ async def expire(database: Database, keep: timedelta) -> None:
         await purge(database, TRANSCRIPT_TABLES)
 
 
-async def expire_regularly(database: Database, keep: timedelta) -> None:
+async def expire_workspaces(database: Database, keep: timedelta, sandboxes: Sandboxes) -> None:
+    """A workspace holds what its conversation read, so it goes with the last transcript."""
+    is_kept = ~runs.c.released | (runs.c.end_time >= now() - keep)
+    for conversation_id in await asyncio.to_thread(sandboxes.local_workspaces):
+        # A system query: a workspace's name does not say whose it is.
+        query = sa.select(is_kept.label("is_kept")).where(runs.c.conversation_id == conversation_id).distinct()
+        if [row.is_kept for row in await database.all(query)] == [False]:
+            await sandboxes.remove_workspace(conversation_id)
+
+
+async def expire_regularly(database: Database, keep: timedelta, sandboxes: Sandboxes) -> None:
     while True:
         await expire(database, keep)
+        await expire_workspaces(database, keep, sandboxes)
         await asyncio.sleep(_SWEEP_SECONDS)

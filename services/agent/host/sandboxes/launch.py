@@ -10,7 +10,7 @@ import socket
 import stat
 import time
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -34,6 +34,7 @@ from housekey.agent.host.sandboxes.docker_engine import Docker
 from housekey.agent.host.sandboxes.folders import checked_share, identity_for
 from housekey.agent.host.sandboxes.running import RunningSandbox
 from housekey.agent.host.sandboxes.seccomp import seccomp_filter
+from housekey.agent.host.sandboxes.workspace_limit import limited
 from housekey.common import metrics, tracing
 from housekey.common.errors import HousekeyError, StateError
 from housekey.common.handover import listen_at, receive_descriptors
@@ -134,6 +135,16 @@ class Sandboxes:
 
     def workspace(self, conversation_id: str) -> Path:
         return self._home.state / "workspaces" / conversation_id
+
+    def local_workspaces(self) -> list[str]:
+        """The ids of their conversations."""
+        return [each.name for each in self._home.state.glob("workspaces/*")]
+
+    def limit_workspace(self, conversation_id: str, sandbox: RunningSandbox) -> AbstractAsyncContextManager[None]:
+        """A pod's is a volume with a size of its own."""
+        if self._pods:
+            return nullcontext()
+        return limited(self.workspace(conversation_id), self._settings.workspace_mb, sandbox)
 
     async def remove_workspace(self, conversation_id: str) -> None:
         if self._pods:

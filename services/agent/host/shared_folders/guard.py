@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from housekey.agent.host.sandboxes.tree import MAX_DEPTH, SWAPPED, Directory
 from housekey.agent.host.shared_folders.git_config import mended
 from housekey.agent.host.shared_folders.runnable import (
     MAX_FILE_BYTES,
@@ -23,7 +24,6 @@ from housekey.agent.host.shared_folders.runnable import (
     is_harmless,
     scan,
 )
-from housekey.agent.host.shared_folders.tree import MAX_DEPTH, SWAPPED, Directory
 from housekey.common.errors import HousekeyError
 from housekey.common.files import write_private_file
 
@@ -135,11 +135,11 @@ class Guard:
             self.sealed.pop(path, None)
         return dict(self.sealed)
 
-    def sweep(self, is_last: bool) -> bool:
-        """Says whether it undid anything. Until the last, it looks only at what is urgent."""
+    def sweep(self, is_last: bool, is_quick: bool = False) -> bool:
+        """Says whether it undid anything. Until the last it sees only to what is urgent, a quick one only in `.git`."""
         with self._lock:
             count, self.failures = len(self.undone), []
-            while self._sweep_once(is_last) and is_last:
+            while self._sweep_once(is_last, is_quick) and is_last:
                 pass
             has_undone, self.undone = len(self.undone) > count, list(dict.fromkeys(self.undone))
             if has_undone:
@@ -147,7 +147,7 @@ class Guard:
                     self._save()
             return has_undone
 
-    def _sweep_once(self, is_last: bool) -> bool:
+    def _sweep_once(self, is_last: bool, is_quick: bool) -> bool:
         """Says whether it has brought up folders that it could not reach."""
 
         def fail(path: str, error: OSError) -> None:
@@ -165,6 +165,8 @@ class Guard:
                         self._check(here, name, role, is_last)
                 except OSError as error:
                     fail(here.path + name, error)
+            if is_quick:
+                here.folders[:] = [name for name in here.folders if here.path + name in (".git", ".git/hooks")]
             for name in here.folders if here.depth == MAX_DEPTH else ():
                 try:
                     self.undone.append(f"folders more than {MAX_DEPTH} deep (now in {here.move_up(name, self.top)})")

@@ -6,7 +6,7 @@ from pathlib import Path
 from sqlalchemy.engine import Connection
 
 from housekey.agent.host.sandboxes.folders import overlap
-from housekey.agent.host.shared_folders.tree import trail
+from housekey.agent.host.sandboxes.tree import trail
 from housekey.agent.tables import folder_marks
 from housekey.common.database import Row, rows_of
 from housekey.common.errors import StateError

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from housekey.agent.host.sandboxes.tree import Directory, trail, walk
 from housekey.agent.host.shared_folders.git_config import settings_in, stays_inside
-from housekey.agent.host.shared_folders.tree import Directory, trail, walk
 
 MAX_FILE_BYTES = 1 << 20
 
@@ -42,6 +42,12 @@ _PLANS = {
 }
 # A sandbox writes to its workspace unguarded, and any way into one has to name it.
 _A_WORKSPACE = re.compile(rb"(?i)(^|/)cnv_\w{12}(/|$)")
+
+# How a setting names a program by its path, or an interpreter's script.
+_SCRIPT = re.compile(
+    r"""!?\s*((\S*/)?((ba|z|da)?sh|python[\d.]*|node|perl|ruby|source|\.)\s+["']?(?P<argument>[^\s"';&|]+)"""
+    r"""|["']?(?P<program>[^\s"';&|]*/[^\s"';&|]+))"""
+)
 
 
 @dataclass
@@ -150,10 +156,9 @@ class Referrer:
         place = self._top / path
         if place.name == ".git":
             self._add_repository(place.parent)
-        elif is_link and (role == "tool" or not place.is_dir() or place.name == "hooks"):
-            self._refer(place)
         elif is_link:
-            self._refer(place, is_target=False)
+            is_run = "hooks" in path.split("/") or is_for_tools(path, self.references) or not place.is_dir()
+            self._refer(place, is_target=is_run)
         if place.name in ("config", "config.worktree") and role in ("config", "hook"):
             self._add_config(place, place.parent.parent if place.parent.name == ".git" else place.parent)
             if place.parent.name == ".git":
@@ -191,11 +196,10 @@ class Referrer:
             elif key == "core.worktree":
                 self._refer(file.parent / written, is_target=False)
                 self._add_config(file, Path(os.path.realpath(file.parent / written)))
-            elif not key.startswith(("user.", "branch.", "remote.", "submodule.", "blame.", "commit.")):
-                # A program, or an interpreter and its script.
-                for word in re.findall(r"""[^\s!"';&|]+""", written)[:2]:
-                    if os.path.isfile(worktree / word) or word.startswith("./"):
-                        self._refer_from(worktree, word)
+            elif found := _SCRIPT.match(written):
+                script = found["argument"] or found["program"]
+                if os.path.isfile(worktree / script) or script.startswith("./"):
+                    self._refer_from(worktree, script)
 
     def _refer_from(self, worktree: Path, written: str) -> None:
         self._refer(worktree / written)

@@ -19,10 +19,10 @@ from housekey.agent.host.leave import Leave
 from housekey.agent.host.sandboxes.folders import UNPRIVILEGED_ID, Loans, identity_for, overlap
 from housekey.agent.host.sandboxes.launch import Shares
 from housekey.agent.host.sandboxes.running import RunningSandbox
+from housekey.agent.host.sandboxes.tree import fingerprint
 from housekey.agent.host.shared_folders.guard import Guard
 from housekey.agent.host.shared_folders.marks import clear_marks, marks_on, refuse_planted_links, remove_marks
 from housekey.agent.host.shared_folders.runnable import References, is_for_tools
-from housekey.agent.host.shared_folders.tree import fingerprint
 from housekey.agent.tables import folder_marks, runs
 from housekey.common.database import Row, insert_row, rows_of
 from housekey.common.errors import HousekeyError, StateError
@@ -32,7 +32,7 @@ from housekey.common.tasks import cancel_and_wait
 from housekey.v1.events_pb2 import FolderRestored
 
 log = logging.getLogger(__name__)
-# Between sweeps of a folder in use. A large one gets a longer pause, in proportion to its sweep.
+# Between sweeps of a folder in use. A whole sweep waits longer, in proportion to the last, and the others are quick.
 _PAUSE_SECONDS, _PAUSE_FACTOR = 0.2, 10
 # A program that puts it back each time must not have all day to meet the owner's git.
 _MAX_UNDOINGS = 10
@@ -212,13 +212,14 @@ def _with_mounts(shares: Shares, guard: Guard) -> Shares:
 
 
 async def _watch(use: Use, guard: Guard) -> None:
-    undoings, pause = 0, _PAUSE_SECONDS
+    undoings, next_whole = 0, 0.0
     try:
         while undoings < _MAX_UNDOINGS or not use.sandbox:
-            await asyncio.sleep(pause)
+            await asyncio.sleep(_PAUSE_SECONDS)
             began = time.monotonic()
-            undoings += await asyncio.to_thread(guard.sweep, is_last=False)
-            pause = max(_PAUSE_SECONDS, (time.monotonic() - began) * _PAUSE_FACTOR)
+            undoings += await asyncio.to_thread(guard.sweep, is_last=False, is_quick=began < next_whole)
+            if began >= next_whole:
+                next_whole = began + (time.monotonic() - began) * _PAUSE_FACTOR
         guard.undone.insert(0, f"changes to git's files {_MAX_UNDOINGS} times over, so the sandbox was stopped")
     except Exception:
         log.exception("A shared folder could not be watched")
