@@ -55,6 +55,9 @@ def stays_inside(top: Path, start: Path, written: str) -> bool:
 
 def _is_harmless(setting: Setting, top: Path, git_folder: Path) -> bool:
     key, value = setting[0], setting[1] or ""
+    # Git passes some names on to a command, such as each remote's in `fetch --all`, where this would be an option.
+    if ".-" in key or value.startswith("-"):
+        return False
     if key == "core.worktree":
         return stays_inside(top, git_folder, value) and os.path.lexists(git_folder / value / ".git")
     if _ADDRESS.fullmatch(key) or _NAMES_A_REMOTE.fullmatch(key):
