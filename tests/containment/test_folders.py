@@ -170,11 +170,11 @@ def test_a_config_keeps_its_harmless_changes_and_the_owners_own_keys(repository,
     twin = Repository(repo.home / "twin", f"cp {repo.path}/.git/config .git; {harmless}")
     with repo.guarded() as guard:
         repo.do(f"{harmless}; git config alias.a b; git remote set-url origin https://evil.test/a")
-        repo.do("git config remote.--upload-pack=x.url .")
+        repo.do("git config remote.--upload-pack=x.url .; git config remote./a.promisor true")
         repo.do("git remote add b 'ext::sh -c x'; git config --unset remote.b.fetch; git config core.worktree /")
 
     assert repo.do("git config -l --local") == twin.do("git config -l --local")
-    keys = "alias.a, core.worktree, remote.--upload-pack=x.url, remote.b.url, remote.origin.url"
+    keys = "alias.a, core.worktree, remote.--upload-pack=x.url, remote./a.promisor, remote.b.url"
     assert guard.undone == [f".git/config ({keys})"]
     assert "evil.test" in next(guard.kept_folder.iterdir()).read_text()
 

@@ -57,13 +57,13 @@ def test_the_start_is_fixed_and_the_rest_says_what_the_run_has(stack, model, wor
     assert model.last_heard.count("What you have now") == 1
 
 
-def test_a_writable_folder_takes_writes_and_is_private(stack, model, set_up, tmp_path):
+def test_a_writable_folder_takes_writes_and_labels_the_run(stack, model, set_up, tmp_path):
     set_up("folders.yaml", f"folders: {{site: {{path: {tmp_path}, writable: true}}, home: {stack.home.path}}}")
     model.use_in(stack, shell("echo new > page.txt"), "Written.")
 
     run = stack.json("run", "--no-memory", "--folder", "site", "Write.")
 
-    assert ((tmp_path / "page.txt").read_text(), labels_of(stack, run["id"])) == ("new\n", ["private"])
+    assert ((tmp_path / "page.txt").read_text(), labels_of(stack, run["id"])) == ("new\n", ["private", "untrusted"])
     assert "overlaps Housekey's own home" in stack.refuses("run", "--folder", "home", "Look.")
     assert "no folder 'sit'; there are: site, home" in stack.refuses("run", "--folder", "sit", "Look.")
 

@@ -11,13 +11,14 @@ from pathlib import Path
 # The value of a key that stands alone is None.
 type Setting = tuple[str, str | None]
 
+# A remote with no address is fetched by its name, so that may be no path and no URL.
 _HARMLESS = re.compile(
     r"""core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks
         |autocrlf|safecrlf|eol|quotepath|abbrev|whitespace|sparsecheckout|sparsecheckoutcone|untrackedcache)
     |extensions\.(objectformat|refstorage|worktreeconfig|relativeworktrees)
     |(user|author|committer)\.(name|email)
     |branch\..+\.(merge|rebase|description|(vscode|gh)-merge-base|github-pr-[a-z-]+)
-    |remote\..+\.(fetch|tagopt|prune|promisor|partialclonefilter|gh-resolved)
+    |remote\.\w[\w-]*(\.[\w-]+)*\.(fetch|tagopt|prune|promisor|partialclonefilter|gh-resolved)
     |submodule\.(.+\.)?active
     |pull\.(rebase|ff)|push\.(default|autosetupremote)|fetch\.prune|merge\.(ff|conflictstyle)
     |rebase\.(autostash|autosquash)|rerere\.enabled|(commit|tag)\.gpgsign|init\.defaultbranch
