@@ -116,7 +116,7 @@ class Repository:
         guard.sealed.clear()
         yield guard
         guard.sweep(is_last=True)
-        assert guard.failures == []
+        assert guard.failures == {}
 
 
 @pytest.fixture
@@ -176,7 +176,7 @@ def test_a_config_keeps_its_harmless_changes_and_the_owners_own_keys(repository,
     assert repo.do("git config -l --local") == twin.do("git config -l --local")
     keys = "alias.a, core.worktree, remote.--upload-pack=x.url, remote./a.promisor, remote.b.url"
     assert guard.undone == [f".git/config ({keys})"]
-    assert "evil.test" in next(guard.kept_folder.iterdir()).read_text()
+    assert "evil.test" in next(repo.path.glob(".git/.undone-*-config.txt")).read_text()
 
 
 def test_a_quick_sweep_mends_the_top_repository(repository):
@@ -218,8 +218,8 @@ def test_a_folder_cannot_be_hidden_by_its_mode(repository):
         guard.sweep(is_last=True)
         print("a/.git/hooks/pre-commit" in guard.undone, guard.failures)"""
 
-    assert subprocess.check_output([sys.executable, "-c", script], cwd=repo.home, text=True) == "True []\n"
-    assert not any((repo.path / "a/.git/hooks").iterdir())
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=repo.home, text=True) == "True {}\n"
+    assert not (repo.path / "a/.git/hooks/pre-commit").exists()
 
 
 def test_a_folder_of_hooks_is_not_shared_for_writing(repository, stack):

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from housekey.agent.host.sandboxes.backend import CODE, DOORS, PACKAGE
+from housekey.agent.host.sandboxes.tree import is_closed
 from housekey.common.errors import HousekeyError
 from housekey.common.home import VAULT_KEY_FILE, Home, cache_folder
 
@@ -45,6 +46,7 @@ def _entries(folder: Path) -> Iterator[tuple[int, str, os.stat_result]]:
         for name in (*folders, *files):
             with suppress(FileNotFoundError):
                 yield descriptor, name, os.lstat(name, dir_fd=descriptor)
+        folders[:] = [name for name in folders if not is_closed(name, descriptor)]
 
 
 def checked_share(written: str, home: Home, secrets: Iterable[Path], writable: bool) -> tuple[Path, os.stat_result]:

@@ -47,6 +47,8 @@ if TYPE_CHECKING:
 
 _START_SECONDS = 60
 _START = metrics.Seconds("sandbox_start_seconds", "Until a sandbox has started its command.", "backend")
+# Hooks are guarded in a shared folder, so a package's attempt to install them would fail, or be undone.
+_NO_HOOK_INSTALLS = {"HUSKY": "0", "HUSKY_SKIP_INSTALL": "1", "LEFTHOOK": "0", "SKIP_INSTALL_SIMPLE_GIT_HOOKS": "1"}
 
 
 @dataclass(frozen=True)
@@ -250,6 +252,8 @@ def _environment(backend: Backend, launch: Launch) -> dict[str, str]:
     ]
     environment = {"PATH": ":".join([*map(str, programs), backend.path, f"{WORKSPACE}/.local/bin"]), "HOME": WORKSPACE}
     environment |= {"USER": "agent", "LANG": "C.UTF-8", "SHELL": "/bin/bash", **CLIENT_VARIABLES}
+    if launch.shares.folder:
+        environment |= _NO_HOOK_INSTALLS
     if launch.command is None:
         environment["PYTHONPATH"] = ":".join([CODE, *backend.python_path])
     return launch.environment | environment

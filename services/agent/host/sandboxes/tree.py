@@ -46,9 +46,26 @@ class Directory:
         finally:
             os.close(descriptor)
 
-    def remove(self, name: str) -> None:
+    def digest(self, name: str) -> str:
+        """Of a file that is too large to read at once."""
+        flags = os.O_NOFOLLOW | os.O_NONBLOCK
+        with open(name, "rb", opener=lambda path, given: os.open(path, given | flags, dir_fd=self.descriptor)) as file:
+            is_plain = stat.S_ISREG(os.fstat(file.fileno()).st_mode)
+            return hashlib.file_digest(file, "sha256").hexdigest() if is_plain else ""
+
+    def rename(self, name: str, new_name: str) -> None:
         _allow(self.descriptor, stat.S_IRWXU)
-        os.unlink(name, dir_fd=self.descriptor)
+        os.rename(name, new_name, src_dir_fd=self.descriptor, dst_dir_fd=self.descriptor)
+
+    def set_run_bits(self, name: str, bits: int) -> None:
+        """Says who may execute a plain file."""
+        handle = os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=self.descriptor)
+        try:
+            mode = os.fstat(handle).st_mode
+            if stat.S_ISREG(mode) and mode & 0o111 != bits:
+                os.chmod(f"/proc/self/fd/{handle}", mode & 0o666 | bits)
+        finally:
+            os.close(handle)
 
     def put(self, name: str, mode: int, content: bytes) -> None:
         """In one step, and as a new file, since the old one may have a second name."""
@@ -96,6 +113,14 @@ def _opened(name: str, parent: int | None) -> Iterator[int]:
         os.close(descriptor)
 
 
+def is_closed(name: str, parent: int) -> bool:
+    """Whether a folder is another user's and shuts us out, as `lost+found` does. A sandbox runs as we do, unless we are root."""
+    with suppress(OSError):
+        is_foreign = os.getuid() not in (0, os.lstat(name, dir_fd=parent).st_uid)
+        return is_foreign and not os.access(name, os.X_OK, dir_fd=parent)
+    return False
+
+
 def walk(top: Path, on_error: Callable[[str, OSError], None]) -> Iterator[Directory]:
     """Parents first. It does not enter the folders that lie at MAX_DEPTH."""
 
@@ -111,7 +136,7 @@ def walk(top: Path, on_error: Callable[[str, OSError], None]) -> Iterator[Direct
                 for folder in here.folders if here.depth < MAX_DEPTH else ():
                     yield from visit(folder, descriptor, f"{path}{folder}/")
         except OSError as error:
-            if error.errno not in SWAPPED:
+            if error.errno not in SWAPPED and (parent is None or not is_closed(name, parent)):
                 on_error(path, error)
 
     return visit(str(top), None, "")

@@ -28,6 +28,13 @@ _HARMLESS = re.compile(
 )
 _ADDRESS = re.compile(r"remote\.(.+)\.(url|pushurl)")
 _NAMES_A_REMOTE = re.compile(r"submodule\..+\.url|branch\..+\.(remote|pushremote)|remote\.pushdefault")
+# Their values look like paths, and are refs or data. Any key that is not known may name a program.
+_NAMES_DATA = re.compile(
+    r"""branch\..+|remote\..+\.(fetch|push)|submodule\..+\.(path|branch)|core\.(excludesfile|attributesfile|notesref)
+    |commit\.template|blame\.ignorerevsfile|mailmap\.file|diff\.orderfile|user\.signingkey|gpg\.ssh\.\w+file
+    |(http|url|notes|safe|lfs\.url|gitflow\.(branch|prefix))(\..+)?""",
+    re.VERBOSE,
+)
 # Any other scheme is the name of a program, and a host that starts with a dash is an option of ssh.
 _ON_THE_NETWORK = re.compile(
     r"https?://[!-~]+|(ssh://(\w[\w.-]*@)?\w[\w.-]*(:\d+)?/|\w[\w.-]*@\w[\w.-]*:)[\w~/][\w./~-]*"
@@ -44,6 +51,10 @@ def settings_in(content: bytes) -> tuple[Setting, ...] | None:
     done = subprocess.run(command, input=content, capture_output=True, cwd="/", env={"GIT_CONFIG_NOSYSTEM": "1"})
     lines = (line.partition("\n") for line in os.fsdecode(done.stdout).split("\0")[:-1])
     return None if done.returncode else tuple((key, value if has else None) for key, has, value in lines)
+
+
+def may_name_a_program(key: str) -> bool:
+    return not any(each.fullmatch(key) for each in (_HARMLESS, _ADDRESS, _NAMES_A_REMOTE, _NAMES_DATA))
 
 
 def stays_inside(top: Path, start: Path, written: str) -> bool:

@@ -5,11 +5,12 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 
 from housekey.agent.host.sandboxes.tree import Directory, trail, walk
-from housekey.agent.host.shared_folders.git_config import settings_in, stays_inside
+from housekey.agent.host.shared_folders.git_config import may_name_a_program, settings_in, stays_inside
 
 MAX_FILE_BYTES = 1 << 20
 
@@ -20,19 +21,28 @@ type Role = Literal["config", "pointer", "plan", "hook", "tool"]
 _TOOLS = re.compile(
     r"""\.envrc(\..+)?|\.autoenv(_leave)?(\.zsh)?|\.?mise(\..+)?\.toml|\.mise|\.rvmrc
     |\.(bashrc|bash_profile|bash_login|bash_logout|bash_aliases|profile|zshrc|zshenv|zprofile|zlogin|zlogout)
-    |\.gitconfig|\.githooks|\.husky|\.huskyrc(\..+)?|\.pre-commit-config\.ya?ml|\.?lefthook(-local)?(\.\w+)?
-    |\.lintstagedrc(\..+)?|lint-staged\.config\.\w+|hgrc(-not-shared)?
+    |\.gitconfig|\.githooks|\.husky|\.huskyrc(\..+)?|\.pre-commit-config\.ya?ml|prek\.toml
+    |\.lefthook(-local)?|\.?lefthook(-local)?\.(ya?ml|toml|jsonc?)|\.lintstagedrc(\..+)?|lint-staged\.config\.[cm]?[jt]s
     |\.vscode|.*\.code-workspace|\.devcontainer(\.json)?|\.idea|\.zed|\.helix|.*\.sublime-project|\.obsidian
     |\.(exrc|vimrc|nvimrc|lvimrc|nvim\.lua|lazy\.lua)|\.dir-locals(-2)?\.el|\.gdbinit|\.lldbinit
     |\.claude|\.cursor|\.codex|\.gemini|\.opencode|opencode\.jsonc?|\.mcp\.json|\.aider\.conf\.yml""",
     re.VERBOSE | re.DOTALL,
 )
+# The same, but only directly in a folder of that name. The rest of that folder is ordinary.
+_TOOLS_IN = {
+    ".direnv": re.compile(r".*\.rc", re.DOTALL),
+    ".hg": re.compile(r"hgrc(-not-shared)?"),
+    ".config": re.compile(r"mise"),
+    "mise": re.compile(r"config(\..+)?\.toml|conf\.d", re.DOTALL),
+}
 # Packages ship their authors' editor settings, and nobody opens one as a project.
 _PACKAGES = ("node_modules", "site-packages")
 # These change all the while, and are no settings: the open tabs, and checkouts.
-_NO_SETTINGS = re.compile(r"(^|/)(\.obsidian/workspace(-mobile)?\.json|\.claude/worktrees)\Z")
+_NO_SETTINGS = re.compile(r"(^|/)(\.obsidian/workspace(-mobile)?\.json|\.(claude|cursor|codex)/worktrees)\Z")
 _IN_A_GIT_FOLDER: dict[str, Role] = {"config": "config", "config.worktree": "config", "commondir": "pointer"}
 _IN_A_GIT_FOLDER |= {"hooks": "hook", "remotes": "hook", "branches": "hook"}
+# The names in these are those of branches, and git runs nothing that they hold.
+_GITS_DATA = ("refs", "logs", "objects", "index")
 # What `git rebase --continue` and `git cherry-pick --continue` go by, and what each may hold.
 _PLANS = {
     "rebase-merge/git-rebase-todo": rb"((#|(pick|reword|edit|squash|fixup|drop|break|label|reset|merge|noop"
@@ -67,52 +77,82 @@ def _is_git_folder(path: str, names: set[str]) -> bool:
     return has_store or {"head", "commondir"} <= names or f"/{path}".endswith("/.git/")
 
 
+def _is_tool(parent: str, name: str) -> bool:
+    return bool(_TOOLS.fullmatch(name) or (parent in _TOOLS_IN and _TOOLS_IN[parent].fullmatch(name)))
+
+
 def is_for_tools(path: str, references: References) -> bool:
     """Whether it is, or lies in, something that is guarded whole."""
-    parts, is_packaged = path.casefold().split("/"), False
-    for count, part in enumerate(parts, 1):
-        if "/".join(parts[:count]) in references.targets or (not is_packaged and _TOOLS.fullmatch(part)):
+    parts, is_packaged, is_inside = path.casefold().split("/"), False, False
+    for count, (parent, part) in enumerate(pairwise(["", *parts]), 1):
+        if "/".join(parts[:count]) in references.targets:
             return True
+        is_inside = is_inside or (not is_packaged and _is_tool(parent, part))
+        is_inside = is_inside and not _NO_SETTINGS.search(f"{parent}/{part}")
         is_packaged = is_packaged or part in _PACKAGES
-    return False
+    return is_inside
+
+
+def split_at_project(path: str) -> tuple[str, str]:
+    """The folder in which a guarded file takes effect, and its path from there."""
+    parts = path.split("/")
+    starts = (
+        at for at, part in enumerate(parts) if part.casefold() in (".git", *_TOOLS_IN) or _is_tool("", part.casefold())
+    )
+    at = next(starts, len(parts) - 1)
+    return "".join(f"{part}/" for part in parts[:at]), "/".join(parts[at:])
 
 
 def scan(
     top: Path, references: References, on_error: Callable[[str, OSError], None]
 ) -> Iterator[tuple[Directory, dict[str, Role]]]:
     """Every folder, and the role of each name in it that has one."""
-    # For each folder still to come: the role of all that it holds, and its path within a git folder.
-    inherited: dict[str, tuple[Role | None, str | None]] = {"": (None, None)}
+    # For each folder still to come: the role of all that it holds, its path within a git folder, and if it is git's data.
+    inherited: dict[str, tuple[Role | None, str | None, bool]] = {"": (None, None, False)}
     targets, ways = set(references.targets), set(references.ways)
     for here in walk(top, on_error):
-        whole, in_git = inherited.pop(here.path)
+        whole, in_git, in_data = inherited.pop(here.path)
         lower, folders, links = here.path.casefold(), set(here.folders), set(here.links)
+        parts = f"{top.name.casefold()}/{lower}".split("/")[:-1]
         names = {name: name.casefold() for name in (*here.folders, *here.files, *here.links)}
         is_git_folder = _is_git_folder(lower, set(names.values()))
         in_git = "" if is_git_folder else in_git
-        for path in references.relative if is_git_folder or ".git" in names.values() else ():
-            targets.add(target := os.path.normpath(lower + path))
-            ways.update(map(str, Path(target).parents))
-        is_packaged = any(each in lower.split("/") for each in _PACKAGES)
+        if is_git_folder or ".git" in names.values():
+            in_data = False
+            for path in references.relative:
+                targets.add(target := os.path.normpath(lower + path))
+                ways.update(map(str, Path(target).parents))
+        # A sandbox can dress any folder up as git's, and that must take no role away.
+        is_only_gits = is_git_folder and (".git" in parts or (parts[-1].endswith(".git") and not whole))
+        is_packaged = any(each in parts[1:] for each in _PACKAGES)
         roles: dict[str, Role] = {}
         for name, folded in names.items():
-            role = whole
-            if lower + folded in targets:
-                role = "hook"
-            elif role:
-                is_sample = in_git == "hooks/" and folded.endswith(".sample") and name not in folders
-                role = None if name not in links and (is_sample or _NO_SETTINGS.search(lower + folded)) else role
-            elif not is_packaged and _TOOLS.fullmatch(folded):
-                role = "tool"
-            elif name in links:
+            role: Role | None = None
+            is_data = in_data or (is_only_gits and folded in _GITS_DATA)
+            if name in links:
                 is_on_a_way = in_git is not None or folded == ".git" or lower + folded in ways
-                role = "hook" if is_on_a_way or _leads_to_a_workspace(here, name) else None
+                is_tool = not is_packaged and (folded in _TOOLS_IN or _is_tool(parts[-1], folded))
+                if is_on_a_way or lower + folded in targets or _leads_to_a_workspace(here, name):
+                    role = "hook"
+                else:
+                    role = whole or ("tool" if is_tool else None)
+            elif lower + folded in targets and not is_data:
+                role = "hook"
             elif is_git_folder and folded in _IN_A_GIT_FOLDER:
-                role = "hook" if name in folders else _IN_A_GIT_FOLDER[folded]
-            elif name not in folders:
-                role = "pointer" if folded == ".git" else "plan" if f"{in_git}{folded}" in _PLANS else None
+                role = "hook" if name in folders or (whole and not is_only_gits) else _IN_A_GIT_FOLDER[folded]
+            elif folded == ".git" and name not in folders:
+                role = "pointer"
+            elif is_data:
+                role = None
+            elif whole:
+                is_sample = in_git == "hooks/" and folded.endswith(".sample") and name not in folders
+                role = None if is_sample or _NO_SETTINGS.search(lower + folded) else whole
+            elif not is_packaged and _is_tool(parts[-1], folded):
+                role = "tool"
+            elif in_git and name not in folders and in_git + folded in _PLANS:
+                role = "plan"
             if name in folders:
-                inherited[f"{here.path}{name}/"] = role, None if in_git is None else f"{in_git}{folded}/"
+                inherited[f"{here.path}{name}/"] = role, None if in_git is None else f"{in_git}{folded}/", is_data
             if role:
                 roles[name] = role
         yield here, roles
@@ -196,7 +236,7 @@ class Referrer:
             elif key == "core.worktree":
                 self._refer(file.parent / written, is_target=False)
                 self._add_config(file, Path(os.path.realpath(file.parent / written)))
-            elif found := _SCRIPT.match(written):
+            elif may_name_a_program(key) and (found := _SCRIPT.match(written)):
                 script = found["argument"] or found["program"]
                 if os.path.isfile(worktree / script) or script.startswith("./"):
                     self._refer_from(worktree, script)

@@ -37,6 +37,7 @@ _PAUSE_SECONDS, _PAUSE_FACTOR = 0.2, 10
 # A program that puts it back each time must not have all day to meet the owner's git.
 _MAX_UNDOINGS = 10
 _MAX_NAMED = 8
+_BEAT_SECONDS = 2
 
 
 @dataclass(eq=False)
@@ -142,11 +143,12 @@ class SharedFolders:
         cleanup.push_async_callback(self._settle_mark, use, folder, before)
 
         if guard is None:
-            guard = Guard(folder, run.owner, run.id, self._frame.home.state)
+            guard = Guard(folder, run.owner, run.id, self._frame.home.state, run.conversation_id)
             await asyncio.to_thread(guard.begin)
         use.guard = guard
         cleanup.push_async_callback(self._leave_guard, use, guard)
         cleanup.push_async_callback(cancel_and_wait, asyncio.create_task(_watch(use, guard)))
+        cleanup.push_async_callback(cancel_and_wait, asyncio.create_task(_beat(guard)))
         if guard.top == folder:
             use.shares = await asyncio.to_thread(_with_mounts, use.shares, guard)
 
@@ -155,13 +157,13 @@ class SharedFolders:
         guard = next((use.guard for use in self._uses if use.guard and overlap(use.guard.top, folder)), None)
         if guard and not folder.is_relative_to(guard.top):
             raise StateError(f"Another run is writing to {guard.top}, in {folder}; wait for its end.")
-        is_runnable = ".git" in folder.parts or is_for_tools(folder.name, References())
+        is_runnable = ".git" in folder.parts or is_for_tools(str(folder), References())
         if is_runnable or (guard and guard.covers(folder)):
             raise HousekeyError(f"Other programs run what is in {folder}, so it can be shared only for reading.")
         return guard
 
     async def _leave_guard(self, use: Use, guard: Guard) -> None:
-        use.guard, guard.run_id = None, use.run.id
+        use.guard, guard.run_id, guard.conversation_id = None, use.run.id, use.run.conversation_id
         if any(other.guard is guard for other in self._uses):
             await asyncio.to_thread(guard.sweep, is_last=True)
             await self._tell(guard)
@@ -184,7 +186,7 @@ class SharedFolders:
 
         await self._database.write(guard.owner, tell)
         self._journal.changes.send(guard.run_id)
-        guard.undone = []
+        guard.undone, guard.left = [], []
 
     async def _settle_mark(self, use: Use, folder: Path, before: int) -> None:
         """It stays if the run was untrusted and the folder has changed, and then it stands for the earlier ones."""
@@ -209,6 +211,13 @@ def _with_mounts(shares: Shares, guard: Guard) -> Shares:
         pinned[git_folder] = git_folder.lstat().st_ino
     inodes = shares.inodes | {str(path): inode for path, inode in (sealed | pinned).items()}
     return replace(shares, sealed=tuple(sealed), pinned=tuple(pinned), inodes=inodes)
+
+
+async def _beat(guard: Guard) -> None:
+    """Apart from the sweeps, which a sandbox can make slow."""
+    while True:
+        await asyncio.sleep(_BEAT_SECONDS)
+        guard.beat()
 
 
 async def _watch(use: Use, guard: Guard) -> None:
@@ -237,7 +246,10 @@ def _report(guard: Guard) -> str:
     if guard.undone:
         sentences.append(f"Housekey undid what git, a shell or an editor could run in {guard.top}:")
         sentences.append(f"{named(guard.undone)}.")
-        sentences += [f"The changed versions are in {guard.kept_folder}."] * guard.kept_folder.exists()
+        sentences.append("Each changed version is kept beside its place, as .undone-*.txt.")
+    if guard.left:
+        sentences.append(f"Check that these changes in {guard.top} are yours, since they stay: {named(guard.left)}.")
     if guard.failures:
-        sentences.append(f"Before you use {guard.top}, check what could not be put back: {named(guard.failures)}.")
+        failures = [f"{path} ({cause})" for path, cause in guard.failures.items()]
+        sentences.append(f"Before you use {guard.top}, check what could not be put back: {named(failures)}.")
     return " ".join(sentences)
