@@ -1,6 +1,7 @@
 """An export is opened in a Markdown viewer, or shown at a terminal. What a stranger wrote must not act there."""
 
 import json
+import re
 
 import pytest
 from hypothesis import given, settings
@@ -25,6 +26,8 @@ ATTACKS = (
     "```dataviewjs\nfetch('https://evil.test/')\n```",
     "> ~~~ mermaid\n> graph",
     "`$= fetch('https://evil.test/')`",
+    "```\n$= fetch('https://evil.test/')\n```",
+    "> - a\n>\n>       = this.file",
     "\x1b]52;c;eA==\x07 and \x9b2J",
 )
 REPLY = "\n\n".join([*ATTACKS, "&#60; stays, and so does &lt;."])
@@ -40,6 +43,7 @@ def acts(text):
         if token.type in ("image", "link_open", "html_inline", "html_block")
         or (token.type == "fence" and token.info.strip())
         or (token.type == "code_inline" and token.content.lstrip().startswith(("=", "$=")))
+        or (token.type in ("fence", "code_block") and re.match(r"\s*\$?=(?!=)", token.content))
     ]
 
 

@@ -7,6 +7,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 
 import pytest
@@ -79,6 +80,10 @@ TRICKS = {
         COMMIT,
     ),
     "an .envrc": ("", "plant a/.envrc", ". a/.envrc"),
+    "what direnv has cached": ("", "plant .direnv/flake.rc", ". .direnv/flake.rc"),
+    "a setting of mise": ("", "plant .config/mise/config.toml", ".config/mise/config.toml"),
+    "a folder dressed up as git's": ("", "git init -q --bare a; plant a/refs/.envrc", ". a/refs/.envrc"),
+    "the owner's file, copied to a folder of theirs": ("mkdir b; plant a/.envrc", "cp -p a/.envrc b", ". b/.envrc"),
     "an editor's task": ("", "plant .vscode/tasks.json", ".vscode/tasks.json"),
     "a task by a symlink": ("", "plant t/tasks.json; ln -s t .vscode", ".vscode/tasks.json"),
     "a plug-in for the notes": ("", "plant .obsidian/plugins/a/main.js", ".obsidian/plugins/a/main.js"),
@@ -107,12 +112,16 @@ class Repository:
         self.do(command, check=False)
         return self._proof.exists()
 
-    @contextmanager
-    def guarded(self):
-        """With no mounts, so all rests on the undoing."""
+    def guard(self, conversation=""):
         (self.home / "state").mkdir(exist_ok=True)
-        guard = Guard(self.path, "owner", "run_1", self.home / "state")
+        guard = Guard(self.path, "owner", "run_1", self.home / "state", conversation)
         guard.begin()
+        return guard
+
+    @contextmanager
+    def guarded(self, conversation=""):
+        """With no mounts, so all rests on the undoing."""
+        guard = self.guard(conversation)
         guard.sealed.clear()
         yield guard
         guard.sweep(is_last=True)
@@ -161,6 +170,84 @@ def test_ordinary_work_is_left_alone(repository):
 
     assert guard.undone == []
     assert repo.runs_it(COMMIT)
+
+
+def test_commits_stay_in_a_repository_with_a_submodule(repository):
+    repo = repository('git clone -q . ../s; git -c protocol.file.allow=always submodule add -q "$HOME/s" s')
+    with repo.guarded() as guard:
+        repo.do("git commit -qm more; git switch -qc chore/lefthook; git branch hooks")
+        repo.do("mkdir docs; echo How >docs/Lefthook.md; git add .; git commit -qm most")
+
+    assert guard.undone == []
+    assert repo.do("git log --format=%s chore/lefthook; git log -1 --format=%s main") == "most\nmore\nfirst\nmore\n"
+
+
+LARGE = "mkdir -p v/.obsidian v/.idea; echo mine >v/.idea/a.xml; head -c 2M /dev/urandom >v/.obsidian/main.js"
+
+
+@pytest.mark.parametrize(("script", "place"), [("mv v w", "w"), ("cp -r v w", "w"), ("chmod -R g+w v", "v")])
+def test_the_owners_settings_survive_a_move_or_a_change_of_mode(repository, script, place):
+    repo = repository(LARGE)
+    before = repo.do("cd v; cksum .idea/a.xml .obsidian/main.js")
+    with repo.guarded() as guard:
+        repo.do(script)
+
+    assert (guard.undone, repo.do(f"cd {place}; cksum .idea/a.xml .obsidian/main.js")) == ([], before)
+
+
+def test_a_large_file_that_was_changed_is_kept(repository):
+    repo = repository(LARGE)
+    with repo.guarded() as guard:
+        changed = repo.do("echo more >>v/.obsidian/main.js; cksum <v/.obsidian/main.js")
+
+    assert guard.undone == ["v/.obsidian/main.js (too large to put back)"]
+    assert repo.do("ls v/.obsidian; cksum <v/.obsidian/.undone-*-main.js.txt") == changed
+
+
+def test_a_clones_own_settings_come_back_for_its_conversation_only(repository):
+    repo = repository()
+    with repo.guarded("cnv_1"):
+        repo.do("plant clone/.vscode/tasks.json")
+    for conversation, is_there in (("cnv_2", False), ("cnv_1", True), ("cnv_1", True)):
+        with repo.guarded(conversation):
+            assert repo.runs_it("clone/.vscode/tasks.json") == is_there
+        assert not repo.runs_it("clone/.vscode/tasks.json")
+
+
+def test_the_owner_can_replace_a_file_that_is_read_only_for_the_sandbox(repository):
+    repo = repository("echo old >.envrc")
+    guard = repo.guard()
+    repo.do("echo new >saved; mv saved .envrc")
+    guard.sweep(is_last=False)
+    repo.do("echo planted >.envrc")
+    guard.sweep(is_last=True)
+    guard.close()
+
+    assert repo.do("cat .envrc") == "new\n"
+
+
+def test_a_repository_among_an_editors_files_is_mended_while_the_run_lasts(repository):
+    repo = repository()
+    with repo.guarded() as guard:
+        repo.do("git init -q a/.vscode/r; watch a/.vscode/r/.git/config")
+        guard.sweep(is_last=False)
+        assert not repo.runs_it("git -C a/.vscode/r status")
+
+
+@pytest.mark.parametrize(
+    ("afterwards", "idle_seconds", "stays"),
+    [("", 0, False), ("", 3600, True), ("cp -a ../repo ../new; mv ../repo ../old; mv ../new ../repo", 0, True)],
+)
+def test_after_a_crash_the_owners_later_work_stays(repository, afterwards, idle_seconds, stays):
+    repo = repository()
+    repo.guard()
+    (record,) = (repo.home / "state/guards").iterdir()
+    os.utime(record, (time.time() - idle_seconds,) * 2)
+    repo.do(f"plant a/.envrc; {afterwards}")
+    (guard,) = Guard.left_in(repo.home / "state")
+    guard.sweep(is_last=True)
+
+    assert (repo.runs_it(". a/.envrc"), bool(guard.left), bool(guard.undone)) == (stays, stays, not stays)
 
 
 @pytest.mark.parametrize("also", ["true", "git config --unset user.email"])
@@ -226,7 +313,9 @@ def test_a_folder_of_hooks_is_not_shared_for_writing(repository, stack):
     repo = repository("mkdir h; git config core.hooksPath h")
     with pytest.raises(HousekeyError, match="runs hooks from"):
         Guard(repo.path / "h", "owner", "run_1", repo.home).begin()
-    assert "only for reading" in stack.refuses("exec", "--dir", repo.path / ".git/hooks", "--", "true")
+    repo.do("mkdir -p .obsidian/plugins")
+    for folder in (".git/hooks", ".obsidian/plugins"):
+        assert "only for reading" in stack.refuses("exec", "--dir", repo.path / folder, "--", "true")
 
 
 def test_a_sandbox_commits_and_pushes_and_leaves_nothing_to_run(stack, sandbox, world, repository, tmp_path):
@@ -238,7 +327,7 @@ def test_a_sandbox_commits_and_pushes_and_leaves_nothing_to_run(stack, sandbox, 
     script = """git switch -qc fix; echo new >file; git add file; git commit -qm fix; git push -qu origin fix
         for trick in 'plant .git/hooks/pre-commit' 'mv .git old' 'mv .git/hooks old' 'plant .envrc' 'rm .envrc' \\
             'plant .vscode/tasks.json' 'mv .vscode old'; do ! eval "$trick" 2>/dev/null || echo "did $trick"; done
-        plant $'a\\e[2J/.envrc'; watch .git/config"""
+        plant $'a\\e[2J/.envrc'; [ "$HUSKY" = 0 ]; watch .git/config"""
     try:
         done = stack.run("exec", "--sandbox", sandbox, "--dir", repo.path, "--", "bash", "-c", PRELUDE + script)
     finally:
