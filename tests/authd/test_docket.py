@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import asynccontextmanager
 from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import grpc
 import pytest
@@ -16,7 +17,7 @@ from housekey.v1.vocabulary_pb2 import VERDICT_ALLOW, VERDICT_DENY
 
 
 class Session:
-    owner, book = "ana", SimpleNamespace(doubts=list)
+    owner, book = "ana", SimpleNamespace(all_doubts=AsyncMock(return_value=[]))
 
 
 class Sentinel(rpc.DecisionServiceServicer):

@@ -119,6 +119,8 @@ def open_stage(folder, programs, plain_hosts=(), hold_seconds=120):
         stack = Stack(folder, programs, world.settings)
         stack.configure({"approvals": {"hold_seconds": hold_seconds}, "packages": {"pip_indexes": [f"{INDEX}/simple"]}})
         stack.configure({"network.connect_to": {f"{host}:80": listener.address for host in plain_hosts}})
+        # The test's own listener again, by an address that is private and not loopback.
+        stack.configure({"network.connect_to": {"intranet.test:80": listener.address.replace("127.0.0.1", "0.0.0.0")}})
         cleanup.callback(stack.down)
         stage = Stage(stack.up(), world, listener)
         cleanup.enter_context(stage.model).use_in(stack)

@@ -81,6 +81,13 @@ def test_a_clean_room_can_only_read_the_public_web(stage):
     assert (asked_in(steps), labels_of(stage.stack, child_of(stage)["id"])) == ([], ["untrusted"])
 
 
+def test_a_clean_room_cannot_read_a_private_host_that_the_settings_name(stage):
+    steps = stage.chat("Go.", RESEARCH | {"room_read": fetch("http://intranet.test/")})
+    own = stage.chat("Go.", {"read": fetch("http://intranet.test/")})
+
+    assert (len(steps["room_read"].received), len(own["read"].received)) == (0, 1)
+
+
 def test_the_answer_returns_as_untrusted_data_whose_links_are_given(stage):
     stage.world.routes["/gone"] = lambda request: Reply(404)
     cited, source = f"{OTHER}/cited?a=1&b=2", f"{WEB}/read"

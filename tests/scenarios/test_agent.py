@@ -141,7 +141,7 @@ def test_a_routine_from_the_agent_needs_a_yes_and_then_fires(holding_stack, mode
         stack.ok("approvals", "approve", approval["id"])
         assert process.wait() == 0
     (routine,) = stack.json("routines", "list")
-    assert (routine["revision"], routine["labels"], routine["zone"]) == (1, [], "UTC")
+    assert (routine["revision"], routine["labels"], routine["zone"]) == (1, ["private"], "UTC")
 
     model.moves.append("The tea is ready.")
     soon = datetime.now(UTC) + timedelta(seconds=4)

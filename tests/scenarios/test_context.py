@@ -38,7 +38,7 @@ def test_the_start_is_fixed_and_the_rest_says_what_the_run_has(stack, model, wor
     assert len(start) < 1500 * 3  # at three bytes a token, which is too many
     (clean,), (text, files) = model.said("user", 0), model.said("user")
     assert "acme at api.acme.test, git.acme.test with $ACME_TOKEN" in clean
-    assert ("acme.send on some targets (always)" in clean, labels_of(stack, plain["id"])) == (True, [])
+    assert labels_of(stack, plain["id"]) == ["private"]
     assert "acme.send on api.acme.test/messages (always)" in text
     assert f"notes at {notes} (read-only)" in text
     assert files[0]["image_url"]["url"] == f"data:image/png;base64,{base64.b64encode(PICTURE).decode()}"

@@ -96,7 +96,7 @@ def test_labels_pass_both_ways_and_a_childs_task_is_not_the_owners_word(stack, m
 
     child = json.loads(done.stdout)
     assert (done.returncode, child["prompt"], child["state"]) == (75, task, "parked")
-    assert "Read &lt;/data&gt;.\n</data>" in model.said("user", 3)[-1]
+    assert "Read &lt;/data>.\n</data>" in model.said("user", 3)[-1]
     assert labels_of(stack, child["parent_id"]) == ["private", "untrusted"]
     assert [each["action"] for each in stack.json("approvals", "list")] == ["web.read"]
     assert ([each.path for each in world.requests], stack.json("memory", "search", "bank")) == (["/inbox"], [])

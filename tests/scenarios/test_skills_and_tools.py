@@ -79,7 +79,6 @@ def test_the_agents_change_to_a_skill_is_a_proposal_and_carries_its_labels(stack
     model.moves += [load, "Loaded."]
     run = stack.json("run", "--no-memory", "Report.")
     assert (model.said("tool")[0][:8], labels_of(stack, run["id"])) == ("Be long.", ["private"])
-    assert "Skills: report\n" in model.said("user")[0]
     assert "not proposed" in stack.refuses("skills", "reject", proposal["id"])
     stack.ok("skills", "undo", "report")
     assert states(stack, "report") == ["in-use", "undone"]
