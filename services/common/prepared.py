@@ -44,7 +44,11 @@ class Prepared:
         kinds = (compiled.binds[name].type.dialect_impl(dialect) for name in names)
         writers = [(index, write) for index, kind in enumerate(kinds) if (write := kind.bind_processor(dialect))]
         columns = (self._statement if isinstance(self._statement, sa.Select) else sa.select()).selected_columns
-        readers = [column.type.dialect_impl(dialect).result_processor(dialect, None) for column in columns]
+        # A float needs none, and PostgreSQL's would want the type that only a result tells.
+        readers = [
+            None if isinstance(each.type, sa.Float) else each.type.dialect_impl(dialect).result_processor(dialect, None)
+            for each in columns
+        ]
         row = cast(Callable[..., Row], namedtuple("Row", columns.keys()))
 
         def run(driver: Any, values: Mapping[str, Any]) -> list[Row]:
