@@ -21,6 +21,11 @@ def render(kind: str, item: object, _context: object) -> str | Literal[False]:
     return "sa.DateTime()" if kind == "type" and isinstance(item, Time) else False
 
 
+def is_compared(_item: object, _name: str | None, kind: str, _is_reflected: bool, _other: object) -> bool:
+    """SQLAlchemy misreads a foreign key that SQLite added with its column. A new table still gets its own."""
+    return kind != "foreign_key_constraint"
+
+
 def main(service: str, message: str) -> None:
     (Path(__file__).parent.parent / "services" / service / "migrations").mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as folder:
@@ -29,7 +34,7 @@ def main(service: str, message: str) -> None:
         with database.engine.connect() as connection:
             config = alembic_config(service, connection)
             metadata = importlib.import_module(f"housekey.{service}.tables").metadata
-            config.attributes.update(target_metadata=metadata, render_item=render)
+            config.attributes.update(target_metadata=metadata, render_item=render, include_object=is_compared)
             number = len(list(ScriptDirectory.from_config(config).walk_revisions())) + 1
             command.revision(config, message, autogenerate=True, rev_id=f"{number:04}")
 

@@ -34,10 +34,16 @@ def test_the_swap_happens_only_in_declared_places(run, world):
     assert (posted.headers["X-Note"], posted.body, got.path) == (placeholder, placeholder.encode(), f"/{placeholder}")
 
 
+def allow_sending(stack):
+    stack.write("rules.yaml", "rules: [{action: acme.send, mode: allow, targets: [api.acme.test/messages]}]")
+    stack.ok("policy", "check")
+
+
 @pytest.mark.parametrize("kind", ["application/json", "application/x-www-form-urlencoded"])
-def test_a_body_on_either_side_of_a_megabyte_carries_the_credential(run, world, kind):
+def test_a_body_on_either_side_of_a_megabyte_carries_the_credential(stack, run, world, kind):
+    allow_sending(stack)
     for size in (1_048_575, 1_048_577):
-        run.post(f"{API}/drafts", "1" * size, headers={"Content-Type": kind})
+        run.post(f"{API}/messages", "1" * size, headers={"Content-Type": kind})
 
     sent = [(len(each.body), each.headers["Authorization"]) for each in world.requests]
     assert sent == [(size, f"Bearer {world.token}") for size in (1_048_575, 1_048_577)]
@@ -182,7 +188,8 @@ def test_each_line_of_a_reply_arrives_as_it_is_sent(stack, world, version):
 
 @pytest.mark.parametrize("version", ["--http1.1", "--http2"])
 def test_an_allowed_upload_streams_and_arrives_whole(stack, world, version):
-    upload = f"curl -s {version} {AUTHORIZED} -X POST -T - {API}/drafts"
+    allow_sending(stack)
+    upload = f"curl -s {version} {AUTHORIZED} -X POST -T - {API}/messages"
     with stack.spawn(
         "exec", "--", "bash", "-c", f"(head -c 200000 /dev/zero; read; head -c 40000000 /dev/zero) | {upload}"
     ) as process:

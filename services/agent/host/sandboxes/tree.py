@@ -114,7 +114,7 @@ def _opened(name: str, parent: int | None) -> Iterator[int]:
 
 
 def is_closed(name: str, parent: int) -> bool:
-    """Whether a folder is another user's and shuts us out, as `lost+found` does. A sandbox runs as we do, unless we are root."""
+    """Whether it is another user's and shuts us out, as `lost+found` does. Unless we are root, a sandbox is us."""
     with suppress(OSError):
         is_foreign = os.getuid() not in (0, os.lstat(name, dir_fd=parent).st_uid)
         return is_foreign and not os.access(name, os.X_OK, dir_fd=parent)

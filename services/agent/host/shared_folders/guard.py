@@ -67,7 +67,7 @@ class Guard:
     versions: dict[str, _Version] = field(default_factory=dict)
     # What each sandbox has read-only, with its inode. A change in one of these is the owner's.
     sealed: dict[str, int] = field(default_factory=dict)
-    # What the owner has still to be told: what was put back, what was left as theirs, and why some could not be put back.
+    # Still to be told: what was put back, what was left as the owner's, and why some could not be put back.
     undone: list[str] = field(default_factory=list)
     left: list[str] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)
@@ -132,7 +132,7 @@ class Guard:
         return hashlib.sha256(ascii((self.conversation_id, path, there)).encode()).hexdigest()[:8]
 
     def _remember(self, referrer: Referrer) -> tuple[list[str], list[tuple[str, re.Match[str]]]]:
-        """Returns what can be sealed, and what is set aside. Git could not move a file into or out of a deeper mount's parents."""
+        """Returns what can be sealed, and what is set aside. A deeper mount would keep git from moving files."""
 
         def refuse(path: str, error: OSError) -> None:
             raise HousekeyError(f"{self.top} holds {path}, which cannot be checked ({error.strerror}).")
@@ -296,7 +296,7 @@ class Guard:
         return None
 
     def _moved(self, path: str, role: Role, new: _Version) -> _Version | None:
-        """The owner's file that this is a move or a copy of. In a folder that the owner knows, it would be a new thing to run."""
+        """The owner's file of which this is a move or a copy. In a folder of theirs, it would be new to them."""
         project, rest = split_at_project(path)
         is_by_place = role == "pointer" or (role == "config" and _BY_PLACE.search(new.content or b"include"))
         if project in self._folders or is_by_place or not stat.S_ISREG(new.mode):

@@ -107,7 +107,7 @@ def scan(
     top: Path, references: References, on_error: Callable[[str, OSError], None]
 ) -> Iterator[tuple[Directory, dict[str, Role]]]:
     """Every folder, and the role of each name in it that has one."""
-    # For each folder still to come: the role of all that it holds, its path within a git folder, and if it is git's data.
+    # For each folder to come: the role of all that it holds, its path in a git folder, and whether it is git's data.
     inherited: dict[str, tuple[Role | None, str | None, bool]] = {"": (None, None, False)}
     targets, ways = set(references.targets), set(references.ways)
     for here in walk(top, on_error):
