@@ -9,6 +9,7 @@ import random
 import statistics
 import time
 from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 from benchmarks.memory_stack import new_stack
 from housekey.client import Client, each
@@ -23,7 +24,10 @@ from housekey.v1.runs_pb2 import ListRunsRequest
 
 def add(database: Database, schedules: dict[str, Schedule]) -> list[str]:
     """Straight into the database, in one transaction, since this is not what is measured."""
-    specs = [checked_spec(RoutineSpec(name=name, schedule=each, prompt="Work.")) for name, each in schedules.items()]
+    specs = [
+        checked_spec(RoutineSpec(name=name, schedule=each, prompt="Work."), ZoneInfo("UTC"))
+        for name, each in schedules.items()
+    ]
     return database.write_blocking(
         FIRST_USER, lambda each: [editing.add(each, FIRST_USER, new_id("rtn"), spec, [], now()).id for spec in specs]
     )

@@ -90,7 +90,7 @@ class Year:
             migrate(database)
             sa.event.listen(database.engine, "after_cursor_execute", self._perhaps_die)
         for number, (fields, _) in enumerate(ROUTINES):
-            spec = checked_spec(to_spec(fields | {"name": str(number), "prompt": "Work."}))
+            spec = checked_spec(to_spec(fields | {"name": str(number), "prompt": "Work."}), ZoneInfo("UTC"))
             self.scheduler.write_blocking(
                 OWNER, lambda each, spec=spec: editing.add(each, OWNER, new_id("rtn"), spec, [], start)
             )

@@ -3,8 +3,10 @@ import sqlalchemy as sa
 from housekey.common.database import Time, integer_column, list_column, owned_table, text_column
 from housekey.common.outbox import service_metadata
 from housekey.common.transfer import imported
+from housekey.common.zones import zones
 
 metadata = service_metadata()
+zones.to_metadata(metadata)
 imported.to_metadata(metadata)
 
 # The conditions of the queue's partial indexes. A database uses one only for a query that repeats it word for word.

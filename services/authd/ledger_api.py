@@ -1,4 +1,5 @@
 from datetime import timedelta
+from functools import partial
 
 import sqlalchemy as sa
 
@@ -23,7 +24,8 @@ class LedgerApi(LedgerServiceServicer):
 
     async def GetSpending(self, request: pb.GetSpendingRequest, context: Call) -> pb.GetSpendingResponse:
         await self._spending.finish()
-        calls, first_day = model_calls.c, today() - timedelta(days=min(request.days or 30, 10_000) - 1)
+        last_day = await self._database.look_up(partial(today, current_owner()))
+        calls, first_day = model_calls.c, last_day - timedelta(days=min(request.days or 30, 10_000) - 1)
         groups = (calls.day, calls.spender, calls.model)
         estimates = sa.cast(calls.is_estimate, sa.Integer).label("estimated_calls")
         summed = (calls.input_tokens, calls.output_tokens, calls.micro_dollars, estimates)

@@ -19,6 +19,7 @@ from housekey.common.providers import names_deployment
 from housekey.common.settings import Budgets
 from housekey.common.tasks import Background
 from housekey.common.times import now
+from housekey.common.zones import zone_of
 from housekey.v1.events_pb2 import BudgetReached
 from housekey.v1.vocabulary_pb2 import Model
 
@@ -68,8 +69,8 @@ class Reservation:
     amount: int
 
 
-def today() -> date:
-    return now().astimezone().date()
+def today(owner: str, connection: Connection) -> date:
+    return now().astimezone(zone_of(connection, owner)).date()
 
 
 class Spending:
@@ -110,7 +111,7 @@ class Spending:
         self, spender: Spender, name: str, at: Model, most: Usage, connection: Connection
     ) -> Reservation | str:
         cost = self.prices.to_reserve(most, name, at, (spender.owner, at.base_url) in self._not_free)
-        day, (unit, amount) = today().isoformat(), _drawn(cost, most)
+        day, (unit, amount) = today(spender.owner, connection).isoformat(), _drawn(cost, most)
         limits, own = self.limits(connection, spender.owner, unit)
         for budget, total in _totals(connection, spender, day, unit).items():
             limit = limits[budget] * (1_000_000 if unit == "dollars" else 1)

@@ -5,6 +5,7 @@ import socket
 from typing import Any
 
 from housekey.cli.output import note
+from housekey.cli.user_zone import learn_zone
 from housekey.client import ADDRESS_VARIABLE, Client, each
 from housekey.common.errors import StateError
 from housekey.common.home import Home
@@ -39,7 +40,8 @@ def connect() -> Gateway:
         from housekey.cli.stack.control import start
 
         start(home, note, detach=True)
-    return Gateway.from_environment()
+    learn_zone(gateway := Gateway.from_environment())
+    return gateway
 
 
 def listing(method: Any, request: Any) -> list[dict[str, Any]]:

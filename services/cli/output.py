@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from housekey.cli.user_zone import own_zone
 from housekey.common.errors import HousekeyError
 from housekey.common.files import decode_text
 
@@ -100,7 +101,7 @@ def show_list(rows: Iterable[Mapping[str, Any]], columns: Sequence[str], as_json
 
 def cell(column: str, value: object) -> str:
     if value and (column.endswith("_time") or column == "slot"):
-        return f"{datetime.fromisoformat(str(value)).astimezone():%Y-%m-%d %H:%M:%S}"
+        return f"{datetime.fromisoformat(str(value)).astimezone(own_zone()):%Y-%m-%d %H:%M:%S}"
     if isinstance(value, bool):
         return "yes" if value else "no"
     text = ", ".join(map(str, value)) if isinstance(value, list) else "" if value is None else str(value)

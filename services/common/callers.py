@@ -72,7 +72,7 @@ _MAY_CALL = {
     "gateway": {f"{service}/*" for service in PUBLIC}
     | _FOR_SYSTEM_RUNS
     | {"TransferService/*"}
-    | {"BudgetService/ChangeLimits", "ErasureService/EraseOwner", "WorkService/ReceiveWebhook"},
+    | {"BudgetService/ChangeLimits", "ErasureService/EraseOwner", "WorkService/ReceiveWebhook", "ZoneService/CopyZone"},
     "agent": {
         "ApprovalService/ListApprovals",
         "DecisionService/AddLabels",

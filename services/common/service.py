@@ -30,7 +30,8 @@ from housekey.common.proxy_relay import ProxyRelay
 from housekey.common.rpc import Identify, identify_by_certificate, identify_services, new_server
 from housekey.common.settings import Settings
 from housekey.common.tasks import cancel_and_wait
-from housekey.v1.household_pb2_grpc import add_ErasureServiceServicer_to_server
+from housekey.common.zones import KEEPERS, ZoneCopy
+from housekey.v1.household_pb2_grpc import add_ErasureServiceServicer_to_server, add_ZoneServiceServicer_to_server
 
 log = logging.getLogger(__name__)
 type Job = Callable[[], Coroutine[Any, Any, None]]
@@ -104,6 +105,8 @@ async def _start(frame: Frame) -> None:
     await importlib.import_module(f"housekey.{frame.name}.service").start(frame)
     if frame.name != "gateway":
         add_ErasureServiceServicer_to_server(frame.departures, frame.server)
+    if frame.name in KEEPERS:
+        add_ZoneServiceServicer_to_server(ZoneCopy(frame.database), frame.server)
 
     listed = [*(f"housekey.v1.{name}" for name in served_by(frame.name)), health.SERVICE_NAME, reflection.SERVICE_NAME]
     health_pb2_grpc.add_HealthServicer_to_server(health.aio.HealthServicer(), frame.server)

@@ -35,6 +35,8 @@ def checked_scopes(written: Iterable[str]) -> list[str]:
 def missing_scope(scopes: Collection[str], method: str) -> str:
     """The narrowest scope that would allow the method, or "" if one of these does."""
     service, _, name = method.removeprefix("/housekey.v1.").partition("/")
+    if name == "GetZone":  # every client shows times
+        return ""
     # A rule can allow anything, so no area includes writing one.
     enough = [ALL, CONSOLE] if service in _ONLY_WITH_ALL or name == "SetRules" else [_area(service), ALL, CONSOLE]
     if service not in _ONLY_WITH_ALL and name.startswith(_READING_VERBS):

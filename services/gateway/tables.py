@@ -2,8 +2,10 @@ import sqlalchemy as sa
 
 from housekey.common.database import Time, integer_column, list_column, owned_table, text_column
 from housekey.common.outbox import service_metadata
+from housekey.common.zones import zones
 
 metadata = service_metadata()
+zones.to_metadata(metadata)
 
 users = owned_table("users", metadata, sa.Index("users_by_name", "owner", unique=True))
 

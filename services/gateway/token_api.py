@@ -17,6 +17,7 @@ from housekey.gateway.revocation import require_unrevoked, retire, revoke
 from housekey.gateway.scopes import checked_scopes
 from housekey.gateway.sessions import create_link
 from housekey.gateway.tables import tokens, users
+from housekey.gateway.user_zone import get_zone, set_zone
 from housekey.gateway.users import HOME_TOKEN, current_token, digest, new_secret
 from housekey.v1 import tokens_pb2 as pb
 from housekey.v1.household_pb2 import ChangeLimitsRequest
@@ -131,6 +132,14 @@ class TokenApi(TokenServiceServicer, UserServiceServicer):
     async def SetBudget(self, request: pb.SetBudgetRequest, context: Call) -> pb.SetBudgetResponse:
         require_operator("set budgets")
         return pb.SetBudgetResponse(budget=await self._change_limits(request))
+
+    async def GetZone(self, request: pb.GetZoneRequest, context: Call) -> pb.GetZoneResponse:
+        return await get_zone(self._database, current_owner())
+
+    async def SetZone(self, request: pb.SetZoneRequest, context: Call) -> pb.SetZoneResponse:
+        await set_zone(self._database, self._peers, current_owner(), request)
+        found = await get_zone(self._database, current_owner())
+        return pb.SetZoneResponse(zone=found.zone, is_default=found.is_default)
 
     async def _change_limits(self, change: pb.SetBudgetRequest) -> pb.Budget:
         authd, options = (

@@ -3,8 +3,10 @@ from pgvector.sqlalchemy import HALFVEC
 
 from housekey.common.database import Time, integer_column, list_column, owned_table, text_column
 from housekey.common.outbox import service_metadata
+from housekey.common.zones import zones
 
 metadata = service_metadata()
+zones.to_metadata(metadata)
 
 
 def _flag(name: str) -> sa.Column[bool]:

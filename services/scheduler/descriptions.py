@@ -8,8 +8,9 @@ import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
 from housekey.common.messages import to_word
+from housekey.common.zones import zone_named
 from housekey.scheduler.filters import fits
-from housekey.scheduler.schedules import times_after, zone_named
+from housekey.scheduler.schedules import times_after
 from housekey.scheduler.specs import max_wakes_of
 from housekey.scheduler.tables import hooks
 from housekey.v1.routines_pb2 import MissedPolicy, OverlapPolicy, RoutinePreview, RoutineSpec

@@ -1,8 +1,9 @@
 """A goal's tasks and progress."""
 
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from sqlalchemy.engine import Connection
 
@@ -10,7 +11,7 @@ from housekey.common.database import Row, rows_of
 from housekey.common.errors import NotFoundError, StateError
 from housekey.common.messages import build, storable
 from housekey.common.times import now
-from housekey.scheduler.schedules import parse_time, zone_named
+from housekey.scheduler.schedules import parse_time
 from housekey.scheduler.specs import checked_line
 from housekey.scheduler.tables import goals
 from housekey.v1.goals_pb2 import Goal, GoalProgress, GoalTask
@@ -29,10 +30,12 @@ def find_goal(connection: Connection, owner: str, goal: str) -> Row:
     raise NotFoundError(f"There is no goal {goal[:100]!r}; `housekey goals list` shows them.")
 
 
-def with_tasks(tasks: list[Task], last_number: int, added: Iterable[GoalTask]) -> tuple[list[Task], int]:
+def with_tasks(
+    tasks: list[Task], last_number: int, added: Iterable[GoalTask], zone: ZoneInfo
+) -> tuple[list[Task], int]:
     tasks = [dict(task) for task in tasks]
     for new in added:
-        text, deadline = checked_line(new.text, "task", 500), _checked_deadline(new.deadline.strip())
+        text, deadline = checked_line(new.text, "task", 500), _checked_deadline(new.deadline.strip(), zone)
         if same := next((task for task in tasks if task["text"] == text and not task["done"]), None):
             same["deadline"] = deadline or same["deadline"]
         else:
@@ -45,27 +48,29 @@ def with_tasks(tasks: list[Task], last_number: int, added: Iterable[GoalTask]) -
     return tasks, last_number
 
 
-def goal_message(row: Row) -> Goal:
-    tasks = [GoalTask(**task, overdue=not task["done"] and _has_passed(task["deadline"])) for task in row.tasks]
+def goal_message(row: Row, zone: ZoneInfo) -> Goal:
+    tasks = [GoalTask(**task, overdue=not task["done"] and _has_passed(task["deadline"], zone)) for task in row.tasks]
     progress = [GoalProgress(**note | {"time": datetime.fromisoformat(note["time"])}) for note in row.progress]
     lines = [f"{row.title} ({row.id}, {row.state})", row.purpose]
     for task in tasks:
         if not task.done:
             due = f" (due {task.deadline}{', overdue' * task.overdue})" if task.deadline else ""
             lines.append(f"Open task {task.number}: {task.text}{due}")
-    lines += [f"Progress on {note['time'][:10]}: {note['text']}" for note in row.progress[-_DESCRIBED_PROGRESS:]]
+    for note in progress[-_DESCRIBED_PROGRESS:]:
+        lines.append(f"Progress on {note.time.ToDatetime(zone):%Y-%m-%d}: {note.text}")
     return build(Goal, row._mapping, tasks=tasks, progress=progress, description="\n".join(filter(None, lines)))
 
 
-def _checked_deadline(text: str) -> str:
+def _checked_deadline(text: str, zone: ZoneInfo) -> str:
     if not text:
         return ""
-    zone = zone_named("")
     time = parse_time(text, zone).astimezone(zone)
     return time.date().isoformat() if len(text) <= len("2030-01-31") else time.isoformat(timespec="minutes")
 
 
-def _has_passed(deadline: str) -> bool:
+def _has_passed(deadline: str, zone: ZoneInfo) -> bool:
     """A date lasts to its end."""
-    slack = timedelta(days="T" not in deadline)
-    return bool(deadline) and parse_time(deadline, zone_named("")) < now() - slack
+    if not deadline:
+        return False
+    due = parse_time(deadline, zone)
+    return due < now() if "T" in deadline else due.astimezone(zone).date() < now().astimezone(zone).date()

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import ZoneInfo
 
-import tzlocal
 from cronsim import CronSim, CronSimError
 
 from housekey.common.errors import HousekeyError
 from housekey.common.times import parse_duration
+from housekey.common.zones import zone_named
 from housekey.v1.routines_pb2 import Schedule
 
 _NICKNAMES = {
@@ -21,16 +21,6 @@ _NICKNAMES = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
 }
-
-
-def zone_named(name: str) -> ZoneInfo:
-    """An empty name means this machine's zone."""
-    try:
-        return ZoneInfo(name.strip() or tzlocal.get_localzone_name() or "UTC")
-    except (KeyError, ValueError, OSError):
-        if respelt := next((known for known in available_timezones() if known.lower() == name.strip().lower()), None):
-            return ZoneInfo(respelt)
-        raise HousekeyError(f"{name!r} is not a time zone; use a name such as Europe/Berlin.") from None
 
 
 def parse_time(text: str, zone: ZoneInfo) -> datetime:

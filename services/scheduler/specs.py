@@ -5,14 +5,16 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo
 
 from google.protobuf.json_format import MessageToDict, ParseDict
 
 from housekey.common.errors import HousekeyError
 from housekey.common.messages import checked_text
 from housekey.common.times import parse_duration
+from housekey.common.zones import zone_named
 from housekey.scheduler.filters import parse_condition
-from housekey.scheduler.schedules import parse_quiet_hours, zone_named
+from housekey.scheduler.schedules import parse_quiet_hours
 from housekey.v1.routines_pb2 import MISSED_POLICY_ALL, OVERLAP_POLICY_QUEUE, RoutineSpec, Step
 
 MAX_TEXT = 20_000
@@ -66,13 +68,13 @@ def checked_lines(texts: Sequence[str], name: str, limit: int) -> list[str]:
     return list(dict.fromkeys(checked_line(text, name, limit) for text in texts))
 
 
-def checked_spec(given: RoutineSpec) -> RoutineSpec:
+def checked_spec(given: RoutineSpec, owners_zone: ZoneInfo) -> RoutineSpec:
     """Returns it as it is stored, with its zone filled in. Whether its schedule still fires is checked apart."""
     spec = RoutineSpec()
     spec.CopyFrom(given)
     spec.DiscardUnknownFields()
     spec.name = checked_line(spec.name, "routine's name", 100)
-    spec.schedule.zone = zone_named(spec.schedule.zone).key
+    spec.schedule.zone = zone_named(spec.schedule.zone.strip() or owners_zone.key).key
     for field in ("on", "batch", "quiet_hours", "goal", "persona"):
         _tidy(spec, field, 200)
     for field, noun in (("filter", "condition"), ("sources", "source"), ("folders", "folder")):

@@ -12,10 +12,11 @@ from housekey.common.labels import checked_labels
 from housekey.common.messages import build, checked_text, storable, to_word
 from housekey.common.times import now
 from housekey.common.transfer import Kind, Transfer, as_exported
+from housekey.common.zones import zone_of
 from housekey.scheduler.clock import Clock
 from housekey.scheduler.goals import KEPT_PROGRESS, MAX_TASKS, goal_message
 from housekey.scheduler.ledger import editing
-from housekey.scheduler.schedules import parse_time, times_after, zone_named
+from housekey.scheduler.schedules import parse_time, times_after
 from housekey.scheduler.specs import MAX_TEXT, checked_line, checked_lines, checked_spec, spec_from
 from housekey.scheduler.tables import feed_items, goals, ideas, routines
 from housekey.v1.feed_pb2 import FeedItem, FeedKind
@@ -37,7 +38,7 @@ def transfer(database: Database, clock: Clock) -> Transfer:
 
 
 def _add_routine(connection: Connection, owner: str, routine: Routine) -> Row:
-    spec, time = checked_spec(routine.spec), now()
+    spec, time = checked_spec(routine.spec, zone_of(connection, owner)), now()
     name, numbers = spec.name, count(2)
     while connection.execute(rows_of(routines, owner).filter_by(name=spec.name)).first():
         spec.name = f"{name[:90]} ({next(numbers)})"
@@ -74,7 +75,7 @@ def _add_goal(connection: Connection, owner: str, goal: Goal) -> Row:
     if len(goal.tasks) > MAX_TASKS:
         raise HousekeyError(f"A goal has at most {MAX_TASKS} tasks.")
     for deadline in filter(None, (task.deadline for task in goal.tasks)):
-        parse_time(deadline, zone_named(""))
+        parse_time(deadline, zone_of(connection, owner))
     tasks = [
         {
             "number": task.number,
@@ -101,7 +102,7 @@ def _add_goal(connection: Connection, owner: str, goal: Goal) -> Row:
 
 
 def _show_goal(connection: Connection, row: Row) -> Goal:
-    goal = goal_message(row)
+    goal = goal_message(row, zone_of(connection, row.owner))
     goal.ClearField("description")
     for task in goal.tasks:
         task.ClearField("overdue")

@@ -22,26 +22,33 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from housekey.v1 import tokens_pb2 as housekey_dot_v1_dot_tokens__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bhousekey/v1/household.proto\x12\x0bhousekey.v1\x1a\x18housekey/v1/tokens.proto\"\x13\n\x11\x45raseOwnerRequest\"\x14\n\x12\x45raseOwnerResponse\"D\n\x13\x43hangeLimitsRequest\x12-\n\x06\x63hange\x18\x01 \x01(\x0b\x32\x1d.housekey.v1.SetBudgetRequest\";\n\x14\x43hangeLimitsResponse\x12#\n\x06\x62udget\x18\x01 \x01(\x0b\x32\x13.housekey.v1.Budget2_\n\x0e\x45rasureService\x12M\n\nEraseOwner\x12\x1e.housekey.v1.EraseOwnerRequest\x1a\x1f.housekey.v1.EraseOwnerResponse2d\n\rBudgetService\x12S\n\x0c\x43hangeLimits\x12 .housekey.v1.ChangeLimitsRequest\x1a!.housekey.v1.ChangeLimitsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bhousekey/v1/household.proto\x12\x0bhousekey.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18housekey/v1/tokens.proto\"M\n\x0f\x43opyZoneRequest\x12\x0c\n\x04zone\x18\x01 \x01(\t\x12,\n\x08set_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x12\n\x10\x43opyZoneResponse\"\x13\n\x11\x45raseOwnerRequest\"\x14\n\x12\x45raseOwnerResponse\"D\n\x13\x43hangeLimitsRequest\x12-\n\x06\x63hange\x18\x01 \x01(\x0b\x32\x1d.housekey.v1.SetBudgetRequest\";\n\x14\x43hangeLimitsResponse\x12#\n\x06\x62udget\x18\x01 \x01(\x0b\x32\x13.housekey.v1.Budget2_\n\x0e\x45rasureService\x12M\n\nEraseOwner\x12\x1e.housekey.v1.EraseOwnerRequest\x1a\x1f.housekey.v1.EraseOwnerResponse2d\n\rBudgetService\x12S\n\x0c\x43hangeLimits\x12 .housekey.v1.ChangeLimitsRequest\x1a!.housekey.v1.ChangeLimitsResponse2V\n\x0bZoneService\x12G\n\x08\x43opyZone\x12\x1c.housekey.v1.CopyZoneRequest\x1a\x1d.housekey.v1.CopyZoneResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'housekey.v1.household_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_ERASEOWNERREQUEST']._serialized_start=70
-  _globals['_ERASEOWNERREQUEST']._serialized_end=89
-  _globals['_ERASEOWNERRESPONSE']._serialized_start=91
-  _globals['_ERASEOWNERRESPONSE']._serialized_end=111
-  _globals['_CHANGELIMITSREQUEST']._serialized_start=113
-  _globals['_CHANGELIMITSREQUEST']._serialized_end=181
-  _globals['_CHANGELIMITSRESPONSE']._serialized_start=183
-  _globals['_CHANGELIMITSRESPONSE']._serialized_end=242
-  _globals['_ERASURESERVICE']._serialized_start=244
-  _globals['_ERASURESERVICE']._serialized_end=339
-  _globals['_BUDGETSERVICE']._serialized_start=341
-  _globals['_BUDGETSERVICE']._serialized_end=441
+  _globals['_COPYZONEREQUEST']._serialized_start=103
+  _globals['_COPYZONEREQUEST']._serialized_end=180
+  _globals['_COPYZONERESPONSE']._serialized_start=182
+  _globals['_COPYZONERESPONSE']._serialized_end=200
+  _globals['_ERASEOWNERREQUEST']._serialized_start=202
+  _globals['_ERASEOWNERREQUEST']._serialized_end=221
+  _globals['_ERASEOWNERRESPONSE']._serialized_start=223
+  _globals['_ERASEOWNERRESPONSE']._serialized_end=243
+  _globals['_CHANGELIMITSREQUEST']._serialized_start=245
+  _globals['_CHANGELIMITSREQUEST']._serialized_end=313
+  _globals['_CHANGELIMITSRESPONSE']._serialized_start=315
+  _globals['_CHANGELIMITSRESPONSE']._serialized_end=374
+  _globals['_ERASURESERVICE']._serialized_start=376
+  _globals['_ERASURESERVICE']._serialized_end=471
+  _globals['_BUDGETSERVICE']._serialized_start=473
+  _globals['_BUDGETSERVICE']._serialized_end=573
+  _globals['_ZONESERVICE']._serialized_start=575
+  _globals['_ZONESERVICE']._serialized_end=661
 # @@protoc_insertion_point(module_scope)

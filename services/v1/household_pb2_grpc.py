@@ -175,3 +175,79 @@ class BudgetService:
             timeout,
             metadata,
             _registered_method=True)
+
+
+class ZoneServiceStub:
+    """Served by each service that goes by its owners' time zones, for the gateway only.
+    """
+
+    def __init__(self, channel):
+        """Constructor.
+
+        Args:
+            channel: A grpc.Channel.
+        """
+        self.CopyZone = channel.unary_unary(
+                '/housekey.v1.ZoneService/CopyZone',
+                request_serializer=housekey_dot_v1_dot_household__pb2.CopyZoneRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_household__pb2.CopyZoneResponse.FromString,
+                _registered_method=True)
+
+
+class ZoneServiceServicer:
+    """Served by each service that goes by its owners' time zones, for the gateway only.
+    """
+
+    def CopyZone(self, request, context):
+        """Keeps the zone of the call's owner, unless it has one that was set later.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+
+def add_ZoneServiceServicer_to_server(servicer, server):
+    rpc_method_handlers = {
+            'CopyZone': grpc.unary_unary_rpc_method_handler(
+                    servicer.CopyZone,
+                    request_deserializer=housekey_dot_v1_dot_household__pb2.CopyZoneRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_household__pb2.CopyZoneResponse.SerializeToString,
+            ),
+    }
+    generic_handler = grpc.method_handlers_generic_handler(
+            'housekey.v1.ZoneService', rpc_method_handlers)
+    server.add_generic_rpc_handlers((generic_handler,))
+    server.add_registered_method_handlers('housekey.v1.ZoneService', rpc_method_handlers)
+
+
+ # This class is part of an EXPERIMENTAL API.
+class ZoneService:
+    """Served by each service that goes by its owners' time zones, for the gateway only.
+    """
+
+    @staticmethod
+    def CopyZone(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.ZoneService/CopyZone',
+            housekey_dot_v1_dot_household__pb2.CopyZoneRequest.SerializeToString,
+            housekey_dot_v1_dot_household__pb2.CopyZoneResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)

@@ -87,3 +87,34 @@ class BudgetServiceServicer(metaclass=_abc_1.ABCMeta):
         """As SetBudget, for the owner of the call."""
 
 def add_BudgetServiceServicer_to_server(servicer: BudgetServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
+
+class ZoneServiceStub:
+    """Served by each service that goes by its owners' time zones, for the gateway only."""
+
+    @_typing.overload
+    def __new__(cls, channel: _grpc.Channel) -> _Self: ...
+    @_typing.overload
+    def __new__(cls, channel: _aio.Channel) -> ZoneServiceAsyncStub: ...
+    CopyZone: _grpc.UnaryUnaryMultiCallable[_household_pb2.CopyZoneRequest, _household_pb2.CopyZoneResponse]
+    """Keeps the zone of the call's owner, unless it has one that was set later."""
+
+@_typing.type_check_only
+class ZoneServiceAsyncStub(ZoneServiceStub):
+    """Served by each service that goes by its owners' time zones, for the gateway only."""
+
+    def __init__(self, channel: _aio.Channel) -> None: ...
+    CopyZone: _aio.UnaryUnaryMultiCallable[_household_pb2.CopyZoneRequest, _household_pb2.CopyZoneResponse]  # type: ignore[assignment]
+    """Keeps the zone of the call's owner, unless it has one that was set later."""
+
+class ZoneServiceServicer(metaclass=_abc_1.ABCMeta):
+    """Served by each service that goes by its owners' time zones, for the gateway only."""
+
+    @_abc_1.abstractmethod
+    def CopyZone(
+        self,
+        request: _household_pb2.CopyZoneRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_household_pb2.CopyZoneResponse, _abc.Awaitable[_household_pb2.CopyZoneResponse]]:
+        """Keeps the zone of the call's owner, unless it has one that was set later."""
+
+def add_ZoneServiceServicer_to_server(servicer: ZoneServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -164,7 +164,7 @@ class Spending(_message.Message):
     DOLLARS_FIELD_NUMBER: _builtins.int
     ESTIMATED_CALLS_FIELD_NUMBER: _builtins.int
     day: _builtins.str
-    """In authd's time zone, such as 2030-01-31."""
+    """In the user's time zone, such as 2030-01-31."""
     spender: _builtins.str
     """The routine's name, or else the kind of run in brackets, such as "(chat)"."""
     model: _builtins.str

@@ -192,7 +192,7 @@ class Schedule(_message.Message):
     at: _builtins.str
     """One ISO 8601 time. Without an offset it is read in the zone."""
     zone: _builtins.str
-    """An IANA name. Empty means the scheduler's own zone, which is then stored."""
+    """An IANA name. Empty means the user's zone, which is then stored."""
     def __init__(
         self,
         *,

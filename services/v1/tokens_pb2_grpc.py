@@ -236,6 +236,16 @@ class UserServiceStub:
                 request_serializer=housekey_dot_v1_dot_tokens__pb2.SetBudgetRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_tokens__pb2.SetBudgetResponse.FromString,
                 _registered_method=True)
+        self.GetZone = channel.unary_unary(
+                '/housekey.v1.UserService/GetZone',
+                request_serializer=housekey_dot_v1_dot_tokens__pb2.GetZoneRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_tokens__pb2.GetZoneResponse.FromString,
+                _registered_method=True)
+        self.SetZone = channel.unary_unary(
+                '/housekey.v1.UserService/SetZone',
+                request_serializer=housekey_dot_v1_dot_tokens__pb2.SetZoneRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_tokens__pb2.SetZoneResponse.FromString,
+                _registered_method=True)
 
 
 class UserServiceServicer:
@@ -293,6 +303,20 @@ class UserServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetZone(self, request, context):
+        """Returns the caller's time zone. Any token may call it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SetZone(self, request, context):
+        """Sets the caller's time zone. Any user may call it. Routines keep the zones that they were saved with.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_UserServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -330,6 +354,16 @@ def add_UserServiceServicer_to_server(servicer, server):
                     servicer.SetBudget,
                     request_deserializer=housekey_dot_v1_dot_tokens__pb2.SetBudgetRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_tokens__pb2.SetBudgetResponse.SerializeToString,
+            ),
+            'GetZone': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetZone,
+                    request_deserializer=housekey_dot_v1_dot_tokens__pb2.GetZoneRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_tokens__pb2.GetZoneResponse.SerializeToString,
+            ),
+            'SetZone': grpc.unary_unary_rpc_method_handler(
+                    servicer.SetZone,
+                    request_deserializer=housekey_dot_v1_dot_tokens__pb2.SetZoneRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_tokens__pb2.SetZoneResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -522,6 +556,60 @@ class UserService:
             '/housekey.v1.UserService/SetBudget',
             housekey_dot_v1_dot_tokens__pb2.SetBudgetRequest.SerializeToString,
             housekey_dot_v1_dot_tokens__pb2.SetBudgetResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetZone(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.UserService/GetZone',
+            housekey_dot_v1_dot_tokens__pb2.GetZoneRequest.SerializeToString,
+            housekey_dot_v1_dot_tokens__pb2.GetZoneResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SetZone(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.UserService/SetZone',
+            housekey_dot_v1_dot_tokens__pb2.SetZoneRequest.SerializeToString,
+            housekey_dot_v1_dot_tokens__pb2.SetZoneResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -115,6 +115,10 @@ class UserServiceStub:
     """Returns the limits in force for a user. Anyone may ask for their own."""
     SetBudget: _grpc.UnaryUnaryMultiCallable[_tokens_pb2.SetBudgetRequest, _tokens_pb2.SetBudgetResponse]
     """Gives a user limits of their own, in place of those in the settings."""
+    GetZone: _grpc.UnaryUnaryMultiCallable[_tokens_pb2.GetZoneRequest, _tokens_pb2.GetZoneResponse]
+    """Returns the caller's time zone. Any token may call it."""
+    SetZone: _grpc.UnaryUnaryMultiCallable[_tokens_pb2.SetZoneRequest, _tokens_pb2.SetZoneResponse]
+    """Sets the caller's time zone. Any user may call it. Routines keep the zones that they were saved with."""
 
 @_typing.type_check_only
 class UserServiceAsyncStub(UserServiceStub):
@@ -139,6 +143,10 @@ class UserServiceAsyncStub(UserServiceStub):
     """Returns the limits in force for a user. Anyone may ask for their own."""
     SetBudget: _aio.UnaryUnaryMultiCallable[_tokens_pb2.SetBudgetRequest, _tokens_pb2.SetBudgetResponse]  # type: ignore[assignment]
     """Gives a user limits of their own, in place of those in the settings."""
+    GetZone: _aio.UnaryUnaryMultiCallable[_tokens_pb2.GetZoneRequest, _tokens_pb2.GetZoneResponse]  # type: ignore[assignment]
+    """Returns the caller's time zone. Any token may call it."""
+    SetZone: _aio.UnaryUnaryMultiCallable[_tokens_pb2.SetZoneRequest, _tokens_pb2.SetZoneResponse]  # type: ignore[assignment]
+    """Sets the caller's time zone. Any user may call it. Routines keep the zones that they were saved with."""
 
 class UserServiceServicer(metaclass=_abc_1.ABCMeta):
     """Who has an account. Served by the gateway, for the operator, with the scope "all"."""
@@ -202,5 +210,21 @@ class UserServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_tokens_pb2.SetBudgetResponse, _abc.Awaitable[_tokens_pb2.SetBudgetResponse]]:
         """Gives a user limits of their own, in place of those in the settings."""
+
+    @_abc_1.abstractmethod
+    def GetZone(
+        self,
+        request: _tokens_pb2.GetZoneRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tokens_pb2.GetZoneResponse, _abc.Awaitable[_tokens_pb2.GetZoneResponse]]:
+        """Returns the caller's time zone. Any token may call it."""
+
+    @_abc_1.abstractmethod
+    def SetZone(
+        self,
+        request: _tokens_pb2.SetZoneRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tokens_pb2.SetZoneResponse, _abc.Awaitable[_tokens_pb2.SetZoneResponse]]:
+        """Sets the caller's time zone. Any user may call it. Routines keep the zones that they were saved with."""
 
 def add_UserServiceServicer_to_server(servicer: UserServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -39,9 +39,9 @@ def test_bad_input_is_answered_with_its_cause(member, path, fields, cause):
 
 
 def test_a_routine_from_form_to_history(member):
-    fields = {"name": "fern", "trigger": "time", "days": "1-5", "time": "00:05", "zone": "Asia/Tokyo"}
+    fields = {"name": "fern", "trigger": "time", "days": "1-5", "time": "00:05"}
     fields |= {"work": "remind", "prompt": "Water <it>."}
-    assert "5 0 * * 1-5 (Asia/Tokyo)" in member.change("/routines/preview", **fields)["html"]
+    assert "5 0 * * 1-5 (UTC)" in member.change("/routines/preview", **fields)["html"]
     here = member.change("/routines", **fields)["location"]
     try:
         assert "Monday to Friday at 00:05" in member.read(here)

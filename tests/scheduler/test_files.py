@@ -1,3 +1,5 @@
+from zoneinfo import ZoneInfo
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -34,7 +36,7 @@ CHANGES = [
 
 
 def test_every_setting_survives_an_export_and_shows_in_what_the_owner_approves():
-    specs = [checked_spec(to_spec(with_changes(WATCH, change))) for change in ({}, *CHANGES)]
+    specs = [checked_spec(to_spec(with_changes(WATCH, change)), ZoneInfo("UTC")) for change in ({}, *CHANGES)]
 
     assert {key for change in CHANGES for key in change} == set(WrittenRoutine.model_fields)
     assert len({"\n".join([*_settings(spec), *_texts(spec)]) for spec in specs}) == len(specs)
@@ -53,7 +55,7 @@ def test_any_text_survives_an_export(text):
 
 
 def test_a_prompt_cannot_pass_for_a_setting():
-    spec = checked_spec(to_spec(SOUND | {"prompt": "Work.\nGrants: none\u2028When: never"}))
+    spec = checked_spec(to_spec(SOUND | {"prompt": "Work.\nGrants: none\u2028When: never"}), ZoneInfo("UTC"))
 
     assert list(_texts(spec)) == ["Prompt:\n  | Work.\n  | Grants: none\n  | When: never"]
 
@@ -85,7 +87,7 @@ def test_a_prompt_cannot_pass_for_a_setting():
 )
 def test_a_faulty_routine_is_refused_with_the_reason(change, complaint):
     with pytest.raises(HousekeyError, match=complaint):
-        checked_spec(to_spec(with_changes(SOUND, change)))
+        checked_spec(to_spec(with_changes(SOUND, change)), ZoneInfo("UTC"))
 
 
 @pytest.mark.parametrize(
@@ -105,7 +107,10 @@ def test_a_faulty_file_is_refused_with_its_line(text, complaint):
 def test_each_template_is_a_sound_routine_and_its_blanks_take_text():
     values = {"repo": "ana/app", "url": "https://web.test/?a=[b]#c", "topic": "x: <url>\n- y", "mailbox": "gmail"}
     specs = {
-        name: checked_spec(to_spec(routine_yaml.fill(name, {key: values[key] for key in routine_yaml.blanks_in(text)})))
+        name: checked_spec(
+            to_spec(routine_yaml.fill(name, {key: values[key] for key in routine_yaml.blanks_in(text)})),
+            ZoneInfo("UTC"),
+        )
         for name, text in routine_yaml.templates().items()
     }
 

@@ -4,6 +4,7 @@ from collections import Counter
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import pairwise
+from zoneinfo import ZoneInfo
 
 import pytest
 import sqlalchemy as sa
@@ -328,7 +329,7 @@ def test_three_replicas_that_are_killed_in_turn_fire_each_slot_once(open_databas
     database = open_database("scheduler")
     write, url = partial(database.write_blocking, "ana"), database.engine.url.render_as_string(False)
     for number in range(20):
-        spec = checked_spec(to_spec({"name": str(number), "every": "1s", "remind": "Now."}))
+        spec = checked_spec(to_spec({"name": str(number), "every": "1s", "remind": "Now."}), ZoneInfo("UTC"))
         write(lambda each, spec=spec: editing.add(each, "ana", f"rtn_{spec.name}", spec, [], datetime.now(UTC)))
     start = partial(subprocess.Popen, [sys.executable, "-c", _REPLICA, tmp_path, url * database.is_postgres], env={})
 

@@ -4,7 +4,8 @@ from itertools import islice
 import pytest
 
 from housekey.common.errors import HousekeyError
-from housekey.scheduler.schedules import first_time, times_after, zone_named
+from housekey.common.zones import zone_named
+from housekey.scheduler.schedules import first_time, times_after
 from housekey.v1.routines_pb2 import Schedule
 
 BERLIN, NEW_YORK = {"zone": "Europe/Berlin"}, {"zone": "america/new_york"}

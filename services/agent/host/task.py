@@ -3,8 +3,7 @@
 import asyncio
 from dataclasses import dataclass
 from functools import partial
-
-import tzlocal
+from zoneinfo import ZoneInfo
 
 from housekey.agent.host.journal import Journal, withdraw_text
 from housekey.agent.host.leave import Leave
@@ -16,6 +15,7 @@ from housekey.agent.tables import attachments
 from housekey.common.database import Row, rows_of
 from housekey.common.settings import Inference
 from housekey.common.times import now
+from housekey.common.zones import zone_of
 from housekey.v1.harness_pb2 import GetTaskResponse, SearchEngine
 from housekey.v1.proxy_pb2 import OpenProxyResponse
 from housekey.v1.runs_pb2 import Attachment
@@ -38,13 +38,14 @@ async def gather_task(
     if run.attempt > 1:  # the last one may have been killed in the middle of a reply
         await journal.change(run, partial(withdraw_text, run=run))
     history, has_begun = await asyncio.gather(journal.history(run), journal.has_begun(run))
+    zone = await journal.look_up(partial(zone_of, owner=run.owner))
     task = GetTaskResponse(
         run_id=run.id,
         models=proxy.models,
         history=history,
         prompt=run.prompt,
         has_begun=has_begun,
-        situation=_situation(run, proxy),
+        situation=_situation(run, proxy, zone),
         no_memory=run.no_memory,
         environment=proxy.environment,
         silence_seconds=inference.silence_seconds,
@@ -56,6 +57,7 @@ async def gather_task(
             SearchEngine(connector=each.connector, host=each.hosts[0], env=each.env) for each in proxy.connections
         )
     else:
+        task.environment["TZ"] = zone.key
         task.persona = assignment.persona.instructions
         task.mcp_servers.extend(assignment.setup.mcp_servers.values())
     if assignment.work:
@@ -73,10 +75,9 @@ async def gather_task(
     return task
 
 
-def _situation(run: Row, proxy: OpenProxyResponse) -> str:
+def _situation(run: Row, proxy: OpenProxyResponse, zone: ZoneInfo) -> str:
     if run.in_clean_room:  # not even the owner's time zone
         return f"It is {now():%A %Y-%m-%d}."
-    zone = tzlocal.get_localzone()
     sentences = [f"It is {now().astimezone(zone):%A %Y-%m-%d %H:%M}, {zone}."]
     if run.parent_id:
         sentences.append("This task is from another agent, and your last reply goes to it.")

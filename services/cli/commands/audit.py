@@ -8,6 +8,7 @@ import typer
 
 from housekey.cli.gateway import connect, each
 from housekey.cli.output import Json, show, show_json, show_list
+from housekey.cli.user_zone import own_zone
 from housekey.common.errors import HousekeyError, StateError
 from housekey.common.files import read_edited_file
 from housekey.common.messages import build, from_word, to_plain, to_word
@@ -29,7 +30,8 @@ def _moment(text: str) -> datetime | None:
     if not text:
         return None
     try:
-        return datetime.fromisoformat(text).astimezone()
+        time = datetime.fromisoformat(text)
+        return time.replace(tzinfo=time.tzinfo or own_zone()).astimezone()
     except (ValueError, OverflowError):
         try:
             return now() - parse_duration(text)
@@ -44,8 +46,9 @@ def _entries(
         raise HousekeyError(f"{kind!r} is not one of: {', '.join(_KINDS)}.")
     verdict = verdict and to_word(Verdict, from_word(Verdict, verdict))
     filters = {"run_id": run, "kind": kind, "action": action, "verdict": verdict, "last": last}
+    gateway = connect()  # first, since a time is read in the zone that this learns
     request = build(pb.ListAuditEntriesRequest, filters, start_time=_moment(since), end_time=_moment(until))
-    for entry in each(connect().audit.ListAuditEntries, request):
+    for entry in each(gateway.audit.ListAuditEntries, request):
         plain = to_plain(entry)
         details = plain.pop("details")
         yield {"id": str(entry.sequence), **(details or {}), **plain, "erased": details is None}

@@ -14,6 +14,7 @@ from housekey.cli.output import Json, note, show, show_json
 from housekey.cli.stack import control
 from housekey.cli.stack.health import check_parts
 from housekey.cli.stack.processes import CORE, PROGRAMS
+from housekey.cli.user_zone import own_zone
 from housekey.common.channels import explain
 from housekey.common.errors import HousekeyError
 from housekey.common.home import Home
@@ -185,7 +186,7 @@ def _channels(gateway: Gateway) -> Iterator[_Finding]:
         if channel.problem:
             yield _Finding(channel.kind, "problem", f"{channel.bot} is not receiving{waiting}. {channel.problem}")
         elif channel.HasField("poll_time"):
-            polled = f"{channel.poll_time.ToDatetime(UTC).astimezone():%Y-%m-%d %H:%M:%S}"
+            polled = f"{channel.poll_time.ToDatetime(UTC).astimezone(own_zone()):%Y-%m-%d %H:%M:%S}"
             yield _Finding(channel.kind, "ok", f"{channel.bot} last finished a poll at {polled}{waiting}")
         else:
             yield _Finding(channel.kind, "note", f"{channel.bot} has not finished its first poll{waiting}")

@@ -14,7 +14,11 @@ Id = Annotated[str, typer.Argument(metavar="ID", help="From `ideas list`.")]
 
 def _describe(idea: pb.Idea) -> str:
     kind = idea.schedule.WhichOneof("kind")
-    when = f"{kind} {getattr(idea.schedule, kind)} ({idea.schedule.zone})" if kind else "once, when you accept"
+    when = (
+        f"{kind} {getattr(idea.schedule, kind)} ({idea.schedule.zone or 'your time zone'})"
+        if kind
+        else "once, when you accept"
+    )
     lines = [f"{idea.title} ({to_word(pb.IdeaState, idea.state)})", f"When: {when}"]
     lines += [f"Source: {source}" for source in idea.sources]
     for heading, text in (("Why:", idea.reason), ("The agent would be told:", idea.prompt)):

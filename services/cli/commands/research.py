@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from housekey.cli import routine_options as option
-from housekey.cli.commands.routines import own_zone, row_of, show_preview
+from housekey.cli.commands.routines import row_of, show_preview
 from housekey.cli.gateway import Gateway, connect, each
 from housekey.cli.output import Json, show, show_json
 from housekey.common.errors import HousekeyError, StateError
@@ -47,7 +47,6 @@ def on(
     spec = to_spec(
         with_changes(start, option.fields_from({"sources": sources, "cron": cron, "zone": zone, "prompt": prompt}))
     )
-    spec.schedule.zone = spec.schedule.zone or own_zone()
     if old:
         gateway.routines.UpdateRoutine(pb.UpdateRoutineRequest(routine=old.id, spec=spec, labels=old.labels))
         gateway.routines.ResumeRoutines(pb.ResumeRoutinesRequest(routine=old.id))

@@ -7,7 +7,7 @@ import grpc
 import typer
 
 from housekey.cli import routine_options as option
-from housekey.cli.gateway import Gateway, connect, each, listing, remote_address
+from housekey.cli.gateway import Gateway, connect, each, listing
 from housekey.cli.output import Json, note, one_line, show, show_json, show_list
 from housekey.common.channels import explain, is_outage
 from housekey.common.errors import FileError, HousekeyError, StateError
@@ -72,15 +72,6 @@ def _require_setup(gateway: Gateway, spec: pb.RoutineSpec) -> None:
             raise HousekeyError(f"There is no {noun} {unknown!r}; `housekey {noun}s list` shows them.")
 
 
-def own_zone() -> str:
-    """A remote scheduler does not know where its user is. A local one is in the same zone."""
-    if not remote_address():
-        return ""
-    import tzlocal
-
-    return tzlocal.get_localzone_name() or ""
-
-
 def _one_or_all(name: str, everything: bool) -> dict[str, Any]:
     if bool(name) == everything:
         raise HousekeyError("Give either a routine's name or --all.")
@@ -132,7 +123,6 @@ def add(
     elif values:
         raise HousekeyError("--set fills the blanks of a --template.")
     spec = to_spec(with_changes(start, option.fields_from(context.params)) | {"name": name})
-    spec.schedule.zone = spec.schedule.zone or own_zone()
     _require_setup(gateway := connect(), spec)
     _show_saved(gateway.routines.CreateRoutine(pb.CreateRoutineRequest(spec=spec)), as_json)
 
@@ -291,9 +281,7 @@ def preview(
     timings = {kind: value for kind, value in (("cron", cron), ("every", every), ("at", at)) if value}
     if len(timings) != 1:
         raise HousekeyError("Give one of --cron, --every, --at.")
-    request = pb.PreviewScheduleRequest(
-        schedule=pb.Schedule(zone=zone or own_zone(), **timings), after=after, count=count
-    )
+    request = pb.PreviewScheduleRequest(schedule=pb.Schedule(zone=zone, **timings), after=after, count=count)
     print("\n".join(connect().routines.PreviewSchedule(request).times))
 
 
@@ -313,7 +301,7 @@ def apply(
     existing = {routine.spec.name: routine for routine in each(gateway.routines.ListRoutines, pb.ListRoutinesRequest())}
     for line, spec in written:
         old = existing.get(spec.name.strip(), pb.Routine())
-        spec.schedule.zone = spec.schedule.zone or old.spec.schedule.zone or own_zone()
+        spec.schedule.zone = spec.schedule.zone or old.spec.schedule.zone
         try:
             _require_setup(gateway, spec)
             # An exported one-off may have passed since.

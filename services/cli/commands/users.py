@@ -76,6 +76,26 @@ def budget(
 
 
 @app.command()
+def zone(
+    name: Annotated[
+        str | None, typer.Argument(metavar="[ZONE]", help="Such as Europe/Berlin.", show_default=False)
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Show your time zone, or set it."""
+    users = connect().users
+    found = users.GetZone(pb.GetZoneRequest()) if name is None else users.SetZone(pb.SetZoneRequest(zone=name))
+    if as_json:
+        show_json(to_plain(found))
+        return
+    show(found.zone)
+    if found.is_default:
+        note("That is the server's zone. Set your own with `housekey users zone ZONE`.")
+    elif name:
+        note("Your routines keep their zones; `housekey routines edit NAME --tz ZONE` moves one.")
+
+
+@app.command()
 def delete(
     name: Annotated[str, typer.Argument(help="The user.")],
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,

@@ -49,7 +49,7 @@ def _plain(value: Any) -> Any:
 
 
 def _time(written: str | None, style: str = "") -> Markup:
-    """The browser rewrites it in its own zone and language."""
+    """The browser rewrites it in its own language, and the user's zone."""
     if not written:
         return Markup()
     moment = datetime.fromisoformat(written)

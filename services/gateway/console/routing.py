@@ -100,6 +100,8 @@ async def _admit(visit: Visit, handler: Handler, is_open: bool) -> Response:
     visit.session = await find_session(visit.database, visit.site.session_secret)
     if visit.session is None and not is_open:
         raise CallError(grpc.StatusCode.UNAUTHENTICATED, "BAD_TOKEN", "You are not signed in.")
+    if visit.session:
+        visit.zone = await settings.learn_zone(visit)
     if visit.request.method != "POST":
         return await handler(visit)
     visit.site.require_origin()

@@ -45,6 +45,8 @@ class Visit:
     api: Api
     session: Row | None = None
     form: FormData = field(default_factory=FormData)
+    # The user's time zone. Empty until they have one.
+    zone: str = ""
 
     def __getitem__(self, name: str) -> str:
         """A part of the path, a field of the form, or else a parameter. Empty if there is none."""

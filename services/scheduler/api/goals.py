@@ -1,4 +1,5 @@
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
@@ -9,6 +10,7 @@ from housekey.common.labels import checked_labels
 from housekey.common.messages import checked_text, storable, to_word
 from housekey.common.rpc import Call, current_owner
 from housekey.common.times import now
+from housekey.common.zones import read_zone
 from housekey.scheduler.goals import KEPT_PROGRESS, find_goal, goal_message, with_tasks
 from housekey.scheduler.specs import checked_line
 from housekey.scheduler.tables import goals, routines
@@ -19,13 +21,13 @@ _MAX_PURPOSE = 4000
 _MAX_OPEN = 200
 
 
-def _changes(goal: Row, request: pb.UpdateGoalRequest) -> dict[str, Any]:
+def _changes(goal: Row, request: pb.UpdateGoalRequest, zone: ZoneInfo) -> dict[str, Any]:
     known = {task["number"] for task in goal.tasks}
     if unknown := sorted({*request.finish_tasks, *request.remove_tasks} - known):
         raise NotFoundError(f"The goal {goal.title!r} has no task {unknown[0]}.")
     kept = (task for task in goal.tasks if task["number"] not in request.remove_tasks)
     tasks = [task | {"done": task["done"] or task["number"] in request.finish_tasks} for task in kept]
-    tasks, last_task = with_tasks(tasks, goal.last_task, request.add_tasks)
+    tasks, last_task = with_tasks(tasks, goal.last_task, request.add_tasks, zone)
     labels = {*goal.labels, *checked_labels(request.labels)} - ({"untrusted"} if request.accept else set())
     values = {"tasks": tasks, "last_task": last_task, "labels": sorted(labels), "update_time": now()}
     values["state"] = to_word(pb.GoalState, request.state) or goal.state
@@ -44,7 +46,8 @@ class GoalApi(GoalServiceServicer):
 
     async def CreateGoal(self, request: pb.CreateGoalRequest, context: Call) -> pb.CreateGoalResponse:
         owner, title = current_owner(), checked_line(request.title, "goal's title", 200)
-        tasks, last_task = with_tasks([], 0, request.tasks)
+        zone = await read_zone(self._database, owner)
+        tasks, last_task = with_tasks([], 0, request.tasks, zone)
         values = {"title": title, "tasks": tasks, "last_task": last_task, "labels": checked_labels(request.labels)}
         values["purpose"] = request.purpose and checked_text(request.purpose, "purpose", _MAX_PURPOSE).strip()
 
@@ -56,28 +59,30 @@ class GoalApi(GoalServiceServicer):
                 raise StateError(f"There are {_MAX_OPEN} open goals already.")
             return insert_row(connection, goals, owner=owner, state="open", update_time=now(), **values)
 
-        return pb.CreateGoalResponse(goal=goal_message(await self._database.write(owner, create)))
+        return pb.CreateGoalResponse(goal=goal_message(await self._database.write(owner, create), zone))
 
     async def GetGoal(self, request: pb.GetGoalRequest, context: Call) -> pb.GetGoalResponse:
         owner = current_owner()
         goal = await self._database.read(lambda connection: find_goal(connection, owner, request.goal))
-        return pb.GetGoalResponse(goal=goal_message(goal))
+        return pb.GetGoalResponse(goal=goal_message(goal, await read_zone(self._database, owner)))
 
     async def ListGoals(self, request: pb.ListGoalsRequest, context: Call) -> pb.ListGoalsResponse:
         query = rows_of(goals, current_owner())
         if not request.include_closed:
             query = query.where(goals.c.state == "open")
         rows, token = await self._database.page(query, request.page_size, request.page_token)
-        return pb.ListGoalsResponse(goals=map(goal_message, rows), next_page_token=token)
+        zone = await read_zone(self._database, current_owner())
+        return pb.ListGoalsResponse(goals=[goal_message(row, zone) for row in rows], next_page_token=token)
 
     async def UpdateGoal(self, request: pb.UpdateGoalRequest, context: Call) -> pb.UpdateGoalResponse:
         owner = current_owner()
+        zone = await read_zone(self._database, owner)
 
         def update(connection: Connection) -> Row:
             goal = find_goal(connection, owner, request.goal)
-            return update_row(connection, goals, goal, **_changes(goal, request))
+            return update_row(connection, goals, goal, **_changes(goal, request, zone))
 
-        return pb.UpdateGoalResponse(goal=goal_message(await self._database.write(owner, update)))
+        return pb.UpdateGoalResponse(goal=goal_message(await self._database.write(owner, update), zone))
 
     async def DeleteGoal(self, request: pb.DeleteGoalRequest, context: Call) -> pb.DeleteGoalResponse:
         owner = current_owner()

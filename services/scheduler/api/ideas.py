@@ -1,4 +1,5 @@
 from datetime import timedelta
+from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
 from google.protobuf.json_format import MessageToDict
@@ -10,6 +11,7 @@ from housekey.common.labels import checked_labels
 from housekey.common.messages import build, checked_text, storable
 from housekey.common.rpc import Call, current_owner
 from housekey.common.times import now
+from housekey.common.zones import read_zone, zone_of
 from housekey.scheduler.api.routines import routine_message
 from housekey.scheduler.clock import Clock
 from housekey.scheduler.ledger import editing
@@ -22,10 +24,10 @@ from housekey.v1.routines_pb2 import RoutineSpec, Schedule
 _MAX_OPEN = 100
 
 
-def _spec_for(idea: pb.Idea, name: str) -> RoutineSpec:
+def _spec_for(idea: pb.Idea, name: str, zone: ZoneInfo) -> RoutineSpec:
     at_once = Schedule(at=(now() + timedelta(seconds=2)).isoformat(timespec="seconds"))
     schedule = idea.schedule if idea.schedule.WhichOneof("kind") else at_once
-    return checked_spec(RoutineSpec(name=name, prompt=idea.prompt, schedule=schedule))
+    return checked_spec(RoutineSpec(name=name, prompt=idea.prompt, schedule=schedule), zone)
 
 
 def _get_open(connection: Connection, owner: str, idea_id: str) -> Row:
@@ -41,8 +43,10 @@ class IdeaApi(IdeaServiceServicer):
 
     async def CreateIdea(self, request: pb.CreateIdeaRequest, context: Call) -> pb.CreateIdeaResponse:
         owner, idea, title = current_owner(), request.idea, checked_line(request.idea.title, "idea's title", 80)
-        spec = _spec_for(idea, title)
+        spec = _spec_for(idea, title, await read_zone(self._database, owner))
         editing.start_time(spec, now())
+        if not idea.schedule.zone.strip():  # it gets the zone that its owner has on accepting it
+            spec.schedule.ClearField("zone")
         values = {
             "reason": checked_text(idea.reason, "idea's reason", 4000).strip(),
             "prompt": spec.prompt,
@@ -80,7 +84,8 @@ class IdeaApi(IdeaServiceServicer):
         def accept(connection: Connection) -> Row:
             idea = _get_open(connection, owner, request.id)
             is_taken = connection.execute(rows_of(routines, owner).where(routines.c.name == idea.title)).first()
-            spec = _spec_for(build(pb.Idea, idea._mapping), f"{idea.title} {idea.id}" if is_taken else idea.title)
+            name = f"{idea.title} {idea.id}" if is_taken else idea.title
+            spec = _spec_for(build(pb.Idea, idea._mapping), name, zone_of(connection, owner))
             labels = [label for label in idea.labels if label != "untrusted"]
             routine = editing.add(connection, owner, new_id("rtn"), spec, labels, now())
             update_row(connection, ideas, idea, state="accepted", routine_id=routine.id)

@@ -13,13 +13,14 @@ from housekey.common.messages import build, storable, to_word
 from housekey.common.outbox import emit
 from housekey.common.rpc import Call, current_owner
 from housekey.common.times import now
+from housekey.common.zones import read_zone, zone_named
 from housekey.scheduler.clock import Clock
 from housekey.scheduler.descriptions import preview, trigger_of
 from housekey.scheduler.goals import find_goal
 from housekey.scheduler.ledger import editing, pausing
 from housekey.scheduler.ledger.firing import admit, settle
 from housekey.scheduler.ledger.sheet import Sheet, find_routine
-from housekey.scheduler.schedules import first_time, parse_time, times_after, zone_named
+from housekey.scheduler.schedules import first_time, parse_time, times_after
 from housekey.scheduler.specs import checked_line, checked_spec, spec_from
 from housekey.scheduler.tables import routines, slots
 from housekey.v1 import routines_pb2 as pb
@@ -47,7 +48,7 @@ class RoutineApi(RoutineServiceServicer):
         self._sentinel = DecisionServiceStub(peers.channel("sentinel"))
 
     async def CreateRoutine(self, request: pb.CreateRoutineRequest, context: Call) -> pb.CreateRoutineResponse:
-        owner, spec, labels = current_owner(), checked_spec(request.spec), checked_labels(request.labels)
+        owner, spec, labels = current_owner(), await self._checked(request.spec), checked_labels(request.labels)
         routine_id = new_id("rtn")
         if spec.grants:
             editing.start_time(spec, now())
@@ -66,7 +67,7 @@ class RoutineApi(RoutineServiceServicer):
         return pb.ListRoutinesResponse(routines=map(routine_message, rows), next_page_token=token)
 
     async def UpdateRoutine(self, request: pb.UpdateRoutineRequest, context: Call) -> pb.UpdateRoutineResponse:
-        owner, spec, labels = current_owner(), checked_spec(request.spec), checked_labels(request.labels)
+        owner, spec, labels = current_owner(), await self._checked(request.spec), checked_labels(request.labels)
         before = await self._find(request.routine)
         if spec == spec_from(before.spec) and labels == before.labels:
             return pb.UpdateRoutineResponse(**await self._described(before))
@@ -125,7 +126,7 @@ class RoutineApi(RoutineServiceServicer):
         return pb.RunRoutineResponse(slot=build(pb.Slot, (await self._clock.write(owner, run))._mapping))
 
     async def PreviewRoutine(self, request: pb.PreviewRoutineRequest, context: Call) -> pb.PreviewRoutineResponse:
-        owner, spec = current_owner(), checked_spec(request.spec)
+        owner, spec = current_owner(), await self._checked(request.spec)
         first = editing.start_time(spec, now())
         await self._check(spec)
         shown = await self._database.read(lambda connection: preview(connection, owner, spec, first))
@@ -134,6 +135,7 @@ class RoutineApi(RoutineServiceServicer):
     async def PreviewSchedule(self, request: pb.PreviewScheduleRequest, context: Call) -> pb.PreviewScheduleResponse:
         if not 1 <= request.count <= MAX_PREVIEW_COUNT:
             raise HousekeyError(f"The count must lie between 1 and {MAX_PREVIEW_COUNT:,}.")
+        request.schedule.zone = request.schedule.zone.strip() or (await read_zone(self._database, current_owner())).key
         zone = zone_named(request.schedule.zone)
         after = parse_time(request.after, zone) if request.after else now().replace(microsecond=0)
         first_time(request.schedule, after)
@@ -174,6 +176,9 @@ class RoutineApi(RoutineServiceServicer):
 
         await self._database.write(owner, report)
         return pb.ReportDeliveryResponse()
+
+    async def _checked(self, spec: pb.RoutineSpec) -> pb.RoutineSpec:
+        return checked_spec(spec, await read_zone(self._database, current_owner()))
 
     async def _find(self, routine: str) -> Row:
         owner = current_owner()

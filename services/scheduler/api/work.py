@@ -11,6 +11,7 @@ from housekey.common.labels import checked_labels
 from housekey.common.messages import storable, to_word
 from housekey.common.rpc import Call, current_owner
 from housekey.common.times import now
+from housekey.common.zones import zone_of
 from housekey.scheduler import facts, payloads, signatures, webhooks
 from housekey.scheduler.clock import Clock
 from housekey.scheduler.goals import find_goal, goal_message
@@ -65,7 +66,7 @@ def _work_of(sheet: Sheet, slot: Record) -> pb.Work:
         work.offer.items.extend(each.link for each in from_outside if each.link)
     if sheet.routine.goal_id and step.prompt:
         goal = find_goal(sheet.connection, sheet.owner, sheet.routine.goal_id)
-        work.goal = goal_message(goal).description
+        work.goal = goal_message(goal, zone_of(sheet.connection, sheet.owner)).description
         work.labels[:] = sorted({*work.labels, *goal.labels, "private"})
     work.offer.public_text, work.offer.personal_text = "\n\n".join(public), "\n\n".join(personal)
     return work

@@ -14,8 +14,8 @@ from housekey.common.database import Row, new_id, rows_of
 from housekey.common.errors import NotFoundError
 from housekey.common.messages import storable
 from housekey.common.outbox import emit
+from housekey.common.zones import zone_named
 from housekey.scheduler.ledger.writes import Writes
-from housekey.scheduler.schedules import zone_named
 from housekey.scheduler.specs import spec_from
 from housekey.scheduler.tables import dead_letters, events, routines, slots
 from housekey.v1.events_pb2 import DeliveryRequested

@@ -12,6 +12,7 @@ from housekey.common.errors import HousekeyError
 from housekey.common.messages import to_word
 from housekey.common.routine_files import Fields, to_fields, to_spec, with_changes
 from housekey.common.service import Frame
+from housekey.common.zones import read_zone
 from housekey.v1 import feed_pb2, goals_pb2, ideas_pb2, routines_pb2
 from housekey.v1.feed_pb2_grpc import FeedServiceStub
 from housekey.v1.goals_pb2_grpc import GoalServiceStub
@@ -27,7 +28,7 @@ _LISTED = 50
 class Errands:
     def __init__(self, frame: Frame, assignment: Assignment, leave: Leave) -> None:
         self._run, self._setup, self._leave = assignment.run, assignment.setup, leave
-        self._persona = assignment.persona
+        self._persona, self._database = assignment.persona, frame.database
         self._options, channel = frame.peers.as_owner(self._run.owner), frame.peers.channel("scheduler")
         self._routines, self._goals = RoutineServiceStub(channel), GoalServiceStub(channel)
         self._ideas, self._feed = IdeaServiceStub(channel), FeedServiceStub(channel)
@@ -184,7 +185,8 @@ class Errands:
         if kind == feed_pb2.FEED_KIND_NOTE and self._run.sources:
             request.routine_id = self._run.routine_id  # other runs' notes are not among its sources
         found = (await self._feed.ListFeedItems(request, **self._options)).items
-        lines = (f"{each.create_time.ToJsonString()[:10]} {each.title}: {each.text[:2000]}\n" for each in found)
+        zone = await read_zone(self._database, self._run.owner)
+        lines = (f"{each.create_time.ToDatetime(zone):%Y-%m-%d} {each.title}: {each.text[:2000]}\n" for each in found)
         return await self._hand_over(found, lines)
 
     async def _post(self, given: feed_pb2.FeedItem) -> str:

@@ -6,6 +6,7 @@ from datetime import date, timedelta
 from starlette.responses import Response
 
 from housekey.common.times import now
+from housekey.common.zones import zone_named
 from housekey.gateway.console.visit import Pages, Visit
 from housekey.v1.ledger_pb2 import GetSpendingRequest, Spending
 from housekey.v1.tokens_pb2 import GetBudgetRequest
@@ -39,7 +40,7 @@ async def chart(visit: Visit) -> Response:
     count = min(visit.number("view") or 30, 366)
     spending = (await visit.api.ledger.GetSpending(GetSpendingRequest(days=count))).spending
     by_day, whole = _totals(spending, lambda each: each.day), _totals(spending, lambda each: "")[""]
-    last = max([now().astimezone().date(), *map(date.fromisoformat, by_day)])
+    last = max([now().astimezone(zone_named(visit.zone)).date(), *map(date.fromisoformat, by_day)])
     days = [last - timedelta(days=back) for back in reversed(range(count))]
     return await visit.page(
         "costs",

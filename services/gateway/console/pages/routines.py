@@ -48,7 +48,6 @@ async def _written(visit: Visit) -> pb.RoutineSpec:
         spec = to_spec(filled | common)
     else:
         spec = to_spec(common | {visit["work"]: visit["prompt"]} | _trigger(visit))
-    spec.schedule.zone = spec.schedule.zone or visit["zone"]
     return spec
 
 

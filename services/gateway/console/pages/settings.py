@@ -1,15 +1,36 @@
 """A user's devices and tokens."""
 
+from contextlib import suppress
+from functools import partial
 from urllib.parse import urlsplit
 
+import grpc
 from starlette.responses import Response
 
+from housekey.common.zones import chosen_zone
 from housekey.gateway.console.visit import Pages, Visit, done
 from housekey.v1 import tokens_pb2 as pb
 
 
 async def devices(visit: Visit) -> Response:
-    return await visit.page("settings", listed=visit.api.tokens.ListTokens(pb.ListTokensRequest(page_size=500)))
+    listed = visit.api.tokens.ListTokens(pb.ListTokensRequest(page_size=500))
+    return await visit.page("settings", listed=listed, own_zone=visit.api.users.GetZone(pb.GetZoneRequest()))
+
+
+async def learn_zone(visit: Visit) -> str:
+    """On first use, the user's zone is taken from their browser."""
+    if chosen := await visit.database.look_up(partial(chosen_zone, owner=visit.user)):
+        return chosen
+    guess = pb.SetZoneRequest(zone=visit.request.headers.get("housekey-zone", ""), is_guess=True)
+    with suppress(grpc.aio.AioRpcError):  # the next request tries again
+        if guess.zone and not (found := await visit.api.users.SetZone(guess, timeout=2)).is_default:
+            return str(found.zone)
+    return ""
+
+
+async def set_zone(visit: Visit) -> Response:
+    saved = await visit.api.users.SetZone(pb.SetZoneRequest(zone=visit["zone"]))
+    return done(f"Your time zone is {saved.zone}. Your routines keep their own zones.")
 
 
 async def show_link(visit: Visit, link: pb.SignInLink) -> Response:
@@ -31,6 +52,7 @@ async def revoke(visit: Visit) -> Response:
 
 PAGES: Pages = {
     "GET /settings": devices,
+    "POST /settings/zone": set_zone,
     "POST /settings/link": own_link,
     "POST /settings/tokens/{id}/revoke": revoke,
 }

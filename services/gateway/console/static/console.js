@@ -8,7 +8,8 @@ const hasMouse = matchMedia("(pointer: fine)").matches;
 
 // Loading. Each request needs the session's key, which only this origin can read. guards.py says why.
 
-const withKey = () => ({ "Housekey-Key": localStorage.getItem("key") ?? "none" });
+const browsersZone = Intl.DateTimeFormat().resolvedOptions().timeZone ?? "";
+const withKey = () => ({ "Housekey-Key": localStorage.getItem("key") ?? "none", "Housekey-Zone": browsersZone });
 
 function keepKey(key) {
   localStorage.clear();
@@ -63,10 +64,21 @@ async function download(address) {
 
 // Showing
 
+// A browser may not know a zone that is newer than it is.
+function usersZone(root) {
+  try {
+    const timeZone = (root.closest?.("#page") ?? one("#page")).dataset.zone || undefined;
+    return Intl.DateTimeFormat(undefined, { timeZone }).resolvedOptions().timeZone;
+  } catch {
+    return undefined;
+  }
+}
+
 function localise(root) {
+  const timeZone = usersZone(root);
   for (const time of all("time", root)) {
     const moment = new Date(time.dateTime), minutes = (moment - Date.now()) / 60000, style = time.dataset.style;
-    const write = (options) => moment.toLocaleString(undefined, options);
+    const write = (options) => moment.toLocaleString(undefined, { timeZone, ...options });
     const relative = (count, unit) => new Intl.RelativeTimeFormat("en").format(Math.round(count), unit);
     time.title = write({ dateStyle: "full", timeStyle: "medium" });
     if (style === "clock") time.textContent = write({ timeStyle: "medium", hourCycle: "h23" });
@@ -76,7 +88,7 @@ function localise(root) {
     else if (Math.abs(minutes) < 36 * 60) time.textContent = relative(minutes / 60, "hour");
     else time.textContent = Math.abs(minutes) < 7 * 1440 ? relative(minutes / 1440, "day") : write({ dateStyle: "medium" });
   }
-  for (const input of all("[data-zone]", root)) input.value = Intl.DateTimeFormat().resolvedOptions().timeZone;
+  one("[data-zones]", root)?.replaceChildren(...Intl.supportedValuesOf("timeZone").map((zone) => new Option("", zone)));
   return root;
 }
 
