@@ -21,9 +21,12 @@ def render(kind: str, item: object, _context: object) -> str | Literal[False]:
     return "sa.DateTime()" if kind == "type" and isinstance(item, Time) else False
 
 
-def is_compared(_item: object, _name: str | None, kind: str, _is_reflected: bool, _other: object) -> bool:
-    """SQLAlchemy misreads a foreign key that SQLite added with its column. A new table still gets its own."""
-    return kind != "foreign_key_constraint"
+def is_compared(_item: object, name: str | None, kind: str, _is_reflected: bool, _other: object) -> bool:
+    """SQLAlchemy misreads a foreign key that SQLite added with its column. A new table still gets its own.
+
+    Memory's word index is written in SQL, so no table describes it.
+    """
+    return kind != "foreign_key_constraint" and not str(name).startswith("word_index")
 
 
 def main(service: str, message: str) -> None:

@@ -19,8 +19,3 @@ def upgrade() -> None:
     )
     op.create_index("zones_by_owner", "zones", ["owner", "position"], unique=False)
     op.create_index("zones_by_owner_alone", "zones", ["owner"], unique=True)
-    op.drop_table("word_index_data")
-    op.drop_table("word_index")
-    op.drop_table("word_index_config")
-    op.drop_table("word_index_content")
-    op.drop_table("word_index_idx")
