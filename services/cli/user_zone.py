@@ -21,9 +21,11 @@ def learn_zone(gateway: "Client") -> None:
     # A token may lack the scope to set it. Whatever else is wrong, the command's own call will say.
     with suppress(grpc.RpcError):
         found = gateway.users.GetZone(GetZoneRequest(), timeout=_SECONDS)
-        if found.is_default:
-            found = gateway.users.SetZone(SetZoneRequest(zone=_terminals_zone(), is_guess=True), timeout=_SECONDS)
-        _name = "" if found.is_default else found.zone
+        if not found.is_default:
+            _name = found.zone
+            return
+        guessed = gateway.users.SetZone(SetZoneRequest(zone=_terminals_zone(), is_guess=True), timeout=_SECONDS)
+        _name = "" if guessed.is_default else guessed.zone
 
 
 def _terminals_zone() -> str:

@@ -29,7 +29,8 @@ async def set_zone(database: Database, peers: Peers, owner: str, request: SetZon
         raise
     if request.is_guess and (name.removeprefix("Etc/") in _UTC or not (await get_zone(database, owner)).is_default):
         return
-    copy = CopyZoneRequest(zone=name, set_time=now())
+    copy = CopyZoneRequest(zone=name)
+    copy.set_time.FromDatetime(now())
     await asyncio.gather(
         *(ZoneServiceStub(peers.channel(service)).CopyZone(copy, **peers.as_owner(owner)) for service in KEEPERS)
     )
