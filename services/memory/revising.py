@@ -6,6 +6,7 @@ from typing import Any
 from housekey.common.database import Row
 from housekey.common.errors import StateError
 from housekey.common.times import now
+from housekey.memory.forgettings import Forgettings
 from housekey.memory.ledger import Ledger
 from housekey.memory.withdrawal import containing, echoes_of, history_of, retract, supersede, withdraw
 
@@ -72,5 +73,6 @@ def forget(ledger: Ledger, record: Row) -> Forgotten:
             gone |= {row.id: row for row in ledger.having("source", [version.source]) if row.origin == "conversation"}
     withdrawn = withdraw(ledger, list(gone.values()))
     ledger.erase(gone.values())
+    Forgettings(ledger).add([*gone.values(), *withdrawn], [(row.id, row.text) for row in own])
     similar = [row.id for row in containing(ledger, record.text)][:_MAX_SIMILAR]
     return Forgotten(list(dict.fromkeys(row.text for row in own)), [*gone, *(row.id for row in withdrawn)], similar)

@@ -81,6 +81,20 @@ heads = owned_table(
     sa.Index("heads_of_owner", "owner", unique=True),
 )
 
+# What the owner has forgotten, so that neither an import nor a restore brings it back: see forgettings.py.
+# A row stands alone, so it can be copied into another database.
+forgettings = owned_table(
+    "forgettings",
+    metadata,
+    # A record that was erased, or that lost a statement. Empty for a statement that stood outside memory.
+    text_column("memory_id"),
+    # The record was erased whole.
+    _flag("is_whole"),
+    text_column("key"),
+    # An HMAC under `key`, of a statement's wording or of the record's import key. Empty if there is neither.
+    text_column("digest"),
+)
+
 
 def _part_of_record(name: str, *columns: sa.schema.SchemaItem) -> sa.Table:
     record = sa.Column("record", sa.BigInteger, sa.ForeignKey(memories.c.position, ondelete="CASCADE"), nullable=False)
