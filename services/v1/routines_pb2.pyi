@@ -439,6 +439,7 @@ class Routine(_message.Message):
     FAILURES_FIELD_NUMBER: _builtins.int
     POLL_TIME_FIELD_NUMBER: _builtins.int
     TRIGGER_FIELD_NUMBER: _builtins.int
+    POLL_FAILURES_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     revision: _builtins.int
     """Rises with each edit, so reverting one does not revive old grants."""
@@ -450,6 +451,8 @@ class Routine(_message.Message):
     """How many runs in a row have failed."""
     trigger: _builtins.str
     """What starts it, in one line."""
+    poll_failures: _builtins.int
+    """How many polls in a row have failed."""
     @_builtins.property
     def spec(self) -> Global___RoutineSpec: ...
     @_builtins.property
@@ -480,10 +483,11 @@ class Routine(_message.Message):
         failures: _builtins.int = ...,
         poll_time: _timestamp_pb2.Timestamp | None = ...,
         trigger: _builtins.str = ...,
+        poll_failures: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "next_time", b"next_time", "poll_time", b"poll_time", "spec", b"spec"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "failures", b"failures", "hold_reason", b"hold_reason", "id", b"id", "labels", b"labels", "next_time", b"next_time", "pause_reason", b"pause_reason", "poll_time", b"poll_time", "revision", b"revision", "spec", b"spec", "trigger", b"trigger"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "failures", b"failures", "hold_reason", b"hold_reason", "id", b"id", "labels", b"labels", "next_time", b"next_time", "pause_reason", b"pause_reason", "poll_failures", b"poll_failures", "poll_time", b"poll_time", "revision", b"revision", "spec", b"spec", "trigger", b"trigger"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -29,6 +29,33 @@ def test_cookies_and_tokens_that_a_service_issues_are_withheld(run, world):
     assert answer.headers["location"] == "/#access_token=hk_withheld&a=1"
 
 
+@pytest.mark.parametrize(
+    ("value", "is_example"),
+    [
+        *((each, True) for each in ("YOUR_KEY_HERE", "sk-your-key", "<api key>", "${API_KEY}", "${{ secrets.KEY }}")),
+        *((each, True) for each in ("changeme", "sk-xxxxxxxxxxxxxxxxxxxx", "sk-...", "yourApiKey", "test-key-123")),
+        *((each, False) for each in (ISSUED, "key-3ax6xnjp29jd6fds4gc3", "sk_test_4eC39HqLyjWDarjtT1", "plum-ox-tide")),
+        *((each, False) for each in ("QwErTyUiOpAsDfGhJkLz", "secret_qzpmvhwlxkcbrtnd", "$2b$12$abcdefghijk")),
+    ],
+)
+def test_an_example_in_a_file_is_no_token(value, is_example):
+    tokens = TokenFilter(is_form=False)
+
+    passed = tokens.feed(json.dumps({"api_key": value}).encode()) + tokens.finish()
+
+    assert json.loads(passed) == {"api_key": value if is_example else "hk_withheld"}
+
+
+def test_a_withheld_value_cannot_be_written_back(run, world):
+    files = [f'{" " * shift}{{"api_key": "hk_withheld"}}' for shift in range(3)]
+    bodies = [json.loads(files[0]), {"text": files[0]}]
+    bodies += [{"content": base64.b64encode(each.encode()).decode()} for each in files]
+
+    for body in bodies:
+        assert "would overwrite that key" in run.post(f"{API}/messages", body).json["detail"]
+    assert not world.requests
+
+
 def test_an_unconnected_site_may_set_cookies(run, world):
     world.routes["/"] = lambda request: Reply(headers={"Set-Cookie": "a=b"})
 

@@ -100,6 +100,15 @@ def test_rotating_and_disconnecting_hold_from_the_next_request_on_one_connection
     assert "`housekey connect acme`" in answers[2].json["detail"]
 
 
+@pytest.mark.parametrize("version", ["--http1.1", "--http2"])
+def test_a_header_with_an_empty_variable_gets_a_reason(stack, world, version):
+    empty = f'curl -sS {version} -H "Authorization: Bearer $UNSET" {API}/'
+    padded = f'curl -sS {version} {AUTHORIZED} -H "X-Note: a $UNSET" {API}/'
+
+    assert "its variable is empty" in stack.ok("exec", "--", "bash", "-c", f"{empty} && {padded}")
+    assert [each.headers["X-Note"] for each in world.requests] == ["a"]
+
+
 def test_disconnecting_closes_an_open_stream(stack, run, world):
     over = threading.Event()
 

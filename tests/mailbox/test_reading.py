@@ -1,5 +1,6 @@
 """Folders, search, reading and moving, against Dovecot."""
 
+from base64 import b64encode
 from datetime import UTC, datetime
 from email.message import EmailMessage
 
@@ -71,6 +72,59 @@ def test_a_message_in_html_alone_is_read_as_text_with_its_links(mailbox):
     mailbox.owner.append("INBOX", f"Content-Type: text/html\n\n{page}")
 
     assert mailbox.get("/messages/1")["text"] == "Tom & Ana\nhttps://example.com/menu?a=1&b=2 Menu"
+
+
+@pytest.mark.parametrize(
+    ("label", "codec", "text"),
+    [
+        ("iso-8859-8-i", "iso8859-8", "שלום עולם"),
+        ("Shift_JIS", "cp932", "① 髙橋です"),
+        ("x-sjis", "cp932", "① 髙橋です"),
+        ("gb2312", "gb18030", "你好 𠀀 €"),
+        ("euc-kr", "cp949", "똠방각하"),
+        ("windows-874", "cp874", "สวัสดี"),
+        ("us-ascii", "cp1252", "“Café” for 5 €"),
+        ("iso-2022-jp", "iso2022_jp", "こんにちは"),
+        ("utf-7", "utf-7", "Grüße"),
+        ("utf-8", "utf-8", "日本語の件名"),
+        ("no-such-set", "utf-8", "Grüße"),
+    ],
+)
+def test_a_charset_is_read_as_a_browser_does_even_if_a_subject_is_folded_within_a_character(
+    mailbox, label, codec, text
+):
+    data = text.encode(codec)
+    subject = "\r\n ".join(f"=?{label}?B?{b64encode(piece).decode()}?=" for piece in (data[:1], data[1:4], data[4:]))
+    name = "".join(f"%{byte:02X}" for byte in data)
+    source = (
+        f"Subject: Re: {subject} é\r\nContent-Type: multipart/mixed; boundary=b\r\n\r\n--b\r\n"
+        f"Content-Type: text/plain; charset={label}\r\nContent-Transfer-Encoding: base64\r\n\r\n"
+        f"{b64encode(data).decode()}\r\n--b\r\nContent-Type: image/png; name*={label}''{name}\r\n\r\n\r\n--b--\r\n"
+    )
+    mailbox.owner.append("INBOX", source.encode())
+
+    message = mailbox.get("/messages/1")
+
+    assert (message["subject"], message["text"], message["attachments"][0]["name"]) == (f"Re: {text} é", text, text)
+
+
+@pytest.mark.parametrize(
+    ("plain", "is_stub"),
+    [
+        ("Your program cannot show this mail. Open it in a browser: https://example.com/v/1", True),
+        (" ", True),
+        ("Your parcel from the *bookshop* arrives on Friday.", False),
+    ],
+)
+def test_the_html_is_shown_and_searched_if_the_plain_part_is_a_stub(mailbox, plain, is_stub):
+    message = EmailMessage()
+    message.set_content(plain)
+    message.add_alternative("<p>Your parcel from the <b>bookshop</b> arrives on Friday.</p>", subtype="html")
+    mailbox.owner.append("INBOX", message.as_bytes())
+
+    (found,) = mailbox.get("/messages?q=bookshop")["messages"]
+
+    assert found["snippet"] == ("Your parcel from the bookshop arrives on Friday." if is_stub else plain)
 
 
 def test_a_code_can_be_neither_read_nor_guessed_by_searching(mailbox):

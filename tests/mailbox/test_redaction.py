@@ -188,3 +188,11 @@ def test_a_part_that_is_too_large_to_check_is_withheld_and_the_rest_is_not():
 
     text, table = [part.get_payload(decode=True) for part in message_from_bytes(redacted).get_payload()]
     assert (text, b"too large to check" in table) == (b"See the table.", True)
+
+
+def test_an_invitation_keeps_its_passcode_wherever_its_lines_are_folded():
+    line = "DESCRIPTION:Join us.\\n\\nMeeting ID: 812 3456 7890\\nPasscode: 482913\\n"
+    for cut in range(1, len(line)):
+        invitation = f"BEGIN:VCALENDAR\r\n{line[:cut]}\r\n {line[cut:]}\r\nEND:VCALENDAR\r\n".encode()
+
+        assert redact_reply("text/calendar", invitation) == invitation

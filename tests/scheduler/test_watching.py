@@ -1,13 +1,17 @@
 import json
 from datetime import timedelta
 from functools import partial
+from zoneinfo import ZoneInfo
 
 import pytest
 
+from housekey.scheduler.api.routines import routine_message
 from housekey.scheduler.watching import polls
 from housekey.scheduler.watching.extraction import extract
 from housekey.scheduler.watching.page_changes import change_between
-from housekey.scheduler.watching.sources import Item, Sighting
+from housekey.scheduler.watching.sources import Item, Sighting, connection_for
+from housekey.v1.proxy_pb2 import OpenProxyResponse
+from housekey.v1.routines_pb2 import Watch
 from tests.scheduler.rig import START
 
 ORDER = {"url": "https://web.test/a/", "content_type": "", "zone": "Europe/Berlin", "select": "", "until": ""}
@@ -81,17 +85,27 @@ def test_an_appointment_is_known_by_its_content_and_comes_up_across_a_clock_chan
 @pytest.mark.parametrize(
     ("old", "new", "is_change"),
     [
-        ("It is 11:59:58", "It is 12:00:03", False),
-        ("Monday, 5 January 2026, 11:00 PM", "Tuesday, 6 January 2026, 1:00 AM", False),
-        ("Generated 2026-01-05T12:00:00Z", "Generated 2026-01-06T12:00:07Z", False),
+        ("It is 11:59:58", "It is 12:15:03", False),
+        ("Monday, 5 January 2026, 1:00 PM", "Tuesday, 6 January 2026, 1:14 PM", False),
+        ("Generated 2026-01-05T12:00:00Z", "Generated 2026-01-06T12:15:07Z", False),
+        ("Local time: 21:00 on Jan 5", "Local time: 21:15 on Jan 6", False),
+        ("Gate shuts 13:00, now 13:00", "Gate shuts 13:00, now 13:15", False),
         ("Updated just now", "Updated 23 hours ago", False),
         ("Sale on Jan 4, 2026", "Sale on Jan 4, 2026", False),
-        ("Price: 12.50 at 11:00", "Price: 11.50 at 12:00", True),
+        ("Price: 12.50 at 13:00", "Price: 11.50 at 13:15", True),
         ("Due on 2026-03-01", "Due on 2026-04-01", True),
+        ("Departure: 09:15", "Departure: 14:40", True),
+        ("Departure: 09:15", "Departure: 09:30", True),
+        ("Departure: 13:00", "Departure: 14:40", True),
+        ("Starts 09:00:00", "Starts 10:15:00", True),
+        ("Arrives Jan 4", "Arrives Jan 7", True),
+        ("Arrives Jan 5", "Arrives Jan 7", True),
+        ("Arrives Jan 6", "Arrives Jan 5", True),
     ],
 )
-def test_a_clock_on_a_page_is_no_change(old, new, is_change):
-    compare = partial(change_between, ["Shop", old], START, [new, "Shop"], START + timedelta(days=1))
+def test_only_the_current_time_on_a_page_is_no_change(old, new, is_change):
+    later, zone = START + timedelta(days=1, minutes=15), ZoneInfo("Europe/Berlin")
+    compare = partial(change_between, ["Shop", old], START, [new, "Shop"], later, zone)
 
     assert compare(False) == (([old], [new]) if is_change else ([], []))
     assert compare(True) == (([old], [new]) if old != new else ([], []))
@@ -130,3 +144,55 @@ def test_failing_polls_back_off_for_more_than_a_day_before_they_pause_it(schedul
 
     assert (scheduler.states(), scheduler.time - START > timedelta(days=1)) == (["failed"] * 10, True)
     assert [message.split()[1] for message in scheduler.messages()] == ["cannot", "is"]
+
+
+def test_a_source_that_begins_to_fail_is_told_of_at_once_but_once_a_day(scheduler):
+    def work_then_fail(**later):
+        scheduler.jump(**later)
+        scheduler.write(partial(polls.record, scheduler.row(), Sighting([]), scheduler.time, scheduler.time))
+        scheduler.write(partial(polls.record_failure, scheduler.row(), "It answered HTTP 500.", scheduler.time))
+        return len(scheduler.messages())
+
+    scheduler.add(watch={"page": "https://web.test/"})
+
+    assert [work_then_fail(minutes=15), work_then_fail(hours=2), work_then_fail(hours=23)] == [1, 1, 2]
+    assert routine_message(scheduler.row()).poll_failures == 1
+
+
+@pytest.mark.parametrize(
+    ("times", "end"),
+    [
+        ("DTSTART:20261102T090000Z DURATION:PT1H30M", "2026-11-02T11:30:00+01:00"),
+        ("DTSTART;VALUE=DATE:20261102", "2026-11-03T00:00:00+01:00"),
+        ("DTSTART;VALUE=DATE:20261102 DURATION:P1W", "2026-11-09T00:00:00+01:00"),
+        ("DTSTART:20261102T090000", "2026-11-02T09:00:00+01:00"),
+        # New York's clocks go back in that night.
+        ("DTSTART;TZID=America/New_York:20261031T220000 DURATION:PT8H", "2026-11-01T11:00:00+01:00"),
+        ("DTSTART;TZID=America/New_York:20261031T220000 DURATION:P1D", "2026-11-02T04:00:00+01:00"),
+    ],
+)
+def test_an_appointment_with_no_end_lasts_for_its_duration(times, end):
+    body = "\r\n".join(["BEGIN:VCALENDAR", "BEGIN:VEVENT", "UID:a", *times.split(), "END:VEVENT", "END:VCALENDAR"])
+
+    assert found("calendar", body.encode())[0]["payload"]["end"] == end
+
+
+def test_a_longer_appointment_is_a_changed_one():
+    hour = calendar("RRULE:FREQ=WEEKLY")
+
+    assert found("calendar", hour)[0]["key"] != found("calendar", hour.replace(b"PT1H", b"PT2H"))[0]["key"]
+
+
+@pytest.mark.parametrize(("header", "markup"), [("; charset=Shift_JIS", ""), ("", '<meta charset="Shift_JIS">')])
+def test_a_pages_charset_is_read_as_a_browser_does(header, markup):
+    assert found("page", f"{markup}<p>① 髙橋".encode("cp932"), content_type=f"text/html{header}") == ["① 髙橋"]
+
+
+@pytest.mark.parametrize(
+    ("url", "is_connected"),
+    [("https://p1.dav.test:443/a", True), ("https://P1.dav.test/a", True), ("https://p1.dav.test:8443/a", False)],
+)
+def test_the_usual_port_changes_no_host(url, is_connected):
+    proxy = OpenProxyResponse(connections=[{"connector": "caldav", "hosts": ["*.dav.test"]}])
+
+    assert bool(connection_for(Watch(calendar=url), proxy)) == is_connected

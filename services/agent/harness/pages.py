@@ -9,6 +9,8 @@ from html.parser import HTMLParser
 from urllib.parse import quote, urljoin
 from urllib.response import addinfourl
 
+from housekey.common.charsets import codec_for
+
 _MAX_BYTES = 4 << 20
 _HIDDEN = {"script", "style", "noscript", "template", "svg"}
 _BLOCKS = {"p", "div", "br", "li", "tr", "h1", "h2", "h3", "h4", "h5", "h6", "section", "article", "pre", "title"}
@@ -57,10 +59,7 @@ def fetch_text(url: str) -> tuple[int, str, bool]:
     status, kind = response.status or 0, response.headers.get_content_type()
     if b"\0" in data[:1000]:
         return status, f"({kind}, not text; download it with the shell)", False
-    try:
-        text = data.decode(response.headers.get_content_charset("utf-8"), "replace")
-    except LookupError:
-        text = data.decode(errors="replace")
+    text = data.decode(codec_for(response.headers.get_content_charset("")) or "utf-8", "replace")
     if "html" in kind:
         page = _TextOfPage(response.url)
         page.feed(text)

@@ -3,16 +3,20 @@
 import base64
 import quopri
 import re
+from email.errors import HeaderParseError
+from email.header import decode_header
 from email.message import Message
 from email.parser import BytesParser
-from email.policy import Compat32, default
+from email.policy import Compat32
+
+from housekey.common.charsets import codec_for
 
 _MAX_PARTS = 500
 _MAX_HEADERS = 1000
 # The standard library's header parsers take quadratic time.
 _MAX_HEADER_CHARACTERS = 8192
-# What senders mean by these names.
-_SUPERSETS = {"gb2312": "gb18030", "gbk": "gb18030", "ks_c_5601-1987": "cp949", "iso-8859-1": "cp1252"}
+_ENCODED_WORD = r"=\?[!->@-~]{1,60}\?[bBqQ]\?[ ->@-~]*+\?="
+_ENCODED_WORDS = re.compile(rf"{_ENCODED_WORD}(?:\s*+{_ENCODED_WORD})*+")
 _CONTROL = re.compile(rb"[\0-\x08\x10-\x19]")
 
 
@@ -53,7 +57,22 @@ def _unwrap(part: Message) -> None:
 
 
 def header_text(value: str) -> str:
-    return str(default.header_factory("comments", value[:_MAX_HEADER_CHARACTERS])) if "=?" in value else value
+    return _ENCODED_WORDS.sub(_decode_words, value[:_MAX_HEADER_CHARACTERS]) if "=?" in value else value
+
+
+def _decode_words(words: re.Match[str]) -> str:
+    """Neighbours are joined before they are read, since some programs fold within a character."""
+    try:
+        return "".join(decode(data, (label or "").partition("*")[0])[0] for data, label in decode_header(words[0]))
+    except HeaderParseError:
+        return words[0]
+
+
+def file_name(part: Message) -> str:
+    name = part.get_param("filename", header="content-disposition") or part.get_param("name", "")
+    if isinstance(name, tuple):
+        return decode(name[2].encode("raw-unicode-escape"), name[0])[0].strip()
+    return header_text(name.strip())
 
 
 def content_of(part: Message) -> bytes:
@@ -71,21 +90,19 @@ def _has_utf16_mark(data: bytes) -> bool:
 
 def decode(data: bytes, charset: str | None) -> tuple[str, str]:
     """Returns the text, and the charset that read it."""
-    declared = _SUPERSETS.get((charset or "").lower(), (charset or "utf-8").lower())
     # Eight-bit text that is valid UTF-8 is UTF-8, whatever it claims. Gmail converts text and keeps the old claim.
     guesses = ["utf-16"] if _has_utf16_mark(data) else [] if data.isascii() else ["utf-8"]
-    # These are Python's own codecs, and punycode takes quadratic time.
-    guesses += [] if re.search("punycode|idna|escape", declared) else [declared]
+    guesses.append(codec_for(charset or "") or "utf-8")
     for guess in guesses:
         try:
             return data.decode(guess).encode().decode(), guess
-        except (LookupError, ValueError):
+        except ValueError:
             continue
     # A stray byte, or a cut in mid-character, must not garble the words that give a code away.
     for guess in guesses[::-1]:
         try:
             text = data.decode(guess, "replace").encode(errors="replace").decode()
-        except (LookupError, ValueError):
+        except ValueError:
             continue
         if 2 * text.count("\ufffd") < len(text) - len(text.encode("ascii", "ignore")):
             return text, guess

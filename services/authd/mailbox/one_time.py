@@ -5,6 +5,7 @@ from urllib.parse import unquote
 
 from housekey.authd.mailbox import cues
 from housekey.authd.mailbox.markup import Edit
+from housekey.authd.mailbox.meetings import without_meeting_codes
 from housekey.authd.mailbox.passwords import Passwords
 
 CODE_REMOVED, LINK_REMOVED = "[removed by Housekey]", "[link removed by Housekey]"
@@ -73,8 +74,11 @@ class Secrets:
         """The subject speaks for a body, and not for a field such as an id."""
         if len(text) < 4:
             return
+        if "BEGIN:VCALENDAR" in text[:100]:
+            text = re.sub(r"\r?\n[ \t]", "", text).replace("\\n", "\n")
         # Links shrink to one character, so that their length does not part a cue from its secret.
         text = re.sub(r"[^\S\n]+", " ", text.replace("\ufffc", " "))
+        text = without_meeting_codes(text)
         urls, prose = _URL.findall(text), re.sub(r" ?\n\s*", "\n", _URL.sub("\ufffc", text))
         # A wrapped line may break a phrase, and the lower case of İ is two characters long.
         lower = prose.replace("İ", "i").lower()

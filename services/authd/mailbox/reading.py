@@ -1,5 +1,6 @@
 """A stored message as the agent sees it: decoded, and with its one-time secrets already removed."""
 
+import re
 from collections.abc import Iterator
 from email.message import Message
 from typing import Any
@@ -15,6 +16,7 @@ from housekey.authd.mailbox.redaction import redact_in_place
 
 MAX_TEXT_CHARACTERS = 200_000
 _SNIPPET_CHARACTERS = 200
+_STUB_WORDS = 50
 _LISTED_HEADERS = ("from", "to", "cc", "subject", "date")
 _OTHER_HEADERS = ("bcc", "reply-to", "message-id", "in-reply-to", "references")
 _RARE_HEADERS = ("auto-submitted", "precedence", "authentication-results")
@@ -40,7 +42,12 @@ class Letter:
 
     def in_full(self) -> dict[str, Any]:
         attachments = [
-            {"number": number, "name": name_of(part), "type": part.get_content_type(), "bytes": len(bytes_of(part))}
+            {
+                "number": number,
+                "name": mime.file_name(part),
+                "type": part.get_content_type(),
+                "bytes": len(bytes_of(part)),
+            }
             for number, part in enumerate(self.attachments, 1)
         ]
         return {
@@ -69,10 +76,6 @@ def read(client: IMAPClient, folder: Folder, uid: int) -> Letter:
         ) from None
 
 
-def name_of(part: Message) -> str:
-    return mime.header_text(part.get_filename(""))
-
-
 def bytes_of(part: Message) -> bytes:
     return b"".join(each.as_bytes() for each in _children(part)) if part.is_multipart() else mime.content_of(part)
 
@@ -87,15 +90,25 @@ def _shown_parts(part: Message) -> Iterator[Message]:
         return
     shown = [leaf for child in _children(part) for leaf in _shown_parts(child)]
     if part.get_content_subtype() == "alternative":
-        plain = [each for each in shown if _is_body(each) and each.get_content_subtype() == "plain"]
-        if any(mime.content_of(each).strip() for each in plain):
-            shown = [each for each in shown if each in plain or not _is_body(each)]
+        plain, html = (
+            [each for each in shown if _is_body(each) and each.get_content_subtype() == kind]
+            for kind in ("plain", "html")
+        )
+        if plain and html:
+            hidden = plain if _is_stub(*("\n".join(map(_text_of, each)) for each in (plain, html))) else html
+            shown = [each for each in shown if each not in hidden]
     yield from shown
+
+
+def _is_stub(plain: str, html: str) -> bool:
+    """Such as "View this mail in a browser": it is short, and lacks most of the other version's words."""
+    own, others = (set(re.findall(r"\w+", re.sub(r"https?://\S+", "", each).casefold())) for each in (plain, html))
+    return not plain.strip() or (len(own) < max(len(others), _STUB_WORDS) and 2 * len(others - own) > len(others))
 
 
 def _is_body(part: Message) -> bool:
     is_text = part.get_content_type() in ("text/plain", "text/html")
-    return is_text and part.get_content_disposition() != "attachment" and not part.get_filename()
+    return is_text and part.get_content_disposition() != "attachment" and not mime.file_name(part)
 
 
 def _text_of(part: Message) -> str:

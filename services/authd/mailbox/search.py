@@ -16,8 +16,9 @@ from imapclient import IMAPClient
 from imapclient.imapclient import _literal
 
 from housekey.authd.mailbox.folders import Folder
+from housekey.authd.mailbox.mime import file_name
 from housekey.authd.mailbox.problems import MailboxError
-from housekey.authd.mailbox.reading import Letter, name_of
+from housekey.authd.mailbox.reading import Letter
 
 PARAMETERS = ("q", "from", "to", "subject", "since", "before", "unread", "limit", "before_id")
 MAX_RESULTS = 100
@@ -101,7 +102,7 @@ def _searched(letter: Letter, key: str) -> str:
     if key != "TEXT":
         return letter.header(key)
     headers = map(letter.header, ("from", "to", "cc", "subject"))
-    return "\n".join([*headers, letter.text, *map(name_of, letter.attachments)])
+    return "\n".join([*headers, letter.text, *map(file_name, letter.attachments)])
 
 
 def _folded(text: str) -> str:

@@ -37,6 +37,11 @@ def objection_to(flow: http.HTTPFlow) -> str:
         return REROUTED
     if any(headers.count(name) > 1 for name in ("content-type", "content-encoding", "authorization")):
         return "The request repeats a header that may stand only once."
+    if request.headers.get("authorization", "").lower() in ("bearer", "token", "bot", "basic"):
+        return (
+            "The Authorization header holds no credential, so its variable is empty or misspelt. "
+            "If the service is not connected, the owner can run `housekey connect`."
+        )
     if request.headers.get("transfer-encoding", "chunked").lower() != "chunked":
         return "The only transfer coding that may be sent is chunked."
     return ""

@@ -1,5 +1,6 @@
 """Keeps the cookies and tokens that a connected service hands out from the sandbox. They would be keys of its own."""
 
+import base64
 import re
 
 from mitmproxy import http
@@ -30,6 +31,22 @@ _FIELD = re.compile(rb"((?:^|[?&#])(%s)=)([^&#\s]*)" % _NAMES, re.I)
 _XML_KEY = re.compile(rb"(<(?:SecretAccessKey|SessionToken)>)[^<]*")
 _MAX_TOKEN_BYTES = 64 << 10
 _MIN_BARE_TOKEN_BYTES = 16
+_MAX_EXAMPLE_BYTES = 100
+_BLANK = re.compile(
+    rb"<[\w .-]+>|\$\{\{?[\w .:]+\}\}?|\{\{[\w .$]+\}\}|\$[A-Z][A-Z_]+|%[A-Z_]+%|[a-z_-]{0,10}(?:\.{3,}|\*{3,})"
+)
+_WORD = re.compile(rb"[A-Z]?[a-z]{0,12}|[A-Z]{1,12}|\d{1,4}|[xX]+|(?:your|my)(?:[A-Z][a-z]{1,9})+")
+_EXAMPLE_WORD = re.compile(
+    rb"(?:your|my)\w*(?:key|token|secret|here)|your|here|example|sample|dummy|fake|placeholder|(?:change|replace)(?:me|it)?"
+    rb"|insert|todo|redacted|none|null|string|key|token|secret|test|x{3,}",
+    re.I,
+)
+# In base64 it has three forms, by where in a file it begins.
+_WRITTEN_BACK = (
+    b'"%s"' % WITHHELD,
+    b'"%s\\"' % WITHHELD,
+    *(base64.b64encode((b'"%s"' % WITHHELD)[cut:])[:12] for cut in range(3)),
+)
 
 
 def _withhold(found: re.Match[bytes]) -> bytes:
@@ -38,7 +55,21 @@ def _withhold(found: re.Match[bytes]) -> bytes:
     is_other_sense = name.lower() == b"token" and (len(value) < _MIN_BARE_TOKEN_BYTES or b" " in value)
     if name.lower().endswith(b"token") and name.lower() != b"token" and not _CREDENTIAL_TOKEN.search(name):
         is_other_sense = bool(_PAGING.search(name)) or not any(keys_in(value.decode("latin-1")))
-    return found[0] if not value or is_other_sense or PLACEHOLDER.fullmatch(value) else start + WITHHELD
+    is_harmless = not value or is_other_sense or PLACEHOLDER.fullmatch(value) or _is_example(value)
+    return found[0] if is_harmless else start + WITHHELD
+
+
+def _is_example(value: bytes) -> bool:
+    """Such as YOUR_KEY_HERE in a file. No service issues a key that is made of words."""
+    if len(value) > _MAX_EXAMPLE_BYTES:
+        return False
+    is_words = all(map(_WORD.fullmatch, pieces := re.split(rb"[ _.-]+", value)))
+    return bool(_BLANK.fullmatch(value) or (is_words and any(map(_EXAMPLE_WORD.fullmatch, pieces))))
+
+
+def holds_withheld(body: bytes) -> bool:
+    """Whether a write would store our mark in place of a value, as plain JSON, in a string or in base64."""
+    return any(form in body for form in _WRITTEN_BACK)
 
 
 def _withhold_from_redirect(found: re.Match[bytes]) -> bytes:

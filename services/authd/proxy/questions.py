@@ -22,6 +22,7 @@ from housekey.authd.poppy.visit import Visits
 from housekey.authd.proxy.checks import is_websocket, objection_to
 from housekey.authd.proxy.codings import CodingError, decode_start
 from housekey.authd.proxy.inference import inspect_request
+from housekey.authd.proxy.issued_tokens import holds_withheld
 from housekey.authd.proxy.link_notes import addresses_in_body
 from housekey.authd.proxy.metering import Call, read_call
 from housekey.authd.proxy.overrides import REROUTED, is_override, objection_to_body
@@ -39,6 +40,10 @@ from housekey.v1 import decisions_pb2 as pb
 from housekey.v1.vocabulary_pb2 import Model
 
 PRIVATE_ADDRESS = "The host has a private, loopback or link-local address, and network.connect_to does not name it."
+_WOULD_OVERWRITE = (
+    "The body holds hk_withheld, which Housekey put in place of a key, so sending it would overwrite that key. "
+    "Leave that value out, or edit a copy from git."
+)
 _OVERFLOW = "The bodies that wait for a verdict are past limits.spooled_mb, or the disk is full."
 _PRINTABLE = bytes(range(0x21, 0x7F))
 _START_OF_A_LARGE_BODY_BYTES = 64 << 10
@@ -169,6 +174,8 @@ class Questions:
         else:
             described.body, described.omitted_bytes = body, 0 if is_whole else spool.size - size
             question.objection = _add_form_fields(flow.request, described, body)
+            if holds_withheld(body):
+                question.objection = _WOULD_OVERWRITE
             scan = partial(addresses_in_body, body, is_whole)
             passage.addresses_in_body = found = await asyncio.to_thread(scan) if size > _BODY_WORTH_A_THREAD else scan()
             described.unsearchable = found is None or len(found) >= passage.carrier.session.links.room_for_sent

@@ -4,6 +4,7 @@ import logging
 from dataclasses import dataclass
 from itertools import chain
 
+import hpack
 from mitmproxy import http
 from mitmproxy.net.tls import starts_like_tls_record
 from mitmproxy.proxy import commands, events, layer
@@ -12,7 +13,7 @@ from mitmproxy.proxy.layers import ClientTLSLayer
 from mitmproxy.proxy.layers import http as protocol
 from mitmproxy.proxy.layers.http import ErrorCode, HttpLayer, HTTPMode, HttpStream, SendHttp
 from mitmproxy.proxy.layers.http._http1 import Http1Connection
-from mitmproxy.proxy.layers.http._http2 import Http2Client
+from mitmproxy.proxy.layers.http._http2 import Http2Client, Http2Server
 from mitmproxy.proxy.layers.websocket import WebsocketLayer, WebsocketStartHook
 
 from housekey.authd.allowance import MAX_HEADER_BYTES
@@ -73,6 +74,13 @@ def _with_sends_joined(source: layer.CommandGenerator[None]) -> layer.CommandGen
             yield command
 
 
+class _TrimmingDecoder(hpack.Decoder):
+    """curl sends "Bearer " when a variable is empty. HTTP/1.1 ignores that space, and h2 would hang up over it."""
+
+    def decode(self, data: bytes, raw: bool = False) -> list[hpack.HeaderTuple]:
+        return [type(each)(each[0], each[1].strip(b" \t")) for each in super().decode(data, raw=True)]
+
+
 class GuardedHttpLayer(HttpLayer):
     def __init__(self, context: Context, mode: HTTPMode, carrier: Carrier) -> None:
         super().__init__(context, mode)
@@ -81,6 +89,8 @@ class GuardedHttpLayer(HttpLayer):
 
     def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
         yield from _with_sends_joined(super()._handle_event(event))
+        if isinstance(event, events.Start) and isinstance(ours := self.connections[self.context.client], Http2Server):
+            ours.h2_conn.decoder = _TrimmingDecoder(ours.h2_conn.decoder.max_header_list_size)
         self._unchecked_bytes += len(event.data) if isinstance(event, events.DataReceived) else 0
         if self._unchecked_bytes > MAX_HEADER_BYTES // 4:
             self._unchecked_bytes = 0

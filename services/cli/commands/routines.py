@@ -27,7 +27,8 @@ def row_of(routine: pb.Routine) -> dict[str, Any]:
     row = to_plain(routine)
     del row["spec"]
     is_over = not (routine.spec.on or routine.HasField("next_time"))
-    state = "paused" if routine.pause_reason else "finished" if is_over else "active"
+    state = "finished" if is_over else "failing" if routine.poll_failures else "active"
+    state = "paused" if routine.pause_reason else state
     return row | to_fields(routine.spec) | {"state": state}
 
 
@@ -203,6 +204,8 @@ def show_routine(name: Name, as_json: Json = False) -> None:
     show_preview(routine, found.preview)
     if routine.hold_reason:
         show(f"A slot waits. {routine.hold_reason}")
+    if routine.poll_failures:
+        show(f"Failed polls in a row: {routine.poll_failures}; `housekey routines history` has the reasons.")
     if routine.failures:
         show(f"Failures in a row: {routine.failures}; `housekey routines history` has the reasons.")
 

@@ -6,11 +6,13 @@ import re
 import resource
 import sys
 from contextlib import suppress
-from datetime import date, datetime, time
+from datetime import UTC, date, datetime, time, timedelta
 from email.message import Message
 from typing import Any
 from urllib.parse import urljoin
 from zoneinfo import ZoneInfo
+
+from housekey.common.charsets import codec_for
 
 type Order = dict[str, str]
 type Found = list[dict[str, Any]]
@@ -27,13 +29,15 @@ class UnreadableError(Exception):
 
 def page(order: Order, body: bytes) -> list[str]:
     from bs4 import BeautifulSoup, UnicodeDammit
+    from bs4.dammit import EncodingDetector
 
     declared = Message()
     declared["Content-Type"] = order["content_type"] or "text/html"
     kind, charset = declared.get_content_type(), declared.get_content_charset()
+    codec = codec_for(charset or EncodingDetector.find_declared_encoding(body, is_html=True) or "")
     if not re.search("^text/|xml|json", kind):
         raise UnreadableError("is not a page of text")
-    text = UnicodeDammit(body, [charset] if charset else [], is_html=True).unicode_markup or ""
+    text = UnicodeDammit(body, [codec] if codec else [], is_html=True).unicode_markup or ""
     if "html" in kind or order["select"]:
         soup = BeautifulSoup(text, "html.parser")
         for unseen in soup.select(_UNSEEN):
@@ -88,7 +92,7 @@ def calendar(order: Order, body: bytes) -> Found:
     now = datetime.fromisoformat(order["time"]).astimezone(zone)
     if not order["until"]:
         events = [each for each in parsed.walk("VEVENT") if "RRULE" in each or _moment(each, "DTSTART", zone) >= now]
-        return [_appointment(each, zone, "SEQUENCE", "RECURRENCE-ID", "RRULE", "EXDATE") for each in events]
+        return [_appointment(each, zone, "SEQUENCE", "DURATION", "RECURRENCE-ID", "RRULE", "EXDATE") for each in events]
     import recurring_ical_events
 
     started_by, until = (datetime.fromisoformat(order[name]).astimezone(zone) for name in ("started_by", "until"))
@@ -114,12 +118,23 @@ def _moment(event: Any, name: str, zone: ZoneInfo) -> datetime:
     return moment.astimezone(zone) if moment.tzinfo else moment.replace(tzinfo=zone)
 
 
+def _end(event: Any, zone: ZoneInfo) -> datetime:
+    start = event.decoded("DTSTART", None)
+    if "DTEND" in event or start is None:
+        return _moment(event, "DTEND", zone)
+    length = event.decoded("DURATION", timedelta(days=0 if isinstance(start, datetime) else 1))
+    # Days go by the event's own clock, and hours are exact.
+    own_zone = getattr(start, "tzinfo", None) or zone
+    last_day = _moment(event, "DTSTART", own_zone) + timedelta(days=length.days)
+    return (last_day.astimezone(UTC) + timedelta(seconds=length.seconds)).astimezone(zone)
+
+
 def _appointment(event: Any, zone: ZoneInfo, *also_in_key: str) -> dict[str, Any]:
     """Its key leaves out DTSTAMP, which some servers set anew for each download."""
     names = {"id": "UID", "title": "SUMMARY", "location": "LOCATION", "description": "DESCRIPTION", "link": "URL"}
     payload = {field: str(event.get(name, ""))[:_MAX_TEXT] for field, name in names.items()}
     payload["status"] = str(event.get("STATUS", "")).lower()
-    times = {"start": _moment(event, "DTSTART", zone), "end": _moment(event, "DTEND", zone)}
+    times = {"start": _moment(event, "DTSTART", zone), "end": _end(event, zone)}
     lines = [line for line in event.content_lines() if line.startswith(also_in_key)] if also_in_key else []
     key = repr(
         [*payload.values(), *(str(event.get(name) and event[name].to_ical()) for name in ("DTSTART", "DTEND")), *lines]

@@ -17,12 +17,13 @@ from housekey.common.service import Frame
 from housekey.common.system_runs import open_system_run
 from housekey.common.tasks import cancel_and_wait
 from housekey.common.times import now
+from housekey.common.zones import zone_named
 from housekey.scheduler.ledger import intake
 from housekey.scheduler.ledger.firing import settle
 from housekey.scheduler.ledger.outcomes import pause_after_failures
 from housekey.scheduler.ledger.sheet import Sheet
 from housekey.scheduler.specs import spec_from
-from housekey.scheduler.tables import pages, routines
+from housekey.scheduler.tables import pages, routines, slots
 from housekey.scheduler.watching.page_changes import change_between
 from housekey.scheduler.watching.sources import Item, Look, Sighting, actions_for
 from housekey.v1.proxy_pb2 import OpenProxyRequest
@@ -112,6 +113,10 @@ def record(polled: Row, sighting: Sighting, began: datetime, time: datetime, con
 def record_failure(polled: Row, cause: str, time: datetime, connection: Connection) -> None:
     if (sheet := _sheet_of(connection, polled, time)) is None:
         return
+    # A source that comes and goes is told of once a day.
+    told = rows_of(slots, sheet.owner).where(slots.c.routine_id == polled.id, slots.c.cause == "poll")
+    told = told.where(slots.c.message_kind == "failure", slots.c.create_time > time - timedelta(days=1))
+    is_news = sheet.routine.poll_time is None or connection.execute(told.limit(1)).first() is None
     routine, slot = sheet.routine, sheet.add(new_id("pol"), "poll")
     sheet.close(slot, "failed", cause)
     routine.poll_failures += 1
@@ -119,7 +124,7 @@ def record_failure(polled: Row, cause: str, time: datetime, connection: Connecti
     routine.next_time = max(routine.next_time or time, time.replace(microsecond=0) + backoff)
     if routine.poll_failures >= MAX_POLL_FAILURES and not routine.pause_reason:
         pause_after_failures(sheet, slot, f"{routine.poll_failures} polls in a row failed.")
-    elif routine.poll_time is None and routine.poll_failures == 1:
+    elif routine.poll_failures == 1 and is_news:
         sheet.tell(slot, "failure", f"{routine.name} cannot watch its source: {cause}")
     settle(sheet)
 
@@ -146,6 +151,7 @@ def _changes_of_page(sheet: Sheet, lines: list[str], time: datetime) -> list[Ite
     sheet.connection.execute(pages.insert(), row)
     if before is None:
         return []
-    removed, added = change_between(before.lines, before.create_time, lines, time, watch.exact)
+    zone = zone_named(sheet.spec.schedule.zone)
+    removed, added = change_between(before.lines, before.create_time, lines, time, zone, watch.exact)
     title = f"Now: {added[0]}" if added else f"Gone: {removed[0]}" if removed else ""
     return [Item("", {"title": title, "link": watch.page, "added": added, "removed": removed})] if title else []

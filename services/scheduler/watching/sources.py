@@ -56,7 +56,8 @@ def connection_for(watch: Watch, proxy: OpenProxyResponse) -> Connection | None:
     # The account with the plain variable comes first.
     connections = sorted(proxy.connections, key=lambda each: len(each.env))
     if "://" in place:
-        host = urlsplit(place).netloc
+        parts = urlsplit(place)
+        host = parts.netloc.removesuffix(":443" if parts.scheme == "https" else ":80")
         return next((each for each in connections if any(fits(pattern, host) for pattern in each.hosts)), None)
     if found := next(
         (each for each in connections if place in (each.connector, f"{each.connector}/{each.account}")), None

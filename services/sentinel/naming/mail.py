@@ -1,11 +1,11 @@
 """Reads the MIME message that a request would send."""
 
 import base64
-import codecs
 import re
 from dataclasses import dataclass
 from email.message import EmailMessage
 
+from housekey.common.charsets import codec_for
 from housekey.sentinel.naming.active_mail import active_content
 from housekey.sentinel.naming.mime import parse_mime
 from housekey.sentinel.naming.previews import MAX_PREVIEW_CHARACTERS
@@ -18,8 +18,6 @@ _FRAMING_HEADERS = {"mime-version", "content-type", "content-transfer-encoding"}
 # No quoted local parts, and no % or ! by which a relay would pass it on.
 _ADDRESS = re.compile(r"[\w.+='#$&/^~-]+@[\w.-]+")
 _URL_SAFE = bytes.maketrans(b"-_", b"+/")
-# Python knows these as character sets, mail does not, and decoding them takes quadratic time.
-_NOT_CHARSETS = ("idna", "punycode")
 
 
 @dataclass(frozen=True)
@@ -91,9 +89,9 @@ def _read(message: EmailMessage, source: bytes) -> Mail:
 
 def _start_of_text(data: bytes, charset: str) -> str:
     """All of it, or enough to overfill the preview, which then says that it was cut."""
-    if codecs.lookup(charset).name in _NOT_CHARSETS:
+    if not (codec := codec_for(charset)):
         raise UnclearError("its message has an unknown character set")
-    return data.decode(charset, "replace")[: 2 * MAX_PREVIEW_CHARACTERS + 2].replace("\r\n", "\n")
+    return data.decode(codec, "replace")[: 2 * MAX_PREVIEW_CHARACTERS + 2].replace("\r\n", "\n")
 
 
 def _is_harmless(fault: Exception) -> bool:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from docker import APIClient
 
 # What pyproject.toml lets the harness import from `common`, with what those import.
-_FROM_COMMON = ("__init__", "errors", "json_values", "messages", "provider_errors", "providers")
+_FROM_COMMON = ("__init__", "charsets", "errors", "json_values", "messages", "provider_errors", "providers")
 
 
 @cache
