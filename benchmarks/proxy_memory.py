@@ -15,6 +15,7 @@ from tests.support.stack import Stack
 from tests.support.world import CONNECTOR, World
 
 TARGET_MB = 50
+RULES = "rules: [{action: acme.delete, mode: deny}, {action: acme.other, mode: allow, targets: [lab.test/photos]}]"
 PIECE = b'{"text": "an ordinary line of a large reply"}\n'.ljust(64) * 1024
 CURL = 'curl -s -H "Authorization: Bearer $ACME_TOKEN" -H "Content-Type: application/octet-stream"'
 
@@ -62,8 +63,8 @@ def cases(size: int) -> Iterator[tuple[str, str, str]]:
         download, upload = f"{curl} {LAB}/{size}", f"head -c {size} /dev/zero | {curl} -T - -X"
         yield f"download, HTTP/{version}", f"{download} | wc -c", str(size)
         yield f"reader that stalls for 20 s, HTTP/{version}", f"{download} | (sleep 20; wc -c)", str(size)
-        yield f"upload allowed, HTTP/{version}", f"{upload} POST {LAB}/drafts", str(size)
-        yield f"upload refused, HTTP/{version}", f"{upload} PUT {LAB}/x", '"verdict": "deny"'
+        yield f"upload allowed, HTTP/{version}", f"{upload} POST -H 'Content-Type: image/png' {LAB}/photos", str(size)
+        yield f"upload refused, HTTP/{version}", f"{upload} DELETE {LAB}/x", '"verdict": "deny"'
         yield f"upload held, HTTP/{version}", f"{upload} POST {LAB}/messages", '"verdict": "ask"'
 
 
@@ -100,7 +101,7 @@ def main() -> None:
         stack = Stack(Path(folder), programs, world.settings)
         stack.configure({"network.connect_to": {"lab.test:443": origin.address}})
         stack.write("connectors/acme.yaml", CONNECTOR.replace("api.acme.test", "lab.test"))
-        stack.write("rules.yaml", "rules: [{action: acme.other, mode: deny}]")
+        stack.write("rules.yaml", RULES)
         try:
             stack.ok("connect", "acme", "--token-stdin", stdin=world.token)
             worst = measure(stack, size)

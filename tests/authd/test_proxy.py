@@ -198,7 +198,7 @@ def test_each_line_of_a_reply_arrives_as_it_is_sent(stack, world, version):
 @pytest.mark.parametrize("version", ["--http1.1", "--http2"])
 def test_an_allowed_upload_streams_and_arrives_whole(stack, world, version):
     allow_sending(stack)
-    upload = f"curl -s {version} {AUTHORIZED} -X POST -T - {API}/messages"
+    upload = f"curl -s {version} {AUTHORIZED} -H 'Content-Type: image/png' -X POST -T - {API}/messages"
     with stack.spawn(
         "exec", "--", "bash", "-c", f"(head -c 200000 /dev/zero; read; head -c 40000000 /dev/zero) | {upload}"
     ) as process:
