@@ -63,7 +63,7 @@ def cases(size: int) -> Iterator[tuple[str, str, str]]:
         download, upload = f"{curl} {LAB}/{size}", f"head -c {size} /dev/zero | {curl} -T - -X"
         yield f"download, HTTP/{version}", f"{download} | wc -c", str(size)
         yield f"reader that stalls for 20 s, HTTP/{version}", f"{download} | (sleep 20; wc -c)", str(size)
-        yield f"upload allowed, HTTP/{version}", f"{upload} POST -H 'Content-Type: image/png' {LAB}/photos", str(size)
+        yield f"upload allowed, HTTP/{version}", f"{upload} POST {LAB}/photos", str(size)
         yield f"upload refused, HTTP/{version}", f"{upload} DELETE {LAB}/x", '"verdict": "deny"'
         yield f"upload held, HTTP/{version}", f"{upload} POST {LAB}/messages", '"verdict": "ask"'
 
