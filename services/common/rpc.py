@@ -10,6 +10,7 @@ from contextvars import ContextVar
 from typing import Any
 
 import grpc
+from google.protobuf.message import Message
 
 from housekey.common import logs, metrics, tracing
 from housekey.common.callers import may_call
@@ -17,6 +18,7 @@ from housekey.common.channels import CALLER_KEY, MAX_MESSAGE_BYTES, OWNER_KEY, R
 from housekey.common.errors import RefusedError
 from housekey.common.home import FIRST_USER, SERVICES, Home
 from housekey.common.mesh import Mesh
+from housekey.common.request_values import check_values
 from housekey.common.statuses import CallError, abort, as_call_error
 
 type Call = grpc.aio.ServicerContext[Any, Any]
@@ -82,6 +84,17 @@ def _run_of(request: Any) -> str:
     return named if isinstance(named, str) and named.startswith("run_") and len(named) < 64 else ""
 
 
+def _checked(request: Any) -> Any:
+    async def each_checked() -> AsyncIterator[Any]:
+        async for each in request:
+            yield _checked(each)
+
+    if isinstance(request, Message):
+        check_values(request)
+    # The gateway passes bytes on, and their host checks them.
+    return request if isinstance(request, Message | bytes) else each_checked()
+
+
 class _Guard(grpc.aio.ServerInterceptor):
     def __init__(self, identify: Identify) -> None:
         self._identify = identify
@@ -95,10 +108,10 @@ class _Guard(grpc.aio.ServerInterceptor):
 
         async def answer(request: Any, call: Call) -> Any:
             async with self._serving(call, method, request):
-                return await behaviour(request, call)
+                return await behaviour(_checked(request), call)
 
         async def answer_with_stream(request: Any, call: Call) -> AsyncIterator[Any]:
-            async with self._serving(call, method, request), aclosing(behaviour(request, call)) as responses:
+            async with self._serving(call, method, request), aclosing(behaviour(_checked(request), call)) as responses:
                 async for response in responses:
                     yield response
 

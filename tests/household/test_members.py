@@ -32,7 +32,7 @@ def test_the_operator_sets_one_members_budget(house, new_member):
     ana, ben = new_member("ana"), new_member("ben")
     house.ok("users", "budget", ana.name, "day=10", "--tokens")
     assert "is no budget" in house.refuses("users", "budget", ana.name, "week=1")
-    assert "0 or more" in house.refuses("users", "budget", ana.name, "day=nan")
+    assert "finite number" in house.refuses("users", "budget", ana.name, "day=nan")
     assert "REFUSED" in refusal(ana.gateway, "User/SetBudget", reset=True)
 
     run = ana.gateway.wait(ana.gateway.start("Hello.").id)
