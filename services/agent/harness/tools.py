@@ -3,13 +3,13 @@
 import asyncio
 import os
 import signal
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 
 from housekey.agent.harness.host import Host
 from housekey.agent.harness.outputs import ToolError, as_data, write_bytes
 from housekey.agent.harness.pages import fetch_text
+from housekey.agent.harness.shell_output import ShellOutput
 from housekey.v1 import harness_pb2 as pb
 from housekey.v1.memory_pb2 import MemoryKind
 
@@ -18,24 +18,26 @@ _MAX_READ_BYTES = 8 << 20
 
 async def shell(host: Host, command: str, timeout_seconds: int = 600) -> str:
     """Run a bash command in the workspace."""
-    # A file, not a pipe, so that a process left in the background does not hold up the result.
-    with tempfile.TemporaryFile() as output:
+    output = ShellOutput()
+    try:
         process = await asyncio.create_subprocess_exec(
             "bash",
             "-c",
             command,
             stdin=asyncio.subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
+            stdout=output.writer,
+            stderr=output.writer,
             start_new_session=True,
         )
-        try:
-            ending = f"exit status {code}" if (code := await asyncio.wait_for(process.wait(), timeout_seconds)) else ""
-        except TimeoutError:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            ending = f"stopped after {timeout_seconds} seconds"
-        text = os.pread(output.fileno(), _MAX_READ_BYTES, 0).decode(errors="replace")
+    finally:
+        os.close(output.writer)
+    try:
+        ending = f"exit status {code}" if (code := await asyncio.wait_for(process.wait(), timeout_seconds)) else ""
+    except TimeoutError:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        ending = f"stopped after {timeout_seconds} seconds"
+    text = output.take()
     if ending:
         raise ToolError(f"{text}\n({ending})".lstrip())
     return text or "(no output)"
