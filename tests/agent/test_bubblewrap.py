@@ -2,15 +2,17 @@ import asyncio
 import os
 import secrets
 import shlex
+import shutil
 
 import pytest
 
-from housekey.agent.host.sandboxes import apparmor
+from housekey.agent.host.sandboxes import apparmor, cgroups
 from housekey.agent.host.sandboxes.backend import SandboxLostError
 from housekey.agent.host.sandboxes.bubblewrap import Bubblewrap
 from housekey.agent.host.sandboxes.cgroups import can_limit_memory
+from housekey.agent.host.sandboxes.launch import Launch, Sandboxes, Shares
 from housekey.common.home import Home
-from housekey.common.settings import Sandbox
+from housekey.common.settings import Sandbox, Vault
 from tests.support.programs import BWRAP_VERSION, write_script
 from tests.support.stack import ROOT
 
@@ -45,6 +47,51 @@ def test_a_sandbox_that_is_stopped_as_it_starts_leaves_nothing_behind(programs, 
             assert not hanging
 
     asyncio.run(start_and_stop())
+
+
+KEEP = "kept = b'x' * ({} << 20)"
+# Each ends with status 0 if it is left alone.
+USES_OF_MEMORY = {
+    "one process": (f"{KEEP.format(200)}; time.sleep(20)", 137),
+    "three together": (
+        f"for _ in range(3):\n if not os.fork(): {KEEP.format(60)}; time.sleep(20); os._exit(0)\n"
+        "os._exit(128 + os.WTERMSIG(os.wait()[1]))",
+        137,
+    ),
+    "a file in memory": (
+        "file = os.memfd_create('x')\nfor _ in range(200): os.write(file, bytes(1 << 20))\ntime.sleep(20)",
+        137,
+    ),
+    "a thread that outlives the first": (
+        f"def keep():\n time.sleep(0.3); {KEEP.format(200)}; time.sleep(20); os._exit(0)\n"
+        "threading.Thread(target=keep).start(); ctypes.CDLL(None).pthread_exit(None)",
+        137,
+    ),
+    "reserved and not used": ("kept = mmap.mmap(-1, 2 << 30, flags=mmap.MAP_PRIVATE); time.sleep(0.5)", 0),
+    "shared by four": (f"{KEEP.format(60)}; os.fork(); os.fork(); time.sleep(0.5)", 0),
+}
+
+
+@pytest.mark.parametrize("use", USES_OF_MEMORY)
+def test_memory_is_limited_without_a_cgroup(programs, tmp_path, monkeypatch, use):
+    monkeypatch.setattr(cgroups, "_ROOT", tmp_path / "no-cgroups")
+    home, (code, expected) = Home(tmp_path), USES_OF_MEMORY[use]
+    runtime = home.create_runtime()
+    sandboxes = Sandboxes(home, Sandbox(memory_mb=128), Vault())
+    command = ["python3", "-c", f"import ctypes, mmap, os, threading, time\n{code}"]
+
+    async def run():
+        launch = Launch(command, "con_test", {}, "", Shares())
+        async with (
+            sandboxes.doors() as doors,
+            sandboxes.run(sandboxes.backends["bubblewrap"], doors, launch) as sandbox,
+        ):
+            return await sandbox.wait()
+
+    try:
+        assert asyncio.run(run()) == expected
+    finally:
+        shutil.rmtree(runtime)
 
 
 # What bubblewrap says on Ubuntu 24.04.

@@ -1,5 +1,7 @@
 """A workspace does not fill the disk, or outlast its conversation."""
 
+from housekey.agent.host.sandboxes.tree import MAX_DEPTH, flatten, walk
+from tests.support.folders import nest
 from tests.support.model import Model, shell
 from tests.support.stack import eventually
 
@@ -21,6 +23,17 @@ def test_a_workspace_is_bounded_and_goes_with_its_transcripts(new_stack):
         assert (workspace / "small").exists()
 
     stack.down()
+    nest(workspace, "d", 1100)
     stack.configure({"memory": {"keep_conversations": "1s"}})
     stack.up()
     eventually(lambda: not workspace.exists())
+
+
+def test_folders_that_lie_too_deep_are_moved_up_with_their_files(tmp_path):
+    nest(tmp_path, "d", 3 * MAX_DEPTH + 1)
+    flatten(tmp_path)
+
+    found = [(here.depth, here.folders, here.files) for here in walk(tmp_path, print)]
+    assert len(found) == 3 * MAX_DEPTH + 2
+    assert [files for _, _, files in found if files] == [["innermost"]]
+    assert not any(folders for depth, folders, _ in found if depth == MAX_DEPTH)

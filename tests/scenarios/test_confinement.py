@@ -110,12 +110,10 @@ def test_its_processes_are_limited(stack, sandbox):
     assert 100 < python_in(stack, sandbox, code) < 128
 
 
-def test_its_memory_is_limited_or_doctor_says_that_it_is_not(stack, sandbox):
-    done = stack.run("exec", "--sandbox", sandbox, "--", "python3", "-c", "b'x' * (700 << 20)")
+def test_its_memory_is_limited(stack, sandbox):
+    code = "import time; kept = b'x' * (700 << 20); time.sleep(30)"
 
-    if done.returncode != 137:
-        assert sandbox == "bubblewrap"
-        assert "no memory limit" in stack.ok("doctor")
+    assert stack.run("exec", "--sandbox", sandbox, "--", "python3", "-c", code).returncode == 137
 
 
 def test_it_cannot_answer_its_own_approval(stack, world, model, sandbox):

@@ -15,11 +15,14 @@ import signal
 import socket
 import sys
 import termios
+import time
 
 DOOR = "/run/housekey/enter.sock"
 _PR_SET_PDEATHSIG, _PR_SET_DUMPABLE, _PR_SET_SECCOMP, _PR_CAPBSET_DROP, _PR_SET_NO_NEW_PRIVS = 1, 4, 22, 24, 38
 _SECCOMP_MODE_FILTER = 2
 _CAPABILITY_VERSION_3 = 0x20080522
+# Memory is measured again before a program that takes it at this speed could reach the limit.
+_BYTES_A_SECOND, _LEAST_PAUSE_SECONDS, _PAUSE_FACTOR = 4 << 30, 0.02, 10
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -86,18 +89,71 @@ def _become(command: list[str], environment: dict[str, str], streams: list[int])
         os.write(2, f"housekey: {command[0]} cannot be run ({error.strerror}).\n".encode())
 
 
-def _supervise(child: int, door: socket.socket) -> None:
+def _bytes_in(file: str, names: tuple[bytes, ...]) -> int:
+    with open(file, "rb") as lines:
+        return sum(int(line.split()[1]) << 10 for line in lines if line.startswith(names))
+
+
+def _live_thread(pid: int) -> str:
+    """Its folder in /proc. Once the first thread has ended, the process's own folder shows no memory."""
+    for thread in os.listdir(f"/proc/{pid}/task"):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if _bytes_in(f"/proc/{pid}/task/{thread}/status", (b"VmSize:",)):
+                return f"/proc/{pid}/task/{thread}"
+    raise ProcessLookupError
+
+
+def _memory_by_process(is_exact: bool) -> dict[int, int]:
+    """Unless it is exact, which is slow, a page counts for each process that shares it."""
+    found, files = {}, set()
+    for pid in (int(name) for name in os.listdir("/proc") if name.isdigit() and name != "1"):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError, PermissionError):
+            folder = _live_thread(pid)
+            found[pid] = _bytes_in(f"{folder}/status", (b"RssAnon:", b"RssShmem:", b"VmSwap:"))
+            if is_exact:
+                found[pid] = (
+                    _bytes_in(f"{folder}/smaps_rollup", (b"Pss_Anon:", b"Pss_Shmem:", b"SwapPss:")) or found[pid]
+                )
+            for entry in list(os.scandir(f"{folder}/fd")):
+                with contextlib.suppress(FileNotFoundError):
+                    if os.readlink(entry).startswith("/memfd:") and (status := entry.stat()).st_ino not in files:
+                        files.add(status.st_ino)
+                        found[pid] += status.st_blocks * 512
+    return found
+
+
+def _enforce(memory_limit: int) -> float:
+    """Kills the largest process, as a cgroup would. Returns the seconds until the next look.
+
+    A resource limit would hold for each process alone, and would count what runtimes reserve and never use.
+    """
+    began = time.process_time()
+    room = memory_limit - sum(_memory_by_process(is_exact=False).values())
+    if room < 0 and sum((used := _memory_by_process(is_exact=True)).values()) > memory_limit:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(max(used, key=used.__getitem__), signal.SIGKILL)
+        return _LEAST_PAUSE_SECONDS
+    return max(room / _BYTES_A_SECOND, _LEAST_PAUSE_SECONDS, (time.process_time() - began) * _PAUSE_FACTOR)
+
+
+def _supervise(child: int, door: socket.socket, memory_limit: int) -> None:
     """When process 1 returns, the kernel ends the whole sandbox."""
     woken, wake = os.pipe2(os.O_NONBLOCK)
     signal.set_wakeup_fd(wake)
     signal.signal(signal.SIGCHLD, lambda *_: None)
+    next_look = 0.0
     while True:
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
             if ended[0] == child:
                 code = os.waitstatus_to_exitcode(ended[1])
                 door.sendall(bytes([code if code >= 0 else 128 - code]))
                 return
-        if door.fileno() not in select.select([door.fileno(), woken], [], [])[0]:
+        if memory_limit and time.monotonic() >= next_look:
+            next_look = _enforce(memory_limit) + time.monotonic()
+        pause = max(next_look - time.monotonic(), 0) if memory_limit else None
+        if not (ready := select.select([door.fileno(), woken], [], [], pause)[0]):
+            continue
+        if door.fileno() not in ready:
             os.read(woken, 4096)
         elif number := door.recv(1):
             with contextlib.suppress(ProcessLookupError):
@@ -129,7 +185,7 @@ def main() -> None:
             os._exit(126)
     for descriptor in set(inner):
         os.close(descriptor)
-    _supervise(child, door)
+    _supervise(child, door, launch["memory_limit"])
 
 
 if __name__ == "__main__":

@@ -31,9 +31,16 @@ class Mount:
     writable: bool = False
 
 
+@dataclass(frozen=True)
+class Limits:
+    """What `enter.py` must limit itself, because the back end does not. 0 for nothing."""
+
+    processes: int = 0
+    memory_bytes: int = 0
+
+
 class Container(Protocol):
-    # What `enter.py` must limit itself, because the back end does not. 0 for nothing.
-    process_limit: int
+    limits: Limits
 
     async def wait(self) -> str:
         """Returns, once the container has ended, the last that it printed outside the command's own streams."""

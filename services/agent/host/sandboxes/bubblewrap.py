@@ -27,9 +27,9 @@ _HARMLESS_IN_ETC = (
     "terminfo",
     "fonts",
 )
-_NO_MEMORY_LIMIT = (
-    "it has no memory limit, since this user may not make cgroups; "
-    "use Docker, or start Housekey with `systemd-run --user --scope`"
+_NO_CGROUP = (
+    "its memory limit is kept by measuring, which a program can overshoot, since this user may not make cgroups; "
+    "for a strict one use Docker, or start Housekey with `systemd-run --user --scope`"
 )
 
 
@@ -66,7 +66,7 @@ class Bubblewrap:
                 advice = apparmor_advice(complaint) or "allow unprivileged user namespaces, or use Docker"
                 return False, f"{complaint or 'it failed'}; {advice}"
             self._works = True
-        return True, "" if can_limit_memory() else _NO_MEMORY_LIMIT
+        return True, "" if can_limit_memory() else _NO_CGROUP
 
     async def prepare(self, progress: Progress) -> None:
         """There is no image to build."""
@@ -78,7 +78,7 @@ class Bubblewrap:
         except BaseException:
             await cgroup.remove()
             raise
-        return _Process(process, cgroup, 0 if cgroup.limits_processes else self._settings.processes)
+        return _Process(process, cgroup)
 
     async def _spawn(
         self, mounts: list[Mount], arguments: list[str], cgroup: Cgroup | None
@@ -150,8 +150,8 @@ def _kill(process: asyncio.subprocess.Process) -> None:
 
 
 class _Process:
-    def __init__(self, process: asyncio.subprocess.Process, cgroup: Cgroup, process_limit: int) -> None:
-        self._process, self._cgroup, self.process_limit = process, cgroup, process_limit
+    def __init__(self, process: asyncio.subprocess.Process, cgroup: Cgroup) -> None:
+        self._process, self._cgroup, self.limits = process, cgroup, cgroup.unenforced
 
     async def wait(self) -> str:
         assert self._process.stderr

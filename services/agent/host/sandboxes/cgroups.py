@@ -5,6 +5,8 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from housekey.agent.host.sandboxes.backend import Limits
+
 _ROOT = Path("/sys/fs/cgroup")
 
 
@@ -40,10 +42,9 @@ class Cgroup:
             for file, value in limits[controller].items():
                 if (group / file).exists():
                     (group / file).write_text(str(value))
-
-    @property
-    def limits_processes(self) -> bool:
-        return "pids" in self._groups
+        self.unenforced = Limits(
+            0 if "pids" in self._groups else processes, 0 if "memory" in self._groups else memory_bytes
+        )
 
     def add(self, pid: int) -> None:
         for group in self._groups.values():

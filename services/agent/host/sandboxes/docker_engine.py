@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from housekey.agent.host.sandboxes.backend import ENTER, SYSTEM_PATH, Mount, Progress
+from housekey.agent.host.sandboxes.backend import ENTER, SYSTEM_PATH, Limits, Mount, Progress
 from housekey.agent.host.sandboxes.docker_image import build_image, image_tag
 from housekey.common.errors import StateError
 from housekey.common.settings import Sandbox
@@ -119,7 +119,7 @@ async def _call(work: Any) -> Any:
 
 
 class _Container:
-    process_limit = 0
+    limits = Limits()
 
     def __init__(self, api: "APIClient", name: str, output: Iterable[bytes]) -> None:
         self._api, self._name = api, name

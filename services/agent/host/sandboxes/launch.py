@@ -7,10 +7,9 @@ import os
 import secrets
 import shutil
 import socket
-import stat
 import time
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,6 +22,7 @@ from housekey.agent.host.sandboxes.backend import (
     Backend,
     Container,
     Files,
+    Limits,
     LocalBackend,
     Mount,
     Progress,
@@ -34,6 +34,7 @@ from housekey.agent.host.sandboxes.docker_engine import Docker
 from housekey.agent.host.sandboxes.folders import checked_share, identity_for
 from housekey.agent.host.sandboxes.running import RunningSandbox
 from housekey.agent.host.sandboxes.seccomp import seccomp_filter
+from housekey.agent.host.sandboxes.tree import remove_tree
 from housekey.agent.host.sandboxes.workspace_limit import limited
 from housekey.common import metrics, tracing
 from housekey.common.errors import HousekeyError, StateError
@@ -152,7 +153,7 @@ class Sandboxes:
         if self._pods:
             await self._pods.remove_workspace(conversation_id)
         else:
-            await asyncio.to_thread(_remove_tree, self.workspace(conversation_id))
+            await asyncio.to_thread(remove_tree, self.workspace(conversation_id))
 
     def remove_leftovers(self) -> None:
         """Of an agent service that was killed. Its sandboxes ended with it."""
@@ -175,7 +176,8 @@ class Sandboxes:
     async def run(self, backend: Backend, doors: Path, launch: Launch) -> AsyncIterator[RunningSandbox]:
         if self._pods:
             user = self._pods.user_of(launch.conversation_id)
-            files, orders = _files(launch, user, user), _orders(backend, launch, user, user, self._settings.processes)
+            files = _files(launch, user, user)
+            orders = _orders(backend, launch, user, user, Limits(self._settings.processes))
             starting = self._pods.run(doors, launch.conversation_id, not launch.is_once, files, orders)
         else:
             starting = self._run_here(self._local[backend.name], doors, launch)
@@ -199,7 +201,7 @@ class Sandboxes:
             container = await _start_whole(backend, self._prefix + doors.name.removeprefix("doors-"), mounts, uid, gid)
             cleanup.push_async_callback(container.stop)
 
-            orders = _orders(backend, launch, uid, gid, container.process_limit)
+            orders = _orders(backend, launch, uid, gid, container.limits)
             door, descriptors = await _meet(entrance, container, json.dumps(orders).encode() + b"\n")
             yield cleanup.enter_context(door), descriptors
 
@@ -229,7 +231,7 @@ def _files(launch: Launch, uid: int, gid: int) -> Files:
     }
 
 
-def _orders(backend: Backend, launch: Launch, uid: int, gid: int, process_limit: int) -> dict[str, Any]:
+def _orders(backend: Backend, launch: Launch, uid: int, gid: int, limits: Limits) -> dict[str, Any]:
     """For `enter.py`."""
     return {
         "command": launch.command or [backend.python, "-P", "-s", "-m", "housekey.agent.harness"],
@@ -240,7 +242,8 @@ def _orders(backend: Backend, launch: Launch, uid: int, gid: int, process_limit:
         "uid": uid,
         "gid": gid,
         "seccomp": seccomp_filter().hex(),
-        "process_limit": process_limit,
+        "process_limit": limits.processes,
+        "memory_limit": limits.memory_bytes,
         "proxy_port": PROXY_PORT,
     }
 
@@ -298,12 +301,3 @@ async def _meet(entrance: socket.socket, container: Container, orders: bytes) ->
         raise StateError(f"The sandbox did not start ({last_words}).")
     finally:
         await cancel_and_wait(greeted, ended)
-
-
-def _remove_tree(folder: Path) -> None:
-    """Some tools leave folders read-only. The sandbox is gone, so nothing can swap a folder for a link meanwhile."""
-    for parent, folders, _ in folder.walk():
-        for name in folders:
-            with suppress(OSError):
-                (parent / name).chmod(stat.S_IRWXU)
-    shutil.rmtree(folder, ignore_errors=True)

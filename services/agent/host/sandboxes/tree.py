@@ -4,6 +4,7 @@ import errno
 import hashlib
 import os
 import secrets
+import shutil
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -140,6 +141,25 @@ def walk(top: Path, on_error: Callable[[str, OSError], None]) -> Iterator[Direct
                 on_error(path, error)
 
     return visit(str(top), None, "")
+
+
+def flatten(top: Path) -> None:
+    """Moves what lies deeper than MAX_DEPTH to the top, until nothing does."""
+    starts = [top]
+    while starts:
+        start = starts.pop()
+        for here in walk(start, lambda path, error: None):
+            while here.depth + (start != top) == MAX_DEPTH and here.folders:
+                with suppress(OSError):
+                    starts.append(top / here.move_up(here.folders.pop(), top))
+
+
+def remove_tree(top: Path) -> None:
+    """However deep it is, and though some tools leave folders read-only."""
+    flatten(top)
+    for here in walk(top, lambda path, error: None):
+        _allow(here.descriptor, stat.S_IRWXU)
+    shutil.rmtree(top, ignore_errors=True)
 
 
 def fingerprint(top: Path) -> int:

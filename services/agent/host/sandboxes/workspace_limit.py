@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from housekey.agent.host.sandboxes.running import RunningSandbox
-from housekey.agent.host.sandboxes.tree import MAX_DEPTH, walk
+from housekey.agent.host.sandboxes.tree import MAX_DEPTH, flatten, walk
 from housekey.common.errors import StateError
 from housekey.common.tasks import cancel_and_wait
 
@@ -39,6 +39,9 @@ async def limited(workspace: Path, megabytes: int, sandbox: RunningSandbox) -> A
         while True:
             began = time.monotonic()
             size = await asyncio.to_thread(_size_of, workspace)
+            if limit is None and size == math.inf:  # or no later run could tidy it
+                await asyncio.to_thread(flatten, workspace)
+                size = await asyncio.to_thread(_size_of, workspace)
             limit = limit or max(megabytes << 20, size + _ROOM_TO_TIDY)
             if size > limit or size == math.inf:
                 return sandbox.send_signal(signal.SIGKILL)
