@@ -10,7 +10,7 @@ from housekey.common.messages import build
 from housekey.common.settings import Approvals
 from housekey.common.times import now
 from housekey.sentinel import approvals, delegations, link_limit, tables
-from housekey.sentinel.audit import chain
+from housekey.sentinel.audit import chain, polls
 from housekey.sentinel.cases import Case, without_secrets
 from housekey.sentinel.grants import end_grants
 from housekey.sentinel.policy.compiler import Policy
@@ -88,9 +88,12 @@ def record_verdict(
             decision.grant_ids.append(delegation.id)
             details |= delegations.on_record(delegation)
     decision.labels.extend(add_labels(connection, run, _labels_from(run, case) if verdict == "allow" else ()))
-    sequence = chain.append(connection, run.owner, "decision", details)
-    if approval is not None:
-        update_row(connection, tables.approvals, approval, audit_sequence=sequence)
+    if verdict == "allow" and _is_poll(run, case):
+        polls.record(connection, run.owner, details)
+    else:
+        sequence = chain.append(connection, run.owner, "decision", details)
+        if approval is not None:
+            update_row(connection, tables.approvals, approval, audit_sequence=sequence)
     for grant in (each for each in policy_input["grants"] if each["id"] in outcome.grants):
         if grant["approval_id"]:
             approvals.mark_delivered(connection, run.id, grant["approval_id"])
@@ -99,6 +102,11 @@ def record_verdict(
                 decision.approve_time.FromDatetime(spent.create_time)
             decision.approved_as_shown = True
     return decision
+
+
+def _is_poll(run: Row, case: Case) -> bool:
+    """A read by a chat channel or a watcher. No model and no sandbox chooses those."""
+    return run.kind == "system" and case.action.risk == "read" and case.action.name != "model.infer" and not case.lender
 
 
 def _labels_from(run: Row, case: Case) -> tuple[str, ...]:

@@ -121,6 +121,19 @@ marks = owned_table(
     id_prefix="mrk",
 )
 
+# The repeats of a poll that are not in the chain yet; see audit/polls.py.
+poll_counts = owned_table(
+    "poll_counts",
+    metadata,
+    text_column("key"),
+    integer_column("first_entry"),
+    text_column("action"),
+    list_column("targets"),
+    integer_column("repeats"),
+    sa.Column("last_time", Time),
+    sa.Index("poll_counts_by_key", "owner", "key", unique=True),
+)
+
 # The last good version of the operator's files, so that it outlasts a restart.
 policy_versions = owned_table("policy_versions", metadata, sa.Column("files", sa.JSON, nullable=False))
 

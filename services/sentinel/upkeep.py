@@ -11,6 +11,7 @@ from housekey.common.database import Database, rows_of
 from housekey.common.outbox import emit
 from housekey.common.times import now
 from housekey.sentinel.approvals import settle
+from housekey.sentinel.audit import polls
 from housekey.sentinel.audit.chain import erase_details
 from housekey.sentinel.delegations import end as end_delegations
 from housekey.sentinel.grants import end_grants
@@ -31,6 +32,7 @@ def expire(owner: str, connection: Connection) -> None:
 
 
 def forget_old(owner: str, keep: timedelta, connection: Connection) -> None:
+    polls.close(connection, owner, now() - polls.PERIOD)
     erase_details(connection, owner, now() - keep)
     connection.execute(approvals.delete().where(approvals.c.owner == owner, approvals.c.settle_time < now() - WINDOW))
 

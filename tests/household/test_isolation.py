@@ -75,7 +75,7 @@ SPECIAL = {
 # No call takes the id of one of these.
 NOT_FURNISHED = {"authd.operations", "authd.sign_ins", "agent.workers"}
 # What goes on by itself: events, and the channel's polls.
-MOVING_TABLES = ("outbox", "inbox", "audit_heads", "heads", "attempts", "sentinel.runs")
+MOVING_TABLES = ("outbox", "inbox", "audit_heads", "heads", "attempts", "sentinel.runs", "poll_counts")
 MOVING_COLUMNS = {"poll_time", "lease_time", "problem", "worker", "has_news", "wake_time", "upkeep"}
 
 

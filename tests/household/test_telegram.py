@@ -258,3 +258,18 @@ def test_after_a_restore_nothing_that_waited_is_handled_again(open_database):
     with database.engine.connect() as connection:
         assert connection.execute(sa.select(outgoing.c.state, outgoing.c.message_id)).all() == [("sending", "")]
         assert connection.scalars(sa.select(incoming.c.is_due)).all() == [False]
+
+
+def test_an_idle_channel_adds_no_audit_entry_for_each_poll(house, operator, telegram):
+    def repeats():
+        return operator.sql("sentinel", "SELECT coalesce(sum(repeats), 0) FROM poll_counts")[0][0]
+
+    def await_polls(earlier):
+        eventually(lambda: repeats() >= earlier + 3)
+        return house.json("audit", "list", "--last", 1)
+
+    telegram.longest_poll_seconds = 0.05
+    operator.add_telegram(telegram)
+    latest = await_polls(repeats())
+
+    assert await_polls(repeats()) == latest

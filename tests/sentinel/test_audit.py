@@ -172,3 +172,25 @@ def test_old_details_are_erased_and_the_chain_still_verifies(rig, owner, run, hi
         owner.call("GetReceipt", sequence=5)
     tamper(owner, "DELETE FROM audit_details WHERE sequence = 7")
     assert "were removed" in owner.call("VerifyAudit")["problem"]
+
+
+@both
+def test_a_repeated_poll_is_counted_in_one_entry_and_any_other_request_is_not(rig, owner, run, pass_time):
+    def poll(path="/updates"):
+        return owner.run("system", actions=["acme.read"]).verdict(http("GET", path))
+
+    def end_day():
+        pass_time(days=1, seconds=1)
+        rig.database.write_blocking(owner.name, partial(forget_old, owner.name, timedelta(days=9)))
+
+    assert [*(poll() for _ in range(5)), poll("/other")] == ["allow"] * 6
+    assert [run.verdict(http("GET", "/updates")) for _ in range(2)] == ["allow"] * 2
+    rig.rules("{action: acme.read, mode: deny}")
+    assert [poll(), poll()] == ["deny"] * 2
+    assert [each["details"]["verdict"] for each in owner.audit()] == ["allow"] * 4 + ["deny"] * 2
+
+    end_day()
+    end_day()
+    (counted,) = owner.audit(kind="polls")
+    assert (counted["details"]["count"], counted["details"]["first_entry"]) == (4, 1)
+    assert owner.call("VerifyAudit") == {"entry_count": 7, "problem": ""}

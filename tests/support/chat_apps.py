@@ -54,6 +54,7 @@ class Telegram(_App):
         self.id, self.answers, self.polls_hang, self.hanging_count = next(_numbers), [], False, 0
         self.token = f"{self.id}:{secrets.token_urlsafe(24)}"
         self.updates, self._changed, self._is_closed = [], threading.Condition(), False
+        self.longest_poll_seconds = 60
         world.routes["api.telegram.org"] = self._answer
 
     @staticmethod
@@ -113,7 +114,8 @@ class Telegram(_App):
             self.hanging_count += self.polls_hang
             self._changed.wait_for(lambda: self._is_closed or not self.polls_hang)
             self.updates[:] = [each for each in self.updates if each["update_id"] >= arguments.get("offset", 0)]
-            self._changed.wait_for(lambda: self._is_closed or self.updates, arguments.get("timeout", 0))
+            seconds = min(arguments.get("timeout", 0), self.longest_poll_seconds)
+            self._changed.wait_for(lambda: self._is_closed or self.updates, seconds)
             return self.updates[: arguments.get("limit", 100)]
 
 

@@ -17,7 +17,19 @@ from housekey.v1 import audit_pb2 as pb
 from housekey.v1.vocabulary_pb2 import Verdict
 
 app = typer.Typer(help="The record of every decision.")
-_KINDS = ("decision", "approval", "grant", "replay", "mark", "connection", "delegation", "user", "erasure")
+_KINDS = (
+    "decision",
+    "polls",
+    "approval",
+    "grant",
+    "replay",
+    "mark",
+    "connection",
+    "delegation",
+    "user",
+    "restore",
+    "erasure",
+)
 Run = Annotated[str, typer.Option(metavar="ID", help="Only this run's.")]
 Kind = Annotated[str, typer.Option(metavar="|".join(_KINDS), help="Only this kind.")]
 Action = Annotated[str, typer.Option(metavar="PATTERN", help="Only these actions, such as 'acme.*'.")]
@@ -55,6 +67,8 @@ def _entries(
 
 
 def _outcome(entry: dict[str, Any]) -> str:
+    if "count" in entry:
+        return f"{entry['count']:,.0f} more like {entry['first_entry']:.0f}"
     parties = f" ({entry['borrower']} as {entry['lender']})" if "lender" in entry else ""
     return f"{entry.get('verdict') or entry.get('event', '')}{parties}"
 
