@@ -17,6 +17,9 @@ With `--json`, a listing prints one array of objects, each with an `id`. A failu
 standard error. `run` exits 75 when the run waits for an approval. `exec` exits as its command did, or with 125 if it
 could not start it. A command that needs the services starts them.
 
+`--limit N` lists only the latest N, and `--limit 0` all. Without it, a table at a terminal shows the latest 50 and
+says so if there are more. With `--json`, or into a pipe, a listing is whole.
+
 | Command | What it does |
 |---|---|
 """

@@ -23,6 +23,8 @@ type Query = sa.Select[*tuple[Any, ...]]
 
 DEFAULT_PAGE_SIZE = 100
 MAX_PAGE_SIZE = 500
+# A gRPC client accepts 4 MiB, unless it is told otherwise.
+MAX_PAGE_BYTES = 3 << 20
 MAX_REQUEST_ID = 128
 # A replica that stalls within a transaction holds its owner's lock until the server ends it.
 _STALLED_SECONDS = 20
@@ -119,6 +121,10 @@ def update_row(connection: Connection, table: sa.Table, row: Row, /, **values: o
     ).one()
 
 
+def _bytes_in(value: object) -> int:
+    return len(value if isinstance(value, bytes) else str(value).encode(errors="replace"))
+
+
 class Database:
     def __init__(self, service: str, folder: Path, url: str = "") -> None:
         self.service = service
@@ -166,15 +172,29 @@ class Database:
     async def page(
         self, query: Query, page_size: int, page_token: str, newest_first: bool = False
     ) -> tuple[list[Row], str]:
-        """Returns the rows after the token, in order of `position`, and the token that follows them."""
+        """Returns the rows after the token, in order of `position`, and the token that follows them.
+
+        A page of large rows is shorter than was asked for, but never empty.
+        """
         if page_token and not (page_token.isascii() and page_token.isdecimal() and len(page_token) < 19):
             raise HousekeyError("The page token is not one that a listing returned.")
         size = min(page_size, MAX_PAGE_SIZE) if page_size > 0 else DEFAULT_PAGE_SIZE
         position = query.selected_columns.position
         if page_token:
             query = query.where(position < int(page_token) if newest_first else position > int(page_token))
-        rows = await self.all(query.order_by(position.desc() if newest_first else position).limit(size + 1))
-        return rows[:size], str(rows[size - 1].position) if len(rows) > size else ""
+        query = query.order_by(position.desc() if newest_first else position).limit(size + 1)
+
+        def fill(connection: Connection) -> tuple[list[Row], str]:
+            rows, total = list[Row](), 0
+            with connection.execute(query.execution_options(yield_per=DEFAULT_PAGE_SIZE)) as found:
+                for row in found:
+                    total += sum(map(_bytes_in, row))
+                    if len(rows) == size or (rows and total > MAX_PAGE_BYTES):
+                        return rows, str(rows[-1].position)
+                    rows.append(row)
+            return rows, ""
+
+        return await self.read(fill)
 
     def empty_log(self) -> None:
         """SQLite's log keeps what was overwritten."""

@@ -4,7 +4,8 @@ import typer
 
 from housekey.cli.asking import describe
 from housekey.cli.commands.grants import For, describe_grant, lasting
-from housekey.cli.gateway import Gateway, connect, each, listing
+from housekey.cli.gateway import Gateway, connect, each
+from housekey.cli.listings import Limit, latest
 from housekey.cli.output import Json, cell, note, show, show_json, show_list
 from housekey.common.errors import HousekeyError, NotFoundError
 from housekey.common.messages import from_word, to_plain
@@ -21,11 +22,15 @@ Run = Annotated[str, typer.Option("--run", metavar="ID", help="All that this run
 def list_approvals(
     run: Run = "",
     include_settled: Annotated[bool, typer.Option("--all", help="Also those that are no longer pending.")] = False,
+    limit: Limit = None,
     as_json: Json = False,
 ) -> None:
     """List the pending ones, oldest first."""
-    rows = listing(
-        connect().approvals.ListApprovals, pb.ListApprovalsRequest(run_id=run, include_settled=include_settled)
+    rows = latest(
+        connect().approvals.ListApprovals,
+        pb.ListApprovalsRequest(run_id=run, include_settled=include_settled),
+        limit,
+        as_json,
     )
     columns = ("id", "state" if include_settled else "expire_time", "run_id", "action", "summary")
     show_list(rows, columns, as_json, "Nothing waits for your answer.")

@@ -1,5 +1,4 @@
 import json
-from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from housekey.cli.gateway import connect, each
+from housekey.cli.listings import Limit, latest_items
 from housekey.cli.output import Json, show, show_json, show_list
 from housekey.cli.user_zone import own_zone
 from housekey.common.errors import HousekeyError, StateError
@@ -51,19 +51,18 @@ def _moment(text: str) -> datetime | None:
             raise HousekeyError(f"{text!r} is neither a time like 2030-01-31T09:00 nor a duration like 2h.") from None
 
 
-def _entries(
-    run: str, kind: str, action: str, verdict: str, since: str, until: str, last: int = 0
-) -> Iterator[dict[str, Any]]:
+def _request(run: str, kind: str, action: str, verdict: str, since: str, until: str) -> pb.ListAuditEntriesRequest:
     if kind and kind not in _KINDS:
         raise HousekeyError(f"{kind!r} is not one of: {', '.join(_KINDS)}.")
     verdict = verdict and to_word(Verdict, from_word(Verdict, verdict))
-    filters = {"run_id": run, "kind": kind, "action": action, "verdict": verdict, "last": last}
-    gateway = connect()  # first, since a time is read in the zone that this learns
-    request = build(pb.ListAuditEntriesRequest, filters, start_time=_moment(since), end_time=_moment(until))
-    for entry in each(gateway.audit.ListAuditEntries, request):
-        plain = to_plain(entry)
-        details = plain.pop("details")
-        yield {"id": str(entry.sequence), **(details or {}), **plain, "erased": details is None}
+    filters = {"run_id": run, "kind": kind, "action": action, "verdict": verdict}
+    return build(pb.ListAuditEntriesRequest, filters, start_time=_moment(since), end_time=_moment(until))
+
+
+def _row(entry: pb.AuditEntry) -> dict[str, Any]:
+    plain = to_plain(entry)
+    details = plain.pop("details")
+    return {"id": str(entry.sequence), **(details or {}), **plain, "erased": details is None}
 
 
 def _outcome(entry: dict[str, Any]) -> str:
@@ -82,10 +81,16 @@ def list_entries(
     since: Since = "",
     until: Until = "",
     last: Annotated[int, typer.Option(min=0, max=2**31 - 1, metavar="N", help="Only the latest N.")] = 0,
+    limit: Limit = None,
     as_json: Json = False,
 ) -> None:
     """List entries, oldest first."""
-    rows = list(_entries(run, kind, action, verdict, since, until, last))
+    gateway = connect()  # first, since a time is read in the zone that this learns
+    request = _request(run, kind, action, verdict, since, until)
+    if last and limit is not None:
+        raise HousekeyError("Give either --last or --limit.")
+    request.last = last
+    rows = list(map(_row, latest_items(gateway.audit.ListAuditEntries, request, 0 if last else limit, as_json)))
     if not as_json:
         rows = [row | {"outcome": _outcome(row), "about": row.get("targets") or row.get("credential")} for row in rows]
     show_list(rows, ("id", "create_time", "kind", "outcome", "action", "about"), as_json, "There are no such entries.")
@@ -96,8 +101,10 @@ def export(
     run: Run = "", kind: Kind = "", action: Action = "", verdict: VerdictWord = "", since: Since = "", until: Until = ""
 ) -> None:
     """Print entries as JSON Lines."""
-    for entry in _entries(run, kind, action, verdict, since, until):
-        print(json.dumps(entry))
+    gateway = connect()  # first, since a time is read in the zone that this learns
+    request = _request(run, kind, action, verdict, since, until)
+    for entry in each(gateway.audit.ListAuditEntries, request):
+        print(json.dumps(_row(entry)))
 
 
 @app.command()

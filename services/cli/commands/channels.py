@@ -6,7 +6,8 @@ import grpc
 import typer
 
 from housekey.cli.asking import read_line
-from housekey.cli.gateway import Gateway, connect, each, listing
+from housekey.cli.gateway import Gateway, connect, each
+from housekey.cli.listings import Limit, latest
 from housekey.cli.output import Json, has_terminal, note, read_secret, show, show_json, show_list
 from housekey.common.errors import HousekeyError
 from housekey.common.messages import to_plain
@@ -82,9 +83,9 @@ def _read_secrets(kind: str, from_stdin: bool) -> dict[str, str]:
 
 
 @app.command("list")
-def list_channels(as_json: Json = False) -> None:
+def list_channels(limit: Limit = None, as_json: Json = False) -> None:
     """List yours and the shared ones, with their health."""
-    rows = listing(connect().channels.ListChannels, pb.ListChannelsRequest())
+    rows = latest(connect().channels.ListChannels, pb.ListChannelsRequest(), limit, as_json)
     columns = ("id", "kind", "bot", "user", "shared", "poll_time", "waiting_count", "problem")
     show_list(rows, columns, as_json, "There are no channels; `housekey channels add telegram` adds one.")
 
@@ -113,9 +114,9 @@ def pair(channel: Channel, as_json: Json = False) -> None:
 
 
 @app.command()
-def pairings(as_json: Json = False) -> None:
+def pairings(limit: Limit = None, as_json: Json = False) -> None:
     """List the chats that reach your agent."""
-    rows = listing(connect().channels.ListPairings, pb.ListPairingsRequest())
+    rows = latest(connect().channels.ListPairings, pb.ListPairingsRequest(), limit, as_json)
     columns = ("id", "kind", "name", "address", "group", "preferred")
     show_list(rows, columns, as_json, "No chat is paired; `housekey channels pair KIND` pairs one.")
 

@@ -1,6 +1,7 @@
 import typer
 
-from housekey.cli.gateway import connect, listing
+from housekey.cli.gateway import connect
+from housekey.cli.listings import Limit, latest
 from housekey.cli.output import Json, show_list
 from housekey.v1.connections_pb2 import ListConnectionsRequest
 
@@ -8,9 +9,9 @@ app = typer.Typer(help="The accounts that you have connected.")
 
 
 @app.command("list")
-def list_connections(as_json: Json = False) -> None:
+def list_connections(limit: Limit = None, as_json: Json = False) -> None:
     """List them."""
-    rows = listing(connect().connections.ListConnections, ListConnectionsRequest())
+    rows = latest(connect().connections.ListConnections, ListConnectionsRequest(), limit, as_json)
     show_list(
         rows,
         ("connector", "account", "kind", "env", "hosts", "problem"),

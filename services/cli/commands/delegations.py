@@ -2,7 +2,8 @@ from typing import Annotated
 
 import typer
 
-from housekey.cli.gateway import connect, listing
+from housekey.cli.gateway import connect
+from housekey.cli.listings import Limit, latest
 from housekey.cli.output import Json, cell, show, show_json, show_list
 from housekey.common.messages import build, to_plain
 from housekey.common.times import parse_duration
@@ -32,9 +33,9 @@ def add(
 
 
 @app.command("list")
-def list_delegations(as_json: Json = False) -> None:
+def list_delegations(limit: Limit = None, as_json: Json = False) -> None:
     """List those that you gave or were given."""
-    rows = listing(connect().delegations.ListDelegations, pb.ListDelegationsRequest())
+    rows = latest(connect().delegations.ListDelegations, pb.ListDelegationsRequest(), limit, as_json)
     columns = ("id", "lender", "borrower", "connector", "account", "actions", "expire_time")
     show_list(rows, columns, as_json, "There are no delegations.")
 

@@ -1,10 +1,10 @@
 import sys
-from itertools import islice
 from typing import Annotated
 
 import typer
 
 from housekey.cli.gateway import connect, each, listing
+from housekey.cli.listings import Limit, latest
 from housekey.cli.output import Json, show, show_json, show_list
 from housekey.common.errors import HousekeyError
 from housekey.common.files import decode_text
@@ -44,10 +44,9 @@ def publish(
 
 
 @app.command("list")
-def list_events(limit: Annotated[int, typer.Option(min=1, help="How many.")] = 50, as_json: Json = False) -> None:
-    """List the latest, oldest first."""
-    latest = islice(each(connect().triggers.ListEvents, pb.ListEventsRequest(newest_first=True)), limit)
-    rows = [to_plain(event) for event in latest][::-1]
+def list_events(limit: Limit = None, as_json: Json = False) -> None:
+    """List them, oldest first."""
+    rows = latest(connect().triggers.ListEvents, pb.ListEventsRequest(), limit, as_json)
     show_list(rows, ("create_time", "id", "name", "listeners", "title"), as_json, "There are no events.")
 
 
@@ -65,9 +64,9 @@ def show_event(event_id: Annotated[str, typer.Argument(metavar="ID")], as_json: 
 
 
 @app.command("dead-letters")
-def dead_letters(as_json: Json = False) -> None:
+def dead_letters(limit: Limit = None, as_json: Json = False) -> None:
     """List the events that could not be read, or whose work did not succeed."""
-    rows = listing(connect().triggers.ListDeadLetters, pb.ListDeadLettersRequest())
+    rows = latest(connect().triggers.ListDeadLetters, pb.ListDeadLettersRequest(), limit, as_json)
     columns = ("create_time", "id", "event_id", "event_name", "routine_name", "reason")
     show_list(rows, columns, as_json, "There are no dead letters.")
 

@@ -1,16 +1,15 @@
-from itertools import islice
 from typing import Annotated
 
 import typer
 
-from housekey.cli.gateway import connect, each
+from housekey.cli.gateway import connect
+from housekey.cli.listings import Limit, latest_items
 from housekey.cli.output import Json, cell, note, one_line, show, show_json, show_list
 from housekey.common.messages import from_word, to_plain
 from housekey.v1 import feed_pb2 as pb
 
 app = typer.Typer(help="Results of routines, and reading matter.")
 Id = Annotated[str, typer.Argument(metavar="ID", help="From `feed list`.")]
-Limit = Annotated[int, typer.Option(min=1, max=500, help="How many.")]
 
 
 def _print(item: pb.FeedItem) -> None:
@@ -24,21 +23,23 @@ def list_items(
         str, typer.Option(metavar="result|reading|note", help="By default, all but the agent's notes.")
     ] = "",
     unread: Annotated[bool, typer.Option("--unread", help="Only those.")] = False,
-    limit: Limit = 50,
+    limit: Limit = None,
     as_json: Json = False,
 ) -> None:
-    """List the latest items, newest first."""
+    """List the items, newest first."""
     request = pb.ListFeedItemsRequest(
         kind=from_word(pb.FeedKind, kind) if kind else pb.FEED_KIND_UNSPECIFIED, unread_only=unread
     )
-    rows = [to_plain(item) for item in islice(each(connect().feed.ListFeedItems, request), limit)]
+    rows = list(
+        map(to_plain, latest_items(connect().feed.ListFeedItems, request, limit, as_json, is_newest_first=True))
+    )
     for row in () if as_json else rows:
         row["text"] = one_line(row["text"], 60)
     show_list(rows, ("id", "create_time", "kind", "read", "title", "text"), as_json, "There are no items.")
 
 
 @app.command()
-def read(limit: Limit = 20) -> None:
+def read(limit: Annotated[int, typer.Option(min=1, max=500, help="How many.")] = 20) -> None:
     """Print the latest unread items with their sources, and mark them as read."""
     feed = connect().feed
     page = feed.ListFeedItems(pb.ListFeedItemsRequest(unread_only=True, page_size=limit))

@@ -2,7 +2,8 @@ from typing import Annotated
 
 import typer
 
-from housekey.cli.gateway import connect, listing
+from housekey.cli.gateway import connect
+from housekey.cli.listings import Limit, latest
 from housekey.cli.output import Json, note, show, show_json, show_list
 from housekey.common.errors import HousekeyError
 from housekey.common.messages import from_word, to_plain
@@ -31,10 +32,11 @@ def add(title: Annotated[str, typer.Argument(help="One line.")], purpose: Purpos
 @app.command("list")
 def list_goals(
     everything: Annotated[bool, typer.Option("--all", help="Also those that are done or dropped.")] = False,
+    limit: Limit = None,
     as_json: Json = False,
 ) -> None:
     """List the open ones, oldest first."""
-    rows = listing(connect().goals.ListGoals, pb.ListGoalsRequest(include_closed=everything))
+    rows = latest(connect().goals.ListGoals, pb.ListGoalsRequest(include_closed=everything), limit, as_json)
     for row in () if as_json else rows:
         deadlines = [task["deadline"] for task in row["tasks"] if not task["done"]]
         row |= {"open_tasks": len(deadlines), "next_deadline": min(filter(None, deadlines), default="")}

@@ -3,7 +3,8 @@ from typing import Annotated, Any
 import typer
 from google.protobuf.duration_pb2 import Duration
 
-from housekey.cli.gateway import connect, listing
+from housekey.cli.gateway import connect
+from housekey.cli.listings import Limit, latest
 from housekey.cli.output import Json, cell, show, show_json, show_list
 from housekey.common.errors import HousekeyError
 from housekey.common.messages import to_plain
@@ -36,9 +37,9 @@ def _show_new(grant: pb.Grant, as_json: bool) -> None:
 
 
 @app.command("list")
-def list_grants(as_json: Json = False) -> None:
+def list_grants(limit: Limit = None, as_json: Json = False) -> None:
     """List those in force, oldest first."""
-    rows = listing(connect().grants.ListGrants, pb.ListGrantsRequest())
+    rows = latest(connect().grants.ListGrants, pb.ListGrantsRequest(), limit, as_json)
     show_list(
         rows,
         ("id", "action", "account", "scope", "scope_id", "expire_time", "targets"),

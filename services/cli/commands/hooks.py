@@ -2,7 +2,8 @@ from typing import Annotated
 
 import typer
 
-from housekey.cli.gateway import connect, listing, remote_address
+from housekey.cli.gateway import connect, remote_address
+from housekey.cli.listings import Limit, latest
 from housekey.cli.output import Json, note, read_secret, show, show_json, show_list
 from housekey.common.home import Home
 from housekey.common.messages import from_word, to_plain
@@ -51,9 +52,12 @@ def add(
 
 
 @app.command("list")
-def list_hooks(as_json: Json = False) -> None:
+def list_hooks(limit: Limit = None, as_json: Json = False) -> None:
     """List them, oldest first."""
-    rows = [row | {"url": _url(row["path"])} for row in listing(connect().triggers.ListHooks, pb.ListHooksRequest())]
+    rows = [
+        row | {"url": _url(row["path"])}
+        for row in latest(connect().triggers.ListHooks, pb.ListHooksRequest(), limit, as_json)
+    ]
     show_list(rows, ("name", "kind", "url"), as_json, "There are no hooks.")
 
 

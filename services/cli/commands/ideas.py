@@ -3,7 +3,8 @@ from typing import Annotated
 import typer
 
 from housekey.cli.asking import read_line
-from housekey.cli.gateway import connect, listing
+from housekey.cli.gateway import connect
+from housekey.cli.listings import Limit, latest
 from housekey.cli.output import Json, has_terminal, show, show_json, show_list
 from housekey.common.messages import to_plain, to_word
 from housekey.v1 import ideas_pb2 as pb
@@ -29,10 +30,11 @@ def _describe(idea: pb.Idea) -> str:
 @app.command("list")
 def list_ideas(
     everything: Annotated[bool, typer.Option("--all", help="Also those that you accepted or dismissed.")] = False,
+    limit: Limit = None,
     as_json: Json = False,
 ) -> None:
     """List the open ones, oldest first."""
-    rows = listing(connect().ideas.ListIdeas, pb.ListIdeasRequest(include_settled=everything))
+    rows = latest(connect().ideas.ListIdeas, pb.ListIdeasRequest(include_settled=everything), limit, as_json)
     show_list(rows, ("id", "create_time", "state", "title"), as_json, "There are no ideas.")
 
 

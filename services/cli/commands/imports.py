@@ -4,7 +4,8 @@ from typing import Annotated
 import typer
 
 from housekey.cli.asking import confirm
-from housekey.cli.gateway import connect, each, listing
+from housekey.cli.gateway import connect, each
+from housekey.cli.listings import Limit, latest
 from housekey.cli.output import Json, one_line, show, show_list
 from housekey.common.errors import NotFoundError
 from housekey.v1.imports_pb2 import ListImportsRequest, UndoImportRequest
@@ -14,9 +15,9 @@ _UNDO_SECONDS = 6 * 3600
 
 
 @app.command("list")
-def list_imports(as_json: Json = False) -> None:
+def list_imports(limit: Limit = None, as_json: Json = False) -> None:
     """List them, one for each source."""
-    rows = listing(connect().imports.ListImports, ListImportsRequest())
+    rows = latest(connect().imports.ListImports, ListImportsRequest(), limit, as_json)
     show_list(rows, ("id", "create_time", "kind", "state", "source"), as_json, "Nothing has been imported.")
 
 

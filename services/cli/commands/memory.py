@@ -9,6 +9,7 @@ import typer
 
 from housekey.cli.asking import read_line
 from housekey.cli.gateway import Gateway, connect, listing
+from housekey.cli.listings import Limit, latest
 from housekey.cli.output import Json, cell, has_terminal, note, one_line, show, show_json, show_list
 from housekey.common.errors import HousekeyError
 from housekey.common.messages import build, to_plain
@@ -94,11 +95,12 @@ def search(
 def list_memories(
     everything: Annotated[bool, typer.Option("--all", help="Superseded ones too.")] = False,
     pages: Annotated[bool, typer.Option("--pages", help="Only what the nightly pass wrote.")] = False,
+    limit: Limit = None,
     as_json: Json = False,
 ) -> None:
     """List them, oldest first."""
     request = build(pb.ListMemoriesRequest, {"view": "pages" if pages else "all" if everything else None})
-    _show_records(listing(connect().memory.ListMemories, request), as_json, "There are none yet.")
+    _show_records(latest(connect().memory.ListMemories, request, limit, as_json), as_json, "There are none yet.")
 
 
 @app.command("show")

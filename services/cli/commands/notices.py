@@ -1,6 +1,7 @@
 import typer
 
-from housekey.cli.gateway import connect, listing
+from housekey.cli.gateway import connect
+from housekey.cli.listings import Limit, latest
 from housekey.cli.output import Json, show_list
 from housekey.v1.notices_pb2 import ListNoticesRequest
 
@@ -8,7 +9,7 @@ app = typer.Typer(help="What happened while you were away.")
 
 
 @app.command("list")
-def list_notices(as_json: Json = False) -> None:
+def list_notices(limit: Limit = None, as_json: Json = False) -> None:
     """List them, oldest first."""
-    rows = listing(connect().notices.ListNotices, ListNoticesRequest())
+    rows = latest(connect().notices.ListNotices, ListNoticesRequest(), limit, as_json)
     show_list(rows, ("create_time", "kind", "subject_id", "text"), as_json, "There are no notices.")

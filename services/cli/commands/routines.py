@@ -7,7 +7,8 @@ import grpc
 import typer
 
 from housekey.cli import routine_options as option
-from housekey.cli.gateway import Gateway, connect, each, listing
+from housekey.cli.gateway import Gateway, connect, each
+from housekey.cli.listings import Limit, latest, latest_items
 from housekey.cli.output import Json, note, one_line, show, show_json, show_list
 from housekey.common.channels import explain, is_outage
 from housekey.common.errors import FileError, HousekeyError, StateError
@@ -183,9 +184,9 @@ def edit(
 
 
 @app.command("list")
-def list_routines(as_json: Json = False) -> None:
+def list_routines(limit: Limit = None, as_json: Json = False) -> None:
     """List them, oldest first."""
-    rows = [row_of(routine) for routine in each(connect().routines.ListRoutines, pb.ListRoutinesRequest())]
+    rows = list(map(row_of, latest_items(connect().routines.ListRoutines, pb.ListRoutinesRequest(), limit, as_json)))
     for row in () if as_json else rows:
         work = row.get("prompt") or (f"remind: {row['remind']}" if "remind" in row else f"{len(row['steps'])} steps")
         row["work"] = one_line(work, 60)
@@ -262,9 +263,9 @@ def remove(name: Name) -> None:
 
 
 @app.command()
-def history(name: Name, as_json: Json = False) -> None:
+def history(name: Name, limit: Limit = None, as_json: Json = False) -> None:
     """List each time that a routine was due and each event that came for it, with what came of it."""
-    rows = listing(connect().routines.ListSlots, pb.ListSlotsRequest(routine=name))
+    rows = latest(connect().routines.ListSlots, pb.ListSlotsRequest(routine=name), limit, as_json)
     for row in () if as_json else rows:
         row["reason"] = row["reason"] or (row["merged_into"] and f"With {row['merged_into']}.")
     columns = ("slot", "id", "cause", "state", "run_id", "delivery", "reason")

@@ -2,7 +2,8 @@ from typing import Annotated
 
 import typer
 
-from housekey.cli.gateway import connect, listing
+from housekey.cli.gateway import connect
+from housekey.cli.listings import Limit, latest
 from housekey.cli.output import Json, show, show_json, show_list
 from housekey.cli.trace import show_trace
 from housekey.common.errors import StateError
@@ -14,9 +15,9 @@ RunId = Annotated[str, typer.Argument(metavar="ID", help="The run.")]
 
 
 @app.command("list")
-def list_runs(as_json: Json = False) -> None:
+def list_runs(limit: Limit = None, as_json: Json = False) -> None:
     """List them, oldest first."""
-    rows = listing(connect().runs.ListRuns, pb.ListRunsRequest())
+    rows = latest(connect().runs.ListRuns, pb.ListRunsRequest(), limit, as_json)
     show_list(rows, ("id", "create_time", "kind", "state", "restrictions", "prompt"), as_json, "There are no runs yet.")
 
 

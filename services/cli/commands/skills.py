@@ -3,7 +3,8 @@ from typing import Annotated
 
 import typer
 
-from housekey.cli.gateway import connect, listing
+from housekey.cli.gateway import connect
+from housekey.cli.listings import Limit, latest
 from housekey.cli.output import Json, note, show, show_json, show_list
 from housekey.common.errors import HousekeyError
 from housekey.common.files import decode_text
@@ -19,10 +20,10 @@ _COLOURS = {"+": "green", "-": "red", "@": "dim"}
 
 
 @app.command("list")
-def list_skills(as_json: Json = False) -> None:
+def list_skills(limit: Limit = None, as_json: Json = False) -> None:
     """List those in use, and the proposals that wait for you."""
     gateway = connect()
-    rows = listing(gateway.skills.ListSkills, pb.ListSkillsRequest())
+    rows = latest(gateway.skills.ListSkills, pb.ListSkillsRequest(), limit, as_json)
     show_list(rows, ("id", "name", "state", "description"), as_json, "There are none; `skills add` takes a folder.")
     for problem in gateway.runs.GetSetup(GetSetupRequest()).problems:
         if problem.startswith("skills/"):
@@ -79,9 +80,9 @@ def reject(proposal: ProposalId) -> None:
 
 
 @app.command()
-def history(name: Name, as_json: Json = False) -> None:
+def history(name: Name, limit: Limit = None, as_json: Json = False) -> None:
     """List a skill's revisions, oldest first."""
-    rows = listing(connect().skills.ListSkills, pb.ListSkillsRequest(name=name))
+    rows = latest(connect().skills.ListSkills, pb.ListSkillsRequest(name=name), limit, as_json)
     show_list(rows, ("id", "create_time", "state", "source"), as_json, f"There has never been a skill {name!r}.")
 
 

@@ -2,7 +2,8 @@ from typing import Annotated
 
 import typer
 
-from housekey.cli.gateway import connect, listing
+from housekey.cli.gateway import connect
+from housekey.cli.listings import Limit, latest
 from housekey.cli.output import Json, show, show_list
 from housekey.v1 import grants_pb2 as pb
 
@@ -10,10 +11,13 @@ app = typer.Typer(help="Targets that always ask, and addresses of your own.")
 
 
 @app.command("list")
-def list_marks(as_json: Json = False) -> None:
+def list_marks(limit: Limit = None, as_json: Json = False) -> None:
     """List the marked ones."""
     show_list(
-        listing(connect().grants.ListMarks, pb.ListMarksRequest()), ("kind", "target"), as_json, "No target is marked."
+        latest(connect().grants.ListMarks, pb.ListMarksRequest(), limit, as_json),
+        ("kind", "target"),
+        as_json,
+        "No target is marked.",
     )
 
 

@@ -2,7 +2,8 @@ from typing import Annotated
 
 import typer
 
-from housekey.cli.gateway import connect, listing
+from housekey.cli.gateway import connect
+from housekey.cli.listings import Limit, latest
 from housekey.cli.output import Json, note, show, show_json, show_list
 from housekey.common.messages import to_plain
 from housekey.common.times import parse_duration
@@ -34,9 +35,9 @@ def create(
 
 
 @app.command("list")
-def list_tokens(user: User = "", as_json: Json = False) -> None:
+def list_tokens(user: User = "", limit: Limit = None, as_json: Json = False) -> None:
     """List them, without their secrets."""
-    rows = listing(connect().tokens.ListTokens, pb.ListTokensRequest(user=user))
+    rows = latest(connect().tokens.ListTokens, pb.ListTokensRequest(user=user), limit, as_json)
     show_list(
         rows, ("id", "name", "scopes", "parent_id", "create_time", "expire_time"), as_json, "There are no tokens."
     )

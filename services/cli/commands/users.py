@@ -3,7 +3,8 @@ from typing import Annotated
 import typer
 
 from housekey.cli.asking import read_line
-from housekey.cli.gateway import connect, listing
+from housekey.cli.gateway import connect
+from housekey.cli.listings import Limit, latest
 from housekey.cli.output import Json, has_terminal, note, show, show_json, show_list
 from housekey.common.errors import HousekeyError
 from housekey.common.messages import to_plain
@@ -44,9 +45,11 @@ def _show_link(made: pb.SignInLink, advice: str, as_json: bool) -> None:
 
 
 @app.command("list")
-def list_users(as_json: Json = False) -> None:
+def list_users(limit: Limit = None, as_json: Json = False) -> None:
     """List them, oldest first."""
-    show_list(listing(connect().users.ListUsers, pb.ListUsersRequest()), ("id", "create_time"), as_json, "")
+    show_list(
+        latest(connect().users.ListUsers, pb.ListUsersRequest(), limit, as_json), ("id", "create_time"), as_json, ""
+    )
 
 
 @app.command()
