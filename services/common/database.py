@@ -3,8 +3,9 @@
 import asyncio
 import hashlib
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
@@ -14,6 +15,7 @@ import sqlalchemy as sa
 from sqlalchemy.engine import Connection, Dialect
 from sqlalchemy.schema import SchemaItem
 
+from housekey.common.damage import DamageError, advice_for, is_damage
 from housekey.common.errors import HousekeyError, NotFoundError, StateError
 from housekey.common.sqlite_support import sqlite_problem
 from housekey.common.times import now
@@ -129,15 +131,26 @@ class Database:
     def __init__(self, service: str, folder: Path, url: str = "") -> None:
         self.service = service
         self.is_postgres = bool(url)
-        self.engine = _postgres_engine(url, service) if url else _sqlite_engine(folder / f"{service}.db")
+        self.file = folder / f"{service}.db"
+        self.engine = _postgres_engine(url, service) if url else _sqlite_engine(self.file)
         # SQLite takes one writer at a time, and a queue is quicker than its retries.
         self._writers = ThreadPoolExecutor(4 if url else 1, thread_name_prefix=f"{service}-writer")
         self.before_write: Callable[[str, Connection], None] = lambda owner, connection: None
         self.after_write: Callable[[Connection], None] = lambda connection: None
 
+    @contextmanager
+    def _connected(self) -> Iterator[Connection]:
+        try:
+            with self.engine.connect() as connection:
+                yield connection
+        except sa.exc.DBAPIError as error:
+            if is_damage(error.orig):
+                raise DamageError(advice_for(self.file)) from error
+            raise
+
     def write_blocking[T](self, owner: str, work: Callable[[Connection], T]) -> T:
         """Runs one transaction. Those of one owner never overlap, on either database, even across processes."""
-        with self.engine.connect() as connection:
+        with self._connected() as connection:
             with connection.begin():
                 if self.is_postgres:
                     key = sa.func.hashtextextended(f"{self.service}/{owner}", 0)
@@ -154,7 +167,7 @@ class Database:
 
     async def read[T](self, work: Callable[[Connection], T]) -> T:
         def run() -> T:
-            with self.engine.connect() as connection:
+            with self._connected() as connection:
                 return work(connection)
 
         return await asyncio.to_thread(run)
@@ -163,7 +176,7 @@ class Database:
         """For a few rows by index. A SQLite reader never waits for a lock, and is done sooner than a thread starts."""
         if self.is_postgres:
             return await self.read(work)
-        with self.engine.connect() as connection:
+        with self._connected() as connection:
             return work(connection)
 
     async def all(self, query: Query) -> list[Row]:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
+from housekey.common.damage import DamageError, advice_for, is_damage
 from housekey.common.database import Database
 from housekey.common.errors import StateError
 from housekey.common.home import SYSTEM_OWNER
@@ -23,7 +24,7 @@ log = logging.getLogger(__name__)
 _PACKAGE = Path(__file__).parent.parent
 # A copy holds what has been forgotten since, so it does not stay for ever.
 _KEEP_COPIES = timedelta(days=14)
-_COPIES = "before-migration"
+COPIES = "before-migration"
 
 
 def alembic_config(service: str, connection: Connection) -> "Config":
@@ -46,12 +47,12 @@ def copy_sqlite(source: Path, destination: Path) -> None:
 
 def kept_copies(database: Database) -> list[Path]:
     """Those that were made of a SQLite file before it was migrated."""
-    file = Path(database.engine.url.database or "")
-    return [] if database.is_postgres else sorted((file.parent / _COPIES).glob(f"{file.stem}-*.db"))
+    file = database.file
+    return [] if database.is_postgres else sorted((file.parent / COPIES).glob(f"{file.stem}-*.db"))
 
 
 def _keep_copy(file: Path, outdated_revision: str | None) -> None:
-    folder = file.parent / _COPIES
+    folder = file.parent / COPIES
     for old in folder.glob(f"{file.stem}-*.db"):
         if old.stat().st_mtime < (now() - _KEEP_COPIES).timestamp():
             old.unlink()
@@ -60,6 +61,8 @@ def _keep_copy(file: Path, outdated_revision: str | None) -> None:
             folder.mkdir(mode=0o700, exist_ok=True)
             copy_sqlite(file, folder / f"{file.stem}-{outdated_revision}.db")
         except (OSError, sqlite3.Error) as error:
+            if is_damage(error):
+                raise StateError(advice_for(file)) from None
             raise StateError(
                 f"The {file.stem} database was not upgraded, since it cannot be copied first ({error})."
             ) from None
@@ -87,9 +90,8 @@ def _is_current(service: str, connection: Connection) -> bool:
 
 def migrate(database: Database) -> None:
     def upgrade(connection: Connection) -> None:
-        file = Path(database.engine.url.database or "")
         if not database.is_postgres and _is_current(database.service, connection):
-            _keep_copy(file, None)
+            _keep_copy(database.file, None)
             return
         from alembic import command
         from alembic.runtime.migration import MigrationContext
@@ -107,11 +109,13 @@ def migrate(database: Database) -> None:
             # A change that waits for a table's lock holds up the replicas that are still serving.
             connection.exec_driver_sql("SET LOCAL lock_timeout = '10s'")
         else:
-            _keep_copy(file, current)
+            _keep_copy(database.file, current)
         command.upgrade(config, "head")
 
     try:
         database.write_blocking(SYSTEM_OWNER, upgrade)
+    except DamageError as error:
+        raise StateError(str(error)) from None
     except sa.exc.DBAPIError as error:
         cause = str(error.orig).strip().partition("\n")[0]
         raise StateError(f"The {database.service} database cannot be opened ({cause}).") from None

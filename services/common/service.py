@@ -21,6 +21,7 @@ from housekey.common import tracing
 from housekey.common.bus import Bus
 from housekey.common.callers import HOSTS, served_by
 from housekey.common.channels import Peers
+from housekey.common.damage import create_unless_lost
 from housekey.common.database import Database
 from housekey.common.departures import Departures
 from housekey.common.home import Home
@@ -99,6 +100,8 @@ async def _start(frame: Frame) -> None:
         # A replica holds several sockets for each connection of each sandbox.
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
         await wait_for_database(frame.database)
+    if not frame.database.is_postgres:
+        create_unless_lost(frame.database.file)
     await asyncio.to_thread(migrate, frame.database)
     if frame.mesh and frame.name != "authd":
         frame.jobs.append(ProxyRelay(frame.home.socket("proxy"), frame.mesh).serve)

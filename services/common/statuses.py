@@ -11,6 +11,7 @@ from google.rpc import error_details_pb2, status_pb2
 
 from housekey.common import logs
 from housekey.common.channels import DETAILS_KEY, DISK_FULL, REQUEST_ID_KEY, error_info, explain
+from housekey.common.damage import DamageError
 from housekey.common.errors import FileError, HousekeyError, NotFoundError, RefusedError, StateError
 
 log = logging.getLogger(__name__)
@@ -46,6 +47,8 @@ def as_call_error(method: str, error: Exception) -> CallError:
         code = grpc.StatusCode.UNAVAILABLE if error.code() == grpc.StatusCode.CANCELLED else error.code()
         return CallError(code, code.name, explain(error))
     log.error("%s failed", method, exc_info=error)
+    if isinstance(error, DamageError):
+        return CallError(grpc.StatusCode.DATA_LOSS, "DAMAGED_DATABASE", str(error))
     if is_disk_full(error):
         return CallError(grpc.StatusCode.UNAVAILABLE, DISK_FULL, "Housekey's disk is full; free some space.")
     if is_database_outage(error):

@@ -1,5 +1,6 @@
 """A backup is tested by restoring it."""
 
+import os
 import shutil
 import sqlite3
 import tarfile
@@ -8,11 +9,13 @@ from contextlib import closing
 import httpx
 import pytest
 
+from housekey.agent.host.sandboxes.tree import remove_tree
 from housekey.common import migrations
 from housekey.common.database import Database
 from housekey.v1.runs_pb2 import RUN_STATE_PARKED, GetRunRequest
 from tests.scheduler.test_webhooks import signed
 from tests.support.console import link_for
+from tests.support.folders import nest
 from tests.support.model import call
 from tests.support.servers import with_pgvector
 from tests.support.stack import eventually
@@ -76,6 +79,32 @@ def test_a_restored_home_has_its_things_and_does_nothing_until_it_is_told(
     assert old.gateway.wait(run.id).result == "Sent."
     assert "kept\nnote\n" in model.said("tool")[-1]
     assert [request.headers["Authorization"] for request in world.requests] == [f"Bearer {world.token}"]
+
+
+def test_what_no_archive_should_hold_is_left_out_of_a_workspace_and_named(new_stack, tmp_path):
+    stack, file = new_stack().up(), tmp_path / "backup.tar.gz"
+    stack.down()
+    (workspace := stack.home.state / "workspaces/con_odd").mkdir(parents=True)
+    nest(workspace, "d", 1100)
+    nest(workspace, "n" * 255, 17)
+    for name, size in (("sparse", 1 << 40), ("small hole", 1 << 20), ("\udcff.txt", 0)):
+        (workspace / name).write_text("kept")
+        os.truncate(workspace / name, size or 4)
+    try:
+        done = stack.run("backup", file, "--with-key")
+    finally:
+        remove_tree(workspace)
+
+    assert done.returncode == 0
+    told = " ".join(done.stderr.split())
+    for why in ("more than 100 folders deep", "a path of more than 2,048 bytes", "con_odd/sparse (a sparse file)"):
+        assert why in told
+    (other := new_stack()).ok("restore", file)
+    restored = other.home.state / "workspaces/con_odd"
+    assert {path.name: path.read_bytes().rstrip(b"\0") for path in restored.iterdir() if path.is_file()} == {
+        "small hole": b"kept",
+        "\udcff.txt": b"kept",
+    }
 
 
 def test_a_sqlite_file_is_copied_before_it_is_migrated(tmp_path, monkeypatch):

@@ -26,6 +26,7 @@ from housekey.agent.host.steps import look
 from housekey.agent.tables import AWAITS_RELEASE, runs
 from housekey.common import metrics, tracing
 from housekey.common.channels import explain, is_outage
+from housekey.common.damage import DamageError
 from housekey.common.database import Row, rows_of
 from housekey.common.errors import HousekeyError, StateError
 from housekey.common.messages import storable
@@ -118,10 +119,10 @@ class Dispatcher:
                     await see_through()
             except LeaseLostError as error:
                 log.warning("%s", error)
-            except sa.exc.DBAPIError as error:
+            except (sa.exc.DBAPIError, DamageError) as error:
                 # Left in our name, it is taken over as lapsed. Given up, it would count as running for ever.
                 is_on_record = False
-                log.warning("What became of %s could not be stored (%s)", run.id, error.orig)
+                log.warning("What became of %s could not be stored (%s)", run.id, getattr(error, "orig", error))
             finally:
                 if is_on_record:
                     await self._leases.give_up(run)
@@ -258,7 +259,7 @@ def _passing_cause(error: Exception) -> str:
 
 
 def _sentence_for(error: Exception) -> str:
-    if isinstance(error, HousekeyError):
+    if isinstance(error, HousekeyError | DamageError):
         return str(error)
     if isinstance(error, grpc.aio.AioRpcError):
         return explain(error)

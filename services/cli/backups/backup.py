@@ -1,15 +1,17 @@
 import json
-import os
 import shutil
-import stat
+import sqlite3
 import tarfile
 import tempfile
-from contextlib import closing, suppress
+from collections import Counter
+from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 from typing import IO
 
 from housekey.cli.backups.databases import copy_rows, opened
+from housekey.cli.backups.workspaces import copy_workspaces
+from housekey.common.damage import damage_of
 from housekey.common.errors import StateError
 from housekey.common.home import SERVICES, VAULT_KEY_FILE, Home
 from housekey.common.migrations import copy_sqlite
@@ -18,20 +20,29 @@ from housekey.common.times import now
 
 MANIFEST, FORMAT = "backup.json", "housekey-backup-1"
 SET_ASIDE = "before-restore"
-# Besides the databases and the vault's key.
-STATE_FILES = ("audit", "workspaces", "owner.token", "grpc-ca.pem", "grpc-ca.key", "web.port")
+# Besides the databases, the workspaces and the vault's key.
+STATE_FILES = ("audit", "owner.token", "grpc-ca.pem", "grpc-ca.key", "web.port")
 
 
-def write_backup(home: Home, settings: Settings, output: IO[bytes], with_key: bool, skipping: Path | None) -> None:
+def write_backup(
+    home: Home, settings: Settings, output: IO[bytes], with_key: bool, skipping: Path | None
+) -> Counter[str]:
+    """Returns what it left out of the workspaces."""
+    files = [home.state / f"{name}.db" for name in SERVICES if not settings.database.url_of(name)]
+    if damage := " ".join(filter(None, map(damage_of, files))):
+        raise StateError(f"No backup was made. {damage}")
     if not any(settings.database.url_of(name) or (home.state / f"{name}.db").exists() for name in SERVICES):
         raise StateError(f"{home.path} has nothing to back up yet.")
     if with_key and not (home.state / VAULT_KEY_FILE).exists():
         raise StateError("The vault's key is not kept in the home, so leave out --with-key and keep it yourself.")
+    left_out = Counter[str]()
     with tempfile.TemporaryDirectory(dir=home.state, prefix=".backup-") as scratch:
         (state := Path(scratch) / "state").mkdir()
         # The audit log's checkpoints come before its database, so that none of them is ahead of it.
         if not settings.cluster.host:
             _copy_files(home, Path(scratch), [*STATE_FILES, *[VAULT_KEY_FILE] * with_key], skipping)
+            if (home.state / "workspaces").is_dir():
+                left_out = copy_workspaces(home.state / "workspaces", state / "workspaces")
             # A key that the settings point to is the operator's to keep apart.
             if settings.vault.key_file and (key := home.locate(settings.vault.key_file).resolve()).is_relative_to(
                 home.path
@@ -42,13 +53,17 @@ def write_backup(home: Home, settings: Settings, output: IO[bytes], with_key: bo
                 with opened(service, home.state, url) as source, opened(service, state) as copy:
                     copy_rows(source, copy)
             elif (file := home.state / f"{service}.db").exists():
-                copy_sqlite(file, state / file.name)
+                try:
+                    copy_sqlite(file, state / file.name)
+                except sqlite3.Error as error:
+                    raise StateError(f"No backup was made, since {file} cannot be copied ({error}).") from None
         manifest = {"format": FORMAT, "version": version("housekey"), "time": now().isoformat(timespec="seconds")}
         manifest |= {"database": "postgresql" if any(map(settings.database.url_of, SERVICES)) else "sqlite"}
         (Path(scratch) / MANIFEST).write_text(json.dumps(manifest))
         with closing(tarfile.open(fileobj=output, mode="w|gz", compresslevel=3)) as archive:
             for path in sorted(Path(scratch).iterdir()):
                 archive.add(path, path.name)
+    return left_out
 
 
 def _copy_files(home: Home, scratch: Path, state_files: list[str], skipping: Path | None) -> None:
@@ -56,26 +71,7 @@ def _copy_files(home: Home, scratch: Path, state_files: list[str], skipping: Pat
         copy = scratch / path.relative_to(home.path)
         if path in (home.state, home.logs, skipping) or path.name.startswith((".", SET_ASIDE)):
             continue
-        if path == home.state / "workspaces" and path.is_dir():
-            _copy_workspaces(path, copy)
-        elif path.is_dir():
+        if path.is_dir():
             shutil.copytree(path, copy, ignore_dangling_symlinks=True, ignore=shutil.ignore_patterns(".*"))
         elif path.is_file():
             shutil.copy2(path, copy)
-
-
-def _copy_workspaces(source: Path, destination: Path) -> None:
-    """Files and folders only. A sandbox may be at work, and swap any of them for a link to a key."""
-    for parent, _, names, folder in os.fwalk(source):
-        (copy := destination / Path(parent).relative_to(source)).mkdir()
-        for name in names:
-            descriptor = None
-            with suppress(OSError):
-                descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
-            if descriptor is None:
-                continue
-            if stat.S_ISREG(mode := os.fstat(descriptor).st_mode):
-                with open(descriptor, "rb", closefd=False) as reader, (copy / name).open("wb") as writer:
-                    shutil.copyfileobj(reader, writer)
-                (copy / name).chmod(mode & 0o755 | 0o600)
-            os.close(descriptor)

@@ -7,6 +7,7 @@ import typer
 
 from housekey.cli.gateway import local_home
 from housekey.cli.output import note, show
+from housekey.common.damage import LAST_BACKUP_FILE
 from housekey.common.errors import HousekeyError, StateError
 from housekey.common.files import read_edited_file
 from housekey.common.home import SERVICES
@@ -32,17 +33,20 @@ def backup(
     if file == _STANDARD:
         if sys.stdout.isatty():
             raise HousekeyError("A backup is not text; send standard output to a file.")
-        write_backup(home, settings, sys.stdout.buffer, with_key, None)
+        left_out = write_backup(home, settings, sys.stdout.buffer, with_key, None)
     else:
         with open(file, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as output:
             try:
-                write_backup(home, settings, output, with_key, file.resolve())
+                left_out = write_backup(home, settings, output, with_key, file.resolve())
                 output.flush()
                 os.fsync(output.fileno())
             except BaseException:
                 file.unlink()
                 raise
+        (home.state / LAST_BACKUP_FILE).write_bytes(bytes(file.resolve()))
         show(f"Wrote {file}.")
+    for what, count in left_out.items():
+        note(f"Left out {what}{f', and {count - 1:,} more like it' if count > 1 else ''}.", "yellow")
     note(
         "It holds the vault's key, so guard it as you would your passwords."
         if with_key

@@ -16,8 +16,9 @@ from housekey.cli.stack.health import check_parts
 from housekey.cli.stack.processes import CORE, PROGRAMS
 from housekey.cli.user_zone import own_zone
 from housekey.common.channels import explain
+from housekey.common.damage import damage_of
 from housekey.common.errors import HousekeyError
-from housekey.common.home import Home
+from housekey.common.home import SERVICES, Home
 from housekey.common.programs import ensure_program
 from housekey.common.settings import FILE, load_settings
 from housekey.v1.audit_pb2 import VerifyAuditRequest
@@ -68,6 +69,12 @@ def _examine(home: Home) -> Iterator[_Finding]:
         subject = "settings"
         settings = load_settings(home)
         yield from _settings(home)
+        files = [home.state / f"{name}.db" for name in SERVICES if not settings.database.url_of(name)]
+        if damages := list(filter(None, map(damage_of, files))):
+            yield from (_Finding("databases", "problem", damage) for damage in damages)
+            return
+        if any(file.exists() for file in files):
+            yield _Finding("databases", "ok", "no page is damaged")
         for subject, program in PROGRAMS.items():
             yield _Finding(subject, "ok", str(ensure_program(program, note)))
         subject = "services"

@@ -20,6 +20,7 @@ from housekey.cli.stack.processes import (
     python_module,
     service_environment,
 )
+from housekey.common.damage import loss_of
 from housekey.common.errors import StateError
 from housekey.common.home import SERVICES, Home
 from housekey.common.programs import ensure_program
@@ -106,6 +107,9 @@ def _prepare(home: Home, say: Say) -> None:
     settings = load_settings(home)
     if running := next((name for name in (*SERVICES, *PROGRAMS) if pid_of(home, name)), None):
         raise StateError(f"{running} is running without the supervisor; `housekey down` stops it.")
+    files = (home.state / f"{name}.db" for name in SERVICES if not settings.database.url_of(name))
+    if losses := list(filter(None, map(loss_of, files))):
+        raise StateError(" ".join(losses))
     for name in PROGRAMS:
         prepare_program(home, name, settings.bus.port, say)
     if settings.sandbox.backend != "docker":
