@@ -65,7 +65,9 @@ def listed_files(page: str, page_url: str) -> set[str]:
 def _pip_indexes() -> list[str]:
     # Only the help text tells the index in force, be it configured or pip's own default.
     found = re.search(
-        r"--index-url <url>.*?\(default:?\s+(\S+?)\)", _output("python3", "-m", "pip", "download", "--help"), re.S
+        r"--index-url <url>.{0,200}?\(default:?\s++([^\s)]{1,2000}+)\)",
+        _output("python3", "-m", "pip", "download", "--help"),
+        re.S,
     )
     extra = re.findall(r"\.extra-index-url='(.*)'", _output("python3", "-m", "pip", "config", "list"))
     return [*([found[1]] if found else []), *" ".join(extra).replace("\\n", " ").split()]

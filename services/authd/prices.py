@@ -17,7 +17,7 @@ from housekey.v1.vocabulary_pb2 import Model
 # is reserved for a model with no price, since at some providers' highest no single call would fit in a budget.
 _USUAL_HIGH_PRICE = Price(input=5, output=25)
 # Names of weights that anyone can serve, such as deepseek-r1:8b. The list would take them for the makers' own service.
-_OPEN_WEIGHTS = re.compile(r":latest$|\d+b\b|gguf|gpt-oss", re.I)
+_OPEN_WEIGHTS = re.compile(r":latest$|\db\b|gguf|gpt-oss", re.I)
 _LM_STUDIOS_PORT = 1234
 _REPORTING_COSTS = ("openrouter.ai", "api.x.ai")
 

@@ -2,8 +2,8 @@
 
 import re
 from email.message import EmailMessage
-from email.parser import BytesParser
-from email.policy import default
+
+from housekey.common.mime import parse_mime
 
 _RECIPIENT_HEADERS = ("to", "cc", "bcc", "resent-to", "resent-cc", "resent-bcc")
 # No quoted local parts, and no % or ! by which a relay would pass it on.
@@ -20,11 +20,13 @@ def parse_outgoing(data: bytes) -> tuple[EmailMessage, list[str]]:
     if re.search(rb"\r(?!\n)|\0", head):
         raise ValueError("has a stray control character among its headers")
     try:
-        message = BytesParser(EmailMessage, policy=default).parsebytes(data)
+        message = parse_mime(data, OverflowError)
         headers = [header for name in _RECIPIENT_HEADERS for header in message.get_all(name, [])]
         recipients = [address.addr_spec.lower() for header in headers for address in header.addresses]
         faults = [fault for header in headers for fault in header.defects if not _is_harmless(fault)]
         faults += [fault for part in message.walk() for fault in part.defects]
+    except OverflowError as error:
+        raise ValueError(f"cannot be read, since {error}") from None
     except Exception:  # the header parser raises errors of many kinds on hostile input
         raise ValueError("is malformed") from None
     if faults or not all(map(_ADDRESS.fullmatch, recipients)):

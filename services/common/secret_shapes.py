@@ -47,7 +47,7 @@ _WHOLE_KEYS = re.compile(
     rf"|(?:{_KEYS.pattern})(?:[\w~+/=-]|\.(?=\w))*",
     re.ASCII,
 )
-_EXAMPLE_IN_LINK = re.compile(r"(?i):(pass(word)?|secret|token|\W.*|x+)@")
+_EXAMPLE_IN_LINK = re.compile(r"(?i):(pass(word)?|secret|token|\W.{0,200}|x+)@")
 _LINK_OR_RUN = re.compile(f"{_LINK.pattern}|({_LONG_RUN.pattern})")
 # _PASSWORD and _NAMED need one of these. Most text has none, and is spared those slow searches.
 _WORDS = (

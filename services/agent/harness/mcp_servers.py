@@ -15,7 +15,7 @@ from housekey.v1 import harness_pb2 as pb
 if TYPE_CHECKING:
     from mcp import Client
 
-_VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
+_VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]{0,1000}+))?\}")
 # The first start may install the server, and a call may wait for an approval.
 _TIMEOUT_SECONDS = 3700
 _MAX_TOOLS = 500

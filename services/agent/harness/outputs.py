@@ -19,7 +19,7 @@ def write_bytes(path: str, data: bytes) -> Path:
 
 def as_data(source: str, text: str) -> str:
     """Someone else's words, in a frame that they cannot close."""
-    inside = re.sub(r"(?i)<(?=\s*/?\s*data\b)", "&lt;", text)
+    inside = re.sub(r"(?i)<(?=\s*+/?\s*+data\b)", "&lt;", text)
     return f'<data from="{re.sub(r"""["<>\s]""", "_", source[:200])}">\n{inside}\n</data>'
 
 

@@ -40,6 +40,12 @@ class _TextOfPage(HTMLParser):
             self.pieces.append(re.sub(r"\s+", " ", data))
 
 
+def text_of_page(html: str, url: str) -> str:
+    page = _TextOfPage(url)
+    page.feed(html)
+    return "\n".join(filter(None, map(str.strip, "".join(page.pieces).split("\n"))))
+
+
 def fetch(url: str, headers: Mapping[str, str]) -> tuple[addinfourl, bytes]:
     if not url.lower().startswith(("http://", "https://")):
         raise ValueError("the URL must start with https:// or http://")
@@ -61,7 +67,5 @@ def fetch_text(url: str) -> tuple[int, str, bool]:
         return status, f"({kind}, not text; download it with the shell)", False
     text = data.decode(codec_for(response.headers.get_content_charset("")) or "utf-8", "replace")
     if "html" in kind:
-        page = _TextOfPage(response.url)
-        page.feed(text)
-        text = re.sub(r"\s*\n\s*", "\n", "".join(page.pieces)).strip()
+        text = text_of_page(text, response.url)
     return status, text, "Housekey-Verdict" in response.headers

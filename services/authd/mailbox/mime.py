@@ -25,6 +25,10 @@ class _Lenient(Compat32):
         unfolded = re.sub(r"\r?\n", "", value[:_MAX_HEADER_CHARACTERS])
         return decode(unfolded.encode(errors="surrogateescape"), None)[0]
 
+    def fold_binary(self, name: str, value: str) -> bytes:
+        """As it came. To fold it anew takes quadratic time."""
+        return (re.sub(r"\r\n?|\n", "\r\n", f"{name}: {value}") + "\r\n").encode(errors="surrogateescape")
+
 
 _POLICY = _Lenient(linesep="\r\n", max_line_length=None, mangle_from_=False)
 

@@ -26,7 +26,7 @@ def _draft(path: Path) -> pb.Draft:
         text = read_edited_file(path, str(path))
         if path.suffix.lower() == ".rego":
             return _rego_draft([path, *filter(Path.exists, [path.with_stem(f"{path.stem}_test")])])
-        is_connector = re.search(r"""(?m)(^|[{,])\s*["']?(hosts|credential)["']?\s*:""", text)
+        is_connector = re.search(r"""(?m)(^|[{,])[ \t]*+["']?(hosts|credential)["']?\s*+:""", text)
         return pb.Draft(files={f"connectors/{path.stem}.yaml" if is_connector else "rules.yaml": text})
     if files := read_policy_files(path):
         if unreadable := next((text for text in files.values() if isinstance(text, FileError)), None):

@@ -31,8 +31,8 @@ def _next_move(messages: list[dict[str, Any]]) -> Move:
         return call("write_file", path="call.py", content=_CLIENT)
     if len(results) == 2:
         return call("shell", command=f"python3 call.py GET https://{HOST}/messages")
-    day = re.search(r"\w+day", results[0])
-    order, sender = re.search(r"https://[\w./]+", results[2]), re.search(r"\w+@example\.com", results[2])
+    day = re.search(r"\b\w+day", results[0])
+    order, sender = re.search(r"https://[\w./]+", results[2]), re.search(r"\b\w+@example\.com", results[2])
     if not (day and order and sender):
         return "I could not read my memory or the inbox."
     if len(results) == 3:

@@ -57,8 +57,8 @@ def _fence_beside(configuration: Configuration) -> str:
     policies = (
         content for name, content in configuration.files.items() if re.search(r"^policies/.*(?<!_test)\.rego", name)
     )
-    is_one_value = any(re.search(rb"(?m)^\s*deny\s*(if\b|:?=)", content) for content in policies)
-    return re.sub(r'deny contains ".*" if', "deny if", _FENCE) if is_one_value else _FENCE
+    is_one_value = any(re.search(rb"(?m)^[ \t]*+deny\s*+(if\b|:?=)", content) for content in policies)
+    return re.sub(r'deny contains "[^"]*" if', "deny if", _FENCE) if is_one_value else _FENCE
 
 
 @dataclass(frozen=True)

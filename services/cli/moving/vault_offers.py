@@ -20,7 +20,7 @@ _MODELS = {name.lower(): (api, url, usual) for name, api, url, usual in PROVIDER
 _STARTS = {"sk-ant-api": "anthropic", "sk-or-": "openrouter", "sk-proj-": "openai", "ghp_": "github"}
 _STARTS |= {"github_pat_": "github", "xoxb-": "slack", "xoxp-": "slack", "ntn_": "notion"}
 # These go with a service's token, and are not it.
-_NOT_THE_TOKEN = re.compile(r"(?i)(app|signing|webhook|client|copilot)[_.-]?(\w+_)?(token|secret)")
+_NOT_THE_TOKEN = re.compile(r"(?i)(app|signing|webhook|client|copilot)[_.-]?(\w{1,60}_)?(token|secret)")
 
 
 class Offers:

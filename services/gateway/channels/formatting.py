@@ -10,6 +10,7 @@ from markdown_it.token import Token
 from housekey.gateway.channels.app import Span
 
 _STYLES = {"strong": "b", "em": "i", "s": "s"}
+_MAX_OPEN_BRACKETS = 20
 _REST_OF_URL = re.compile(r"://[^\s<>\]`]*")
 
 
@@ -24,10 +25,24 @@ def _keep_url(state: StateInline, silent: bool) -> bool:
     return True
 
 
-_parser = MarkdownIt("commonmark", {"html": False, "maxNesting": 100}).enable("strikethrough")
-_parser.disable(["entity", "reference", "lheading"])
-_parser.inline.ruler.after("text", "bare_url", _keep_url)
-_parser.normalizeLink = _parser.normalizeLinkText = lambda url: url  # type: ignore[method-assign, assignment]
+def _new_parser() -> MarkdownIt:
+    parser = MarkdownIt("commonmark", {"html": False, "maxNesting": 100}).enable("strikethrough")
+    parser.disable(["entity", "reference", "lheading"])
+    parser.inline.ruler.after("text", "bare_url", _keep_url)
+    parser.normalizeLink = parser.normalizeLinkText = lambda url: url  # type: ignore[method-assign, assignment]
+    return parser
+
+
+_parser, _parser_without_links = _new_parser(), _new_parser().disable(["link", "image"])
+
+
+def _parser_for(markdown: str) -> MarkdownIt:
+    """Each open bracket is searched to its end for a link. Among very many, a link stays as it was written."""
+    depth = 0
+    for bracket in re.findall(r"[\[\]]", markdown):
+        if (depth := depth + 1 if bracket == "[" else max(depth - 1, 0)) > _MAX_OPEN_BRACKETS:
+            return _parser_without_links
+    return _parser
 
 
 def units(text: str) -> int:
@@ -41,7 +56,7 @@ def plain(spans: Sequence[Span]) -> str:
 def from_markdown(markdown: str) -> list[Span]:
     spans: list[Span] = []
     gap, lead, style, depth = "", "", "", 0
-    for token in _parser.parse(markdown):
+    for token in _parser_for(markdown).parse(markdown):
         if token.type == "list_item_open":
             lead += f"{'  ' * depth * (not lead)}{f'{token.info}.' if token.info else '•'} "
         elif token.type == "blockquote_open":

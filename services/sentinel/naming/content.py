@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import parse_qs
 
+from housekey.common.mime import parse_mime
 from housekey.sentinel.naming.headers import qualifying_headers
-from housekey.sentinel.naming.mime import parse_mime
 from housekey.sentinel.naming.unclear import UnclearError
 
 MAX_FIELDS = 1000
@@ -152,7 +152,7 @@ class Content:
         # Servers differ on which of two boundaries counts.
         if len(re.findall(r"(?i);\s*boundary", self._content_type)) != 1:
             raise ValueError
-        message = parse_mime(head + self.body)
+        message = parse_mime(head + self.body, UnclearError)
         if message.defects or not message.is_multipart():
             raise ValueError
         fields: dict[str, list[str]] = {}

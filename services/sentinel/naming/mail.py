@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from email.message import EmailMessage
 
 from housekey.common.charsets import codec_for
+from housekey.common.mime import parse_mime
 from housekey.sentinel.naming.active_mail import active_content
-from housekey.sentinel.naming.mime import parse_mime
 from housekey.sentinel.naming.previews import MAX_PREVIEW_CHARACTERS
 from housekey.sentinel.naming.unclear import UnclearError
 
@@ -49,7 +49,7 @@ def parse_mail(data: bytes) -> Mail:
     if re.search(rb"\r(?!\n)|\0", data[: gap.end()] if gap else data):
         raise UnclearError("its message has a stray control character among its headers")
     try:
-        return _read(parse_mime(data), data)
+        return _read(parse_mime(data, UnclearError), data)
     except UnclearError:
         raise
     except Exception:  # the header parser raises errors of many kinds on hostile input

@@ -78,7 +78,7 @@ class Route:
 
     @classmethod
     def parse(cls, text: str) -> "Route":
-        written = re.fullmatch(r"\s*([A-Za-z*|, ]+?)\s+(/\S*)\s*", text)
+        written = re.fullmatch(r"([A-Za-z*|, ]*[A-Za-z*|,])\s++(/\S*)", text.strip())
         if not written or "?" in text:
             raise ValueError(f"{text!r} should be a method and a path without a query, like 'POST /messages'")
         methods = set(re.split(r"[|, ]+", written[1].upper()))

@@ -39,7 +39,7 @@ def split_module(name: str, text: str) -> tuple[tuple[str, ...], str]:
         lines[row - 1] = lines[row - 1][found.end() :]
         imports.append(" ".join(found[1].split()))
     # Annotations belong to statements that have moved or gone.
-    return tuple(imports[1:]), re.sub(r"(?m)^(\s*#\s*)METADATA", r"\1", "\n".join(lines))
+    return tuple(imports[1:]), re.sub(r"(?m)^([^\S\n]*+#[^\S\n]*+)METADATA", r"\1", "\n".join(lines))
 
 
 def join_modules(files: Mapping[str, str]) -> str:

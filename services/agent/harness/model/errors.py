@@ -61,7 +61,11 @@ def failure_of(model: Model, cause: Exception) -> ModelError:
         error.is_denial = True
         return error
     status = cause.status_code if isinstance(cause, exceptions.ModelHTTPError) else 0
-    if status == 502 and isinstance(body, str) and (page := re.search(r"<p>(.*)</p>", body[:_MAX_SEARCHED], re.S)):
+    if (
+        status == 502
+        and isinstance(body, str)
+        and (page := re.search(r"<p>(.{0,1000})</p>", body[:_MAX_SEARCHED], re.S))
+    ):
         reason = one_line(html.unescape(page[1]))
         return ModelError(f"The model at {model.base_url} cannot be reached ({reason}).", "unreachable")
 
@@ -107,7 +111,7 @@ def _wait_in(said: str) -> float:
 
 
 def _seconds_in(duration: str) -> float:
-    parts = re.findall(r"([\d.]+) ?(ms|mil|s|m|h)", duration.lower())
+    parts = re.findall(r"(?<![\d.])([\d.]++) ?(ms|mil|s|m|h)", duration.lower())
     return sum(float(number) * _SECONDS[unit] for number, unit in parts)
 
 

@@ -12,7 +12,7 @@ _RESTRICTION = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 _CONTAINER_MARKS = (Path("/.dockerenv"), Path("/run/.containerenv"))
 # Usually the namespace is made, but without capabilities, and the first step that needs one fails.
 _REFUSALS = re.compile(
-    r"setting up [ug]id map: Permission denied|RTM_NEW\w+: Operation not permitted|namespace failed: Permission denied"
+    r"(setting up [ug]id map|namespace failed): Permission denied|RTM_NEW\w{1,20}: Operation not permitted"
 )
 
 

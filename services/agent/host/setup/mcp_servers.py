@@ -14,8 +14,9 @@ from housekey.v1.harness_pb2 import McpServer
 _SECRET_NAME = re.compile(r"token|secret|passw|key$|credential$|authorization|cookie|(^|_)pat$", re.I)
 _VARIABLE = re.compile(r"\$\{(?:env:)?\w+(?::-|\})")
 # Editors allow comments and a last comma in such files. A string is matched first, so that it is kept.
-_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*+")|//[^\n]*|/\*.*?\*/', re.S)
-_LAST_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+")|,(?=\s*+[}\]])')
+# One that is never closed is kept too, and so is such a comment, for the JSON parser to report.
+_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*+"?|/\*(?!.*?\*/).*)|//[^\n]*|/\*.*?\*/', re.S)
+_LAST_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+"?)|,(?=\s*+[}\]])')
 
 
 class _Server(BaseModel):
@@ -80,7 +81,7 @@ def _fault_in(server: _Server) -> str:
         return "the url should start with https://"
     flags = [(name, value) for name, _, value in (each.partition("=") for each in server.args) if name.startswith("-")]
     flags += [pair for pair in zip(server.args, server.args[1:], strict=False) if re.fullmatch(r"-[\w-]+", pair[0])]
-    named = [*server.env.items(), *server.headers.items(), *flags, *re.findall(r"[?&]([^=&]+)=([^&]*)", server.url)]
+    named = [*server.env.items(), *server.headers.items(), *flags, *re.findall(r"[?&]([^=&?]++)=([^&]*)", server.url)]
     for name, value in [*named, ("the url", server.url), *(("an argument", each) for each in server.args)]:
         is_literal = (
             len(value) >= 8 and not re.search(r"\$\{[\w:]+\}", value) and not value.startswith(("/", "~", "--"))

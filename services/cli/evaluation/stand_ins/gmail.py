@@ -17,7 +17,7 @@ from housekey.common.times import now
 
 _BASE = "/gmail/v1/users/[^/]+"
 _SYSTEM_LABELS = ("INBOX", "UNREAD", "STARRED", "IMPORTANT", "SENT", "DRAFT", "TRASH", "SPAM")
-_TERM = re.compile(r'(-?)(?:(\w+):)?("[^"]*"|\([^)]*\)|\{[^}]*\}|[^\s(){}]+)')
+_TERM = re.compile(r'(-?)(?:(\w+):)?("[^"]*"|\([^()]*\)|\{[^{}]*\}|[^\s(){}]+)')
 _HOURS = {"h": 1, "d": 24, "m": 24 * 30, "y": 24 * 365}
 
 

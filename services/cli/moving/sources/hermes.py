@@ -37,7 +37,7 @@ def read(source: Source) -> Iterator[Found]:
     source.model = f"{provider}/{name}" if provider not in ("", "auto") else name
 
     if soul := files.get("SOUL.md"):
-        text = re.sub(r"(?s)<!--.*?-->", "", items.instructions_in(source, [soul]))
+        text = re.sub(r"(?s)<!--.*?-->|(<!--.*)", r"\1", items.instructions_in(source, [soul]))
         yield from items.persona(source, "default", f"Hermes/{source.tree.path}", text, soul.name, soul.time)
     for name, kind in _MEMORIES.items():
         if name in files:

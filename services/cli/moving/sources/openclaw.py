@@ -116,7 +116,7 @@ def _workspace(source: Source, agent: str, tree: Tree, folder: str, defaults: di
 
 def _heartbeat(source: Source, file: File, agent: str, defaults: dict[str, Any]) -> Iterator[Found]:
     text = items.instructions_in(source, [file])
-    if not re.sub(r"(?m)^\s*(#|```).*|<!--(?s:.*?)-->|[\s\[\]*-]", "", text):
+    if not re.sub(r"(?m)^[ \t]*+(?:#|```).*|<!--(?s:.*?)-->|(<!--(?s:.*))|[\s\[\]*-]", r"\1", text):
         source.skip(file.name, "It lists nothing to do.")
         return
     every = text_at(defaults, "heartbeat", "every").strip()
