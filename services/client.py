@@ -30,6 +30,7 @@ from housekey.v1.memory_pb2_grpc import MemoryServiceStub
 from housekey.v1.notices_pb2_grpc import NoticeServiceStub
 from housekey.v1.personas_pb2_grpc import PersonaServiceStub
 from housekey.v1.policy_pb2_grpc import PolicyServiceStub
+from housekey.v1.restores_pb2_grpc import RestoreServiceStub
 from housekey.v1.routines_pb2_grpc import RoutineServiceStub
 from housekey.v1.runs_pb2 import CreateRunRequest, GetRunRequest, Run, RunEvent, WatchRunRequest
 from housekey.v1.runs_pb2_grpc import RunServiceStub
@@ -98,6 +99,7 @@ class Client:
         self.notices = NoticeServiceStub(channel)
         self.personas = PersonaServiceStub(channel)
         self.policy = PolicyServiceStub(channel)
+        self.restores = RestoreServiceStub(channel)
         self.routines = RoutineServiceStub(channel)
         self.runs = RunServiceStub(channel)
         self.skills = SkillServiceStub(channel)

@@ -82,7 +82,7 @@ class ConnectionApi(ModelSetupApi):
         )
         found: dict[Account, set[str]] = {}
         for each in listed.delegations:
-            if each.borrower == owner:
+            if each.borrower == owner and not each.held:
                 found.setdefault(Account(each.connector, f"{each.lender}/{each.account}"), set()).update(each.actions)
         return found
 

@@ -57,6 +57,7 @@ _NOUNS = (
     "notices",
     "tokens",
     "users",
+    "restores",
     "service",
 )
 

@@ -85,6 +85,8 @@ def show_list(rows: Iterable[Mapping[str, Any]], columns: Sequence[str], as_json
     else:
         from rich.cells import cell_len
 
+        # Only after a restore is any row held.
+        columns = [*columns, *["held"] * any(row.get("held") for row in rows)]
         headings = [
             column.removesuffix("_time").replace("create", "time").replace("_", " ").upper() for column in columns
         ]

@@ -21,6 +21,7 @@ from housekey.common.departures import MARK, has_departed
 from housekey.common.home import NATS_STUCK_FILE, SYSTEM_OWNER, Home
 from housekey.common.nats_client import STREAM, SUBJECT_PREFIX, connect
 from housekey.common.outbox import EMITTED, RETENTION, inbox, outbox
+from housekey.common.restores import BACKUP_MARK
 from housekey.common.tasks import wait_for_signal
 from housekey.common.times import now
 from housekey.v1.events_pb2 import Event
@@ -180,4 +181,5 @@ def _prune(connection: Connection) -> None:
     # By age and not by send time, which a replay renews: an event must not outlive the inbox rows that know it.
     connection.execute(outbox.delete().where(outbox.c.send_time.is_not(None), outbox.c.create_time < now() - RETENTION))
     is_old = inbox.c.create_time < now() - 3 * RETENTION
-    connection.execute(inbox.delete().where(is_old, ~inbox.c.event_id.startswith(MARK)))
+    is_kept = inbox.c.event_id.startswith(MARK) | inbox.c.event_id.startswith(BACKUP_MARK)
+    connection.execute(inbox.delete().where(is_old, ~is_kept))

@@ -4,6 +4,7 @@ HOSTS = {
     "ChannelService": "gateway",
     "ImportService": "gateway",
     "NoticeService": "gateway",
+    "RestoreService": "gateway",
     "TokenService": "gateway",
     "UserService": "gateway",
     "PersonaService": "agent",
@@ -28,6 +29,7 @@ HOSTS = {
     "DecisionService": "sentinel",
     "DelegationService": "sentinel",
     "GrantService": "sentinel",
+    "HeldGrantService": "sentinel",
     "PolicyService": "sentinel",
 }
 
@@ -52,6 +54,7 @@ PUBLIC = (
     "NoticeService",
     "PersonaService",
     "PolicyService",
+    "RestoreService",
     "RoutineService",
     "RunService",
     "TokenService",
@@ -71,7 +74,7 @@ _MAY_CALL = {
     "user": {f"{service}/*" for service in PUBLIC},
     "gateway": {f"{service}/*" for service in PUBLIC}
     | _FOR_SYSTEM_RUNS
-    | {"TransferService/*"}
+    | {"TransferService/*", "HeldGrantService/*"}
     | {"BudgetService/ChangeLimits", "ErasureService/EraseOwner", "WorkService/ReceiveWebhook", "ZoneService/CopyZone"},
     "agent": {
         "ApprovalService/ListApprovals",

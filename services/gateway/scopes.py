@@ -9,8 +9,8 @@ ALL, READ = "all", "read"
 # Of a browser's session. It counts as `all` when the console presents it, and as no token otherwise.
 CONSOLE = "console"
 # Whoever can issue a token can have any scope, and whoever can pair a chat can approve, so these have no area.
-# An import or an export spans them all.
-_ONLY_WITH_ALL = ("ChannelService", "ImportService", "TokenService", "UserService")
+# An import, an export or a restore spans them all.
+_ONLY_WITH_ALL = ("ChannelService", "ImportService", "RestoreService", "TokenService", "UserService")
 _UNCOUNTED = ("audit", "identity", "ledger", "memory", "policy", "feed")
 _READING_VERBS = ("Get", "List", "Watch", "Search", "Preview", "Verify", "Explain")
 

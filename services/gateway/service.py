@@ -11,12 +11,14 @@ from housekey.gateway.imports import ImportApi
 from housekey.gateway.leaving import Leaving
 from housekey.gateway.notices import Notices
 from housekey.gateway.public_address import listen_publicly
+from housekey.gateway.restores import RestoreApi
 from housekey.gateway.token_api import TokenApi
 from housekey.gateway.users import ensure_first_user, identify_user
 from housekey.gateway.web.listener import open_port
 from housekey.v1.channels_pb2_grpc import add_ChannelServiceServicer_to_server
 from housekey.v1.imports_pb2_grpc import add_ImportServiceServicer_to_server
 from housekey.v1.notices_pb2_grpc import add_NoticeServiceServicer_to_server
+from housekey.v1.restores_pb2_grpc import add_RestoreServiceServicer_to_server
 from housekey.v1.tokens_pb2_grpc import add_TokenServiceServicer_to_server, add_UserServiceServicer_to_server
 
 
@@ -31,6 +33,7 @@ async def start(frame: Frame) -> None:
     add_TokenServiceServicer_to_server(tokens := TokenApi(frame, leaving, origin), frame.server)
     add_UserServiceServicer_to_server(tokens, frame.server)
     add_ImportServiceServicer_to_server(ImportApi(frame.database, frame.peers), frame.server)
+    add_RestoreServiceServicer_to_server(RestoreApi(frame.database, frame.peers), frame.server)
     listen_publicly(frame)
 
     notices = Notices(frame.database)

@@ -59,7 +59,7 @@ async def begin_session(database: Database, link: Row, secret: str, browser: str
 
 async def find_session(database: Database, secret: str) -> Row | None:
     session = await find_token(database, digest(secret)) if secret else None
-    if session is None or CONSOLE not in session.scopes or now() - session.use_time > _MAX_UNUSED:
+    if session is None or session.held or CONSOLE not in session.scopes or now() - session.use_time > _MAX_UNUSED:
         return None
     if now() - session.use_time > timedelta(days=1):
         await database.write(session.owner, lambda connection: update_row(connection, tokens, session, use_time=now()))

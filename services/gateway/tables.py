@@ -2,6 +2,7 @@ import sqlalchemy as sa
 
 from housekey.common.database import Time, integer_column, list_column, owned_table, text_column
 from housekey.common.outbox import service_metadata
+from housekey.common.restores import held_column
 from housekey.common.zones import zones
 
 metadata = service_metadata()
@@ -11,6 +12,9 @@ users = owned_table("users", metadata, sa.Index("users_by_name", "owner", unique
 
 # The users whose deletion is under way. They are the system's rows.
 leavers = owned_table("leavers", metadata, text_column("name"))
+
+# A restore that waits for the operator's confirmation. It is the system's row.
+restores = owned_table("restores", metadata, sa.Column("backup_time", Time, nullable=False))
 
 
 def _made_by(name: str) -> sa.Column[str]:
@@ -30,6 +34,7 @@ tokens = owned_table(
     sa.Column("expire_time", Time),
     sa.Column("use_time", Time),  # of a browser's session, to within a day
     _made_by("parent_id"),
+    held_column(),
     sa.Index("tokens_by_parent", "parent_id"),
     sa.Index("tokens_by_digest", "digest", unique=True),
     id_prefix="tok",
@@ -105,6 +110,7 @@ pairings = owned_table(
     _flag("is_group"),
     _flag("is_preferred"),
     _made_by("token_id"),
+    held_column(),
     sa.Index("pairings_by_sender", "channel_id", "sender", "address", unique=True),
     id_prefix="pai",
 )

@@ -76,6 +76,9 @@ async def identify_user(database: Database, metadata: Mapping[str, str | bytes])
         return None
     if CONSOLE in token.scopes and digest(str(metadata.get(CONSOLE_PROOF[0], ""))) != digest(CONSOLE_PROOF[1]):
         return None
+    if token.held:
+        message = "Housekey was restored from a backup, and this token works once the operator has confirmed that."
+        raise CallError(grpc.StatusCode.UNAUTHENTICATED, "RESTORE_UNCONFIRMED", message)
     _require_scope(token, str(metadata[METHOD_KEY]))
     if token.owner != FIRST_USER and str(metadata[METHOD_KEY]).rpartition("/")[2] in _RUN_DRAFTS:
         raise RefusedError("Only the operator may check, test or compare policy files.")

@@ -29,7 +29,11 @@ def covering(connection: Connection, borrower: str, case: Case) -> Row | None:
     """The one that covers all that the request might be."""
     action, loan = case.action, delegations.c
     is_it = (loan.owner == case.lender) & (loan.borrower == borrower) & (loan.connector == action.connector)
-    query = in_force(borrower).where(is_it, loan.account == case.account.partition("/")[2]).order_by(loan.position)
+    query = (
+        in_force(borrower)
+        .where(is_it, ~loan.held, loan.account == case.account.partition("/")[2])
+        .order_by(loan.position)
+    )
     needed = {action.name, *action.could_be}
     return next((row for row in connection.execute(query).all() if needed <= set(row.actions)), None)
 

@@ -115,7 +115,7 @@ class GrantApi(GrantServiceServicer):
         if request.run_id:
             run = await self._database.read(partial(get_run, owner=current_owner(), run_id=request.run_id))
             is_routines = (grants.c.scope_id == run.routine_id) & (grants.c.routine_revision == run.routine_revision)
-            query = query.where(grants.c.scope_id.in_(["", run.id, run.conversation_id]) | is_routines)
+            query = query.where(grants.c.scope_id.in_(["", run.id, run.conversation_id]) | is_routines, ~grants.c.held)
         rows, token = await self._database.page(query, request.page_size, request.page_token)
         return pb.ListGrantsResponse(grants=map(grant_message, rows), next_page_token=token)
 

@@ -41,6 +41,7 @@ _filed = sa.select(grant_keys.c.grant_position).where(grant_keys.c.key.in_(list(
 _CANDIDATES = Prepared(
     sa.select(*(grants.c[name] for name in (*_FOR_POLICY, "owner", "expire_time"))).where(
         grants.c.position.in_(_filed),
+        ~grants.c.held,
         # As an expression, so that the database does not prefer this column's index to the keys.
         grants.c.scope_id.concat("").in_(list(map(sa.bindparam, _SCOPE_SLOTS))),
     )

@@ -17,6 +17,7 @@ from housekey.sentinel.leaving import close_chain, end_delegations
 from housekey.sentinel.policy.engine import Engine
 from housekey.sentinel.policy.store import PolicyStore
 from housekey.sentinel.policy_api import PolicyApi
+from housekey.sentinel.restores import HeldGrantApi
 from housekey.sentinel.tables import grants
 from housekey.sentinel.transfer import transfer
 from housekey.sentinel.upkeep import expire_regularly, forget_regularly
@@ -27,6 +28,7 @@ from housekey.v1.delegations_pb2_grpc import add_DelegationServiceServicer_to_se
 from housekey.v1.events_pb2 import Event
 from housekey.v1.grants_pb2_grpc import add_GrantServiceServicer_to_server
 from housekey.v1.policy_pb2_grpc import add_PolicyServiceServicer_to_server
+from housekey.v1.restores_pb2_grpc import add_HeldGrantServiceServicer_to_server
 from housekey.v1.transfer_pb2_grpc import add_TransferServiceServicer_to_server
 
 
@@ -49,6 +51,7 @@ async def start(frame: Frame) -> None:
     add_ApprovalServiceServicer_to_server(ApprovalApi(database, answers, coverage), server)
     add_GrantServiceServicer_to_server(GrantApi(database, store, coverage), server)
     add_DelegationServiceServicer_to_server(DelegationApi(database, store), server)
+    add_HeldGrantServiceServicer_to_server(HeldGrantApi(database, coverage), server)
     add_PolicyServiceServicer_to_server(PolicyApi(database, store, judge), server)
     add_AuditServiceServicer_to_server(audit, server)
     add_TransferServiceServicer_to_server(transfer(database, store), server)

@@ -2,6 +2,7 @@ import sqlalchemy as sa
 
 from housekey.common.database import Time, integer_column, list_column, owned_table, position_column, text_column
 from housekey.common.outbox import service_metadata
+from housekey.common.restores import held_column
 from housekey.common.transfer import imported
 
 metadata = service_metadata()
@@ -83,6 +84,7 @@ grants = owned_table(
     integer_column("routine_revision"),
     text_column("approval_id"),
     sa.Column("expire_time", Time),
+    held_column(),
     sa.Index("grants_by_scope", "scope_id"),
     sa.Index("grants_by_expiry", "expire_time"),
     id_prefix="gnt",
@@ -108,6 +110,7 @@ delegations = owned_table(
     text_column("account"),
     list_column("actions"),
     sa.Column("expire_time", Time, nullable=False),
+    held_column(),
     sa.Index("delegations_by_borrower", "borrower"),
     id_prefix="dlg",
 )

@@ -92,6 +92,7 @@ class Pairing(_message.Message):
     GROUP_FIELD_NUMBER: _builtins.int
     PREFERRED_FIELD_NUMBER: _builtins.int
     CREATE_TIME_FIELD_NUMBER: _builtins.int
+    HELD_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     channel_id: _builtins.str
     kind: _builtins.str
@@ -101,6 +102,8 @@ class Pairing(_message.Message):
     """The chat's id, or a mail address."""
     group: _builtins.bool
     preferred: _builtins.bool
+    held: _builtins.bool
+    """A restore brought it back, and it does nothing until the operator has confirmed that."""
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp: ...
     def __init__(
@@ -114,10 +117,11 @@ class Pairing(_message.Message):
         group: _builtins.bool = ...,
         preferred: _builtins.bool = ...,
         create_time: _timestamp_pb2.Timestamp | None = ...,
+        held: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "channel_id", b"channel_id", "create_time", b"create_time", "group", b"group", "id", b"id", "kind", b"kind", "name", b"name", "preferred", b"preferred"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "channel_id", b"channel_id", "create_time", b"create_time", "group", b"group", "held", b"held", "id", b"id", "kind", b"kind", "name", b"name", "preferred", b"preferred"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -34,12 +34,15 @@ class Delegation(_message.Message):
     ACTIONS_FIELD_NUMBER: _builtins.int
     CREATE_TIME_FIELD_NUMBER: _builtins.int
     EXPIRE_TIME_FIELD_NUMBER: _builtins.int
+    HELD_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     lender: _builtins.str
     """Whose connection it is."""
     borrower: _builtins.str
     connector: _builtins.str
     account: _builtins.str
+    held: _builtins.bool
+    """A restore brought it back, and it does nothing until the operator has confirmed that."""
     @_builtins.property
     def actions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -57,10 +60,11 @@ class Delegation(_message.Message):
         actions: _abc.Iterable[_builtins.str] | None = ...,
         create_time: _timestamp_pb2.Timestamp | None = ...,
         expire_time: _timestamp_pb2.Timestamp | None = ...,
+        held: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "expire_time", b"expire_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "actions", b"actions", "borrower", b"borrower", "connector", b"connector", "create_time", b"create_time", "expire_time", b"expire_time", "id", b"id", "lender", b"lender"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "actions", b"actions", "borrower", b"borrower", "connector", b"connector", "create_time", b"create_time", "expire_time", b"expire_time", "held", b"held", "id", b"id", "lender", b"lender"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

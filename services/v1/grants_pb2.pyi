@@ -60,6 +60,7 @@ class Grant(_message.Message):
     ROUTINE_REVISION_FIELD_NUMBER: _builtins.int
     CREATE_TIME_FIELD_NUMBER: _builtins.int
     EXPIRE_TIME_FIELD_NUMBER: _builtins.int
+    HELD_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     action: _builtins.str
     wildcards: _builtins.bool
@@ -70,6 +71,8 @@ class Grant(_message.Message):
     scope_id: _builtins.str
     """The run, conversation or routine that the scope refers to."""
     routine_revision: _builtins.int
+    held: _builtins.bool
+    """A restore brought it back, and it does nothing until the operator has confirmed that."""
     @_builtins.property
     def targets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -91,10 +94,11 @@ class Grant(_message.Message):
         routine_revision: _builtins.int = ...,
         create_time: _timestamp_pb2.Timestamp | None = ...,
         expire_time: _timestamp_pb2.Timestamp | None = ...,
+        held: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "expire_time", b"expire_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "action", b"action", "create_time", b"create_time", "expire_time", b"expire_time", "id", b"id", "routine_revision", b"routine_revision", "scope", b"scope", "scope_id", b"scope_id", "targets", b"targets", "wildcards", b"wildcards"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "action", b"action", "create_time", b"create_time", "expire_time", b"expire_time", "held", b"held", "id", b"id", "routine_revision", b"routine_revision", "scope", b"scope", "scope_id", b"scope_id", "targets", b"targets", "wildcards", b"wildcards"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

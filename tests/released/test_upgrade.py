@@ -156,7 +156,8 @@ def test_a_released_backup_restores_with_all_that_it_held(release, expected, emp
     expected["owner"]["runs"][-1]["state"] = "paused"
     for routine in (routine for things in expected.values() for routine in things["routines"]):
         routine["state"] = "paused"
-    assert_all_works(empty.up(), expected, world, model)
+    empty.up().ok("restores", "confirm")
+    assert_all_works(empty, expected, world, model)
     assert_waiting_run_ends(empty, expected, world, model, is_paused=True)
     assert_hook_works_from_the_vault(empty, release)
 

@@ -69,6 +69,9 @@ def test_a_restored_home_has_its_things_and_does_nothing_until_it_is_told(
     assert "restored" in old.json("routines", "list")[0]["pause_reason"]
     headers = signed("github", b"{}", 0, hook["secret"])
     assert httpx.post(hook["url"], content=b"{}", headers=headers, trust_env=False).status_code == 200
+    # This home has not lived on from the second backup.
+    assert browser.get("/").status_code != 200
+    old.ok("restores", "confirm")
     assert (old.json("tokens", "list"), tokens[1]["parent_id"]) == (tokens, tokens[0]["id"])
     assert (browser.get("/").status_code, unused.post("/sign-in", data={"code": unused.code}).status_code) == (200, 403)
     old.ok("audit", "verify")

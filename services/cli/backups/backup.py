@@ -1,4 +1,5 @@
 import json
+import secrets
 import shutil
 import sqlite3
 import tarfile
@@ -9,12 +10,17 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import IO
 
+import sqlalchemy as sa
+
 from housekey.cli.backups.databases import copy_rows, opened
 from housekey.cli.backups.workspaces import copy_workspaces
 from housekey.common.damage import damage_of
+from housekey.common.database import Database
 from housekey.common.errors import StateError
-from housekey.common.home import SERVICES, VAULT_KEY_FILE, Home
+from housekey.common.home import SERVICES, SYSTEM_OWNER, VAULT_KEY_FILE, Home
 from housekey.common.migrations import copy_sqlite
+from housekey.common.outbox import inbox, is_first
+from housekey.common.restores import BACKUP_MARK
 from housekey.common.settings import Settings
 from housekey.common.times import now
 
@@ -35,7 +41,7 @@ def write_backup(
         raise StateError(f"{home.path} has nothing to back up yet.")
     if with_key and not (home.state / VAULT_KEY_FILE).exists():
         raise StateError("The vault's key is not kept in the home, so leave out --with-key and keep it yourself.")
-    left_out = Counter[str]()
+    mark, left_out = BACKUP_MARK + secrets.token_hex(16), Counter[str]()
     with tempfile.TemporaryDirectory(dir=home.state, prefix=".backup-") as scratch:
         (state := Path(scratch) / "state").mkdir()
         # The audit log's checkpoints come before its database, so that none of them is ahead of it.
@@ -51,19 +57,31 @@ def write_backup(
         for service in SERVICES:
             if url := settings.database.url_of(service):
                 with opened(service, home.state, url) as source, opened(service, state) as copy:
+                    _leave_mark(source, mark)
                     copy_rows(source, copy)
             elif (file := home.state / f"{service}.db").exists():
+                with closing(Database(service, home.state)) as source:
+                    _leave_mark(source, mark)
                 try:
                     copy_sqlite(file, state / file.name)
                 except sqlite3.Error as error:
                     raise StateError(f"No backup was made, since {file} cannot be copied ({error}).") from None
         manifest = {"format": FORMAT, "version": version("housekey"), "time": now().isoformat(timespec="seconds")}
         manifest |= {"database": "postgresql" if any(map(settings.database.url_of, SERVICES)) else "sqlite"}
+        manifest |= {"mark": mark}
         (Path(scratch) / MANIFEST).write_text(json.dumps(manifest))
         with closing(tarfile.open(fileobj=output, mode="w|gz", compresslevel=3)) as archive:
             for path in sorted(Path(scratch).iterdir()):
                 archive.add(path, path.name)
     return left_out
+
+
+def _leave_mark(database: Database, mark: str) -> None:
+    try:
+        if sa.inspect(database.engine).has_table(inbox.name):
+            database.write_blocking(SYSTEM_OWNER, lambda connection: is_first(connection, SYSTEM_OWNER, mark))
+    except sa.exc.DBAPIError as error:
+        raise StateError(f"No backup was made, since the {database.service} database fails ({error.orig}).") from None
 
 
 def _copy_files(home: Home, scratch: Path, state_files: list[str], skipping: Path | None) -> None:

@@ -32,13 +32,13 @@ def opened(service: str, folder: Path, url: str = "") -> Iterator[Database]:
         yield database
 
 
-def _tables(service: str) -> list[sa.Table]:
+def tables_of(service: str) -> list[sa.Table]:
     return list(importlib.import_module(f"housekey.{service}.tables").metadata.sorted_tables)
 
 
 def has_rows(database: Database) -> bool:
     with database.engine.connect() as connection:
-        return any(connection.execute(table.select().limit(1)).first() for table in _tables(database.service))
+        return any(connection.execute(table.select().limit(1)).first() for table in tables_of(database.service))
 
 
 def other_sessions(database: Database) -> int:
@@ -51,7 +51,7 @@ def other_sessions(database: Database) -> int:
 
 def copy_rows(source: Database, destination: Database) -> None:
     """Replaces all that the destination holds, in one transaction. The rows are those of one moment."""
-    tables, options = _tables(source.service), {"isolation_level": "REPEATABLE READ"} if source.is_postgres else {}
+    tables, options = tables_of(source.service), {"isolation_level": "REPEATABLE READ"} if source.is_postgres else {}
 
     def copy(writer: Connection) -> None:
         for table in reversed(tables):

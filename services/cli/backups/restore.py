@@ -10,6 +10,7 @@ import tempfile
 import zlib
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -22,13 +23,18 @@ from housekey.authd.key_sources import KeySource
 from housekey.authd.sealing import VaultKey
 from housekey.cli.backups.backup import FORMAT, MANIFEST, SET_ASIDE
 from housekey.cli.backups.databases import copy_rows, has_rows, hold_back, opened, other_sessions
+from housekey.cli.backups.present import carry, carry_removals, open_present, successors
+from housekey.cli.backups.removals import keep_present_secrets
 from housekey.common.database import Database
 from housekey.common.errors import HousekeyError, StateError
 from housekey.common.files import write_private_file
 from housekey.common.home import SERVICES, SYSTEM_OWNER, VAULT_KEY_FILE, Home
+from housekey.common.migrations import COPIES
 from housekey.common.nats_client import ANCHOR_BUCKET, STREAM, connect
 from housekey.common.settings import FILE, Settings, Vault
 from housekey.common.times import now
+from housekey.gateway.restores import hold_access, waiting_since
+from housekey.sentinel.restores import hold_grants
 
 _HAS_DATA = "There is data here already; --replace puts the backup in its place."
 
@@ -38,6 +44,9 @@ class Restored:
     backup_time: str
     # For each service, how much of its work was held back.
     held_back: dict[str, int]
+    # The services whose present data told what was taken back after the backup.
+    carried: set[str]
+    awaits_confirmation: bool
     set_aside: Path | None
 
 
@@ -50,18 +59,29 @@ def restore(home: Home, settings: Settings, source: IO[bytes], replace: bool, va
             raise StateError(_HAS_DATA)
         with ExitStack() as cleanup:
             copies = {name: cleanup.enter_context(opened(name, staged.state)) for name in SERVICES}
-            if not settings.cluster.host:  # there, only authd has the key, and refuses to start with a wrong one
+            servers = {name: cleanup.enter_context(opened(name, home.state, url)) for name, url in urls.items()}
+            if busy := next((name for name, server in servers.items() if other_sessions(server)), None):
+                raise StateError(f"{busy} is still connected to the database; stop every replica first.")
+            if not replace and any(map(has_rows, servers.values())):
+                raise StateError(_HAS_DATA)
+            spare = Path(cleanup.enter_context(tempfile.TemporaryDirectory(dir=home.state, prefix=".restore-")))
+            present = open_present(home, servers, spare, cleanup)
+            later = successors(present, manifest.get("mark", ""))
+            # In a cluster only authd has the key, and refuses to start with a wrong one.
+            if "authd" in later and (settings.cluster.host or _opens(KeySource(home, settings.vault), later["authd"])):
+                carry(keep_present_secrets, later["authd"], copies["authd"])
+                (staged.state / VAULT_KEY_FILE).unlink(missing_ok=True)
+            elif not settings.cluster.host:
                 _require_key(home, settings, staged, copies["authd"], vault_key)
             held_back = {name: hold_back(copy) for name, copy in copies.items()}
-            servers = [cleanup.enter_context(opened(name, home.state, url)) for name, url in urls.items()]
-            if busy := next((server.service for server in servers if other_sessions(server)), None):
-                raise StateError(f"{busy} is still connected to the database; stop every replica first.")
-            if not replace and any(map(has_rows, servers)):
-                raise StateError(_HAS_DATA)
+            carry_removals(present, later, copies)
+            is_waiting = _hold_if_unsure(later, copies, datetime.fromisoformat(manifest["time"]))
             if settings.bus.url:
                 asyncio.run(_empty_bus(home, settings))
-            for server in servers:
-                copy_rows(copies[server.service], server)
+            for name, server in servers.items():
+                copy_rows(copies[name], server)
+        # The backup is that copy already, and they hold what has been forgotten.
+        shutil.rmtree(staged.state / COPIES, ignore_errors=True)
         for name in urls:
             (staged.state / f"{name}.db").unlink()
         if not settings.cluster.host:
@@ -69,7 +89,7 @@ def restore(home: Home, settings: Settings, source: IO[bytes], replace: bool, va
             if (staged.path / FILE).exists() and ((home.path / FILE).exists() or manifest["database"] != "sqlite"):
                 (staged.path / FILE).rename(staged.path / f"{FILE}.restored")
             set_aside = _move_in(staged, home)
-    return Restored(manifest["time"], held_back, set_aside)
+    return Restored(manifest["time"], held_back, set(later), is_waiting, set_aside)
 
 
 def _unpack(source: IO[bytes], staged: Home) -> dict[str, str]:
@@ -101,13 +121,27 @@ def _require_key(home: Home, settings: Settings, staged: Home, authd: Database, 
     if given:
         write_private_file(staged.state / VAULT_KEY_FILE, given.encode())
     brings_key = (staged.state / VAULT_KEY_FILE).exists()
+    if not _opens(KeySource(staged, Vault()) if brings_key else KeySource(home, settings.vault), authd):
+        raise StateError("No key here opens the backup's vault; give the one of that time with --vault-key FILE.")
+
+
+def _opens(source: KeySource, authd: Database) -> bool:
     try:
-        keys = (KeySource(staged, Vault()) if brings_key else KeySource(home, settings.vault)).load(may_create=False)
-        authd.write_blocking(SYSTEM_OWNER, partial(load_authority, VaultKey(keys)))
+        authd.write_blocking(SYSTEM_OWNER, partial(load_authority, VaultKey(source.load(may_create=False))))
     except StateError:
-        raise StateError(
-            "No key here opens the backup's vault; give the one of that time with --vault-key FILE."
-        ) from None
+        return False
+    return True
+
+
+def _hold_if_unsure(later: dict[str, Database], copies: dict[str, Database], backup_time: datetime) -> bool:
+    """Says whether the restore waits for a confirmation. Data that itself waits for one is no better a witness."""
+    since: datetime | None = backup_time
+    if {"gateway", "sentinel"} <= later.keys():
+        since = later["gateway"].write_blocking(SYSTEM_OWNER, waiting_since)
+    if since:
+        has_grants = bool(copies["sentinel"].write_blocking(SYSTEM_OWNER, hold_grants))
+        copies["gateway"].write_blocking(SYSTEM_OWNER, partial(hold_access, since, has_grants))
+    return bool(copies["gateway"].write_blocking(SYSTEM_OWNER, waiting_since))
 
 
 async def _empty_bus(home: Home, settings: Settings) -> None:

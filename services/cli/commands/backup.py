@@ -14,6 +14,14 @@ from housekey.common.home import SERVICES
 
 app = typer.Typer()
 _STANDARD = Path("-")
+_TAKEN_BACK = {
+    "gateway": "users, tokens, paired chats",
+    "sentinel": "grants, delegations, marks",
+    "authd": "connections",
+    "scheduler": "hooks",
+    "agent": "skills",
+    "memory": "memories",
+}
 
 
 @app.command()
@@ -79,6 +87,15 @@ def restore(
     show(f"Restored the backup of {done.backup_time}.")
     show(f"Paused runs: {runs}. Paused routines: {routines}. Once grants voided: {grants}.")
     show("`housekey runs resume` and `housekey routines resume` let them go on.")
-    note("Any grant, token or memory that was taken back after that time is in force again.", "yellow")
+    if known := [things for name, things in _TAKEN_BACK.items() if name in done.carried]:
+        show(f"What was taken back after that time stays so: {', '.join(known)}.")
+    if unknown := [things for name, things in _TAKEN_BACK.items() if name not in done.carried]:
+        note(f"Nothing here tells which of these were taken back after that time: {', '.join(unknown)}.", "yellow")
+    if done.awaits_confirmation:
+        note(
+            "Grants, delegations, tokens and paired chats do nothing until you run `housekey restores confirm`. "
+            "`housekey restores show` says what waits.",
+            "yellow",
+        )
     if done.set_aside:
         note(f"What it replaced is in {done.set_aside}.")

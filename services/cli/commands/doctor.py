@@ -26,6 +26,7 @@ from housekey.v1.channels_pb2 import ListChannelsRequest
 from housekey.v1.connections_pb2 import GetModelRequest, ListConnectionsRequest
 from housekey.v1.memory_pb2 import GetMemoryStatusRequest
 from housekey.v1.policy_pb2 import CheckPolicyRequest
+from housekey.v1.restores_pb2 import GetRestoreRequest
 from housekey.v1.routines_pb2 import ListRoutinesRequest
 from housekey.v1.runs_pb2 import GetSetupRequest, ListSandboxesRequest
 from housekey.v1.triggers_pb2 import ListDeadLettersRequest
@@ -158,6 +159,7 @@ def _inside(gateway: Gateway, backend: str) -> Iterator[_Finding]:
         elif connection.problem:
             yield _Finding(connection.connector, "problem", connection.problem)
 
+    yield from _restore(gateway)
     yield from _channels(gateway)
     yield from _memory(gateway)
     yield from _routines(gateway)
@@ -179,6 +181,15 @@ def _policy(gateway: Gateway) -> Iterator[_Finding]:
         yield _Finding("policy", "problem", f"{problem.file}:{problem.line}: {problem.message}")
     if not policy.problems:
         yield _Finding("policy", "ok", f"revision {policy.revision}")
+
+
+def _restore(gateway: Gateway) -> Iterator[_Finding]:
+    try:
+        if gateway.restores.GetRestore(GetRestoreRequest()).HasField("restore"):
+            yield _Finding("restore", "note", "grants and access wait for a confirmation; see `housekey restores show`")
+    except grpc.RpcError as error:
+        if error.code() != grpc.StatusCode.PERMISSION_DENIED:  # the token has a narrow scope
+            raise
 
 
 def _channels(gateway: Gateway) -> Iterator[_Finding]:

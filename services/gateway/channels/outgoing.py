@@ -15,7 +15,7 @@ QUEUED = "housekey.queued"
 
 def private_pairing(connection: Connection, owner: str, kind: str = "") -> Row | None:
     """That of this kind, or with no kind the preferred one."""
-    query = rows_of(pairings, owner).where(~pairings.c.is_group)
+    query = rows_of(pairings, owner).where(~pairings.c.is_group, ~pairings.c.held)
     query = query.where(pairings.c.kind == kind) if kind else query
     return connection.execute(query.order_by(pairings.c.is_preferred.desc(), pairings.c.position)).first()
 

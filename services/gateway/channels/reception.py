@@ -84,8 +84,9 @@ class Reception:
         await self._database.write(self._channel.owner, lambda connection: connection.execute(noting))
         self.cursor = cursor
 
-    def _pairings_of(self, sender: str) -> sa.Select[*tuple[object, ...]]:
-        return sa.select(pairings).where(pairings.c.channel_id == self._channel.id, pairings.c.sender == _fit(sender))
+    def _pairings_of(self, sender: str, with_held: bool = False) -> sa.Select[*tuple[object, ...]]:
+        query = sa.select(pairings).where(pairings.c.channel_id == self._channel.id, pairings.c.sender == _fit(sender))
+        return query if with_held else query.where(~pairings.c.held)
 
     async def _code_in(self, text: str) -> Row | None:
         if not (found := _CODE.search(text)):
@@ -99,7 +100,9 @@ class Reception:
         spent = connection.execute(pairing_codes.delete().where(pairing_codes.c.digest == code.digest)).rowcount
         if not spent or message.is_group:  # where others have seen it
             return
-        theirs = connection.execute(self._pairings_of(message.sender).where(~pairings.c.is_group)).first()
+        theirs = connection.execute(
+            self._pairings_of(message.sender, with_held=True).where(~pairings.c.is_group)
+        ).first()
         # Otherwise a tap on someone else's pairing link would lead this chat into their account.
         if theirs and theirs.owner != owner:
             say(connection, theirs, f"This chat is paired with `{theirs.owner}`, who must unpair it first.")

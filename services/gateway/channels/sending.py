@@ -49,7 +49,7 @@ class Sender:
             sa.select(outgoing, pairings.c.address, pairings.c.is_group, channels.c.quiet_time)
             .join_from(outgoing, pairings, pairings.c.id == outgoing.c.pairing_id)
             .join(channels, channels.c.id == outgoing.c.channel_id)
-            .where(outgoing.c.position.in_(first.group_by(outgoing.c.pairing_id).correlate(None)))
+            .where(outgoing.c.position.in_(first.group_by(outgoing.c.pairing_id).correlate(None)), ~pairings.c.held)
             .order_by(outgoing.c.position)
         )
         while True:

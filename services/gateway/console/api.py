@@ -18,6 +18,7 @@ from housekey.v1.ledger_pb2_grpc import LedgerServiceStub
 from housekey.v1.memory_pb2_grpc import MemoryServiceStub
 from housekey.v1.notices_pb2_grpc import NoticeServiceStub
 from housekey.v1.policy_pb2_grpc import PolicyServiceStub
+from housekey.v1.restores_pb2_grpc import RestoreServiceStub
 from housekey.v1.routines_pb2_grpc import RoutineServiceStub
 from housekey.v1.runs_pb2_grpc import RunServiceStub
 from housekey.v1.tokens_pb2_grpc import TokenServiceStub, UserServiceStub
@@ -61,6 +62,7 @@ class Api:
         self.memory = MemoryServiceStub(channel)
         self.notices = NoticeServiceStub(channel)
         self.policy = PolicyServiceStub(channel)
+        self.restores = RestoreServiceStub(channel)
         self.routines = RoutineServiceStub(channel)
         self.runs = RunServiceStub(channel)
         self.tokens = TokenServiceStub(channel)

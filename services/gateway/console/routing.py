@@ -31,6 +31,7 @@ from housekey.gateway.console.pages import (
     live,
     memory,
     models,
+    restore,
     routines,
     rules,
     runs,
@@ -41,7 +42,7 @@ from housekey.gateway.console.visit import Handler, Visit, render_in_thread
 from housekey.gateway.sessions import find_session
 
 _PARTS = [chat, approvals, feed, routines, goals, memory, runs, live]
-_PARTS += [connections, models, channels, grants, rules, costs, audit, settings, household]
+_PARTS += [connections, models, channels, grants, rules, costs, audit, settings, household, restore]
 _NOT_PAGES = (live.listen, audit.receipt)
 _STATIC = Path(__file__).parent / "static"
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}

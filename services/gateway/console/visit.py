@@ -19,6 +19,7 @@ from housekey.gateway.console.api import Api
 from housekey.gateway.console.changes import Changes
 from housekey.gateway.console.guards import Site
 from housekey.v1.approvals_pb2 import ListApprovalsRequest
+from housekey.v1.restores_pb2 import GetRestoreRequest
 
 type Handler = Callable[["Visit"], Awaitable[Response]]
 # By method and path, such as "GET /runs/{id}".
@@ -83,6 +84,7 @@ class Visit:
     async def page(self, template: str, /, **values: Any) -> Response:
         """Values that are calls under way are awaited, all at once."""
         values["pending"] = self.api.approvals.ListApprovals(ListApprovalsRequest())
+        values["restored"] = self.api.restores.GetRestore(GetRestoreRequest())
         calls = {name: value for name, value in values.items() if isinstance(value, Awaitable)}
         values |= zip(calls, await asyncio.gather(*calls.values()), strict=True)
         return HTMLResponse(await self.render(template, **values))
