@@ -76,6 +76,7 @@ def furnish(member, world, telegram):
     ask(client, "Import/CreateImport", kind="notes", source=SECRET)
     ask(client, "Persona/PutPersona", persona={"name": NAME, "text": SECRET})
     ask(client, "User/CreateSignInLink")
+    ask(client, "User/SetZone", zone="Europe/Berlin")
     ask(client, "Goal/CreateGoal", title=NAME, purpose=SECRET)
     ask(client, "Idea/CreateIdea", idea={"title": SECRET, "reason": SECRET, "prompt": SECRET})
     ask(client, "Feed/CreateFeedItem", item={"kind": "FEED_KIND_NOTE", "title": SECRET, "text": SECRET})

@@ -55,6 +55,7 @@ VALUES = {
     "start": {"command": ["env"]},
     "targets": ["*"],
     "texts": ["Tell them of my"],
+    "zone": "Asia/Tokyo",
 }
 # Where those would not make a sound request.
 SPECIAL = {

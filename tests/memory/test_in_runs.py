@@ -95,7 +95,7 @@ def test_no_memory_gives_nothing_and_stores_nothing_for_the_whole_conversation(s
     assert "Delhi" not in model.last_heard
     assert model.last_heard.count("turned memory off") == 2
     assert texts(user.list("all")) == ["I live in Delhi"]
-    assert labels_at_each_model_call(stack, second["id"]) == [[]] * 3
+    assert labels_at_each_model_call(stack, second["id"]) == [["private"]] * 3  # by the owner's own words
 
 
 def test_rules_hold_for_what_the_service_reads_and_saves_by_itself(stack, user, model):
