@@ -2,10 +2,12 @@
 
 import asyncio
 import json
+from contextlib import closing
 
 import pytest
 
-from housekey.common.database import insert_row, rows_of
+from housekey.agent.host.journal import create_run
+from housekey.common.database import Database, insert_row, rows_of
 from housekey.gateway.tables import notices
 from housekey.v1.grants_pb2 import CreateGrantRequest
 from housekey.v1.memory_pb2 import CreateMemoryRequest
@@ -53,3 +55,17 @@ def test_a_listing_gives_the_latest_few_at_a_terminal_and_all_to_a_script(stack)
     assert exit_status(terminal) == 0
     assert terminal.before.count("gnt_") == 50
     assert "Showing the latest 50" in terminal.before
+
+
+@pytest.mark.thorough
+def test_runs_whose_prompts_together_exceed_a_message_are_listed(new_stack):
+    def add_runs(connection):
+        for _ in range(230):
+            create_run(connection, "owner", "", kind="chat", state="succeeded", released=True, prompt="語" * 100_000)
+
+    stack = new_stack().up()
+    with closing(Database("agent", stack.home.state)) as database:
+        database.write_blocking("owner", add_runs)
+
+    assert stack.ok("runs", "list").count("run_") == 230
+    assert len(stack.json("runs", "list", "--limit", 20)) == 20
