@@ -1,0 +1,193 @@
+"""No parser of ours takes time that grows faster than its input. Each is given a sample with one part repeated."""
+
+import importlib
+import random
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import PurePath
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from housekey.cli.memory_files.entries import Reading
+from housekey.sentinel.naming.content import Content
+from tests.growth.measuring import fault_of
+
+URL = "https://user@www.shop.test:443/a/b%20c/../unsubscribe.html?id=1&next=https%3A%2F%2Fx.test%2F#top"
+PROSE = f"Hi Ana. Your code is 123456, and password: Xy7_hunter2! See {URL}, (www.x.test) or a@b.test.\n> é 語\u200b\n"
+HTML = f'<html><!-- c --><style>a{{}}</style><p class="x">{PROSE}&amp;<a href="{URL}"><b>Go</b></a><br></p></html>'
+MARKDOWN = f"# T\n\n- **a** _b_ `c` [d]({URL}) ![e](f) [[g]] <b>\n\n> h\n\n```\ni\n```\n\n|j|k|\n|-|-|\n|l|m|\n"
+NOTE = f"---\nname: note\ndescription: A note\ntags: [a, b]\n---\n{MARKDOWN}"
+JSON = '{"a": [1, {"b": "c\\n\\u00e9"}], "access_token": "hk_withheld", "url": "https:\\/\\/x.test\\/", "d": null}'
+FORM = "a=1&b%5B%5D=c+d&access_token=e;f"
+MAIL = (
+    'From: "Ana" <ana@x.test>\nTo: bo@y.test, Cy (c) <cy@z.test>\nSubject: =?utf-8?q?Hi_=C3=A9?= there\n again\n'
+    'MIME-Version: 1.0\nContent-Type: multipart/alternative; boundary="b"\n\n'
+    f"--b\nContent-Type: text/plain; charset=utf-8\n\n{PROSE}\n"
+    f"--b\nContent-Type: text/html; charset=utf-8\n\n{HTML}\n--b--\n"
+)
+FEED = (
+    "<rss><channel><item><title>a</title><link>/b</link><description><![CDATA[c]]></description></item></channel></rss>"
+)
+NOW = datetime(2030, 1, 1, tzinfo=UTC)
+
+
+def text(*more):
+    return lambda function, given: function(given, *more)
+
+
+def data(*more):
+    return lambda function, given: function(given.encode(), *more)
+
+
+def typed_data(media_type, *more):
+    return lambda function, given: function(media_type, given.encode(), *more)
+
+
+def named(name):
+    return lambda function, given: function(name, given)
+
+
+def content(media_type):
+    return lambda function, given: function(Content("", media_type, given.encode()))
+
+
+def in_pieces(*arguments):
+    def feed(kind, given):
+        reader, whole = kind(*arguments), given.encode()
+        return [*(reader.feed(whole[at : at + 1000]) for at in range(0, len(whole), 1000)), reader.finish()]
+
+    return feed
+
+
+PARSERS = [
+    ("agent.harness.model.streams.calls:object_in", text(), JSON),
+    ("agent.harness.search:_DuckDuckGoPage", lambda page, given: page().feed(given), f'<a class="result__a">{HTML}'),
+    ("agent.harness.outputs:as_data", named("a page"), "a < / data> b"),
+    ("agent.harness.pages:text_of_page", text(URL), HTML),
+    ("agent.host.memory.own_words:told_to_remember", text(), f"Please remember that {PROSE}"),
+    (
+        "agent.host.setup.mcp_servers:parse_mcp_servers",
+        text("mcp.json"),
+        '/* a */ {"servers": {"b": {"command": "c"},}}',
+    ),
+    ("agent.host.setup.personas:parse_persona", text("personas/a.md"), f"---\ndescription: A\n---\n{MARKDOWN}"),
+    ("agent.host.shared_folders.git_config:settings_in", data(), '[remote "a"]\n\turl = "b" \\\n c ; d\n[core] e\n'),
+    ("authd.links.acting:address_acts", text(), URL),
+    ("authd.links.acting:acting_links", lambda find, given: find([given]), f'<a href="{URL}">Confirm</a> {PROSE}'),
+    ("authd.links.acting:acting_links", lambda find, given: find([given]), f"To cancel, [go here]({URL}) or {URL}\n"),
+    ("authd.links.mail_text:mail_texts_in", data(), '{"payload": {"mimeType": "text/html", "body": {"data": "PGI-"}}}'),
+    ("authd.links.scanning:addresses_in", text(), PROSE),
+    ("authd.links.scanning:feed_items", text(URL), FEED),
+    ("authd.links.scanning:link_key", text(), URL),
+    ("authd.links.scanning:links_in", text(), HTML),
+    ("authd.links.scanning:links_in_order", text(), MARKDOWN),
+    ("authd.links.scanning:readings_of", text(), HTML + JSON),
+    ("authd.links.scanning:sites_named_in", text(), PROSE),
+    ("authd.links.scanning:with_and_without_punctuation", text(), f"{URL}(a))."),
+    ("authd.links.stored:overlap", lambda function, given: function(given, given[::-1]), URL),
+    ("authd.mailbox.markup:Page", text(), HTML),
+    (
+        "authd.mailbox.meetings:without_meeting_codes",
+        text(),
+        "Join https://zoom.us/j/1?pwd=a\nMeeting ID: 1\nPasscode: 123456",
+    ),
+    ("authd.mailbox.mime:header_text", text(), "=?utf-8?q?Hi_=C3?=\n =?utf-8?b?qQ==?= there"),
+    ("authd.mailbox.outgoing:prepare", typed_data("message/rfc822", "ana@x.test"), MAIL),
+    ("authd.mailbox.redaction:redact_message", data(), MAIL),
+    ("authd.mailbox.redaction:redact_reply", typed_data("application/json"), JSON),
+    ("authd.mailbox.redaction:redact_reply", typed_data("text/html"), HTML),
+    ("authd.mailbox.redaction:redact_reply", typed_data("text/plain"), PROSE),
+    ("authd.packages:listed_files", text(URL), '<a href="../a-1.0.whl#sha256=b">a</a>'),
+    ("authd.proxy.issued_tokens:TokenFilter", in_pieces(False), JSON),
+    ("authd.proxy.issued_tokens:TokenFilter", in_pieces(True), FORM),
+    ("authd.proxy.issued_tokens:XmlKeyFilter", in_pieces(), "<a><SecretAccessKey>b</SecretAccessKey></a>"),
+    ("authd.proxy.link_notes:addresses_in_body", data(True), JSON),
+    ("authd.proxy.overrides:is_in_query", text(), FORM),
+    ("authd.proxy.overrides:objection_to_body", lambda check, given: check("", [given.encode()], None), JSON + FORM),
+    ("authd.proxy.swap:foreign_fields", data(), f"{FORM}&g=hk_ph_a"),
+    ("authd.proxy.scrubbing:Scrubber", in_pieces({b"made-up-secret": b"hk_ph"}), "a made-up-secret b"),
+    ("authd.urls:origin_of", text(), "https://www.shop.test:443/a"),
+    ("cli.inert_text:inert", text(), MARKDOWN),
+    ("cli.inert_text:restored", text(), MARKDOWN),
+    ("cli.memory_files.dates:read_time", text(), "2030-01-31 09:00"),
+    (
+        "cli.memory_files.json_lines:read_lines",
+        lambda read, given: read(given.encode(), "a", None, Reading()),
+        '{"text": "a"}\n',
+    ),
+    ("cli.memory_files.notes:read_note", lambda read, given: read(given, PurePath("a.md"), NOW, None, Reading()), NOTE),
+    ("cli.memory_files.vault:added_to_page", text(), NOTE),
+    ("cli.moving.source:parse_json", text("a.json"), JSON),
+    ("cli.openapi.risks:words_of", text(), "getHTTPThing/by_id-2"),
+    ("cli.output:safe", text(), f"\x1b[1m{PROSE}"),
+    ("common.disguises:pieces_of", text(), f"pаypal {PROSE}"),
+    ("common.disguises:spelt_out", text(), f"pаypal {PROSE}"),
+    ("common.front_matter:split", text(), NOTE),
+    ("common.logs:redacted", text(), f"Bearer hk_user_a {PROSE}"),
+    ("common.phrases:passages", text(), PROSE + MARKDOWN),
+    ("common.recipients:parse_outgoing", data(), MAIL),
+    ("common.secret_shapes:looks_secret", text(), PROSE),
+    ("common.secret_shapes:without_secrets", text([], False), PROSE + JSON),
+    ("common.secret_shapes:without_secrets", text([], True), "a://b:c@d -----BEGIN PRIVATE KEY----- sk-ant-a"),
+    ("common.skill_files:describe_skill", lambda read, given: read({"SKILL.md": given.encode()}, "note", "a"), NOTE),
+    ("common.times:parse_duration", text(), "1h 30.5 minutes"),
+    ("gateway.channels.formatting:from_markdown", text(), MARKDOWN),
+    ("gateway.channels.reception:command_in", text(), "/approve@bot a b"),
+    ("gateway.channels.slack:_as_typed", text(), f"a <{URL}|b> &lt; <@U1>"),
+    ("gateway.console.hostile_text:exact", text(), PROSE),
+    ("gateway.console.hostile_text:link", text(), URL),
+    ("gateway.console.hostile_text:markdown", text(), MARKDOWN),
+    ("memory.retrieval.periods:periods_in", text(NOW.date(), [2029]), "last week, on 3 May 2029 or 2029-05-04"),
+    ("memory.retrieval.traits:traits_of", text(), PROSE),
+    ("scheduler.filters:parse_condition", text(), 'a.b == "c d"'),
+    ("scheduler.filters:fits", lambda fits, given: fits(given[:200], given), "a*b*c"),
+    ("scheduler.payloads:parse", data(), JSON),
+    ("scheduler.schedules:parse_quiet_hours", text(), "22:00-07:00"),
+    ("scheduler.schedules:parse_time", text(ZoneInfo("UTC")), "2030-01-31 09:00"),
+    ("sentinel.grants:filings_that_could_match", text(), "a.b@www.shop.test/c/d"),
+    ("sentinel.naming.content:parse_json", text(), JSON),
+    (
+        "sentinel.naming.graphql_fields:fields_of",
+        lambda read, given: read({"query": given}, 1),
+        "{ a(b: [1]) { ...c } d } fragment c on E { f }",
+    ),
+    ("sentinel.naming.headers:qualifying_headers", data(), "a: b\nx-http-method: c\n"),
+    ("sentinel.naming.mail:parse_mail", lambda parse, given: parse(given.encode()).active_content, MAIL),
+    ("sentinel.naming.previews:body_as_text", content("application/json"), JSON),
+    ("sentinel.naming.previews:body_as_text", content("application/x-www-form-urlencoded"), FORM),
+    ("sentinel.naming.pushes:parse_push", content(""), f"0063{'1' * 40} {'2' * 40} refs/heads/a\n0000PACK"),
+    ("sentinel.naming.routes:fits", lambda fits, given: fits(given[:200], given), "a*b/**/c"),
+    ("sentinel.naming.routes:normal_path", text(), "/a/b%20c/d"),
+    ("sentinel.policy.operator_rego:has_code", text(), "# a\n\npackage b\n"),
+]
+
+
+def repetitions_of(sample, count=60):
+    """Each sign alone and in its place, then parts picked at random. Half of them lose the sample's end."""
+    chance = random.Random(sample)
+    signs = {character: at for at, character in enumerate(sample) if not character.isalnum()}
+    starts = (chance.randrange(len(sample)) for _ in range(count))
+    spans = [
+        *((at, at + 1) for at in signs.values()),
+        *((at, at + chance.choice((1, 2, 3, 5, 9, 20))) for at in starts),
+    ]
+    parts = [(sample[:start], sample[start:end], chance.choice((sample[end:], "\x01!"))) for start, end in spans]
+    return [("", sample, ""), *(("", sign, "!") for sign in signs), *parts]
+
+
+@pytest.mark.parametrize(("path", "call", "sample"), PARSERS, ids=[each[0] for each in PARSERS])
+def test_each_parser_grows_with_its_input(path, call, sample):
+    module, _, name = path.partition(":")
+    function = getattr(importlib.import_module(f"housekey.{module}"), name)
+
+    def parse(given):
+        result = call(function, given)
+        return list(result) if hasattr(result, "__next__") else result
+
+    def parse_or_refuse(given):
+        with suppress(Exception):
+            parse(given)
+
+    parse(sample)  # so that a wrong call cannot pass as a refusal
+    assert fault_of(parse_or_refuse, repetitions_of(sample)) == ""
