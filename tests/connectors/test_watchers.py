@@ -128,8 +128,10 @@ def test_a_caldav_calendar(watch, stack, owner, stored, tmp_path):  # noqa: F811
     (folder / "a.ics").write_text("\r\n".join(lines))
     assert [each["title"] for each in watcher.poll()] == ["Stand-up"]
 
-    (soon,) = watch(calendar="https://other.test/ana/work/", before="30m").poll()
+    # iCloud spells out the port.
+    (soon,) = watch(calendar="https://other.test:443/ana/work/", before="30m").poll()
     assert datetime.fromisoformat(soon["start"]) == start.replace(microsecond=0)
+    assert datetime.fromisoformat(soon["end"]) == start.replace(microsecond=0) + timedelta(minutes=15)
 
 
 def test_gmail_and_google_calendar(watch, world, owner):
