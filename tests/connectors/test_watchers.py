@@ -52,7 +52,7 @@ def watch(stack):
 
 
 def test_a_feed_and_a_page(watch, world):
-    items, page = ["old"], {"price": 12, "clock": "11:59"}
+    items, page = ["old"], {"price": 12}
     world.routes["/moved"] = lambda _: Reply(301, headers={"Location": "/feed?page=ü".encode().decode("latin-1")})
     world.routes["/feed"] = lambda _: Reply(
         body=json.dumps({"items": [{"id": each, "title": each} for each in items]}).encode()
@@ -63,10 +63,9 @@ def test_a_feed_and_a_page(watch, world):
     assert world.requests[-1].path == "/feed?page=%C3%BC"
 
     world.routes["/shop"] = lambda _: Reply(
-        body=b"<p>Price %d<p>At %s" % (page["price"], page["clock"].encode()), headers={}
+        body=f"<p>Price {page['price']}<p>At {datetime.now(UTC):%H:%M:%S.%f}".encode(), headers={}
     )
     watcher = watch(page=f"{WEB}/shop")
-    page["clock"] = "12:04"
     assert watcher.poll() == []
     page["price"] = 9
     assert [(each["removed"], each["added"]) for each in watcher.poll()] == [(["Price 12"], ["Price 9"])]

@@ -51,13 +51,18 @@ class Sighting:
     lines: list[str] = field(default_factory=list)
 
 
+def _host_of(url: str) -> str:
+    """With its port only if that is unusual, as a browser sends it."""
+    parts = urlsplit(url)
+    return parts.netloc.removesuffix(":443" if parts.scheme == "https" else ":80")
+
+
 def connection_for(watch: Watch, proxy: OpenProxyResponse) -> Connection | None:
     place = getattr(watch, watch.WhichOneof("source") or "")
     # The account with the plain variable comes first.
     connections = sorted(proxy.connections, key=lambda each: len(each.env))
     if "://" in place:
-        parts = urlsplit(place)
-        host = parts.netloc.removesuffix(":443" if parts.scheme == "https" else ":80")
+        host = _host_of(place)
         return next((each for each in connections if any(fits(pattern, host) for pattern in each.hosts)), None)
     if found := next(
         (each for each in connections if place in (each.connector, f"{each.connector}/{each.account}")), None
@@ -207,7 +212,7 @@ class Look:
     async def _send(self, method: str, url: str, headers: dict[str, str], body: bytes | None = None) -> Reply:
         parts = urlsplit(url)
         try:
-            plain = parts._replace(netloc=parts.netloc.encode("idna").decode(), fragment="").geturl()
+            plain = parts._replace(netloc=_host_of(url).encode("idna").decode(), fragment="").geturl()
             reply = await self.run.send(method, quote(plain, _IN_URLS), headers, body, _SECONDS, MAX_BYTES)
         except (OSError, UnicodeError, http.client.HTTPException) as error:
             raise StateError(f"{parts.netloc} gave no answer ({type(error).__name__}).") from None
