@@ -127,6 +127,7 @@ PARSERS = [
     ("common.logs:redacted", text(), f"Bearer hk_user_a {PROSE}"),
     ("common.phrases:passages", text(), PROSE + MARKDOWN),
     ("common.recipients:parse_outgoing", data(), MAIL),
+    ("common.recipients:parse_outgoing", data(), 'To: a: "b" <c@x.test>;\n\nd'),
     ("common.secret_shapes:looks_secret", text(), PROSE),
     ("common.secret_shapes:without_secrets", text([], False), PROSE + JSON),
     ("common.secret_shapes:without_secrets", text([], True), "a://b:c@d -----BEGIN PRIVATE KEY----- sk-ant-a"),

@@ -67,3 +67,10 @@ def test_slack_is_given_no_mention_and_no_link_to_preview():
         *["text"] * 3,
         "link",
     ]
+
+
+def test_among_very_many_open_brackets_a_link_stays_as_it_was_written():
+    link = "[a](https://x.test/b)"
+
+    assert from_markdown(f"{'[' * 19} {link}") == [(f"{'[' * 19} a (https://x.test/b)", "")]
+    assert from_markdown(f"{'[' * 20} {link} **c**") == [(f"{'[' * 20} {link} ", ""), ("c", "b")]

@@ -1,9 +1,17 @@
 """What was taken back stays taken back, though an earlier backup is restored."""
 
+from datetime import timedelta
+from types import SimpleNamespace
+
 import grpc
 import pytest
 
 from housekey.client import Client, reason_of
+from housekey.common.database import insert_row
+from housekey.common.times import now
+from housekey.sentinel.delegations import covering
+from housekey.sentinel.restores import hold_grants
+from housekey.sentinel.tables import delegations
 from housekey.v1.restores_pb2 import ConfirmRestoreRequest, GetRestoreRequest
 from housekey.v1.tokens_pb2 import ListTokensRequest
 from tests.household.conftest import Member
@@ -163,3 +171,17 @@ def test_in_a_new_home_grants_and_access_wait_for_one_confirmation(
     telegram.await_message("Here again.")
     assert "No restore waits" in house.refuses("restores", "confirm")
     assert [each["event"] for each in house.json("audit", "list", "--kind", "restore")] == ["held", "confirmed"]
+
+
+def test_a_held_delegation_covers_nothing(open_database):
+    loan = {"borrower": "ana", "connector": "acme", "account": "default", "actions": ["acme.read"]}
+    action = SimpleNamespace(name="acme.read", connector="acme", could_be=())
+    case = SimpleNamespace(action=action, lender="owner", account="owner/default")
+
+    def check(connection):
+        insert_row(connection, delegations, owner="owner", expire_time=now() + timedelta(days=1), **loan)
+        assert covering(connection, "ana", case)
+        hold_grants(connection)
+        assert covering(connection, "ana", case) is None
+
+    open_database("sentinel").write_blocking("owner", check)
