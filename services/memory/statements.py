@@ -6,12 +6,11 @@ doctor" and "Anna is tall" both hold. The nightly pass looks for the conflicts t
 
 import hashlib
 import re
-import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from housekey.common.phrases import sentences, without_full_stop
-from housekey.memory.retrieval.words import query_terms, words
+from housekey.common.words import normalized, query_terms, words
 
 _MAX_STATEMENTS = 100
 _MAX_CLAIM = 300
@@ -67,7 +66,7 @@ def _key(kind: str, text: str) -> str:
 
 
 def _plain(text: str) -> str:
-    return " ".join(without_full_stop(_BULLET.sub("", unicodedata.normalize("NFKC", text).strip())).split())
+    return " ".join(without_full_stop(_BULLET.sub("", normalized("NFKC", text).strip())).split())
 
 
 def _spelled_out(statement: str) -> str:

@@ -6,11 +6,11 @@ from functools import reduce
 import numpy as np
 
 from housekey.common.database import Row
-from housekey.common.phrases import phrase_pattern
+from housekey.common.phrases import Phrases
 from housekey.common.times import now
+from housekey.common.words import query_terms
 from housekey.memory.ledger import Ledger
 from housekey.memory.retrieval import word_index
-from housekey.memory.retrieval.words import query_terms
 
 # Anything shorter, such as "tea", turns up in talk that has nothing to do with the record.
 _MIN_DISTINCTIVE_BYTES = 10
@@ -22,8 +22,8 @@ def containing(ledger: Ledger, text: str) -> list[Row]:
     if not terms:
         return []
     positions = reduce(np.intersect1d, (word_index.holders(ledger.connection, ledger.owner, term) for term in terms))
-    phrase = phrase_pattern([text])
-    return [row for row in ledger.having("position", positions.tolist()) if phrase.search(row.text)]
+    phrase = Phrases([text])
+    return [row for row in ledger.having("position", positions.tolist()) if phrase.spans(row.text)]
 
 
 def echoes_of(ledger: Ledger, record: Row) -> list[Row]:

@@ -13,10 +13,10 @@ from sqlalchemy.engine import Connection
 
 from housekey.common.database import Row
 from housekey.common.times import now
+from housekey.common.words import query_terms
 from housekey.memory.retrieval.readers import Reader
 from housekey.memory.retrieval.similarity import Matrix
 from housekey.memory.retrieval.word_index import is_postgres
-from housekey.memory.retrieval.words import query_terms
 from housekey.memory.tables import heads, memories, vectors
 
 type Slots = NDArray[np.int64]

@@ -11,6 +11,7 @@ from sqlalchemy.engine import Connection
 from housekey.common.database import Database, Query, Row
 from housekey.common.errors import StateError
 from housekey.common.times import now
+from housekey.common.words import query_terms
 from housekey.memory.retrieval import ranking, word_index
 from housekey.memory.retrieval.catalog import DAY, Catalog, Mask, Slots
 from housekey.memory.retrieval.embedder import Embedder
@@ -19,7 +20,6 @@ from housekey.memory.retrieval.periods import periods_in
 from housekey.memory.retrieval.readers import Reader
 from housekey.memory.retrieval.similarity import pgvector_cosines
 from housekey.memory.retrieval.traits import asks_when
-from housekey.memory.retrieval.words import query_terms
 from housekey.memory.tables import memories
 
 MAX_QUERY = 2000

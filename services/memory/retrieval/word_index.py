@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from sqlalchemy.engine import Connection
 
 from housekey.common.database import Row
-from housekey.memory.retrieval.words import index_terms
+from housekey.common.words import index_terms
 from housekey.memory.tables import word_index
 
 _SHARED_TAG = "s"

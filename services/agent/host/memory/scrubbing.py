@@ -14,7 +14,7 @@ from housekey.agent.tables import TRANSCRIPT_TABLES, messages, run_events, runs
 from housekey.common.database import Database, Row, rows_of
 from housekey.common.erasure import purge
 from housekey.common.errors import HousekeyError
-from housekey.common.phrases import phrase_pattern
+from housekey.common.phrases import Phrases
 from housekey.v1.runs_pb2 import RunEvent
 
 MARK = "[forgotten]"
@@ -31,7 +31,7 @@ class Scrubber:
     def __init__(self, texts: Sequence[str], memory_ids: Sequence[str]) -> None:
         if len(texts) > _MAX_TEXTS:
             raise HousekeyError(f"At most {_MAX_TEXTS:,} texts can be scrubbed at once.")
-        self._phrases, self._ids = phrase_pattern(texts), set(memory_ids)
+        self._phrases, self._ids = Phrases(texts), set(memory_ids)
 
     def runs_to_scrub(self, owner: str, connection: Connection) -> list[str]:
         holders = {row.id if table is runs else row.run_id for table, row, _ in self._changes(connection, owner)}
@@ -75,7 +75,9 @@ class Scrubber:
                 yield run_events, row, {"payload": payload}
 
     def _text(self, text: str) -> str:
-        return self._phrases.sub(MARK, _RECORD_LINE.sub(lambda line: MARK if line[1] in self._ids else line[0], text))
+        return self._phrases.replace(
+            _RECORD_LINE.sub(lambda line: MARK if line[1] in self._ids else line[0], text), MARK
+        )
 
     def _document(self, text: str, is_said: bool) -> str:
         """JSON is decoded first, since its escapes would hide the words."""

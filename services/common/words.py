@@ -3,6 +3,7 @@
 import unicodedata
 from functools import lru_cache
 from itertools import pairwise
+from typing import Literal
 
 import regex
 import Stemmer
@@ -22,6 +23,8 @@ _CYRILLIC = regex.compile(r"\p{Cyrillic}")
 # In these scripts people leave marks out when they type.
 _OPTIONAL_MARKS = regex.compile(r"(?<=[\p{Latin}\p{Greek}\p{Arabic}\p{Hebrew}])\p{Mn}+|[\u00ad\u200c\u200d\ufe0f]")
 _MAX_TERM = 64
+# Normalising sorts a run of marks in quadratic time. No script needs more than these.
+_EXCESS_MARKS = regex.compile(r"([\p{M}\uff9e\uff9f]{30})[\p{M}\uff9e\uff9f]+")
 
 _STOP_WORDS = """
 a about above after again all also am an and any are as at be because been before being between both but by can could
@@ -45,16 +48,20 @@ _BASE_FORMS = {
 }
 
 
+def normalized(form: Literal["NFKC", "NFKD"], text: str) -> str:
+    return text if text.isascii() else unicodedata.normalize(form, _EXCESS_MARKS.sub(r"\1", text))
+
+
 def words(text: str) -> list[str]:
     """In lower case. A run of a script without spaces counts as one."""
-    bare = _OPTIONAL_MARKS.sub("", unicodedata.normalize("NFKD", text).casefold())
-    return _WORD.findall(unicodedata.normalize("NFC", bare))
+    bare = _OPTIONAL_MARKS.sub("", normalized("NFKD", text).casefold())
+    return _WORD.findall(normalized("NFKC", bare))
 
 
 def index_terms(text: str) -> set[str]:
     terms: set[str] = set()
     for word in words(text):
-        terms.update(_terms_of(word))
+        terms.update(terms_of(word))
         if _IS_UNSPACED.match(word):
             terms.update(_CHARACTER.findall(word))
     return terms
@@ -64,10 +71,10 @@ def query_terms(text: str) -> list[str]:
     """Stop words count only in a query that has no other, such as "The Who"."""
     found = words(text)
     telling = [word for word in found if word not in STOP_WORDS] or found
-    return list(dict.fromkeys(term for word in telling for term in _terms_of(word)))
+    return list(dict.fromkeys(term for word in telling for term in terms_of(word)))
 
 
-def _terms_of(word: str) -> list[str]:
+def terms_of(word: str) -> list[str]:
     if not _IS_UNSPACED.match(word):
         return [_stem(word[:_MAX_TERM])]
     # With no dictionary to find the words, each pair of neighbours is a term.
