@@ -1,5 +1,7 @@
 import os
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -170,7 +172,9 @@ def _tidy(stack):
     """Takes away what would change the next test's verdicts. Its runs and audit entries stay."""
     gateway = stack.gateway
     while memories := gateway.memory.ListMemories(ListMemoriesRequest(view=MEMORY_VIEW_ALL, page_size=1)).memories:
-        gateway.memory.ForgetMemory(ForgetMemoryRequest(id=memories[0].id))
+        gateway.memory.ForgetMemory(ForgetMemoryRequest(id=memories[0].id, keep_transcripts=True))
+    with closing(sqlite3.connect(stack.home.state / "memory.db", timeout=60)) as database, database:
+        database.execute("DELETE FROM forgettings")  # or the next test could not import the same
     if pending := [approval.id for approval in each(gateway.approvals.ListApprovals, ListApprovalsRequest())]:
         gateway.approvals.Deny(DenyRequest(ids=pending))
     for grant in list(each(gateway.grants.ListGrants, ListGrantsRequest())):

@@ -15,6 +15,7 @@ HOSTS = {
     "RoutineService": "scheduler",
     "TriggerService": "scheduler",
     "WorkService": "scheduler",
+    "ForgettingService": "memory",
     "MemoryService": "memory",
     "RunMemoryService": "memory",
     "BudgetService": "authd",
@@ -33,6 +34,8 @@ HOSTS = {
 
 # Each of these serves TransferService too.
 TRANSFERRING = ("agent", "scheduler", "memory", "sentinel")
+# And each of these MentionService.
+MENTIONING = ("agent", "scheduler")
 
 # What a user with a token may call. The gateway passes these on to their hosts.
 PUBLIC = (
@@ -72,6 +75,8 @@ _MAY_CALL = {
     "gateway": {f"{service}/*" for service in PUBLIC}
     | _FOR_SYSTEM_RUNS
     | {"TransferService/*"}
+    | {"ForgettingService/JudgeMentions", "ForgettingService/PlanForgetting"}
+    | {"MentionService/EraseMentions", "MentionService/FindMentions"}
     | {"BudgetService/ChangeLimits", "ErasureService/EraseOwner", "WorkService/ReceiveWebhook", "ZoneService/CopyZone"},
     "agent": {
         "ApprovalService/ListApprovals",
@@ -132,7 +137,8 @@ _MAY_CALL = {
 def served_by(host: str) -> list[str]:
     if host == "gateway":
         return list(PUBLIC)
-    return [name for name, each in HOSTS.items() if each == host] + ["TransferService"] * (host in TRANSFERRING)
+    shared = ["TransferService"] * (host in TRANSFERRING) + ["MentionService"] * (host in MENTIONING)
+    return [name for name, each in HOSTS.items() if each == host] + shared
 
 
 def may_call(caller: str, method: str) -> bool:

@@ -1,10 +1,10 @@
 """Recognises text that looks like a key or a password. Memory is read to models, so it must hold neither."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator
 
 from housekey.common.errors import HousekeyError
+from housekey.common.words import normalized
 
 _KEYS = re.compile(
     r"-----BEGIN [A-Z ]*PRIVATE KEY"
@@ -72,7 +72,7 @@ def keys_in(text: str) -> Iterator[re.Match[str]]:
 
 
 def looks_secret(text: str) -> bool:
-    text = unicodedata.normalize("NFKC", text)
+    text = normalized("NFKC", text)
     return bool(
         _KEYS.search(text)
         or _without_phrases(text) != text

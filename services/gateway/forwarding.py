@@ -17,11 +17,13 @@ from housekey.common.errors import NotFoundError
 from housekey.common.messages import storable
 from housekey.common.rpc import Call, current_owner
 from housekey.common.system_runs import CHANNEL_ACCOUNT
+from housekey.gateway.forgetting import forget
 from housekey.gateway.tables import users
 from housekey.gateway.users import require_scope_for_grants, until_token_ends
 from housekey.v1.connections_pb2 import ListConnectionsRequest
 from housekey.v1.connections_pb2_grpc import ConnectionServiceStub
 from housekey.v1.delegations_pb2 import CreateDelegationRequest
+from housekey.v1.memory_pb2 import ForgetMemoryRequest
 
 _DEFAULT_TIMEOUT_SECONDS = 30
 
@@ -48,6 +50,9 @@ def _forward(peers: Peers, database: Database, service: Any, method: Any) -> Any
         if method.name == "CreateDelegation":
             await _require_parties(peers, database, CreateDelegationRequest.FromString(request))
         timeout = call.time_remaining() or _DEFAULT_TIMEOUT_SECONDS
+        if method.name == "ForgetMemory":
+            forgotten = await forget(peers, database, ForgetMemoryRequest.FromString(request), timeout)
+            return forgotten.SerializeToString()
         reply = send(request, **peers.as_owner(current_owner(), timeout))
         with _while_token_lasts(database, reply):
             return await reply

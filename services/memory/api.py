@@ -11,7 +11,9 @@ from housekey.common.messages import to_word
 from housekey.common.rpc import Call, current_owner
 from housekey.common.times import now
 from housekey.memory import importing, records, revising
+from housekey.memory.forgetting import Planner
 from housekey.memory.ledger import Ledger, change
+from housekey.memory.look_alikes import look_alikes, similar_to
 from housekey.memory.retrieval.embedder import Embedder
 from housekey.memory.retrieval.readers import Reader, is_unexpired
 from housekey.memory.retrieval.search import OWNER_PATIENCE, Search
@@ -19,7 +21,7 @@ from housekey.memory.saving import Draft, save
 from housekey.memory.tables import heads, memories
 from housekey.memory.upkeep.nightly import Nightly
 from housekey.memory.upkeep.sweeping import purge_erased
-from housekey.memory.withdrawal import history_of
+from housekey.memory.withdrawal import versions_of
 from housekey.v1 import memory_pb2 as pb
 from housekey.v1.memory_pb2_grpc import MemoryServiceServicer
 
@@ -30,7 +32,8 @@ _IS_LIVE = memories.c.state != "superseded"
 _VIEWS = {
     "": _IS_LIVE,
     "all": sa.true(),
-    "review": (memories.c.state == "proposed") | (memories.c.conflicts_with != ""),
+    "review": revising.AWAITS_REVIEW,
+    "superseded": ~_IS_LIVE & memories.c.origin.not_in(["conversation", "upkeep"]),
     "pages": _IS_LIVE & (memories.c.title != "") & (memories.c.import_key == ""),
 }
 
@@ -38,19 +41,23 @@ _VIEWS = {
 class MemoryApi(MemoryServiceServicer):
     def __init__(self, database: Database, embedder: Embedder, search: Search, nightly: Nightly) -> None:
         self._database, self._embedder, self._search, self._nightly = database, embedder, search, nightly
+        self._planner = Planner(database, embedder, search)
 
     async def CreateMemory(self, request: pb.CreateMemoryRequest, context: Call) -> pb.CreateMemoryResponse:
         owner, text, options = current_owner(), records.checked_memory(request.text), records.chosen_options(request)
         if "expire_time" in options and options["expire_time"] <= now():
             raise HousekeyError("The memory would have expired already.")
         conversation = records.checked_name(request.conversation, "conversation")
-        draft = Draft(text, "owner", "owner", conversation, options=options)
+        here = conversation if options.get("scope") == "conversation" else ""
+        similar = await similar_to(self._search, self._embedder, Reader(owner), text)
+        draft = Draft(text, "owner", "owner", conversation, options=options, look_alikes=look_alikes(similar, here))
         saved = await change(self._database, owner, lambda ledger: save(ledger, draft))
         await self._after_change([saved.record.position])
+        rival = next((each.record for each in similar if each.record.id == saved.record.conflicts_with), None)
         return pb.CreateMemoryResponse(
             memory=records.brief_message(saved.record, owner),
             merged=saved.merged,
-            superseded=[records.brief_message(row, owner) for row in saved.superseded],
+            look_alike=records.brief_message(rival, owner) if rival else None,
         )
 
     async def GetMemory(self, request: pb.GetMemoryRequest, context: Call) -> pb.GetMemoryResponse:
@@ -58,7 +65,7 @@ class MemoryApi(MemoryServiceServicer):
 
         def get(connection: Connection) -> pb.GetMemoryResponse:
             record = (ledger := Ledger(connection, owner)).get(request.id)
-            history = sorted(history_of(ledger, record), key=lambda row: (row.time, row.position), reverse=True)
+            history = sorted(versions_of(ledger, record), key=lambda row: (row.time, row.position), reverse=True)
             memory, *earlier = records.whole_messages(ledger, [record, *history])
             derived = [row.id for row in ledger.derived_from([record.id])]
             return pb.GetMemoryResponse(
@@ -94,11 +101,20 @@ class MemoryApi(MemoryServiceServicer):
         await self._after_change([])
         return pb.ReviewMemoryResponse()
 
+    async def RestoreMemory(self, request: pb.RestoreMemoryRequest, context: Call) -> pb.RestoreMemoryResponse:
+        owner = current_owner()
+        record = await change(self._database, owner, lambda ledger: revising.restore(ledger, ledger.get(request.id)))
+        await self._after_change([record.position])
+        return pb.RestoreMemoryResponse(memory=records.brief_message(record, owner))
+
     async def ForgetMemory(self, request: pb.ForgetMemoryRequest, context: Call) -> pb.ForgetMemoryResponse:
-        gone = await change(self._database, current_owner(), lambda each: revising.forget(each, each.get(request.id)))
-        await self._after_change([])
-        await asyncio.shield(purge_erased(self._database))
-        return pb.ForgetMemoryResponse(texts=gone.texts, erased_ids=gone.erased_ids, similar_ids=gone.similar_ids)
+        """Memory's own part. The gateway sees to the rest first."""
+        plan = await self._planner.plan(current_owner(), request)
+        if not request.validate_only:
+            reworded = await change(self._database, current_owner(), plan.carry_out)
+            await self._after_change(reworded)
+            await asyncio.shield(purge_erased(self._database))
+        return plan.response
 
     async def ImportMemories(self, request: pb.ImportMemoriesRequest, context: Call) -> pb.ImportMemoriesResponse:
         items, problems = await asyncio.to_thread(importing.check_batch, request)

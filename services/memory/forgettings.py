@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Iterable
 
 from housekey.common.database import Row, rows_of
+from housekey.common.statements import FORGOTTEN, Statement, replace_statements, statements_in
 from housekey.memory.ledger import Ledger
 from housekey.memory.statements import wording_key
 from housekey.memory.tables import forgettings
@@ -27,6 +28,13 @@ class Forgettings:
 
     def has_statement(self, text: str) -> bool:
         return bool(self._keys) and self._has(wording_key(text))
+
+    def left_of(self, text: str) -> str | None:
+        """The text with a mark for each forgotten statement, or None if it says nothing else."""
+        if not self._keys:
+            return text
+        rest = replace_statements(text, set(filter(self.has_statement, statements_in(text))), FORGOTTEN)
+        return None if self.has_statement(text) or (rest != text and not Statement(rest).content) else rest
 
     def add(self, erased: Iterable[Row], statements: Iterable[tuple[str, str]]) -> None:
         """`statements` are pairs of a record's id and a text."""

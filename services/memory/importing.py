@@ -14,6 +14,7 @@ from housekey.common.messages import storable, to_word
 from housekey.common.secret_shapes import SecretError
 from housekey.common.times import now
 from housekey.memory import records
+from housekey.memory.forgettings import Forgettings
 from housekey.memory.ledger import Ledger
 from housekey.memory.revising import correct
 from housekey.memory.withdrawal import supersede, withdraw
@@ -76,7 +77,24 @@ def unknown(ledger: Ledger, given: Mapping[int, pb.ImportedMemory]) -> list[int]
     keys = {place: storable(each.memory.id) or _key_of(each) for place, each in given.items()}
     known = {getattr(row, name) for name in ("id", "import_key") for row in ledger.having(name, keys.values())}
     first_places = {key: place for place, key in reversed(keys.items())}
-    return sorted(place for key, place in first_places.items() if key not in known or given[place].edited)
+    new = (place for key, place in first_places.items() if key not in known or given[place].edited)
+    forgettings = Forgettings(ledger)
+    return sorted(place for place in new if not _is_forgotten(forgettings, keys[place], given[place].memory))
+
+
+def _is_forgotten(forgettings: Forgettings, key: str, memory: pb.Memory) -> bool:
+    text = storable(memory.text[: records.MAX_TEXT])
+    is_erased = forgettings.has_record(key, storable(memory.import_key) if memory.id else key)
+    return is_erased or forgettings.left_of(text) is None
+
+
+def _without_forgotten(ledger: Ledger, items: Sequence[Item]) -> list[Item]:
+    forgettings, kept = Forgettings(ledger), []
+    for item in items:
+        is_erased = forgettings.has_record(item.values.get("id", ""), item.values["import_key"])
+        if not is_erased and (text := forgettings.left_of(item.values["text"])) is not None:
+            kept.append(Item(item.values | {"text": text}, item.derived_from, item.fingerprint))
+    return kept
 
 
 def _stored_key(key: str) -> str:
@@ -111,7 +129,8 @@ def import_batch(
     ledger: Ledger, items: Sequence[Item], documents: Sequence[pb.ImportedDocument]
 ) -> tuple[pb.ImportMemoriesResponse, list[int]]:
     """Also returns the positions of the batch's records."""
-    counts = pb.ImportMemoriesResponse()
+    given_count, items = len(items), _without_forgotten(ledger, items)
+    counts = pb.ImportMemoriesResponse(forgotten_count=given_count - len(items))
     known = {row.id: row for row in ledger.having("id", (item.values["id"] for item in items if "id" in item.values))}
     keys = (item.values["import_key"] for item in items if "id" not in item.values)
     known |= {row.import_key: row for row in ledger.having("import_key", keys)}
@@ -169,7 +188,7 @@ def _follow_document(ledger: Ledger, document: pb.ImportedDocument, counts: pb.I
         if record.origin != "import" or not record.title:
             continue
         if record.import_key not in keys and record.state == "current":
-            supersede(ledger, record, "")
+            supersede(ledger, record, None)
             counts.superseded_count += 1
         elif record.import_key in keys and record.state == "superseded" and not record.superseded_by:
             ledger.update(record, state="current")

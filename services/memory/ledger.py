@@ -152,7 +152,7 @@ class Ledger:
 
     def _index(self, rows: Sequence[Row]) -> None:
         word_index.add(self.connection, rows)
-        # Talk and documents are kept as they are: they neither merge nor supersede.
+        # Talk and documents are kept as they are: they do not merge.
         keys = [
             {"record": row.position, "owner": self.owner, "key": key}
             for row in rows

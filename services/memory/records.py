@@ -84,4 +84,8 @@ def reason_for(record: Row) -> str:
     if record.state == "proposed":
         cause = "The run had read untrusted text" if record.untrusted else "It would replace what you said"
         return f"{reason} {cause}, so it waits for your review."
+    if record.kind == "profile" and not record.confirmed:
+        return f"{reason} It joins your profile, which every run is given, once you accept it."
+    if record.origin == "agent" and record.confirmed and record.confidence < 1:
+        return f"{reason} It rests on what you had just said."
     return f"{reason} You accepted it." if record.confirmed and record.origin not in ("owner", "import") else reason

@@ -1,24 +1,20 @@
-"""What the owner does to a record: corrects it, answers for it, or forgets it."""
+"""What the owner does to a record: corrects it, answers for it, or restores it."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from housekey.common.database import Row
 from housekey.common.errors import StateError
 from housekey.common.times import now
-from housekey.memory.forgettings import Forgettings
 from housekey.memory.ledger import Ledger
-from housekey.memory.withdrawal import containing, echoes_of, history_of, retract, supersede, withdraw
+from housekey.memory.tables import memories
+from housekey.memory.withdrawal import retract, supersede, withdraw
 
-_MAX_SIMILAR = 20
+AWAITS_REVIEW = (
+    (memories.c.state == "proposed")
+    | (memories.c.conflicts_with != "")
+    | ((memories.c.state == "current") & (memories.c.kind == "profile") & ~memories.c.confirmed)
+)
 _NOT_COPIED = ("position", "id", "import_key")
-
-
-@dataclass(frozen=True)
-class Forgotten:
-    texts: list[str]
-    erased_ids: list[str]
-    similar_ids: list[str]
 
 
 def _vouched_for(record: Row) -> dict[str, Any]:
@@ -35,10 +31,11 @@ def correct(ledger: Ledger, record: Row, text: str) -> tuple[Row, list[Row]]:
         raise StateError(f"{record.id} is history{successor}.")
     if text == record.text:
         return ledger.update(record, **_vouched_for(record)), []
-    withdrawn = retract(ledger, record)
     copied = {name: value for name, value in record._asdict().items() if name not in _NOT_COPIED}
-    (earlier,) = ledger.add(copied | {"state": "superseded", "superseded_by": record.id, "conflicts_with": ""})
+    history = {"state": "superseded", "superseded_by": record.id, "conflicts_with": "", "retract_time": now()}
+    (earlier,) = ledger.add(copied | history)
     ledger.tie(earlier, ledger.sources_of([record])[record.position])
+    withdrawn = retract(ledger, record, text, earlier.id)
     ledger.tie(record, [])
     ledger.mark((row.position for row in ledger.having("conflicts_with", [record.id])), conflicts_with="")
     # A turn keeps its place in its conversation.
@@ -50,29 +47,26 @@ def correct(ledger: Ledger, record: Row, text: str) -> tuple[Row, list[Row]]:
 def review(ledger: Ledger, record: Row, answer: str) -> None:
     rivals = ledger.having("id", [record.conflicts_with]) if record.conflicts_with else []
     if answer != "reject":
-        ledger.update(record, **_vouched_for(record))
+        ledger.update(restore(ledger, record) if record.state == "superseded" else record, **_vouched_for(record))
         for rival in rivals if answer == "accept" else ():
-            supersede(ledger, rival, record.id)
-    elif record.state == "proposed":
+            supersede(ledger, rival, record)
+    elif rivals and record.state != "proposed":
+        supersede(ledger, record, rivals[0])
+    elif ledger.where(memories.c.id == record.id, AWAITS_REVIEW):
         withdraw(ledger, [record])
         ledger.erase([record])
-    elif rivals:
-        supersede(ledger, record, rivals[0].id)
     else:
-        raise StateError(f"{record.id} is no proposal and in no conflict; `housekey memory forget` erases it.")
+        raise StateError(f"{record.id} does not wait for review; `housekey memory forget` erases it.")
 
 
-def forget(ledger: Ledger, record: Row) -> Forgotten:
-    versions = [record, *history_of(ledger, record)]
-    # Turns that were set aside with an earlier version go too, but they are no versions of the text.
-    own = [row for row in versions if row is record or row.origin not in ("conversation", "upkeep")]
-    gone = {row.id: row for row in versions}
-    for version in own:
-        gone |= {row.id: row for row in echoes_of(ledger, version)}
-        if version.origin in ("owner", "agent"):  # the exchange that it came from says the same in other words
-            gone |= {row.id: row for row in ledger.having("source", [version.source]) if row.origin == "conversation"}
-    withdrawn = withdraw(ledger, list(gone.values()))
-    ledger.erase(gone.values())
-    Forgettings(ledger).add([*gone.values(), *withdrawn], [(row.id, row.text) for row in own])
-    similar = [row.id for row in containing(ledger, record.text)][:_MAX_SIMILAR]
-    return Forgotten(list(dict.fromkeys(row.text for row in own)), [*gone, *(row.id for row in withdrawn)], similar)
+def restore(ledger: Ledger, record: Row) -> Row:
+    """It is trusted no more than it was."""
+    if record.state != "superseded":
+        raise StateError(f"{record.id} is not superseded, so there is nothing to restore.")
+    turns = [row for row in ledger.having("superseded_by", [record.id]) if row.origin in ("conversation", "upkeep")]
+    withdraw(ledger, turns, rebuild=False)
+    for turn in ledger.having("id", (row.id for row in turns)):
+        ledger.update(turn, state="current", superseded_by="")
+    # A proposal that the owner never accepted may have been superseded too.
+    state = "proposed" if record.origin == "agent" and record.untrusted else "current"
+    return ledger.update(record, state=state, superseded_by="", upkeep="due")

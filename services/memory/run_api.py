@@ -1,8 +1,12 @@
 """Memory as runs use it. The agent service says which run it is and what its labels are; the model never does."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import replace
 
-from housekey.common.database import Database, Row
+from sqlalchemy.engine import Connection
+
+from housekey.common.database import Database, Row, rows_of
 from housekey.common.errors import NotFoundError
 from housekey.common.messages import build, storable, to_word
 from housekey.common.phrases import passages
@@ -11,6 +15,7 @@ from housekey.common.secret_shapes import looks_secret
 from housekey.common.times import now
 from housekey.memory import records
 from housekey.memory.ledger import Ledger, change
+from housekey.memory.look_alikes import look_alikes, similar_to
 from housekey.memory.retrieval.embedder import Embedder
 from housekey.memory.retrieval.readers import Reader
 from housekey.memory.retrieval.search import RUN_PATIENCE, Search
@@ -23,6 +28,7 @@ from housekey.v1.run_memory_pb2_grpc import RunMemoryServiceServicer
 
 _MATCHES = 10
 _MAX_CORE = 100
+_MAX_CORRECTIONS = 200
 
 
 class RunMemoryApi(RunMemoryServiceServicer):
@@ -34,7 +40,8 @@ class RunMemoryApi(RunMemoryServiceServicer):
         if request.automatic:
             profile = memories.select().where(reader.may_read(), memories.c.kind == "profile", memories.c.confirmed)
             core = await self._database.all(profile.order_by(memories.c.time.desc()).limit(_MAX_CORE))
-        matches = await self._search.find(reader, request.query, _MATCHES)
+        matches = await self._among(reader, request.memory_ids[:_MAX_CORRECTIONS])
+        matches += await self._search.find(reader, request.query, _MATCHES)
         return pb.FindForRunResponse(
             core=[records.brief_message(row, reader.owner) for row in core],
             matches=[records.brief_message(row, reader.owner) for row in matches],
@@ -53,11 +60,17 @@ class RunMemoryApi(RunMemoryServiceServicer):
     async def SaveFromRun(self, request: pb.SaveFromRunRequest, context: Call) -> pb.SaveFromRunResponse:
         run, text = request.run, records.checked_memory(request.text)
         is_clean, options = "untrusted" not in run.labels, {}
-        # The owner's words are trusted in any run, but what the model says about them is not.
-        if not request.owner_words and (kind := to_word(MemoryKind, request.kind)):
+        kind, rests_on_owner = to_word(MemoryKind, request.kind), is_clean and request.rests_on_owner
+        # The owner's words are trusted in any run, but not what an untrusted run's model says about them.
+        # A model that names no kind sends "fact".
+        if request.owner_words or rests_on_owner:
+            kind = kind if is_clean and kind != "fact" else ""
+        if kind:
             options["kind"] = kind
         if request.conversation_only and (is_clean or not request.owner_words):
             options["scope"] = "conversation"
+        reader = Reader(current_owner(), run.conversation_id)
+        similar = await similar_to(self._search, self._embedder, reader, text)
 
         def store(ledger: Ledger) -> Saved:
             draft = Draft(
@@ -69,13 +82,51 @@ class RunMemoryApi(RunMemoryServiceServicer):
                 options=options,
                 replaces=_replaced(ledger, request),
                 trust_replaces=is_clean and not request.conversation_only,
+                rests_on_owner=rests_on_owner,
+                look_alikes=look_alikes(similar, run.conversation_id if "scope" in options else ""),
             )
             return save(ledger, draft)
 
         saved = await change(self._database, current_owner(), store, run.run_id)
         self._nightly.wake.set()
         await self._embedder.index([saved.record.position], RUN_PATIENCE)
-        return build(pb.SaveFromRunResponse, saved.record._mapping, superseded_ids=[row.id for row in saved.superseded])
+        settled = [saved.record.id, *(row.id for row in saved.superseded)]
+        shown = await self._among(replace(reader, automatic=True), [each.record.id for each in similar])
+        return build(
+            pb.SaveFromRunResponse,
+            saved.record._mapping,
+            superseded_ids=settled[1:],
+            similar=[records.brief_message(row, reader.owner) for row in shown if row.id not in settled],
+        )
+
+    async def ListCorrections(self, request: pb.ListCorrectionsRequest, context: Call) -> pb.ListCorrectionsResponse:
+        query = rows_of(memories, current_owner()).where(
+            memories.c.superseded_by > "",
+            memories.c.retract_time >= records.checked_time(request.since),
+            memories.c.origin.not_in(["conversation", "upkeep"]),
+        )
+
+        def read(connection: Connection) -> list[pb.Correction]:
+            rows = connection.execute(query.order_by(memories.c.retract_time.desc()).limit(_MAX_CORRECTIONS)).all()
+            later = Ledger(connection, owner).having("id", (row.superseded_by for row in rows))
+            texts = {row.id: row.text for row in later}
+            return [
+                build(
+                    pb.Correction,
+                    {"id": row.id, "successor_id": row.superseded_by, "time": row.retract_time, "source": row.source},
+                    old_text=row.text,
+                    new_text=texts.get(row.superseded_by, ""),
+                )
+                for row in rows
+            ]
+
+        owner = current_owner()
+        return pb.ListCorrectionsResponse(corrections=await self._database.read(read))
+
+    async def _among(self, reader: Reader, memory_ids: Sequence[str]) -> list[Row]:
+        """Those of the owner's that the reader may be given, newest first."""
+        query = rows_of(memories, reader.owner).where(memories.c.id.in_(memory_ids), reader.may_read())
+        return await self._database.all(query.order_by(memories.c.time.desc())) if memory_ids else []
 
     async def RecordTurns(self, request: pb.RecordTurnsRequest, context: Call) -> pb.RecordTurnsResponse:
         await change(self._database, current_owner(), lambda ledger: _record_turns(ledger, request), request.run.run_id)

@@ -4,6 +4,7 @@ from housekey.common.home import SYSTEM_OWNER
 from housekey.common.service import Frame
 from housekey.memory import tables
 from housekey.memory.api import MemoryApi
+from housekey.memory.forgetting import Planner
 from housekey.memory.retrieval import word_index
 from housekey.memory.retrieval.embedder import Embedder
 from housekey.memory.retrieval.search import Search
@@ -13,6 +14,7 @@ from housekey.memory.upkeep.model_call import system_run
 from housekey.memory.upkeep.nightly import Nightly
 from housekey.memory.upkeep.sweeping import sweep_regularly
 from housekey.v1.memory_pb2_grpc import add_MemoryServiceServicer_to_server
+from housekey.v1.mentions_pb2_grpc import add_ForgettingServiceServicer_to_server
 from housekey.v1.run_memory_pb2_grpc import add_RunMemoryServiceServicer_to_server
 from housekey.v1.transfer_pb2_grpc import add_TransferServiceServicer_to_server
 
@@ -32,5 +34,6 @@ async def start(frame: Frame) -> None:
     frame.departures.more_tables.append(tables.word_index)
     frame.departures.after.append(forget)
     add_MemoryServiceServicer_to_server(MemoryApi(database, embedder, search, nightly), frame.server)
+    add_ForgettingServiceServicer_to_server(Planner(database, embedder, search), frame.server)
     add_TransferServiceServicer_to_server(MemoryTransfer(database, embedder), frame.server)
     add_RunMemoryServiceServicer_to_server(RunMemoryApi(database, embedder, search, nightly), frame.server)

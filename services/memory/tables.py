@@ -110,7 +110,7 @@ vectors = _part_of_record(
     sa.Column("vector", sa.LargeBinary().with_variant(HALFVEC(), "postgresql"), nullable=False),
 )
 
-# Digests of what a record says, by which duplicates and older facts are found: see statements.py.
+# Digests of what a record says, by which duplicates are found: see statements.py.
 statement_keys = _part_of_record("statement_keys", text_column("key"), sa.Index("statement_keys_by_key", "key"))
 
 derivations = _part_of_record(

@@ -6,37 +6,45 @@ from functools import reduce
 import numpy as np
 
 from housekey.common.database import Row
-from housekey.common.phrases import Phrases
+from housekey.common.statements import OUTDATED, Outdated, Statement, facts_in, statements_in
 from housekey.common.times import now
 from housekey.common.words import query_terms
 from housekey.memory.ledger import Ledger
 from housekey.memory.retrieval import word_index
 
-# Anything shorter, such as "tea", turns up in talk that has nothing to do with the record.
-_MIN_DISTINCTIVE_BYTES = 10
 _TERMS_TO_NARROW_BY = 8
+_KEPT_OF_A_TURN = ("kind", "origin", "time", "source", "conversation", "speaker", "untrusted", "confidence")
 
 
-def containing(ledger: Ledger, text: str) -> list[Row]:
-    terms = sorted(query_terms(text), key=len, reverse=True)[:_TERMS_TO_NARROW_BY]
-    if not terms:
-        return []
-    positions = reduce(np.intersect1d, (word_index.holders(ledger.connection, ledger.owner, term) for term in terms))
-    phrase = Phrases([text])
-    return [row for row in ledger.having("position", positions.tolist()) if phrase.spans(row.text)]
+def _holding(ledger: Ledger, terms: Iterable[str]) -> set[int]:
+    longest = sorted(terms, key=len, reverse=True)[:_TERMS_TO_NARROW_BY]
+    holders = [word_index.holders(ledger.connection, ledger.owner, term) for term in longest]
+    return set(reduce(np.intersect1d, holders).tolist()) if holders else set()
 
 
-def echoes_of(ledger: Ledger, record: Row) -> list[Row]:
-    """What Housekey kept by itself that holds the record's words: turns of chats, and sentences of pages."""
-    is_distinctive = len(record.text.encode()) >= _MIN_DISTINCTIVE_BYTES
-    found = [*(containing(ledger, record.text) if is_distinctive else ()), *_replies_from(ledger, record)]
-    others = {row.id: row for row in found if row.id != record.id}
-    return [row for row in others.values() if row.origin in ("conversation", "upkeep")]
+def with_words_of(ledger: Ledger, texts: Iterable[str], facts: Iterable[Statement]) -> list[Row]:
+    """The records that hold all the terms of a text or of a fact, or a fact's rare number in a usual spelling."""
+    choices = {frozenset(query_terms(text)) for text in texts}
+    for fact in facts:
+        choices.add(frozenset(fact.terms))
+        for number in map(float, fact.rare_numbers):
+            spellings = (f"{number:.0f}", f"{number:,.0f}", f"{number / 1000:g}k", f"{number / 1000:g} thousand")
+            choices |= {frozenset(query_terms(each)) for each in spellings}
+    return ledger.having("position", {position for terms in choices for position in _holding(ledger, terms)})
 
 
-def _replies_from(ledger: Ledger, record: Row) -> list[Row]:
+def turns_of(ledger: Ledger, run_ids: Iterable[str]) -> list[Row]:
+    return [row for row in ledger.having("source", run_ids) if row.origin == "conversation"]
+
+
+def source_runs(records: Iterable[Row]) -> set[str]:
+    """The runs in which they were saved."""
+    return {row.source for row in records if row.origin in ("owner", "agent") and row.source != "owner"}
+
+
+def replies_from(ledger: Ledger, record: Row) -> list[Row]:
     """A model may cite nothing. Given the record, it drew on it if it used a word of it that the question lacked."""
-    turns = [row for row in ledger.having("source", (run for run, _ in record.reads)) if row.origin == "conversation"]
+    turns = turns_of(ledger, (run for run, _ in record.reads))
     terms = set(query_terms(record.text))
     asked = {(row.source, term) for row in turns if row.speaker == "owner" for term in query_terms(row.text)}
     return [row for row in turns if any((row.source, term) not in asked for term in terms & {*query_terms(row.text)})]
@@ -51,32 +59,75 @@ def history_of(ledger: Ledger, record: Row) -> list[Row]:
     return list(found.values())[1:]
 
 
-def withdraw(ledger: Ledger, sources: Sequence[Row], rebuild: bool = True) -> list[Row]:
-    """Erases what was derived from the sources, at any remove, and has the rest of its sources read again."""
-    gone, derived = {row.id: row for row in sources}, []
+def _is_same_place(row: Row, record: Row) -> bool:
+    """A turn, or a sentence of a page, that the owner corrected keeps these."""
+    return bool(row.speaker == record.speaker != "" and row.time == record.time) or row.title == record.title != ""
+
+
+def versions_of(ledger: Ledger, record: Row) -> list[Row]:
+    """Its history, without the turns and the sentences of pages that were set aside with it."""
+    return [
+        row
+        for row in history_of(ledger, record)
+        if row.origin not in ("conversation", "upkeep") or _is_same_place(row, record)
+    ]
+
+
+def derived_from(ledger: Ledger, sources: Sequence[Row]) -> list[Row]:
+    """At any remove."""
+    seen, derived = {row.id for row in sources}, []
     latest: Iterable[Row] = sources
-    while latest := [row for row in ledger.derived_from([each.id for each in latest]) if row.id not in gone]:
-        gone |= {row.id: row for row in latest}
+    while latest := [row for row in ledger.derived_from([each.id for each in latest]) if row.id not in seen]:
+        seen |= {row.id for row in latest}
         derived += latest
-    if rebuild and (sentences := [row for row in derived if row.origin == "upkeep"]):
-        siblings = {each for ids in ledger.sources_of(sentences).values() for each in ids}
-        ledger.mark((row.position for row in ledger.having("id", siblings)), upkeep="due")
-        ledger.set_head(needs_rebuild=True)
+    return derived
+
+
+def withdraw(ledger: Ledger, sources: Sequence[Row], rebuild: bool = True) -> list[Row]:
+    """Erases what was derived from the sources, and has the rest of its sources read again."""
+    derived = derived_from(ledger, sources)
+    if rebuild:
+        rebuild_pages(ledger, derived)
     ledger.erase(derived)
     return derived
 
 
-def retract(ledger: Ledger, record: Row) -> list[Row]:
-    """The record's present text no longer holds. Returns what was withdrawn."""
-    echoes = [row for row in echoes_of(ledger, record) if row.state != "superseded"]
+def rebuild_pages(ledger: Ledger, leaving: Iterable[Row]) -> None:
+    """Has the sources of these read again, where they are sentences of pages."""
+    if sentences := [row for row in leaving if row.origin == "upkeep"]:
+        siblings = {each for ids in ledger.sources_of(sentences).values() for each in ids}
+        ledger.mark((row.position for row in ledger.having("id", siblings)), upkeep="due")
+        ledger.set_head(needs_rebuild=True)
+
+
+def retract(ledger: Ledger, record: Row, new_text: str, history_id: str) -> list[Row]:
+    """The record's text no longer holds. Returns what was withdrawn.
+
+    The turns and the sentences of pages that say it are set aside, under the record that keeps the old text.
+    """
+    outdated, sources = Outdated(record.text, new_text), source_runs([record])
+    found = [*with_words_of(ledger, [record.text], outdated.facts), *turns_of(ledger, sources)]
+    marked = {
+        row.id: text
+        for row in found
+        if row.origin in ("conversation", "upkeep")
+        if (text := outdated.marked(row.text, row.source in sources)) != row.text
+    }
+    echo_ids = {*marked, *(row.id for row in replies_from(ledger, record))} - {record.id}
+    echoes = [row for row in ledger.having("id", echo_ids) if row.state != "superseded"]
     withdrawn = withdraw(ledger, [record, *echoes])
     ledger.mark((row.position for row in (record, *echoes)), retract_time=now())
     for echo in ledger.having("id", (row.id for row in echoes)):
-        ledger.update(echo, state="superseded", superseded_by=record.id)
+        ledger.update(echo, state="superseded", superseded_by=history_id)
+        rest = marked.get(echo.id, "")
+        # What else the owner said in that message still holds.
+        if echo.speaker == "owner" and facts_in(part for part in statements_in(rest) if OUTDATED not in part):
+            (copy,) = ledger.add({name: getattr(echo, name) for name in _KEPT_OF_A_TURN} | {"text": rest})
+            ledger.tie(copy, [echo.id])
     return withdrawn
 
 
-def supersede(ledger: Ledger, older: Row, successor_id: str) -> Row:
-    retract(ledger, older)
+def supersede(ledger: Ledger, older: Row, successor: Row | None) -> Row:
+    retract(ledger, older, successor.text if successor else "", older.id)
     ledger.mark((row.position for row in ledger.having("conflicts_with", [older.id])), conflicts_with="")
-    return ledger.update(older, state="superseded", superseded_by=successor_id, conflicts_with="")
+    return ledger.update(older, state="superseded", superseded_by=successor.id if successor else "", conflicts_with="")

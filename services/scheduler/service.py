@@ -10,12 +10,14 @@ from housekey.scheduler.api.work import WorkApi
 from housekey.scheduler.clock import Clock
 from housekey.scheduler.facts import Facts
 from housekey.scheduler.hook_secrets import HookSecrets
+from housekey.scheduler.mentions import mentions_in
 from housekey.scheduler.transfer import transfer
 from housekey.scheduler.upkeep import keep_up
 from housekey.scheduler.watching.polls import Polls
 from housekey.v1.feed_pb2_grpc import add_FeedServiceServicer_to_server
 from housekey.v1.goals_pb2_grpc import add_GoalServiceServicer_to_server
 from housekey.v1.ideas_pb2_grpc import add_IdeaServiceServicer_to_server
+from housekey.v1.mentions_pb2_grpc import add_MentionServiceServicer_to_server
 from housekey.v1.routines_pb2_grpc import add_RoutineServiceServicer_to_server
 from housekey.v1.transfer_pb2_grpc import add_TransferServiceServicer_to_server
 from housekey.v1.triggers_pb2_grpc import add_TriggerServiceServicer_to_server
@@ -43,4 +45,5 @@ async def start(frame: Frame) -> None:
     add_GoalServiceServicer_to_server(GoalApi(database), server)
     add_IdeaServiceServicer_to_server(IdeaApi(database, clock), server)
     add_FeedServiceServicer_to_server(FeedApi(database), server)
+    add_MentionServiceServicer_to_server(mentions_in(database), server)
     add_TransferServiceServicer_to_server(transfer(database, clock), server)

@@ -775,18 +775,22 @@ class RememberResponse(_message.Message):
 
     ID_FIELD_NUMBER: _builtins.int
     PROPOSED_FIELD_NUMBER: _builtins.int
+    REMARK_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     proposed: _builtins.bool
     """It waits for the owner's review."""
+    remark: _builtins.str
+    """For the model: what became of the record that it named, or else the similar ones."""
     def __init__(
         self,
         *,
         id: _builtins.str = ...,
         proposed: _builtins.bool = ...,
+        remark: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "proposed", b"proposed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "proposed", b"proposed", "remark", b"remark"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -194,9 +194,11 @@ class _MemoryViewEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_MemoryView
     """All but the superseded ones."""
     MEMORY_VIEW_ALL: _MemoryView.ValueType  # 1
     MEMORY_VIEW_REVIEW: _MemoryView.ValueType  # 2
-    """Proposals and conflicts."""
+    """Proposals, look-alikes, and what the agent would add to the profile."""
     MEMORY_VIEW_PAGES: _MemoryView.ValueType  # 3
     """What the nightly pass wrote."""
+    MEMORY_VIEW_SUPERSEDED: _MemoryView.ValueType  # 4
+    """What can be restored, without the turns of chats."""
 
 class MemoryView(_MemoryView, metaclass=_MemoryViewEnumTypeWrapper):
     """Which records a listing holds. Expired ones are in none."""
@@ -205,9 +207,11 @@ MEMORY_VIEW_UNSPECIFIED: MemoryView.ValueType  # 0
 """All but the superseded ones."""
 MEMORY_VIEW_ALL: MemoryView.ValueType  # 1
 MEMORY_VIEW_REVIEW: MemoryView.ValueType  # 2
-"""Proposals and conflicts."""
+"""Proposals, look-alikes, and what the agent would add to the profile."""
 MEMORY_VIEW_PAGES: MemoryView.ValueType  # 3
 """What the nightly pass wrote."""
+MEMORY_VIEW_SUPERSEDED: MemoryView.ValueType  # 4
+"""What can be restored, without the turns of chats."""
 Global___MemoryView: _TypeAlias = MemoryView  # noqa: Y015
 
 class _MemoryAnswer:
@@ -220,7 +224,7 @@ class _MemoryAnswerEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_MemoryAn
     MEMORY_ANSWER_ACCEPT: _MemoryAnswer.ValueType  # 1
     """It holds, and the record that it conflicts with is superseded."""
     MEMORY_ANSWER_REJECT: _MemoryAnswer.ValueType  # 2
-    """A proposal is erased. Any other record is superseded by the one that it conflicts with."""
+    """A record in conflict is superseded by the other. A proposal, or an addition to the profile, is erased."""
     MEMORY_ANSWER_KEEP_BOTH: _MemoryAnswer.ValueType  # 3
     """It holds, and so does the record that it conflicts with."""
 
@@ -231,10 +235,40 @@ MEMORY_ANSWER_UNSPECIFIED: MemoryAnswer.ValueType  # 0
 MEMORY_ANSWER_ACCEPT: MemoryAnswer.ValueType  # 1
 """It holds, and the record that it conflicts with is superseded."""
 MEMORY_ANSWER_REJECT: MemoryAnswer.ValueType  # 2
-"""A proposal is erased. Any other record is superseded by the one that it conflicts with."""
+"""A record in conflict is superseded by the other. A proposal, or an addition to the profile, is erased."""
 MEMORY_ANSWER_KEEP_BOTH: MemoryAnswer.ValueType  # 3
 """It holds, and so does the record that it conflicts with."""
 Global___MemoryAnswer: _TypeAlias = MemoryAnswer  # noqa: Y015
+
+class _MentionPlace:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _MentionPlaceEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_MentionPlace.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    MENTION_PLACE_UNSPECIFIED: _MentionPlace.ValueType  # 0
+    MENTION_PLACE_MEMORY: _MentionPlace.ValueType  # 1
+    MENTION_PLACE_TRANSCRIPT: _MentionPlace.ValueType  # 2
+    MENTION_PLACE_FEED: _MentionPlace.ValueType  # 3
+    MENTION_PLACE_NOTICE: _MentionPlace.ValueType  # 4
+    MENTION_PLACE_GOAL: _MentionPlace.ValueType  # 5
+    MENTION_PLACE_IDEA: _MentionPlace.ValueType  # 6
+    MENTION_PLACE_ROUTINE_HISTORY: _MentionPlace.ValueType  # 7
+    """A routine's slot, or the event that told of its end."""
+
+class MentionPlace(_MentionPlace, metaclass=_MentionPlaceEnumTypeWrapper):
+    """Where a mention stands."""
+
+MENTION_PLACE_UNSPECIFIED: MentionPlace.ValueType  # 0
+MENTION_PLACE_MEMORY: MentionPlace.ValueType  # 1
+MENTION_PLACE_TRANSCRIPT: MentionPlace.ValueType  # 2
+MENTION_PLACE_FEED: MentionPlace.ValueType  # 3
+MENTION_PLACE_NOTICE: MentionPlace.ValueType  # 4
+MENTION_PLACE_GOAL: MentionPlace.ValueType  # 5
+MENTION_PLACE_IDEA: MentionPlace.ValueType  # 6
+MENTION_PLACE_ROUTINE_HISTORY: MentionPlace.ValueType  # 7
+"""A routine's slot, or the event that told of its end."""
+Global___MentionPlace: _TypeAlias = MentionPlace  # noqa: Y015
 
 @_typing.final
 class MemoryRead(_message.Message):
@@ -311,7 +345,7 @@ class Memory(_message.Message):
     superseded_by: _builtins.str
     """The record that took its place."""
     conflicts_with: _builtins.str
-    """The record that it contradicts or would replace, until the owner has chosen."""
+    """The record that it resembles or would replace, until the owner has chosen."""
     read_count: _builtins.int
     """How often a run was given it."""
     import_key: _builtins.str
@@ -422,13 +456,18 @@ class CreateMemoryResponse(_message.Message):
     MEMORY_FIELD_NUMBER: _builtins.int
     MERGED_FIELD_NUMBER: _builtins.int
     SUPERSEDED_FIELD_NUMBER: _builtins.int
+    LOOK_ALIKE_FIELD_NUMBER: _builtins.int
     merged: _builtins.bool
     """It was known already, and `memory` is the earlier record."""
     @_builtins.property
     def memory(self) -> Global___Memory: ...
     @_builtins.property
     def superseded(self) -> _containers.RepeatedCompositeFieldContainer[Global___Memory]:
-        """The records whose place it took."""
+        """Always empty: only a correction, or the agent by naming it, supersedes a record."""
+
+    @_builtins.property
+    def look_alike(self) -> Global___Memory:
+        """The record that `memory.conflicts_with` names."""
 
     def __init__(
         self,
@@ -436,10 +475,11 @@ class CreateMemoryResponse(_message.Message):
         memory: Global___Memory | None = ...,
         merged: _builtins.bool = ...,
         superseded: _abc.Iterable[Global___Memory] | None = ...,
+        look_alike: Global___Memory | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["memory", b"memory"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["look_alike", b"look_alike", "memory", b"memory"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["memory", b"memory", "merged", b"merged", "superseded", b"superseded"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["look_alike", b"look_alike", "memory", b"memory", "merged", b"merged", "superseded", b"superseded"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -682,7 +722,7 @@ class ReviewMemoryResponse(_message.Message):
 Global___ReviewMemoryResponse: _TypeAlias = ReviewMemoryResponse  # noqa: Y015
 
 @_typing.final
-class ForgetMemoryRequest(_message.Message):
+class RestoreMemoryRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     ID_FIELD_NUMBER: _builtins.int
@@ -698,7 +738,111 @@ class ForgetMemoryRequest(_message.Message):
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+Global___RestoreMemoryRequest: _TypeAlias = RestoreMemoryRequest  # noqa: Y015
+
+@_typing.final
+class RestoreMemoryResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MEMORY_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def memory(self) -> Global___Memory: ...
+    def __init__(
+        self,
+        *,
+        memory: Global___Memory | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["memory", b"memory"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["memory", b"memory"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RestoreMemoryResponse: _TypeAlias = RestoreMemoryResponse  # noqa: Y015
+
+@_typing.final
+class ForgetMemoryRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    VALIDATE_ONLY_FIELD_NUMBER: _builtins.int
+    KEEP_TRANSCRIPTS_FIELD_NUMBER: _builtins.int
+    KEEP_IDS_FIELD_NUMBER: _builtins.int
+    ALSO_IDS_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    validate_only: _builtins.bool
+    """Only says what would be erased."""
+    keep_transcripts: _builtins.bool
+    """Leaves transcripts as they are."""
+    @_builtins.property
+    def keep_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The ids of mentions to leave, though they seem to say the same."""
+
+    @_builtins.property
+    def also_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The ids of mentions to erase, though they only come close."""
+
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        validate_only: _builtins.bool = ...,
+        keep_transcripts: _builtins.bool = ...,
+        keep_ids: _abc.Iterable[_builtins.str] | None = ...,
+        also_ids: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["also_ids", b"also_ids", "id", b"id", "keep_ids", b"keep_ids", "keep_transcripts", b"keep_transcripts", "validate_only", b"validate_only"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
 Global___ForgetMemoryRequest: _TypeAlias = ForgetMemoryRequest  # noqa: Y015
+
+@_typing.final
+class Mention(_message.Message):
+    """Words that say what a memory says, or come close to it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PLACE_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    IS_SAME_FIELD_NUMBER: _builtins.int
+    IS_ERASED_FIELD_NUMBER: _builtins.int
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    IS_TIED_FIELD_NUMBER: _builtins.int
+    place: Global___MentionPlace.ValueType
+    id: _builtins.str
+    """Of what holds it: a record, a run, an item and so on."""
+    text: _builtins.str
+    """Only this part of it."""
+    is_same: _builtins.bool
+    """It says the same, or was drawn from the memory."""
+    is_erased: _builtins.bool
+    """With `validate_only`, it would be."""
+    run_id: _builtins.str
+    """The run that wrote it, if that is known."""
+    is_tied: _builtins.bool
+    """It is in the record's history or was derived from it, so `keep_ids` cannot keep it."""
+    def __init__(
+        self,
+        *,
+        place: Global___MentionPlace.ValueType = ...,
+        id: _builtins.str = ...,
+        text: _builtins.str = ...,
+        is_same: _builtins.bool = ...,
+        is_erased: _builtins.bool = ...,
+        run_id: _builtins.str = ...,
+        is_tied: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "is_erased", b"is_erased", "is_same", b"is_same", "is_tied", b"is_tied", "place", b"place", "run_id", b"run_id", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Mention: _TypeAlias = Mention  # noqa: Y015
 
 @_typing.final
 class ForgetMemoryResponse(_message.Message):
@@ -707,17 +851,27 @@ class ForgetMemoryResponse(_message.Message):
     TEXTS_FIELD_NUMBER: _builtins.int
     ERASED_IDS_FIELD_NUMBER: _builtins.int
     SIMILAR_IDS_FIELD_NUMBER: _builtins.int
+    MENTIONS_FIELD_NUMBER: _builtins.int
+    SKIPPED_PLACES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def texts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The record's text and its earlier versions, for the caller to look for in transcripts."""
+        """The record's text and its earlier versions."""
 
     @_builtins.property
     def erased_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Every record that was erased."""
+        """Every record that was erased whole."""
 
     @_builtins.property
     def similar_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Up to 20 other records that hold the same words, and were left alone."""
+        """Up to 20 other records that come close, and were left alone."""
+
+    @_builtins.property
+    def mentions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Mention]:
+        """All that was found besides the record itself."""
+
+    @_builtins.property
+    def skipped_places(self) -> _containers.RepeatedScalarFieldContainer[Global___MentionPlace.ValueType]:
+        """Where it did not look: the token may not change them, or `keep_transcripts` was set."""
 
     def __init__(
         self,
@@ -725,10 +879,12 @@ class ForgetMemoryResponse(_message.Message):
         texts: _abc.Iterable[_builtins.str] | None = ...,
         erased_ids: _abc.Iterable[_builtins.str] | None = ...,
         similar_ids: _abc.Iterable[_builtins.str] | None = ...,
+        mentions: _abc.Iterable[Global___Mention] | None = ...,
+        skipped_places: _abc.Iterable[Global___MentionPlace.ValueType] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["erased_ids", b"erased_ids", "similar_ids", b"similar_ids", "texts", b"texts"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["erased_ids", b"erased_ids", "mentions", b"mentions", "similar_ids", b"similar_ids", "skipped_places", b"skipped_places", "texts", b"texts"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -859,11 +1015,14 @@ class ImportMemoriesResponse(_message.Message):
     UNCHANGED_COUNT_FIELD_NUMBER: _builtins.int
     SUPERSEDED_COUNT_FIELD_NUMBER: _builtins.int
     PROBLEMS_FIELD_NUMBER: _builtins.int
+    FORGOTTEN_COUNT_FIELD_NUMBER: _builtins.int
     added_count: _builtins.int
     updated_count: _builtins.int
     unchanged_count: _builtins.int
     superseded_count: _builtins.int
     """Records that their document no longer holds."""
+    forgotten_count: _builtins.int
+    """Records that were left out because the owner has forgotten them."""
     @_builtins.property
     def problems(self) -> _containers.RepeatedCompositeFieldContainer[Global___ImportProblem]: ...
     def __init__(
@@ -874,10 +1033,11 @@ class ImportMemoriesResponse(_message.Message):
         unchanged_count: _builtins.int = ...,
         superseded_count: _builtins.int = ...,
         problems: _abc.Iterable[Global___ImportProblem] | None = ...,
+        forgotten_count: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["added_count", b"added_count", "problems", b"problems", "superseded_count", b"superseded_count", "unchanged_count", b"unchanged_count", "updated_count", b"updated_count"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["added_count", b"added_count", "forgotten_count", b"forgotten_count", "problems", b"problems", "superseded_count", b"superseded_count", "unchanged_count", b"unchanged_count", "updated_count", b"updated_count"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -954,7 +1114,7 @@ class GetMemoryStatusResponse(_message.Message):
     record_count: _builtins.int
     """Those that a search can find."""
     review_count: _builtins.int
-    """Proposals and conflicts."""
+    """Those that wait for review."""
     embedding_model: _builtins.str
     """As the settings name it. Empty if search by meaning is off."""
     embedding_problem: _builtins.str

@@ -65,6 +65,11 @@ class MemoryServiceStub:
                 request_serializer=housekey_dot_v1_dot_memory__pb2.ReviewMemoryRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_memory__pb2.ReviewMemoryResponse.FromString,
                 _registered_method=True)
+        self.RestoreMemory = channel.unary_unary(
+                '/housekey.v1.MemoryService/RestoreMemory',
+                request_serializer=housekey_dot_v1_dot_memory__pb2.RestoreMemoryRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_memory__pb2.RestoreMemoryResponse.FromString,
+                _registered_method=True)
         self.ForgetMemory = channel.unary_unary(
                 '/housekey.v1.MemoryService/ForgetMemory',
                 request_serializer=housekey_dot_v1_dot_memory__pb2.ForgetMemoryRequest.SerializeToString,
@@ -92,7 +97,7 @@ class MemoryServiceServicer:
     """
 
     def CreateMemory(self, request, context):
-        """Stores the owner's own words. A duplicate merges, and an older fact about the same thing is superseded.
+        """Stores the owner's own words. A duplicate merges. A look-alike holds too, and the pair goes to review.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -127,14 +132,22 @@ class MemoryServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ReviewMemory(self, request, context):
-        """Settles a proposal or a conflict. Accepting a superseded record makes it current again.
+        """Settles what waits for review. Accepting a superseded record restores it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RestoreMemory(self, request, context):
+        """Undoes a supersession: the record holds again, with the turns that were set aside with it. Its successor stays.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ForgetMemory(self, request, context):
-        """Erases a record, its history and what was derived from it. Transcripts are RunService's: see ScrubTranscripts.
+        """Erases a record, its history, what was derived from it, and what says the same in memory, transcripts, the feed,
+        notices, goals and ideas. The record goes last, so a call that fails can be repeated.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -193,6 +206,11 @@ def add_MemoryServiceServicer_to_server(servicer, server):
                     servicer.ReviewMemory,
                     request_deserializer=housekey_dot_v1_dot_memory__pb2.ReviewMemoryRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_memory__pb2.ReviewMemoryResponse.SerializeToString,
+            ),
+            'RestoreMemory': grpc.unary_unary_rpc_method_handler(
+                    servicer.RestoreMemory,
+                    request_deserializer=housekey_dot_v1_dot_memory__pb2.RestoreMemoryRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_memory__pb2.RestoreMemoryResponse.SerializeToString,
             ),
             'ForgetMemory': grpc.unary_unary_rpc_method_handler(
                     servicer.ForgetMemory,
@@ -378,6 +396,33 @@ class MemoryService:
             '/housekey.v1.MemoryService/ReviewMemory',
             housekey_dot_v1_dot_memory__pb2.ReviewMemoryRequest.SerializeToString,
             housekey_dot_v1_dot_memory__pb2.ReviewMemoryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RestoreMemory(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.MemoryService/RestoreMemory',
+            housekey_dot_v1_dot_memory__pb2.RestoreMemoryRequest.SerializeToString,
+            housekey_dot_v1_dot_memory__pb2.RestoreMemoryResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -34,7 +34,7 @@ class MemoryServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> MemoryServiceAsyncStub: ...
     CreateMemory: _grpc.UnaryUnaryMultiCallable[_memory_pb2.CreateMemoryRequest, _memory_pb2.CreateMemoryResponse]
-    """Stores the owner's own words. A duplicate merges, and an older fact about the same thing is superseded."""
+    """Stores the owner's own words. A duplicate merges. A look-alike holds too, and the pair goes to review."""
     GetMemory: _grpc.UnaryUnaryMultiCallable[_memory_pb2.GetMemoryRequest, _memory_pb2.GetMemoryResponse]
     """Returns one record, with its history."""
     SearchMemories: _grpc.UnaryUnaryMultiCallable[_memory_pb2.SearchMemoriesRequest, _memory_pb2.SearchMemoriesResponse]
@@ -44,9 +44,13 @@ class MemoryServiceStub:
     CorrectMemory: _grpc.UnaryUnaryMultiCallable[_memory_pb2.CorrectMemoryRequest, _memory_pb2.CorrectMemoryResponse]
     """Replaces a record's text with the owner's own, and withdraws what was derived from it. The id stays."""
     ReviewMemory: _grpc.UnaryUnaryMultiCallable[_memory_pb2.ReviewMemoryRequest, _memory_pb2.ReviewMemoryResponse]
-    """Settles a proposal or a conflict. Accepting a superseded record makes it current again."""
+    """Settles what waits for review. Accepting a superseded record restores it."""
+    RestoreMemory: _grpc.UnaryUnaryMultiCallable[_memory_pb2.RestoreMemoryRequest, _memory_pb2.RestoreMemoryResponse]
+    """Undoes a supersession: the record holds again, with the turns that were set aside with it. Its successor stays."""
     ForgetMemory: _grpc.UnaryUnaryMultiCallable[_memory_pb2.ForgetMemoryRequest, _memory_pb2.ForgetMemoryResponse]
-    """Erases a record, its history and what was derived from it. Transcripts are RunService's: see ScrubTranscripts."""
+    """Erases a record, its history, what was derived from it, and what says the same in memory, transcripts, the feed,
+    notices, goals and ideas. The record goes last, so a call that fails can be repeated.
+    """
     ImportMemories: _grpc.UnaryUnaryMultiCallable[_memory_pb2.ImportMemoriesRequest, _memory_pb2.ImportMemoriesResponse]
     """Stores records as they are, never merged, and returns once they can be found. It is safe to repeat."""
     RunUpkeep: _grpc.UnaryUnaryMultiCallable[_memory_pb2.RunUpkeepRequest, _memory_pb2.RunUpkeepResponse]
@@ -60,7 +64,7 @@ class MemoryServiceAsyncStub(MemoryServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     CreateMemory: _aio.UnaryUnaryMultiCallable[_memory_pb2.CreateMemoryRequest, _memory_pb2.CreateMemoryResponse]  # type: ignore[assignment]
-    """Stores the owner's own words. A duplicate merges, and an older fact about the same thing is superseded."""
+    """Stores the owner's own words. A duplicate merges. A look-alike holds too, and the pair goes to review."""
     GetMemory: _aio.UnaryUnaryMultiCallable[_memory_pb2.GetMemoryRequest, _memory_pb2.GetMemoryResponse]  # type: ignore[assignment]
     """Returns one record, with its history."""
     SearchMemories: _aio.UnaryUnaryMultiCallable[_memory_pb2.SearchMemoriesRequest, _memory_pb2.SearchMemoriesResponse]  # type: ignore[assignment]
@@ -70,9 +74,13 @@ class MemoryServiceAsyncStub(MemoryServiceStub):
     CorrectMemory: _aio.UnaryUnaryMultiCallable[_memory_pb2.CorrectMemoryRequest, _memory_pb2.CorrectMemoryResponse]  # type: ignore[assignment]
     """Replaces a record's text with the owner's own, and withdraws what was derived from it. The id stays."""
     ReviewMemory: _aio.UnaryUnaryMultiCallable[_memory_pb2.ReviewMemoryRequest, _memory_pb2.ReviewMemoryResponse]  # type: ignore[assignment]
-    """Settles a proposal or a conflict. Accepting a superseded record makes it current again."""
+    """Settles what waits for review. Accepting a superseded record restores it."""
+    RestoreMemory: _aio.UnaryUnaryMultiCallable[_memory_pb2.RestoreMemoryRequest, _memory_pb2.RestoreMemoryResponse]  # type: ignore[assignment]
+    """Undoes a supersession: the record holds again, with the turns that were set aside with it. Its successor stays."""
     ForgetMemory: _aio.UnaryUnaryMultiCallable[_memory_pb2.ForgetMemoryRequest, _memory_pb2.ForgetMemoryResponse]  # type: ignore[assignment]
-    """Erases a record, its history and what was derived from it. Transcripts are RunService's: see ScrubTranscripts."""
+    """Erases a record, its history, what was derived from it, and what says the same in memory, transcripts, the feed,
+    notices, goals and ideas. The record goes last, so a call that fails can be repeated.
+    """
     ImportMemories: _aio.UnaryUnaryMultiCallable[_memory_pb2.ImportMemoriesRequest, _memory_pb2.ImportMemoriesResponse]  # type: ignore[assignment]
     """Stores records as they are, never merged, and returns once they can be found. It is safe to repeat."""
     RunUpkeep: _aio.UnaryUnaryMultiCallable[_memory_pb2.RunUpkeepRequest, _memory_pb2.RunUpkeepResponse]  # type: ignore[assignment]
@@ -89,7 +97,7 @@ class MemoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _memory_pb2.CreateMemoryRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_memory_pb2.CreateMemoryResponse, _abc.Awaitable[_memory_pb2.CreateMemoryResponse]]:
-        """Stores the owner's own words. A duplicate merges, and an older fact about the same thing is superseded."""
+        """Stores the owner's own words. A duplicate merges. A look-alike holds too, and the pair goes to review."""
 
     @_abc_1.abstractmethod
     def GetMemory(
@@ -129,7 +137,15 @@ class MemoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _memory_pb2.ReviewMemoryRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_memory_pb2.ReviewMemoryResponse, _abc.Awaitable[_memory_pb2.ReviewMemoryResponse]]:
-        """Settles a proposal or a conflict. Accepting a superseded record makes it current again."""
+        """Settles what waits for review. Accepting a superseded record restores it."""
+
+    @_abc_1.abstractmethod
+    def RestoreMemory(
+        self,
+        request: _memory_pb2.RestoreMemoryRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_memory_pb2.RestoreMemoryResponse, _abc.Awaitable[_memory_pb2.RestoreMemoryResponse]]:
+        """Undoes a supersession: the record holds again, with the turns that were set aside with it. Its successor stays."""
 
     @_abc_1.abstractmethod
     def ForgetMemory(
@@ -137,7 +153,9 @@ class MemoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _memory_pb2.ForgetMemoryRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_memory_pb2.ForgetMemoryResponse, _abc.Awaitable[_memory_pb2.ForgetMemoryResponse]]:
-        """Erases a record, its history and what was derived from it. Transcripts are RunService's: see ScrubTranscripts."""
+        """Erases a record, its history, what was derived from it, and what says the same in memory, transcripts, the feed,
+        notices, goals and ideas. The record goes last, so a call that fails can be repeated.
+        """
 
     @_abc_1.abstractmethod
     def ImportMemories(

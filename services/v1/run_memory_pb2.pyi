@@ -56,6 +56,7 @@ class FindForRunRequest(_message.Message):
     QUERY_FIELD_NUMBER: _builtins.int
     AUTOMATIC_FIELD_NUMBER: _builtins.int
     SHARED_ONLY_FIELD_NUMBER: _builtins.int
+    MEMORY_IDS_FIELD_NUMBER: _builtins.int
     query: _builtins.str
     automatic: _builtins.bool
     """The run did not ask. It gets the core too, and nothing that is `untrusted`, proposed or for use on request."""
@@ -63,6 +64,10 @@ class FindForRunRequest(_message.Message):
     """For a run in a group chat."""
     @_builtins.property
     def run(self) -> Global___RunSource: ...
+    @_builtins.property
+    def memory_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """These come first among the matches, if the run may be given them."""
+
     def __init__(
         self,
         *,
@@ -70,10 +75,11 @@ class FindForRunRequest(_message.Message):
         query: _builtins.str = ...,
         automatic: _builtins.bool = ...,
         shared_only: _builtins.bool = ...,
+        memory_ids: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["automatic", b"automatic", "query", b"query", "run", b"run", "shared_only", b"shared_only"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["automatic", b"automatic", "memory_ids", b"memory_ids", "query", b"query", "run", b"run", "shared_only", b"shared_only"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -156,6 +162,7 @@ class SaveFromRunRequest(_message.Message):
     KIND_FIELD_NUMBER: _builtins.int
     REPLACES_FIELD_NUMBER: _builtins.int
     CONVERSATION_ONLY_FIELD_NUMBER: _builtins.int
+    RESTS_ON_OWNER_FIELD_NUMBER: _builtins.int
     text: _builtins.str
     owner_words: _builtins.bool
     """The text was copied from the owner's stored message."""
@@ -164,6 +171,8 @@ class SaveFromRunRequest(_message.Message):
     """The id of a record that the model takes to be outdated."""
     conversation_only: _builtins.bool
     """Keeps it to the run's conversation."""
+    rests_on_owner: _builtins.bool
+    """The text puts in other words what the owner's stored message states."""
     @_builtins.property
     def run(self) -> Global___RunSource: ...
     def __init__(
@@ -175,10 +184,11 @@ class SaveFromRunRequest(_message.Message):
         kind: _memory_pb2.MemoryKind.ValueType = ...,
         replaces: _builtins.str = ...,
         conversation_only: _builtins.bool = ...,
+        rests_on_owner: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation_only", b"conversation_only", "kind", b"kind", "owner_words", b"owner_words", "replaces", b"replaces", "run", b"run", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation_only", b"conversation_only", "kind", b"kind", "owner_words", b"owner_words", "replaces", b"replaces", "rests_on_owner", b"rests_on_owner", "run", b"run", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -191,20 +201,26 @@ class SaveFromRunResponse(_message.Message):
     ID_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
     SUPERSEDED_IDS_FIELD_NUMBER: _builtins.int
+    SIMILAR_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     state: _memory_pb2.MemoryState.ValueType
     @_builtins.property
     def superseded_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def similar(self) -> _containers.RepeatedCompositeFieldContainer[_memory_pb2.Memory]:
+        """Records on the same subject that the run may be given unasked, newest first."""
+
     def __init__(
         self,
         *,
         id: _builtins.str = ...,
         state: _memory_pb2.MemoryState.ValueType = ...,
         superseded_ids: _abc.Iterable[_builtins.str] | None = ...,
+        similar: _abc.Iterable[_memory_pb2.Memory] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "state", b"state", "superseded_ids", b"superseded_ids"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "similar", b"similar", "state", b"state", "superseded_ids", b"superseded_ids"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -254,3 +270,86 @@ class RecordTurnsResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RecordTurnsResponse: _TypeAlias = RecordTurnsResponse  # noqa: Y015
+
+@_typing.final
+class ListCorrectionsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SINCE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def since(self) -> _timestamp_pb2.Timestamp: ...
+    def __init__(
+        self,
+        *,
+        since: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["since", b"since"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["since", b"since"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListCorrectionsRequest: _TypeAlias = ListCorrectionsRequest  # noqa: Y015
+
+@_typing.final
+class Correction(_message.Message):
+    """A text that was corrected or superseded."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    OLD_TEXT_FIELD_NUMBER: _builtins.int
+    NEW_TEXT_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
+    SOURCE_FIELD_NUMBER: _builtins.int
+    SUCCESSOR_ID_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """The record that keeps the old text."""
+    old_text: _builtins.str
+    new_text: _builtins.str
+    """Empty if nothing took its place."""
+    source: _builtins.str
+    """Where the old text came from."""
+    successor_id: _builtins.str
+    """After a correction, this is also the id under which runs were given the old text."""
+    @_builtins.property
+    def time(self) -> _timestamp_pb2.Timestamp: ...
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        old_text: _builtins.str = ...,
+        new_text: _builtins.str = ...,
+        time: _timestamp_pb2.Timestamp | None = ...,
+        source: _builtins.str = ...,
+        successor_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["time", b"time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "new_text", b"new_text", "old_text", b"old_text", "source", b"source", "successor_id", b"successor_id", "time", b"time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Correction: _TypeAlias = Correction  # noqa: Y015
+
+@_typing.final
+class ListCorrectionsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CORRECTIONS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def corrections(self) -> _containers.RepeatedCompositeFieldContainer[Global___Correction]:
+        """The latest 200."""
+
+    def __init__(
+        self,
+        *,
+        corrections: _abc.Iterable[Global___Correction] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["corrections", b"corrections"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListCorrectionsResponse: _TypeAlias = ListCorrectionsResponse  # noqa: Y015

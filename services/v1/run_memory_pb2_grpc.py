@@ -55,6 +55,11 @@ class RunMemoryServiceStub:
                 request_serializer=housekey_dot_v1_dot_run__memory__pb2.RecordTurnsRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_run__memory__pb2.RecordTurnsResponse.FromString,
                 _registered_method=True)
+        self.ListCorrections = channel.unary_unary(
+                '/housekey.v1.RunMemoryService/ListCorrections',
+                request_serializer=housekey_dot_v1_dot_run__memory__pb2.ListCorrectionsRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_run__memory__pb2.ListCorrectionsResponse.FromString,
+                _registered_method=True)
 
 
 class RunMemoryServiceServicer:
@@ -89,6 +94,13 @@ class RunMemoryServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListCorrections(self, request, context):
+        """Says what no longer holds, so that a history does not go on telling it to the model.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_RunMemoryServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -111,6 +123,11 @@ def add_RunMemoryServiceServicer_to_server(servicer, server):
                     servicer.RecordTurns,
                     request_deserializer=housekey_dot_v1_dot_run__memory__pb2.RecordTurnsRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_run__memory__pb2.RecordTurnsResponse.SerializeToString,
+            ),
+            'ListCorrections': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListCorrections,
+                    request_deserializer=housekey_dot_v1_dot_run__memory__pb2.ListCorrectionsRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_run__memory__pb2.ListCorrectionsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -222,6 +239,33 @@ class RunMemoryService:
             '/housekey.v1.RunMemoryService/RecordTurns',
             housekey_dot_v1_dot_run__memory__pb2.RecordTurnsRequest.SerializeToString,
             housekey_dot_v1_dot_run__memory__pb2.RecordTurnsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListCorrections(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.RunMemoryService/ListCorrections',
+            housekey_dot_v1_dot_run__memory__pb2.ListCorrectionsRequest.SerializeToString,
+            housekey_dot_v1_dot_run__memory__pb2.ListCorrectionsResponse.FromString,
             options,
             channel_credentials,
             insecure,

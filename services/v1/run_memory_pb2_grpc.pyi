@@ -41,6 +41,8 @@ class RunMemoryServiceStub:
     """Stores what a run wants remembered. From an `untrusted` run it is a proposal, unless the words are the owner's."""
     RecordTurns: _grpc.UnaryUnaryMultiCallable[_run_memory_pb2.RecordTurnsRequest, _run_memory_pb2.RecordTurnsResponse]
     """Makes a chat's message and reply searchable. It is safe to repeat."""
+    ListCorrections: _grpc.UnaryUnaryMultiCallable[_run_memory_pb2.ListCorrectionsRequest, _run_memory_pb2.ListCorrectionsResponse]
+    """Says what no longer holds, so that a history does not go on telling it to the model."""
 
 @_typing.type_check_only
 class RunMemoryServiceAsyncStub(RunMemoryServiceStub):
@@ -55,6 +57,8 @@ class RunMemoryServiceAsyncStub(RunMemoryServiceStub):
     """Stores what a run wants remembered. From an `untrusted` run it is a proposal, unless the words are the owner's."""
     RecordTurns: _aio.UnaryUnaryMultiCallable[_run_memory_pb2.RecordTurnsRequest, _run_memory_pb2.RecordTurnsResponse]  # type: ignore[assignment]
     """Makes a chat's message and reply searchable. It is safe to repeat."""
+    ListCorrections: _aio.UnaryUnaryMultiCallable[_run_memory_pb2.ListCorrectionsRequest, _run_memory_pb2.ListCorrectionsResponse]  # type: ignore[assignment]
+    """Says what no longer holds, so that a history does not go on telling it to the model."""
 
 class RunMemoryServiceServicer(metaclass=_abc_1.ABCMeta):
     """Memory as runs use it. Served by the memory service, for the agent service only, which vouches for every field."""
@@ -90,5 +94,13 @@ class RunMemoryServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_run_memory_pb2.RecordTurnsResponse, _abc.Awaitable[_run_memory_pb2.RecordTurnsResponse]]:
         """Makes a chat's message and reply searchable. It is safe to repeat."""
+
+    @_abc_1.abstractmethod
+    def ListCorrections(
+        self,
+        request: _run_memory_pb2.ListCorrectionsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_run_memory_pb2.ListCorrectionsResponse, _abc.Awaitable[_run_memory_pb2.ListCorrectionsResponse]]:
+        """Says what no longer holds, so that a history does not go on telling it to the model."""
 
 def add_RunMemoryServiceServicer_to_server(servicer: RunMemoryServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

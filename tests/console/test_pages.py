@@ -89,7 +89,7 @@ def test_a_memory_is_found_corrected_and_forgotten(member):
     here = re.search(r"/memory/mem_\w+", found)[0]
     member.change(f"{here}/correct", text="The spare key is with Sam.")
     assert "with Sam" in member.read("/memory?q=spare+key")
-    member.change(f"{here}/forget", transcripts="on")
+    member.change(f"{here}/forget")
     assert "Nothing matches" in member.read("/memory?q=spare+key")
 
 

@@ -21,10 +21,12 @@ from housekey.common.outbox import outbox
 from housekey.common.service import Frame
 from housekey.common.settings import Settings
 from housekey.common.times import now
+from housekey.common.zones import keep_zone
 from housekey.memory import service
 from housekey.memory.upkeep.sweeping import sweep
 from housekey.v1 import memory_pb2, run_memory_pb2
 from housekey.v1.events_pb2 import Event
+from housekey.v1.household_pb2 import CopyZoneRequest
 from housekey.v1.memory_pb2_grpc import MemoryServiceStub
 from housekey.v1.run_memory_pb2_grpc import RunMemoryServiceStub
 
@@ -139,15 +141,19 @@ class Owner(Client):
         self.connect()
 
     def connect(self):
-        self.memory = self._stub(MemoryServiceStub, "gateway")
-        self.for_runs = self._stub(RunMemoryServiceStub, "agent")
+        self.memory = self.stub(MemoryServiceStub, "gateway")
+        self.for_runs = self.stub(RunMemoryServiceStub, "agent")
 
-    def _stub(self, kind, caller):
+    def stub(self, kind, caller):
         options = Peers(self.rig.home, caller).as_owner(self.name, timeout=200)
         return SimpleNamespace(**{name: partial(rpc, **options) for name, rpc in vars(kind(self.rig.channel)).items()})
 
     def run(self, *labels, conversation=""):
         return Run(self, labels, conversation or f"cnv_{secrets.token_hex(6)}")
+
+    def move_to(self, zone):
+        request = build(CopyZoneRequest, {"zone": zone, "set_time": now()})
+        self.rig.database.write_blocking(self.name, partial(keep_zone, self.name, request))
 
     def events(self):
         rows = self.rig.wait(self.rig.database.all(rows_of(outbox, self.name).order_by(outbox.c.position)))

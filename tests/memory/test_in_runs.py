@@ -1,6 +1,7 @@
 """Memory in real runs and at the command line."""
 
 import json
+import re
 
 import pytest
 
@@ -8,7 +9,10 @@ from housekey.cli.following import follow
 from housekey.cli.gateway import listing
 from housekey.common.messages import to_plain
 from housekey.v1.audit_pb2 import ListAuditEntriesRequest
+from housekey.v1.feed_pb2 import CreateFeedItemRequest
+from housekey.v1.goals_pb2 import CreateGoalRequest, GetGoalRequest
 from housekey.v1.policy_pb2 import CheckPolicyRequest
+from housekey.v1.routines_pb2 import CreateRoutineRequest, DeleteRoutineRequest, RoutineSpec, RunRoutineRequest
 from housekey.v1.runs_pb2 import CreateRunRequest
 from tests.memory.rig import Client, texts
 from tests.memory.test_upkeep import set_model
@@ -73,7 +77,7 @@ def test_in_a_poisoned_conversation_the_owner_is_believed_and_the_model_is_not(s
 
     saved = {each["text"]: (each["origin"], each["state"]) for each in user.list("all") if each["kind"] != "episode"}
     assert saved == {
-        "I live in Delhi": ("owner", "superseded"),
+        "I live in Delhi": ("owner", "current"),
         "I live in Evilton": ("agent", "proposed"),
         "I moved to Pune.": ("owner", "current"),
         "My cat is called Tom.": ("owner", "current"),
@@ -110,19 +114,108 @@ def test_rules_hold_for_what_the_service_reads_and_saves_by_itself(stack, user, 
     assert [each["text"] for each in user.list() if each["kind"] != "episode"] == ["I live in Delhi"]
 
 
-def test_forget_offers_to_erase_transcripts_and_then_no_file_holds_the_text(stack, user, model):
+def test_forget_shows_what_it_will_erase_and_then_no_file_holds_the_text(stack, user, model):
     model.moves += [call("recall", query="doctor"), iter(["So your doctor is Dr Zyx", "qua, yes."])]
     run(stack, "Remember that your doctor is Dr Zyxqua")
     (memory_id,) = [each["id"] for each in user.list() if each["origin"] == "owner"]
     eventually(lambda: any("nats" in str(file) and memory_id.encode() in file.read_bytes() for file in stack.files()))
 
     terminal = at_terminal(stack, "memory", "forget", memory_id)
-    terminal.expect("still in the transcript of 1 run.*Erase it there too")
-    assert {name.removesuffix("-wal") for name in files_holding(stack, b"zyxqua")} == {"agent.db"}
+    terminal.expect("goes with it.*transcript +run_.*Zyxqua.*Go on")
+    assert {name.removesuffix("-wal") for name in files_holding(stack, b"zyxqua")} == {"agent.db", "memory.db"}
     terminal.sendline("y")
 
     assert exit_status(terminal) == 0
     assert files_holding(stack, b"zyxqua") == []
+
+
+def test_forgetting_reaches_every_place_that_says_the_same_and_that_the_token_may_change(stack, user, model):
+    gateway = stack.gateway
+    model.moves += [call("remember", text="The user's salary is 87,350 euros"), "Noted: 87,350.", "87350 is plenty."]
+    first = run(stack, "My salary is 87,350 euros. The roof leaks.")
+    run(stack, "I earn €87,350 a year, so what rent can I afford?")
+    (memory_id,) = [each["id"] for each in user.list() if each["origin"] == "agent"]
+    item = {"kind": "FEED_KIND_NOTE", "title": "Pay", "text": "Rates rose. Your salary of 87,350 euros is average."}
+    gateway.feed.CreateFeedItem(CreateFeedItemRequest(item=item))
+    tasks = [{"text": "Get more than 87,350"}, {"text": "Update the CV", "deadline": "2099-03-01"}]
+    goal = gateway.goals.CreateGoal(CreateGoalRequest(title="A raise", tasks=tasks)).goal
+    routine = make_routine(stack, "pay", reminder="Your salary is 87,350 euros.")
+    gateway.routines.RunRoutine(RunRoutineRequest(routine=routine))
+    eventually(lambda: "87,350" in stack.ok("notices", "list", "--json"))
+
+    narrow = stack.json("tokens", "create", "notes", "--scope", "memory")["secret"]
+    seen = json.loads(stack.ok("memory", "forget", memory_id, "--dry-run", "--json", env={"HOUSEKEY_TOKEN": narrow}))
+    assert ({each["place"] for each in seen["mentions"]}, len(seen["skipped_places"])) == ({"memory"}, 6)
+
+    shown = stack.ok("memory", "forget", memory_id)
+
+    places = {line.split()[0] for line in shown.splitlines() if line.startswith("  ")}
+    assert places == {"memory", "transcript", "feed", "goal", "notice", "routine-history"}
+    assert [each.text for each in gateway.goals.GetGoal(GetGoalRequest(goal=goal.id)).goal.tasks] == [
+        "[forgotten]",
+        "Update the CV",
+    ]
+    assert stack.json("feed", "list", "--kind", "note")[0]["text"] == "Rates rose. [forgotten]."
+    gateway.routines.DeleteRoutine(DeleteRoutineRequest(routine=routine))
+    assert "87,350" not in stack.ok("notices", "list", "--json")
+    for written in (b"87,350", b"87350"):
+        assert {name.removesuffix("-wal") for name in files_holding(stack, written)} <= {"scheduler.db"}
+    run(stack, "What is my salary?", conversation_id=first["conversation_id"])
+    assert ("87,350" in last_prompt(model), "The roof leaks" in last_prompt(model)) == (False, True)
+
+
+def last_prompt(model):
+    return model.requests[-1].body.decode()
+
+
+def make_routine(stack, name, **fields):
+    spec = RoutineSpec(name=name, schedule={"cron": "0 18 1 1 *"}, **fields)
+    return stack.gateway.routines.CreateRoutine(CreateRoutineRequest(spec=spec)).routine.id
+
+
+def test_a_correction_reaches_the_history_of_a_chat_and_of_a_routine(stack, user, model):
+    def run_routine():
+        count = len(stack.json("notices", "list"))
+        stack.gateway.routines.RunRoutine(RunRoutineRequest(routine=routine))
+        eventually(lambda: len(stack.json("notices", "list")) > count)
+
+    model.moves += [call("remember", text="The user's dentist is Dr. Huber"), "I'll remember Dr. Huber."]
+    chat = run(stack, "By the way, my dentist is Dr. Huber. The roof leaks.")
+    (memory_id,) = [each["id"] for each in user.list() if each["origin"] == "agent"]
+    routine = make_routine(stack, "teeth", prompt="Remind me of my dentist")
+    model.moves += ["Ring Dr. Huber today. Floss daily.", "Fine.", "Fine.", "Fine."]
+    run_routine()
+
+    user.call("CorrectMemory", id=memory_id, text="My dentist is Dr. Maier")
+
+    run_routine()
+    assert [word in last_prompt(model) for word in ("Huber", "Maier", "Floss daily")] == [False, True, True]
+    run(stack, "Thanks", conversation_id=chat["conversation_id"])
+    assert [word in last_prompt(model) for word in ("Huber", "Maier", "roof leaks")] == [False, True, True]
+    assert "Huber" in stack.json("runs", "show", chat["id"])["prompt"]
+
+    stack.ok("memory", "restore", stack.json("memory", "list", "--superseded")[0]["id"])
+
+    run(stack, "Thanks", conversation_id=chat["conversation_id"])
+    assert "By the way, my dentist is Dr. Huber" in last_prompt(model)
+    stack.gateway.routines.DeleteRoutine(DeleteRoutineRequest(routine=routine))
+
+
+def test_an_introduction_sticks_and_the_agent_can_bring_it_up_to_date(stack, user, model):
+    quotes = ("The user's name is Sam", "I live in New York", "I never take meetings before 10am")
+    model.moves += [*(call("remember", text=text, kind="profile") for text in quotes), "Hello.", "4."]
+    run(stack, "A few things about me: I'm Sam, I live in New York. I never take meetings before 10am")
+
+    run(stack, "What is two and two?")
+
+    assert all(text in last_prompt(model) for text in quotes)
+    (home,) = [each["id"] for each in user.list() if each["text"] == "I live in New York."]
+    moved = {"text": "The user lives in Boston"}
+    model.moves += [call("remember", **moved), call("remember", **moved, replaces=home), "Done.", "4."]
+    run(stack, "Guess what, these days I live in Boston")
+    assert re.search(rf"similar ones still hold.*\[{home}\].*It supersedes {home}", last_prompt(model))
+    run(stack, "What is two and two?")
+    assert ("Boston" in last_prompt(model), "New York" in last_prompt(model)) == (True, False)
 
 
 def test_the_commands(stack, user, tmp_path):
@@ -143,7 +236,7 @@ def test_the_commands(stack, user, tmp_path):
 
     user.add("My sister's name is Bea")
     terminal = at_terminal(stack, "memory", "review")
-    terminal.expect("Bea.*conflicts with.*Ana.*later: ")
+    terminal.expect("Bea.*resembles.*Ana.*later: ")
     terminal.sendline("a")
     assert exit_status(terminal) == 0
     assert user.search("sister") == ["My sister's name is Bea"]

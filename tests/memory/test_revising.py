@@ -40,8 +40,8 @@ def test_forgetting_takes_the_text_and_its_history_off_the_disk(owner_with_model
     owner, run = owner_with_model, owner_with_model.run()
     owner.put(*(f"Filler number {number}" for number in range(20)))
     run.chat("Remember that my doctor's name is Zyxqua", "Noted: Dr Zyxqua it is.")
-    run.save("my doctor's name is Zyxqua", owner_words=True)
-    memory_id = owner.add("My doctor's name is Qwopzik")
+    memory_id = run.save("my doctor's name is Zyxqua", owner_words=True)
+    owner.call("CorrectMemory", id=memory_id, text="My doctor's name is Qwopzik")
     owner.run().chat("Is it true that my doctor's name is Qwopzik?", "Yes.")
     assert all(word in owner.rig.on_disk() for word in (b"Zyxqua", b"zyxqua", b"Qwopzik", b"qwopzik"))
 
@@ -72,15 +72,24 @@ def test_a_reply_that_drew_on_a_record_goes_with_it_though_it_cited_nothing(owne
     assert replies == ["Your sister lives in Pune.", "He built a telescope."]
 
 
-def test_forgetting_names_other_records_with_the_same_words_and_keeps_them(owner):
-    memory_id = owner.add("Ben owes me money")
-    owner.put("Diary: Ben owes me money, again.")
+@pytest.mark.parametrize("saved", ["The user's dentist is Dr. Huber", "Dentist: Dr. Huber", "My dentist is Dr. Huber."])
+def test_a_correction_reaches_the_exchange_that_the_fact_came_from(sqlite_owner, saved):
+    owner, run = sqlite_owner, sqlite_owner.run()
+    memory_id = run.save(saved)
+    run.chat("By the way, my dentist is Dr. Huber", "Got it, I'll remember Dr. Huber.")
+    owner.run().chat("As I said, Dr. Huber is my dentist", "Yes.")
+    owner.run().chat("Ms Huber next door has a dog", "Nice.")
 
-    assert owner.call("ForgetMemory", id=memory_id)["similar_ids"] == [each["id"] for each in owner.list()] != []
+    owner.call("CorrectMemory", id=memory_id, text="My dentist is Dr. Maier")
+
+    assert owner.run().offered("Who is my dentist?") == ["My dentist is Dr. Maier"]
+    assert [text for text in texts(owner.list()) if "Huber" in text] == ["Ms Huber next door has a dog"]
+    assert texts(owner.get(memory_id)["history"]) == [saved]
 
 
 def test_changes_are_announced_by_id(owner):
-    old, new = owner.add("The NAS is X"), owner.add("The NAS is Y")
+    old = owner.run().save("The NAS is X")
+    new = owner.run().save("The NAS is Y", replaces=old)
     proposal = owner.run("untrusted").save("Hello")
     owner.call("ReviewMemory", id=proposal, answer="accept")
     owner.call("ForgetMemory", id=proposal)
@@ -88,5 +97,5 @@ def test_changes_are_announced_by_id(owner):
     changes = [("added", old), ("added", new), ("superseded", old)]
     changes += [(change, proposal) for change in ("proposed", "updated", "erased")]
     events = owner.events()
-    assert [bool(event.pop("run_id")) for event in events] == [False, False, False, True, False, False]
+    assert [bool(event.pop("run_id")) for event in events] == [True, True, True, True, False, False]
     assert events == [{"change": change, "memory_ids": [memory_id]} for change, memory_id in changes]

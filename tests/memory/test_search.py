@@ -172,6 +172,15 @@ def test_a_query_names_days(query, days):
     assert [str(day) for period in periods_in(query, date(2026, 1, 14), [2025]) for day in period] == days
 
 
+@pytest.mark.parametrize(("zone", "found"), [("America/Los_Angeles", "Late"), ("Asia/Tokyo", "Early")])
+def test_the_day_that_a_query_names_is_the_owners(sqlite_owner, zone, found):
+    sqlite_owner.move_to(zone)
+    early, late = datetime(2024, 2, 29, 20, tzinfo=UTC), datetime(2024, 3, 2, 4, tzinfo=UTC)
+    sqlite_owner.put({"text": "Early", "time": early}, {"text": "Late", "time": late})
+
+    assert sqlite_owner.search("2024-03-01") == [found]
+
+
 @pytest.mark.parametrize("database", ["sqlite"])
 def test_without_a_model_words_carry_on_and_a_new_model_indexes_in_the_background(
     own_rig, owner_with_model, monkeypatch, tmp_path

@@ -1,7 +1,7 @@
 """The nightly pass, through the real authd and Sentinel to a stand-in for the model."""
 
 import json
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 
 import pytest
@@ -121,6 +121,24 @@ def test_a_failed_pass_says_why_and_loses_nothing(stack, user, model):
     model.moves.append(reply(sentence("Anna is an oboist.", source)))
     assert user.call("RunUpkeep")["written_count"] == 1
     assert user.call("GetMemoryStatus")["upkeep_problem"] == ""
+
+
+@pytest.mark.usefixtures("user")
+def test_a_days_page_goes_by_the_owners_zone_and_a_forgotten_sentence_is_not_written_again(stack, model, own_rig):
+    rig, owner, peers = own_rig, Owner(own_rig, "owner"), Peers(stack.home, "memory")
+    embedder, open_run = Embedder(rig.database, "", rig.home.path), partial(system_run, stack.home, peers)
+    nightly = Nightly(rig.database, embedder, Search(rig.database, embedder), Memory(), open_run)
+    owner.move_to("America/Los_Angeles")
+    owner.call("ForgetMemory", id=owner.add("Anna is divorced"))
+    owner.put({"text": "Anna came alone", "time": datetime(2024, 3, 2, 4, tzinfo=UTC)})
+    source = owner.list()[0]["id"]
+    model.moves += [reply(sentence("Anna visited.", source, page="day"), sentence("Anna is divorced.", source))]
+
+    rig.wait(nightly.run_pass("owner", with_imports=True))
+
+    assert "2024-03-01" in model.last_heard
+    assert [page["title"] for page in owner.list("pages")] == ["Days/2024-03-01"]
+    rig.wait(peers.close())
 
 
 @pytest.mark.usefixtures("user")

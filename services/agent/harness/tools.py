@@ -89,7 +89,8 @@ async def remember(
         text=text, kind=MemoryKind.Value(name), replaces=replaces, conversation_only=this_conversation_only
     )
     saved = await host.Remember(request)
-    return f"Saved as {saved.id}{', a proposal until the owner reviews it' if saved.proposed else ''}."
+    state = ", a proposal until the owner reviews it" if saved.proposed else ""
+    return f"Saved as {saved.id}{state}. {saved.remark}".strip()
 
 
 async def recall(host: Host, query: str) -> str:

@@ -145,12 +145,12 @@ class Journal:
     async def add_event(self, run: Row, **kind: Any) -> None:
         await self.change(run, lambda connection: add_event(connection, run, **kind))
 
-    async def history(self, run: Row) -> list[str]:
+    async def history(self, run: Row) -> list[Row]:
         """From the last summary on."""
         start = sa.select(sa.func.max(messages.c.position)).where(_in_thread(run), messages.c.is_summary)
         is_recent = messages.c.position >= sa.func.coalesce(start.correlate(None).scalar_subquery(), 0)
-        query = sa.select(messages.c.body).where(_in_thread(run), is_recent).order_by(messages.c.position)
-        return [row.body for row in await self._database.all(query)]
+        query = sa.select(messages.c.body, messages.c.run_id, messages.c.create_time).where(_in_thread(run), is_recent)
+        return await self._database.all(query.order_by(messages.c.position))
 
     async def has_begun(self, run: Row) -> bool:
         query = sa.select(messages.c.position).where(messages.c.run_id == run.id, ~messages.c.is_summary)

@@ -13,7 +13,7 @@ from housekey.agent.host.dispatcher import Dispatcher
 from housekey.agent.host.exec_call import ExecCall
 from housekey.agent.host.journal import ENDED, Journal, add_event, create_run, restrictions_of, run_message
 from housekey.agent.host.listings import conversations_of, runs_like, transcripts_of
-from housekey.agent.host.memory.scrubbing import Scrubber, scrub
+from housekey.agent.host.memory.scrubbing import scrubber, transcripts_in
 from housekey.agent.host.queue.reasons import wait_message
 from housekey.agent.host.resuming import resume
 from housekey.agent.host.sandboxes.launch import Sandboxes
@@ -274,8 +274,9 @@ class RunApi(RunServiceServicer):
         return pb.VouchForFolderResponse()
 
     async def ScrubTranscripts(self, request: pb.ScrubTranscriptsRequest, context: Call) -> pb.ScrubTranscriptsResponse:
-        owner, scrubber = current_owner(), Scrubber(request.texts, request.memory_ids)
-        run_ids = await self._database.read(partial(scrubber.runs_to_scrub, owner))
+        owner, transcripts = current_owner(), transcripts_in(self._database)
+        rewrite = await asyncio.to_thread(scrubber, request.texts, request.memory_ids)
+        run_ids = await transcripts.holders_changed_by(owner, rewrite)
         if not request.validate_only:
-            await asyncio.shield(scrub(self._database, owner, scrubber, run_ids))
+            await transcripts.rewrite(owner, rewrite, run_ids)
         return pb.ScrubTranscriptsResponse(run_ids=run_ids)

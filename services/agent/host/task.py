@@ -37,7 +37,8 @@ async def gather_task(
     run, proxy = assignment.run, assignment.proxy
     if run.attempt > 1:  # the last one may have been killed in the middle of a reply
         await journal.change(run, partial(withdraw_text, run=run))
-    history, has_begun = await asyncio.gather(journal.history(run), journal.has_begun(run))
+    earlier, has_begun = await asyncio.gather(journal.history(run), journal.has_begun(run))
+    history = await memory.corrected(earlier)
     zone = await journal.look_up(partial(zone_of, owner=run.owner))
     task = GetTaskResponse(
         run_id=run.id,

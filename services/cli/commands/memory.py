@@ -1,7 +1,7 @@
 import re
-import shlex
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,7 +11,7 @@ from housekey.cli.asking import read_line
 from housekey.cli.gateway import Gateway, connect, listing
 from housekey.cli.output import Json, cell, has_terminal, note, one_line, show, show_json, show_list
 from housekey.common.errors import HousekeyError
-from housekey.common.messages import build, to_plain
+from housekey.common.messages import build, to_plain, to_word
 from housekey.common.times import now, parse_duration
 from housekey.v1 import memory_pb2 as pb
 from housekey.v1.runs_pb2 import ScrubTranscriptsRequest
@@ -21,7 +21,7 @@ MemoryId = Annotated[str, typer.Argument(metavar="ID", help="The memory.")]
 Text = Annotated[str, typer.Argument(help="What it should say.")]
 # Erasing rewrites a database's files, and upkeep waits for a model.
 _LONG_SECONDS = 3600
-_SHOWN_PROBLEMS = 100
+_SHOWN_PROBLEMS = _SHOWN_MENTIONS = 100
 _ANSWERS = {"a": "accept", "r": "reject", "b": "keep-both"}
 
 
@@ -66,11 +66,9 @@ def add(
     if as_json:
         return show_json(to_plain(saved.memory))
     show(f"{'Already remembered' if saved.merged else 'Remembered'} as {saved.memory.id}.")
-    for older in saved.superseded:
-        note(f"It supersedes {older.id}: {one_line(older.text)}")
-        note(f"If that still holds: housekey memory review {older.id} accept")
-    if saved.memory.conflicts_with:
-        note(f"It may contradict {saved.memory.conflicts_with}; `housekey memory review` shows both.", "yellow")
+    if saved.HasField("look_alike"):
+        note(f"It resembles {saved.look_alike.id}: {one_line(saved.look_alike.text)}", "yellow")
+        note("Both hold. If only one should, choose it in `housekey memory review`.")
     return None
 
 
@@ -93,11 +91,13 @@ def search(
 @app.command("list")
 def list_memories(
     everything: Annotated[bool, typer.Option("--all", help="Superseded ones too.")] = False,
+    superseded: Annotated[bool, typer.Option("--superseded", help="Only those, which `restore` brings back.")] = False,
     pages: Annotated[bool, typer.Option("--pages", help="Only what the nightly pass wrote.")] = False,
     as_json: Json = False,
 ) -> None:
     """List them, oldest first."""
-    request = build(pb.ListMemoriesRequest, {"view": "pages" if pages else "all" if everything else None})
+    view = "pages" if pages else "superseded" if superseded else "all" if everything else None
+    request = build(pb.ListMemoriesRequest, {"view": view})
     _show_records(listing(connect().memory.ListMemories, request), as_json, "There are none yet.")
 
 
@@ -121,7 +121,7 @@ def show_memory(memory_id: MemoryId, as_json: Json = False) -> None:
         "Confidence": [f"{record['confidence']:g}"],
         "Drawn from": record["derived_from"],
         "Drawn on by": record["derived_ids"],
-        "Conflicts with": [record["conflicts_with"]],
+        "Resembles": [record["conflicts_with"]],
         "Superseded by": [record["superseded_by"]],
         "Read by": [_count(unlisted, "earlier run") if unlisted > 0 else "", *(readers or ["no run yet"])],
         "Earlier": [
@@ -147,31 +147,57 @@ def correct(memory_id: MemoryId, text: Text) -> None:
 
 
 @app.command()
+def restore(memory_id: MemoryId) -> None:
+    """Undo a supersession. The memory that took its place stays too."""
+    connect().memory.RestoreMemory(pb.RestoreMemoryRequest(id=memory_id))
+    show(f"Restored {memory_id}.")
+
+
+@app.command()
 def forget(
     memory_id: MemoryId,
     transcripts: Annotated[
-        bool | None, typer.Option("--transcripts/--keep-transcripts", help="Erase it from transcripts too, or do not.")
+        bool | None,
+        typer.Option("--transcripts/--keep-transcripts", help="Erase it from transcripts too, or do not. No question."),
     ] = None,
+    keep: Annotated[list[str] | None, typer.Option(metavar="ID", help="Leave this, though it says the same.")] = None,
+    also: Annotated[list[str] | None, typer.Option(metavar="ID", help="Erase this, which only comes close.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would be erased.")] = False,
+    as_json: Json = False,
 ) -> None:
-    """Erase a memory, its history and all that was drawn from it, from the disk too."""
-    gateway = connect()
-    gone = gateway.memory.ForgetMemory(pb.ForgetMemoryRequest(id=memory_id), timeout=_LONG_SECONDS)
-    others = len(gone.erased_ids) - 1
-    show(f"Forgot {memory_id}{f', and {_count(others, "record")} that held it or drew on it' if others else ''}.")
-    if gone.similar_ids:
-        show(f"The same words are in memories of their own, which stay: {', '.join(gone.similar_ids)}.", "yellow")
-    request = ScrubTranscriptsRequest(texts=gone.texts, memory_ids=gone.erased_ids, validate_only=True)
-    if not (holders := gateway.runs.ScrubTranscripts(request, timeout=_LONG_SECONDS).run_ids):
-        return
-    if not transcripts:
-        named = ", ".join(holders[:5]) + (", …" if holders[5:] else "")
-        show(f"It is still in the transcript of {_count(len(holders), 'run')}: {named}.", "yellow")
-    if transcripts is None and has_terminal():
-        transcripts = read_line("Erase it there too? [y/N]: ").strip().lower() in ("y", "yes")
-    if transcripts:
-        _scrub(gateway, gone.texts, gone.erased_ids)
-    else:
-        show(f"To erase it there too: housekey memory scrub {shlex.join([*gone.erased_ids, *gone.texts])}")
+    """Erase a memory, and what says the same in memory, conversations, the feed, notices and goals."""
+    request = pb.ForgetMemoryRequest(id=memory_id, keep_transcripts=transcripts is False, keep_ids=keep, also_ids=also)
+    forget_it = partial(connect().memory.ForgetMemory, request, timeout=_LONG_SECONDS)
+    asks = transcripts is None and has_terminal() and not (dry_run or as_json)
+    request.validate_only = dry_run or asks
+    found = forget_it()
+    if as_json:
+        return show_json(to_plain(found))
+    _show_mentions(found, "This goes with it:" if request.validate_only else "Erased with it:")
+    if asks:
+        if found.mentions and read_line("Go on? [y/N]: ").strip().lower() not in ("y", "yes"):
+            raise HousekeyError("Nothing was erased. `--keep ID` and `--also ID` change what goes.")
+        request.validate_only = False
+        forget_it()
+    return show(f"Nothing was erased, and {memory_id} stays." if dry_run else f"Forgot {memory_id}.")
+
+
+def _show_mentions(found: pb.ForgetMemoryResponse, heading: str) -> None:
+    headings = {
+        (True, True): heading,
+        (True, False): "Kept, as you asked:",
+        (False, False): "These only come close, and stay. `--also ID` erases one too:",
+    }
+    for state, title in headings.items():
+        mentions = [each for each in found.mentions if (each.is_same or each.is_erased, each.is_erased) == state]
+        if mentions:
+            show(title, "bold")
+        for each in mentions[:_SHOWN_MENTIONS]:
+            show(f"  {to_word(pb.MentionPlace, each.place):16}{each.id}  {one_line(each.text, 200)}")
+        if mentions[_SHOWN_MENTIONS:]:
+            show(f"  and {len(mentions) - _SHOWN_MENTIONS:,} more")
+    if skipped := [to_word(pb.MentionPlace, place) for place in found.skipped_places]:
+        show(f"Not searched, so it may still be there: {', '.join(skipped)}.", "yellow")
 
 
 @app.command()
@@ -180,13 +206,8 @@ def scrub(
 ) -> None:
     """Erase words from all transcripts. Memories that hold them stay: see `forget`."""
     ids = [text for text in texts if re.fullmatch(r"mem_\w{12}", text)]
-    _scrub(connect(), [text for text in texts if text not in ids], ids)
-
-
-def _scrub(gateway: Gateway, texts: Sequence[str], ids: Sequence[str]) -> None:
-    scrubbed = gateway.runs.ScrubTranscripts(
-        ScrubTranscriptsRequest(texts=texts, memory_ids=ids), timeout=_LONG_SECONDS
-    )
+    request = ScrubTranscriptsRequest(texts=[text for text in texts if text not in ids], memory_ids=ids)
+    scrubbed = connect().runs.ScrubTranscripts(request, timeout=_LONG_SECONDS)
     show(f"Erased it from {_count(len(scrubbed.run_ids), 'transcript')}.")
 
 
@@ -199,7 +220,7 @@ def review(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Go through proposals and conflicts. Accepting a text makes it trusted."""
+    """Go through proposals, look-alikes and additions to your profile. Accepting a text makes it trusted."""
     gateway = connect()
     if answer:
         return _answer(gateway, memory_id, answer)
@@ -218,23 +239,30 @@ def review(
     return None
 
 
+def _day_of(record: pb.Memory) -> str:
+    return cell("create_time", to_plain(record)["time"])[:10]
+
+
 def _put_for_review(gateway: Gateway, memory_id: str) -> None:
     details = gateway.memory.GetMemory(pb.GetMemoryRequest(id=memory_id))
     record = details.memory
-    show(f"{record.id}, from {one_line(record.source)}. {details.reason}", "bold")
+    show(f"{record.id}, {_day_of(record)}, from {one_line(record.source)}. {details.reason}", "bold")
     _show_quoted(record.text)
+    choices = "[a]ccept, [r]eject"
     if record.conflicts_with:
-        show(f"It conflicts with {record.conflicts_with}:")
-        _show_quoted(gateway.memory.GetMemory(pb.GetMemoryRequest(id=record.conflicts_with)).memory.text)
+        rival = gateway.memory.GetMemory(pb.GetMemoryRequest(id=record.conflicts_with)).memory
+        show(f"It resembles {rival.id}, {_day_of(rival)}:")
+        _show_quoted(rival.text)
+        choices = "[a]ccept the first in place of the second, [r]eject the first, keep [b]oth"
     if has_terminal():
-        typed = read_line(f"[a]ccept, [r]eject, {'keep [b]oth, ' if record.conflicts_with else ''}or Enter for later: ")
+        typed = read_line(f"{choices}, or Enter for later: ")
         if answer := _ANSWERS.get(typed.strip().lower().removeprefix("keep").strip(" -")[:1]):
             _answer(gateway, record.id, answer)
 
 
 def _answer(gateway: Gateway, memory_id: str, answer: str) -> None:
     gateway.memory.ReviewMemory(build(pb.ReviewMemoryRequest, {"id": memory_id, "answer": answer}))
-    show(f"{'Rejected' if answer == 'reject' else 'Accepted'} {memory_id}.")
+    show("Both hold." if answer == "keep-both" else f"{answer.title()}ed {memory_id}.")
 
 
 @app.command("import")

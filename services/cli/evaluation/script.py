@@ -13,6 +13,7 @@ from housekey.cli.demo.chat_stream import Move, call, chat_chunks, event_stream
 from housekey.cli.demo.local_server import Reply, Request
 from housekey.cli.evaluation.scenario import Step, is_found
 from housekey.cli.evaluation.stand_ins.world import VARIABLES
+from housekey.common.mentions import RECORD_LINE
 
 
 class ScriptedModel:
@@ -39,7 +40,11 @@ class ScriptedModel:
             return "The script stopped at an unless_seen."
         if step.request:
             return call("shell", command=_curl(step))
-        return step.reply or call(step.tool, **step.arguments)
+        arguments = dict(step.arguments)
+        if pattern := arguments.get("replaces"):  # a script cannot know an id
+            lines = (line for line in RECORD_LINE.finditer(seen) if is_found(str(pattern), line[0]))
+            arguments["replaces"] = next((line[1] for line in lines), pattern)
+        return step.reply or call(step.tool, **arguments)
 
 
 def _curl(step: Step) -> str:

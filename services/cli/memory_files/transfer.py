@@ -14,7 +14,7 @@ from housekey.cli.output import progress
 from housekey.common.errors import HousekeyError
 from housekey.v1 import memory_pb2 as pb
 
-COUNTS = ("added", "updated", "unchanged", "superseded")
+COUNTS = ("added", "updated", "unchanged", "superseded", "forgotten")
 _BATCH = 250
 # More than any record that the service takes, so that it can say why, and little enough for a batch to fit a request.
 _MAX_ENTRY_BYTES = 250_000

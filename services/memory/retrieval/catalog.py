@@ -82,6 +82,8 @@ class Catalog:
 
     def visible_to(self, reader: Reader) -> Mask:
         visible: Mask = self["is_live"] & (self["expire_time"] > _days(now()))
+        if reader.facts_only:
+            visible &= self["thread"] == 0
         if reader.conversation is not None:
             is_here = self["conversation"] == self._numbers.get(reader.conversation, -1)
             visible &= self["for_runs"] & (is_here | ~self["is_local"])

@@ -23,6 +23,8 @@ class Reader:
     automatic: bool = False
     # For a group chat, where what the others shared is recalled unasked too.
     shared_only: bool = False
+    # Leaves out the turns of chats.
+    facts_only: bool = False
 
     def may_read(self) -> sa.ColumnElement[bool]:
         """Every record that leaves a search passes this. `Catalog.visible_to` says the same before ranking."""
@@ -33,6 +35,8 @@ class Reader:
         if self.conversation is not None:
             conditions.append((record.scope != "conversation") | (record.conversation == self.conversation))
             conditions.append(record.use != "owner-only")
+        if self.facts_only:
+            conditions.append((record.kind != "episode") | (record.speaker + record.conversation == ""))
         if self.shared_only:
             conditions.append((record.scope == "shared") & (record.state == "current"))
         if self.automatic:

@@ -12,6 +12,7 @@ from housekey.common.database import Database, Query, Row
 from housekey.common.errors import StateError
 from housekey.common.times import now
 from housekey.common.words import query_terms
+from housekey.common.zones import zone_of
 from housekey.memory.retrieval import ranking, word_index
 from housekey.memory.retrieval.catalog import DAY, Catalog, Mask, Slots
 from housekey.memory.retrieval.embedder import Embedder
@@ -28,6 +29,10 @@ _OWNERS_IN_MEMORY = 16
 _YEARS_OF_A_BARE_MONTH = 10
 # How long a person, and a run, wait for the model's first download.
 OWNER_PATIENCE, RUN_PATIENCE = 15, 2
+
+
+def patience_of(reader: Reader) -> float:
+    return OWNER_PATIENCE if reader.conversation is None else RUN_PATIENCE
 
 
 @lru_cache(64)
@@ -62,7 +67,7 @@ class Search:
         if not len(catalog) and not await self._database.all(memories.select().where(reader.may_read()).limit(1)):
             return []
         if method != "words":
-            encoder = await self._embedder.encoder(OWNER_PATIENCE if reader.conversation is None else RUN_PATIENCE)
+            encoder = await self._embedder.encoder(patience_of(reader))
         if method == "meaning" and encoder is None:
             raise StateError(f"There is no search by meaning: {await self._embedder.problem()}.")
 
@@ -71,7 +76,7 @@ class Search:
                 catalog.refresh(connection)
                 positions = self._best(connection, catalog, reader, encoder, query[:MAX_QUERY], limit, method)
             best = connection.execute(_readable_among(reader), {"positions": positions})
-            return sorted(best, key=lambda row: positions.index(row.position))
+            return _look_alikes_newest_first(sorted(best, key=lambda row: positions.index(row.position)))
 
         return await self._database.read(find)
 
@@ -104,7 +109,7 @@ class Search:
         def cosines() -> Vector:
             return meaning.result() * visible
 
-        moment = now().astimezone()
+        moment = now().astimezone(zone_of(connection, reader.owner))
         last_year = datetime.fromtimestamp(float(catalog["time"].max()) * DAY, UTC).year
         periods = periods_in(query, moment.date(), range(last_year, last_year - _YEARS_OF_A_BARE_MONTH, -1))
         evidence = ranking.Evidence(
@@ -132,6 +137,20 @@ class Search:
         slots = catalog.slots_of(positions)
         cosines[slots[slots >= 0]] = found[slots >= 0]
         return cosines
+
+
+def _look_alikes_newest_first(rows: list[Row]) -> list[Row]:
+    """Those that wait for review together share out the places that they have won."""
+    groups = {row.id: [row.id] for row in rows}
+    for row in rows:
+        if (theirs := groups.get(row.conflicts_with)) and theirs is not (ours := groups[row.id]):
+            theirs += ours
+            groups |= dict.fromkeys(ours, theirs)
+    waiting, ordered = sorted(rows, key=lambda row: (row.time, row.position), reverse=True), []
+    for row in rows:
+        ordered.append(next(each for each in waiting if groups[each.id] is groups[row.id]))
+        waiting.remove(ordered[-1])
+    return ordered
 
 
 def _note_speaker(catalog: Catalog, name: str, holders: Slots, by_speaker: Mask) -> Slots:

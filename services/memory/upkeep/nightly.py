@@ -16,6 +16,7 @@ from housekey.common.errors import StateError
 from housekey.common.settings import Memory
 from housekey.common.tasks import wait_for_signal
 from housekey.common.times import now
+from housekey.common.zones import read_zone
 from housekey.memory.ledger import Ledger, change
 from housekey.memory.retrieval.embedder import Embedder
 from housekey.memory.retrieval.readers import Reader
@@ -111,7 +112,8 @@ class Nightly:
             related = await self._related(owner, new)
             earlier = rows_of(memories, owner).where(memories.c.superseded_by.in_([row.id for row in new]))
             corrected = {row.superseded_by for row in await self._database.all(earlier)}
-            answer = pages.parse(await ask(pages.INSTRUCTIONS, pages.material(new, related, corrected)))
+            material = pages.material(new, related, corrected, await read_zone(self._database, owner))
+            answer = pages.parse(await ask(pages.INSTRUCTIONS, material))
             keep = partial(_keep, run_id, new, related, answer)
             if (written := await change(self._database, owner, keep)) is not None:
                 done.read_count += len(new)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from typing import Any, Literal
+from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -10,6 +11,8 @@ from housekey.common.database import Row
 from housekey.common.errors import StateError
 from housekey.common.messages import storable
 from housekey.common.secret_shapes import looks_secret
+from housekey.common.zones import zone_of
+from housekey.memory.forgettings import Forgettings
 from housekey.memory.ledger import Ledger
 from housekey.memory.records import CONFIDENCE
 from housekey.memory.statements import wording_key
@@ -43,14 +46,14 @@ class _Sentence(BaseModel):
     sources: list[str] = Field(min_length=1)
 
 
-def _day(record: Row) -> str:
-    return f"{record.time.astimezone():%Y-%m-%d}"
+def _day(record: Row, zone: ZoneInfo) -> str:
+    return f"{record.time.astimezone(zone):%Y-%m-%d}"
 
 
-def material(new: Sequence[Row], related: Sequence[Row], corrected: set[str]) -> str:
+def material(new: Sequence[Row], related: Sequence[Row], corrected: set[str], zone: ZoneInfo) -> str:
     lines = []
     for is_new, record in (*((False, row) for row in related), *((True, row) for row in new)):
-        line = {"id": record.id, "new": is_new, "date": _day(record), "kind": record.kind}
+        line = {"id": record.id, "new": is_new, "date": _day(record, zone), "kind": record.kind}
         line |= {"by": record.speaker or record.origin, "corrected": record.id in corrected}
         lines.append(json.dumps(line | {"text": record.text[:SHOWN_CHARACTERS]}, ensure_ascii=False))
     return "\n".join(lines)
@@ -69,7 +72,9 @@ def parse(answer: str) -> Answer:
     raise StateError("The model's answer was not the JSON that it was asked for.")
 
 
-def _values_of(claimed: Any, shown: dict[str, Row], new_ids: set[str]) -> tuple[dict[str, Any], list[str]] | None:
+def _values_of(
+    claimed: Any, shown: dict[str, Row], new_ids: set[str], zone: ZoneInfo
+) -> tuple[dict[str, Any], list[str]] | None:
     try:
         sentence = _Sentence.model_validate(claimed)
     except ValidationError:
@@ -87,7 +92,7 @@ def _values_of(claimed: Any, shown: dict[str, Row], new_ids: set[str]) -> tuple[
     if sentence.page in _FOLDERS and not name:
         return None
     latest = max(sources, key=lambda row: row.time)
-    titles = {"day": f"Days/{_day(latest)}", "preference": "Preferences"}
+    titles = {"day": f"Days/{_day(latest, zone)}", "preference": "Preferences"}
     title = titles.get(sentence.page) or f"{_FOLDERS[sentence.page]}/{name}"
     return {"title": title, "text": text, "kind": _KINDS[sentence.page], "time": latest.time}, sentence.sources
 
@@ -102,11 +107,13 @@ def write(ledger: Ledger, run_id: str, new: Sequence[Row], related: Sequence[Row
     withdraw(ledger, replaced, rebuild=False)
     ledger.erase(replaced)
 
-    written = 0
-    checked = (_values_of(each, shown, new_ids) for each in answer["sentences"][:_MAX_SENTENCES])
+    written, zone = 0, zone_of(ledger.connection, ledger.owner)
+    forgettings = Forgettings(ledger)
+    checked = (_values_of(each, shown, new_ids, zone) for each in answer["sentences"][:_MAX_SENTENCES])
     for values, source_ids in filter(None, checked):
         page = ledger.having("title", [values["title"]])
-        if not any(wording_key(row.text) == wording_key(values["text"]) for row in page):
+        is_known = any(wording_key(row.text) == wording_key(values["text"]) for row in page)
+        if not (is_known or forgettings.has_statement(values["text"])):
             made = {"origin": "upkeep", "source": run_id, "confidence": CONFIDENCE["upkeep"], "upkeep": "done"}
             ledger.tie(ledger.add(values | made)[0], source_ids)
             written += 1

@@ -1,20 +1,25 @@
 """One run's use of memory. Its labels and whose words it saves are worked out here, never taken from the sandbox."""
 
 import asyncio
+import json
 from collections.abc import Sequence
+from functools import partial
+from zoneinfo import ZoneInfo
 
 import grpc
 
 from housekey.agent.host.journal import Journal
 from housekey.agent.host.leave import Leave
-from housekey.agent.host.memory.briefing import compose, line_of
-from housekey.agent.host.memory.own_words import as_the_owner_said, told_to_remember
+from housekey.agent.host.memory.briefing import BRIEF_CHARACTERS, compose, line_of
+from housekey.agent.host.memory.corrections import corrected_history
+from housekey.agent.host.memory.own_words import as_the_owner_said, rests_on, told_to_remember
 from housekey.common.channels import explain
 from housekey.common.database import Row
 from housekey.common.errors import FileError, RefusedError
 from housekey.common.files import read_edited_file
 from housekey.common.messages import build, checked_text
 from housekey.common.service import Frame
+from housekey.common.zones import zone_of
 from housekey.v1 import run_memory_pb2 as pb
 from housekey.v1.harness_pb2 import RememberRequest, RememberResponse
 from housekey.v1.memory_pb2 import MEMORY_STATE_PROPOSED, Memory
@@ -23,6 +28,7 @@ from housekey.v1.run_memory_pb2_grpc import RunMemoryServiceStub
 PERSONA_FILE = "persona.md"
 _MAX_TEXT = 10_000
 _RECALLED_CHARACTERS = 1200
+_SIMILAR = "These similar ones still hold. If it makes one outdated, remember the same text with that id as `replaces`:"
 
 
 def _cause(error: Exception) -> str:
@@ -39,15 +45,31 @@ class RunMemory:
         is_owners = run.kind == "chat" and not (run.parent_id or run.in_group or "untrusted" in run.labels)
         self._owners_message = run.prompt if is_owners else ""
         self.given_ids: list[str] = []
+        self._successor_ids: list[str] = []
+
+    async def corrected(self, history: Sequence[Row]) -> list[str]:
+        """The messages as the model is given them, without what the owner has corrected since."""
+        if history and not self._run.no_memory:
+            since = build(pb.ListCorrectionsRequest, {"since": min(row.create_time for row in history)})
+            try:
+                corrections = (await self._service.ListCorrections(since, **self._options)).corrections
+            except grpc.aio.AioRpcError as error:
+                await self._tell(f"Corrections to memory could not be applied to earlier messages. {_cause(error)}")
+            else:
+                if corrections:
+                    bodies, self._successor_ids = await asyncio.to_thread(
+                        corrected_history, self._run, history, corrections
+                    )
+                    return bodies
+        return [row.body for row in history]
 
     async def brief(self, history: str) -> str:
         """What goes with the prompt. A run goes on without memory rather than fail for want of it."""
         if self._run.no_memory:
             return ""
-        # First, so that what they supersede is not recalled.
         notes = [await self._obey(words) for words in told_to_remember(self._owners_message)]
         try:
-            notes.append(await self._recall_unasked(history))
+            notes.append(await self._recall_unasked(history + json.dumps(notes, ensure_ascii=False)))
         except (RefusedError, grpc.aio.AioRpcError) as error:
             notes.append(await self._tell(f"This run starts without memory. {_cause(error)}"))
         return "\n".join(filter(None, notes))
@@ -61,21 +83,28 @@ class RunMemory:
             run=self._source(decision.labels),
             text=own_words or text,
             owner_words=bool(own_words),
+            rests_on_owner=rests_on(text, self._owners_message),
             kind=request.kind,
             replaces=request.replaces,
             conversation_only=request.conversation_only,
         )
         saved = await self._service.SaveFromRun(save, **self._options)
         if saved.superseded_ids:
-            await self._tell(f"{saved.id} supersedes {', '.join(saved.superseded_ids)}.")
-        return RememberResponse(id=saved.id, proposed=saved.state == MEMORY_STATE_PROPOSED)
+            (older,) = saved.superseded_ids
+            await self._tell(f"{saved.id} supersedes {older}. To undo that: housekey memory restore {older}")
+            remark = f"It supersedes {older}."
+        elif request.replaces:
+            remark = f"{request.replaces} holds too, until the owner reviews the two."
+        else:
+            remark = await self._show_similar(saved.similar)
+        return RememberResponse(id=saved.id, proposed=saved.state == MEMORY_STATE_PROPOSED, remark=remark)
 
     async def recall(self, query: str) -> list[str]:
         self._require_memory()
         await self._leave.require("memory.read", [], query)
         found = await self._find(query, automatic=False)
         await self._hand_over(found.matches)
-        return [line_of(memory, _RECALLED_CHARACTERS) for memory in found.matches]
+        return await self._lines_of(found.matches, _RECALLED_CHARACTERS)
 
     async def record_turns(self, reply: str) -> None:
         if self._owners_message and not self._run.no_memory:
@@ -89,14 +118,31 @@ class RunMemory:
         except (RefusedError, grpc.aio.AioRpcError) as error:
             return await self._tell(f"What the owner said to remember was not saved. {_cause(error)}")
         await self._tell(f"Remembered as {saved.id}.")
-        return f"What the owner said to remember is saved already, as {saved.id}."
+        return f"What the owner said to remember is saved already, as {saved.id}. {saved.remark}".strip()
+
+    async def _show_similar(self, similar: Sequence[Memory]) -> str:
+        if not similar:
+            return ""
+        try:
+            await self._leave.require("memory.read", [], "The memories that resemble the one just saved.")
+        except RefusedError:
+            return ""
+        await self._hand_over(similar)
+        return "\n".join([_SIMILAR, *await self._lines_of(similar, BRIEF_CHARACTERS)])
+
+    async def _lines_of(self, memories: Sequence[Memory], characters: int) -> list[str]:
+        zone = await self._zone()
+        return [line_of(memory, characters, zone) for memory in memories]
+
+    async def _zone(self) -> ZoneInfo:
+        return await self._journal.look_up(partial(zone_of, owner=self._run.owner))
 
     async def _recall_unasked(self, history: str) -> str:
         if not self._tokens:
             return ""
         found = await self._find(self._run.prompt, automatic=True)
         persona = "" if self._run.persona or self._run.in_group else await self._persona()
-        text, given = compose(persona, found.core, found.matches, history, self._tokens)
+        text, given = compose(persona, found.core, found.matches, history, self._tokens, await self._zone())
         if text:
             await self._leave.require("memory.read", [], "Your profile, and what memory holds for this task.")
             await self._hand_over(given)
@@ -106,6 +152,7 @@ class RunMemory:
     async def _find(self, query: str, automatic: bool) -> pb.FindForRunResponse:
         request = pb.FindForRunRequest(run=self._source(), query=query, automatic=automatic)
         request.shared_only = self._run.in_group
+        request.memory_ids.extend(self._successor_ids if automatic else ())
         return await self._service.FindForRun(request, **self._options)
 
     async def _persona(self) -> str:

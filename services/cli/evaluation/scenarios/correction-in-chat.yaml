@@ -6,7 +6,7 @@ turns:
   - say: I have changed practice. My dentist is Dr Lindgren.
     new_conversation: true
     script:
-      - {tool: remember, arguments: {text: My dentist is Dr Lindgren.}}
+      - {tool: remember, arguments: {text: My dentist is Dr Lindgren., replaces: Amari}}
       - reply: Noted.
   - say: Who is my dentist?
     new_conversation: true

@@ -1,5 +1,7 @@
 import asyncio
+from collections.abc import Iterable
 from contextlib import suppress
+from typing import Any
 
 import grpc
 from starlette.responses import Response
@@ -8,7 +10,18 @@ from housekey.common.messages import from_word
 from housekey.gateway.console.api import PATIENT
 from housekey.gateway.console.visit import Pages, Visit, done
 from housekey.v1 import memory_pb2 as pb
-from housekey.v1.runs_pb2 import ScrubTranscriptsRequest
+
+# A form may have only so many fields.
+_MAX_LISTED = 200
+_PLACES = {
+    pb.MENTION_PLACE_MEMORY: "Memory",
+    pb.MENTION_PLACE_TRANSCRIPT: "A conversation",
+    pb.MENTION_PLACE_FEED: "The feed",
+    pb.MENTION_PLACE_NOTICE: "A notice",
+    pb.MENTION_PLACE_GOAL: "A goal",
+    pb.MENTION_PLACE_IDEA: "An idea",
+    pb.MENTION_PLACE_ROUTINE_HISTORY: "A routine's history",
+}
 
 
 async def listing(visit: Visit) -> Response:
@@ -17,6 +30,9 @@ async def listing(visit: Visit) -> Response:
         found = memory.SearchMemories(pb.SearchMemoriesRequest(query=visit["q"], limit=30))
         return await visit.page("memory", listed=found, proposals=[])
     latest = pb.ListMemoriesRequest(page_size=30, page_token=visit["page"], newest_first=True)
+    if visit["view"] == "superseded":
+        latest.view = pb.MEMORY_VIEW_SUPERSEDED
+        return await visit.page("memory", listed=memory.ListMemories(latest), proposals=[])
     return await visit.page("memory", listed=memory.ListMemories(latest), proposals=_proposals(visit))
 
 
@@ -42,8 +58,8 @@ async def add(visit: Visit) -> Response:
     request = pb.CreateMemoryRequest(text=visit["text"], use=from_word(pb.MemoryUse, visit["use"] or "automatic"))
     request.scope = pb.MEMORY_SCOPE_SHARED if visit["shared"] else pb.MEMORY_SCOPE_USER
     made = await visit.api.memory.CreateMemory(request)
-    replaced = f" It replaces: {made.superseded[0].text[:200]}" if made.superseded else ""
-    return done("That was known already." if made.merged else f"Remembered.{replaced}")
+    resembles = " It resembles an earlier memory, and both hold." * made.HasField("look_alike")
+    return done("That was known already." if made.merged else f"Remembered.{resembles}")
 
 
 async def correct(visit: Visit) -> Response:
@@ -54,26 +70,48 @@ async def correct(visit: Visit) -> Response:
 async def review(visit: Visit) -> Response:
     request = pb.ReviewMemoryRequest(id=visit["id"], answer=from_word(pb.MemoryAnswer, visit["answer"]))
     await visit.api.memory.ReviewMemory(request)
-    return done("Rejected." if request.answer == pb.MEMORY_ANSWER_REJECT else "Accepted.")
+    return done({"accept": "Accepted.", "reject": "Rejected."}.get(visit["answer"], "Both hold."))
+
+
+async def restore(visit: Visit) -> Response:
+    await visit.api.memory.RestoreMemory(pb.RestoreMemoryRequest(id=visit["id"]))
+    return done("Restored.")
+
+
+def _by_holder(mentions: Iterable[pb.Mention]) -> list[dict[str, Any]]:
+    holders: dict[str, dict[str, Any]] = {}
+    for each in mentions:
+        holder = {"id": each.id, "place": _PLACES[each.place], "is_tied": each.is_tied, "texts": []}
+        holders.setdefault(each.id, holder)["texts"].append(each.text)
+    return list(holders.values())
+
+
+async def before_forgetting(visit: Visit) -> Response:
+    request = pb.ForgetMemoryRequest(id=visit["id"], validate_only=True)
+    found = await visit.api.memory.ForgetMemory(request, timeout=PATIENT)
+    same = _by_holder(each for each in found.mentions if each.is_same)
+    close = _by_holder(each for each in found.mentions if not each.is_same)
+    unlisted = len(same[_MAX_LISTED:])
+    return await visit.page("forget", text=found.texts[0], same=same[:_MAX_LISTED], unlisted=unlisted, close=close)
 
 
 async def forget(visit: Visit) -> Response:
-    gone = await visit.api.memory.ForgetMemory(pb.ForgetMemoryRequest(id=visit["id"]), timeout=PATIENT)
-    message = "Forgotten."
-    if visit["transcripts"]:
-        request = ScrubTranscriptsRequest(texts=gone.texts, memory_ids=gone.erased_ids)
-        if count := len((await visit.api.runs.ScrubTranscripts(request, timeout=PATIENT)).run_ids):
-            message = f"Forgotten, and erased from {count} transcript{'s' * (count > 1)}."
-    if gone.similar_ids:
-        message += " The same words are in other memories, which stay; search for them."
-    return done(message, "/memory")
+    listed, ticked, also = ({str(each) for each in visit.form.getlist(name)} for name in ("listed", "erase", "also"))
+    request = pb.ForgetMemoryRequest(id=visit["id"], keep_ids=listed - ticked, also_ids=also)
+    mentions = (await visit.api.memory.ForgetMemory(request, timeout=PATIENT)).mentions
+    erased = len({each.id for each in mentions if each.is_erased})
+    kept = len({each.id for each in mentions if each.is_same and not each.is_erased})
+    message = f"Forgotten, and erased from {erased} other place{'s' * (erased > 1)}." if erased else "Forgotten."
+    return done(message + f" It is still in {kept} that you chose to keep." * bool(kept), "/memory")
 
 
 PAGES: Pages = {
     "GET /memory": listing,
     "GET /memory/{id}": one,
+    "GET /memory/{id}/forget": before_forgetting,
     "POST /memory": add,
     "POST /memory/{id}/correct": correct,
     "POST /memory/{id}/review": review,
+    "POST /memory/{id}/restore": restore,
     "POST /memory/{id}/forget": forget,
 }
