@@ -62,8 +62,8 @@ def _closeness(fact: Statement, part: Statement, meanings: Meanings, is_record: 
 
 
 def _has_same_subject(fact: Statement, part: Statement, meanings: Meanings, is_record: bool) -> bool:
-    # Such as 87,350, which does not turn up twice by chance.
-    if any(len(Decimal(each).normalize().as_tuple().digits) > 3 for each in fact.rare_numbers):
+    # 87,350 does not turn up twice by chance, and in talk nor does 92,500.
+    if any(len(Decimal(each).normalize().as_tuple().digits) > 2 + is_record for each in fact.rare_numbers):
         return True
     is_plain_remark = not is_record and fact.is_of_owner and part.is_of_owner and not fact.has_a_word_swapped_in(part)
     if is_plain_remark and (not meanings.is_known or meanings.cosine(fact.plain, part.plain) >= _SAME_REMARK):

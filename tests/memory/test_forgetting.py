@@ -40,6 +40,11 @@ SALARY = "My salary is 85,000 euros"
             ],
         ),
         (
+            "Earns 85,000 dollars per year",
+            ["Given my 85,000 salary, can I buy a car?", "With your salary of $85,000 you can afford it"],
+            ["The stadium holds 85,000 people"],
+        ),
+        (
             "My dentist is Dr. Huber",
             ["Dr. Huber is your dentist", "I see Dr. Huber for my teeth"],
             ["My lawyer is Dr. Huber", "My doctor is Dr. Huber", "My dentist is Dr. Maier"],
@@ -62,6 +67,15 @@ def test_what_says_the_same_goes_too_and_what_differs_stays(request, rigs, fact,
     owner.call("ForgetMemory", id=owner.add(fact))
 
     assert texts(owner.list("all")) == different
+
+
+def test_an_uneven_sum_is_known_in_talk_even_with_no_embedding_model(request, rigs):
+    owner = Owner(rigs(request, "sqlite", ""))
+    owner.run().chat("Given my 92,500 salary, can I buy a car?", "Yes.")
+
+    owner.call("ForgetMemory", id=owner.add("Earns 92,500 dollars per year"))
+
+    assert "92,500" not in str(texts(owner.list("all")))
 
 
 def test_a_salary_told_in_two_chats_is_gone_from_both(owner_with_model):
