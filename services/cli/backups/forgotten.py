@@ -9,9 +9,9 @@ from collections.abc import Iterator
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from housekey.agent.host.memory.scrubbing import MARK
 from housekey.agent.tables import run_events
 from housekey.common.database import Row
+from housekey.common.statements import FORGOTTEN
 from housekey.memory.ledger import Ledger
 from housekey.memory.retrieval import word_index
 from housekey.memory.tables import forgettings, heads
@@ -48,7 +48,7 @@ def _forget(present: Ledger, copy: Ledger, ids: set[str]) -> None:
 
 
 def _is_scrubbed(value: object) -> bool:
-    return MARK.encode() in value if isinstance(value, bytes) else MARK in str(value)
+    return FORGOTTEN.encode() in value if isinstance(value, bytes) else FORGOTTEN in str(value)
 
 
 def _same_row(table: sa.Table, row: Row) -> sa.ColumnElement[bool]:

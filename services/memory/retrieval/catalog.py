@@ -13,10 +13,10 @@ from sqlalchemy.engine import Connection
 
 from housekey.common.database import Row
 from housekey.common.times import now
+from housekey.common.words import query_terms
 from housekey.memory.retrieval.readers import Reader
 from housekey.memory.retrieval.similarity import Matrix
 from housekey.memory.retrieval.word_index import is_postgres
-from housekey.memory.retrieval.words import query_terms
 from housekey.memory.tables import heads, memories, vectors
 
 type Slots = NDArray[np.int64]
@@ -82,6 +82,8 @@ class Catalog:
 
     def visible_to(self, reader: Reader) -> Mask:
         visible: Mask = self["is_live"] & (self["expire_time"] > _days(now()))
+        if reader.facts_only:
+            visible &= self["thread"] == 0
         if reader.conversation is not None:
             is_here = self["conversation"] == self._numbers.get(reader.conversation, -1)
             visible &= self["for_runs"] & (is_here | ~self["is_local"])
