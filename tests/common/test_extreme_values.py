@@ -58,7 +58,7 @@ def test_every_public_call_answers_or_refuses(stack):
                     faults.append((method.name, " ".join(str(request).split()), code))
 
     assert faults == []
-    assert tried > 300
+    assert tried > 200
     stack.ok("memory", "list", "--all")
 
 

@@ -12,7 +12,7 @@ def fault_in(found):
     return fault_of(found.run, repetitions_for(found.pattern, 60))
 
 
-@pytest.mark.parametrize("module", [each for each in modules_with_patterns() if each != "memory.statements"])
+@pytest.mark.parametrize("module", modules_with_patterns())
 def test_each_pattern_grows_with_its_text(module):
     faults = {found.name: fault for found in patterns_of(module) if (fault := fault_in(found))}
 
