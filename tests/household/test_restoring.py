@@ -75,7 +75,9 @@ def test_over_its_own_home_a_restore_carries_the_removals_over(
     stolen = house.json("tokens", "create", "stolen")
     forgotten, remembered = (house.json("memory", "add", each)["id"] for each in (SALARY, "The shed is green."))
     model.moves += [f"Noted: {SALARY}"]
-    house.ok("run", SALARY)
+    house.ok("run", f"{SALARY} The garden needs a new fence.")
+    house.ok("goals", "add", "Save more", "--purpose", SALARY)
+    corrected = house.json("memory", "add", "The gate's code is 73,590.")["id"]
     house.ok("connect", "github", "--token-stdin", stdin="made-up-and-disconnected")
     house.ok("hooks", "add", "builds")
     assert verdict_on_sending(house) == "allow"
@@ -87,6 +89,8 @@ def test_over_its_own_home_a_restore_carries_the_removals_over(
     house.ok("channels", "unpair", *ids_in(house, "channels", "pairings"))
     house.ok("users", "delete", "ana", "--yes")
     house.ok("memory", "forget", forgotten, "--transcripts")
+    house.ok("memory", "correct", corrected, "The gate has no lock.")
+    house.ok("memory", "forget", *ids_in(house, "memory", "list", "--superseded"))
     house.ok("disconnect", "github")
     house.ok("connect", "acme", "--token-stdin", stdin="made-up-replacement")
     house.ok("hooks", "remove", "builds")
@@ -98,7 +102,8 @@ def test_over_its_own_home_a_restore_carries_the_removals_over(
     for _ in range(2):  # what a restore has carried over, the next one finds
         house.down()
         assert "stays so: users, tokens" in house.ok("restore", file, "--replace")
-    assert [each for each in house.home.state.rglob("*.db*") if b"81,437" in each.read_bytes()] == []
+    for number in (b"81,437", b"73,590"):
+        assert [each for each in house.home.state.rglob("*.db*") if number in each.read_bytes()] == []
 
     assert ids_in(house, "users", "list") == ["owner", "ben"]
     assert "deleted user" in house.refuses("users", "add", "ana")
@@ -109,6 +114,7 @@ def test_over_its_own_home_a_restore_carries_the_removals_over(
     assert [each["target"] for each in house.json("targets", "list")] == ["boss@x.test"]
     assert [each["id"] for each in house.json("memory", "list") if each["kind"] == "fact"] == [remembered]
     assert "81,437" not in house.ok("runs", "show", ids_in(house, "runs", "list")[0], "--json")
+    assert "needs a new fence" in house.json("memory", "search", "garden fence")[0]["text"]
     assert "github" not in house.ok("connections", "list")
     assert verdict_on_sending(house) == "ask"
     with Exec(house) as program:

@@ -10,8 +10,11 @@ import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
 from housekey.agent.tables import run_events
+from housekey.cli.backups.removals import without_position
 from housekey.common.database import Row
 from housekey.common.statements import FORGOTTEN
+from housekey.common.times import now
+from housekey.memory.forgettings import Forgettings
 from housekey.memory.ledger import Ledger
 from housekey.memory.retrieval import word_index
 from housekey.memory.tables import forgettings, heads
@@ -30,21 +33,35 @@ def carry_forgettings(present: Connection, copy: Connection) -> None:
         if facts(row) not in known and row.owner in owners:
             later[row.owner].append(row)
     for owner, rows in later.items():
-        copy.execute(
-            forgettings.insert(), [{k: v for k, v in row._asdict().items() if k != "position"} for row in rows]
-        )
-        _forget(Ledger(present, owner), Ledger(copy, owner), {row.memory_id for row in rows})
+        _forget(Ledger(present, owner), Ledger(copy, owner), rows)
     if later:
         word_index.compact(copy)
 
 
-def _forget(present: Ledger, copy: Ledger, ids: set[str]) -> None:
-    """A record that is still there has lost only a part of its text."""
-    remains = {row.id: row.text for row in present.having("id", ids)}
-    withdraw(copy, copy.having("id", ids - remains.keys()))
-    copy.erase(copy.having("id", ids - remains.keys()))
-    for row in copy.having("id", remains):
-        copy.update(row, text=remains[row.id])
+def _forget(present: Ledger, copy: Ledger, rows: list[Row]) -> None:
+    """A record that the present holds unchanged was kept on purpose, whatever it says."""
+    before = Forgettings(copy)
+    copy.connection.execute(forgettings.insert(), list(map(without_position, rows)))
+    after, remaining = Forgettings(copy), {row.id: row for row in present.where()}
+    gone, cut = list[Row](), dict[str, dict[str, str]]()
+    for record in copy.where():
+        same = remaining.get(record.id)
+        if same and (same.text, same.title) == (record.text, record.title):
+            continue
+        if same and FORGOTTEN in same.text + same.title:
+            cut[record.id] = {"text": same.text, "title": same.title}
+        elif not same and record.id in after.erased_ids:
+            gone.append(record)
+        # It was corrected or removed, and what it said was forgotten after that.
+        elif (rest := after.left_of(record.text)) != before.left_of(record.text):
+            if rest is None:
+                gone.append(record)
+            else:
+                cut[record.id] = {"text": rest}
+    withdraw(copy, [*gone, *copy.having("id", cut)])
+    copy.erase(gone)
+    for record in copy.having("id", cut):
+        copy.update(record, **cut[record.id], retract_time=now())
 
 
 def _is_scrubbed(value: object) -> bool:

@@ -52,7 +52,7 @@ def _follow(present: Connection, copy: Connection, table: sa.Table, *columns: st
         copy.execute(table.update().where(table.c.id == row.id).values(row._asdict()))
 
 
-def _without_position(row: Row) -> dict[str, object]:
+def without_position(row: Row) -> dict[str, object]:
     return {name: value for name, value in row._asdict().items() if name != "position"}
 
 
@@ -77,7 +77,7 @@ def _carry_sentinel(present: Connection, copy: Connection) -> None:
         chain.append(copy, mark.owner, "mark", {"event": "removed", "targets": [mark.target]})
     for mark in _gone(copy, present, sentinel.marks, *key):
         if mark.kind == "sensitive" and mark.owner in owners:
-            insert_row(copy, sentinel.marks, **_without_position(mark))
+            insert_row(copy, sentinel.marks, **without_position(mark))
             chain.append(copy, mark.owner, "mark", {"event": mark.kind, "targets": [mark.target]})
 
 
@@ -120,7 +120,7 @@ def _carry_agent(present: Connection, copy: Connection) -> None:
             copy.execute(skills.update().where(skills.c.id == skill.id).values(state=ended))
     # Shared folders lie outside the home, so what has been written there since is there still.
     for mark in _gone(copy, present, agent.folder_marks, "owner", "path", "run_id"):
-        insert_row(copy, agent.folder_marks, **_without_position(mark))
+        insert_row(copy, agent.folder_marks, **without_position(mark))
 
 
 CARRIERS: dict[str, Callable[[Connection, Connection], None]] = {
