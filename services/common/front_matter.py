@@ -8,10 +8,10 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from housekey.common.errors import FileError
+from housekey.common.yaml_reading import yaml_reader
 
 _BLOCK = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$\n?", re.DOTALL | re.MULTILINE)
-# Every value is read as text, so that a speaker called No is not false.
-_READER, _WRITER = YAML(typ="base"), YAML(typ="safe", pure=True)
+_WRITER = YAML(typ="safe", pure=True)
 _WRITER.default_flow_style, _WRITER.width = False, 1 << 20
 _WRITER.representer.sort_base_mapping_type_on_output = False
 
@@ -24,7 +24,7 @@ def split(text: str) -> tuple[str, str]:
 
 def parse(yaml: str, name: str) -> dict[str, Any]:
     try:
-        fields = _READER.load(yaml)
+        fields = yaml_reader().load(yaml)
     except (YAMLError, RecursionError, TypeError) as error:
         line = mark.line + 2 if (mark := getattr(error, "problem_mark", None)) else 0
         raise FileError(name, line, "Its properties are not valid YAML.") from None

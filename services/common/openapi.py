@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
 
-from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from housekey.common.errors import FileError
+from housekey.common.yaml_reading import problem_of, yaml_reader
 
 MAX_JSON_BYTES = 64 << 20
 # The YAML parser reads about 150 kB a second.
@@ -150,7 +150,7 @@ def _load(name: str, text: str) -> Any:
         return _parse(name, text)
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
-        raise FileError(name, mark.line + 1 if mark else 0, f"not valid YAML ({error.problem})") from None
+        raise FileError(name, mark.line + 1 if mark else 0, f"not valid YAML ({problem_of(error)})") from None
     except (YAMLError, RecursionError, ValueError, TypeError):
         raise FileError(name, 0, "cannot be parsed (a control character, or too much nesting)") from None
 
@@ -163,5 +163,4 @@ def _parse(name: str, text: str) -> Any:
             raise FileError(name, error.lineno, f"not valid JSON ({error.msg})") from None
     if len(text) > MAX_YAML_BYTES:
         raise FileError(name, 0, f"is larger than the limit of {MAX_YAML_BYTES >> 20} MiB for YAML; use it as JSON")
-    # Every scalar stays text, so an example such as 0000-00-00 does no harm.
-    return YAML(typ="base", pure=True).load(text)
+    return yaml_reader().load(text)

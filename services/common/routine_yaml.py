@@ -17,6 +17,7 @@ from housekey.common.yaml_files import YamlFile
 from housekey.v1.routines_pb2 import RoutineSpec
 
 _TEMPLATES = Path(__file__).parent / "routine_templates"
+_FREE_TEXT = ("name", "prompt", "remind", "approval", "command", "check", "select", "filter", "targets")
 _BLANK = re.compile(r"<([a-z]+)>")
 
 
@@ -26,7 +27,7 @@ class _Several(Section):
 
 def parse(name: str, text: str) -> list[tuple[int, RoutineSpec]]:
     """The file holds one routine, or several under `routines`. Each comes with its line."""
-    file = YamlFile(name, text)
+    file = YamlFile(name, text, _FREE_TEXT)
     content = file.parse(RootModel[Any]).root
     if not (isinstance(content, dict) and "routines" in content):
         return [(file.line_of(()), file.parse(WrittenRoutine).to_spec())]

@@ -1,32 +1,40 @@
 """Reads a YAML file into a model, and reports a fault with its line."""
 
+import re
+from collections.abc import Collection
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
-from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from housekey.common.errors import FileError
+from housekey.common.files import MAX_EDITED_FILE_BYTES
 from housekey.common.validation import first_complaint
+from housekey.common.yaml_reading import problem_of, yaml_reader
 
 type KeyPath = tuple[int | str, ...]
 
 _MAX_NODES = 100_000
 _MAX_DEPTH = 20
+# Only what is set off by two spaces, and has one after the sign, is surely a comment.
+_DOUBTFUL_COMMENT = re.compile(r" #|[ \t]+#\S")
 
 
 class YamlFile:
     """Every scalar stays text, so a channel named `no` or `012` means what it says."""
 
-    def __init__(self, name: str, text: str) -> None:
-        self.name = name
+    def __init__(self, name: str, text: str, free_text_keys: Collection[str] = ()) -> None:
+        """Under `free_text_keys`, a # may be meant as part of the value, which YAML would cut there."""
+        if len(text) > MAX_EDITED_FILE_BYTES:
+            raise FileError(name, 0, f"is larger than the limit of {MAX_EDITED_FILE_BYTES >> 20} MiB")
+        self.name, self._text, self._free_text_keys = name, text.replace("\u00a0", " "), free_text_keys
         self._lines: dict[KeyPath, int] = {}
         try:
-            root = YAML(typ="base", pure=True).compose(text.replace("\u00a0", " "))
+            root = yaml_reader().compose(self._text)
         except MarkedYAMLError as error:
             mark = error.problem_mark or error.context_mark
-            problem = error.problem or error.context or "unreadable"
+            problem = problem_of(error)
             if "\\t" in problem:
                 problem = "a tab stands where YAML needs spaces"
             elif "alias" in f"{error.context} {problem}":
@@ -65,4 +73,15 @@ class YamlFile:
                 self._lines[(*path, key.value)] = key.start_mark.line + 1
                 mapping[key.value] = self._convert(value, (*path, key.value))
             return mapping
+        name = next((each for each in reversed(path) if isinstance(each, str)), "")
+        if name in self._free_text_keys and not getattr(node, "style", None):
+            self._refuse_cut(node, name)
         return None if not getattr(node, "style", None) and node.value in ("", "~", "null") else node.value
+
+    def _refuse_cut(self, node: Node, key: str) -> None:
+        end = node.end_mark.index
+        if not node.value:  # its marks are those of what follows it
+            end = self._text.rfind(f"{key}:", 0, end) + len(key) + 1
+        if _DOUBTFUL_COMMENT.match(self._text, end):
+            advice = "put the value in quotes, or two spaces before a comment's # and one after it"
+            raise FileError(self.name, self._text.count("\n", 0, end) + 1, f"YAML would cut {key} at the #; {advice}")

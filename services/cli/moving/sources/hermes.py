@@ -6,7 +6,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from housekey.cli.memory_files.entries import Keys
@@ -18,6 +17,7 @@ from housekey.cli.moving.source import Found, Source, columns_of
 from housekey.cli.moving.tree import File
 from housekey.common.errors import FileError, HousekeyError
 from housekey.common.phrases import passages
+from housekey.common.yaml_reading import yaml_reader
 from housekey.v1.imports_pb2 import Item
 from housekey.v1.memory_pb2 import MEMORY_KIND_FACT, MEMORY_KIND_PROFILE, ImportedMemory, Memory, MemoryKind
 from housekey.v1.routines_pb2 import Schedule
@@ -60,7 +60,7 @@ def read(source: Source) -> Iterator[Found]:
 def _settings(source: Source) -> Any:
     if file := source.tree.files.get("config.yaml"):
         with source.reading(file.name):
-            reader = YAML(typ="base")
+            reader = yaml_reader()
             reader.allow_duplicate_keys = True
             try:
                 settings = reader.load(text := source.text(file, 1))
