@@ -82,3 +82,21 @@ def test_a_look_alike_letter_is_marked(text, shown):
 )
 def test_honest_prose_is_not_marked(text):
     assert spelt_out(text) == text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{'|a' * 256}|\n{'|-' * 256}|\n" + "x\n" * 256,
+        f"> {'|a' * 256}|\r> {'|-' * 256}|\r" + "> x\r" * 256,
+        f"{'|a' * 60}|\n{'|-' * 60}|\n" + "x\n" * 60,
+        f"[a]: https://x.test/{'a' * 1900}\n\n" + "[a] " * 1000,
+    ],
+    ids=["ragged", "quoted", "small", "references"],
+)
+def test_a_small_text_makes_a_small_page(text):
+    assert len(markdown(text)) < 5 * len(text)
+
+
+def test_deep_nesting_hides_nothing():
+    assert "secret" in markdown("> " * 30 + "secret")
