@@ -121,7 +121,7 @@ def approve(connection: Connection, approval: Row, scope: str, duration: timedel
         raise StateError(f"The run of {approval.id} has ended, so that scope would cover nothing; use {lasting}.")
     if widen and approval.action in (link_limit.ACTION, "web.research"):
         raise HousekeyError(f"A grant for {approval.action} cannot be widened.")
-    targets = checked_patterns(widen) if widen else approval.targets
+    targets = checked_patterns(widen, approval.action) if widen else approval.targets
     if widen and scope == "once":
         raise HousekeyError("A once grant is for one request, so it cannot be widened; choose a scope.")
     if missed := [target for target in approval.targets if not any(covers(pattern, target) for pattern in targets)]:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -11,7 +12,9 @@ from sqlalchemy.engine import Connection
 
 from housekey.common import secret_shapes
 from housekey.common.database import Row
+from housekey.common.errors import HousekeyError
 from housekey.common.prepared import Prepared
+from housekey.common.targets import read_targets
 from housekey.common.times import now
 from housekey.sentinel import link_limit
 from housekey.sentinel.grants import candidate_grants, granted_actions
@@ -136,10 +139,21 @@ class Choices:
 
     def marks_on(self, targets: tuple[str, ...], host: str) -> dict[str, list[str]]:
         """As the policy's facts."""
-        marked = [mark for mark in self.marks if any(fits(mark.target, each) for each in (*targets, host))]
-        return {
-            f"{kind}_targets": [each.target for each in marked if each.kind == kind] for kind in ("sensitive", "own")
-        }
+        facts: dict[str, list[str]] = {"sensitive_targets": [], "own_targets": []}
+        for mark in self.marks:
+            for pattern in _patterns_of(mark.target) if mark.kind == "sensitive" else [mark.target]:
+                if any(fits(pattern, each) for each in (*targets, host)):
+                    facts[f"{mark.kind}_targets"].append(pattern)
+        return facts
+
+
+@lru_cache(maxsize=4096)
+def _patterns_of(stored: str) -> list[str]:
+    """A mark from version 0.1.0, or from an import, is stored as it was typed."""
+    try:
+        return read_targets([stored])
+    except HousekeyError:
+        return [stored]
 
 
 def gather_facts(

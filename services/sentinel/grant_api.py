@@ -6,7 +6,7 @@ from sqlalchemy.engine import Connection
 
 from housekey.common.database import Database, Row, get_row, id_of_request, insert_row, rows_of
 from housekey.common.errors import HousekeyError, NotFoundError, StateError
-from housekey.common.messages import build, to_word
+from housekey.common.messages import build, storable, to_word
 from housekey.common.outbox import emit, made_before
 from housekey.common.rpc import Call, current_owner
 from housekey.common.times import now
@@ -51,10 +51,12 @@ def require_grantable(action: str, policy: Policy) -> None:
         raise HousekeyError(f"{action} needs a fresh yes every time, or the owner in person, so no grant can cover it.")
 
 
-def checked_grant(request: pb.CreateGrantRequest | pb.RoutineGrant, policy: Policy) -> dict[str, Any]:
+def checked_grant(
+    request: pb.CreateGrantRequest | pb.RoutineGrant, policy: Policy, is_typed: bool = True
+) -> dict[str, Any]:
     action = request.action.strip().lower()
     require_grantable(action, policy)
-    targets = checked_patterns(request.targets)
+    targets = checked_patterns(request.targets, action, is_typed)
     if action == "web.write" and not all({"/", "*"} & set(target) for target in targets):
         raise HousekeyError("The target of web.write is a host and a path, like example.com/*.")
     if action in ("web.research", link_limit.ACTION) and "*" in targets:
@@ -78,8 +80,8 @@ def _require_scope(connection: Connection, owner: str, scope: str, request: pb.C
         get_row(connection, conversations, owner, request.scope_id, "conversation")
 
 
-def add_mark(connection: Connection, owner: str, given: pb.SetMarkRequest | pb.Mark, **values: Any) -> Row:
-    kind, (target,) = to_word(pb.MarkKind, given.kind), checked_patterns([given.target.lower()])
+def add_mark(connection: Connection, owner: str, target: str, given: pb.MarkKind.ValueType, **values: Any) -> Row:
+    kind = to_word(pb.MarkKind, given)
     if not kind or (kind == "own" and "*" in target):
         raise HousekeyError("A mark is either sensitive, or one exact address of your own.")
     connection.execute(marks.delete().where(marks.c.owner == owner, marks.c.target == target))
@@ -152,20 +154,30 @@ class GrantApi(GrantServiceServicer):
 
     async def SetMark(self, request: pb.SetMarkRequest, context: Call) -> pb.SetMarkResponse:
         owner = current_owner()
-        mark = await self._database.write(owner, lambda connection: add_mark(connection, owner, request))
-        return pb.SetMarkResponse(mark=build(pb.Mark, mark._mapping))
+        if not request.target.strip():
+            raise HousekeyError("A mark needs a target.")
+        targets = checked_patterns([request.target.lower()])
+        if any("://" in target.partition(".")[0] for target in targets):
+            raise HousekeyError("A target has no scheme; write it like example.com, or example.com/path.")
+        rows = await self._database.write(
+            owner, lambda connection: [add_mark(connection, owner, each, request.kind) for each in targets]
+        )
+        made = [build(pb.Mark, row._mapping) for row in rows]
+        return pb.SetMarkResponse(mark=made[0], marks=made)
 
     async def ListMarks(self, request: pb.ListMarksRequest, context: Call) -> pb.ListMarksResponse:
         rows, token = await self._database.page(rows_of(marks, current_owner()), request.page_size, request.page_token)
         return pb.ListMarksResponse(marks=[build(pb.Mark, row._mapping) for row in rows], next_page_token=token)
 
     async def DeleteMark(self, request: pb.DeleteMarkRequest, context: Call) -> pb.DeleteMarkResponse:
-        owner, target = current_owner(), request.target.strip().lower()
+        owner, written = current_owner(), storable(request.target.strip().lower())
 
         def delete(connection: Connection) -> None:
-            if not connection.execute(marks.delete().where(marks.c.owner == owner, marks.c.target == target)).rowcount:
-                raise NotFoundError(f"{request.target!r} has no mark.")
-            chain.append(connection, owner, "mark", {"event": "removed", "targets": [target]})
+            is_stored = connection.execute(rows_of(marks, owner).filter_by(target=written)).first()
+            for target in [written] if is_stored else checked_patterns([written]):
+                if not connection.execute(marks.delete().filter_by(owner=owner, target=target)).rowcount:
+                    raise NotFoundError(f"{target!r} has no mark.")
+                chain.append(connection, owner, "mark", {"event": "removed", "targets": [target]})
 
         await self._database.write(owner, delete)
         return pb.DeleteMarkResponse()

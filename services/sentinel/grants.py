@@ -13,6 +13,7 @@ from sqlalchemy.engine import Connection
 from housekey.common.database import Row, insert_row
 from housekey.common.errors import HousekeyError
 from housekey.common.prepared import Prepared
+from housekey.common.targets import read_targets
 from housekey.sentinel.audit import chain
 from housekey.sentinel.naming.routes import fits
 from housekey.sentinel.naming.selection import MAX_TARGET_LENGTH, MAX_TARGETS
@@ -88,10 +89,11 @@ def _keys_for(connection: Connection, grant: Row) -> Iterator[str]:
         yield min(keys, key=lambda key: connection.scalar(_CROWD, {"key": key}) or 0) if keys[1:] else keys[0]
 
 
-def checked_patterns(patterns: Sequence[str]) -> list[str]:
-    targets = list(dict.fromkeys(pattern.strip() for pattern in patterns))
-    if not targets or not all(targets):
+def checked_patterns(patterns: Sequence[str], action: str = "", are_typed: bool = True) -> list[str]:
+    """Those of a stored grant may come from a request, so reading them again could widen it."""
+    if not patterns or not all(map(str.strip, patterns)):
         raise HousekeyError("A grant needs a target; '*' stands for any.")
+    targets = read_targets(patterns, action) if are_typed else list(dict.fromkeys(patterns))
     if len(targets) > MAX_TARGETS or not all(len(each) <= MAX_TARGET_LENGTH and each.isprintable() for each in targets):
         raise HousekeyError(f"A grant takes up to {MAX_TARGETS} targets of {MAX_TARGET_LENGTH:,} printable characters.")
     return targets

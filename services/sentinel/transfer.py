@@ -7,13 +7,14 @@ from sqlalchemy.engine import Connection
 from housekey.common.database import Database, Row, insert_row, rows_of, update_row
 from housekey.common.errors import HousekeyError
 from housekey.common.labels import LABELS
-from housekey.common.messages import build, to_word
+from housekey.common.messages import build, checked_text, to_word
 from housekey.common.outbox import emit
 from housekey.common.times import now
 from housekey.common.transfer import Kind, Transfer, as_exported, checked_id
 from housekey.sentinel.audit import chain
 from housekey.sentinel.grant_api import add_mark, checked_grant, grant_message
 from housekey.sentinel.grants import create_grant, end_grants
+from housekey.sentinel.naming.selection import MAX_TARGET_LENGTH
 from housekey.sentinel.policy.store import PolicyStore
 from housekey.sentinel.tables import conversations, grants, marks, runs
 from housekey.v1.events_pb2 import GrantRevoked
@@ -53,9 +54,10 @@ def _remove_labels(connection: Connection, row: Row) -> None:
 
 
 def _add_mark(connection: Connection, owner: str, mark: Mark) -> Row | None:
-    if connection.execute(rows_of(marks, owner).filter_by(target=mark.target.strip().lower())).first():
+    target = checked_text(mark.target, "target", MAX_TARGET_LENGTH).strip().lower()
+    if connection.execute(rows_of(marks, owner).filter_by(target=target)).first():
         return None
-    return add_mark(connection, owner, mark, **as_exported(mark))
+    return add_mark(connection, owner, target, mark.kind, **as_exported(mark))
 
 
 def _remove_mark(connection: Connection, row: Row) -> None:
@@ -67,7 +69,7 @@ def _add_grant(store: PolicyStore, connection: Connection, owner: str, grant: Gr
     scope = to_word(Scope, grant.scope)
     if scope not in _LASTING or (scope == "always") == bool(grant.scope_id):
         raise HousekeyError("Only a grant for always, for a routine or for a conversation can be imported.")
-    values = checked_grant(RoutineGrant(action=grant.action, targets=grant.targets), store.current)
+    values = checked_grant(RoutineGrant(action=grant.action, targets=grant.targets), store.current, is_typed=False)
     values |= {"account": "", "scope": scope, "wildcards": grant.wildcards, "routine_revision": grant.routine_revision}
     values |= as_exported(grant, "account", "scope_id")
     if "expire_time" in values and values["expire_time"] <= now():

@@ -17,18 +17,21 @@ def list_marks(as_json: Json = False) -> None:
     )
 
 
+def _mark(written: str, kind: pb.MarkKind.ValueType) -> str:
+    made = connect().grants.SetMark(pb.SetMarkRequest(target=written, kind=kind))
+    return ", ".join(each.target for each in made.marks)
+
+
 @app.command()
-def sensitive(target: Annotated[str, typer.Argument(help="A target, or a pattern with *.")]) -> None:
+def sensitive(target: Annotated[str, typer.Argument(help="A target, a pattern with *, or a list.")]) -> None:
     """Always ask about this target, whatever rules and grants say."""
-    connect().grants.SetMark(pb.SetMarkRequest(target=target, kind=pb.MARK_KIND_SENSITIVE))
-    show(f"Every action on {target} now asks.")
+    show(f"Every action on {_mark(target, pb.MARK_KIND_SENSITIVE)} now asks.")
 
 
 @app.command()
 def own(address: Annotated[str, typer.Argument(help="A mail address that only you read.")]) -> None:
     """Vouch for an address of your own. Plain text may then go there without asking."""
-    connect().grants.SetMark(pb.SetMarkRequest(target=address, kind=pb.MARK_KIND_OWN))
-    show(f"Plain text may now go to {address} without asking.")
+    show(f"Plain text may now go to {_mark(address, pb.MARK_KIND_OWN)} without asking.")
 
 
 @app.command()

@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AliasChoices, BeforeValidator, Field, StringConstraints
 
-from housekey.common.errors import FileError
+from housekey.common.errors import FileError, HousekeyError
+from housekey.common.targets import read_targets
 from housekey.common.validation import Section
 from housekey.common.yaml_files import YamlFile
 from housekey.sentinel import link_limit
@@ -46,7 +47,12 @@ def parse_rules(name: str, text: str) -> list[dict[str, Any]]:
     for index, rule in enumerate(file.parse(RuleFile).rules):
         line = file.line_of(("rules", index, "action"))
         reason = rule.reason or f"The rule at {name}:{line} {_REASONS[rule.mode]}."
-        rules.append({**rule.model_dump(mode="json"), "source": f"{name}:{line}", "reason": reason})
+        try:
+            targets = read_targets(rule.targets, rule.action)
+        except HousekeyError as error:
+            raise FileError(name, line, str(error)) from None
+        read = {"targets": targets, "source": f"{name}:{line}", "reason": reason}
+        rules.append(rule.model_dump(mode="json") | read)
     return rules
 
 

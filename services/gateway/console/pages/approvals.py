@@ -25,7 +25,7 @@ async def approve(visit: Visit) -> Response:
     request = pb.ApproveRequest(ids=[visit["id"]], scope=from_word(Scope, visit["scope"] or "once"))
     # The form hides these for a single request, but still sends them.
     if request.scope != SCOPE_ONCE:
-        request.targets.extend(visit.words("targets"))
+        request.targets.extend(filter(None, [visit["targets"]]))
         if duration := visit.duration("for"):
             request.duration.FromTimedelta(duration)
     await visit.api.approvals.Approve(request)

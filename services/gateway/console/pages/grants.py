@@ -17,7 +17,7 @@ async def listing(visit: Visit) -> Response:
 
 
 async def grant(visit: Visit) -> Response:
-    request = pb.CreateGrantRequest(action=visit["action"], targets=visit.words("targets"))
+    request = pb.CreateGrantRequest(action=visit["action"], targets=[visit["targets"]])
     request.request_id = visit["request_id"]
     if duration := visit.duration("for"):
         request.duration.FromTimedelta(duration)
@@ -36,10 +36,10 @@ async def accept_suggestion(visit: Visit) -> Response:
 
 
 async def mark(visit: Visit) -> Response:
-    await visit.api.grants.SetMark(
+    made = await visit.api.grants.SetMark(
         pb.SetMarkRequest(target=visit["target"], kind=from_word(pb.MarkKind, visit["kind"]))
     )
-    return done("Marked.")
+    return done(f"Marked {', '.join(each.target for each in made.marks)}.")
 
 
 async def unmark(visit: Visit) -> Response:
