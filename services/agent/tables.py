@@ -106,6 +106,8 @@ attachments = owned_table(
     text_column("run_id"),
     text_column("name"),
     sa.Column("content", sa.LargeBinary, nullable=False),
+    # It came with a further message, which the model does not have yet.
+    sa.Column("is_waiting", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Index("attachments_by_run", "run_id"),
 )
 

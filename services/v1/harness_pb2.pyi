@@ -41,6 +41,34 @@ class GetTaskRequest(_message.Message):
 Global___GetTaskRequest: _TypeAlias = GetTaskRequest  # noqa: Y015
 
 @_typing.final
+class LooseEnd(_message.Message):
+    """Something that the owner saw in a run that was stopped or failed, and that the history lacks."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    REPLY_FIELD_NUMBER: _builtins.int
+    message: _builtins.str
+    """The owner's, which the model never read."""
+    reply: _builtins.str
+    """The model's, as far as it came."""
+    def __init__(
+        self,
+        *,
+        message: _builtins.str = ...,
+        reply: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "message", b"message", "reply", b"reply"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "message", b"message", "reply", b"reply"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["message", "reply"]  # noqa: Y015
+    _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
+
+Global___LooseEnd: _TypeAlias = LooseEnd  # noqa: Y015
+
+@_typing.final
 class GetTaskResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -98,6 +126,7 @@ class GetTaskResponse(_message.Message):
     MCP_SERVERS_FIELD_NUMBER: _builtins.int
     SILENCE_SECONDS_FIELD_NUMBER: _builtins.int
     LOCAL_SILENCE_SECONDS_FIELD_NUMBER: _builtins.int
+    LOOSE_ENDS_FIELD_NUMBER: _builtins.int
     DATA_FIELD_NUMBER: _builtins.int
     IN_CLEAN_ROOM_FIELD_NUMBER: _builtins.int
     SEARCH_ENGINES_FIELD_NUMBER: _builtins.int
@@ -134,6 +163,10 @@ class GetTaskResponse(_message.Message):
     @_builtins.property
     def mcp_servers(self) -> _containers.RepeatedCompositeFieldContainer[Global___McpServer]: ...
     @_builtins.property
+    def loose_ends(self) -> _containers.RepeatedCompositeFieldContainer[Global___LooseEnd]:
+        """Oldest first. They go before the prompt."""
+
+    @_builtins.property
     def data(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """What a routine's run works on, by its source. It is not the owner's word."""
 
@@ -158,13 +191,14 @@ class GetTaskResponse(_message.Message):
         mcp_servers: _abc.Iterable[Global___McpServer] | None = ...,
         silence_seconds: _builtins.float = ...,
         local_silence_seconds: _builtins.float = ...,
+        loose_ends: _abc.Iterable[Global___LooseEnd] | None = ...,
         data: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         in_clean_room: _builtins.bool = ...,
         search_engines: _abc.Iterable[Global___SearchEngine] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attachments", b"attachments", "data", b"data", "environment", b"environment", "has_begun", b"has_begun", "history", b"history", "in_clean_room", b"in_clean_room", "local_silence_seconds", b"local_silence_seconds", "mcp_servers", b"mcp_servers", "memory", b"memory", "models", b"models", "no_memory", b"no_memory", "persona", b"persona", "prompt", b"prompt", "run_id", b"run_id", "search_engines", b"search_engines", "silence_seconds", b"silence_seconds", "situation", b"situation"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attachments", b"attachments", "data", b"data", "environment", b"environment", "has_begun", b"has_begun", "history", b"history", "in_clean_room", b"in_clean_room", "local_silence_seconds", b"local_silence_seconds", "loose_ends", b"loose_ends", "mcp_servers", b"mcp_servers", "memory", b"memory", "models", b"models", "no_memory", b"no_memory", "persona", b"persona", "prompt", b"prompt", "run_id", b"run_id", "search_engines", b"search_engines", "silence_seconds", b"silence_seconds", "situation", b"situation"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -405,6 +439,7 @@ class BeginStepResponse(_message.Message):
     NEEDS_REPLY_FIELD_NUMBER: _builtins.int
     STANDING_FIELD_NUMBER: _builtins.int
     IS_ESCALATED_FIELD_NUMBER: _builtins.int
+    ATTACHMENTS_FIELD_NUMBER: _builtins.int
     park: _builtins.bool
     """The harness must exit. A new attempt follows when the wait is over."""
     news: _builtins.str
@@ -414,6 +449,10 @@ class BeginStepResponse(_message.Message):
     standing: _builtins.str
     """The run's accounts, grants, folders and skills, under a heading. Empty unless they may have changed."""
     is_escalated: _builtins.bool
+    @_builtins.property
+    def attachments(self) -> _containers.RepeatedCompositeFieldContainer[_runs_pb2.Attachment]:
+        """They came with the owner's messages."""
+
     def __init__(
         self,
         *,
@@ -422,10 +461,11 @@ class BeginStepResponse(_message.Message):
         needs_reply: _builtins.bool = ...,
         standing: _builtins.str = ...,
         is_escalated: _builtins.bool = ...,
+        attachments: _abc.Iterable[_runs_pb2.Attachment] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["is_escalated", b"is_escalated", "needs_reply", b"needs_reply", "news", b"news", "park", b"park", "standing", b"standing"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attachments", b"attachments", "is_escalated", b"is_escalated", "needs_reply", b"needs_reply", "news", b"news", "park", b"park", "standing", b"standing"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

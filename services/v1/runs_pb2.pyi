@@ -320,7 +320,7 @@ class RunEvent(_message.Message):
     message: _builtins.str
     """The owner's further message, or their answer to a question."""
     attachment: _builtins.str
-    """The name of a file that came with the prompt."""
+    """The name of a file that came with the prompt, or with a further message."""
     withdrawn_from: _builtins.int
     """The pieces of text from this sequence number on are withdrawn, since the reply broke off. They are no longer
     stored, so only a client that was watching has seen them.
@@ -408,6 +408,7 @@ class CreateRunRequest(_message.Message):
     ATTACHMENTS_FIELD_NUMBER: _builtins.int
     UNTRUSTED_FIELD_NUMBER: _builtins.int
     IN_GROUP_FIELD_NUMBER: _builtins.int
+    JOIN_FIELD_NUMBER: _builtins.int
     prompt: _builtins.str
     """At most 100,000 characters."""
     conversation_id: _builtins.str
@@ -429,6 +430,10 @@ class CreateRunRequest(_message.Message):
     in_group: _builtins.bool
     """Others will read the replies, so it gets shared memory and nothing else of the owner's: no connection, skill or
     routine. FAILED_PRECONDITION on a conversation that began otherwise.
+    """
+    join: _builtins.bool
+    """If a run of the conversation is under way, that run gets the prompt and the attachments as by SteerRun, and is
+    returned. A request that is `untrusted`, or adds a restriction or a folder, always has a run of its own.
     """
     @_builtins.property
     def folders(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -453,10 +458,11 @@ class CreateRunRequest(_message.Message):
         attachments: _abc.Iterable[Global___Attachment] | None = ...,
         untrusted: _builtins.bool = ...,
         in_group: _builtins.bool = ...,
+        join: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attachments", b"attachments", "cheap_model", b"cheap_model", "conversation_id", b"conversation_id", "folders", b"folders", "in_group", b"in_group", "no_memory", b"no_memory", "persona", b"persona", "prompt", b"prompt", "request_id", b"request_id", "research", b"research", "sandbox", b"sandbox", "untrusted", b"untrusted"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attachments", b"attachments", "cheap_model", b"cheap_model", "conversation_id", b"conversation_id", "folders", b"folders", "in_group", b"in_group", "join", b"join", "no_memory", b"no_memory", "persona", b"persona", "prompt", b"prompt", "request_id", b"request_id", "research", b"research", "sandbox", b"sandbox", "untrusted", b"untrusted"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -665,7 +671,9 @@ Global___ListConversationsResponse: _TypeAlias = ListConversationsResponse  # no
 
 @_typing.final
 class RunTranscript(_message.Message):
-    """A run's latest 2,000 events. Pieces of text are joined, and a tool's texts end after 4,000 characters."""
+    """A run's latest 2,000 events. Up to 100,000 pieces of text are joined first, and a tool's texts end after 4,000
+    characters.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -822,6 +830,7 @@ class SteerRunRequest(_message.Message):
     MESSAGE_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     ONLY_AS_ANSWER_FIELD_NUMBER: _builtins.int
+    ATTACHMENTS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     message: _builtins.str
     """At most 100,000 characters. Up to 20 may wait."""
@@ -829,6 +838,10 @@ class SteerRunRequest(_message.Message):
     """Up to 128 characters. A second request with the same id does nothing."""
     only_as_answer: _builtins.bool
     """FAILED_PRECONDITION unless the run waits for an answer."""
+    @_builtins.property
+    def attachments(self) -> _containers.RepeatedCompositeFieldContainer[Global___Attachment]:
+        """At most 10 may wait, of 20 MiB in all. They make the run `untrusted`."""
+
     def __init__(
         self,
         *,
@@ -836,10 +849,11 @@ class SteerRunRequest(_message.Message):
         message: _builtins.str = ...,
         request_id: _builtins.str = ...,
         only_as_answer: _builtins.bool = ...,
+        attachments: _abc.Iterable[Global___Attachment] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "message", b"message", "only_as_answer", b"only_as_answer", "request_id", b"request_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attachments", b"attachments", "id", b"id", "message", b"message", "only_as_answer", b"only_as_answer", "request_id", b"request_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -77,6 +77,22 @@ def test_from_a_token_to_an_approved_action(house, operator, new_member, telegra
 
 
 @pytest.mark.thorough
+def test_a_file_answers_a_question(house, operator, telegram):
+    operator.add_telegram(telegram)
+    operator.pair_telegram(telegram, OWN)
+    house.model.moves += [
+        use_tool("ask_owner", question="Which list?"),
+        shell("cat $(find . -name list.txt)"),
+        "Got it.",
+    ]
+    telegram.write(OWN, "Go shopping.")
+    telegram.await_message("Which list?")
+    telegram.write(OWN, "", document={"file_id": "f1", "file_name": "list.txt"})
+    telegram.await_message("Got it.")
+    assert operator.runs[-1].prompt == "Go shopping."
+    assert "eggs and flour" in house.model.last_heard
+
+
 def test_forwards_are_untrusted_and_questions_files_and_commands_work(house, operator, telegram):
     operator.add_telegram(telegram)
     operator.pair_telegram(telegram, OWN)

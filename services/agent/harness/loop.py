@@ -15,7 +15,7 @@ from housekey.agent.harness.model.conversation import Conversation, tokens_in
 from housekey.agent.harness.model.errors import ModelError
 from housekey.agent.harness.model.rehearsal import rehearse
 from housekey.agent.harness.model.routing import Router
-from housekey.agent.harness.prompt import instructions_for, opening_of
+from housekey.agent.harness.prompt import instructions_for, opening_of, save_attachments
 from housekey.agent.harness.reporting import LiveReply
 from housekey.agent.harness.toolbox import CORE, Toolbox
 from housekey.v1 import harness_pb2 as pb
@@ -99,7 +99,7 @@ class _Attempt:
                 name = self._router.model.name
                 raise ModelError(f"The reply was cut off: {name} reached its output limit {count} times in a row.")
             await self._conversation.ask_to_go_on()
-        opening, files = ("", {}) if self._has_begun else opening_of(self._task)
+        opening, files = ("", {}) if self._has_begun else opening_of(self._task, self._room)
         coming = tokens_in(opening + step.news + step.standing)
         # First, so that the owner's latest words are never summarised.
         if self._conversation.tokens + coming > self._room:
@@ -112,7 +112,9 @@ class _Attempt:
             self._has_begun, standing = True, ""
         if step.news or standing:
             self._just_done = []
-            await self._conversation.say(f"{step.news}\n\n{standing}".strip(), holds_news=True)
+            attached, files = save_attachments(self._task.run_id, step.attachments)
+            news = "\n\n".join(filter(None, [step.news, attached, standing]))
+            await self._conversation.say(news.strip(), holds_news=True, files=files)
 
     async def _ask(self) -> list[ToolCall]:
         conversation, router, may_compact = self._conversation, self._router, True

@@ -1,8 +1,11 @@
 """The prompt's start, and the first message of a run."""
 
-from housekey.agent.harness.outputs import as_data, write_bytes
+from collections.abc import Sequence
+
+from housekey.agent.harness.outputs import as_data, excerpt, write_bytes
 from housekey.agent.harness.toolsets import TOOLSETS
 from housekey.v1 import harness_pb2 as pb
+from housekey.v1.runs_pb2 import Attachment
 
 # Nothing in it changes between runs, so that providers' caches hit.
 _INSTRUCTIONS = """\
@@ -29,16 +32,36 @@ def instructions_for(task: pb.GetTaskResponse) -> str:
     return _IN_A_CLEAN_ROOM if task.in_clean_room else f"{_INSTRUCTIONS}\n\n{task.persona}".rstrip()
 
 
-def opening_of(task: pb.GetTaskResponse) -> tuple[str, dict[str, str]]:
-    """Writes the attachments to the workspace. Returns the text, and the media types of the files to show with it."""
+def opening_of(task: pb.GetTaskResponse, room: int) -> tuple[str, dict[str, str]]:
+    """Returns the text, and the media types of the files to show with it. `room` is the model's, in tokens."""
+    attached, shown = save_attachments(task.run_id, task.attachments)
+    data = [as_data(source, text) for source, text in sorted(task.data.items())]
+    parts = [*_loose_ends(task.loose_ends, room), task.prompt, *data, attached, f"({task.situation})", task.memory]
+    return "\n\n".join(filter(None, parts)), shown
+
+
+def save_attachments(run_id: str, attachments: Sequence[Attachment]) -> tuple[str, dict[str, str]]:
+    """Writes them to the workspace. Returns a line that says where, and the media types of those to show."""
     paths, shown = [], {}
-    for attachment in task.attachments:
-        paths.append(str(write_bytes(f"~/attachments/{task.run_id}/{attachment.name}", attachment.content)))
+    for attachment in attachments:
+        paths.append(str(write_bytes(f"~/attachments/{run_id}/{attachment.name}", attachment.content)))
         if media_type := _media_type(attachment.content):
             shown[paths[-1]] = media_type
-    attached = f"Attached (data): {', '.join(paths)}" if paths else ""
-    data = [as_data(source, text) for source, text in sorted(task.data.items())]
-    return "\n\n".join(filter(None, [task.prompt, *data, attached, f"({task.situation})", task.memory])), shown
+    return f"Attached (data): {', '.join(paths)}" if paths else "", shown
+
+
+def _loose_ends(ends: Sequence[pb.LooseEnd], room: int) -> list[str]:
+    if not ends:
+        return []
+    # A character is at most a token or so, which leaves half of the room.
+    share = max(room // 2 // len(ends), 100)
+    told = [
+        f"Your reply broke off after:\n{as_data('reply', excerpt(each.reply, share))}"
+        if each.reply
+        else f"The owner wrote, and you had not read:\n{excerpt(each.message, share)}"
+        for each in ends
+    ]
+    return ["(Earlier work was stopped or failed. Take it up only if the new message asks.)", *told, "The new message:"]
 
 
 def _media_type(content: bytes) -> str:

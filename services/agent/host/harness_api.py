@@ -9,6 +9,7 @@ from pathlib import Path
 from sqlalchemy.engine import Connection
 
 from housekey.agent.host import research
+from housekey.agent.host.attachments import attachments_of, note_handed_over
 from housekey.agent.host.children import create_child
 from housekey.agent.host.journal import Journal, add_event, add_message, withdraw_text
 from housekey.agent.host.leave import Leave
@@ -32,6 +33,7 @@ from housekey.v1.events_pb2 import QuestionAsked
 from housekey.v1.grants_pb2 import ListGrantsRequest
 from housekey.v1.grants_pb2_grpc import GrantServiceStub
 from housekey.v1.harness_pb2_grpc import HarnessServiceServicer, add_HarnessServiceServicer_to_server
+from housekey.v1.runs_pb2 import Attachment
 
 MAX_STEPS = 1000
 MAX_MESSAGE_BYTES = 3 << 20
@@ -59,6 +61,7 @@ class HarnessApi(HarnessServiceServicer):
         self.caller = "clean-room" if run.in_clean_room else "sandbox"
         # As of the last step.
         self._outlook: Outlook | None = None
+        self._files: list[Attachment] = []
         # The state that the run goes to when the sandbox has gone, and what to store with it.
         self.ending: tuple[str, dict[str, str]] | None = None
 
@@ -67,7 +70,7 @@ class HarnessApi(HarnessServiceServicer):
 
     async def AppendMessage(self, request: pb.AppendMessageRequest, context: Call) -> pb.AppendMessageResponse:
         self._spend(request.ByteSize())
-        outlook = self._outlook
+        outlook, files = self._outlook, self._files
 
         def append(connection: Connection) -> None:
             add_message(connection, self._run, request.message, request.is_summary)
@@ -75,6 +78,8 @@ class HarnessApi(HarnessServiceServicer):
                 add_event(connection, self._run, **{kind: getattr(request, kind)})
             if request.holds_news and outlook:
                 outlook.note_heard(connection)
+                if files:
+                    note_handed_over(connection, self._run, files)
 
         await self._journal.change(self._run, append)
         return pb.AppendMessageResponse()
@@ -100,8 +105,11 @@ class HarnessApi(HarnessServiceServicer):
             self.ending = "parked", {}
             return pb.BeginStepResponse(park=True)
         self._outlook, news = outlook, outlook.news
+        waiting_files = partial(attachments_of, self._run, is_waiting=True)
+        self._files = await self._journal.read(waiting_files) if outlook.run.steering else []
+        answers = [each.result for each in outlook.untold_children if each.in_clean_room]
         # Before the sandbox has them.
-        if answers := [each.result for each in outlook.untold_children if each.in_clean_room]:
+        if answers or self._files:
             await self._leave.add_labels(["untrusted"])
         await self._leave.offer_links("\n".join(outlook.run.steering), "\n".join(answers))
         interruption = [news_of_interruption(self._assignment.proxy.doubts)] * outlook.run.was_interrupted
@@ -110,6 +118,7 @@ class HarnessApi(HarnessServiceServicer):
         return pb.BeginStepResponse(
             news="\n\n".join([*interruption, *news]),
             needs_reply=bool(news),
+            attachments=self._files,
             standing=await self._standing() if has_changed else "",
             is_escalated=self._run.cheap_model and not outlook.run.cheap_model,
         )

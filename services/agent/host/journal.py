@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import AsyncIterator, Callable, Sequence
+from datetime import datetime
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -73,12 +75,24 @@ def add_message(connection: Connection, run: Row, body: str, is_summary: bool = 
     _ADD_MESSAGE(connection, row | {"body": storable(body), "create_time": now()})
 
 
-def withdraw_text(connection: Connection, run: Row) -> None:
-    """Deletes the text that was streamed after the run's last message, and so never became one."""
+def first_message_time(connection: Connection, run: Row) -> datetime | None:
+    """When the model was given the run's prompt, if it was."""
+    query = sa.select(messages.c.create_time).where(messages.c.run_id == run.id, ~messages.c.is_summary)
+    time: datetime | None = connection.scalar(query.order_by(messages.c.position).limit(1))
+    return time
+
+
+def unstored_text(connection: Connection, run: Row) -> dict[int, str]:
+    """The pieces that were streamed after the run's last message, and so never became one, by their positions."""
     last = sa.select(messages.c.create_time).where(messages.c.run_id == run.id).order_by(messages.c.position.desc())
     since = connection.scalar(last.limit(1)) or run.create_time
     later = rows_of(run_events, run.owner).where(run_events.c.run_id == run.id, run_events.c.create_time > since)
-    if found := [row.position for row in connection.execute(later) if RunEvent.FromString(row.payload).text]:
+    rows = connection.execute(later.order_by(run_events.c.position))
+    return {row.position: text for row in rows if (text := RunEvent.FromString(row.payload).text)}
+
+
+def withdraw_text(connection: Connection, run: Row) -> None:
+    if found := unstored_text(connection, run):
         # First, so that no position is given out again.
         add_event(connection, run, withdrawn_from=min(found))
         deleting = run_events.delete().where(run_events.c.position == sa.bindparam("which"))
@@ -102,15 +116,25 @@ def move(connection: Connection, run: Row, state: str, **values: Any) -> Row:
         return run
     end_time = now() if state in ENDED else None
     run = update_row(connection, runs, run, state=state, end_time=end_time, wait_reason="", **values)
+    if state in ENDED:
+        _drop_attachments(connection, run)
     add_event(connection, run, state=from_word(RunState, state))
     if state in ENDED:
         emit(connection, run.owner, run_ended=build(RunEnded, run._mapping, run_id=run.id))
-        connection.execute(attachments.delete().where(attachments.c.owner == run.owner, attachments.c.run_id == run.id))
         if run.parent_id:
             connection.execute(runs.update().where(runs.c.id == run.parent_id).values(has_news=True))
         for child in connection.execute(rows_of(runs, run.owner).where(runs.c.parent_id == run.id)).all():
             move(connection, child, "cancelled")
     return run
+
+
+def _drop_attachments(connection: Connection, run: Row) -> None:
+    dropping = attachments.delete().filter_by(owner=run.owner, run_id=run.id)
+    files = connection.execute(dropping.returning(attachments.c.name, attachments.c.is_waiting)).all()
+    has_begun = files and first_message_time(connection, run)
+    if count := sum(each.is_waiting or not has_begun for each in files):
+        lost = "The last file was" if count == 1 else f"The last {count} files were"
+        add_event(connection, run, progress=f"{lost} not read before the run ended. Attach what is needed again.")
 
 
 class Journal:
@@ -153,8 +177,7 @@ class Journal:
         return await self._database.all(query.order_by(messages.c.position))
 
     async def has_begun(self, run: Row) -> bool:
-        query = sa.select(messages.c.position).where(messages.c.run_id == run.id, ~messages.c.is_summary)
-        return bool(await self._database.all(query.limit(1)))
+        return bool(await self._database.read(partial(first_message_time, run=run)))
 
     async def search(self, run: Row, words: Sequence[str]) -> list[str]:
         """Here and not in SQL, since SQLite knows letter case for ASCII only."""

@@ -1,19 +1,20 @@
 """Runs, conversations and transcripts, as a client shows them."""
 
 from collections.abc import Sequence
-from itertools import groupby
 
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
 from housekey.agent.tables import run_events, runs
-from housekey.common.database import Query
+from housekey.common.database import Query, Row
 from housekey.common.errors import HousekeyError, NotFoundError
 from housekey.common.messages import storable, to_word
 from housekey.v1.runs_pb2 import ListRunsRequest, RunEvent, RunTranscript
 from housekey.v1.vocabulary_pb2 import RunKind
 
 _MAX_TRANSCRIPTS, _MAX_EVENTS = 50, 2000
+# A reply is stored in up to 20 pieces a second.
+_MAX_ROWS = 100_000
 _MAX_TITLE, _MAX_TOOL_TEXT, _MAX_REPLY = 200, 4000, 200_000
 # The owner as an expression, so that the database does not prefer that column's index.
 _owner = runs.c.owner.concat("")
@@ -21,7 +22,8 @@ _LATEST_EVENTS = (
     sa.select(run_events.c.position, run_events.c.create_time, run_events.c.payload)
     .where(run_events.c.run_id == sa.bindparam("run_id"))
     .order_by(run_events.c.position.desc())
-    .limit(_MAX_EVENTS + 1)
+    .limit(_MAX_ROWS + 1)
+    .execution_options(yield_per=500)
 )
 
 
@@ -62,22 +64,30 @@ def transcripts_of(owner: str, run_ids: Sequence[str], connection: Connection) -
 
 
 def _transcript(connection: Connection, run_id: str) -> RunTranscript:
-    rows = connection.execute(_LATEST_EVENTS, {"run_id": run_id}).all()
-    transcript = RunTranscript(run_id=run_id, partial=len(rows) > _MAX_EVENTS)
-    stored = ((row, RunEvent.FromString(row.payload)) for row in reversed(rows[:_MAX_EVENTS]))
-    stored = (each for each in stored if not each[1].withdrawn_from)
-    for is_text, group in groupby(stored, lambda each: each[1].HasField("text")):
-        stretch = list(group)
-        if is_text:
-            stretch = [(stretch[-1][0], RunEvent(text=_cut("".join(event.text for _, event in stretch), _MAX_REPLY)))]
-        for row, event in stretch:
-            if event.HasField("tool_call"):
-                event.tool_call.arguments = _cut(event.tool_call.arguments, _MAX_TOOL_TEXT)
-            elif event.HasField("tool_result"):
-                event.tool_result.output = _cut(event.tool_result.output, _MAX_TOOL_TEXT)
-            event.sequence = row.position
-            event.create_time.FromDatetime(row.create_time)
-            transcript.events.append(event)
+    transcript = RunTranscript(run_id=run_id)
+    # Latest first. A stretch of text is its last event, with all of its pieces.
+    found: list[tuple[Row, RunEvent, list[str]]] = []
+    with connection.execute(_LATEST_EVENTS, {"run_id": run_id}) as rows:
+        for count, row in enumerate(rows):
+            event = RunEvent.FromString(row.payload)
+            goes_on = found and event.HasField("text") and found[-1][1].HasField("text")
+            if count == _MAX_ROWS or (len(found) == _MAX_EVENTS and not goes_on):
+                transcript.partial = True
+                break
+            if goes_on:
+                found[-1][2].append(event.text)
+            elif not event.withdrawn_from:
+                found.append((row, event, [event.text]))
+    for row, event, pieces in reversed(found):
+        if event.HasField("text"):
+            event.text = _cut("".join(reversed(pieces)), _MAX_REPLY)
+        elif event.HasField("tool_call"):
+            event.tool_call.arguments = _cut(event.tool_call.arguments, _MAX_TOOL_TEXT)
+        elif event.HasField("tool_result"):
+            event.tool_result.output = _cut(event.tool_result.output, _MAX_TOOL_TEXT)
+        event.sequence = row.position
+        event.create_time.FromDatetime(row.create_time)
+        transcript.events.append(event)
     return transcript
 
 

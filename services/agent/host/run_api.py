@@ -7,19 +7,20 @@ from typing import Any
 
 from sqlalchemy.engine import Connection
 
-from housekey.agent.host.attachments import checked_attachments
+from housekey.agent.host.attachments import add_attachments
 from housekey.agent.host.attempts import Attempts, Orders
 from housekey.agent.host.dispatcher import Dispatcher
 from housekey.agent.host.exec_call import ExecCall
-from housekey.agent.host.journal import ENDED, Journal, add_event, create_run, restrictions_of, run_message
+from housekey.agent.host.journal import ENDED, Journal, create_run, restrictions_of, run_message
 from housekey.agent.host.listings import conversations_of, runs_like, transcripts_of
 from housekey.agent.host.memory.scrubbing import scrubber, transcripts_in
 from housekey.agent.host.queue.reasons import wait_message
 from housekey.agent.host.resuming import resume
 from housekey.agent.host.sandboxes.launch import Sandboxes
 from housekey.agent.host.shared_folders.marks import marks_on
-from housekey.agent.tables import attachments, runs
-from housekey.common.database import Database, Row, get_row, id_of_request, rows_of, update_row
+from housekey.agent.host.steering import joined_before, note_joined, run_to_join, steer
+from housekey.agent.tables import runs
+from housekey.common.database import Database, Row, get_row, id_of_request, rows_of
 from housekey.common.errors import HousekeyError, NotFoundError, StateError
 from housekey.common.home import FIRST_USER
 from housekey.common.messages import build, checked_text
@@ -31,7 +32,6 @@ from housekey.v1 import runs_pb2 as pb
 from housekey.v1.runs_pb2_grpc import RunServiceServicer
 
 MAX_PROMPT = 100_000
-_MAX_WAITING_MESSAGES = 20
 
 
 def _kept_for_the_conversation(request: pb.CreateRunRequest, last: Row | None) -> dict[str, Any]:
@@ -52,6 +52,11 @@ def _kept_for_the_conversation(request: pb.CreateRunRequest, last: Row | None) -
         raise StateError("That conversation began with another persona; start a new one.")
     kept = {name: getattr(last, name) for name in ("sources", "no_memory", "persona")}
     return kept | {"kind": kind, "folders": sorted({*last.folders, *folders})}
+
+
+def _can_carry(run: Row, kept: dict[str, Any]) -> bool:
+    """A message that joined a run must not escape a restriction, or go without a folder."""
+    return (kept["kind"] == "research") == (run.kind == "research") and set(kept["folders"]) <= set(run.folders)
 
 
 def _last_run(connection: Connection, owner: str, conversation_id: str) -> Row | None:
@@ -75,27 +80,31 @@ class RunApi(RunServiceServicer):
         self._sandboxes.require_known(request.sandbox)
         if request.folders:
             self._sandboxes.require_able_to_share()
-        files, setup = checked_attachments(request.attachments), await self._attempts.home_files.read(owner)
+        setup = await self._attempts.home_files.read(owner)
         values = {"state": "queued", "prompt": prompt}
         values |= {"sandbox": request.sandbox, "id": id_of_request("run", owner, request.request_id)}
 
         def create(connection: Connection) -> Row:
+            if request.join and (joined := joined_before(connection, owner, request.conversation_id, values["id"])):
+                return joined
             if made := made_before(connection, runs, owner, values["id"], request.request_id):
                 return made
-            kept = _kept_for_the_conversation(request, _last_run(connection, owner, request.conversation_id))
+            last = _last_run(connection, owner, request.conversation_id)
+            kept = _kept_for_the_conversation(request, last)
+            active = run_to_join(connection, last) if last and request.join and not request.untrusted else None
+            if active and _can_carry(active, kept):
+                note_joined(connection, active, values["id"])
+                return steer(connection, active, prompt, request.attachments)
             setup.persona(kept["persona"])
             setup.paths_of(owner, kept["folders"])
             kept |= {"cheap_model": request.cheap_model, "in_group": request.in_group}
             kept["labels"] = ["untrusted"] * request.untrusted
             run = create_run(connection, owner, request.conversation_id, **values, **kept)
-            for name, content in files.items():
-                connection.execute(
-                    attachments.insert(), {"owner": owner, "run_id": run.id, "name": name, "content": content}
-                )
-                add_event(connection, run, attachment=name)
+            add_attachments(connection, run, request.attachments)
             return run
 
         run = await self._database.write(owner, create)
+        self._journal.changes.send(run.id)
         self._dispatcher.queue.wake.set()
         return pb.CreateRunResponse(run=run_message(run))
 
@@ -135,7 +144,7 @@ class RunApi(RunServiceServicer):
     async def SteerRun(self, request: pb.SteerRunRequest, context: Call) -> pb.SteerRunResponse:
         owner, message = current_owner(), checked_text(request.message, "message", MAX_PROMPT)
 
-        def steer(connection: Connection) -> None:
+        def give(connection: Connection) -> None:
             run = get_row(connection, runs, owner, request.id, "run")
             if request.request_id and not is_first(
                 connection, owner, id_of_request("steer", owner, request.request_id)
@@ -143,16 +152,9 @@ class RunApi(RunServiceServicer):
                 return
             if request.only_as_answer and not run_message(run).question:
                 raise StateError(f"The run {run.id} waits for no answer.")
-            if run.state in ENDED or run.kind == "exec":
-                raise StateError(f"The run {run.id} has ended or is an exec, so no model would read the message.")
-            if run.in_clean_room:
-                raise StateError(f"All that {run.id} is told may reach the web; write to its parent, {run.parent_id}.")
-            if len(run.steering) >= _MAX_WAITING_MESSAGES:
-                raise StateError(f"{_MAX_WAITING_MESSAGES} messages already wait for the run's next step.")
-            update_row(connection, runs, run, steering=[*run.steering, message], has_news=True)
-            add_event(connection, run, message=message)
+            steer(connection, run, message, request.attachments)
 
-        await self._database.write(owner, steer)
+        await self._database.write(owner, give)
         self._journal.changes.send(request.id)
         self._dispatcher.queue.wake.set()
         return pb.SteerRunResponse()

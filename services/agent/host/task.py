@@ -5,20 +5,20 @@ from dataclasses import dataclass
 from functools import partial
 from zoneinfo import ZoneInfo
 
+from housekey.agent.host.attachments import attachments_of
 from housekey.agent.host.journal import Journal, withdraw_text
 from housekey.agent.host.leave import Leave
+from housekey.agent.host.loose_ends import loose_ends
 from housekey.agent.host.memory.run_memory import RunMemory
 from housekey.agent.host.routines.reports import add_work
 from housekey.agent.host.setup.home_files import Setup
 from housekey.agent.host.setup.personas import Persona
-from housekey.agent.tables import attachments
-from housekey.common.database import Row, rows_of
+from housekey.common.database import Row
 from housekey.common.settings import Inference
 from housekey.common.times import now
 from housekey.common.zones import zone_of
 from housekey.v1.harness_pb2 import GetTaskResponse, SearchEngine
 from housekey.v1.proxy_pb2 import OpenProxyResponse
-from housekey.v1.runs_pb2 import Attachment
 from housekey.v1.work_pb2 import Work
 
 
@@ -65,11 +65,13 @@ async def gather_task(
         add_work(task, assignment.work)
     if not has_begun:
         task.memory = await memory.brief("".join(history))
-        query = rows_of(attachments, run.owner).where(attachments.c.run_id == run.id).order_by(attachments.c.position)
-        rows = await journal.read(lambda connection: connection.execute(query).all())
-        task.attachments.extend(Attachment(name=row.name, content=bytes(row.content)) for row in rows)
-        if rows:  # someone else may have written them
-            await leave.add_labels(["untrusted"])
+        task.attachments.extend(await journal.read(partial(attachments_of, run)))
+        ends, labels = await journal.read(partial(loose_ends, run))
+        task.loose_ends.extend(ends)
+        if task.attachments:  # someone else may have written them
+            labels.add("untrusted")
+        if labels:
+            await leave.add_labels(labels)
     for problem in assignment.setup.problems:
         await journal.add_event(run, progress=f"Not loaded: {problem}")
     await journal.add_event(run, context=_in_a_line(task, assignment, memory.given_ids))

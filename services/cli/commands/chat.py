@@ -36,7 +36,7 @@ CheapOption = Annotated[bool, typer.Option("--cheap", help="Start with the cheap
 _MAX_ATTACHMENT_BYTES = 20 << 20
 
 
-def _attachment(path: Path) -> pb.Attachment:
+def attachment_from(path: Path) -> pb.Attachment:
     if not (path := path.expanduser()).is_file() or path.stat().st_size > _MAX_ATTACHMENT_BYTES:
         raise HousekeyError(f"{path} is not a file of at most {_MAX_ATTACHMENT_BYTES >> 20} MiB.")
     return pb.Attachment(name=path.name.encode(errors="replace").decode(), content=path.read_bytes())
@@ -98,7 +98,7 @@ def chat(
             # A file that is dropped on a terminal arrives in quotes, or with its spaces escaped.
             written = line.removeprefix("/attach").strip().strip("'\"").replace("\\ ", " ")
             try:
-                attachments.append(_attachment(Path(written)))
+                attachments.append(attachment_from(Path(written)))
                 note(f"{attachments[-1].name} goes with your next message.")
             except (HousekeyError, OSError, RuntimeError) as error:
                 note(str(error), "red")
@@ -141,7 +141,7 @@ def run(
         prompt=prompt, conversation_id=conversation, sandbox=sandbox, research=research, no_memory=no_memory
     )
     request.MergeFrom(pb.CreateRunRequest(persona=persona, folders=folders, cheap_model=cheap))
-    request.attachments.extend(map(_attachment, attach or ()))
+    request.attachments.extend(map(attachment_from, attach or ()))
     ended = _converse(gateway, request, quiet=as_json)
     if as_json:
         show_json(to_plain(ended))

@@ -1,7 +1,9 @@
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from housekey.cli.commands.chat import attachment_from
 from housekey.cli.gateway import connect, listing
 from housekey.cli.output import Json, show, show_json, show_list
 from housekey.cli.trace import show_trace
@@ -11,6 +13,7 @@ from housekey.v1 import runs_pb2 as pb
 
 app = typer.Typer(help="Tasks, past and present.")
 RunId = Annotated[str, typer.Argument(metavar="ID", help="The run.")]
+Attach = Annotated[list[Path] | None, typer.Option(metavar="PATH", help="Send a file with it. Repeatable.")]
 
 
 @app.command("list")
@@ -33,19 +36,24 @@ def show_run(run_id: RunId, as_json: Json = False) -> None:
 
 
 @app.command()
-def steer(run_id: RunId, message: Annotated[str, typer.Argument(help="What to tell it.")]) -> None:
+def steer(
+    run_id: RunId, message: Annotated[str, typer.Argument(help="What to tell it.")], attach: Attach = None
+) -> None:
     """Give a run that is under way a further message."""
-    connect().runs.SteerRun(pb.SteerRunRequest(id=run_id, message=message))
+    connect().runs.SteerRun(
+        pb.SteerRunRequest(id=run_id, message=message, attachments=map(attachment_from, attach or ()))
+    )
     show(f"{run_id} reads it at its next step.")
 
 
 @app.command()
-def answer(run_id: RunId, text: Annotated[str, typer.Argument(help="Your answer.")]) -> None:
+def answer(run_id: RunId, text: Annotated[str, typer.Argument(help="Your answer.")], attach: Attach = None) -> None:
     """Answer the question that a run waits on."""
     gateway = connect()
     if not gateway.runs.GetRun(pb.GetRunRequest(id=run_id)).run.question:
         raise StateError(f"The run {run_id} has no open question.")
-    gateway.runs.SteerRun(pb.SteerRunRequest(id=run_id, message=text))
+    files = map(attachment_from, attach or ())
+    gateway.runs.SteerRun(pb.SteerRunRequest(id=run_id, message=text, attachments=files, only_as_answer=True))
     show(f"{run_id} goes on.")
 
 

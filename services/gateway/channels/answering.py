@@ -4,6 +4,7 @@ import asyncio
 import html
 import http.client
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -85,22 +86,24 @@ class Answerer:
         if not (message.text or message.quoted or message.files):
             return "I can read text and files, but not that.", {}
         chat = next(iter(await self._database.all(sa.select(chats).where(_is_chat(row.pairing_id, row.thread)))), None)
-        if chat and chat.asking_run_id and await self._answer_question(row, message, chat.asking_run_id):
+        files = await self._download(message)
+        if chat and chat.asking_run_id and await self._answer_question(row, message, files, chat.asking_run_id):
             return "", {"asking_run_id": ""}
         request = pb.CreateRunRequest(prompt=_prompt_of(message), request_id=row.id, in_group=message.is_group)
         request.conversation_id = chat.conversation_id if chat else ""
         request.untrusted = message.is_untrusted or bool(message.quoted)
-        request.attachments.extend(await self._download(message))
+        request.attachments.extend(files)
         run = (await self._runs.CreateRun(request, **self._peers.as_owner(row.owner, 60))).run
         return "", {"conversation_id": run.conversation_id}
 
-    async def _answer_question(self, row: Row, message: Incoming, run_id: str) -> bool:
-        # An answer adds no label, so someone else's words start a run of their own. A mail's run is untrusted already.
-        if (message.is_untrusted and message.proofs is None) or message.files or not message.text:
+    async def _answer_question(self, row: Row, message: Incoming, files: list[pb.Attachment], run_id: str) -> bool:
+        # Text adds no label, so someone else's words start a run of their own. A mail's run is untrusted already.
+        if (message.is_untrusted and message.proofs is None) or not (message.text or files):
             return False
-        answer = pb.SteerRunRequest(id=run_id, message=message.text, request_id=row.id, only_as_answer=True)
+        answer = pb.SteerRunRequest(id=run_id, request_id=row.id, only_as_answer=True, attachments=files)
+        answer.message = message.text or _prompt_of(replace(message, quoted=""))
         try:
-            await self._runs.SteerRun(answer, **self._peers.as_owner(row.owner))
+            await self._runs.SteerRun(answer, **self._peers.as_owner(row.owner, 60))
         except grpc.aio.AioRpcError as error:
             if error.code() == grpc.StatusCode.FAILED_PRECONDITION:
                 return False

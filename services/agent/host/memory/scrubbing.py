@@ -48,7 +48,8 @@ def walk_transcripts(connection: Connection, owner: str, rewrite: Rewrite, only_
     for run in rows(runs, runs.c.id):
         holder, reword = within(run.id)
         texts = {name: getattr(run, name) for name in ("prompt", "result", "error", "question")}
-        if (clean := {name: reword(text) for name, text in texts.items()}) != texts:
+        clean = {name: reword(text) for name, text in texts.items()} | {"steering": list(map(reword, run.steering))}
+        if clean != texts | {"steering": run.steering}:
             yield Change(holder, runs, run, clean)
     for message in rows(messages, messages.c.run_id):
         holder, reword = within(message.run_id)
