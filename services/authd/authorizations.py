@@ -43,6 +43,7 @@ class Authorization:
     # The PKCE verifier, or the device code.
     proof: str = field(default="", repr=False)
     interval: float = _POLL_SECONDS
+    keep_existing: bool = False
 
 
 class Authorizations:
@@ -62,9 +63,9 @@ class Authorizations:
         settings = {"token_url": oauth.token_url, "revoke_url": oauth.revoke_url, "may_act": request.may_act}
         dpop_key = Key.generate().export() if "dpop" in connector.signers else ""
         client = Tokens(client_id, client_secret, scopes=scopes, dpop_key=dpop_key)
-        return await self.start(
-            Authorization(owner, account, client, settings, request.redirect_uri), url, oauth.parameters
-        )
+        begun = Authorization(owner, account, client, settings, request.redirect_uri)
+        begun.keep_existing = request.keep_existing
+        return await self.start(begun, url, oauth.parameters)
 
     async def start(
         self, begun: Authorization, url: str, parameters: Mapping[str, str], push_url: str = ""

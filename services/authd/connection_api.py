@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.keywrap import InvalidUnwrap
+
 from housekey.authd.authorizations import Authorizations
 from housekey.authd.connection_audit import record_change
 from housekey.authd.dialling import Dialler
@@ -25,7 +28,7 @@ from housekey.authd.signers import sigv4
 from housekey.authd.spending import Spending
 from housekey.authd.tables import connections
 from housekey.authd.typed_secrets import checked_secret
-from housekey.authd.vault import MODEL, Account, Vault, account_of
+from housekey.authd.vault import MODEL, Account, Vault, account_of, is_dead, name_is_taken
 from housekey.common.channels import Peers
 from housekey.common.database import MAX_PAGE_SIZE, Database, Row, rows_of
 from housekey.common.errors import FileError, HousekeyError, NotFoundError, RefusedError, StateError
@@ -131,7 +134,8 @@ class ConnectionApi(ModelSetupApi):
         if MAILBOX_HOST in connector.hosts:
             kind, settings = "mailbox", mailbox_settings(request.mailbox, user)
             await self._parts.mailboxes.check_login(owner, settings, secret)
-        return pb.SetConnectionResponse(connection=await self._store(owner, account, kind, secret, settings))
+        replaced = await self._store(owner, account, kind, secret, settings, request.keep_existing)
+        return pb.SetConnectionResponse(connection=(await self.describe(owner))[account], replaced=replaced)
 
     async def BeginAuthorization(
         self, request: pb.BeginAuthorizationRequest, context: Call
@@ -139,6 +143,8 @@ class ConnectionApi(ModelSetupApi):
         owner, account = current_owner(), _checked_account(request.connector, request.account)
         if (row := (await self._vault.connections(owner)).get(account)) and row.kind == COMPANY:
             return await self._parts.companies.begin_sign_in(row, request)
+        if row and request.keep_existing:
+            raise name_is_taken(account)
         connector = await self._connector(owner, account.connector)
         return await self._parts.authorizations.begin(owner, account, connector, request)
 
@@ -146,16 +152,18 @@ class ConnectionApi(ModelSetupApi):
         self, request: pb.FinishAuthorizationRequest, context: Call
     ) -> pb.FinishAuthorizationResponse:
         begun, tokens = await self._parts.authorizations.finish(current_owner(), request)
+        replaced = None
         if tokens.issuer:
             await record_change(self._peers, begun.owner, begun.account, removed=False)
             await self._parts.companies.finish_sign_in(begun, tokens)
         else:
-            values = (begun.owner, begun.account, "oauth", tokens.as_secret(), begun.settings)
-            await self._store(*values, refresh_time=refresh_time_of(tokens))
+            values = (begun.owner, begun.account, "oauth", tokens.as_secret(), begun.settings, begun.keep_existing)
+            replaced = await self._store(*values, refresh_time=refresh_time_of(tokens))
         return pb.FinishAuthorizationResponse(
             connection=(await self.describe(begun.owner))[begun.account],
             missing_scopes=[scope for scope in begun.client.scopes if scope not in tokens.scopes],
             will_expire=bool(tokens.expires_at and not tokens.refresh_token),
+            replaced=replaced,
         )
 
     async def ConnectCompany(self, request: pb.ConnectCompanyRequest, context: Call) -> pb.ConnectCompanyResponse:
@@ -200,15 +208,21 @@ class ConnectionApi(ModelSetupApi):
             response.problem = await self._parts.companies.revoke(row)
             response.was_signed_out = not is_signed_in(found)
             response.revoked = not (response.problem or response.was_signed_out)
-        elif row and row.kind == "oauth" and row.settings["revoke_url"]:
-            provider, tokens = self._parts.provider_at(row.settings["token_url"]), self._vault.reveal(row)
-            try:
-                await asyncio.to_thread(provider.revoke, Tokens.from_secret(tokens), row.settings["revoke_url"])
-                response.revoked = True
-            except StateError as error:
-                response.problem = str(error)
+        elif row:
+            response.revoked, response.problem = await self._revoke(row)
         await record_change(self._peers, owner, account, removed=True)
         return response
+
+    async def _revoke(self, row: Row) -> tuple[bool, str]:
+        """Whether its provider has revoked it, and what went wrong if it was asked to."""
+        if row.kind != "oauth" or not row.settings["revoke_url"]:
+            return False, ""
+        provider, tokens = self._parts.provider_at(row.settings["token_url"]), self._vault.reveal(row)
+        try:
+            await asyncio.to_thread(provider.revoke, Tokens.from_secret(tokens), row.settings["revoke_url"])
+        except StateError as error:
+            return False, str(error)
+        return True, ""
 
     async def RotateVaultKey(self, request: pb.RotateVaultKeyRequest, context: Call) -> pb.RotateVaultKeyResponse:
         source = self._parts.key_source
@@ -251,11 +265,38 @@ class ConnectionApi(ModelSetupApi):
         raise NotFoundError(f"There is no connector {name!r}; there are: {known}.")
 
     async def _store(
-        self, owner: str, account: Account, kind: str, secret: Secret, settings: dict[str, Any], **more: Any
-    ) -> pb.Connection:
+        self,
+        owner: str,
+        account: Account,
+        kind: str,
+        secret: Secret,
+        settings: dict[str, Any],
+        keep_existing: bool,
+        **more: Any,
+    ) -> pb.Replacement | None:
         connector = await self._connector(owner, account.connector)
         # Were its file deleted, the built-in connector would take over, and send the secret to the public service.
         settings = settings | ({"hosts": list(connector.hosts)} if connector.based_on else {})
+        if (earlier := (await self._vault.connections(owner)).get(account)) and keep_existing:
+            raise name_is_taken(account)
         await record_change(self._peers, owner, account, removed=False)
-        await self._vault.store(owner, account, kind, secret, settings, **more)
-        return (await self.describe(owner))[account]
+        await self._vault.store(owner, account, kind, secret, settings, keep_existing=keep_existing, **more)
+        return await self._retire(earlier, kind, secret) if earlier else None
+
+    async def _retire(self, earlier: Row, kind: str, secret: Secret) -> pb.Replacement | None:
+        said = f"It replaces the earlier credential of {account_of(earlier)}"
+        try:
+            old = self._vault.reveal(earlier)
+        except (InvalidUnwrap, InvalidTag):  # connecting again is how such a record is mended
+            return pb.Replacement(text=f"{said}, which could not be read.")
+        if old.value == secret.value:
+            return None
+        if is_dead(earlier) or not old.value:
+            return pb.Replacement(text=f"{said}.")
+        # For one account and one client, a provider may keep one grant, and end the new tokens with the old.
+        may_share_grant = kind == earlier.kind == "oauth" and (
+            Tokens.from_secret(old).client_id == Tokens.from_secret(secret).client_id
+        )
+        revoked, problem = (False, "") if may_share_grant else await self._revoke(earlier)
+        fate = "its provider has revoked" if revoked else "may work until you revoke it at the service"
+        return pb.Replacement(revoked=revoked, text=f"{said}, which {fate}. {problem}".strip())

@@ -21,8 +21,9 @@ from housekey.authd.key_sources import KeySource
 from housekey.authd.sealing import KEY_BYTES, Secret, VaultKey
 from housekey.authd.tables import authorities, connections, hook_keys, signing_keys
 from housekey.common.database import Database, Row, insert_row, rows_of, update_row
+from housekey.common.errors import StateError
 from housekey.common.home import SYSTEM_OWNER
-from housekey.common.system_runs import CHANNEL_ACCOUNT
+from housekey.common.system_runs import is_channel_account
 
 log = logging.getLogger(__name__)
 AUTHORITY_NAME = (SYSTEM_OWNER, "authority")
@@ -38,7 +39,7 @@ class Account(NamedTuple):
     @property
     def is_for_channel(self) -> bool:
         """With it, a sandbox could read pairing codes and send buttons that approve."""
-        return self.name == CHANNEL_ACCOUNT and self.connector != MODEL.connector
+        return is_channel_account(self.name) and self.connector != MODEL.connector
 
     @property
     def lender(self) -> str:
@@ -56,6 +57,10 @@ MODEL = Account("model", "default")
 
 def account_of(row: Row) -> Account:
     return Account(row.connector, row.account)
+
+
+def name_is_taken(account: Account) -> StateError:
+    return StateError(f"{account} is connected already. Give this account another name, or choose to replace that one.")
 
 
 def is_dead(row: Row) -> bool:
@@ -130,13 +135,23 @@ class Vault:
         return self.key.seal(secret, *_name_of(row))
 
     async def store(
-        self, owner: str, account: Account, kind: str, secret: Secret, settings: dict[str, Any], **more: Any
+        self,
+        owner: str,
+        account: Account,
+        kind: str,
+        secret: Secret,
+        settings: dict[str, Any],
+        *,
+        keep_existing: bool = False,
+        **more: Any,
     ) -> Row:
         def store(connection: Connection) -> Row:
             values: dict[str, Any] = {"kind": kind, "settings": settings, "problem": "", "problem_time": None}
             values |= {"refresh_time": None, "lease_time": None, **more}
             values["sealed"] = self.key.seal(secret, *_name(owner, account, kind, settings))
             if row := find_row(connection, owner, account):
+                if keep_existing:
+                    raise name_is_taken(account)
                 return update_row(connection, connections, row, revision=row.revision + 1, **values)
             names = {"owner": owner, "connector": account.connector, "account": account.name}
             return insert_row(connection, connections, **names, **values)

@@ -34,6 +34,8 @@ def sign_in(
     else:
         with _redirects(port) as (request.redirect_uri, arrivals):
             done = _await_redirect(gateway, _begin(gateway, oauth, request), arrivals)
+    if done.HasField("replaced"):
+        note(done.replaced.text, "yellow")
     if done.missing_scopes:
         note(f"These were not granted, so some actions may fail: {', '.join(done.missing_scopes)}", "yellow")
     if done.will_expire:

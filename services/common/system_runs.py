@@ -29,10 +29,16 @@ from housekey.v1.vocabulary_pb2 import RUN_KIND_SYSTEM
 
 # The account that holds a channel's credential. No sandbox is given it.
 CHANNEL_ACCOUNT = "channel"
+# Nor is any given the accounts under which a new one is tried.
+TRIAL_PREFIX = "channel.trial-"
 # In the proxy's 502, if the server could not be reached.
 NOTHING_SENT = "nothing was sent"
 # A long poll holds its thread, and the loop's own few threads are needed for the database.
 _threads = ThreadPoolExecutor(256, thread_name_prefix="system-run")
+
+
+def is_channel_account(name: str) -> bool:
+    return name == CHANNEL_ACCOUNT or name.startswith(TRIAL_PREFIX)
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from housekey.common.database import MAX_PAGE_SIZE, Database, rows_of
 from housekey.common.errors import NotFoundError
 from housekey.common.messages import storable
 from housekey.common.rpc import Call, current_owner
-from housekey.common.system_runs import CHANNEL_ACCOUNT
+from housekey.common.system_runs import is_channel_account
 from housekey.gateway.forgetting import forget
 from housekey.gateway.tables import users
 from housekey.gateway.users import require_scope_for_grants, until_token_ends
@@ -89,7 +89,7 @@ async def _require_parties(peers: Peers, database: Database, request: CreateDele
     wanted = request.connector.strip().lower(), request.account.strip() or "default"
     authd, listing = ConnectionServiceStub(peers.channel("authd")), ListConnectionsRequest(page_size=MAX_PAGE_SIZE)
     connected = (await authd.ListConnections(listing, **peers.as_owner(current_owner()))).connections
-    if wanted[1] == CHANNEL_ACCOUNT or wanted not in ((each.connector, each.account) for each in connected):
+    if is_channel_account(wanted[1]) or wanted not in ((each.connector, each.account) for each in connected):
         raise NotFoundError(
             f"You have no connection {'/'.join(wanted)[:200]} to lend; see `housekey connections list`."
         )

@@ -23,9 +23,10 @@ _sym_db = _symbol_database.Default()
 
 
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
+from housekey.v1 import connections_pb2 as housekey_dot_v1_dot_connections__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ahousekey/v1/channels.proto\x12\x0bhousekey.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe3\x01\n\x07\x43hannel\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0c\n\x04user\x18\x03 \x01(\t\x12\x0b\n\x03\x62ot\x18\x04 \x01(\t\x12\x0e\n\x06shared\x18\x05 \x01(\x08\x12-\n\tpoll_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07problem\x18\x07 \x01(\t\x12\x15\n\rwaiting_count\x18\x08 \x01(\x05\x12/\n\x0b\x63reate_time\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0b\n\x03own\x18\n \x01(\x08\"\xa9\x01\n\x07Pairing\x12\n\n\x02id\x18\x01 \x01(\t\x12\x12\n\nchannel_id\x18\x02 \x01(\t\x12\x0c\n\x04kind\x18\x03 \x01(\t\x12\x0c\n\x04name\x18\x04 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x05 \x01(\t\x12\r\n\x05group\x18\x06 \x01(\x08\x12\x11\n\tpreferred\x18\x07 \x01(\x08\x12/\n\x0b\x63reate_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"1\n\x11SetChannelRequest\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0e\n\x06shared\x18\x02 \x01(\x08\";\n\x12SetChannelResponse\x12%\n\x07\x63hannel\x18\x01 \x01(\x0b\x32\x14.housekey.v1.Channel\"<\n\x13ListChannelsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"W\n\x14ListChannelsResponse\x12&\n\x08\x63hannels\x18\x01 \x03(\x0b\x32\x14.housekey.v1.Channel\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\'\n\x14\x44\x65leteChannelRequest\x12\x0f\n\x07\x63hannel\x18\x01 \x01(\t\"\x17\n\x15\x44\x65leteChannelResponse\"+\n\x18\x43reatePairingCodeRequest\x12\x0f\n\x07\x63hannel\x18\x01 \x01(\t\"\x86\x01\n\x19\x43reatePairingCodeResponse\x12\x11\n\x04\x63ode\x18\x01 \x01(\tB\x03\x80\x01\x01\x12%\n\x07\x63hannel\x18\x02 \x01(\x0b\x32\x14.housekey.v1.Channel\x12/\n\x0b\x65xpire_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"<\n\x13ListPairingsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"W\n\x14ListPairingsResponse\x12&\n\x08pairings\x18\x01 \x03(\x0b\x32\x14.housekey.v1.Pairing\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\'\n\x14PreferPairingRequest\x12\x0f\n\x07pairing\x18\x01 \x01(\t\"\x17\n\x15PreferPairingResponse\"\'\n\x14\x44\x65letePairingRequest\x12\x0f\n\x07pairing\x18\x01 \x01(\t\"\x17\n\x15\x44\x65letePairingResponse2\xf5\x04\n\x0e\x43hannelService\x12M\n\nSetChannel\x12\x1e.housekey.v1.SetChannelRequest\x1a\x1f.housekey.v1.SetChannelResponse\x12S\n\x0cListChannels\x12 .housekey.v1.ListChannelsRequest\x1a!.housekey.v1.ListChannelsResponse\x12V\n\rDeleteChannel\x12!.housekey.v1.DeleteChannelRequest\x1a\".housekey.v1.DeleteChannelResponse\x12\x62\n\x11\x43reatePairingCode\x12%.housekey.v1.CreatePairingCodeRequest\x1a&.housekey.v1.CreatePairingCodeResponse\x12S\n\x0cListPairings\x12 .housekey.v1.ListPairingsRequest\x1a!.housekey.v1.ListPairingsResponse\x12V\n\rPreferPairing\x12!.housekey.v1.PreferPairingRequest\x1a\".housekey.v1.PreferPairingResponse\x12V\n\rDeletePairing\x12!.housekey.v1.DeletePairingRequest\x1a\".housekey.v1.DeletePairingResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ahousekey/v1/channels.proto\x12\x0bhousekey.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dhousekey/v1/connections.proto\"\xe3\x01\n\x07\x43hannel\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0c\n\x04user\x18\x03 \x01(\t\x12\x0b\n\x03\x62ot\x18\x04 \x01(\t\x12\x0e\n\x06shared\x18\x05 \x01(\x08\x12-\n\tpoll_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07problem\x18\x07 \x01(\t\x12\x15\n\rwaiting_count\x18\x08 \x01(\x05\x12/\n\x0b\x63reate_time\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0b\n\x03own\x18\n \x01(\x08\"\xa9\x01\n\x07Pairing\x12\n\n\x02id\x18\x01 \x01(\t\x12\x12\n\nchannel_id\x18\x02 \x01(\t\x12\x0c\n\x04kind\x18\x03 \x01(\t\x12\x0c\n\x04name\x18\x04 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x05 \x01(\t\x12\r\n\x05group\x18\x06 \x01(\x08\x12\x11\n\tpreferred\x18\x07 \x01(\x08\x12/\n\x0b\x63reate_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x7f\n\x11SetChannelRequest\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0e\n\x06shared\x18\x02 \x01(\x08\x12\x36\n\x0b\x63redentials\x18\x03 \x03(\x0b\x32!.housekey.v1.SetConnectionRequest\x12\x14\n\x0ckeep_sharing\x18\x04 \x01(\x08\"S\n\x12SetChannelResponse\x12%\n\x07\x63hannel\x18\x01 \x01(\x0b\x32\x14.housekey.v1.Channel\x12\x16\n\x0eunpaired_count\x18\x02 \x01(\x05\"<\n\x13ListChannelsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"W\n\x14ListChannelsResponse\x12&\n\x08\x63hannels\x18\x01 \x03(\x0b\x32\x14.housekey.v1.Channel\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\'\n\x14\x44\x65leteChannelRequest\x12\x0f\n\x07\x63hannel\x18\x01 \x01(\t\"\x17\n\x15\x44\x65leteChannelResponse\"+\n\x18\x43reatePairingCodeRequest\x12\x0f\n\x07\x63hannel\x18\x01 \x01(\t\"\x86\x01\n\x19\x43reatePairingCodeResponse\x12\x11\n\x04\x63ode\x18\x01 \x01(\tB\x03\x80\x01\x01\x12%\n\x07\x63hannel\x18\x02 \x01(\x0b\x32\x14.housekey.v1.Channel\x12/\n\x0b\x65xpire_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"<\n\x13ListPairingsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"W\n\x14ListPairingsResponse\x12&\n\x08pairings\x18\x01 \x03(\x0b\x32\x14.housekey.v1.Pairing\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\'\n\x14PreferPairingRequest\x12\x0f\n\x07pairing\x18\x01 \x01(\t\"\x17\n\x15PreferPairingResponse\"\'\n\x14\x44\x65letePairingRequest\x12\x0f\n\x07pairing\x18\x01 \x01(\t\"\x17\n\x15\x44\x65letePairingResponse2\xf5\x04\n\x0e\x43hannelService\x12M\n\nSetChannel\x12\x1e.housekey.v1.SetChannelRequest\x1a\x1f.housekey.v1.SetChannelResponse\x12S\n\x0cListChannels\x12 .housekey.v1.ListChannelsRequest\x1a!.housekey.v1.ListChannelsResponse\x12V\n\rDeleteChannel\x12!.housekey.v1.DeleteChannelRequest\x1a\".housekey.v1.DeleteChannelResponse\x12\x62\n\x11\x43reatePairingCode\x12%.housekey.v1.CreatePairingCodeRequest\x1a&.housekey.v1.CreatePairingCodeResponse\x12S\n\x0cListPairings\x12 .housekey.v1.ListPairingsRequest\x1a!.housekey.v1.ListPairingsResponse\x12V\n\rPreferPairing\x12!.housekey.v1.PreferPairingRequest\x1a\".housekey.v1.PreferPairingResponse\x12V\n\rDeletePairing\x12!.housekey.v1.DeletePairingRequest\x1a\".housekey.v1.DeletePairingResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,38 +35,38 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_CREATEPAIRINGCODERESPONSE'].fields_by_name['code']._loaded_options = None
   _globals['_CREATEPAIRINGCODERESPONSE'].fields_by_name['code']._serialized_options = b'\200\001\001'
-  _globals['_CHANNEL']._serialized_start=77
-  _globals['_CHANNEL']._serialized_end=304
-  _globals['_PAIRING']._serialized_start=307
-  _globals['_PAIRING']._serialized_end=476
-  _globals['_SETCHANNELREQUEST']._serialized_start=478
-  _globals['_SETCHANNELREQUEST']._serialized_end=527
-  _globals['_SETCHANNELRESPONSE']._serialized_start=529
-  _globals['_SETCHANNELRESPONSE']._serialized_end=588
-  _globals['_LISTCHANNELSREQUEST']._serialized_start=590
-  _globals['_LISTCHANNELSREQUEST']._serialized_end=650
-  _globals['_LISTCHANNELSRESPONSE']._serialized_start=652
-  _globals['_LISTCHANNELSRESPONSE']._serialized_end=739
-  _globals['_DELETECHANNELREQUEST']._serialized_start=741
-  _globals['_DELETECHANNELREQUEST']._serialized_end=780
-  _globals['_DELETECHANNELRESPONSE']._serialized_start=782
-  _globals['_DELETECHANNELRESPONSE']._serialized_end=805
-  _globals['_CREATEPAIRINGCODEREQUEST']._serialized_start=807
-  _globals['_CREATEPAIRINGCODEREQUEST']._serialized_end=850
-  _globals['_CREATEPAIRINGCODERESPONSE']._serialized_start=853
-  _globals['_CREATEPAIRINGCODERESPONSE']._serialized_end=987
-  _globals['_LISTPAIRINGSREQUEST']._serialized_start=989
-  _globals['_LISTPAIRINGSREQUEST']._serialized_end=1049
-  _globals['_LISTPAIRINGSRESPONSE']._serialized_start=1051
-  _globals['_LISTPAIRINGSRESPONSE']._serialized_end=1138
-  _globals['_PREFERPAIRINGREQUEST']._serialized_start=1140
-  _globals['_PREFERPAIRINGREQUEST']._serialized_end=1179
-  _globals['_PREFERPAIRINGRESPONSE']._serialized_start=1181
-  _globals['_PREFERPAIRINGRESPONSE']._serialized_end=1204
-  _globals['_DELETEPAIRINGREQUEST']._serialized_start=1206
-  _globals['_DELETEPAIRINGREQUEST']._serialized_end=1245
-  _globals['_DELETEPAIRINGRESPONSE']._serialized_start=1247
-  _globals['_DELETEPAIRINGRESPONSE']._serialized_end=1270
-  _globals['_CHANNELSERVICE']._serialized_start=1273
-  _globals['_CHANNELSERVICE']._serialized_end=1902
+  _globals['_CHANNEL']._serialized_start=108
+  _globals['_CHANNEL']._serialized_end=335
+  _globals['_PAIRING']._serialized_start=338
+  _globals['_PAIRING']._serialized_end=507
+  _globals['_SETCHANNELREQUEST']._serialized_start=509
+  _globals['_SETCHANNELREQUEST']._serialized_end=636
+  _globals['_SETCHANNELRESPONSE']._serialized_start=638
+  _globals['_SETCHANNELRESPONSE']._serialized_end=721
+  _globals['_LISTCHANNELSREQUEST']._serialized_start=723
+  _globals['_LISTCHANNELSREQUEST']._serialized_end=783
+  _globals['_LISTCHANNELSRESPONSE']._serialized_start=785
+  _globals['_LISTCHANNELSRESPONSE']._serialized_end=872
+  _globals['_DELETECHANNELREQUEST']._serialized_start=874
+  _globals['_DELETECHANNELREQUEST']._serialized_end=913
+  _globals['_DELETECHANNELRESPONSE']._serialized_start=915
+  _globals['_DELETECHANNELRESPONSE']._serialized_end=938
+  _globals['_CREATEPAIRINGCODEREQUEST']._serialized_start=940
+  _globals['_CREATEPAIRINGCODEREQUEST']._serialized_end=983
+  _globals['_CREATEPAIRINGCODERESPONSE']._serialized_start=986
+  _globals['_CREATEPAIRINGCODERESPONSE']._serialized_end=1120
+  _globals['_LISTPAIRINGSREQUEST']._serialized_start=1122
+  _globals['_LISTPAIRINGSREQUEST']._serialized_end=1182
+  _globals['_LISTPAIRINGSRESPONSE']._serialized_start=1184
+  _globals['_LISTPAIRINGSRESPONSE']._serialized_end=1271
+  _globals['_PREFERPAIRINGREQUEST']._serialized_start=1273
+  _globals['_PREFERPAIRINGREQUEST']._serialized_end=1312
+  _globals['_PREFERPAIRINGRESPONSE']._serialized_start=1314
+  _globals['_PREFERPAIRINGRESPONSE']._serialized_end=1337
+  _globals['_DELETEPAIRINGREQUEST']._serialized_start=1339
+  _globals['_DELETEPAIRINGREQUEST']._serialized_end=1378
+  _globals['_DELETEPAIRINGRESPONSE']._serialized_start=1380
+  _globals['_DELETEPAIRINGRESPONSE']._serialized_end=1403
+  _globals['_CHANNELSERVICE']._serialized_start=1406
+  _globals['_CHANNELSERVICE']._serialized_end=2035
 # @@protoc_insertion_point(module_scope)

@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
+from housekey.v1 import connections_pb2 as _connections_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -129,18 +130,30 @@ class SetChannelRequest(_message.Message):
 
     KIND_FIELD_NUMBER: _builtins.int
     SHARED_FIELD_NUMBER: _builtins.int
+    CREDENTIALS_FIELD_NUMBER: _builtins.int
+    KEEP_SHARING_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
     shared: _builtins.bool
     """Turning it off ends the other users' pairings."""
+    keep_sharing: _builtins.bool
+    """A channel that is shared stays so, whatever `shared` says."""
+    @_builtins.property
+    def credentials(self) -> _containers.RepeatedCompositeFieldContainer[_connections_pb2.SetConnectionRequest]:
+        """For telegram; for slack and slack-socket; or for mailbox. They are stored as the account "channel".
+        With none, those that are stored there are used.
+        """
+
     def __init__(
         self,
         *,
         kind: _builtins.str = ...,
         shared: _builtins.bool = ...,
+        credentials: _abc.Iterable[_connections_pb2.SetConnectionRequest] | None = ...,
+        keep_sharing: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "shared", b"shared"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["credentials", b"credentials", "keep_sharing", b"keep_sharing", "kind", b"kind", "shared", b"shared"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -151,16 +164,20 @@ class SetChannelResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     CHANNEL_FIELD_NUMBER: _builtins.int
+    UNPAIRED_COUNT_FIELD_NUMBER: _builtins.int
+    unpaired_count: _builtins.int
+    """How many pairings that ended, of all users."""
     @_builtins.property
     def channel(self) -> Global___Channel: ...
     def __init__(
         self,
         *,
         channel: Global___Channel | None = ...,
+        unpaired_count: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["channel", b"channel"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["channel", b"channel"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["channel", b"channel", "unpaired_count", b"unpaired_count"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -79,8 +79,8 @@ class ChannelServiceServicer:
     """
 
     def SetChannel(self, request, context):
-        """Starts the caller's channel of this kind, or changes it. Its tokens must be in the vault, as the account "channel":
-        of telegram; of slack and slack-socket; or of mailbox. Another bot than before ends the pairings.
+        """Starts the caller's channel of this kind, or changes it. Its tokens are tried first, and if they fail nothing
+        changes. Another bot than before ends the pairings.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -36,8 +36,8 @@ class ChannelServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> ChannelServiceAsyncStub: ...
     SetChannel: _grpc.UnaryUnaryMultiCallable[_channels_pb2.SetChannelRequest, _channels_pb2.SetChannelResponse]
-    """Starts the caller's channel of this kind, or changes it. Its tokens must be in the vault, as the account "channel":
-    of telegram; of slack and slack-socket; or of mailbox. Another bot than before ends the pairings.
+    """Starts the caller's channel of this kind, or changes it. Its tokens are tried first, and if they fail nothing
+    changes. Another bot than before ends the pairings.
     """
     ListChannels: _grpc.UnaryUnaryMultiCallable[_channels_pb2.ListChannelsRequest, _channels_pb2.ListChannelsResponse]
     """Lists the caller's channels and the shared ones, oldest first."""
@@ -60,8 +60,8 @@ class ChannelServiceAsyncStub(ChannelServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     SetChannel: _aio.UnaryUnaryMultiCallable[_channels_pb2.SetChannelRequest, _channels_pb2.SetChannelResponse]  # type: ignore[assignment]
-    """Starts the caller's channel of this kind, or changes it. Its tokens must be in the vault, as the account "channel":
-    of telegram; of slack and slack-socket; or of mailbox. Another bot than before ends the pairings.
+    """Starts the caller's channel of this kind, or changes it. Its tokens are tried first, and if they fail nothing
+    changes. Another bot than before ends the pairings.
     """
     ListChannels: _aio.UnaryUnaryMultiCallable[_channels_pb2.ListChannelsRequest, _channels_pb2.ListChannelsResponse]  # type: ignore[assignment]
     """Lists the caller's channels and the shared ones, oldest first."""
@@ -87,8 +87,8 @@ class ChannelServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _channels_pb2.SetChannelRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_channels_pb2.SetChannelResponse, _abc.Awaitable[_channels_pb2.SetChannelResponse]]:
-        """Starts the caller's channel of this kind, or changes it. Its tokens must be in the vault, as the account "channel":
-        of telegram; of slack and slack-socket; or of mailbox. Another bot than before ends the pairings.
+        """Starts the caller's channel of this kind, or changes it. Its tokens are tried first, and if they fail nothing
+        changes. Another bot than before ends the pairings.
         """
 
     @_abc_1.abstractmethod

@@ -157,6 +157,7 @@ class SetConnectionRequest(_message.Message):
     NO_SECRET_FIELD_NUMBER: _builtins.int
     USER_FIELD_NUMBER: _builtins.int
     MAILBOX_FIELD_NUMBER: _builtins.int
+    KEEP_EXISTING_FIELD_NUMBER: _builtins.int
     connector: _builtins.str
     account: _builtins.str
     """Empty means "default"."""
@@ -168,6 +169,8 @@ class SetConnectionRequest(_message.Message):
     no_secret: _builtins.bool
     """The service needs none."""
     user: _builtins.str
+    keep_existing: _builtins.bool
+    """FAILED_PRECONDITION if an account of that name is connected. Otherwise it is replaced."""
     @_builtins.property
     def mailbox(self) -> Global___Mailbox:
         """For the mailbox connector, whose login is tried before it is stored."""
@@ -183,10 +186,11 @@ class SetConnectionRequest(_message.Message):
         no_secret: _builtins.bool = ...,
         user: _builtins.str = ...,
         mailbox: Global___Mailbox | None = ...,
+        keep_existing: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["file", b"file", "mailbox", b"mailbox", "no_secret", b"no_secret", "secret", b"secret", "source", b"source", "vault_path", b"vault_path"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "connector", b"connector", "file", b"file", "mailbox", b"mailbox", "no_secret", b"no_secret", "secret", b"secret", "source", b"source", "user", b"user", "vault_path", b"vault_path"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "connector", b"connector", "file", b"file", "keep_existing", b"keep_existing", "mailbox", b"mailbox", "no_secret", b"no_secret", "secret", b"secret", "source", b"source", "user", b"user", "vault_path", b"vault_path"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_source: _TypeAlias = _typing.Literal["secret", "file", "vault_path", "no_secret"]  # noqa: Y015
     _WhichOneofArgType_source: _TypeAlias = _typing.Literal["source", b"source"]  # noqa: Y015
@@ -195,20 +199,54 @@ class SetConnectionRequest(_message.Message):
 Global___SetConnectionRequest: _TypeAlias = SetConnectionRequest  # noqa: Y015
 
 @_typing.final
+class Replacement(_message.Message):
+    """What became of the credential that another took the place of."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REVOKED_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    revoked: _builtins.bool
+    """Its provider has revoked it. That is tried after OAuth, unless the new sign-in has the same client: there, many
+    providers would revoke both.
+    """
+    text: _builtins.str
+    """What to tell the owner, in a sentence or two."""
+    def __init__(
+        self,
+        *,
+        revoked: _builtins.bool = ...,
+        text: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["revoked", b"revoked", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Replacement: _TypeAlias = Replacement  # noqa: Y015
+
+@_typing.final
 class SetConnectionResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     CONNECTION_FIELD_NUMBER: _builtins.int
+    REPLACED_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def connection(self) -> Global___Connection: ...
+    @_builtins.property
+    def replaced(self) -> Global___Replacement:
+        """Set if the account had another credential."""
+
     def __init__(
         self,
         *,
         connection: Global___Connection | None = ...,
+        replaced: Global___Replacement | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["connection", b"connection"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["connection", b"connection", "replaced", b"replaced"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["connection", b"connection"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["connection", b"connection", "replaced", b"replaced"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -225,6 +263,7 @@ class BeginAuthorizationRequest(_message.Message):
     CLIENT_SECRET_FIELD_NUMBER: _builtins.int
     REDIRECT_URI_FIELD_NUMBER: _builtins.int
     SCOPES_FIELD_NUMBER: _builtins.int
+    KEEP_EXISTING_FIELD_NUMBER: _builtins.int
     connector: _builtins.str
     account: _builtins.str
     """Empty means "default"."""
@@ -235,6 +274,8 @@ class BeginAuthorizationRequest(_message.Message):
     client_secret: _builtins.str
     redirect_uri: _builtins.str
     """Where the browser is sent afterwards. Empty chooses the device flow."""
+    keep_existing: _builtins.bool
+    """As in SetConnectionRequest, now and when the sign-in finishes. It does not apply to a company."""
     @_builtins.property
     def scopes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """For a company: asks for these and those granted so far, whatever `may_act` says."""
@@ -249,10 +290,11 @@ class BeginAuthorizationRequest(_message.Message):
         client_secret: _builtins.str = ...,
         redirect_uri: _builtins.str = ...,
         scopes: _abc.Iterable[_builtins.str] | None = ...,
+        keep_existing: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "client_id", b"client_id", "client_secret", b"client_secret", "connector", b"connector", "may_act", b"may_act", "redirect_uri", b"redirect_uri", "scopes", b"scopes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "client_id", b"client_id", "client_secret", b"client_secret", "connector", b"connector", "keep_existing", b"keep_existing", "may_act", b"may_act", "redirect_uri", b"redirect_uri", "scopes", b"scopes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -321,6 +363,7 @@ class FinishAuthorizationResponse(_message.Message):
     CONNECTION_FIELD_NUMBER: _builtins.int
     MISSING_SCOPES_FIELD_NUMBER: _builtins.int
     WILL_EXPIRE_FIELD_NUMBER: _builtins.int
+    REPLACED_FIELD_NUMBER: _builtins.int
     will_expire: _builtins.bool
     """The provider gave no way to renew the token."""
     @_builtins.property
@@ -329,16 +372,21 @@ class FinishAuthorizationResponse(_message.Message):
     def missing_scopes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Asked for and not granted."""
 
+    @_builtins.property
+    def replaced(self) -> Global___Replacement:
+        """Set if the account had another credential."""
+
     def __init__(
         self,
         *,
         connection: Global___Connection | None = ...,
         missing_scopes: _abc.Iterable[_builtins.str] | None = ...,
         will_expire: _builtins.bool = ...,
+        replaced: Global___Replacement | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["connection", b"connection"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["connection", b"connection", "replaced", b"replaced"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["connection", b"connection", "missing_scopes", b"missing_scopes", "will_expire", b"will_expire"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["connection", b"connection", "missing_scopes", b"missing_scopes", "replaced", b"replaced", "will_expire", b"will_expire"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

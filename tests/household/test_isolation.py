@@ -42,6 +42,7 @@ VALUES = {
     "items": [{"goal": {"title": INTRUDER}, "key": "1"}],
     "kind": None,
     "connections": None,
+    "credentials": None,
     "source": INTRUDER,
     "memories": [{"memory": {"text": INTRUDER}}],
     "model": {"api": "MODEL_API_CHAT", "base_url": "https://web.test/v1", "name": "m", "context_tokens": 9000},

@@ -21,6 +21,8 @@ def test_slack_has_threads_mentions_and_buttons(house, operator, world, slack_so
     slack, earlier_runs = Slack(world, slack_sockets), len(operator.runs)
     assert "two tokens" in house.refuses("channels", "add", "slack", "--token-stdin", stdin=slack.bot_token)
     house.ok("channels", "add", "slack", "--token-stdin", stdin=f"{slack.bot_token}\n{slack.app_token}\n")
+    mistyped = f"{slack.bot_token}\n{slack.app_token}x\n"
+    assert "nothing was changed" in house.refuses("channels", "add", "slack", "--token-stdin", stdin=mistyped)
     slack.write("USTRANGER", "Hello?")
     slack.failures.append(lambda: Reply(429, b'{"ok": false, "error": "ratelimited"}', {"Retry-After": "2"}))
     slack.write("UOWN", operator.code("slack"))

@@ -1,18 +1,15 @@
 import sys
-from contextlib import suppress
 from typing import Annotated, Literal
 
-import grpc
 import typer
 
 from housekey.cli.asking import read_line
-from housekey.cli.gateway import Gateway, connect, each, listing
+from housekey.cli.gateway import connect, listing
 from housekey.cli.output import Json, has_terminal, note, read_secret, show, show_json, show_list
 from housekey.common.errors import HousekeyError
 from housekey.common.messages import to_plain
-from housekey.common.system_runs import CHANNEL_ACCOUNT
 from housekey.v1 import channels_pb2 as pb
-from housekey.v1.connections_pb2 import DeleteConnectionRequest, Mailbox, SetConnectionRequest
+from housekey.v1.connections_pb2 import Mailbox
 
 app = typer.Typer(help="Reach your agent from Telegram, Slack or email.")
 Channel = Annotated[str, typer.Argument(help="telegram, slack, email, or a channel's id.")]
@@ -38,35 +35,21 @@ def add(
     imap: Annotated[str, typer.Option(metavar="HOST[:PORT]", help="Email: the server to read from.")] = "",
     smtp: Annotated[str, typer.Option(metavar="HOST[:PORT]", help="Email: the server to send with.")] = "",
 ) -> None:
-    """Put a bot's token into the vault, and start listening. Again, it replaces the token."""
+    """Put a bot's token into the vault, and start listening. Again, it replaces the token if the new one works."""
     gateway = connect()
-    earlier = _own_channel(gateway, kind)
     if not token_stdin:
         note(_SETUP[kind], "")
     if kind == "email" and not address and has_terminal():
         address = read_line("The agent's mail address: ")
     mailbox, secrets = Mailbox(address=address, imap=imap, smtp=smtp), _read_secrets(kind, token_stdin)
-    is_shared = bool(earlier and earlier.shared) if shared is None else shared
-    try:
-        for connector, secret in secrets.items():
-            request = SetConnectionRequest(
-                connector=connector, account=CHANNEL_ACCOUNT, secret=secret, mailbox=mailbox, user=user
-            )
-            gateway.connections.SetConnection(request, timeout=150)
-        channel = gateway.channels.SetChannel(pb.SetChannelRequest(kind=kind, shared=is_shared), timeout=180).channel
-    except grpc.RpcError:
-        for connector in () if earlier else secrets:
-            with suppress(grpc.RpcError):
-                gateway.connections.DeleteConnection(
-                    DeleteConnectionRequest(connector=connector, account=CHANNEL_ACCOUNT)
-                )
-        raise
-    show(f"Listening as {channel.bot}. `housekey channels pair {kind}` lets {'each user' if is_shared else 'you'} in.")
-
-
-def _own_channel(gateway: Gateway, kind: str) -> pb.Channel | None:
-    listed = each(gateway.channels.ListChannels, pb.ListChannelsRequest())
-    return next((one for one in listed if one.kind == kind and one.own), None)
+    request = pb.SetChannelRequest(kind=kind, shared=bool(shared), keep_sharing=shared is None)
+    for connector, secret in secrets.items():
+        request.credentials.add(connector=connector, secret=secret, mailbox=mailbox, user=user)
+    made = gateway.channels.SetChannel(request, timeout=300)
+    whom = "each user" if made.channel.shared else "you"
+    show(f"Listening as {made.channel.bot}. `housekey channels pair {kind}` lets {whom} in.")
+    if made.unpaired_count:
+        note(f"Pairings that ended with this change: {made.unpaired_count}.", "yellow")
 
 
 def _read_secrets(kind: str, from_stdin: bool) -> dict[str, str]:

@@ -47,6 +47,8 @@ def connect(
         point_at(services, name.strip().lower(), host)
     listed = services.policy.ListConnectors(ListConnectorsRequest()).connectors
     connector = next((each for each in listed if each.id == name.strip().lower()), Connector())
+    if connector.id and not account:
+        _warn_of_replacing(services, connector.id)
     if not connector.id and "." in name:
         if any(ways[:-1]) or client_id or client_secret_stdin:
             raise HousekeyError(f"There is no connector {name!r}, and a company takes no token or client of yours.")
@@ -78,10 +80,19 @@ def connect(
         elif connector.hosts:  # otherwise the answer says what is missing
             what = "KEY_ID:SECRET" if "aws-sigv4" in connector.signers and not user else "Token or app password"
             request.secret = read_secret(token_stdin, f"{what} for {name}", "--token-stdin")
-        connection = services.connections.SetConnection(request, timeout=150).connection
+        connection = (made := services.connections.SetConnection(request, timeout=150)).connection
+        if made.HasField("replaced"):
+            note(made.replaced.text, "yellow")
         if 0 < len(request.secret.strip()) < _SHORT_SECRET:
             note("The token is short. Wherever the same text stands in a reply, the agent will see the placeholder.")
     show(f"Connected {connection.connector}. Sandboxes find a placeholder for it in ${connection.env}.")
+
+
+def _warn_of_replacing(services: gateway.Gateway, name: str) -> None:
+    """Before the owner is asked for anything, so that they can still stop."""
+    connected = gateway.each(services.connections.ListConnections, pb.ListConnectionsRequest())
+    if has_terminal() and any((each.connector, each.account) == (name, "default") for each in connected):
+        note(f"{name} is connected already, and this replaces that account. --as NAME adds a second one.", "yellow")
 
 
 def _prefers_oauth(connector: Connector) -> bool:

@@ -1,6 +1,6 @@
 from datetime import timedelta
+from functools import partial
 
-import grpc
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
@@ -9,9 +9,9 @@ from housekey.common.errors import HousekeyError, NotFoundError, StateError
 from housekey.common.messages import build, storable
 from housekey.common.rpc import Call, current_owner
 from housekey.common.service import Frame
-from housekey.common.system_runs import CHANNEL_ACCOUNT
 from housekey.common.times import now
-from housekey.gateway.channels.app import KINDS, app_of, cause_of, line_of
+from housekey.gateway.channels.app import KINDS, Bot
+from housekey.gateway.channels.credentials import Credentials
 from housekey.gateway.channels.outgoing import private_pairing
 from housekey.gateway.channels.reception import new_code
 from housekey.gateway.channels.stations import Stations
@@ -20,8 +20,6 @@ from housekey.gateway.tables import channels, outgoing, pairing_codes, pairings
 from housekey.gateway.users import current_token, digest
 from housekey.v1 import channels_pb2 as pb
 from housekey.v1.channels_pb2_grpc import ChannelServiceServicer
-from housekey.v1.connections_pb2 import DeleteConnectionRequest
-from housekey.v1.connections_pb2_grpc import ConnectionServiceStub
 
 _CODE_LIFETIME = timedelta(minutes=10)
 _SILENCE = timedelta(minutes=3)
@@ -48,6 +46,22 @@ def _find_pairing(connection: Connection, owner: str, written: str) -> Row:
     return found
 
 
+def _require_free(owner: str, kind: str, bot: Bot, connection: Connection) -> None:
+    # A system query: two pollers of one bot would take each other's messages.
+    query = sa.select(channels).filter_by(kind=kind, bot_id=bot.id).where(channels.c.owner != owner)
+    if connection.execute(query).first():
+        raise StateError(f"{bot.name} is another user's channel; they can share it.")
+
+
+def _unpair(connection: Connection, channel: Row, but: str = "") -> int:
+    """Returns how many pairings it ended."""
+    _, count = (
+        connection.execute(table.delete().where(table.c.channel_id == channel.id, table.c.owner != but)).rowcount
+        for table in (pairing_codes, pairings)
+    )
+    return count
+
+
 class ChannelApi(ChannelServiceServicer):
     def __init__(self, frame: Frame, stations: Stations) -> None:
         self._frame, self._database, self._stations = frame, frame.database, stations
@@ -56,36 +70,33 @@ class ChannelApi(ChannelServiceServicer):
         owner, kind = current_owner(), request.kind.strip().lower()
         if kind not in KINDS:
             raise HousekeyError(f"{request.kind[:100]!r} is no kind of channel; there are: {', '.join(KINDS)}.")
-        try:
-            bot = await app_of(kind).identify(line_of(self._frame, owner, kind))
-        except Exception as error:
-            raise StateError(f"The channel does not work. {cause_of(error)}") from None
+        credentials = Credentials(self._frame, owner, kind)
+        bot = await credentials.bot_for(request.credentials)
+        await self._database.read(partial(_require_free, owner, kind, bot))
+        await credentials.store(request.credentials)
 
-        def store(connection: Connection) -> Row:
-            # A system query: two pollers of one bot would take each other's messages.
-            is_same_bot = (channels.c.kind == kind) & (channels.c.bot_id == bot.id)
-            if connection.execute(sa.select(channels).where(is_same_bot, channels.c.owner != owner)).first():
-                raise StateError(f"{bot.name} is another user's channel; they can share it.")
-            connection.execute(
-                channels.delete().where(channels.c.owner == owner, channels.c.kind == kind, ~is_same_bot)
-            )
-            values = {"bot": bot.name, "is_shared": request.shared, "problem": "", "start_time": now()}
-            if (row := connection.execute(rows_of(channels, owner).where(is_same_bot)).first()) is None:
-                return insert_row(connection, channels, owner=owner, kind=kind, bot_id=bot.id, **values)
-            for table in () if request.shared else (pairings, pairing_codes):
-                connection.execute(table.delete().where(table.c.channel_id == row.id, table.c.owner != owner))
-            return update_row(connection, channels, row, revision=row.revision + 1, **values)
+        def store(connection: Connection) -> tuple[Row, int]:
+            _require_free(owner, kind, bot, connection)
+            row = connection.execute(rows_of(channels, owner).filter_by(kind=kind)).first()
+            is_shared = request.shared or bool(request.keep_sharing and row and row.is_shared)
+            values = {"bot": bot.name, "is_shared": is_shared, "problem": "", "start_time": now()}
+            if row and row.bot_id == bot.id:
+                count = 0 if is_shared else _unpair(connection, row, but=owner)
+                return update_row(connection, channels, row, revision=row.revision + 1, **values), count
+            count = _unpair(connection, row) if row else 0
+            connection.execute(channels.delete().filter_by(owner=owner, kind=kind))
+            return insert_row(connection, channels, owner=owner, kind=kind, bot_id=bot.id, **values), count
 
-        row = await self._database.write(owner, store)
+        row, count = await self._database.write(owner, store)
         self._stations.changed.set()
-        return pb.SetChannelResponse(channel=await self._describe(row))
+        return pb.SetChannelResponse(channel=await self._describe(row), unpaired_count=count)
 
     async def ListChannels(self, request: pb.ListChannelsRequest, context: Call) -> pb.ListChannelsResponse:
         rows, token = await self._database.page(_open_to(current_owner()), request.page_size, request.page_token)
         return pb.ListChannelsResponse(channels=[await self._describe(row) for row in rows], next_page_token=token)
 
     async def DeleteChannel(self, request: pb.DeleteChannelRequest, context: Call) -> pb.DeleteChannelResponse:
-        owner, peers = current_owner(), self._frame.peers
+        owner = current_owner()
 
         def delete(connection: Connection) -> Row:
             row = _find_channel(connection, rows_of(channels, owner), request.channel)
@@ -94,13 +105,7 @@ class ChannelApi(ChannelServiceServicer):
 
         row = await self._database.write(owner, delete)
         self._stations.changed.set()
-        for connector in KINDS[row.kind]:
-            erasing = DeleteConnectionRequest(connector=connector, account=CHANNEL_ACCOUNT)
-            try:
-                await ConnectionServiceStub(peers.channel("authd")).DeleteConnection(erasing, **peers.as_owner(owner))
-            except grpc.aio.AioRpcError as error:
-                if error.code() != grpc.StatusCode.NOT_FOUND:
-                    raise
+        await Credentials(self._frame, owner, row.kind).erase()
         return pb.DeleteChannelResponse()
 
     async def CreatePairingCode(

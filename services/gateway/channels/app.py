@@ -118,6 +118,9 @@ class App(Protocol):
 
     async def identify(self, line: Line) -> Bot: ...
 
+    async def verify(self, line: Line) -> Bot:
+        """Like `identify`, and it tries each of the channel's tokens."""
+
     async def listen(self, line: Line, desk: Desk) -> None:
         """It is called again when it returns or fails."""
 
@@ -137,14 +140,14 @@ def bot_of(channel: Row) -> Bot:
     return Bot(channel.bot_id, channel.bot)
 
 
-def line_of(frame: Frame, owner: str, kind: str) -> Line:
+def line_of(frame: Frame, owner: str, kind: str, account: str = CHANNEL_ACCOUNT) -> Line:
     def open_run(access: Access) -> AbstractAsyncContextManager[SystemRun]:
         def actions(proxy: OpenProxyResponse) -> Sequence[str]:
             if not proxy.connections:
                 raise StateError(f"Its credential is not in the vault; `housekey channels add {kind}` puts it there.")
             return access.actions
 
-        names = ConnectionNames(names=[f"{access.connector}/{CHANNEL_ACCOUNT}"])
+        names = ConnectionNames(names=[f"{access.connector}/{account}"])
         opening = OpenProxyRequest(only_connections=names, for_channel=True)
         return open_system_run(frame.home, frame.peers, owner, opening, (), actions, access.targets)
 

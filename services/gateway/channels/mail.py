@@ -51,6 +51,9 @@ async def identify(line: Line) -> Bot:
     return Bot(address.lower(), address)
 
 
+verify = identify
+
+
 async def listen(line: Line, desk: Desk) -> None:
     async with line(READING) as run:
         end = time.monotonic() + _RUN_SECONDS

@@ -57,6 +57,13 @@ async def identify(line: Line) -> Bot:
     return Bot(me["user_id"], f"@{me['user']}")
 
 
+async def verify(line: Line) -> Bot:
+    bot = await identify(line)
+    async with line(_LISTENING) as run:
+        await _call(run, _OPEN)
+    return bot
+
+
 async def listen(line: Line, desk: Desk) -> None:
     async with line(_LISTENING) as run:
         url = (await _call(run, _OPEN))["url"]

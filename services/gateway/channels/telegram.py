@@ -46,6 +46,9 @@ async def identify(line: Line) -> Bot:
     return Bot(str(me["id"]), f"@{me['username']}")
 
 
+verify = identify
+
+
 async def listen(line: Line, desk: Desk) -> None:
     """It keeps no offset: after a quiet week Telegram numbers afresh, and an old offset would discard what is new."""
     async with line(_LISTENING) as run:

@@ -1,18 +1,13 @@
 """Chat apps. A bot's tokens go to the vault as the account `channel`, which no sandbox is given."""
 
-from contextlib import suppress
-
-import grpc
 from starlette.responses import Response
 
 from housekey.common.errors import HousekeyError
+from housekey.gateway.channels.app import KINDS
 from housekey.gateway.console.api import PATIENT
 from housekey.gateway.console.visit import Pages, Visit, done
 from housekey.v1 import channels_pb2 as pb
-from housekey.v1.connections_pb2 import DeleteConnectionRequest, Mailbox, SetConnectionRequest
-
-# Each is also the field that holds its secret.
-_CONNECTORS = {"telegram": ["telegram"], "slack": ["slack", "slack-socket"], "email": ["mailbox"]}
+from housekey.v1.connections_pb2 import Mailbox
 
 
 async def listing(visit: Visit) -> Response:
@@ -24,23 +19,26 @@ async def listing(visit: Visit) -> Response:
 
 
 async def add(visit: Visit) -> Response:
-    if (kind := visit["kind"]) not in _CONNECTORS:
+    if (kind := visit["kind"]) not in KINDS:
         raise HousekeyError("Choose Telegram, Slack or email.")
-    listed = await visit.api.channels.ListChannels(pb.ListChannelsRequest())
-    is_new = not any(each.own and each.kind == kind for each in listed.channels)
     mailbox = Mailbox(address=visit["address"], imap=visit["imap"], smtp=visit["smtp"]) if kind == "email" else None
-    try:
-        for name in _CONNECTORS[kind]:
-            request = SetConnectionRequest(connector=name, account="channel", secret=visit[name], mailbox=mailbox)
-            await visit.api.connections.SetConnection(request, timeout=PATIENT)
-        wanted = pb.SetChannelRequest(kind=kind, shared=bool(visit["shared"]))
-        channel = (await visit.api.channels.SetChannel(wanted, timeout=PATIENT)).channel
-    except grpc.aio.AioRpcError:
-        for name in _CONNECTORS[kind] if is_new else ():
-            with suppress(grpc.aio.AioRpcError):
-                await visit.api.connections.DeleteConnection(DeleteConnectionRequest(connector=name, account="channel"))
-        raise
-    return done(f"Listening as {channel.bot}. Now pair your chat with it.")
+    request = pb.SetChannelRequest(kind=kind, shared=bool(visit[f"share_{kind}"]), keep_sharing=True)
+    for name in KINDS[kind]:  # each is also the field that holds its secret
+        request.credentials.add(connector=name, secret=visit[name], mailbox=mailbox)
+    made = await visit.api.channels.SetChannel(request, timeout=PATIENT)
+    return done(f"Listening as {made.channel.bot}.{_unpaired(made)}")
+
+
+async def share(visit: Visit) -> Response:
+    request = pb.SetChannelRequest(kind=visit["kind"], shared=bool(visit["shared"]))
+    made = await visit.api.channels.SetChannel(request, timeout=PATIENT)
+    return done(
+        f"{'Everyone in the household' if made.channel.shared else 'Only you'} may pair with it.{_unpaired(made)}"
+    )
+
+
+def _unpaired(made: pb.SetChannelResponse) -> str:
+    return f" Pairings that ended with this change: {made.unpaired_count}." if made.unpaired_count else ""
 
 
 async def pair(visit: Visit) -> Response:
@@ -66,6 +64,7 @@ async def unpair(visit: Visit) -> Response:
 PAGES: Pages = {
     "GET /channels": listing,
     "POST /channels": add,
+    "POST /channels/share": share,
     "POST /channels/{id}/pair": pair,
     "POST /channels/{id}/remove": remove,
     "POST /pairings/{id}/prefer": prefer,

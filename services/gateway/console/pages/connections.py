@@ -1,12 +1,14 @@
 """Accounts, and the list of models. A credential passes through on its way to the vault, and no page shows it again."""
 
 import asyncio
+from itertools import chain, count
 from urllib.parse import quote, urlsplit
 
 import grpc
 from starlette.responses import Response
 
 from housekey.common.errors import HousekeyError, NotFoundError
+from housekey.common.system_runs import is_channel_account
 from housekey.gateway.console.api import PATIENT
 from housekey.gateway.console.visit import Pages, Visit, done
 from housekey.v1 import connections_pb2 as pb
@@ -32,18 +34,28 @@ async def new(visit: Visit) -> Response:
     connector = next((each for each in known.connectors if each.id == visit["name"]), None)
     if not connector and not any(each.connector == visit["name"] for each in connected.connections):
         raise NotFoundError("There is no such service.")
-    return await visit.page("connect", connector=connector, redirect_uri=_redirect_uri(visit))
+    taken = [each.account for each in connected.connections if connector and each.connector == connector.id]
+    names = chain(["default"], (f"account-{number}" for number in count(2)))
+    account = visit["account"] or next(name for name in names if name not in taken)
+    values = {"account": account, "taken": [name for name in taken if not is_channel_account(name)]}
+    return await visit.page("connect", connector=connector, redirect_uri=_redirect_uri(visit), **values)
 
 
 async def store_token(visit: Visit) -> Response:
     request = pb.SetConnectionRequest(connector=visit["name"], account=visit["account"], user=visit["user"])
     request.mailbox.CopyFrom(pb.Mailbox(address=visit["address"], imap=visit["imap"], smtp=visit["smtp"]))
+    request.keep_existing = not visit["replace"]
     if visit["no_secret"]:
         request.no_secret = True
     else:
         request.secret = visit["secret"]
     made = await visit.api.connections.SetConnection(request, timeout=PATIENT)
-    return done(f"Connected {made.connection.connector}.", _afterwards(visit))
+    return done(_connected(made), _afterwards(visit))
+
+
+def _connected(made: pb.SetConnectionResponse | pb.FinishAuthorizationResponse) -> str:
+    name = "" if made.connection.account == "default" else f" as {made.connection.account}"
+    return f"Connected {made.connection.connector}{name}. {made.replaced.text}".strip()
 
 
 def _afterwards(visit: Visit) -> str:
@@ -64,6 +76,7 @@ async def begin_sign_in(visit: Visit) -> Response:
         client_id=visit["client_id"],
         client_secret=visit["client_secret"],
         redirect_uri="" if visit["device"] else _redirect_uri(visit),
+        keep_existing=not visit["replace"],
     )
     try:
         begun = await visit.api.connections.BeginAuthorization(request, timeout=PATIENT)
@@ -82,7 +95,7 @@ async def return_from_provider(visit: Visit) -> Response:
 async def finish_sign_in(visit: Visit) -> Response:
     request = pb.FinishAuthorizationRequest(id=visit["authorization"], redirect_url=visit["address"])
     made = await visit.api.connections.FinishAuthorization(request, timeout=_SIGN_IN_SECONDS + 60)
-    message = f"Connected {made.connection.connector}."
+    message = _connected(made)
     message += f" Not granted: {', '.join(made.missing_scopes)}." if made.missing_scopes else ""
     message += " You must connect again when its token expires." if made.will_expire else ""
     return done(message, "/connections")
