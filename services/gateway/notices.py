@@ -1,10 +1,11 @@
 """Turns events into the list of things that an owner should know."""
 
+import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from housekey.common.database import Database, insert_row, rows_of
+from housekey.common.database import Database, get_row, insert_row, rows_of
 from housekey.common.home import FIRST_USER
-from housekey.common.messages import build
+from housekey.common.messages import build, storable
 from housekey.common.outbox import handle_once
 from housekey.common.rpc import Call, current_owner
 from housekey.gateway.channels.outgoing import tell
@@ -16,6 +17,8 @@ from housekey.v1.routines_pb2 import DELIVERY_STATE_DELIVERED, ReportDeliveryReq
 
 # These go to the owner's chat as they are. channels/news.py words the others for it.
 _SENT_ON = ("connection", "effect", "budget", "skill", "policy", "folder")
+# These wait for the owner on another page, so they do not count as unread here too.
+_SHOWN_ELSEWHERE = ("approval", "question", "result", "reminder")
 
 
 class Notices(NoticeServiceServicer):
@@ -26,7 +29,23 @@ class Notices(NoticeServiceServicer):
         rows, token = await self._database.page(
             rows_of(notices, current_owner()), request.page_size, request.page_token, request.newest_first
         )
-        return pb.ListNoticesResponse(notices=[build(pb.Notice, row._mapping) for row in rows], next_page_token=token)
+        counting = sa.select(sa.func.count()).where(notices.c.owner == current_owner(), ~notices.c.read)
+        ((unread,),) = await self._database.all(counting)
+        listed = [build(pb.Notice, row._mapping) for row in rows]
+        return pb.ListNoticesResponse(notices=listed, next_page_token=token, unread_count=unread)
+
+    async def MarkNoticesRead(self, request: pb.MarkNoticesReadRequest, context: Call) -> pb.MarkNoticesReadResponse:
+        owner = current_owner()
+
+        def mark(connection: Connection) -> None:
+            marking = notices.update().filter_by(owner=owner, read=False).values(read=True)
+            if request.up_to_id:
+                last = get_row(connection, notices, owner, storable(request.up_to_id), "notice")
+                marking = marking.where(notices.c.position <= last.position)
+            connection.execute(marking)
+
+        await self._database.write(owner, mark)
+        return pb.MarkNoticesReadResponse()
 
     async def on_approval_requested(self, event: Event) -> None:
         asked = event.approval_requested
@@ -71,7 +90,7 @@ class Notices(NoticeServiceServicer):
         row = {"owner": event.owner, "kind": kind, "text": text, "subject_id": subject_id}
 
         def store(connection: Connection) -> None:
-            insert_row(connection, notices, **row)
+            insert_row(connection, notices, **row, read=kind in _SHOWN_ELSEWHERE)
             if kind in _SENT_ON:
                 tell(connection, event.owner, text)
 

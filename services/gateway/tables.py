@@ -47,7 +47,13 @@ sign_in_links = owned_table(
 )
 
 notices = owned_table(
-    "notices", metadata, text_column("kind"), text_column("text"), text_column("subject_id"), id_prefix="ntc"
+    "notices",
+    metadata,
+    text_column("kind"),
+    text_column("text"),
+    text_column("subject_id"),
+    sa.Column("read", sa.Boolean, nullable=False, default=False, server_default=sa.true()),
+    id_prefix="ntc",
 )
 
 

@@ -33,6 +33,8 @@ class _FeedKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_FeedKind.Val
     """Something to read. It names at least one source."""
     FEED_KIND_NOTE: _FeedKind.ValueType  # 3
     """What the agent keeps for its later runs."""
+    FEED_KIND_REMINDER: _FeedKind.ValueType  # 4
+    """A reminder that fell due."""
 
 class FeedKind(_FeedKind, metaclass=_FeedKindEnumTypeWrapper):
     """What an item is."""
@@ -44,6 +46,8 @@ FEED_KIND_READING: FeedKind.ValueType  # 2
 """Something to read. It names at least one source."""
 FEED_KIND_NOTE: FeedKind.ValueType  # 3
 """What the agent keeps for its later runs."""
+FEED_KIND_REMINDER: FeedKind.ValueType  # 4
+"""A reminder that fell due."""
 Global___FeedKind: _TypeAlias = FeedKind  # noqa: Y015
 
 @_typing.final
@@ -221,7 +225,10 @@ class ListFeedItemsResponse(_message.Message):
 
     ITEMS_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    UNREAD_COUNT_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
+    unread_count: _builtins.int
+    """Of all the owner's items but notes."""
     @_builtins.property
     def items(self) -> _containers.RepeatedCompositeFieldContainer[Global___FeedItem]: ...
     def __init__(
@@ -229,10 +236,11 @@ class ListFeedItemsResponse(_message.Message):
         *,
         items: _abc.Iterable[Global___FeedItem] | None = ...,
         next_page_token: _builtins.str = ...,
+        unread_count: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["items", b"items", "next_page_token", b"next_page_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["items", b"items", "next_page_token", b"next_page_token", "unread_count", b"unread_count"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

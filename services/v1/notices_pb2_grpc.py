@@ -40,6 +40,11 @@ class NoticeServiceStub:
                 request_serializer=housekey_dot_v1_dot_notices__pb2.ListNoticesRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_notices__pb2.ListNoticesResponse.FromString,
                 _registered_method=True)
+        self.MarkNoticesRead = channel.unary_unary(
+                '/housekey.v1.NoticeService/MarkNoticesRead',
+                request_serializer=housekey_dot_v1_dot_notices__pb2.MarkNoticesReadRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_notices__pb2.MarkNoticesReadResponse.FromString,
+                _registered_method=True)
 
 
 class NoticeServiceServicer:
@@ -53,6 +58,13 @@ class NoticeServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def MarkNoticesRead(self, request, context):
+        """Marks notices as read.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_NoticeServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -60,6 +72,11 @@ def add_NoticeServiceServicer_to_server(servicer, server):
                     servicer.ListNotices,
                     request_deserializer=housekey_dot_v1_dot_notices__pb2.ListNoticesRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_notices__pb2.ListNoticesResponse.SerializeToString,
+            ),
+            'MarkNoticesRead': grpc.unary_unary_rpc_method_handler(
+                    servicer.MarkNoticesRead,
+                    request_deserializer=housekey_dot_v1_dot_notices__pb2.MarkNoticesReadRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_notices__pb2.MarkNoticesReadResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -90,6 +107,33 @@ class NoticeService:
             '/housekey.v1.NoticeService/ListNotices',
             housekey_dot_v1_dot_notices__pb2.ListNoticesRequest.SerializeToString,
             housekey_dot_v1_dot_notices__pb2.ListNoticesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def MarkNoticesRead(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.NoticeService/MarkNoticesRead',
+            housekey_dot_v1_dot_notices__pb2.MarkNoticesReadRequest.SerializeToString,
+            housekey_dot_v1_dot_notices__pb2.MarkNoticesReadResponse.FromString,
             options,
             channel_credentials,
             insecure,

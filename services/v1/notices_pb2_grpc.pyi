@@ -35,6 +35,8 @@ class NoticeServiceStub:
     def __new__(cls, channel: _aio.Channel) -> NoticeServiceAsyncStub: ...
     ListNotices: _grpc.UnaryUnaryMultiCallable[_notices_pb2.ListNoticesRequest, _notices_pb2.ListNoticesResponse]
     """Lists notices, oldest first."""
+    MarkNoticesRead: _grpc.UnaryUnaryMultiCallable[_notices_pb2.MarkNoticesReadRequest, _notices_pb2.MarkNoticesReadResponse]
+    """Marks notices as read."""
 
 @_typing.type_check_only
 class NoticeServiceAsyncStub(NoticeServiceStub):
@@ -43,6 +45,8 @@ class NoticeServiceAsyncStub(NoticeServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     ListNotices: _aio.UnaryUnaryMultiCallable[_notices_pb2.ListNoticesRequest, _notices_pb2.ListNoticesResponse]  # type: ignore[assignment]
     """Lists notices, oldest first."""
+    MarkNoticesRead: _aio.UnaryUnaryMultiCallable[_notices_pb2.MarkNoticesReadRequest, _notices_pb2.MarkNoticesReadResponse]  # type: ignore[assignment]
+    """Marks notices as read."""
 
 class NoticeServiceServicer(metaclass=_abc_1.ABCMeta):
     """Keeps what Housekey has to tell an owner. Served by the gateway."""
@@ -54,5 +58,13 @@ class NoticeServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_notices_pb2.ListNoticesResponse, _abc.Awaitable[_notices_pb2.ListNoticesResponse]]:
         """Lists notices, oldest first."""
+
+    @_abc_1.abstractmethod
+    def MarkNoticesRead(
+        self,
+        request: _notices_pb2.MarkNoticesReadRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_notices_pb2.MarkNoticesReadResponse, _abc.Awaitable[_notices_pb2.MarkNoticesReadResponse]]:
+        """Marks notices as read."""
 
 def add_NoticeServiceServicer_to_server(servicer: NoticeServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

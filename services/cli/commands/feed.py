@@ -21,7 +21,7 @@ def _print(item: pb.FeedItem) -> None:
 @app.command("list")
 def list_items(
     kind: Annotated[
-        str, typer.Option(metavar="result|reading|note", help="By default, all but the agent's notes.")
+        str, typer.Option(metavar="result|reminder|reading|note", help="By default, all but the agent's notes.")
     ] = "",
     unread: Annotated[bool, typer.Option("--unread", help="Only those.")] = False,
     limit: Limit = 50,

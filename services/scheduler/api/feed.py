@@ -56,7 +56,10 @@ class FeedApi(FeedServiceServicer):
         if request.routine_id:
             query = query.where(feed_items.c.routine_id == storable(request.routine_id))
         rows, token = await self._database.page(query, request.page_size, request.page_token, newest_first=True)
-        return pb.ListFeedItemsResponse(items=[build(pb.FeedItem, row._mapping) for row in rows], next_page_token=token)
+        is_unread = (feed_items.c.owner == current_owner()) & (feed_items.c.kind != "note") & ~feed_items.c.read
+        ((unread,),) = await self._database.all(sa.select(sa.func.count()).where(is_unread))
+        items = [build(pb.FeedItem, row._mapping) for row in rows]
+        return pb.ListFeedItemsResponse(items=items, next_page_token=token, unread_count=unread)
 
     async def MarkFeedRead(self, request: pb.MarkFeedReadRequest, context: Call) -> pb.MarkFeedReadResponse:
         if len(request.ids) > MAX_PAGE_SIZE:

@@ -62,9 +62,9 @@ def start_step(sheet: Sheet, slot: Record, step: int) -> None:
         return
     headlines = [f"{event.title or event.name} {event.link}".strip() for event in sheet.events_of(slot)]
     more = [f"and {len(headlines) - _MAX_HEADLINES} more"] if headlines[_MAX_HEADLINES:] else []
-    sheet.tell(
-        slot, "reminder", "\n".join(filter(None, [spec.reminder, slot.output, *headlines[:_MAX_HEADLINES], *more]))
-    )
+    text = "\n".join(filter(None, [spec.reminder, slot.output, *headlines[:_MAX_HEADLINES], *more]))
+    sheet.add_to_feed(slot, "reminder", text)
+    sheet.tell(slot, "reminder", text)
     finish(sheet, slot, "succeeded")
 
 

@@ -4,11 +4,9 @@ import re
 import shlex
 from datetime import timedelta
 
-from housekey.common.database import insert_row
 from housekey.scheduler.ledger.firing import finish, start_step
 from housekey.scheduler.ledger.sheet import Record, Sheet
 from housekey.scheduler.specs import MAX_ITEMS, steps_of
-from housekey.scheduler.tables import feed_items
 
 MAX_FAILURES = 5
 EDITED = "The routine was edited before this could start."
@@ -93,9 +91,7 @@ def _succeed(sheet: Sheet, slot: Record, result: str) -> None:
     if _SILENCE.fullmatch(result):
         return
     links = [*(event.link for event in sheet.events_of(slot)), *(url.rstrip(".,;:*") for url in _LINK.findall(result))]
-    item = {"kind": "result", "title": sheet.routine.name, "text": result, "labels": slot.labels}
-    item |= {"sources": list(dict.fromkeys(filter(None, links)))[:MAX_ITEMS], "create_time": sheet.time}
-    insert_row(sheet.connection, feed_items, owner=sheet.owner, routine_id=slot.routine_id, run_id=slot.run_id, **item)
+    sheet.add_to_feed(slot, "result", result, list(dict.fromkeys(filter(None, links)))[:MAX_ITEMS])
     # Nobody asked research for this, so it waits in the feed.
     if not sheet.spec.sources:
         sheet.tell(slot, "result", result)

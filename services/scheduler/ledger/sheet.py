@@ -10,14 +10,14 @@ from zoneinfo import ZoneInfo
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from housekey.common.database import Row, new_id, rows_of
+from housekey.common.database import Row, insert_row, new_id, rows_of
 from housekey.common.errors import NotFoundError
 from housekey.common.messages import storable
 from housekey.common.outbox import emit
 from housekey.common.zones import zone_named
 from housekey.scheduler.ledger.writes import Writes
 from housekey.scheduler.specs import spec_from
-from housekey.scheduler.tables import dead_letters, events, routines, slots
+from housekey.scheduler.tables import dead_letters, events, feed_items, routines, slots
 from housekey.v1.events_pb2 import DeliveryRequested
 
 # A row that can be changed.
@@ -102,6 +102,11 @@ class Sheet:
     def tell(self, slot: Record, kind: str, text: str) -> None:
         slot.message_kind, slot.message, slot.delivery = kind, text, "pending"
         emit(self.connection, self.owner, delivery_requested=DeliveryRequested(slot_id=slot.id))
+
+    def add_to_feed(self, slot: Record, kind: str, text: str, sources: Sequence[str] = ()) -> None:
+        item = {"kind": kind, "title": self.routine.name, "text": text, "labels": slot.labels, "sources": list(sources)}
+        item |= {"routine_id": slot.routine_id, "run_id": slot.run_id, "create_time": self.time}
+        insert_row(self.connection, feed_items, owner=self.owner, **item)
 
     def events_of(self, slot: Record) -> list[Row]:
         """Its own, and those of the slots that were merged into it."""
