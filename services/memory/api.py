@@ -7,7 +7,7 @@ from sqlalchemy.engine import Connection
 
 from housekey.common.database import Database, rows_of
 from housekey.common.errors import HousekeyError
-from housekey.common.messages import to_word
+from housekey.common.messages import storable, to_word
 from housekey.common.rpc import Call, current_owner
 from housekey.common.times import now
 from housekey.memory import importing, records, revising
@@ -64,6 +64,11 @@ class MemoryApi(MemoryServiceServicer):
         owner = current_owner()
 
         def get(connection: Connection) -> pb.GetMemoryResponse:
+            # A system query, as a search is.
+            theirs = sa.select(memories).where(memories.c.id == storable(request.id), memories.c.owner != owner)
+            if shared := connection.execute(theirs.where(Reader(owner).may_read())).first():
+                reason = f"{shared.owner} shared it with the household, and only they can change it."
+                return pb.GetMemoryResponse(memory=records.brief_message(shared, owner), reason=reason)
             record = (ledger := Ledger(connection, owner)).get(request.id)
             history = sorted(versions_of(ledger, record), key=lambda row: (row.time, row.position), reverse=True)
             memory, *earlier = records.whole_messages(ledger, [record, *history])

@@ -66,7 +66,10 @@ def chosen_options(message: pb.CreateMemoryRequest | pb.Memory) -> dict[str, Any
 def brief_message(record: Row, reader: str) -> pb.Memory:
     """As a search returns it. What another user shared is someone else's writing."""
     labels = ["private", "untrusted"] if record.untrusted or record.owner != reader else ["private"]
-    return build(pb.Memory, record._mapping, labels=labels, reads=None, import_key=None)
+    message = build(pb.Memory, record._mapping, labels=labels, reads=None, import_key=None)
+    if record.owner != reader:
+        message.shared_by, message.source = record.owner, f"shared by {record.owner}"
+    return message
 
 
 def whole_messages(ledger: Ledger, records: Sequence[Row]) -> list[pb.Memory]:

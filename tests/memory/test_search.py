@@ -119,9 +119,10 @@ def test_another_user_gets_only_what_is_shared_and_as_untrusted(owner_with_model
     assert [(each["id"], each["labels"]) for each in ben.run().recall("bins")] == [(shared, ["private", "untrusted"])]
     assert ben.run().offered("bins") == []
     for method, fields in (("GetMemory", {}), ("ForgetMemory", {}), ("CorrectMemory", {"text": "Mine."})):
-        for memory_id in (secret, shared):
+        for memory_id in (secret,) if method == "GetMemory" else (secret, shared):
             with refused("There is no memory"):
                 ben.call(method, id=memory_id, **fields)
+    assert ana.name in str(ben.call("GetMemory", id=shared))
     assert texts(ben.list("all")) == ["Tea is good."]
     ana.call("ForgetMemory", id=shared)
     assert ben.search("bins") == []
