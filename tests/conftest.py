@@ -14,7 +14,7 @@ from housekey.v1.approvals_pb2 import DenyRequest, ListApprovalsRequest
 from housekey.v1.grants_pb2 import ListGrantsRequest, RevokeGrantRequest
 from housekey.v1.memory_pb2 import MEMORY_VIEW_ALL, ForgetMemoryRequest, ListMemoriesRequest
 from housekey.v1.policy_pb2 import CheckPolicyRequest
-from tests.support.console import CHROMIUM, Visitor, running_chromium
+from tests.support.console import CHROMIUM, Visitor, running_chromium, watched_pages
 from tests.support.mail_servers import running_mail_servers
 from tests.support.servers import find_engine, postgres_server, with_pgvector
 from tests.support.stack import Stack
@@ -235,19 +235,5 @@ def chromium(tmp_path_factory):
 @pytest.fixture
 def new_page(chromium):
     """A function that opens a browser with no cookies. A script's error, or a refusal by the policy, fails the test."""
-    from playwright.sync_api import expect
-
-    expect.set_options(timeout=90_000)
-    contexts, faults = [], []
-
-    def new_page(**options):
-        contexts.append(chromium.new_context(**options))
-        contexts[-1].set_default_timeout(90_000)
-        contexts[-1].on("weberror", lambda error: faults.append(str(error.error)))
-        contexts[-1].on("console", lambda line: "Content Security" in line.text and faults.append(line.text))
-        return contexts[-1].new_page()
-
-    yield new_page
-    for context in contexts:
-        context.close()
-    assert not faults
+    with watched_pages(chromium) as new_page:
+        yield new_page

@@ -14,7 +14,7 @@ from housekey.v1.routines_pb2 import MissedPolicy, OverlapPolicy, RoutineSpec
 type Fields = dict[str, Any]
 
 _TIMINGS, _WORK = ("cron", "every", "at"), ("prompt", "remind", "steps")
-_SOURCES = ("feed", "page", "mailbox", "calendar")
+SOURCES = ("feed", "page", "mailbox", "calendar")
 
 
 def _listed(value: object) -> object:
@@ -52,7 +52,7 @@ class _Watch(_Part):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        return self.require_one(*_SOURCES)
+        return self.require_one(*SOURCES)
 
 
 class _Step(_Part):
@@ -137,7 +137,7 @@ def with_changes(fields: Fields, changes: Mapping[str, Any]) -> Fields:
         merged.pop("watch", None)
     if isinstance(watch := changes.get("watch"), dict) and watch:
         before = fields.get("watch", {})
-        is_same_kind = all(key in before for key in _SOURCES if key in watch)
+        is_same_kind = all(key in before for key in SOURCES if key in watch)
         merged["watch"] = before | watch if is_same_kind else watch
         if "on" not in changes:
             merged.pop("on", None)

@@ -9,21 +9,12 @@ import pytest
 from playwright.sync_api import expect
 
 from housekey.cli.demo.local_server import LocalServer, Reply
-from tests.support.console import PHONE, link_for, pages_of
+from tests.support.console import PHONE, link_for, pages_of, press, say, watched_pages
 from tests.support.model import KEY, Model, call, shell
 from tests.support.world import API, CONNECTOR
 
 pytestmark = pytest.mark.thorough
 SEND = f'curl -s -H "Authorization: Bearer $ACME_TOKEN" {API}/messages --json \'{{"text": "Hello, Sam"}}\''
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def say(page, words):
-    page.get_by_label("Message", exact=True).fill(words)
-    page.keyboard.press("Enter")
 
 
 def sent_to(world, path):
@@ -158,9 +149,9 @@ def test_hostile_words_run_nothing_and_load_nothing(furnished, new_page):
         assert not thief.connection_count
 
 
-def test_the_policy_stops_what_escaping_might_miss(furnished, chromium):
-    with LocalServer(lambda request: Reply()) as thief, chromium.new_context() as context:
-        (page := context.new_page()).goto(link_for(furnished[0]))
+def test_the_policy_stops_what_escaping_might_miss(furnished, new_page):
+    with LocalServer(lambda request: Reply()) as thief:
+        (page := new_page(expects_refusals=True)).goto(link_for(furnished[0]))
         markup = f"<img src=http://{thief.address}/a onerror=window.ran=1>"
         failed = (
             "html => new Promise(done => { main.innerHTML = html; main.firstChild.addEventListener('error', done) })"
@@ -168,6 +159,25 @@ def test_the_policy_stops_what_escaping_might_miss(furnished, chromium):
         page.evaluate(failed, markup)
         assert page.evaluate("window.ran") is None
         assert not thief.requests
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        "setTimeout(() => missing())",
+        "void Promise.reject(new Error('missing'))",
+        "console.error('missing')",
+        "morph = () => missing(); refresh(); new Promise(done => onunhandledrejection = () => done())",
+    ],
+)
+def test_any_script_error_fails_a_test(furnished, chromium, fault):
+    def visit():
+        with watched_pages(chromium) as new_page:
+            (page := new_page()).goto(link_for(furnished[0]))
+            page.evaluate(fault)
+
+    with pytest.raises(AssertionError, match=r"script errors: .*missing"):
+        visit()
 
 
 def test_an_oauth_sign_in_comes_back_to_the_console(furnished, world, new_page):
@@ -201,10 +211,15 @@ def test_every_page_fits_a_phone_and_names_its_controls(furnished, new_page):
         .filter(each => !(each.ariaLabel || each.labels?.length ||
             each.matches('a, button') && each.textContent.trim()))
         .map(each => each.outerHTML)"""
+    # A field named `reset` would hide the form's method from the script. It never reads these as properties.
+    hiding = """[...document.querySelectorAll('form [name]')].map(each => each.name).filter(name =>
+        name in HTMLFormElement.prototype &&
+        !['action', 'id', 'method', 'name', 'role', 'target', 'title', 'remove'].includes(name))"""
     for path in pages_of(ids):
         assert page.goto(link.partition("/sign-in")[0] + path).ok, path
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
         assert page.evaluate(unnamed) == [], path
+        assert page.evaluate(hiding) == [], path
     assert loaded == {urlsplit(link).netloc}
     press(page, "More")
     page.get_by_role("link", name="Memory").tap()

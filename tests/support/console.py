@@ -4,7 +4,7 @@ import base64
 import json
 import re
 import shutil
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from unittest.mock import MagicMock, patch
 
 import httpx
@@ -60,6 +60,48 @@ def running_chromium(folder):
             yield browser
         finally:
             browser.close()
+
+
+@contextmanager
+def watched_pages(browser):
+    """Gives a function that opens a page. Any script error in it, or in a tab that it opens, fails at the end."""
+    from playwright.sync_api import Error, expect
+
+    expect.set_options(timeout=90_000)
+    contexts, faults = [], []
+
+    def new_page(expects_refusals=False, **options):
+        def on_console(line):
+            is_refusal = "Content Security" in line.text
+            # The browser logs each status from 400 up, and each request that breaks.
+            is_error = line.type == "error" and not line.text.startswith("Failed to load resource")
+            if not expects_refusals if is_refusal else is_error:
+                faults.append(line.text)
+
+        contexts.append(context := browser.new_context(**options))
+        context.set_default_timeout(90_000)
+        context.on("weberror", lambda error: faults.append(str(error.error)))
+        context.on("console", on_console)
+        return context.new_page()
+
+    try:
+        yield new_page
+    finally:
+        for context in contexts:
+            for page in context.pages:
+                with suppress(Error):  # it may be on its way elsewhere
+                    page.evaluate("new Promise(done => setTimeout(done))")  # so that its last error has arrived
+            context.close()
+    assert not faults, f"script errors: {faults}"
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def say(page, words):
+    page.get_by_label("Message", exact=True).fill(words)
+    page.keyboard.press("Control+Enter")
 
 
 MAIL = "To: sam@example.com\nSubject: Re: Saturday\n\nHi Sam,\n\nSaturday at 7 works. I'll bring dessert.\n"

@@ -1,10 +1,8 @@
 """Jinja, and the filters of the templates. They see messages as plain values, with enums as words."""
 
-import calendar
 import hashlib
 import json
 import re
-import uuid
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import cache
@@ -18,6 +16,7 @@ from markupsafe import Markup
 
 from housekey.common.messages import to_plain
 from housekey.gateway.console import hostile_text
+from housekey.gateway.console.routine_form import CRON_DAYS, time_of_day
 
 _FOLDER = Path(__file__).parent
 _TONES = {
@@ -37,8 +36,6 @@ _TONES = {
     "bad": ("deny", "denied", "failed", "critical", "rejected", "failure", "overdue"),
     "busy": ("running", "queued", "fired", "sending"),
 }
-_CRON_DAYS = {"*": "Every day", "1-5": "Monday to Friday", "6,0": "Weekends"}
-_CRON_DAYS |= {str((number + 1) % 7): f"{name}s" for number, name in enumerate(calendar.day_name)}
 
 
 def _plain(value: Any) -> Any:
@@ -58,9 +55,8 @@ def _time(written: str | None, style: str = "") -> Markup:
 
 
 def _trigger(written: str) -> str:
-    found = re.fullmatch(r"cron (\d\d?) (\d\d?) \* \* (\S+)", written)
-    if found and found[3] in _CRON_DAYS:
-        return f"{_CRON_DAYS[found[3]]} at {found[2]:0>2}:{found[1]:0>2}"
+    if written.startswith("cron ") and (plain := time_of_day(written.removeprefix("cron "))):
+        return f"{CRON_DAYS[plain[0]]} at {plain[1]}"
     return written[:1].upper() + written[1:]
 
 
@@ -124,7 +120,7 @@ _environment = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_environment.globals |= {"static": _static, "new_request_id": uuid.uuid4, "cron_days": _CRON_DAYS}
+_environment.globals |= {"static": _static, "cron_days": CRON_DAYS}
 _environment.filters |= {
     "advice": _advice,
     "arguments": _arguments,

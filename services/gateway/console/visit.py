@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
+import grpc
 from starlette.datastructures import FormData
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
@@ -19,6 +20,10 @@ from housekey.gateway.console.api import Api
 from housekey.gateway.console.changes import Changes
 from housekey.gateway.console.guards import Site
 from housekey.v1.approvals_pb2 import ListApprovalsRequest
+from housekey.v1.feed_pb2 import ListFeedItemsRequest, ListFeedItemsResponse
+from housekey.v1.notices_pb2 import ListNoticesRequest, ListNoticesResponse
+
+_COUNT_SECONDS = 2
 
 type Handler = Callable[["Visit"], Awaitable[Response]]
 # By method and path, such as "GET /runs/{id}".
@@ -34,6 +39,14 @@ async def render_in_thread(template: str, /, **values: Any) -> str:
         return rendering.render(template, **values)
 
     return await asyncio.to_thread(render)
+
+
+async def _unread(listing: Awaitable[ListFeedItemsResponse | ListNoticesResponse]) -> int:
+    """An approval must still be answerable while the scheduler is down."""
+    try:
+        return (await listing).unread_count
+    except grpc.aio.AioRpcError:
+        return 0
 
 
 @dataclass
@@ -62,10 +75,6 @@ class Visit:
             raise HousekeyError(f"{written[:100]!r} is not a whole number of up to nine digits.")
         return int(written)
 
-    def words(self, name: str) -> list[str]:
-        """What commas divide."""
-        return [word for each in self[name].split(",") if (word := each.strip())]
-
     def duration(self, name: str) -> timedelta | None:
         return parse_duration(self[name]) if self[name] else None
 
@@ -83,6 +92,10 @@ class Visit:
     async def page(self, template: str, /, **values: Any) -> Response:
         """Values that are calls under way are awaited, all at once."""
         values["pending"] = self.api.approvals.ListApprovals(ListApprovalsRequest())
+        values["unread_items"] = _unread(
+            self.api.feed.ListFeedItems(ListFeedItemsRequest(page_size=1), timeout=_COUNT_SECONDS)
+        )
+        values["unread_notices"] = _unread(self.api.notices.ListNotices(ListNoticesRequest(page_size=1)))
         calls = {name: value for name, value in values.items() if isinstance(value, Awaitable)}
         values |= zip(calls, await asyncio.gather(*calls.values()), strict=True)
         return HTMLResponse(await self.render(template, **values))

@@ -40,17 +40,11 @@ async def conversation(visit: Visit) -> Response:
 
 async def send(visit: Visit) -> Response:
     uploads = [each for each in visit.form.getlist("files") if isinstance(each, UploadFile) and each.filename]
-    if visit["steer"] and not uploads:
-        run = (await visit.api.runs.GetRun(pb.GetRunRequest(id=visit["steer"]))).run
-        if run.state in UNDER_WAY:
-            await visit.api.runs.SteerRun(
-                pb.SteerRunRequest(id=run.id, message=visit["prompt"], request_id=visit["request_id"])
-            )
-            return done()
     request = pb.CreateRunRequest(
         prompt=visit["prompt"],
         conversation_id=visit["conversation"],
         request_id=visit["request_id"],
+        join=True,
         persona=visit["persona"],
         research=bool(visit["research"]),
         no_memory=bool(visit["no_memory"]),

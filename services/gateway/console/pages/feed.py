@@ -2,7 +2,7 @@ from starlette.responses import Response
 
 from housekey.gateway.console.visit import Pages, Visit, done
 from housekey.v1 import feed_pb2 as pb
-from housekey.v1.notices_pb2 import ListNoticesRequest
+from housekey.v1.notices_pb2 import ListNoticesRequest, MarkNoticesReadRequest
 
 
 async def items(visit: Visit) -> Response:
@@ -17,7 +17,12 @@ async def notices(visit: Visit) -> Response:
 
 
 async def mark_read(visit: Visit) -> Response:
-    await visit.api.feed.MarkFeedRead(pb.MarkFeedReadRequest(ids=visit.words("id")))
+    await visit.api.feed.MarkFeedRead(pb.MarkFeedReadRequest(ids=filter(None, [visit["id"]])))
+    return done()
+
+
+async def mark_notices_read(visit: Visit) -> Response:
+    await visit.api.notices.MarkNoticesRead(MarkNoticesReadRequest(up_to_id=visit["up_to"]))
     return done()
 
 
@@ -29,6 +34,7 @@ async def remove(visit: Visit) -> Response:
 PAGES: Pages = {
     "GET /feed": items,
     "GET /feed/notices": notices,
+    "POST /feed/notices/read": mark_notices_read,
     "POST /feed/read": mark_read,
     "POST /feed/{id}/remove": remove,
 }

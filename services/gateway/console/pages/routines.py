@@ -4,7 +4,8 @@ from starlette.responses import Response
 
 from housekey.common import routine_yaml
 from housekey.common.errors import HousekeyError
-from housekey.common.routine_files import Fields, to_fields, to_spec
+from housekey.common.routine_files import to_fields, to_spec
+from housekey.gateway.console import routine_form
 from housekey.gateway.console.api import PATIENT
 from housekey.gateway.console.visit import Pages, Visit, done
 from housekey.v1 import routines_pb2 as pb
@@ -23,20 +24,25 @@ async def new(visit: Visit) -> Response:
     purposes = {name: text.partition("\n")[0].removeprefix("# ") for name, text in routine_yaml.templates().items()}
     text = routine_yaml.template_named(visit["template"]) if visit["template"] else ""
     paired = visit.api.channels.ListPairings(ListPairingsRequest())
-    return await visit.page(
-        "new_routine", paired=paired, purposes=purposes, text=text, blanks=routine_yaml.blanks_in(text)
-    )
+    values = {"purposes": purposes, "text": text, "blanks": routine_yaml.blanks_in(text)}
+    return await visit.page("new_routine", paired=paired, entries=routine_form.BLANK, **values)
 
 
 async def one(visit: Visit) -> Response:
     found = await visit.api.routines.GetRoutine(pb.GetRoutineRequest(routine=visit["id"]))
     slots = pb.ListSlotsRequest(routine=found.routine.id, newest_first=True, page_size=20, page_token=visit["page"])
-    text = routine_yaml.dump_one(to_fields(found.routine.spec))
-    return await visit.page("routine", found=found, text=text, history=visit.api.routines.ListSlots(slots))
+    fields = to_fields(found.routine.spec)
+    return await visit.page(
+        "routine",
+        found=found,
+        entries=routine_form.entries_for(fields),
+        text=routine_yaml.dump_one(fields),
+        paired=visit.api.channels.ListPairings(ListPairingsRequest()),
+        history=visit.api.routines.ListSlots(slots),
+    )
 
 
-async def _written(visit: Visit) -> pb.RoutineSpec:
-    common = {"name": visit["name"], "channel": visit["channel"]}
+async def _written(visit: Visit, earlier: pb.Routine | None = None) -> pb.RoutineSpec:
     if "text" in visit.form:
         specs = await asyncio.to_thread(routine_yaml.parse, "routine", visit.text("text"))
         if len(specs) != 1:
@@ -45,26 +51,20 @@ async def _written(visit: Visit) -> pb.RoutineSpec:
     elif template := visit["template"]:
         blanks = routine_yaml.blanks_in(routine_yaml.template_named(template))
         filled = routine_yaml.fill(template, {blank: visit[f"blank_{blank}"] for blank in blanks})
-        spec = to_spec(filled | common)
+        spec = to_spec(filled | {"name": visit["name"], "channel": visit["channel"]})
     else:
-        spec = to_spec(common | {visit["work"]: visit["prompt"]} | _trigger(visit))
+        entries = {name: visit[name] for name in routine_form.BLANK if name in visit.form}
+        spec = to_spec(routine_form.with_entries(to_fields(earlier.spec) if earlier else {}, entries))
     return spec
 
 
-def _trigger(visit: Visit) -> Fields:
-    kind = visit["trigger"]
-    if kind == "time":
-        hour, _, minute = visit["time"].partition(":")
-        return {"cron": f"{minute.removeprefix('0')} {hour.removeprefix('0')} * * {visit['days']}"}
-    if kind == "watch":
-        return {"watch": {visit["source"]: visit["watch"]}}
-    if kind not in ("every", "at", "cron", "on"):
-        raise HousekeyError("Choose when the routine starts.")
-    return {kind: visit[kind]}
+async def _stored(visit: Visit) -> pb.Routine:
+    return (await visit.api.routines.GetRoutine(pb.GetRoutineRequest(routine=visit["id"]))).routine
 
 
 async def preview(visit: Visit) -> Response:
-    found = await visit.api.routines.PreviewRoutine(pb.PreviewRoutineRequest(spec=await _written(visit)))
+    spec = await _written(visit, await _stored(visit) if visit["id"] else None)
+    found = await visit.api.routines.PreviewRoutine(pb.PreviewRoutineRequest(spec=spec))
     return await visit.part("routine_preview", preview=found.preview)
 
 
@@ -74,8 +74,8 @@ async def create(visit: Visit) -> Response:
 
 
 async def edit(visit: Visit) -> Response:
-    routine = (await visit.api.routines.GetRoutine(pb.GetRoutineRequest(routine=visit["id"]))).routine
-    request = pb.UpdateRoutineRequest(routine=routine.id, spec=await _written(visit))
+    routine = await _stored(visit)
+    request = pb.UpdateRoutineRequest(routine=routine.id, spec=await _written(visit, routine))
     request.expected_revision = visit.number("revision")
     request.labels.extend(label for label in routine.labels if not (visit["accept"] and label == "untrusted"))
     return done(f"Saved as revision {(await visit.api.routines.UpdateRoutine(request)).routine.revision}.")
@@ -108,6 +108,7 @@ PAGES: Pages = {
     "GET /routines/{id}": one,
     "POST /routines": create,
     "POST /routines/preview": preview,
+    "POST /routines/{id}/preview": preview,
     "POST /routines/{id}/edit": edit,
     "POST /routines/{id}/run": run,
     "POST /routines/{id}/pause": pause,

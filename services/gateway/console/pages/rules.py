@@ -10,6 +10,8 @@ from starlette.responses import JSONResponse, Response
 from housekey.common.errors import HousekeyError
 from housekey.common.labels import LABELS
 from housekey.common.messages import to_word
+from housekey.common.targets import read_targets
+from housekey.common.yaml_files import YamlFile
 from housekey.gateway.console.api import PATIENT
 from housekey.gateway.console.visit import Pages, Visit, done
 from housekey.v1 import policy_pb2 as pb
@@ -31,31 +33,45 @@ async def editor(visit: Visit) -> Response:
     )
 
 
-async def add_to_draft(visit: Visit) -> Response:
+async def _draft(visit: Visit) -> str:
+    """The text, with the rule that stands in the fields."""
+    if visit["action"]:
+        return await asyncio.to_thread(_with_rule, visit)
+    if visit["targets"]:
+        raise HousekeyError("Name the action that these targets are for, such as gmail.send.")
+    return visit.text("text")
+
+
+def _with_rule(visit: Visit) -> str:
     """Comments and layout stay as they are."""
-    if not visit["action"]:
-        raise HousekeyError("Name an action, such as gmail.send.")
-    rule = CommentedMap({"action": visit["action"], "targets": visit.words("targets"), "mode": visit["mode"]})
-    if not rule["targets"]:
-        del rule["targets"]
+    # First, for its limits and its complaints.
+    YamlFile("rules.yaml", visit.text("text"))
+    targets = {"targets": read_targets([visit["targets"]], visit["action"])} if visit["targets"] else {}
+    rule = CommentedMap({"action": visit["action"], **targets, "mode": visit["mode"]})
     rule.fa.set_flow_style()
     yaml, text = YAML(), io.StringIO()
     yaml.width, yaml.preserve_quotes = 1_000_000, True
     yaml.indent(mapping=2, sequence=4, offset=2)
     try:
-        if (draft := await asyncio.to_thread(yaml.load, visit.text("text"))) is None:
+        if (draft := yaml.load(visit.text("text"))) is None:
             text.write(f"{visit['text']}\n".lstrip())
         draft = draft or {}
         draft["rules"] = draft.get("rules") or []
         draft["rules"].append(rule)
     except (YAMLError, AttributeError, TypeError, ValueError, RecursionError):
-        raise HousekeyError("The draft is not a list of rules. Preview says where it goes wrong.") from None
+        raise HousekeyError("The draft is not a list of rules. It should start with `rules:`.") from None
     yaml.dump(draft, text)
-    return JSONResponse({"fields": {"text": text.getvalue(), "action": "", "targets": ""}})
+    return text.getvalue()
+
+
+async def add_to_draft(visit: Visit) -> Response:
+    if not visit["action"]:
+        raise HousekeyError("Name an action, such as gmail.send.")
+    return JSONResponse({"fields": {"text": await _draft(visit), "action": "", "targets": ""}})
 
 
 async def preview(visit: Visit) -> Response:
-    request = pb.DiffPolicyRequest(draft=pb.Draft(files={"rules.yaml": visit.text("text")}), limit=_REPLAYED)
+    request = pb.DiffPolicyRequest(draft=pb.Draft(files={"rules.yaml": await _draft(visit)}), limit=_REPLAYED)
     found = await visit.api.policy.DiffPolicy(request, timeout=PATIENT)
     alike = Counter(
         (each.action, ", ".join(each.targets), to_word(Verdict, each.before), to_word(Verdict, each.after))
@@ -67,7 +83,7 @@ async def preview(visit: Visit) -> Response:
 
 
 async def save(visit: Visit) -> Response:
-    await visit.api.policy.SetRules(pb.SetRulesRequest(text=visit.text("text"), etag=visit["etag"]))
+    await visit.api.policy.SetRules(pb.SetRulesRequest(text=await _draft(visit), etag=visit["etag"]))
     return done("The rules are in force.")
 
 

@@ -53,7 +53,8 @@ async def resume(visit: Visit) -> Response:
 
 
 async def steer(visit: Visit) -> Response:
-    await visit.api.runs.SteerRun(pb.SteerRunRequest(id=visit["id"], message=visit["message"]))
+    request = pb.SteerRunRequest(id=visit["id"], message=visit["message"], request_id=visit["request_id"])
+    await visit.api.runs.SteerRun(request)
     return done("It reads that at its next step.")
 
 

@@ -16,21 +16,32 @@ function keepKey(key) {
   localStorage.setItem("key", key);
 }
 
+// Only a request that fails is caught, here and below. Any other error is a fault of this script, and must show as one.
+const ask = (address, options) => fetch(address, { headers: withKey(), ...options }).catch(() => undefined);
+
 // It blocks, so that the page is whole before `load`. The browser then restores its scroll position and finds its fragment.
 function requestNow(method, address, body) {
   const request = new XMLHttpRequest();
   request.open(method, address, false);
   for (const header of Object.entries(withKey())) request.setRequestHeader(...header);
-  request.send(body);
+  try {
+    request.send(body);
+  } catch {
+    return undefined;
+  }
   return request;
 }
 
+// Returns whether Housekey answered.
 function loadPage() {
   const reply = requestNow("GET", location.href);
-  if (!reply.getResponseHeader("Content-Type")?.startsWith("text/html")) throw new Error("That is no page.");
+  if (!reply?.getResponseHeader("Content-Type")?.startsWith("text/html")) return false;
   if (reply.responseURL !== location.href.split("#")[0]) history.replaceState(null, "", reply.responseURL);
   const fresh = parse(reply.responseText), signIn = one("[data-needs-no-press] form", fresh);
-  const answer = signIn && JSON.parse(requestNow("POST", "/sign-in", new FormData(signIn)).responseText);
+  if (!one("#page", fresh)) return false;
+  const posted = signIn && requestNow("POST", "/sign-in", new FormData(signIn));
+  if (signIn && !posted?.getResponseHeader("Content-Type")?.startsWith("application/json")) return false;
+  const answer = posted && JSON.parse(posted.responseText);
   if (answer?.key) {
     keepKey(answer.key);
     history.replaceState(null, "", answer.location);
@@ -39,22 +50,20 @@ function loadPage() {
   document.title = fresh.title;
   one("#page").replaceChildren(...one("#page", fresh).childNodes);
   Object.assign(one("#page").dataset, one("#page", fresh).dataset);
+  return true;
 }
 
 function fillLoader(loader) {
   // Version 0.1.0 kept a key for each session. Several may be left, of which only the last was in use.
   const oldKey = localStorage.getItem(`key ${loader.dataset.oldSession}`);
   if (oldKey) keepKey(oldKey);
-  try {
-    loadPage();
-  } catch {
-    one("#offline").hidden = false;
-    setTimeout(() => location.reload(), 5000);
-  }
+  if (loadPage()) return;
+  one("#offline").hidden = false;
+  setTimeout(() => location.reload(), 5000);
 }
 
 async function download(address) {
-  const reply = await fetch(address, { headers: withKey() }).catch(() => undefined);
+  const reply = await ask(address);
   if (!reply?.ok) return toast("Housekey could not give you that file.");
   const [, name] = reply.headers.get("Content-Disposition").match(/filename="(.*)"/);
   const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(await reply.blob()), download: name });
@@ -126,7 +135,9 @@ function morph(old, fresh) {
 function update(old, fresh) {
   const isAtEnd = innerHeight + scrollY > document.documentElement.scrollHeight - 60;
   const places = new Map(all("[data-deliberate]").map((form) => [form, form.getBoundingClientRect().top]));
+  const composer = one("#composer"), typing = document.activeElement;
   morph(old, localise(fresh));
+  if (composer && !composer.isConnected) carryDraft(composer, typing);
   showChosenParts();
   if (isAtEnd && one("[data-thread]")) scrollTo(0, document.documentElement.scrollHeight);
   // An approval that has only just come under the pointer has not been read.
@@ -149,26 +160,23 @@ let stream, latestLoad = 0, isLeaving = false;
 
 async function refresh() {
   const load = ++latestLoad;
-  try {
-    const reply = await fetch(location.href, { headers: withKey() }), fresh = parse(await reply.text());
-    if (load !== latestLoad || isLeaving) return;
-    if (reply.status === 401) return location.reload();
-    one("#offline").hidden = reply.status < 500;
-    if (!reply.ok) return;
-    document.title = fresh.title;
-    update(one("#page"), one("#page", fresh));
-    listen();
-  } catch {
-    one("#offline").hidden = isLeaving;
-  }
+  const reply = await ask(location.href), html = await reply?.text().catch(() => undefined);
+  if (load !== latestLoad || isLeaving) return;
+  if (reply?.status === 401) return location.reload();
+  const fresh = parse(html ?? ""), page = one("#page", fresh);
+  one("#offline").hidden = Boolean(page) && reply.status < 500;
+  if (!page || !reply.ok) return;
+  document.title = fresh.title;
+  update(one("#page"), page);
+  listen();
 }
 
 // EventSource cannot send the key. The server writes each event as two lines and a blank one.
 async function readEvents(address, signal) {
-  const reply = await fetch(address, { headers: withKey(), signal });
-  if (!reply.ok) return;
+  const reply = await ask(address, { signal });
+  if (!reply?.ok) return;
   const reader = reply.body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = "", piece; !(piece = await reader.read()).done; ) {
+  for (let rest = "", piece; !(piece = await reader.read().catch(() => ({ done: true }))).done; ) {
     const events = (rest + piece.value).split("\n\n");
     rest = events.pop();
     for (const [name, data] of events.map((event) => event.split("\n"))) {
@@ -190,7 +198,8 @@ async function listen() {
   stream?.abort();
   const own = (stream = address && Object.assign(new AbortController(), { address }));
   if (!own) return;
-  await readEvents(address, own.signal).catch(() => own.abort());
+  await readEvents(address, own.signal).catch(reportError);
+  own.abort();
   if (stream !== own) return;
   stream = undefined;
   setTimeout(() => refresh().then(listen), 2000);
@@ -213,18 +222,29 @@ function outputOf(element) {
   return element && (one(".output", element) ?? outputOf(element.parentElement));
 }
 
+// crypto.randomUUID is missing without TLS.
+const newRequestId = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
+async function post(address, body, requestId) {
+  body.set("request_id", requestId);
+  const answer = await (await ask(address, { method: "POST", body }))?.json().catch(() => undefined);
+  return answer ?? { error: "Housekey did not answer. Nothing that you typed is lost; try again." };
+}
+
+// A try that failed may have been carried out. The same entries go again under its id, and all others under a new one.
+const failedTries = new WeakMap();
+
+// A field hides the form's property of the same name, so `action` and `id` are read as attributes.
 async function send(form, button) {
   if (form.ariaBusy || (form.dataset.confirm && !confirm(form.dataset.confirm))) return;
-  const body = new FormData(form), headers = withKey();
+  const body = new FormData(form), address = button?.getAttribute("formaction") ?? form.getAttribute("action");
+  const entries = JSON.stringify([address, ...body]), failed = failedTries.get(form);
+  const id = failed?.entries === entries ? failed.id : newRequestId();
   one("[data-error]", form)?.remove();
   form.ariaBusy = "true";
-  let answer;
-  try {
-    answer = await (await fetch(button?.getAttribute("formaction") ?? form.getAttribute("action"), { method: "POST", body, headers })).json();
-  } catch {
-    answer = { error: "Housekey did not answer. Nothing that you typed is lost; try again." };
-  }
+  const answer = await post(address, body, id);
   form.ariaBusy = null;
+  failedTries.set(form, answer.error && { entries, id });
   if (answer.error) return showError(form, answer.error);
   if (answer.key) keepKey(answer.key);
   if (answer.fields) {
@@ -241,15 +261,11 @@ async function send(form, button) {
     isLeaving = true;
     location.assign(answer.location);
   } else {
-    // What was typed while a message was on its way is the start of the next.
-    const sent = body.get("prompt"), typed = form.id === "composer" ? form.elements.prompt.value : "";
     form.reset();
-    if (typed) form.elements.prompt.value = typed.startsWith(sent) ? typed.slice(sent.length) : typed;
     delete form.dataset.edited;
     for (const output of all("[data-output]", form)) output.replaceChildren();
     if (answer.message) toast(answer.message);
     await refresh();
-    if (form.id === "composer") scrollTo(0, document.documentElement.scrollHeight);
   }
 }
 
@@ -257,27 +273,97 @@ function sendThoseDue(root) {
   for (const form of all("[data-at-once]", root)) send(form);
 }
 
-function listFiles(form) {
-  const names = [...form.elements.files.files].map((file) => file.name);
-  const clear = Object.assign(document.createElement("button"), { type: "button", className: "small", title: "Take the files off" });
-  clear.textContent = `${names.join(", ")} ×`;
-  clear.addEventListener("click", () => { form.elements.files.value = ""; listFiles(form); });
-  one("[data-files]", form).replaceChildren(...(names.length ? [clear] : []));
+// Messages. Each leaves the field at once, and they are sent in order. Those that fail come back into it.
+
+const outbox = [];
+let chosenFiles = [], failedMessage;
+
+function sendMessage(form) {
+  const field = form.elements.prompt, failed = failedMessage, options = new FormData(form);
+  let text = field.value, files = chosenFiles;
+  const wasIdle = !outbox.length;
+  // The one that failed may have arrived, so it keeps its id unless it was changed.
+  if (failed && `${text}\n\n`.startsWith(`${failed.text}\n\n`)) {
+    const rest = text.slice(failed.text.length + 2), others = files.filter((file) => !failed.files.includes(file));
+    if (files.length - others.length === failed.files.length && (rest.trim() || !others.length)) {
+      outbox.push({ ...failed, options });
+      [text, files] = [rest, others];
+    }
+  }
+  if (text.trim() || files.length) outbox.push({ text, files, options, id: newRequestId() });
+  failedMessage = undefined;
+  field.value = "";
+  setFiles([]);
+  one("[data-error]", form)?.remove();
+  if (wasIdle) emptyOutbox();
+}
+
+async function emptyOutbox() {
+  while (outbox.length) {
+    const { text, files, options: body, id } = outbox[0];
+    body.set("prompt", text);
+    body.set("conversation", location.pathname.split("/chat/")[1] ?? "");
+    body.delete("files");
+    for (const file of files) body.append("files", file);
+    setFiles(chosenFiles);
+    const answer = await post("/chat", body, id);
+    if (answer.error) return takeBack(answer.error);
+    outbox.shift();
+    // Loading a page would lose what is being typed.
+    if (answer.location !== location.pathname) history.pushState(null, "", (shownPath = answer.location));
+    setFiles(chosenFiles);
+    refresh().then(() => scrollTo(0, document.documentElement.scrollHeight));
+  }
+}
+
+function takeBack(error) {
+  const form = one("#composer"), unsent = outbox.splice(0), field = form.elements.prompt;
+  failedMessage = unsent[0];
+  field.value = [...unsent.map((message) => message.text), field.value].filter(Boolean).join("\n\n");
+  setFiles([...unsent.flatMap((message) => message.files), ...chosenFiles]);
+  showError(form, error);
+}
+
+// From the first page's field to that of the conversation.
+function carryDraft(old, focused) {
+  const form = one("#composer");
+  if (!form) return;
+  form.elements.prompt.value = old.elements.prompt.value;
+  if (focused === old.elements.prompt) form.elements.prompt.focus({ preventScroll: true });
+  form.append(...all("[data-error]", old));
+  setFiles(chosenFiles);
+}
+
+function setFiles(files) {
+  chosenFiles = files;
+  const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
+  const buttons = files.map((file) => {
+    const button = make("button", { type: "button", className: "small", ariaLabel: `Remove ${file.name}` });
+    button.append(make("span", { className: "clipped", textContent: file.name }), "×");
+    button.addEventListener("click", () => setFiles(chosenFiles.filter((other) => other !== file)));
+    return button;
+  });
+  const status = outbox.length ? [make("span", { className: "meta", textContent: "Sending…" })] : [];
+  one("[data-files]")?.replaceChildren(...status, ...buttons);
 }
 
 function attach(event, files) {
-  const form = one("#composer"), chosen = new DataTransfer();
-  if (!form || !files.length) return;
+  if (!one("#composer") || !files.length) return;
   event.preventDefault();
-  for (const file of [...form.elements.files.files, ...files]) chosen.items.add(file);
-  form.elements.files.files = chosen.files;
-  listFiles(form);
+  setFiles([...chosenFiles, ...files]);
 }
 
 addEventListener("submit", (event) => {
   if (event.target.getAttribute("method") !== "post") return;
   event.preventDefault();
-  send(event.target, event.submitter);
+  if (event.target.matches("#composer")) sendMessage(event.target);
+  else send(event.target, event.submitter);
+});
+
+addEventListener("change", ({ target }) => {
+  if (!target.matches("#composer [type=file]")) return;
+  setFiles([...chosenFiles, ...target.files]);
+  target.value = "";
 });
 
 addEventListener("input", ({ target }) => {
@@ -285,7 +371,6 @@ addEventListener("input", ({ target }) => {
   target.form.dataset.edited = "";
   const chosen = target.selectedOptions?.[0] ?? target;
   for (const [name, value] of Object.entries(JSON.parse(chosen.dataset.fill ?? "{}"))) target.form.elements[name].value = value;
-  if (target.type === "file") listFiles(target.form);
   showChosenParts();
 });
 
@@ -315,9 +400,12 @@ addEventListener("paste", (event) => attach(event, event.clipboardData.files));
 addEventListener("drop", (event) => attach(event, event.dataTransfer.files));
 addEventListener("dragover", (event) => one("#composer") && event.preventDefault());
 addEventListener("visibilitychange", listen);
+addEventListener("popstate", () => location.pathname !== shownPath && location.reload());
+addEventListener("beforeunload", (event) => outbox.length && event.preventDefault());
 addEventListener("pageshow", () => { isLeaving = false; listen(); });
 
 if (one("#loader")) fillLoader(one("#loader"));
+let shownPath = location.pathname;
 for (const input of all("[data-recall]")) input.value = localStorage.getItem(input.name) ?? "";
 localise(document);
 showChosenParts();
