@@ -135,12 +135,17 @@ def test_in_a_new_home_grants_and_access_wait_for_one_confirmation(
     old.ok("grants", "add", "acme.send", "--target", "*")
     old.ok("delegations", "add", "ana", "acme", "acme.read", "--for", "1d")
     script = old.json("tokens", "create", "script", "--scope", "all")["secret"]
+    former = (old.home.state / "owner.token").read_text()
     old.ok("backup", file, "--with-key")
     ana.gateway.close()
     old.down()
 
     house = new_stack(old.settings)
     assert "housekey restores confirm" in " ".join(house.run("restore", file).stderr.split())
+    house.ok("restores", "show")
+    # It may have been stolen and replaced since, and could confirm the restore.
+    assert answer_to(house, former) == "BAD_TOKEN"
+    house.down()
     # Data that waits cannot vouch for the same backup.
     assert "housekey restores confirm" in " ".join(house.run("restore", file, "--replace").stderr.split())
     held = {each.pop("id"): each for each in house.json("restores", "show")["held"]}

@@ -82,6 +82,8 @@ def restore(home: Home, settings: Settings, source: IO[bytes], replace: bool, va
                 copy_rows(copies[name], server)
         # The backup is that copy already, and they hold what has been forgotten.
         shutil.rmtree(staged.state / COPIES, ignore_errors=True)
+        # It may have been stolen and replaced since. The gateway keeps the home's own, or makes a new one.
+        staged.owner_token_file.unlink(missing_ok=True)
         for name in urls:
             (staged.state / f"{name}.db").unlink()
         if not settings.cluster.host:
