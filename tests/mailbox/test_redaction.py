@@ -64,6 +64,13 @@ def test_the_labelled_messages_lose_their_secrets_and_nothing_else(through):
     assert [got for got, wanted in zip(actual, expected, strict=True) if got != wanted] == []
 
 
+@pytest.mark.parametrize("label", ["unicode", "ucs-2", "utf-16"])
+def test_a_wrong_claim_of_utf16_does_not_hide_a_code(label):
+    for text in (TEXT.encode(), f"{TEXT} ".encode(), f"{TEXT} Grüße".encode("cp1252")):
+        assert CLEAN.encode() in redact_reply(f"text/plain; charset={label}", text)
+    assert redact_reply(f"text/plain; charset={label}", TEXT.encode("utf-16-le")).decode("utf-16-le") == CLEAN
+
+
 @pytest.mark.parametrize(
     "code",
     [

@@ -96,7 +96,9 @@ def decode(data: bytes, charset: str | None) -> tuple[str, str]:
     """Returns the text, and the charset that read it."""
     # Eight-bit text that is valid UTF-8 is UTF-8, whatever it claims. Gmail converts text and keeps the old claim.
     guesses = ["utf-16"] if _has_utf16_mark(data) else [] if data.isascii() else ["utf-8"]
-    guesses.append(codec_for(charset or "") or "utf-8")
+    declared = codec_for(charset or "") or "utf-8"
+    # Nearly any bytes decode as UTF-16, where a real text's digits and spaces each have a zero byte.
+    guesses.append("utf-8" if declared.startswith("utf-16") and b"\0" not in data else declared)
     for guess in guesses:
         try:
             return data.decode(guess).encode().decode(), guess
