@@ -30,12 +30,13 @@ _LEAD_WORDS = (
     " like little more need notes now of oh ok okay quick short should so some something start stuff tell the things"
     " three to two way what you your"
 )
-_SELF_WORDS = "me myself us intro introduction introduce correction"
-_LEAD_IN = re.compile(
-    rf"(?:^|(?<=[.!?] ))(?:(?:{'|'.join(_LEAD_WORDS.split())})[,!]? ){{0,12}}(?:{'|'.join(_SELF_WORDS.split())})"
-    rf"(?:,? (?:{'|'.join(f'{_LEAD_WORDS} {_SELF_WORDS}'.split())})){{0,6}}:\s+".replace("'", "['’]"),
-    re.IGNORECASE | re.MULTILINE,
+_LEAD_WORD = f"(?:{'|'.join(_LEAD_WORDS.split())}|me|us)".replace("'", "['’]")
+_ABOUT_ONESELF = (
+    rf"(?:{_LEAD_WORD}[,!]? ){{0,12}}(?:about|introduce|know) (?:me|myself|us)(?:,? {_LEAD_WORD}){{0,6}}"
+    # "Here is the intro:" announces someone else's.
+    r"|(?:(?:hi|hey|hello|ok|okay|oh|actually|first|a|quick|short|brief)[,!]? ){0,4}(?:intro|introduction|correction)"
 )
+_LEAD_IN = re.compile(rf"(?:^|(?<=[.!?] ))(?:{_ABOUT_ONESELF}):\s+", re.IGNORECASE | re.MULTILINE)
 # In an introduction.
 _FIELD = re.compile(r"\b(name|age|city|home|location|job|work|pronouns|birthday|time ?zone|languages?):(?= )", re.I)
 _BULLET = re.compile(r"^(?:[-*•]|\d{1,2}\)) ")
