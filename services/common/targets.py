@@ -13,6 +13,7 @@ _PIECE = re.compile(rf'(?:"[^"\n]{{0,200}}"|<[^<>\n]{{0,1000}}>|\([^()\n]{{0,200
 _WITH_PATH = re.compile(r"[^\s/@.]*\.[^\s/@]*/")
 _NAMED = re.compile(r'(?:"[^"]*"|[^<>"@])*<([^<>]*)>')
 _REMARK = re.compile(r"\([^()@]*\)$")
+_HOST_OR_CHANNEL = re.compile(r"[\w*-]++(?:\.[\w*-]++)++|#[\w*-]++")
 # Their targets are a question or the names of routines, which may hold anything.
 _FREE_TEXT = ("web.research", "routine.")
 
@@ -53,7 +54,7 @@ def _pieces(text: str) -> Iterator[str]:
 
 def _read(piece: str) -> list[str]:
     if "@" not in piece or _WITH_PATH.match(piece):
-        return [piece]
+        return piece.split() if all(map(_HOST_OR_CHANNEL.fullmatch, piece.split())) else [piece]
     bare = _REMARK.sub("", piece).strip()
     if named := _NAMED.fullmatch(bare):
         bare = named[1]

@@ -31,6 +31,9 @@ def test_a_list_of_addresses(typed):
     [
         ("ana/app,ana/web", "", ["ana/app", "ana/web"]),
         ("#general, @news", "", ["#general", "@news"]),
+        ("bank.test *.shop.test", "", ["bank.test", "*.shop.test"]),
+        ("#general #news", "", ["#general", "#news"]),
+        ("x.test/my file.pdf", "web.write", ["x.test/my file.pdf"]),
         ("Team calendar", "", ["Team calendar"]),
         ("x.test/@ana/a,b;c=1", "web.write", ["x.test/@ana/a,b;c=1"]),
         ("x.test/*,y.test/*, z.test", "web.write", ["x.test/*", "y.test/*", "z.test"]),
