@@ -91,6 +91,7 @@ def test_over_its_own_home_a_restore_carries_the_removals_over(
     house.ok("memory", "forget", forgotten, "--transcripts")
     house.ok("memory", "correct", corrected, "The gate has no lock.")
     house.ok("memory", "forget", *ids_in(house, "memory", "list", "--superseded"))
+    house.ok("memory", "add", "The shed is green.", "--use", "owner-only")
     house.ok("disconnect", "github")
     house.ok("connect", "acme", "--token-stdin", stdin="made-up-replacement")
     house.ok("hooks", "remove", "builds")
@@ -113,6 +114,7 @@ def test_over_its_own_home_a_restore_carries_the_removals_over(
         assert house.json(*listing) == []
     assert [each["target"] for each in house.json("targets", "list")] == ["boss@x.test"]
     assert [each["id"] for each in house.json("memory", "list") if each["kind"] == "fact"] == [remembered]
+    assert [each["use"] for each in house.json("memory", "list") if each["kind"] == "fact"] == ["owner-only"]
     assert "81,437" not in house.ok("runs", "show", ids_in(house, "runs", "list")[0], "--json")
     assert "needs a new fence" in house.json("memory", "search", "garden fence")[0]["text"]
     assert "github" not in house.ok("connections", "list")

@@ -17,6 +17,8 @@ from housekey.common.departures import MARK, has_departed, mark_of
 from housekey.common.home import SYSTEM_OWNER
 from housekey.common.outbox import inbox, is_first
 from housekey.gateway import tables as gateway
+from housekey.memory.ledger import Ledger
+from housekey.memory.tables import memories
 from housekey.scheduler import tables as scheduler
 from housekey.sentinel import delegations
 from housekey.sentinel import tables as sentinel
@@ -27,6 +29,8 @@ _BATCH = 500
 _WHY = "ended before a restore"
 # For each table of the vault, what makes two of its rows the same thing.
 _VAULT = {authd.connections: ("owner", "connector", "account"), authd.hook_keys: ("owner", "hook_id")}
+# Who may be given a memory, from the most to the fewest.
+_REACH = {"use": ("automatic", "on-request", "owner-only"), "scope": ("shared", "user", "conversation")}
 
 
 def _by_key(connection: Connection, table: sa.Table, *key: str) -> dict[tuple[object, ...], Row]:
@@ -123,9 +127,25 @@ def _carry_agent(present: Connection, copy: Connection) -> None:
         insert_row(copy, agent.folder_marks, **without_position(mark))
 
 
+def _carry_memory(present: Connection, copy: Connection) -> None:
+    query = sa.select(*memories.c["owner", "id", "use", "scope", "conversation"])
+    earlier = {(row.owner, row.id): row for row in copy.execute(query)}
+    for row in present.execute(query):
+        before = earlier.get((row.owner, row.id), row)
+        narrowed = {
+            name: row._mapping[name]
+            for name, order in _REACH.items()
+            if order.index(row._mapping[name]) > order.index(before._mapping[name])
+        }
+        if narrowed:
+            ledger = Ledger(copy, row.owner)
+            ledger.update(ledger.get(row.id), conversation=row.conversation, **narrowed)
+
+
 CARRIERS: dict[str, Callable[[Connection, Connection], None]] = {
     "gateway": _carry_gateway,
     "agent": _carry_agent,
+    "memory": _carry_memory,
     "scheduler": _carry_scheduler,
     "authd": _carry_authd,
     "sentinel": _carry_sentinel,
