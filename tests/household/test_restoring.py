@@ -91,6 +91,7 @@ def test_over_its_own_home_a_restore_carries_the_removals_over(
     house.ok("memory", "forget", forgotten, "--transcripts")
     house.ok("memory", "correct", corrected, "The gate has no lock.")
     house.ok("memory", "forget", *ids_in(house, "memory", "list", "--superseded"))
+    house.ok("memory", "add", "The shed is green.", "--use", "owner-only")
     house.ok("disconnect", "github")
     house.ok("connect", "acme", "--token-stdin", stdin="made-up-replacement")
     house.ok("hooks", "remove", "builds")
@@ -113,6 +114,7 @@ def test_over_its_own_home_a_restore_carries_the_removals_over(
         assert house.json(*listing) == []
     assert [each["target"] for each in house.json("targets", "list")] == ["boss@x.test"]
     assert [each["id"] for each in house.json("memory", "list") if each["kind"] == "fact"] == [remembered]
+    assert [each["use"] for each in house.json("memory", "list") if each["kind"] == "fact"] == ["owner-only"]
     assert "81,437" not in house.ok("runs", "show", ids_in(house, "runs", "list")[0], "--json")
     assert "needs a new fence" in house.json("memory", "search", "garden fence")[0]["text"]
     assert "github" not in house.ok("connections", "list")
@@ -135,12 +137,17 @@ def test_in_a_new_home_grants_and_access_wait_for_one_confirmation(
     old.ok("grants", "add", "acme.send", "--target", "*")
     old.ok("delegations", "add", "ana", "acme", "acme.read", "--for", "1d")
     script = old.json("tokens", "create", "script", "--scope", "all")["secret"]
+    former = (old.home.state / "owner.token").read_text()
     old.ok("backup", file, "--with-key")
     ana.gateway.close()
     old.down()
 
     house = new_stack(old.settings)
     assert "housekey restores confirm" in " ".join(house.run("restore", file).stderr.split())
+    house.ok("restores", "show")
+    # It may have been stolen and replaced since, and could confirm the restore.
+    assert answer_to(house, former) == "BAD_TOKEN"
+    house.down()
     # Data that waits cannot vouch for the same backup.
     assert "housekey restores confirm" in " ".join(house.run("restore", file, "--replace").stderr.split())
     held = {each.pop("id"): each for each in house.json("restores", "show")["held"]}
