@@ -33,6 +33,8 @@ def read_targets(written: Iterable[str], action: str = "") -> list[str]:
 
 def _targets_in(text: str) -> list[str]:
     pieces = [piece for each in _pieces(text) if (piece := each.strip())]
+    if len(pieces) > 1 and any(piece.startswith("*") and not piece.strip("*/") for piece in pieces):
+        raise HousekeyError(f"In {text[:100]!r}, '*' would stand for any target; give it alone if you mean that.")
     for piece, following in pairwise(pieces):
         if piece.replace(" ", "").isalpha() and following.endswith(">") and not following.startswith(("<", '"')):
             raise HousekeyError(f"{piece[:100]!r} may be a target or part of a name; leave names out, or quote them.")
@@ -54,6 +56,7 @@ def _pieces(text: str) -> Iterator[str]:
 
 def _read(piece: str) -> list[str]:
     if "@" not in piece or _WITH_PATH.match(piece):
+        piece = piece[1:-1].strip() if piece.startswith("<") and piece.endswith(">") else piece
         return piece.split() if all(map(_HOST_OR_CHANNEL.fullmatch, piece.split())) else [piece]
     bare = _REMARK.sub("", piece).strip()
     if named := _NAMED.fullmatch(bare):

@@ -32,6 +32,7 @@ def test_a_list_of_addresses(typed):
         ("ana/app,ana/web", "", ["ana/app", "ana/web"]),
         ("#general, @news", "", ["#general", "@news"]),
         ("bank.test *.shop.test", "", ["bank.test", "*.shop.test"]),
+        ("<bank.test>", "", ["bank.test"]),
         ("#general #news", "", ["#general", "#news"]),
         ("x.test/my file.pdf", "web.write", ["x.test/my file.pdf"]),
         ("Team calendar", "", ["Team calendar"]),
@@ -46,7 +47,7 @@ def test_other_targets(typed, action, targets):
 
 
 @pytest.mark.parametrize(
-    "typed", ["", " ; ", "Boss a@x", "Boss <a@x", "a@x <b@x>", "a@b@x", "@x.test", "Doe, Jo <a@x>"]
+    "typed", ["", " ; ", "Boss a@x", "Boss <a@x", "a@x <b@x>", "a@b@x", "@x.test", "Doe, Jo <a@x>", "nas/a;*"]
 )
 def test_what_would_match_nothing_or_the_wrong_thing_is_refused(typed):
     with pytest.raises(HousekeyError):
