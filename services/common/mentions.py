@@ -17,7 +17,7 @@ from housekey.common.erasure import purge
 from housekey.common.messages import build
 from housekey.common.phrases import Phrases
 from housekey.common.rpc import Call, current_owner
-from housekey.common.statements import FORGOTTEN, Statement, facts_in, is_distinctive, statements_in
+from housekey.common.statements import FORGOTTEN, Statement, cue_test, facts_in, is_distinctive, statements_in
 from housekey.v1 import mentions_pb2 as pb
 from housekey.v1.memory_pb2 import ForgetMemoryRequest, Mention
 from housekey.v1.mentions_pb2_grpc import MentionServiceServicer
@@ -57,7 +57,7 @@ class Finder:
         texts = [*query.texts, *query.paraphrases, *(fact.text for fact in self.facts)]
         self._phrases = Phrases(filter(is_distinctive, texts))
         self._whole_texts = {text.strip().casefold() for text in query.texts}
-        self._cues = {cue for fact in self.facts for cue in fact.cues}
+        self._has_cue = cue_test(self.facts)
         self._values = {run.run_id: self._values_telling_in(run) for run in query.runs}
         self._found: dict[tuple[Holder, str], bool] = {}
         self._unseen_left = _JUDGED_UNSEEN
@@ -103,9 +103,6 @@ class Finder:
                 elif part.content and (is_close or any(fact.comes_near(part) for fact in self.facts)):
                     found.append((part.text, False))
         return found
-
-    def _has_cue(self, text: str) -> bool:
-        return any(map(text.casefold().__contains__, self._cues))
 
 
 def choose(mentions: Iterable[Mention], request: ForgetMemoryRequest) -> list[Mention]:

@@ -13,7 +13,7 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 
 from housekey.common.errors import FileError, HousekeyError
 from housekey.common.files import read_edited_file
-from housekey.common.home import Home
+from housekey.common.home import SERVICES, Home
 from housekey.common.times import parse_duration
 from housekey.common.validation import Section, first_complaint
 
@@ -342,3 +342,8 @@ def _line_of(text: str, path: tuple[int | str, ...]) -> int:
         if found := re.compile(rf"^[^#\n]*?(?<![\w-]){re.escape(str(key))}[\"']?\s*[=.\]]", re.M).search(text, offset):
             offset, line = found.start(), text.count("\n", 0, found.start()) + 1
     return line
+
+
+def sqlite_files(home: Home, settings: Settings) -> list[Path]:
+    """Of the services that have no database server. They need not exist yet."""
+    return [home.state / f"{name}.db" for name in SERVICES if not settings.database.url_of(name)]

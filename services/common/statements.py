@@ -5,7 +5,7 @@ are compared in any language; persons and negation are recognised in English.
 """
 
 import re
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
@@ -212,6 +212,12 @@ def _tells_something(part: Statement) -> bool:
     return bool(part.rare_numbers) or (len(part.content) + part.is_of_owner > 1 and not is_small_talk)
 
 
+def cue_test(facts: Iterable[Statement]) -> Callable[[str], bool]:
+    """A quick test of whether a text may say one of them."""
+    cues = {cue for fact in facts for cue in fact.cues}
+    return lambda text: any(map(text.casefold().__contains__, cues))
+
+
 class Outdated:
     """What an old text said that the text in its place does not."""
 
@@ -220,7 +226,7 @@ class Outdated:
         self.facts = [fact for fact in facts_in([old]) if not any(map(fact.is_repeated_by, self._newer))]
         kept = {each for fact in self._newer for each in fact.content}
         self._values = {each for fact in self.facts for each in (fact.value - kept or fact.content - kept)}
-        self._cues = {cue for fact in self.facts for cue in fact.cues}
+        self._has_cue = cue_test(self.facts)
         self._phrases = Phrases([old] if is_distinctive(old) and not Phrases([old]).spans(new) else [])
 
     def marked(self, text: str, is_involved: bool) -> str:
@@ -230,9 +236,6 @@ class Outdated:
             return text
         parts = map(Statement, filter(self._has_cue, set(statements_in(text))))
         return replace_statements(text, {each.text for each in parts if self._says_it(each, is_involved)}, OUTDATED)
-
-    def _has_cue(self, text: str) -> bool:
-        return any(map(text.casefold().__contains__, self._cues))
 
     def _says_it(self, part: Statement, is_involved: bool) -> bool:
         says_old = (is_involved and self._values & part.content) or any(

@@ -21,7 +21,7 @@ from housekey.common.home import SERVICES, SYSTEM_OWNER, VAULT_KEY_FILE, Home
 from housekey.common.migrations import copy_sqlite
 from housekey.common.outbox import inbox, is_first
 from housekey.common.restores import BACKUP_MARK
-from housekey.common.settings import Settings
+from housekey.common.settings import Settings, sqlite_files
 from housekey.common.times import now
 
 MANIFEST, FORMAT = "backup.json", "housekey-backup-1"
@@ -34,8 +34,7 @@ def write_backup(
     home: Home, settings: Settings, output: IO[bytes], with_key: bool, skipping: Path | None
 ) -> Counter[str]:
     """Returns what it left out of the workspaces."""
-    files = [home.state / f"{name}.db" for name in SERVICES if not settings.database.url_of(name)]
-    if damage := " ".join(filter(None, map(damage_of, files))):
+    if damage := " ".join(filter(None, map(damage_of, sqlite_files(home, settings)))):
         raise StateError(f"No backup was made. {damage}")
     if not any(settings.database.url_of(name) or (home.state / f"{name}.db").exists() for name in SERVICES):
         raise StateError(f"{home.path} has nothing to back up yet.")

@@ -3,24 +3,22 @@ import shutil
 import stat
 from collections import Counter
 from collections.abc import Iterator
-from datetime import UTC
 from typing import NamedTuple
 
 import grpc
 import typer
 
 from housekey.cli.gateway import Gateway, each, is_listening, remote_address
-from housekey.cli.output import Json, note, show, show_json
+from housekey.cli.output import Json, cell, note, show, show_json
 from housekey.cli.stack import control
 from housekey.cli.stack.health import check_parts
 from housekey.cli.stack.processes import CORE, PROGRAMS
-from housekey.cli.user_zone import own_zone
 from housekey.common.channels import explain
 from housekey.common.damage import damage_of
 from housekey.common.errors import HousekeyError
-from housekey.common.home import SERVICES, Home
+from housekey.common.home import Home
 from housekey.common.programs import ensure_program
-from housekey.common.settings import FILE, load_settings
+from housekey.common.settings import FILE, load_settings, sqlite_files
 from housekey.v1.audit_pb2 import VerifyAuditRequest
 from housekey.v1.channels_pb2 import ListChannelsRequest
 from housekey.v1.connections_pb2 import GetModelRequest, ListConnectionsRequest
@@ -70,7 +68,7 @@ def _examine(home: Home) -> Iterator[_Finding]:
         subject = "settings"
         settings = load_settings(home)
         yield from _settings(home)
-        files = [home.state / f"{name}.db" for name in SERVICES if not settings.database.url_of(name)]
+        files = sqlite_files(home, settings)
         if damages := list(filter(None, map(damage_of, files))):
             yield from (_Finding("databases", "problem", damage) for damage in damages)
             return
@@ -204,7 +202,7 @@ def _channels(gateway: Gateway) -> Iterator[_Finding]:
         if channel.problem:
             yield _Finding(channel.kind, "problem", f"{channel.bot} is not receiving{waiting}. {channel.problem}")
         elif channel.HasField("poll_time"):
-            polled = f"{channel.poll_time.ToDatetime(UTC).astimezone(own_zone()):%Y-%m-%d %H:%M:%S}"
+            polled = cell("poll_time", channel.poll_time.ToJsonString())
             yield _Finding(channel.kind, "ok", f"{channel.bot} last finished a poll at {polled}{waiting}")
         else:
             yield _Finding(channel.kind, "note", f"{channel.bot} has not finished its first poll{waiting}")

@@ -24,6 +24,7 @@ from housekey.common.damage import loss_of
 from housekey.common.errors import StateError
 from housekey.common.home import SERVICES, Home
 from housekey.common.programs import ensure_program
+from housekey.common.settings import sqlite_files
 
 type Say = Callable[[str], None]
 
@@ -107,8 +108,7 @@ def _prepare(home: Home, say: Say) -> None:
     settings = load_settings(home)
     if running := next((name for name in (*SERVICES, *PROGRAMS) if pid_of(home, name)), None):
         raise StateError(f"{running} is running without the supervisor; `housekey down` stops it.")
-    files = (home.state / f"{name}.db" for name in SERVICES if not settings.database.url_of(name))
-    if losses := list(filter(None, map(loss_of, files))):
+    if losses := list(filter(None, map(loss_of, sqlite_files(home, settings)))):
         raise StateError(" ".join(losses))
     for name in PROGRAMS:
         prepare_program(home, name, settings.bus.port, say)
