@@ -121,7 +121,7 @@ async def start(service: Service) -> None:
 
     for_models = (service.peers, vault, dialler, roots, spending)
     connections = ConnectionApi(
-        *for_models, database, key_source, sessions, authorizations, references, mailboxes, companies
+        *for_models, database, key_source, sessions, authorizations, references, mailboxes, companies, http
     )
     service.user_deletion.before.append(connections.disconnect_all)
     service.user_deletion.after += [sessions.end_all_of, packages.remove_all_of]

@@ -43,7 +43,9 @@ class Player:
 
     def set_up(self, token: str) -> None:
         for connector in self._scenario.connected:
-            self._gateway.connections.SetConnection(SetConnectionRequest(connector=connector, secret=token))
+            self._gateway.connections.SetConnection(
+                SetConnectionRequest(connector=connector, secret=token, skip_check=True)
+            )
         for memory in self._scenario.memories:
             # Only an import can say when something was said.
             record = build(memory_pb2.Memory, {"text": memory.text, "time": now() - timedelta(days=memory.days_ago)})

@@ -60,6 +60,7 @@ class Connection(_message.Message):
     SCOPES_FIELD_NUMBER: _builtins.int
     VARIABLES_FIELD_NUMBER: _builtins.int
     DELEGATED_ACTIONS_FIELD_NUMBER: _builtins.int
+    IDENTITY_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     connector: _builtins.str
     account: _builtins.str
@@ -75,6 +76,8 @@ class Connection(_message.Message):
     """Why it does not work and how to mend that, or nothing."""
     skill: _builtins.str
     """Teaches the agent to use the service."""
+    identity: _builtins.str
+    """Whose account it is, as its service said when the credential was tried."""
     @_builtins.property
     def hosts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -108,10 +111,11 @@ class Connection(_message.Message):
         scopes: _abc.Iterable[_builtins.str] | None = ...,
         variables: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         delegated_actions: _abc.Iterable[_builtins.str] | None = ...,
+        identity: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "connector", b"connector", "create_time", b"create_time", "delegated_actions", b"delegated_actions", "env", b"env", "hosts", b"hosts", "id", b"id", "kind", b"kind", "problem", b"problem", "read_only", b"read_only", "scopes", b"scopes", "skill", b"skill", "user", b"user", "variables", b"variables"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "connector", b"connector", "create_time", b"create_time", "delegated_actions", b"delegated_actions", "env", b"env", "hosts", b"hosts", "id", b"id", "identity", b"identity", "kind", b"kind", "problem", b"problem", "read_only", b"read_only", "scopes", b"scopes", "skill", b"skill", "user", b"user", "variables", b"variables"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -158,6 +162,7 @@ class SetConnectionRequest(_message.Message):
     USER_FIELD_NUMBER: _builtins.int
     MAILBOX_FIELD_NUMBER: _builtins.int
     KEEP_EXISTING_FIELD_NUMBER: _builtins.int
+    SKIP_CHECK_FIELD_NUMBER: _builtins.int
     connector: _builtins.str
     account: _builtins.str
     """Empty means "default"."""
@@ -171,6 +176,8 @@ class SetConnectionRequest(_message.Message):
     user: _builtins.str
     keep_existing: _builtins.bool
     """FAILED_PRECONDITION if an account of that name is connected. Otherwise it is replaced."""
+    skip_check: _builtins.bool
+    """Stores it without trying it. A mailbox's login is tried all the same."""
     @_builtins.property
     def mailbox(self) -> Global___Mailbox:
         """For the mailbox connector, whose login is tried before it is stored."""
@@ -187,10 +194,11 @@ class SetConnectionRequest(_message.Message):
         user: _builtins.str = ...,
         mailbox: Global___Mailbox | None = ...,
         keep_existing: _builtins.bool = ...,
+        skip_check: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["file", b"file", "mailbox", b"mailbox", "no_secret", b"no_secret", "secret", b"secret", "source", b"source", "vault_path", b"vault_path"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "connector", b"connector", "file", b"file", "keep_existing", b"keep_existing", "mailbox", b"mailbox", "no_secret", b"no_secret", "secret", b"secret", "source", b"source", "user", b"user", "vault_path", b"vault_path"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "connector", b"connector", "file", b"file", "keep_existing", b"keep_existing", "mailbox", b"mailbox", "no_secret", b"no_secret", "secret", b"secret", "skip_check", b"skip_check", "source", b"source", "user", b"user", "vault_path", b"vault_path"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_source: _TypeAlias = _typing.Literal["secret", "file", "vault_path", "no_secret"]  # noqa: Y015
     _WhichOneofArgType_source: _TypeAlias = _typing.Literal["source", b"source"]  # noqa: Y015
@@ -232,6 +240,12 @@ class SetConnectionResponse(_message.Message):
 
     CONNECTION_FIELD_NUMBER: _builtins.int
     REPLACED_FIELD_NUMBER: _builtins.int
+    CAUTION_FIELD_NUMBER: _builtins.int
+    IS_UNTRIED_FIELD_NUMBER: _builtins.int
+    caution: _builtins.str
+    """Why it is not known to work, or nothing."""
+    is_untried: _builtins.bool
+    """The check was skipped, or the service could not be reached and the account had no credential to lose."""
     @_builtins.property
     def connection(self) -> Global___Connection: ...
     @_builtins.property
@@ -243,10 +257,12 @@ class SetConnectionResponse(_message.Message):
         *,
         connection: Global___Connection | None = ...,
         replaced: Global___Replacement | None = ...,
+        caution: _builtins.str = ...,
+        is_untried: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["connection", b"connection", "replaced", b"replaced"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["connection", b"connection", "replaced", b"replaced"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["caution", b"caution", "connection", b"connection", "is_untried", b"is_untried", "replaced", b"replaced"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -107,7 +107,8 @@ class ConnectionServiceServicer:
     """
 
     def SetConnection(self, request, context):
-        """Stores a credential, replacing the account's earlier one from the next request on.
+        """Tries a credential at its service, and stores it, replacing the account's earlier one from the next request on.
+        FAILED_PRECONDITION, with the cause, if the service rejects it or is down. Nothing is changed then.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -129,7 +130,7 @@ class ConnectionServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def FinishAuthorization(self, request, context):
-        """Ends it, and stores the tokens. In the device flow it waits for the owner, for up to 15 minutes.
+        """Ends it, and tries and stores the tokens. In the device flow it waits for the owner, for up to 15 minutes.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

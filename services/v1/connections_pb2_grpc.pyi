@@ -34,7 +34,9 @@ class ConnectionServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> ConnectionServiceAsyncStub: ...
     SetConnection: _grpc.UnaryUnaryMultiCallable[_connections_pb2.SetConnectionRequest, _connections_pb2.SetConnectionResponse]
-    """Stores a credential, replacing the account's earlier one from the next request on."""
+    """Tries a credential at its service, and stores it, replacing the account's earlier one from the next request on.
+    FAILED_PRECONDITION, with the cause, if the service rejects it or is down. Nothing is changed then.
+    """
     SetConnectorHosts: _grpc.UnaryUnaryMultiCallable[_connections_pb2.SetConnectorHostsRequest, _connections_pb2.SetConnectorHostsResponse]
     """Points a built-in connector at the operator's own server, by writing its file. For the operator only, with the
     scope "all". FAILED_PRECONDITION while anyone has it connected at other hosts, or if the file cannot be written.
@@ -42,7 +44,7 @@ class ConnectionServiceStub:
     BeginAuthorization: _grpc.UnaryUnaryMultiCallable[_connections_pb2.BeginAuthorizationRequest, _connections_pb2.BeginAuthorizationResponse]
     """Starts an OAuth sign-in. NOT_FOUND if the connector is unknown, or if it needs a client and none is known."""
     FinishAuthorization: _grpc.UnaryUnaryMultiCallable[_connections_pb2.FinishAuthorizationRequest, _connections_pb2.FinishAuthorizationResponse]
-    """Ends it, and stores the tokens. In the device flow it waits for the owner, for up to 15 minutes."""
+    """Ends it, and tries and stores the tokens. In the device flow it waits for the owner, for up to 15 minutes."""
     ConnectCompany: _grpc.UnaryUnaryMultiCallable[_connections_pb2.ConnectCompanyRequest, _connections_pb2.ConnectCompanyResponse]
     """Finds a company that speaks the Personal Agent Protocol, and connects it. A sign-in that it has is kept."""
     SignOut: _grpc.UnaryUnaryMultiCallable[_connections_pb2.SignOutRequest, _connections_pb2.SignOutResponse]
@@ -71,7 +73,9 @@ class ConnectionServiceAsyncStub(ConnectionServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     SetConnection: _aio.UnaryUnaryMultiCallable[_connections_pb2.SetConnectionRequest, _connections_pb2.SetConnectionResponse]  # type: ignore[assignment]
-    """Stores a credential, replacing the account's earlier one from the next request on."""
+    """Tries a credential at its service, and stores it, replacing the account's earlier one from the next request on.
+    FAILED_PRECONDITION, with the cause, if the service rejects it or is down. Nothing is changed then.
+    """
     SetConnectorHosts: _aio.UnaryUnaryMultiCallable[_connections_pb2.SetConnectorHostsRequest, _connections_pb2.SetConnectorHostsResponse]  # type: ignore[assignment]
     """Points a built-in connector at the operator's own server, by writing its file. For the operator only, with the
     scope "all". FAILED_PRECONDITION while anyone has it connected at other hosts, or if the file cannot be written.
@@ -79,7 +83,7 @@ class ConnectionServiceAsyncStub(ConnectionServiceStub):
     BeginAuthorization: _aio.UnaryUnaryMultiCallable[_connections_pb2.BeginAuthorizationRequest, _connections_pb2.BeginAuthorizationResponse]  # type: ignore[assignment]
     """Starts an OAuth sign-in. NOT_FOUND if the connector is unknown, or if it needs a client and none is known."""
     FinishAuthorization: _aio.UnaryUnaryMultiCallable[_connections_pb2.FinishAuthorizationRequest, _connections_pb2.FinishAuthorizationResponse]  # type: ignore[assignment]
-    """Ends it, and stores the tokens. In the device flow it waits for the owner, for up to 15 minutes."""
+    """Ends it, and tries and stores the tokens. In the device flow it waits for the owner, for up to 15 minutes."""
     ConnectCompany: _aio.UnaryUnaryMultiCallable[_connections_pb2.ConnectCompanyRequest, _connections_pb2.ConnectCompanyResponse]  # type: ignore[assignment]
     """Finds a company that speaks the Personal Agent Protocol, and connects it. A sign-in that it has is kept."""
     SignOut: _aio.UnaryUnaryMultiCallable[_connections_pb2.SignOutRequest, _connections_pb2.SignOutResponse]  # type: ignore[assignment]
@@ -111,7 +115,9 @@ class ConnectionServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _connections_pb2.SetConnectionRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_connections_pb2.SetConnectionResponse, _abc.Awaitable[_connections_pb2.SetConnectionResponse]]:
-        """Stores a credential, replacing the account's earlier one from the next request on."""
+        """Tries a credential at its service, and stores it, replacing the account's earlier one from the next request on.
+        FAILED_PRECONDITION, with the cause, if the service rejects it or is down. Nothing is changed then.
+        """
 
     @_abc_1.abstractmethod
     def SetConnectorHosts(
@@ -137,7 +143,7 @@ class ConnectionServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _connections_pb2.FinishAuthorizationRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_connections_pb2.FinishAuthorizationResponse, _abc.Awaitable[_connections_pb2.FinishAuthorizationResponse]]:
-        """Ends it, and stores the tokens. In the device flow it waits for the owner, for up to 15 minutes."""
+        """Ends it, and tries and stores the tokens. In the device flow it waits for the owner, for up to 15 minutes."""
 
     @_abc_1.abstractmethod
     def ConnectCompany(

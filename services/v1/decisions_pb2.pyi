@@ -861,6 +861,26 @@ class Decision(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class RejectedWhenEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     VERDICT_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
     NEXT_STEP_FIELD_NUMBER: _builtins.int
@@ -884,6 +904,7 @@ class Decision(_message.Message):
     IS_OWNERS_SERVICE_FIELD_NUMBER: _builtins.int
     NEEDS_CONSEQUENCE_FIELD_NUMBER: _builtins.int
     NEW_BODY_FIELD_NUMBER: _builtins.int
+    REJECTED_WHEN_FIELD_NUMBER: _builtins.int
     verdict: _vocabulary_pb2.Verdict.ValueType
     reason: _builtins.str
     next_step: _builtins.str
@@ -941,6 +962,10 @@ class Decision(_message.Message):
     def approve_time(self) -> _timestamp_pb2.Timestamp:
         """When the owner said yes. Set with `approved_as_shown`."""
 
+    @_builtins.property
+    def rejected_when(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """As in Connector."""
+
     def __init__(
         self,
         *,
@@ -967,10 +992,11 @@ class Decision(_message.Message):
         is_owners_service: _builtins.bool = ...,
         needs_consequence: _builtins.str = ...,
         new_body: _builtins.bytes = ...,
+        rejected_when: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["approve_time", b"approve_time", "write", b"write"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "approval_id", b"approval_id", "approve_time", b"approve_time", "approved_as_shown", b"approved_as_shown", "charges_link", b"charges_link", "connector", b"connector", "grant_ids", b"grant_ids", "holds_mail", b"holds_mail", "is_owners_service", b"is_owners_service", "is_transient", b"is_transient", "labels", b"labels", "needs_body", b"needs_body", "needs_consequence", b"needs_consequence", "new_body", b"new_body", "next_step", b"next_step", "overrules", b"overrules", "places", b"places", "reason", b"reason", "replay_of", b"replay_of", "signers", b"signers", "strip_headers", b"strip_headers", "verdict", b"verdict", "write", b"write"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "approval_id", b"approval_id", "approve_time", b"approve_time", "approved_as_shown", b"approved_as_shown", "charges_link", b"charges_link", "connector", b"connector", "grant_ids", b"grant_ids", "holds_mail", b"holds_mail", "is_owners_service", b"is_owners_service", "is_transient", b"is_transient", "labels", b"labels", "needs_body", b"needs_body", "needs_consequence", b"needs_consequence", "new_body", b"new_body", "next_step", b"next_step", "overrules", b"overrules", "places", b"places", "reason", b"reason", "rejected_when", b"rejected_when", "replay_of", b"replay_of", "signers", b"signers", "strip_headers", b"strip_headers", "verdict", b"verdict", "write", b"write"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -46,6 +46,26 @@ class Connector(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class RejectedWhenEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ID_FIELD_NUMBER: _builtins.int
     HOSTS_FIELD_NUMBER: _builtins.int
     ENV_FIELD_NUMBER: _builtins.int
@@ -62,6 +82,8 @@ class Connector(_message.Message):
     SIGNERS_FIELD_NUMBER: _builtins.int
     VARIABLES_FIELD_NUMBER: _builtins.int
     TAKES_HOSTS_FIELD_NUMBER: _builtins.int
+    CHECK_FIELD_NUMBER: _builtins.int
+    REJECTED_WHEN_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Its name."""
     env: _builtins.str
@@ -105,6 +127,14 @@ class Connector(_message.Message):
     def variables(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """More variables for a sandbox. They hold no secret."""
 
+    @_builtins.property
+    def check(self) -> Global___CredentialCheck:
+        """Unset if a credential cannot be tried."""
+
+    @_builtins.property
+    def rejected_when(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Fields of a JSON reply, each with the values, joined by |, that mean a rejected credential."""
+
     def __init__(
         self,
         *,
@@ -124,14 +154,81 @@ class Connector(_message.Message):
         signers: _abc.Iterable[_builtins.str] | None = ...,
         variables: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         takes_hosts: _builtins.bool = ...,
+        check: Global___CredentialCheck | None = ...,
+        rejected_when: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["oauth", b"oauth"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["check", b"check", "oauth", b"oauth"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "based_on", b"based_on", "built_in", b"built_in", "description", b"description", "env", b"env", "hosts", b"hosts", "id", b"id", "labels", b"labels", "matches", b"matches", "oauth", b"oauth", "places", b"places", "setup", b"setup", "signers", b"signers", "skill", b"skill", "takes_hosts", b"takes_hosts", "variables", b"variables"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "based_on", b"based_on", "built_in", b"built_in", "check", b"check", "description", b"description", "env", b"env", "hosts", b"hosts", "id", b"id", "labels", b"labels", "matches", b"matches", "oauth", b"oauth", "places", b"places", "rejected_when", b"rejected_when", "setup", b"setup", "signers", b"signers", "skill", b"skill", "takes_hosts", b"takes_hosts", "variables", b"variables"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Connector: _TypeAlias = Connector  # noqa: Y015
+
+@_typing.final
+class CredentialCheck(_message.Message):
+    """The request with which a credential is tried before it is stored."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class HeadersEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    METHOD_FIELD_NUMBER: _builtins.int
+    HOST_FIELD_NUMBER: _builtins.int
+    PATH_FIELD_NUMBER: _builtins.int
+    HEADERS_FIELD_NUMBER: _builtins.int
+    BODY_FIELD_NUMBER: _builtins.int
+    ACCOUNT_FIELD_NUMBER: _builtins.int
+    CONCLUSIVE_FIELD_NUMBER: _builtins.int
+    method: _builtins.str
+    host: _builtins.str
+    path: _builtins.str
+    """Here and in the headers, {token} stands for the credential."""
+    body: _builtins.str
+    conclusive: _builtins.bool
+    """Otherwise a success proves nothing, and only a rejection counts."""
+    @_builtins.property
+    def headers(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
+    @_builtins.property
+    def account(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Fields of the reply. The first that is there names the account."""
+
+    def __init__(
+        self,
+        *,
+        method: _builtins.str = ...,
+        host: _builtins.str = ...,
+        path: _builtins.str = ...,
+        headers: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        body: _builtins.str = ...,
+        account: _abc.Iterable[_builtins.str] | None = ...,
+        conclusive: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "body", b"body", "conclusive", b"conclusive", "headers", b"headers", "host", b"host", "method", b"method", "path", b"path"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CredentialCheck: _TypeAlias = CredentialCheck  # noqa: Y015
 
 @_typing.final
 class ActionMatch(_message.Message):

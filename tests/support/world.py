@@ -3,6 +3,7 @@
 import json
 import secrets
 
+from housekey.authd.credentials.checking import USER_AGENT as CHECK_AGENT
 from housekey.evaluation.demo.local_server import LocalServer, Reply, practice_tls
 from tests.support.lab import LAB, LAB_HOST, Lab
 from tests.support.mail_servers import new_identity
@@ -14,7 +15,7 @@ HOSTS = ("api.acme.test", "git.acme.test", "mail.test", "web.test", "other.test"
 INDEX = "https://index.test"
 # Built-in connectors name these. `connect_to` leads them here too, so the real ones are never dialled.
 HOSTS += ("github.com", "api.github.com", "gmail.googleapis.com", "slack.com", "api.telegram.org")
-HOSTS += ("www.googleapis.com", "files.slack.com")
+HOSTS += ("www.googleapis.com", "files.slack.com", "api.notion.com")
 # Providers of models, which are asked for their lists when a model is set.
 AZURE_HOST = "made-up.openai.azure.com"
 HOSTS += ("api.anthropic.com", "api.openai.com", "openrouter.ai", "generativelanguage.googleapis.com", AZURE_HOST)
@@ -47,6 +48,8 @@ class World(LocalServer):
 
     def __init__(self, folder):
         self.ca_file, self.routes = folder / "world-ca.pem", {}
+        # Otherwise every credential passes its check, and no route or record sees that.
+        self.shows_checks = False
         self.mail_ca_file = folder / "mail-ca.pem"
         self.mail_identity = new_identity(self.mail_ca_file)
         # Made up here, with characters that change when they are encoded.
@@ -69,6 +72,9 @@ class World(LocalServer):
         }
 
     def _answer(self, request):
+        if request.headers["User-Agent"] == CHECK_AGENT and not self.shows_checks:
+            self.requests.remove(request)
+            return Reply(body=b"{}")
         if route := self.routes.get(request.path.partition("?")[0]) or self.routes.get(request.headers["Host"]):
             return route(request)
         if request.headers["User-Agent"] == "Housekey" and request.path.partition("?")[0].endswith(_LOOK_UPS):
@@ -80,7 +86,7 @@ class World(LocalServer):
     def reset(self):
         self.routes.clear()
         self.requests.clear()
-        self.connection_count = 0
+        self.connection_count, self.shows_checks = 0, False
 
 
 def connect_acme(stack, world):

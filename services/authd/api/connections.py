@@ -1,5 +1,7 @@
 import asyncio
 import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,9 +9,11 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.keywrap import InvalidUnwrap
 
 from housekey.authd.api.models import ModelSetupApi
+from housekey.authd.credentials.checking import Checked, check_credential
 from housekey.authd.credentials.mailbox import MAILBOX_HOST, Mailboxes, mailbox_settings
 from housekey.authd.credentials.placeholders import variable_names
-from housekey.authd.oauth.authorizations import Authorizations
+from housekey.authd.network.http_client import HttpClient
+from housekey.authd.oauth.authorizations import Authorization, Authorizations
 from housekey.authd.oauth.provider import Tokens
 from housekey.authd.oauth.refresher import refresh_time_of
 from housekey.authd.poppy import skill
@@ -58,6 +62,7 @@ class ConnectionApi(ModelSetupApi):
     _references: References
     _mailboxes: Mailboxes
     _companies: Companies
+    _http: HttpClient
 
     async def borrowed(self, owner: str) -> dict[Account, set[str]]:
         """With the actions that were delegated."""
@@ -89,6 +94,7 @@ class ConnectionApi(ModelSetupApi):
         for account, row in stored.items():
             values = {**row._mapping, **files.get(account.connector, {}), "env": variables.get(account)}
             values |= {"user": row.settings.get("user"), "read_only": not row.settings.get("may_act", True)}
+            values |= {"identity": row.settings.get("identity") or row.settings.get("address")}
             values |= {"scopes": self._companies.granted_scopes(row)} if row.kind == COMPANY else {}
             described[account] = build(
                 pb.Connection, values, account=account.name, delegated_actions=sorted(borrowed.get(account, ()))
@@ -109,15 +115,46 @@ class ConnectionApi(ModelSetupApi):
             if owner != FIRST_USER or MAILBOX_HOST in connector.hosts:
                 raise RefusedError("Only the operator may point to a file or a secret store, and not for a mailbox.")
             kind, reference = source.removesuffix("_path"), getattr(request, source)
-            await self._references.read(kind, reference, afresh=True)
-            secret = Secret(reference.encode())
+            token, secret = await self._references.read(kind, reference, afresh=True), Secret(reference.encode())
         else:
-            secret = Secret(b"") if source == "no_secret" else checked_secret(request.secret)
+            token = secret = Secret(b"") if source == "no_secret" else checked_secret(request.secret)
+        checked = Checked()
         if MAILBOX_HOST in connector.hosts:
             kind, settings = "mailbox", mailbox_settings(request.mailbox, user)
             await self._mailboxes.check_login(owner, settings, secret)
+        elif request.skip_check:
+            checked = Checked(caution="It was not tried.", is_untried=True)
+        else:
+            async with self._keeping_earlier(owner, account, " To store it untried, use --no-check.") as replaces:
+                checked = await check_credential(self._http, connector, token, user, replaces)
+        settings |= {"identity": checked.identity} if checked.identity else {}
         replaced = await self._store(owner, account, kind, secret, settings, request.keep_existing)
-        return pb.SetConnectionResponse(connection=(await self.describe(owner))[account], replaced=replaced)
+        connection = (await self.describe(owner))[account]
+        return pb.SetConnectionResponse(
+            connection=connection, replaced=replaced, caution=checked.caution, is_untried=checked.is_untried
+        )
+
+    @asynccontextmanager
+    async def _keeping_earlier(self, owner: str, account: Account, advice: str = "") -> AsyncIterator[bool]:
+        """Yields whether the account has a credential, and adds to a failure what becomes of that."""
+        has_earlier = account in await self._vault.connections(owner)
+        try:
+            yield has_earlier
+        except StateError as error:
+            outcome = f"The earlier credential of {account} stays." if has_earlier else "Nothing was stored."
+            raise StateError(f"{str(error).removesuffix('.')}. {outcome}{advice}") from None
+
+    async def _check_sign_in(self, begun: Authorization, tokens: Tokens) -> str:
+        """Returns whose account it is."""
+        earlier = (await self._vault.connections(begun.owner)).get(begun.account)
+        if earlier and earlier.kind == "oauth" and not earlier.problem:
+            with suppress(InvalidUnwrap, InvalidTag):
+                wanted = set(Tokens.from_secret(self._vault.reveal(earlier)).scopes) & set(begun.client.scopes)
+                if lost := wanted - set(tokens.scopes):
+                    raise StateError(f"The sign-in did not grant {', '.join(sorted(lost))}")
+        connector = await self._connector(begun.owner, begun.account.connector)
+        token = Secret(tokens.access_token.encode())
+        return (await check_credential(self._http, connector, token, "", replaces=bool(earlier))).identity
 
     async def SetConnectorHosts(
         self, request: pb.SetConnectorHostsRequest, context: Call
@@ -152,7 +189,10 @@ class ConnectionApi(ModelSetupApi):
             await record_change(self._peers, begun.owner, begun.account, removed=False)
             await self._companies.finish_sign_in(begun, tokens)
         else:
-            values = (begun.owner, begun.account, "oauth", tokens.as_secret(), begun.settings, begun.keep_existing)
+            async with self._keeping_earlier(begun.owner, begun.account):
+                identity = await self._check_sign_in(begun, tokens)
+            settings = begun.settings | ({"identity": identity} if identity else {})
+            values = (begun.owner, begun.account, "oauth", tokens.as_secret(), settings, begun.keep_existing)
             replaced = await self._store(*values, refresh_time=refresh_time_of(tokens))
         return pb.FinishAuthorizationResponse(
             connection=(await self.describe(begun.owner))[begun.account],

@@ -159,6 +159,8 @@ def _code_in(redirect_url: str, begun: Authorization) -> str:
     # RFC 9207. Otherwise the code might be another company's, and would go to this one.
     if begun.client.issuer and answer.get("iss") != begun.client.issuer:
         raise StateError(f"The sign-in was answered by another server than {begun.client.issuer}, so it is refused.")
+    if answer.get("error") == "access_denied":
+        raise StateError(f"The sign-in to {begun.account} was cancelled or refused (access_denied); nothing changed.")
     if not answer.get("code"):
         raise StateError(f"The sign-in failed: {ProviderError(begun.account.connector, answer.get('error'))}")
     return answer["code"]

@@ -22,6 +22,7 @@ def connect(
     account: Account = "",
     token_stdin: Annotated[bool, flag("--token-stdin", "Read a token or app password from standard input.")] = False,
     no_token: Annotated[bool, flag("--no-token", "The service needs none.")] = False,
+    no_check: Annotated[bool, flag("--no-check", "Store the token without trying it at the service.")] = False,
     from_file: Annotated[Path | None, typer.Option(help="Read the token from this file for each request.")] = None,
     from_vault: Annotated[str, typer.Option(metavar="PATH#FIELD", help="Read it from Vault or OpenBao.")] = "",
     user: Annotated[str, typer.Option(help="The name that goes with a password.")] = "",
@@ -48,6 +49,7 @@ def connect(
     connector = next((each for each in listed if each.id == name.strip().lower()), Connector())
     if connector.id and not account:
         _warn_of_replacing(services, connector.id)
+    outcome = "Connected"
     if not connector.id and "." in name:
         if any(ways[:-1]) or client_id or client_secret_stdin:
             raise HousekeyError(f"There is no connector {name!r}, and a company takes no token or client of yours.")
@@ -64,7 +66,7 @@ def connect(
             begin.client_secret = read_secret(True, "Client secret", "--client-secret-stdin")
         connection = sign_in(services, connector.oauth, begin, device or not connector.oauth.authorize_url, port)
     else:
-        request = pb.SetConnectionRequest(connector=name, account=account, user=user)
+        request = pb.SetConnectionRequest(connector=name, account=account, user=user, skip_check=no_check)
         if connector.setup and not any(ways):
             note(connector.setup.strip(), "")
         if connector.id == "mailbox" and not address and has_terminal():
@@ -80,11 +82,15 @@ def connect(
             what = "KEY_ID:SECRET" if "aws-sigv4" in connector.signers and not user else "Token or app password"
             request.secret = read_secret(token_stdin, f"{what} for {name}", "--token-stdin")
         connection = (made := services.connections.SetConnection(request, timeout=150)).connection
+        outcome = "Stored the credential for" if made.is_untried else outcome
+        if made.caution:
+            note(made.caution, "yellow")
         if made.HasField("replaced"):
             note(made.replaced.text, "yellow")
         if 0 < len(request.secret.strip()) < _SHORT_SECRET:
             note("The token is short. Wherever the same text stands in a reply, the agent will see the placeholder.")
-    show(f"Connected {connection.connector}. Sandboxes find a placeholder for it in ${connection.env}.")
+    whose = f" ({connection.identity})" if connection.identity else ""
+    show(f"{outcome} {connection.connector}{whose}. Sandboxes find a placeholder for it in ${connection.env}.")
 
 
 def _warn_of_replacing(services: gateway.Gateway, name: str) -> None:

@@ -14,7 +14,7 @@ def list_connections(limit: Limit = None, as_json: Json = False) -> None:
     rows = latest(connect().connections.ListConnections, ListConnectionsRequest(), limit, as_json)
     show_list(
         rows,
-        ("connector", "account", "kind", "env", "hosts", "problem"),
+        ("connector", "account", "identity", "kind", "env", "hosts", "problem"),
         as_json,
         "Nothing is connected; see `housekey connectors list`.",
     )

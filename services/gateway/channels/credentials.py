@@ -41,7 +41,8 @@ class Credentials:
 
     async def store(self, given: Sequence[SetConnectionRequest], account: str = CHANNEL_ACCOUNT) -> None:
         for each in given:
-            each.account, each.keep_existing = account, False
+            # The chat app tries them in its own way.
+            each.account, each.keep_existing, each.skip_check = account, False, True
             await self._authd.SetConnection(each, **self._service.peers.as_owner(self._owner, _STORE_SECONDS))
 
     async def erase(self, account: str = CHANNEL_ACCOUNT) -> None:

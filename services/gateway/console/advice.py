@@ -66,6 +66,7 @@ _FIELDS = {
     "device": "Sign in with a code",
     "host": "Its host",
     "imap": "IMAP server",
+    "no-check": "Store it without trying it",
     "no-token": "It needs no token",
     "scope": "Scopes",
     "smtp": "SMTP server",

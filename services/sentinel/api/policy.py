@@ -36,10 +36,12 @@ def _problems(errors: list[FileError]) -> list[pb.Problem]:
 
 
 def _describe(connector: Connector) -> pb.Connector:
-    values = connector.model_dump(exclude={"actions"}) | dict(connector.credential)
+    values = connector.model_dump(exclude={"actions", "check"}) | dict(connector.credential)
     described = build(pb.Connector, values, id=connector.name, actions=connector.action_names, signers=connector.signer)
     described.built_in = connector is built_in_connectors().get(connector.name)
     described.takes_hosts = takes_hosts(connector.name)
+    if connector.check and (host := next((each for each in connector.hosts if "*" not in each), "")):
+        described.check.CopyFrom(build(pb.CredentialCheck, dict(connector.check), host=host.partition("/")[0]))
     for spec in connector.actions:
         kinds = {
             "host": spec.host,

@@ -2,6 +2,7 @@ name: brave
 description: Web search with Brave's API
 hosts: [api.search.brave.com]
 credential: {env: BRAVE_API_KEY, places: [header:X-Subscription-Token]}
+check: {path: "/res/v1/web/search?q=housekey&count=1"}
 labels: [untrusted]
 setup: |
   Choose a plan and create a key at https://api-dashboard.search.brave.com. Searches never ask, and Brave may bill

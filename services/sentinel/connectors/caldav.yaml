@@ -1,6 +1,7 @@
 name: caldav
 description: Calendars on any CalDAV server
 credential: {env: CALDAV_PASSWORD}
+check: {method: PROPFIND, path: /.well-known/caldav, headers: {Depth: "0"}, conclusive: false}
 setup: |
   Name the server with --host and your login with --user, and use an app password if the server has them.
   Fastmail is caldav.fastmail.com. iCloud needs two hosts, caldav.icloud.com and *.icloud.com.

@@ -5,6 +5,7 @@ public_hosts: [api.github.com, github.com]
 # Where Enterprise Server keeps its APIs.
 prefixes: [/api/v3, /api/uploads, /api]
 credential: {env: GITHUB_TOKEN}
+check: {path: /user, own_server_path: /api/v3/user, account: login}
 setup: |
   Create a fine-grained token at https://github.com/settings/personal-access-tokens/new (on Enterprise Server,
   under Settings, Developer settings). Pick the repositories, then Contents, Issues and Pull requests: read-only

@@ -2,6 +2,7 @@ name: gmail
 description: Gmail's API, with OAuth
 hosts: [gmail.googleapis.com]
 credential: {env: GMAIL_TOKEN}
+check: {path: /gmail/v1/users/me/profile, account: emailAddress}
 holds_mail: true
 oauth:
   authorize_url: https://accounts.google.com/o/oauth2/v2/auth

@@ -2,6 +2,7 @@ name: google-calendar
 description: Google Calendar's API, with OAuth
 hosts: [www.googleapis.com]
 credential: {env: GOOGLE_CALENDAR_TOKEN}
+check: {path: /calendar/v3/calendars/primary, account: id}
 oauth:
   authorize_url: https://accounts.google.com/o/oauth2/v2/auth
   token_url: https://oauth2.googleapis.com/token

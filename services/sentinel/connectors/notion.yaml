@@ -2,6 +2,7 @@ name: notion
 description: Notion's pages, databases and comments
 hosts: [api.notion.com]
 credential: {env: NOTION_TOKEN}
+check: {path: /v1/users/me, headers: {Notion-Version: "2025-09-03"}, account: bot.workspace_name name}
 setup: |
   Create an internal integration at https://www.notion.so/profile/integrations and copy its secret. Give it
   "Read content" to read; add "Update content", "Insert content" and the comment capabilities to act.

@@ -1,6 +1,7 @@
 name: searxng
 description: Web search with a SearXNG server
 credential: {env: SEARXNG_TOKEN}
+check: {path: /config, conclusive: false}
 labels: [untrusted]
 setup: |
   Name the server with --host, and add json to search.formats in its settings.yml. Use --no-token, unless a proxy

@@ -2,7 +2,11 @@ name: slack
 description: Slack's Web API, with the token of an app of your own
 hosts: [slack.com, files.slack.com]
 # Slack also reads a token from a parameter, so someone else's is looked for there.
-credential: {env: SLACK_TOKEN, places: [header:Authorization, query:token]}
+credential:
+  env: SLACK_TOKEN
+  places: [header:Authorization, query:token]
+  rejected_when: {error: invalid_auth|token_revoked|token_expired|account_inactive}
+check: {method: POST, path: /api/auth.test, account: user}
 setup: |
   Create an app at https://api.slack.com/apps. Under OAuth & Permissions, add these user token scopes to read:
   channels:read channels:history groups:read groups:history im:read im:history users:read search:read files:read

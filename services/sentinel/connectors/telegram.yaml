@@ -2,6 +2,7 @@ name: telegram
 description: Telegram's Bot API
 hosts: [api.telegram.org]
 credential: {env: TELEGRAM_TOKEN, places: [path]}
+check: {path: "/bot{token}/getMe", account: result.username}
 setup: |
   In Telegram, send /newbot to @BotFather and copy the token. Then write to your bot, since it cannot start a chat.
   A bot sees only what is sent to it, not your own chats.

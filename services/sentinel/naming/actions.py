@@ -55,6 +55,7 @@ class Action(NamedTuple):
     places: tuple[str, ...] = ()
     signers: tuple[str, ...] = ()
     holds_mail: bool = False
+    rejected_when: tuple[tuple[str, str], ...] = ()
     # What its reply does to a run.
     labels: tuple[str, ...] = ()
     # The kind of reader that can work out what it would do.
@@ -124,6 +125,7 @@ def name_request(request: HttpRequest, path: str, content: Content, connectors: 
             places=connector.credential.places,
             signers=connector.signer,
             holds_mail=connector.holds_mail,
+            rejected_when=tuple(connector.credential.rejected_when.items()),
             labels=connector.labels,
         )
 

@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from housekey.common.validation import Section
+from housekey.sentinel.naming.check import Check
 from housekey.sentinel.naming.oauth import OAuth
 from housekey.sentinel.naming.routes import Route, spell_out
 
@@ -128,6 +129,7 @@ class Credential(Section):
     places: Annotated[tuple[Annotated[str, AfterValidator(_place)], ...], BeforeValidator(as_list)] = Field(
         ("header:authorization",), min_length=1
     )
+    rejected_when: dict[str, str] = Field(default_factory=dict)
 
 
 class ActionSpec(Section):
@@ -203,6 +205,7 @@ class Connector(Section):
     variables: dict[Variable, Annotated[str, Field(pattern=r"^[^\x00-\x1f]*$", max_length=1000)]] = Field(
         default_factory=dict
     )
+    check: Check | None = None
     holds_mail: bool = False
     labels: Annotated[
         tuple[Annotated[Literal["private", "untrusted"], BeforeValidator(as_word)], ...], BeforeValidator(as_list)
@@ -217,6 +220,13 @@ class Connector(Section):
         if "aws-sigv4" in signers and earlier.data.get("oauth"):
             raise ValueError("aws-sigv4 signs with an access key, so it cannot go with oauth")
         return signers
+
+    @field_validator("check")
+    @classmethod
+    def _check_is_unsigned(cls, check: Check | None, earlier: ValidationInfo) -> Check | None:
+        if check and {"dpop", "aws-sigv4"} & set(earlier.data.get("signer", ())):
+            raise ValueError("its request is not signed, so it cannot go with dpop or aws-sigv4")
+        return check
 
     @property
     def action_names(self) -> list[str]:

@@ -52,4 +52,6 @@ def parse_connector(file: YamlFile) -> Connector:
     # The provider's tokens are not for other hosts.
     if own.oauth == base.oauth and not set(own.hosts) >= set(base.hosts):
         changes["oauth"] = None
+    if own.check and own.check.own_server_path and not set(own.hosts) & set(base.hosts):
+        changes["check"] = own.check.model_copy(update={"path": own.check.own_server_path})
     return own.model_copy(update=changes)

@@ -119,6 +119,23 @@ def test_the_device_flow_waits_for_the_code(stack, provider):
         assert me(run).json["user"] == "ana"
 
 
+def test_a_sign_in_with_fewer_scopes_or_that_fails_its_check_leaves_the_earlier_one(stack, provider, describe_lab):
+    sign_in(stack, provider, may_act=True)
+    narrowed, unchecked = begin(stack, may_act=True), begin(stack, may_act=True)
+    describe_lab(more=OAUTH + "check: {path: /nowhere}")
+
+    with pytest.raises(grpc.RpcError, match=r"did not grant write\. The earlier credential of lab stays"):
+        finish(stack, narrowed, provider.consent(narrowed.url.replace("scope=read+write", "scope=read"), "ben"))
+    with pytest.raises(grpc.RpcError, match=r"\(HTTP 404\)\. The earlier credential of lab stays"):
+        finish(stack, unchecked, provider.consent(unchecked.url, "ben"))
+
+    with Exec(stack) as run:
+        assert me(run).json["user"] == "ana"
+    describe_lab(more=OAUTH + "check: {path: /me, account: user}")
+    sign_in(stack, provider, "ben")
+    assert "ben" in [one["identity"] for one in stack.json("connections", "list")]
+
+
 def test_without_a_client_the_owner_is_told_how_to_make_one(stack, provider):
     done = stack.run("connect", "lab")
 

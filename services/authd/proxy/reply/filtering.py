@@ -9,6 +9,7 @@ from mitmproxy import http
 
 from housekey.authd.credentials.current import CurrentSecrets
 from housekey.authd.credentials.interface import Credential, Outgoing
+from housekey.authd.credentials.rejections import RejectionWatch
 from housekey.authd.ledger.metering import Meter
 from housekey.authd.links.traffic import IncomingLinks
 from housekey.authd.mailbox.redaction import redact_reply
@@ -42,7 +43,8 @@ async def filter_reply(
     entry, row = exchange.entry, outgoing.row if credential.is_rejected_by_401 else None
     if entry:
         entry.note_answer(status)
-    if row and row.problem and status < 300:
+    watch = RejectionWatch(decision.rejected_when) if row and decision.rejected_when and status < 300 else None
+    if row and row.problem and status < 300 and not watch:
         await secrets.note_accepted(row)
 
     # Only we may say what the verdict was.
@@ -55,6 +57,7 @@ async def filter_reply(
         links.note_head(response)
 
     filters = _filters_for(response, allowed, exchange.echoes, meter, credential.reply_filters(outgoing, response))
+    filters += [watch] if watch else []
     if row and status == 401:
         said = await _read_whole(exchange, response, _MAX_REJECTION_BYTES, decision.holds_mail) or b""
         said = ReplyBody(exchange.request, response, filters, links).whole(said)
@@ -73,6 +76,11 @@ async def filter_reply(
         if entry:
             entry.is_in_doubt = True
         raise RefusalError(denial(_WITHHELD, "Do not repeat a write. Ask for less, or for another format."), 502)
+
+    if row and watch and watch.is_rejected:
+        await secrets.note_rejected(row)
+    elif row and watch and row.problem:
+        await secrets.note_accepted(row)
 
     if response.trailers:
         response.trailers = _filtered(response.trailers, exchange.echoes, bool(decision.connector))

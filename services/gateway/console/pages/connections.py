@@ -57,18 +57,20 @@ async def set_hosts(visit: Visit) -> Response:
 async def store_token(visit: Visit) -> Response:
     request = pb.SetConnectionRequest(connector=visit["name"], account=visit["account"], user=visit["user"])
     request.mailbox.CopyFrom(pb.Mailbox(address=visit["address"], imap=visit["imap"], smtp=visit["smtp"]))
-    request.keep_existing = not visit["replace"]
+    request.keep_existing, request.skip_check = not visit["replace"], bool(visit["skip_check"])
     if visit["no_secret"]:
         request.no_secret = True
     else:
         request.secret = visit["secret"]
     made = await visit.api.connections.SetConnection(request, timeout=PATIENT)
-    return done(_connected(made), _afterwards(visit))
+    outcome = _connected(made, "Stored the credential for" if made.is_untried else "Connected")
+    return done(f"{outcome} {made.caution}".strip(), _afterwards(visit))
 
 
-def _connected(made: pb.SetConnectionResponse | pb.FinishAuthorizationResponse) -> str:
+def _connected(made: pb.SetConnectionResponse | pb.FinishAuthorizationResponse, outcome: str = "Connected") -> str:
     name = "" if made.connection.account == "default" else f" as {made.connection.account}"
-    return f"Connected {made.connection.connector}{name}. {made.replaced.text}".strip()
+    name += f" ({made.connection.identity})" if made.connection.identity else ""
+    return f"{outcome} {made.connection.connector}{name}. {made.replaced.text}".strip()
 
 
 def _afterwards(visit: Visit) -> str:
