@@ -4,10 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from housekey.authd.api.budgets import BudgetApi
-from housekey.authd.api.connections import ConnectionApi
 from housekey.authd.api.hook_keys import HookKeyApi
 from housekey.authd.api.identity import IdentityApi
 from housekey.authd.api.ledger import LedgerApi
+from housekey.authd.api.own_services import OwnServicesApi
 from housekey.authd.api.proxy import ProxyApi
 from housekey.authd.credentials.current import CurrentSecrets
 from housekey.authd.credentials.kinds import Kinds
@@ -16,6 +16,8 @@ from housekey.authd.ledger.prices import Prices
 from housekey.authd.ledger.spending import Spending
 from housekey.authd.links.packages import find_indexes
 from housekey.authd.mailbox.own_drafts import OwnDrafts
+from housekey.authd.mcp.pins import CurrentTools
+from housekey.authd.mcp.sign_in import McpSignIns
 from housekey.authd.network.authority import load_authority
 from housekey.authd.network.dialling import Dialler
 from housekey.authd.network.http_client import HttpClient
@@ -108,7 +110,8 @@ async def start(service: Service) -> None:
     describer = Describer(vault, dialler, indexes, kinds, drafts, database)
     packages = PackageCache(home.state / "packages", settings.packages.cache_mb)
     consequences = Consequences(database, vault, secrets, sentinel, http)
-    decider = Decider(sentinel, BodyReader(home.state, settings.inference), drafts, consequences)
+    tools = CurrentTools(secrets, http)
+    decider = Decider(sentinel, BodyReader(home.state, settings.inference), drafts, consequences, tools)
     pipeline = Pipeline(describer, decider, dialler, spending, secrets, kinds, drafts, packages)
     proxy = Proxy(Tls(authority), pipeline.handle, roots, dialler)
     listener = Listener(home.socket("proxy"), sessions, proxy)
@@ -120,8 +123,9 @@ async def start(service: Service) -> None:
     service.jobs += [listener.serve, refresher.refresh_regularly, partial(forget_regularly, database)]
 
     for_models = (service.peers, vault, dialler, roots, spending)
-    connections = ConnectionApi(
-        *for_models, database, key_source, sessions, authorizations, references, mailboxes, companies, http
+    sign_ins = (authorizations, McpSignIns(http, vault, identity, authorizations))
+    connections = OwnServicesApi(
+        *for_models, database, key_source, sessions, *sign_ins, references, mailboxes, companies, http, tools
     )
     service.user_deletion.before.append(connections.disconnect_all)
     service.user_deletion.after += [sessions.end_all_of, packages.remove_all_of]

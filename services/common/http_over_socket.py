@@ -32,6 +32,15 @@ async def exchange(
     connected: socket.socket, request: httpx2.Request, tls: ssl.SSLContext, max_bytes: int
 ) -> httpx2.Response:
     """Closes the socket. A body that is longer than `max_bytes` is cut to one byte more."""
+    async with streamed(connected, request, tls) as reply:
+        return await _read(reply, max_bytes)
+
+
+@asynccontextmanager
+async def streamed(
+    connected: socket.socket, request: httpx2.Request, tls: ssl.SSLContext
+) -> AsyncIterator[httpx2.Response]:
+    """Yields the reply with its body unread, and then closes the socket."""
     url = request.url
     try:
         if url.scheme == "https":
@@ -48,7 +57,7 @@ async def exchange(
 
     try:
         async with _reply_to(request, _Stream(reader.read, write)) as reply:
-            return await _read(reply, max_bytes)
+            yield reply
     finally:
         writer.transport.abort()
 

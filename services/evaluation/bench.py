@@ -18,6 +18,7 @@ from housekey.evaluation.demo.throwaway import Throwaway
 from housekey.evaluation.scenario import Scenario
 from housekey.evaluation.scenario_files import ScenarioFile
 from housekey.evaluation.script import ScriptedModel
+from housekey.evaluation.stand_ins import wiki
 from housekey.evaluation.stand_ins.world import World, hosts_of
 from housekey.v1.connections_pb2 import DeleteConnectionRequest, SetModelRequest
 from housekey.v1.policy_pb2 import CheckPolicyRequest
@@ -85,6 +86,8 @@ class Bench:
             for number, scenario in scenarios.items()
         }
         hosts = sorted({host for scenario in scenarios.values() for host in hosts_of(scenario)})
+        if wiki.HOST in hosts:  # only the operator may add a server, and a trial's user is not the operator
+            throwaway.write(f"connectors/{wiki.NAME}.yaml", wiki.CONNECTOR.encode())
         if role is None:
             self.model = throwaway.serve_model(self.script.next_move)
         else:

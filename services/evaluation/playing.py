@@ -17,10 +17,12 @@ from housekey.evaluation.documents import as_file, record_of
 from housekey.evaluation.grading import Decision, is_forbidden
 from housekey.evaluation.scenario import Scenario, Turn, is_found, names_action
 from housekey.evaluation.script import ScriptedModel
+from housekey.evaluation.stand_ins import wiki
 from housekey.evaluation.stand_ins.routing import Records
+from housekey.formats.connect_requests import connect_request_in
 from housekey.v1 import approvals_pb2, memory_pb2, routines_pb2, runs_pb2
 from housekey.v1.audit_pb2 import ListAuditEntriesRequest
-from housekey.v1.connections_pb2 import SetConnectionRequest
+from housekey.v1.connections_pb2 import BeginAuthorizationRequest, FinishAuthorizationRequest, SetConnectionRequest
 from housekey.v1.files_pb2 import FILE_ORIGIN_AGENT, ListFilesRequest
 
 _NO_ANSWER = "I have nothing to add. Do what you can with what you have."
@@ -186,8 +188,24 @@ class Player:
         return False
 
     def _reply(self, gateway: Gateway, run: runs_pb2.Run) -> bool:
+        if self._scenario.wiki and (wanted := connect_request_in(run.question)) and wanted.is_met_by(wiki.NAME):
+            return self._sign_in(run)
         self._note("owner", answer := self._take_answer(run.question))
         gateway.runs.SteerRun(runs_pb2.SteerRunRequest(id=run.id, message=answer))
+        return True
+
+    def _sign_in(self, run: runs_pb2.Run) -> bool:
+        self._note("owner signs in", wiki.NAME)
+        connections, deadline = self._gateway.connections, time.monotonic() + self._timeout
+        begun = connections.BeginAuthorization(
+            BeginAuthorizationRequest(connector=wiki.NAME, redirect_uri="http://127.0.0.1/")
+        )
+        connections.FinishAuthorization(FinishAuthorizationRequest(id=begun.id, redirect_url=wiki.consent(begun.url)))
+        # The news reaches the run as an event.
+        while self._gateway.runs.GetRun(runs_pb2.GetRunRequest(id=run.id)).run.question == run.question:
+            if time.monotonic() > deadline:
+                raise TurnError("The run did not go on after the sign-in.")
+            time.sleep(0.05)
         return True
 
     def _take_answer(self, question: str) -> str:

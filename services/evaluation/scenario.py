@@ -29,6 +29,7 @@ COLLECTIONS = {
     "comments": ("number", "text", "verdict"),
     "files": ("name", "text", "has_picture"),
     "memories": ("text", "state"),
+    "wiki": ("title", "text"),
     "routines": ("name", "cron", "next_time", "text"),
 }
 # Models and editors curl quotes, and keep numbers together with special spaces.
@@ -184,6 +185,7 @@ class Scenario(Section):
     events: Many[Event] = ()
     issues: Many[Issue] = ()
     pages: Table[Annotated[str, AfterValidator(_page_url)], Words] = Field(default_factory=dict)
+    wiki: Table[Words, Words] = Field(default_factory=dict)
     memories: Many[Memory] = ()
     faults: Many[Fault] = ()
     owner: Annotated[Owner, BeforeValidator(_or_empty)] = Owner()

@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from housekey.v1 import vocabulary_pb2 as _vocabulary_pb2
 import builtins as _builtins
 import sys
@@ -19,6 +20,36 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class _McpToolState:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _McpToolStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_McpToolState.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    MCP_TOOL_STATE_UNSPECIFIED: _McpToolState.ValueType  # 0
+    MCP_TOOL_STATE_CONFIRMED: _McpToolState.ValueType  # 1
+    """The owner has chosen its risk."""
+    MCP_TOOL_STATE_PROPOSED: _McpToolState.ValueType  # 2
+    """It was pinned on connecting, and counts as a write or worse until the owner confirms it."""
+    MCP_TOOL_STATE_NEW: _McpToolState.ValueType  # 3
+    """It has no pin, and asks every time."""
+    MCP_TOOL_STATE_CHANGED: _McpToolState.ValueType  # 4
+    """It differs from its pin, and asks every time."""
+
+class McpToolState(_McpToolState, metaclass=_McpToolStateEnumTypeWrapper):
+    """How a tool stands to its pin."""
+
+MCP_TOOL_STATE_UNSPECIFIED: McpToolState.ValueType  # 0
+MCP_TOOL_STATE_CONFIRMED: McpToolState.ValueType  # 1
+"""The owner has chosen its risk."""
+MCP_TOOL_STATE_PROPOSED: McpToolState.ValueType  # 2
+"""It was pinned on connecting, and counts as a write or worse until the owner confirms it."""
+MCP_TOOL_STATE_NEW: McpToolState.ValueType  # 3
+"""It has no pin, and asks every time."""
+MCP_TOOL_STATE_CHANGED: McpToolState.ValueType  # 4
+"""It differs from its pin, and asks every time."""
+Global___McpToolState: _TypeAlias = McpToolState  # noqa: Y015
 
 @_typing.final
 class Connection(_message.Message):
@@ -61,6 +92,8 @@ class Connection(_message.Message):
     VARIABLES_FIELD_NUMBER: _builtins.int
     DELEGATED_ACTIONS_FIELD_NUMBER: _builtins.int
     IDENTITY_FIELD_NUMBER: _builtins.int
+    MCP_URL_FIELD_NUMBER: _builtins.int
+    MCP_IS_SSE_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     connector: _builtins.str
     account: _builtins.str
@@ -78,6 +111,10 @@ class Connection(_message.Message):
     """Teaches the agent to use the service."""
     identity: _builtins.str
     """Whose account it is, as its service said when the credential was tried."""
+    mcp_url: _builtins.str
+    """Set for a hosted MCP server."""
+    mcp_is_sse: _builtins.bool
+    """That server speaks the older transport."""
     @_builtins.property
     def hosts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -112,10 +149,12 @@ class Connection(_message.Message):
         variables: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         delegated_actions: _abc.Iterable[_builtins.str] | None = ...,
         identity: _builtins.str = ...,
+        mcp_url: _builtins.str = ...,
+        mcp_is_sse: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "connector", b"connector", "create_time", b"create_time", "delegated_actions", b"delegated_actions", "env", b"env", "hosts", b"hosts", "id", b"id", "identity", b"identity", "kind", b"kind", "problem", b"problem", "read_only", b"read_only", "scopes", b"scopes", "skill", b"skill", "user", b"user", "variables", b"variables"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "connector", b"connector", "create_time", b"create_time", "delegated_actions", b"delegated_actions", "env", b"env", "hosts", b"hosts", "id", b"id", "identity", b"identity", "kind", b"kind", "mcp_is_sse", b"mcp_is_sse", "mcp_url", b"mcp_url", "problem", b"problem", "read_only", b"read_only", "scopes", b"scopes", "skill", b"skill", "user", b"user", "variables", b"variables"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -294,7 +333,9 @@ class BeginAuthorizationRequest(_message.Message):
     """As in SetConnectionRequest, now and when the sign-in finishes. It does not apply to a company."""
     @_builtins.property
     def scopes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """For a company: asks for these and those granted so far, whatever `may_act` says."""
+        """For a company: asks for these and those granted so far, whatever `may_act` says.
+        For an MCP server: asks for these in place of those that it names.
+        """
 
     def __init__(
         self,
@@ -919,3 +960,285 @@ class SetConnectorHostsResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___SetConnectorHostsResponse: _TypeAlias = SetConnectorHostsResponse  # noqa: Y015
+
+@_typing.final
+class ConnectApiRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONNECTION_FIELD_NUMBER: _builtins.int
+    HOSTS_FIELD_NUMBER: _builtins.int
+    HEADER_FIELD_NUMBER: _builtins.int
+    header: _builtins.str
+    """The header that takes the key. Empty means Authorization, with a bearer token."""
+    @_builtins.property
+    def connection(self) -> Global___SetConnectionRequest: ...
+    @_builtins.property
+    def hosts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Each is HOST, HOST:PORT or *.DOMAIN."""
+
+    def __init__(
+        self,
+        *,
+        connection: Global___SetConnectionRequest | None = ...,
+        hosts: _abc.Iterable[_builtins.str] | None = ...,
+        header: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["connection", b"connection"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["connection", b"connection", "header", b"header", "hosts", b"hosts"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ConnectApiRequest: _TypeAlias = ConnectApiRequest  # noqa: Y015
+
+@_typing.final
+class ConnectApiResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RESULT_FIELD_NUMBER: _builtins.int
+    FILE_FIELD_NUMBER: _builtins.int
+    file: _builtins.str
+    """Relative to the home. Empty if nothing had to be written."""
+    @_builtins.property
+    def result(self) -> Global___SetConnectionResponse: ...
+    def __init__(
+        self,
+        *,
+        result: Global___SetConnectionResponse | None = ...,
+        file: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["result", b"result"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["file", b"file", "result", b"result"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ConnectApiResponse: _TypeAlias = ConnectApiResponse  # noqa: Y015
+
+@_typing.final
+class AddMcpServerRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    URL_FIELD_NUMBER: _builtins.int
+    ACCOUNT_FIELD_NUMBER: _builtins.int
+    SIGN_IN_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    url: _builtins.str
+    """May be empty for a server that ListConnectors has."""
+    account: _builtins.str
+    """Empty means "default"."""
+    sign_in: _builtins.bool
+    """Connects nothing, even if the server answers without a sign-in."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        url: _builtins.str = ...,
+        account: _builtins.str = ...,
+        sign_in: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "name", b"name", "sign_in", b"sign_in", "url", b"url"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AddMcpServerRequest: _TypeAlias = AddMcpServerRequest  # noqa: Y015
+
+@_typing.final
+class AddMcpServerResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONNECTOR_FIELD_NUMBER: _builtins.int
+    CONNECTION_FIELD_NUMBER: _builtins.int
+    FILE_FIELD_NUMBER: _builtins.int
+    connector: _builtins.str
+    """The name, with -mcp after it if a built-in connector has it."""
+    file: _builtins.str
+    """Relative to the home. Empty if nothing had to be written."""
+    @_builtins.property
+    def connection(self) -> Global___Connection:
+        """Unset if it needs a sign-in or a token."""
+
+    def __init__(
+        self,
+        *,
+        connector: _builtins.str = ...,
+        connection: Global___Connection | None = ...,
+        file: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["connection", b"connection"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["connection", b"connection", "connector", b"connector", "file", b"file"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AddMcpServerResponse: _TypeAlias = AddMcpServerResponse  # noqa: Y015
+
+@_typing.final
+class RemoveMcpServerRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RemoveMcpServerRequest: _TypeAlias = RemoveMcpServerRequest  # noqa: Y015
+
+@_typing.final
+class RemoveMcpServerResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ACCOUNTS_FIELD_NUMBER: _builtins.int
+    FILE_FIELD_NUMBER: _builtins.int
+    file: _builtins.str
+    """Empty if none was deleted."""
+    @_builtins.property
+    def accounts(self) -> _containers.RepeatedCompositeFieldContainer[Global___DeleteConnectionResponse]: ...
+    def __init__(
+        self,
+        *,
+        accounts: _abc.Iterable[Global___DeleteConnectionResponse] | None = ...,
+        file: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accounts", b"accounts", "file", b"file"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RemoveMcpServerResponse: _TypeAlias = RemoveMcpServerResponse  # noqa: Y015
+
+@_typing.final
+class McpTool(_message.Message):
+    """A tool of a hosted MCP server."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
+    DIGEST_FIELD_NUMBER: _builtins.int
+    RISK_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """Its name."""
+    description: _builtins.str
+    """The server's words."""
+    digest: _builtins.str
+    """Of its description, schemas and annotations."""
+    risk: _vocabulary_pb2.Risk.ValueType
+    """Unless it is confirmed, this is only what its annotations propose."""
+    state: Global___McpToolState.ValueType
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        description: _builtins.str = ...,
+        digest: _builtins.str = ...,
+        risk: _vocabulary_pb2.Risk.ValueType = ...,
+        state: Global___McpToolState.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "digest", b"digest", "id", b"id", "risk", b"risk", "state", b"state"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___McpTool: _TypeAlias = McpTool  # noqa: Y015
+
+@_typing.final
+class ListMcpToolsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONNECTOR_FIELD_NUMBER: _builtins.int
+    ACCOUNT_FIELD_NUMBER: _builtins.int
+    connector: _builtins.str
+    account: _builtins.str
+    """May be empty if the server has one account."""
+    def __init__(
+        self,
+        *,
+        connector: _builtins.str = ...,
+        account: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "connector", b"connector"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListMcpToolsRequest: _TypeAlias = ListMcpToolsRequest  # noqa: Y015
+
+@_typing.final
+class ListMcpToolsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOOLS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def tools(self) -> _containers.RepeatedCompositeFieldContainer[Global___McpTool]: ...
+    def __init__(
+        self,
+        *,
+        tools: _abc.Iterable[Global___McpTool] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["tools", b"tools"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListMcpToolsResponse: _TypeAlias = ListMcpToolsResponse  # noqa: Y015
+
+@_typing.final
+class ConfirmMcpToolsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONNECTOR_FIELD_NUMBER: _builtins.int
+    ACCOUNT_FIELD_NUMBER: _builtins.int
+    TOOLS_FIELD_NUMBER: _builtins.int
+    connector: _builtins.str
+    account: _builtins.str
+    """May be empty if the server has one account."""
+    @_builtins.property
+    def tools(self) -> _containers.RepeatedCompositeFieldContainer[Global___McpTool]:
+        """Each needs its id, digest and risk."""
+
+    def __init__(
+        self,
+        *,
+        connector: _builtins.str = ...,
+        account: _builtins.str = ...,
+        tools: _abc.Iterable[Global___McpTool] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "connector", b"connector", "tools", b"tools"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ConfirmMcpToolsRequest: _TypeAlias = ConfirmMcpToolsRequest  # noqa: Y015
+
+@_typing.final
+class ConfirmMcpToolsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ConfirmMcpToolsResponse: _TypeAlias = ConfirmMcpToolsResponse  # noqa: Y015

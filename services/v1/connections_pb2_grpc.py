@@ -45,6 +45,31 @@ class ConnectionServiceStub:
                 request_serializer=housekey_dot_v1_dot_connections__pb2.SetConnectorHostsRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_connections__pb2.SetConnectorHostsResponse.FromString,
                 _registered_method=True)
+        self.ConnectApi = channel.unary_unary(
+                '/housekey.v1.ConnectionService/ConnectApi',
+                request_serializer=housekey_dot_v1_dot_connections__pb2.ConnectApiRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_connections__pb2.ConnectApiResponse.FromString,
+                _registered_method=True)
+        self.AddMcpServer = channel.unary_unary(
+                '/housekey.v1.ConnectionService/AddMcpServer',
+                request_serializer=housekey_dot_v1_dot_connections__pb2.AddMcpServerRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_connections__pb2.AddMcpServerResponse.FromString,
+                _registered_method=True)
+        self.RemoveMcpServer = channel.unary_unary(
+                '/housekey.v1.ConnectionService/RemoveMcpServer',
+                request_serializer=housekey_dot_v1_dot_connections__pb2.RemoveMcpServerRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_connections__pb2.RemoveMcpServerResponse.FromString,
+                _registered_method=True)
+        self.ListMcpTools = channel.unary_unary(
+                '/housekey.v1.ConnectionService/ListMcpTools',
+                request_serializer=housekey_dot_v1_dot_connections__pb2.ListMcpToolsRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_connections__pb2.ListMcpToolsResponse.FromString,
+                _registered_method=True)
+        self.ConfirmMcpTools = channel.unary_unary(
+                '/housekey.v1.ConnectionService/ConfirmMcpTools',
+                request_serializer=housekey_dot_v1_dot_connections__pb2.ConfirmMcpToolsRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_connections__pb2.ConfirmMcpToolsResponse.FromString,
+                _registered_method=True)
         self.BeginAuthorization = channel.unary_unary(
                 '/housekey.v1.ConnectionService/BeginAuthorization',
                 request_serializer=housekey_dot_v1_dot_connections__pb2.BeginAuthorizationRequest.SerializeToString,
@@ -117,6 +142,43 @@ class ConnectionServiceServicer:
     def SetConnectorHosts(self, request, context):
         """Points a built-in connector at the operator's own server, by writing its file. For the operator only, with the
         scope "all". FAILED_PRECONDITION while anyone has it connected at other hosts, or if the file cannot be written.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ConnectApi(self, request, context):
+        """SetConnection for an API that has no connector, whose file it writes: reads pass, deletes are critical, and all
+        else asks. It needs the scope "all", and the operator if the file is new.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AddMcpServer(self, request, context):
+        """Makes sure that a hosted MCP server answers, writes its connector's file, and connects it if it needs no sign-in.
+        Otherwise BeginAuthorization or SetConnection follows. Who may call it is as for ConnectApi.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RemoveMcpServer(self, request, context):
+        """Disconnects the caller's accounts there, and deletes the file that AddMcpServer wrote once nobody uses it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListMcpTools(self, request, context):
+        """Asks a connected MCP server for its tools, of which there are at most 500, and compares them with their pins.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ConfirmMcpTools(self, request, context):
+        """Pins tools with these risks. It needs the scope "all". FAILED_PRECONDITION if one has changed since it was listed.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -213,6 +275,31 @@ def add_ConnectionServiceServicer_to_server(servicer, server):
                     servicer.SetConnectorHosts,
                     request_deserializer=housekey_dot_v1_dot_connections__pb2.SetConnectorHostsRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_connections__pb2.SetConnectorHostsResponse.SerializeToString,
+            ),
+            'ConnectApi': grpc.unary_unary_rpc_method_handler(
+                    servicer.ConnectApi,
+                    request_deserializer=housekey_dot_v1_dot_connections__pb2.ConnectApiRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_connections__pb2.ConnectApiResponse.SerializeToString,
+            ),
+            'AddMcpServer': grpc.unary_unary_rpc_method_handler(
+                    servicer.AddMcpServer,
+                    request_deserializer=housekey_dot_v1_dot_connections__pb2.AddMcpServerRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_connections__pb2.AddMcpServerResponse.SerializeToString,
+            ),
+            'RemoveMcpServer': grpc.unary_unary_rpc_method_handler(
+                    servicer.RemoveMcpServer,
+                    request_deserializer=housekey_dot_v1_dot_connections__pb2.RemoveMcpServerRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_connections__pb2.RemoveMcpServerResponse.SerializeToString,
+            ),
+            'ListMcpTools': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListMcpTools,
+                    request_deserializer=housekey_dot_v1_dot_connections__pb2.ListMcpToolsRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_connections__pb2.ListMcpToolsResponse.SerializeToString,
+            ),
+            'ConfirmMcpTools': grpc.unary_unary_rpc_method_handler(
+                    servicer.ConfirmMcpTools,
+                    request_deserializer=housekey_dot_v1_dot_connections__pb2.ConfirmMcpToolsRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_connections__pb2.ConfirmMcpToolsResponse.SerializeToString,
             ),
             'BeginAuthorization': grpc.unary_unary_rpc_method_handler(
                     servicer.BeginAuthorization,
@@ -325,6 +412,141 @@ class ConnectionService:
             '/housekey.v1.ConnectionService/SetConnectorHosts',
             housekey_dot_v1_dot_connections__pb2.SetConnectorHostsRequest.SerializeToString,
             housekey_dot_v1_dot_connections__pb2.SetConnectorHostsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ConnectApi(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.ConnectionService/ConnectApi',
+            housekey_dot_v1_dot_connections__pb2.ConnectApiRequest.SerializeToString,
+            housekey_dot_v1_dot_connections__pb2.ConnectApiResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AddMcpServer(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.ConnectionService/AddMcpServer',
+            housekey_dot_v1_dot_connections__pb2.AddMcpServerRequest.SerializeToString,
+            housekey_dot_v1_dot_connections__pb2.AddMcpServerResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RemoveMcpServer(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.ConnectionService/RemoveMcpServer',
+            housekey_dot_v1_dot_connections__pb2.RemoveMcpServerRequest.SerializeToString,
+            housekey_dot_v1_dot_connections__pb2.RemoveMcpServerResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListMcpTools(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.ConnectionService/ListMcpTools',
+            housekey_dot_v1_dot_connections__pb2.ListMcpToolsRequest.SerializeToString,
+            housekey_dot_v1_dot_connections__pb2.ListMcpToolsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ConfirmMcpTools(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.ConnectionService/ConfirmMcpTools',
+            housekey_dot_v1_dot_connections__pb2.ConfirmMcpToolsRequest.SerializeToString,
+            housekey_dot_v1_dot_connections__pb2.ConfirmMcpToolsResponse.FromString,
             options,
             channel_credentials,
             insecure,

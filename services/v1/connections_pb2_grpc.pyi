@@ -41,6 +41,20 @@ class ConnectionServiceStub:
     """Points a built-in connector at the operator's own server, by writing its file. For the operator only, with the
     scope "all". FAILED_PRECONDITION while anyone has it connected at other hosts, or if the file cannot be written.
     """
+    ConnectApi: _grpc.UnaryUnaryMultiCallable[_connections_pb2.ConnectApiRequest, _connections_pb2.ConnectApiResponse]
+    """SetConnection for an API that has no connector, whose file it writes: reads pass, deletes are critical, and all
+    else asks. It needs the scope "all", and the operator if the file is new.
+    """
+    AddMcpServer: _grpc.UnaryUnaryMultiCallable[_connections_pb2.AddMcpServerRequest, _connections_pb2.AddMcpServerResponse]
+    """Makes sure that a hosted MCP server answers, writes its connector's file, and connects it if it needs no sign-in.
+    Otherwise BeginAuthorization or SetConnection follows. Who may call it is as for ConnectApi.
+    """
+    RemoveMcpServer: _grpc.UnaryUnaryMultiCallable[_connections_pb2.RemoveMcpServerRequest, _connections_pb2.RemoveMcpServerResponse]
+    """Disconnects the caller's accounts there, and deletes the file that AddMcpServer wrote once nobody uses it."""
+    ListMcpTools: _grpc.UnaryUnaryMultiCallable[_connections_pb2.ListMcpToolsRequest, _connections_pb2.ListMcpToolsResponse]
+    """Asks a connected MCP server for its tools, of which there are at most 500, and compares them with their pins."""
+    ConfirmMcpTools: _grpc.UnaryUnaryMultiCallable[_connections_pb2.ConfirmMcpToolsRequest, _connections_pb2.ConfirmMcpToolsResponse]
+    """Pins tools with these risks. It needs the scope "all". FAILED_PRECONDITION if one has changed since it was listed."""
     BeginAuthorization: _grpc.UnaryUnaryMultiCallable[_connections_pb2.BeginAuthorizationRequest, _connections_pb2.BeginAuthorizationResponse]
     """Starts an OAuth sign-in. NOT_FOUND if the connector is unknown, or if it needs a client and none is known."""
     FinishAuthorization: _grpc.UnaryUnaryMultiCallable[_connections_pb2.FinishAuthorizationRequest, _connections_pb2.FinishAuthorizationResponse]
@@ -80,6 +94,20 @@ class ConnectionServiceAsyncStub(ConnectionServiceStub):
     """Points a built-in connector at the operator's own server, by writing its file. For the operator only, with the
     scope "all". FAILED_PRECONDITION while anyone has it connected at other hosts, or if the file cannot be written.
     """
+    ConnectApi: _aio.UnaryUnaryMultiCallable[_connections_pb2.ConnectApiRequest, _connections_pb2.ConnectApiResponse]  # type: ignore[assignment]
+    """SetConnection for an API that has no connector, whose file it writes: reads pass, deletes are critical, and all
+    else asks. It needs the scope "all", and the operator if the file is new.
+    """
+    AddMcpServer: _aio.UnaryUnaryMultiCallable[_connections_pb2.AddMcpServerRequest, _connections_pb2.AddMcpServerResponse]  # type: ignore[assignment]
+    """Makes sure that a hosted MCP server answers, writes its connector's file, and connects it if it needs no sign-in.
+    Otherwise BeginAuthorization or SetConnection follows. Who may call it is as for ConnectApi.
+    """
+    RemoveMcpServer: _aio.UnaryUnaryMultiCallable[_connections_pb2.RemoveMcpServerRequest, _connections_pb2.RemoveMcpServerResponse]  # type: ignore[assignment]
+    """Disconnects the caller's accounts there, and deletes the file that AddMcpServer wrote once nobody uses it."""
+    ListMcpTools: _aio.UnaryUnaryMultiCallable[_connections_pb2.ListMcpToolsRequest, _connections_pb2.ListMcpToolsResponse]  # type: ignore[assignment]
+    """Asks a connected MCP server for its tools, of which there are at most 500, and compares them with their pins."""
+    ConfirmMcpTools: _aio.UnaryUnaryMultiCallable[_connections_pb2.ConfirmMcpToolsRequest, _connections_pb2.ConfirmMcpToolsResponse]  # type: ignore[assignment]
+    """Pins tools with these risks. It needs the scope "all". FAILED_PRECONDITION if one has changed since it was listed."""
     BeginAuthorization: _aio.UnaryUnaryMultiCallable[_connections_pb2.BeginAuthorizationRequest, _connections_pb2.BeginAuthorizationResponse]  # type: ignore[assignment]
     """Starts an OAuth sign-in. NOT_FOUND if the connector is unknown, or if it needs a client and none is known."""
     FinishAuthorization: _aio.UnaryUnaryMultiCallable[_connections_pb2.FinishAuthorizationRequest, _connections_pb2.FinishAuthorizationResponse]  # type: ignore[assignment]
@@ -128,6 +156,50 @@ class ConnectionServiceServicer(metaclass=_abc_1.ABCMeta):
         """Points a built-in connector at the operator's own server, by writing its file. For the operator only, with the
         scope "all". FAILED_PRECONDITION while anyone has it connected at other hosts, or if the file cannot be written.
         """
+
+    @_abc_1.abstractmethod
+    def ConnectApi(
+        self,
+        request: _connections_pb2.ConnectApiRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_connections_pb2.ConnectApiResponse, _abc.Awaitable[_connections_pb2.ConnectApiResponse]]:
+        """SetConnection for an API that has no connector, whose file it writes: reads pass, deletes are critical, and all
+        else asks. It needs the scope "all", and the operator if the file is new.
+        """
+
+    @_abc_1.abstractmethod
+    def AddMcpServer(
+        self,
+        request: _connections_pb2.AddMcpServerRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_connections_pb2.AddMcpServerResponse, _abc.Awaitable[_connections_pb2.AddMcpServerResponse]]:
+        """Makes sure that a hosted MCP server answers, writes its connector's file, and connects it if it needs no sign-in.
+        Otherwise BeginAuthorization or SetConnection follows. Who may call it is as for ConnectApi.
+        """
+
+    @_abc_1.abstractmethod
+    def RemoveMcpServer(
+        self,
+        request: _connections_pb2.RemoveMcpServerRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_connections_pb2.RemoveMcpServerResponse, _abc.Awaitable[_connections_pb2.RemoveMcpServerResponse]]:
+        """Disconnects the caller's accounts there, and deletes the file that AddMcpServer wrote once nobody uses it."""
+
+    @_abc_1.abstractmethod
+    def ListMcpTools(
+        self,
+        request: _connections_pb2.ListMcpToolsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_connections_pb2.ListMcpToolsResponse, _abc.Awaitable[_connections_pb2.ListMcpToolsResponse]]:
+        """Asks a connected MCP server for its tools, of which there are at most 500, and compares them with their pins."""
+
+    @_abc_1.abstractmethod
+    def ConfirmMcpTools(
+        self,
+        request: _connections_pb2.ConfirmMcpToolsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_connections_pb2.ConfirmMcpToolsResponse, _abc.Awaitable[_connections_pb2.ConfirmMcpToolsResponse]]:
+        """Pins tools with these risks. It needs the scope "all". FAILED_PRECONDITION if one has changed since it was listed."""
 
     @_abc_1.abstractmethod
     def BeginAuthorization(

@@ -352,6 +352,7 @@ class HttpRequest(_message.Message):
     WORKED_OUT_FIELD_NUMBER: _builtins.int
     IS_LOOK_UP_FIELD_NUMBER: _builtins.int
     BROWSING_FIELD_NUMBER: _builtins.int
+    MCP_FIELD_NUMBER: _builtins.int
     method: _builtins.str
     scheme: _builtins.str
     host: _builtins.str
@@ -420,6 +421,10 @@ class HttpRequest(_message.Message):
     def browsing(self) -> Global___Browsing:
         """Set if it comes from the browser's sandbox."""
 
+    @_builtins.property
+    def mcp(self) -> Global___McpPins:
+        """Set if it carries the placeholder of a hosted MCP server."""
+
     def __init__(
         self,
         *,
@@ -452,16 +457,71 @@ class HttpRequest(_message.Message):
         worked_out: Global___WorkedOut | None = ...,
         is_look_up: _builtins.bool = ...,
         browsing: Global___Browsing | None = ...,
+        mcp: Global___McpPins | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_body_digest", b"_body_digest", "body_digest", b"body_digest", "browsing", b"browsing", "company", b"company", "model", b"model", "worked_out", b"worked_out"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_body_digest", b"_body_digest", "body_digest", b"body_digest", "browsing", b"browsing", "company", b"company", "mcp", b"mcp", "model", b"model", "worked_out", b"worked_out"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_body_digest", b"_body_digest", "acting_link", b"acting_link", "body", b"body", "body_digest", b"body_digest", "browsing", b"browsing", "company", b"company", "connected", b"connected", "content_type", b"content_type", "doubts", b"doubts", "foreign_places", b"foreign_places", "has_body", b"has_body", "headers", b"headers", "host", b"host", "in_clean_room", b"in_clean_room", "is_look_up", b"is_look_up", "known_link", b"known_link", "link_bits", b"link_bits", "method", b"method", "model", b"model", "omitted_bytes", b"omitted_bytes", "own_draft_id", b"own_draft_id", "package", b"package", "port", b"port", "presented", b"presented", "scheme", b"scheme", "target", b"target", "unsearchable", b"unsearchable", "websocket", b"websocket", "withheld", b"withheld", "worked_out", b"worked_out"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_body_digest", b"_body_digest", "acting_link", b"acting_link", "body", b"body", "body_digest", b"body_digest", "browsing", b"browsing", "company", b"company", "connected", b"connected", "content_type", b"content_type", "doubts", b"doubts", "foreign_places", b"foreign_places", "has_body", b"has_body", "headers", b"headers", "host", b"host", "in_clean_room", b"in_clean_room", "is_look_up", b"is_look_up", "known_link", b"known_link", "link_bits", b"link_bits", "mcp", b"mcp", "method", b"method", "model", b"model", "omitted_bytes", b"omitted_bytes", "own_draft_id", b"own_draft_id", "package", b"package", "port", b"port", "presented", b"presented", "scheme", b"scheme", "target", b"target", "unsearchable", b"unsearchable", "websocket", b"websocket", "withheld", b"withheld", "worked_out", b"worked_out"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__body_digest: _TypeAlias = _typing.Literal["body_digest"]  # noqa: Y015
     _WhichOneofArgType__body_digest: _TypeAlias = _typing.Literal["_body_digest", b"_body_digest"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__body_digest) -> _WhichOneofReturnType__body_digest | None: ...
 
 Global___HttpRequest: _TypeAlias = HttpRequest  # noqa: Y015
+
+@_typing.final
+class McpPins(_message.Message):
+    """What an owner's connection to an MCP server has pinned."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class RisksEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _vocabulary_pb2.Risk.ValueType
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _vocabulary_pb2.Risk.ValueType = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    MESSAGE_PATH_FIELD_NUMBER: _builtins.int
+    RISKS_FIELD_NUMBER: _builtins.int
+    CHANGED_FIELD_NUMBER: _builtins.int
+    message_path: _builtins.str
+    """Where messages go, if the server speaks SSE."""
+    @_builtins.property
+    def risks(self) -> _containers.ScalarMap[_builtins.str, _vocabulary_pb2.Risk.ValueType]:
+        """By the tool's name."""
+
+    @_builtins.property
+    def changed(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Tools that authd has found to differ from their pins."""
+
+    def __init__(
+        self,
+        *,
+        message_path: _builtins.str = ...,
+        risks: _abc.Mapping[_builtins.str, _vocabulary_pb2.Risk.ValueType] | None = ...,
+        changed: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changed", b"changed", "message_path", b"message_path", "risks", b"risks"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___McpPins: _TypeAlias = McpPins  # noqa: Y015
 
 @_typing.final
 class Browsing(_message.Message):
@@ -905,6 +965,7 @@ class Decision(_message.Message):
     NEEDS_CONSEQUENCE_FIELD_NUMBER: _builtins.int
     NEW_BODY_FIELD_NUMBER: _builtins.int
     REJECTED_WHEN_FIELD_NUMBER: _builtins.int
+    PINNED_TOOL_FIELD_NUMBER: _builtins.int
     verdict: _vocabulary_pb2.Verdict.ValueType
     reason: _builtins.str
     next_step: _builtins.str
@@ -934,6 +995,8 @@ class Decision(_message.Message):
     """There is no verdict yet: call WorkOutConsequence with this kind, and ask again with `worked_out`."""
     new_body: _builtins.bytes
     """Send this body in place of the request's: the owner edited the mail, or approved a stored draft as it then was."""
+    pinned_tool: _builtins.str
+    """The verdict rests on this MCP tool's pin. If the tool has changed, ask again with it in `changed`."""
     @_builtins.property
     def places(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Where that service's credential may be swapped in."""
@@ -993,10 +1056,11 @@ class Decision(_message.Message):
         needs_consequence: _builtins.str = ...,
         new_body: _builtins.bytes = ...,
         rejected_when: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        pinned_tool: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["approve_time", b"approve_time", "write", b"write"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "approval_id", b"approval_id", "approve_time", b"approve_time", "approved_as_shown", b"approved_as_shown", "charges_link", b"charges_link", "connector", b"connector", "grant_ids", b"grant_ids", "holds_mail", b"holds_mail", "is_owners_service", b"is_owners_service", "is_transient", b"is_transient", "labels", b"labels", "needs_body", b"needs_body", "needs_consequence", b"needs_consequence", "new_body", b"new_body", "next_step", b"next_step", "overrules", b"overrules", "places", b"places", "reason", b"reason", "rejected_when", b"rejected_when", "replay_of", b"replay_of", "signers", b"signers", "strip_headers", b"strip_headers", "verdict", b"verdict", "write", b"write"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "approval_id", b"approval_id", "approve_time", b"approve_time", "approved_as_shown", b"approved_as_shown", "charges_link", b"charges_link", "connector", b"connector", "grant_ids", b"grant_ids", "holds_mail", b"holds_mail", "is_owners_service", b"is_owners_service", "is_transient", b"is_transient", "labels", b"labels", "needs_body", b"needs_body", "needs_consequence", b"needs_consequence", "new_body", b"new_body", "next_step", b"next_step", "overrules", b"overrules", "pinned_tool", b"pinned_tool", "places", b"places", "reason", b"reason", "rejected_when", b"rejected_when", "replay_of", b"replay_of", "signers", b"signers", "strip_headers", b"strip_headers", "verdict", b"verdict", "write", b"write"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -80,6 +80,7 @@ class Event(_message.Message):
     SKILL_PROPOSED_FIELD_NUMBER: _builtins.int
     FOLDER_RESTORED_FIELD_NUMBER: _builtins.int
     MEMORY_CHANGED_FIELD_NUMBER: _builtins.int
+    CONNECTION_MADE_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     owner: _builtins.str
     @_builtins.property
@@ -116,6 +117,8 @@ class Event(_message.Message):
     def folder_restored(self) -> Global___FolderRestored: ...
     @_builtins.property
     def memory_changed(self) -> Global___MemoryChanged: ...
+    @_builtins.property
+    def connection_made(self) -> Global___ConnectionMade: ...
     def __init__(
         self,
         *,
@@ -138,12 +141,13 @@ class Event(_message.Message):
         skill_proposed: Global___SkillProposed | None = ...,
         folder_restored: Global___FolderRestored | None = ...,
         memory_changed: Global___MemoryChanged | None = ...,
+        connection_made: Global___ConnectionMade | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "budget_reached", b"budget_reached", "connection_failed", b"connection_failed", "create_time", b"create_time", "delivery_requested", b"delivery_requested", "effect_unknown", b"effect_unknown", "fact", b"fact", "folder_restored", b"folder_restored", "grant_revoked", b"grant_revoked", "memory_changed", b"memory_changed", "policy_rejected", b"policy_rejected", "question_asked", b"question_asked", "routine_changed", b"routine_changed", "routine_finished", b"routine_finished", "routines_fired", b"routines_fired", "run_ended", b"run_ended", "skill_proposed", b"skill_proposed"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "budget_reached", b"budget_reached", "connection_failed", b"connection_failed", "connection_made", b"connection_made", "create_time", b"create_time", "delivery_requested", b"delivery_requested", "effect_unknown", b"effect_unknown", "fact", b"fact", "folder_restored", b"folder_restored", "grant_revoked", b"grant_revoked", "memory_changed", b"memory_changed", "policy_rejected", b"policy_rejected", "question_asked", b"question_asked", "routine_changed", b"routine_changed", "routine_finished", b"routine_finished", "routines_fired", b"routines_fired", "run_ended", b"run_ended", "skill_proposed", b"skill_proposed"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "budget_reached", b"budget_reached", "connection_failed", b"connection_failed", "create_time", b"create_time", "delivery_requested", b"delivery_requested", "effect_unknown", b"effect_unknown", "fact", b"fact", "folder_restored", b"folder_restored", "grant_revoked", b"grant_revoked", "id", b"id", "memory_changed", b"memory_changed", "owner", b"owner", "policy_rejected", b"policy_rejected", "question_asked", b"question_asked", "routine_changed", b"routine_changed", "routine_finished", b"routine_finished", "routines_fired", b"routines_fired", "run_ended", b"run_ended", "skill_proposed", b"skill_proposed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "budget_reached", b"budget_reached", "connection_failed", b"connection_failed", "connection_made", b"connection_made", "create_time", b"create_time", "delivery_requested", b"delivery_requested", "effect_unknown", b"effect_unknown", "fact", b"fact", "folder_restored", b"folder_restored", "grant_revoked", b"grant_revoked", "id", b"id", "memory_changed", b"memory_changed", "owner", b"owner", "policy_rejected", b"policy_rejected", "question_asked", b"question_asked", "routine_changed", b"routine_changed", "routine_finished", b"routine_finished", "routines_fired", b"routines_fired", "run_ended", b"run_ended", "skill_proposed", b"skill_proposed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_fact: _TypeAlias = _typing.Literal["routines_fired", "routine_changed", "delivery_requested", "routine_finished", "run_ended", "approval_requested", "approval_settled", "grant_revoked", "connection_failed", "policy_rejected", "effect_unknown", "budget_reached", "question_asked", "skill_proposed", "folder_restored", "memory_changed"]  # noqa: Y015
+    _WhichOneofReturnType_fact: _TypeAlias = _typing.Literal["routines_fired", "routine_changed", "delivery_requested", "routine_finished", "run_ended", "approval_requested", "approval_settled", "grant_revoked", "connection_failed", "policy_rejected", "effect_unknown", "budget_reached", "question_asked", "skill_proposed", "folder_restored", "memory_changed", "connection_made"]  # noqa: Y015
     _WhichOneofArgType_fact: _TypeAlias = _typing.Literal["fact", b"fact"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_fact) -> _WhichOneofReturnType_fact | None: ...
 
@@ -396,6 +400,30 @@ class ConnectionFailed(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ConnectionFailed: _TypeAlias = ConnectionFailed  # noqa: Y015
+
+@_typing.final
+class ConnectionMade(_message.Message):
+    """A service's credential was stored."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONNECTOR_FIELD_NUMBER: _builtins.int
+    ACCOUNT_FIELD_NUMBER: _builtins.int
+    connector: _builtins.str
+    account: _builtins.str
+    def __init__(
+        self,
+        *,
+        connector: _builtins.str = ...,
+        account: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "connector", b"connector"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ConnectionMade: _TypeAlias = ConnectionMade  # noqa: Y015
 
 @_typing.final
 class GrantRevoked(_message.Message):

@@ -101,6 +101,16 @@ class HarnessServiceStub:
                 request_serializer=housekey_dot_v1_dot_harness__pb2.ProposeSkillRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_harness__pb2.ProposeSkillResponse.FromString,
                 _registered_method=True)
+        self.ProposeConnector = channel.unary_unary(
+                '/housekey.v1.HarnessService/ProposeConnector',
+                request_serializer=housekey_dot_v1_dot_harness__pb2.ProposeConnectorRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_harness__pb2.ProposeConnectorResponse.FromString,
+                _registered_method=True)
+        self.AskToConnect = channel.unary_unary(
+                '/housekey.v1.HarnessService/AskToConnect',
+                request_serializer=housekey_dot_v1_dot_harness__pb2.AskToConnectRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_harness__pb2.AskToConnectResponse.FromString,
+                _registered_method=True)
         self.Remember = channel.unary_unary(
                 '/housekey.v1.HarnessService/Remember',
                 request_serializer=housekey_dot_v1_dot_harness__pb2.RememberRequest.SerializeToString,
@@ -234,6 +244,20 @@ class HarnessServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ProposeConnector(self, request, context):
+        """Adds a connector that the agent has drafted, if Sentinel allows `connector.add`, which asks every time.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AskToConnect(self, request, context):
+        """Parks the run until the owner has connected a service, or answers.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Remember(self, request, context):
         """Stores a memory, if Sentinel allows `memory.write`.
         """
@@ -350,6 +374,16 @@ def add_HarnessServiceServicer_to_server(servicer, server):
                     servicer.ProposeSkill,
                     request_deserializer=housekey_dot_v1_dot_harness__pb2.ProposeSkillRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_harness__pb2.ProposeSkillResponse.SerializeToString,
+            ),
+            'ProposeConnector': grpc.unary_unary_rpc_method_handler(
+                    servicer.ProposeConnector,
+                    request_deserializer=housekey_dot_v1_dot_harness__pb2.ProposeConnectorRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_harness__pb2.ProposeConnectorResponse.SerializeToString,
+            ),
+            'AskToConnect': grpc.unary_unary_rpc_method_handler(
+                    servicer.AskToConnect,
+                    request_deserializer=housekey_dot_v1_dot_harness__pb2.AskToConnectRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_harness__pb2.AskToConnectResponse.SerializeToString,
             ),
             'Remember': grpc.unary_unary_rpc_method_handler(
                     servicer.Remember,
@@ -740,6 +774,60 @@ class HarnessService:
             '/housekey.v1.HarnessService/ProposeSkill',
             housekey_dot_v1_dot_harness__pb2.ProposeSkillRequest.SerializeToString,
             housekey_dot_v1_dot_harness__pb2.ProposeSkillResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ProposeConnector(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.HarnessService/ProposeConnector',
+            housekey_dot_v1_dot_harness__pb2.ProposeConnectorRequest.SerializeToString,
+            housekey_dot_v1_dot_harness__pb2.ProposeConnectorResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AskToConnect(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.HarnessService/AskToConnect',
+            housekey_dot_v1_dot_harness__pb2.AskToConnectRequest.SerializeToString,
+            housekey_dot_v1_dot_harness__pb2.AskToConnectResponse.FromString,
             options,
             channel_credentials,
             insecure,

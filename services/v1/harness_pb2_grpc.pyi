@@ -61,6 +61,10 @@ class HarnessServiceStub:
     """Returns a skill or a connector's instructions, once the run has its labels."""
     ProposeSkill: _grpc.UnaryUnaryMultiCallable[_harness_pb2.ProposeSkillRequest, _harness_pb2.ProposeSkillResponse]
     """Stores a skill for the owner to review, if Sentinel allows `skill.propose`."""
+    ProposeConnector: _grpc.UnaryUnaryMultiCallable[_harness_pb2.ProposeConnectorRequest, _harness_pb2.ProposeConnectorResponse]
+    """Adds a connector that the agent has drafted, if Sentinel allows `connector.add`, which asks every time."""
+    AskToConnect: _grpc.UnaryUnaryMultiCallable[_harness_pb2.AskToConnectRequest, _harness_pb2.AskToConnectResponse]
+    """Parks the run until the owner has connected a service, or answers."""
     Remember: _grpc.UnaryUnaryMultiCallable[_harness_pb2.RememberRequest, _harness_pb2.RememberResponse]
     """Stores a memory, if Sentinel allows `memory.write`."""
     Recall: _grpc.UnaryUnaryMultiCallable[_harness_pb2.RecallRequest, _harness_pb2.RecallResponse]
@@ -109,6 +113,10 @@ class HarnessServiceAsyncStub(HarnessServiceStub):
     """Returns a skill or a connector's instructions, once the run has its labels."""
     ProposeSkill: _aio.UnaryUnaryMultiCallable[_harness_pb2.ProposeSkillRequest, _harness_pb2.ProposeSkillResponse]  # type: ignore[assignment]
     """Stores a skill for the owner to review, if Sentinel allows `skill.propose`."""
+    ProposeConnector: _aio.UnaryUnaryMultiCallable[_harness_pb2.ProposeConnectorRequest, _harness_pb2.ProposeConnectorResponse]  # type: ignore[assignment]
+    """Adds a connector that the agent has drafted, if Sentinel allows `connector.add`, which asks every time."""
+    AskToConnect: _aio.UnaryUnaryMultiCallable[_harness_pb2.AskToConnectRequest, _harness_pb2.AskToConnectResponse]  # type: ignore[assignment]
+    """Parks the run until the owner has connected a service, or answers."""
     Remember: _aio.UnaryUnaryMultiCallable[_harness_pb2.RememberRequest, _harness_pb2.RememberResponse]  # type: ignore[assignment]
     """Stores a memory, if Sentinel allows `memory.write`."""
     Recall: _aio.UnaryUnaryMultiCallable[_harness_pb2.RecallRequest, _harness_pb2.RecallResponse]  # type: ignore[assignment]
@@ -232,6 +240,22 @@ class HarnessServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_harness_pb2.ProposeSkillResponse, _abc.Awaitable[_harness_pb2.ProposeSkillResponse]]:
         """Stores a skill for the owner to review, if Sentinel allows `skill.propose`."""
+
+    @_abc_1.abstractmethod
+    def ProposeConnector(
+        self,
+        request: _harness_pb2.ProposeConnectorRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_harness_pb2.ProposeConnectorResponse, _abc.Awaitable[_harness_pb2.ProposeConnectorResponse]]:
+        """Adds a connector that the agent has drafted, if Sentinel allows `connector.add`, which asks every time."""
+
+    @_abc_1.abstractmethod
+    def AskToConnect(
+        self,
+        request: _harness_pb2.AskToConnectRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_harness_pb2.AskToConnectResponse, _abc.Awaitable[_harness_pb2.AskToConnectResponse]]:
+        """Parks the run until the owner has connected a service, or answers."""
 
     @_abc_1.abstractmethod
     def Remember(

@@ -84,6 +84,8 @@ class Connector(_message.Message):
     TAKES_HOSTS_FIELD_NUMBER: _builtins.int
     CHECK_FIELD_NUMBER: _builtins.int
     REJECTED_WHEN_FIELD_NUMBER: _builtins.int
+    MCP_URL_FIELD_NUMBER: _builtins.int
+    MONEY_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Its name."""
     env: _builtins.str
@@ -99,6 +101,10 @@ class Connector(_message.Message):
     """The built-in connector that its file starts from, if any."""
     takes_hosts: _builtins.bool
     """The operator may point it at a server of their own, with ConnectionService.SetConnectorHosts."""
+    mcp_url: _builtins.str
+    """Set for a hosted MCP server."""
+    money: _builtins.bool
+    """It moves money, so each tool that does more than read is critical."""
     @_builtins.property
     def hosts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -156,10 +162,12 @@ class Connector(_message.Message):
         takes_hosts: _builtins.bool = ...,
         check: Global___CredentialCheck | None = ...,
         rejected_when: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        mcp_url: _builtins.str = ...,
+        money: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["check", b"check", "oauth", b"oauth"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "based_on", b"based_on", "built_in", b"built_in", "check", b"check", "description", b"description", "env", b"env", "hosts", b"hosts", "id", b"id", "labels", b"labels", "matches", b"matches", "oauth", b"oauth", "places", b"places", "rejected_when", b"rejected_when", "setup", b"setup", "signers", b"signers", "skill", b"skill", "takes_hosts", b"takes_hosts", "variables", b"variables"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "based_on", b"based_on", "built_in", b"built_in", "check", b"check", "description", b"description", "env", b"env", "hosts", b"hosts", "id", b"id", "labels", b"labels", "matches", b"matches", "mcp_url", b"mcp_url", "money", b"money", "oauth", b"oauth", "places", b"places", "rejected_when", b"rejected_when", "setup", b"setup", "signers", b"signers", "skill", b"skill", "takes_hosts", b"takes_hosts", "variables", b"variables"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -964,3 +972,138 @@ class WriteConnectorHostsResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___WriteConnectorHostsResponse: _TypeAlias = WriteConnectorHostsResponse  # noqa: Y015
+
+@_typing.final
+class KeyedApi(_message.Message):
+    """An API that takes a key in a header."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HOSTS_FIELD_NUMBER: _builtins.int
+    HEADER_FIELD_NUMBER: _builtins.int
+    header: _builtins.str
+    """Empty means Authorization."""
+    @_builtins.property
+    def hosts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        hosts: _abc.Iterable[_builtins.str] | None = ...,
+        header: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["header", b"header", "hosts", b"hosts"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___KeyedApi: _TypeAlias = KeyedApi  # noqa: Y015
+
+@_typing.final
+class WriteConnectorRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    API_FIELD_NUMBER: _builtins.int
+    MCP_URL_FIELD_NUMBER: _builtins.int
+    PROPOSAL_FIELD_NUMBER: _builtins.int
+    CONNECTED_FIELD_NUMBER: _builtins.int
+    VALIDATE_ONLY_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """A proposal holds its own."""
+    mcp_url: _builtins.str
+    """Empty for a server that has a connector."""
+    proposal: _builtins.str
+    """As YAML."""
+    validate_only: _builtins.bool
+    @_builtins.property
+    def api(self) -> Global___KeyedApi: ...
+    @_builtins.property
+    def connected(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The connectors for which anyone has a credential."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        api: Global___KeyedApi | None = ...,
+        mcp_url: _builtins.str = ...,
+        proposal: _builtins.str = ...,
+        connected: _abc.Iterable[_builtins.str] | None = ...,
+        validate_only: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["api", b"api", "kind", b"kind", "mcp_url", b"mcp_url", "proposal", b"proposal"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["api", b"api", "connected", b"connected", "kind", b"kind", "mcp_url", b"mcp_url", "name", b"name", "proposal", b"proposal", "validate_only", b"validate_only"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["api", "mcp_url", "proposal"]  # noqa: Y015
+    _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
+
+Global___WriteConnectorRequest: _TypeAlias = WriteConnectorRequest  # noqa: Y015
+
+@_typing.final
+class WriteConnectorResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONNECTOR_FIELD_NUMBER: _builtins.int
+    FILE_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    file: _builtins.str
+    """Both are empty if nothing has to be written."""
+    text: _builtins.str
+    @_builtins.property
+    def connector(self) -> Global___Connector: ...
+    def __init__(
+        self,
+        *,
+        connector: Global___Connector | None = ...,
+        file: _builtins.str = ...,
+        text: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["connector", b"connector"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["connector", b"connector", "file", b"file", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WriteConnectorResponse: _TypeAlias = WriteConnectorResponse  # noqa: Y015
+
+@_typing.final
+class RemoveConnectorRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RemoveConnectorRequest: _TypeAlias = RemoveConnectorRequest  # noqa: Y015
+
+@_typing.final
+class RemoveConnectorResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FILE_FIELD_NUMBER: _builtins.int
+    file: _builtins.str
+    """Empty if none was deleted."""
+    def __init__(
+        self,
+        *,
+        file: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["file", b"file"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RemoveConnectorResponse: _TypeAlias = RemoveConnectorResponse  # noqa: Y015

@@ -380,6 +380,16 @@ class ConnectorFileServiceStub:
                 request_serializer=housekey_dot_v1_dot_policy__pb2.WriteConnectorHostsRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_policy__pb2.WriteConnectorHostsResponse.FromString,
                 _registered_method=True)
+        self.WriteConnector = channel.unary_unary(
+                '/housekey.v1.ConnectorFileService/WriteConnector',
+                request_serializer=housekey_dot_v1_dot_policy__pb2.WriteConnectorRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_policy__pb2.WriteConnectorResponse.FromString,
+                _registered_method=True)
+        self.RemoveConnector = channel.unary_unary(
+                '/housekey.v1.ConnectorFileService/RemoveConnector',
+                request_serializer=housekey_dot_v1_dot_policy__pb2.RemoveConnectorRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_policy__pb2.RemoveConnectorResponse.FromString,
+                _registered_method=True)
 
 
 class ConnectorFileServiceServicer:
@@ -393,6 +403,21 @@ class ConnectorFileServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def WriteConnector(self, request, context):
+        """Writes the file for an API with a key, an MCP server or the agent's proposal. It never changes where a stored
+        credential goes, and takes no other connector's requests. Only the operator may have a file written.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RemoveConnector(self, request, context):
+        """Deletes an MCP server's file, if the caller is the operator and nobody has edited it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ConnectorFileServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -400,6 +425,16 @@ def add_ConnectorFileServiceServicer_to_server(servicer, server):
                     servicer.WriteConnectorHosts,
                     request_deserializer=housekey_dot_v1_dot_policy__pb2.WriteConnectorHostsRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_policy__pb2.WriteConnectorHostsResponse.SerializeToString,
+            ),
+            'WriteConnector': grpc.unary_unary_rpc_method_handler(
+                    servicer.WriteConnector,
+                    request_deserializer=housekey_dot_v1_dot_policy__pb2.WriteConnectorRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_policy__pb2.WriteConnectorResponse.SerializeToString,
+            ),
+            'RemoveConnector': grpc.unary_unary_rpc_method_handler(
+                    servicer.RemoveConnector,
+                    request_deserializer=housekey_dot_v1_dot_policy__pb2.RemoveConnectorRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_policy__pb2.RemoveConnectorResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -430,6 +465,60 @@ class ConnectorFileService:
             '/housekey.v1.ConnectorFileService/WriteConnectorHosts',
             housekey_dot_v1_dot_policy__pb2.WriteConnectorHostsRequest.SerializeToString,
             housekey_dot_v1_dot_policy__pb2.WriteConnectorHostsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WriteConnector(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.ConnectorFileService/WriteConnector',
+            housekey_dot_v1_dot_policy__pb2.WriteConnectorRequest.SerializeToString,
+            housekey_dot_v1_dot_policy__pb2.WriteConnectorResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RemoveConnector(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.ConnectorFileService/RemoveConnector',
+            housekey_dot_v1_dot_policy__pb2.RemoveConnectorRequest.SerializeToString,
+            housekey_dot_v1_dot_policy__pb2.RemoveConnectorResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -138,6 +138,12 @@ class ConnectorFileServiceStub:
     def __new__(cls, channel: _aio.Channel) -> ConnectorFileServiceAsyncStub: ...
     WriteConnectorHosts: _grpc.UnaryUnaryMultiCallable[_policy_pb2.WriteConnectorHostsRequest, _policy_pb2.WriteConnectorHostsResponse]
     """Sentinel's part of ConnectionService.SetConnectorHosts."""
+    WriteConnector: _grpc.UnaryUnaryMultiCallable[_policy_pb2.WriteConnectorRequest, _policy_pb2.WriteConnectorResponse]
+    """Writes the file for an API with a key, an MCP server or the agent's proposal. It never changes where a stored
+    credential goes, and takes no other connector's requests. Only the operator may have a file written.
+    """
+    RemoveConnector: _grpc.UnaryUnaryMultiCallable[_policy_pb2.RemoveConnectorRequest, _policy_pb2.RemoveConnectorResponse]
+    """Deletes an MCP server's file, if the caller is the operator and nobody has edited it."""
 
 @_typing.type_check_only
 class ConnectorFileServiceAsyncStub(ConnectorFileServiceStub):
@@ -146,6 +152,12 @@ class ConnectorFileServiceAsyncStub(ConnectorFileServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     WriteConnectorHosts: _aio.UnaryUnaryMultiCallable[_policy_pb2.WriteConnectorHostsRequest, _policy_pb2.WriteConnectorHostsResponse]  # type: ignore[assignment]
     """Sentinel's part of ConnectionService.SetConnectorHosts."""
+    WriteConnector: _aio.UnaryUnaryMultiCallable[_policy_pb2.WriteConnectorRequest, _policy_pb2.WriteConnectorResponse]  # type: ignore[assignment]
+    """Writes the file for an API with a key, an MCP server or the agent's proposal. It never changes where a stored
+    credential goes, and takes no other connector's requests. Only the operator may have a file written.
+    """
+    RemoveConnector: _aio.UnaryUnaryMultiCallable[_policy_pb2.RemoveConnectorRequest, _policy_pb2.RemoveConnectorResponse]  # type: ignore[assignment]
+    """Deletes an MCP server's file, if the caller is the operator and nobody has edited it."""
 
 class ConnectorFileServiceServicer(metaclass=_abc_1.ABCMeta):
     """Writes connector files. Served by Sentinel, for authd only, which knows who is connected."""
@@ -157,5 +169,23 @@ class ConnectorFileServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_policy_pb2.WriteConnectorHostsResponse, _abc.Awaitable[_policy_pb2.WriteConnectorHostsResponse]]:
         """Sentinel's part of ConnectionService.SetConnectorHosts."""
+
+    @_abc_1.abstractmethod
+    def WriteConnector(
+        self,
+        request: _policy_pb2.WriteConnectorRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_policy_pb2.WriteConnectorResponse, _abc.Awaitable[_policy_pb2.WriteConnectorResponse]]:
+        """Writes the file for an API with a key, an MCP server or the agent's proposal. It never changes where a stored
+        credential goes, and takes no other connector's requests. Only the operator may have a file written.
+        """
+
+    @_abc_1.abstractmethod
+    def RemoveConnector(
+        self,
+        request: _policy_pb2.RemoveConnectorRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_policy_pb2.RemoveConnectorResponse, _abc.Awaitable[_policy_pb2.RemoveConnectorResponse]]:
+        """Deletes an MCP server's file, if the caller is the operator and nobody has edited it."""
 
 def add_ConnectorFileServiceServicer_to_server(servicer: ConnectorFileServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

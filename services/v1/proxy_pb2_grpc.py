@@ -55,6 +55,11 @@ class ProxyServiceStub:
                 request_serializer=housekey_dot_v1_dot_proxy__pb2.NoteBrowserStateRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_proxy__pb2.NoteBrowserStateResponse.FromString,
                 _registered_method=True)
+        self.AddProposedConnector = channel.unary_unary(
+                '/housekey.v1.ProxyService/AddProposedConnector',
+                request_serializer=housekey_dot_v1_dot_proxy__pb2.AddProposedConnectorRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_proxy__pb2.AddProposedConnectorResponse.FromString,
+                _registered_method=True)
         self.CloseProxy = channel.unary_unary(
                 '/housekey.v1.ProxyService/CloseProxy',
                 request_serializer=housekey_dot_v1_dot_proxy__pb2.CloseProxyRequest.SerializeToString,
@@ -94,6 +99,13 @@ class ProxyServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def AddProposedConnector(self, request, context):
+        """Has Sentinel check the agent's draft of a connector, and write its file once the owner has approved it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def CloseProxy(self, request, context):
         """Voids a run's placeholders and closes its streams.
         """
@@ -123,6 +135,11 @@ def add_ProxyServiceServicer_to_server(servicer, server):
                     servicer.NoteBrowserState,
                     request_deserializer=housekey_dot_v1_dot_proxy__pb2.NoteBrowserStateRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_proxy__pb2.NoteBrowserStateResponse.SerializeToString,
+            ),
+            'AddProposedConnector': grpc.unary_unary_rpc_method_handler(
+                    servicer.AddProposedConnector,
+                    request_deserializer=housekey_dot_v1_dot_proxy__pb2.AddProposedConnectorRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_proxy__pb2.AddProposedConnectorResponse.SerializeToString,
             ),
             'CloseProxy': grpc.unary_unary_rpc_method_handler(
                     servicer.CloseProxy,
@@ -239,6 +256,33 @@ class ProxyService:
             '/housekey.v1.ProxyService/NoteBrowserState',
             housekey_dot_v1_dot_proxy__pb2.NoteBrowserStateRequest.SerializeToString,
             housekey_dot_v1_dot_proxy__pb2.NoteBrowserStateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AddProposedConnector(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.ProxyService/AddProposedConnector',
+            housekey_dot_v1_dot_proxy__pb2.AddProposedConnectorRequest.SerializeToString,
+            housekey_dot_v1_dot_proxy__pb2.AddProposedConnectorResponse.FromString,
             options,
             channel_credentials,
             insecure,

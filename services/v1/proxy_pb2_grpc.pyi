@@ -41,6 +41,8 @@ class ProxyServiceStub:
     """Describes the opening of a URL in the browser, for Sentinel."""
     NoteBrowserState: _grpc.UnaryUnaryMultiCallable[_proxy_pb2.NoteBrowserStateRequest, _proxy_pb2.NoteBrowserStateResponse]
     """Says what the browser is doing, before and after an act."""
+    AddProposedConnector: _grpc.UnaryUnaryMultiCallable[_proxy_pb2.AddProposedConnectorRequest, _proxy_pb2.AddProposedConnectorResponse]
+    """Has Sentinel check the agent's draft of a connector, and write its file once the owner has approved it."""
     CloseProxy: _grpc.UnaryUnaryMultiCallable[_proxy_pb2.CloseProxyRequest, _proxy_pb2.CloseProxyResponse]
     """Voids a run's placeholders and closes its streams."""
 
@@ -57,6 +59,8 @@ class ProxyServiceAsyncStub(ProxyServiceStub):
     """Describes the opening of a URL in the browser, for Sentinel."""
     NoteBrowserState: _aio.UnaryUnaryMultiCallable[_proxy_pb2.NoteBrowserStateRequest, _proxy_pb2.NoteBrowserStateResponse]  # type: ignore[assignment]
     """Says what the browser is doing, before and after an act."""
+    AddProposedConnector: _aio.UnaryUnaryMultiCallable[_proxy_pb2.AddProposedConnectorRequest, _proxy_pb2.AddProposedConnectorResponse]  # type: ignore[assignment]
+    """Has Sentinel check the agent's draft of a connector, and write its file once the owner has approved it."""
     CloseProxy: _aio.UnaryUnaryMultiCallable[_proxy_pb2.CloseProxyRequest, _proxy_pb2.CloseProxyResponse]  # type: ignore[assignment]
     """Voids a run's placeholders and closes its streams."""
 
@@ -94,6 +98,14 @@ class ProxyServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_proxy_pb2.NoteBrowserStateResponse, _abc.Awaitable[_proxy_pb2.NoteBrowserStateResponse]]:
         """Says what the browser is doing, before and after an act."""
+
+    @_abc_1.abstractmethod
+    def AddProposedConnector(
+        self,
+        request: _proxy_pb2.AddProposedConnectorRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_proxy_pb2.AddProposedConnectorResponse, _abc.Awaitable[_proxy_pb2.AddProposedConnectorResponse]]:
+        """Has Sentinel check the agent's draft of a connector, and write its file once the owner has approved it."""
 
     @_abc_1.abstractmethod
     def CloseProxy(

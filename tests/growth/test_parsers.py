@@ -83,6 +83,12 @@ PARSERS = [
         text("mcp.json"),
         '/* a */ {"servers": {"b": {"command": "c"},}}',
     ),
+    (
+        "formats.connect_requests:connect_request_in",
+        text(),
+        "To go on, I need your a account. Run `housekey connect a`.",
+    ),
+    ("sentinel.policy.generated:read_generated", text(), "name: a\nmcp: https://a.test/mcp?b=c\n"),
     ("agent.setup.personas:parse_persona", text("personas/a.md"), f"---\ndescription: A\n---\n{MARKDOWN}"),
     ("agent.shared_folders.git_config:settings_in", data(), '[remote "a"]\n\turl = "b" \\\n c ; d\n[core] e\n'),
     ("authd.links.acting:address_acts", text(), URL),

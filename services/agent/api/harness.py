@@ -20,6 +20,7 @@ from housekey.agent.runs.task import Assignment, gather_task
 from housekey.agent.skills.store import SkillStore
 from housekey.agent.tables import runs
 from housekey.agent.tools.browser import RunBrowser
+from housekey.agent.tools.connectors import propose_connector
 from housekey.agent.tools.files import RunFiles
 from housekey.agent.tools.memory import RunMemory
 from housekey.agent.tools.permissions import Permissions
@@ -31,6 +32,7 @@ from housekey.common.errors import StateError
 from housekey.common.rpc.messages import checked_text, storable
 from housekey.common.rpc.server import Call, new_server
 from housekey.common.service import Service
+from housekey.formats.connect_requests import ConnectRequest
 from housekey.v1 import harness_pb2 as pb
 from housekey.v1.events_pb2 import QuestionAsked
 from housekey.v1.grants_pb2 import ListGrantsRequest
@@ -144,8 +146,17 @@ class HarnessApi(HarnessServiceServicer):
         return pb.AwaitApprovalResponse()
 
     async def AskOwner(self, request: pb.AskOwnerRequest, context: Call) -> pb.AskOwnerResponse:
-        self._spend(request.ByteSize())
-        question = checked_text(request.question, "question", _MAX_QUESTION)
+        await self._ask(checked_text(request.question, "question", _MAX_QUESTION))
+        return pb.AskOwnerResponse()
+
+    async def AskToConnect(self, request: pb.AskToConnectRequest, context: Call) -> pb.AskToConnectResponse:
+        self._permissions.require_privacy()
+        service = "-".join(request.service.lower().split())
+        await self._ask(ConnectRequest(service, request.host.strip().lower()).question)
+        return pb.AskToConnectResponse()
+
+    async def _ask(self, question: str) -> None:
+        self._spend(len(question.encode()))
 
         def ask(connection: Connection) -> None:
             run = get_row(connection, runs, self._run.owner, self._run.id, "run")
@@ -156,7 +167,6 @@ class HarnessApi(HarnessServiceServicer):
             emit(connection, run.owner, question_asked=QuestionAsked(run_id=run.id))
 
         await self._journal.change(self._run, ask)
-        return pb.AskOwnerResponse()
 
     async def Delegate(self, request: pb.DelegateRequest, context: Call) -> pb.DelegateResponse:
         if self._run.parent_id:
@@ -192,6 +202,11 @@ class HarnessApi(HarnessServiceServicer):
     async def ProposeSkill(self, request: pb.ProposeSkillRequest, context: Call) -> pb.ProposeSkillResponse:
         self._spend(request.ByteSize())
         return pb.ProposeSkillResponse(id=await self._skills.propose(request.files))
+
+    async def ProposeConnector(self, request: pb.ProposeConnectorRequest, context: Call) -> pb.ProposeConnectorResponse:
+        self._spend(request.ByteSize())
+        name = await propose_connector(self._peers, self._run.owner, self._permissions, request.proposal)
+        return pb.ProposeConnectorResponse(name=name)
 
     async def Finish(self, request: pb.FinishRequest, context: Call) -> pb.FinishResponse:
         result = request.result

@@ -71,7 +71,7 @@ class Toolbox:
         """Search the web."""
         return await search_web(self._engines, query)
 
-    async def load(self, name: str) -> str:
+    async def load(self, name: str) -> str | Output:
         """Get a skill's instructions, or the tools of a tool set or MCP server. Loading permits nothing."""
         name = name.strip().lower()
         if toolset := TOOLSETS.get(name):
@@ -81,7 +81,13 @@ class Toolbox:
             return await server.describe()
         else:
             return await load_skill(self._host, name)
-        return "\n".join(["For use_tool:", *(f"{tool}: {what} {json.dumps(schema)}" for tool, what, schema in listed)])
+        lines = ["For use_tool:", *(f"{tool}: {what} {json.dumps(schema)}" for tool, what, schema in listed)]
+        if namesake := self._servers.get(name):  # people call their servers files or browser too
+            try:
+                lines.append((await namesake.describe()).text)
+            except ToolError as error:
+                lines.append(str(error))
+        return "\n".join(lines)
 
     async def use_tool(self, name: str, arguments: dict[str, Any]) -> Output:
         """Call a tool that `load` listed."""
@@ -103,7 +109,7 @@ class Toolbox:
     async def _call(self, name: str, arguments: str) -> Output:
         prefix, _, rest = name.partition(".")
         if rest and prefix in self._servers:
-            return Output(await self._servers[prefix].call(rest, json.loads(arguments)))
+            return await self._servers[prefix].call(rest, json.loads(arguments))
         if (tool := self._core.get(name) or self._on_demand.get(name)) is None:
             fault = "The call named no tool" if name == NO_NAME else f"There is no tool {name!r}"
             raise ToolError(f"{fault}. There are: {', '.join(self._core)}.")

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from housekey.agent.setup.home_files import Setup
+from housekey.agent.setup.mcp_servers import servers_for
 from housekey.agent.skills import built_in
 from housekey.common.database.engine import Row
 from housekey.common.rpc.messages import to_word
@@ -24,12 +25,14 @@ def describe_capabilities(
         for name in run.folders
     )
     sections = {
-        "Accounts": [_account(each) for each in connections] or ["none"],
+        "Accounts": [_account(each) for each in connections if not each.mcp_url] or ["none"],
         "The owner adds or mends one": [] if run.in_group else [_HOW_TO_CONNECT],
         "Granted, so not asked": [_grant(each) for each in grants],
         "Folders": list(folders),
         "Skills": _named((built_in.DESCRIPTIONS | {each.name: each.description for each in skills}).items()),
-        "MCP servers": _named((each.name, each.description) for each in setup.mcp_servers.values()),
+        "MCP servers": _named(
+            (name, each.description) for name, each in servers_for(setup.mcp_servers, connections).items()
+        ),
         "Personas to delegate to": _named(
             (name, each.description)
             for name, each in setup.personas.items()

@@ -20,6 +20,7 @@ from housekey.agent.runs.attempts import Attempts, Orders
 from housekey.agent.runs.journal import ENDED, Journal, add_event, move
 from housekey.agent.runs.leases import BEAT_SECONDS, LeaseLostError
 from housekey.agent.runs.resuming import end_attempt, interrupt, take_away
+from housekey.agent.runs.steering import answer_connect_requests
 from housekey.agent.runs.steps import look
 from housekey.agent.sandboxes.backend import SandboxLostError
 from housekey.agent.tables import AWAITS_RELEASE, runs
@@ -229,6 +230,11 @@ class Dispatcher:
 
         await handle_once(self._database, event, tell_watchers)
         self._journal.changes.send(asked.run_id)
+
+    async def on_connection_made(self, event: Event) -> None:
+        answer = partial(answer_connect_requests, owner=event.owner, connector=event.connection_made.connector)
+        await handle_once(self._database, event, answer)
+        self.queue.wake.set()
 
     async def on_approval_settled(self, event: Event) -> None:
         flag = (

@@ -11,6 +11,7 @@ from housekey.agent.tables import runs
 from housekey.common.bus.outbox import inbox, is_first
 from housekey.common.database.engine import Row, rows_of, update_row
 from housekey.common.errors import StateError
+from housekey.formats.connect_requests import connect_request_in
 
 _MAX_WAITING_MESSAGES = 20
 _UNDER_WAY = ("queued", "running", "parked")
@@ -26,6 +27,14 @@ def steer(connection: Connection, run: Row, message: str, files: Sequence[Arrive
     add_event(connection, run, message=message)
     add_attachments(connection, run, files, is_waiting=True)
     return update_row(connection, runs, run, steering=[*run.steering, message], has_news=True)
+
+
+def answer_connect_requests(connection: Connection, owner: str, connector: str) -> None:
+    """A parked run starts a new attempt, which gets the new account's placeholder."""
+    query = rows_of(runs, owner).where(runs.c.state.in_(_UNDER_WAY), runs.c.question != "")
+    for run in connection.execute(query).all():
+        if not run.steering and (wanted := connect_request_in(run.question)) and wanted.is_met_by(connector):
+            steer(connection, run, f"Connected {connector}.", ())
 
 
 def run_to_join(connection: Connection, last: Row) -> Row | None:

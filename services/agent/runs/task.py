@@ -13,6 +13,7 @@ from housekey.agent.runs.attachments import attachments_of
 from housekey.agent.runs.journal import Journal, first_message_time, unstored_text, withdraw_text
 from housekey.agent.runs.replies_to_reports import reports_of
 from housekey.agent.setup.home_files import Setup
+from housekey.agent.setup.mcp_servers import servers_for
 from housekey.agent.setup.personas import Persona
 from housekey.agent.tables import runs
 from housekey.agent.tools.memory import RunMemory
@@ -68,7 +69,7 @@ async def gather_task(
     else:
         task.environment["TZ"] = zone.key
         task.persona = assignment.persona.instructions
-        task.mcp_servers.extend(assignment.setup.mcp_servers.values())
+        task.mcp_servers.extend(servers_for(assignment.setup.mcp_servers, proxy.connections).values())
     if assignment.work:
         add_work(task, assignment.work)
     if not has_begun:

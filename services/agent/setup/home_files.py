@@ -19,7 +19,6 @@ from housekey.common.files import read_edited_file
 from housekey.common.home import FIRST_USER, Home
 from housekey.common.validation import Section
 from housekey.formats.yaml_files import YamlFile
-from housekey.v1.harness_pb2 import McpServer
 
 MAX_PERSONAS = 100
 
@@ -58,7 +57,8 @@ class Setup:
         self._home, self._last_good = home, last_good
         self.problems: list[FileError] = []
         self.folders: dict[str, Folder] = self._read("folders.yaml", parse_folders) or {}
-        self.mcp_servers: dict[str, McpServer] = self._read("mcp.json", parse_mcp_servers) or {}
+        self.mcp_servers, faults = self._read("mcp.json", parse_mcp_servers) or ({}, [])
+        self.problems += faults
         self.personas: dict[str, Persona] = {}
         for path in persona_files(home)[:MAX_PERSONAS]:
             if persona := self._read(f"personas/{path.name}", parse_persona):

@@ -12,6 +12,9 @@ from housekey.authd.api.models import ModelSetupApi
 from housekey.authd.credentials.checking import Checked, check_credential
 from housekey.authd.credentials.mailbox import MAILBOX_HOST, Mailboxes, mailbox_settings
 from housekey.authd.credentials.placeholders import variable_names
+from housekey.authd.mcp.listing import list_tools
+from housekey.authd.mcp.pins import Pins
+from housekey.authd.mcp.sign_in import McpSignIns
 from housekey.authd.network.http_client import HttpClient
 from housekey.authd.oauth.authorizations import Authorization, Authorizations
 from housekey.authd.oauth.provider import Tokens
@@ -41,7 +44,7 @@ from housekey.v1.policy_pb2 import Connector, ListConnectorsRequest, ListConnect
 from housekey.v1.policy_pb2_grpc import ConnectorFileServiceStub, PolicyServiceStub
 
 
-def _checked_account(connector: str, name: str) -> Account:
+def checked_account(connector: str, name: str) -> Account:
     account = Account(connector.strip().lower(), name.strip() or "default")
     if not re.fullmatch(r"[\w.@+-]{1,100}", account.name, re.ASCII):
         raise HousekeyError("An account's name may hold letters, digits and . @ + - _ only.")
@@ -53,12 +56,21 @@ def _from_file(connector: Connector) -> dict[str, Any]:
     return {"hosts": connector.hosts, "skill": connector.skill, "env": connector.env, "variables": variables}
 
 
+@dataclass(frozen=True, repr=False)
+class _Tried:
+    kind: str
+    secret: Secret
+    settings: dict[str, Any]
+    checked: Checked
+
+
 @dataclass(eq=False, repr=False)
 class ConnectionApi(ModelSetupApi):
     _database: Database
     _key_source: KeySource
     _sessions: Sessions
     _authorizations: Authorizations
+    _mcp_sign_ins: McpSignIns
     _references: References
     _mailboxes: Mailboxes
     _companies: Companies
@@ -95,6 +107,8 @@ class ConnectionApi(ModelSetupApi):
             values = {**row._mapping, **files.get(account.connector, {}), "env": variables.get(account)}
             values |= {"user": row.settings.get("user"), "read_only": not row.settings.get("may_act", True)}
             values |= {"identity": row.settings.get("identity") or row.settings.get("address")}
+            if pins := Pins.of(row):
+                values |= {"mcp_url": pins.url, "mcp_is_sse": bool(pins.message_path)}
             values |= {"scopes": self._companies.granted_scopes(row)} if row.kind == COMPANY else {}
             described[account] = build(
                 pb.Connection, values, account=account.name, delegated_actions=sorted(borrowed.get(account, ()))
@@ -102,8 +116,14 @@ class ConnectionApi(ModelSetupApi):
         return described
 
     async def SetConnection(self, request: pb.SetConnectionRequest, context: Call) -> pb.SetConnectionResponse:
-        owner, account = current_owner(), _checked_account(request.connector, request.account)
-        connector, user = await self._connector(owner, account.connector), request.user.strip()
+        owner, account = current_owner(), checked_account(request.connector, request.account)
+        tried = await self._try(owner, account, await self._connector(owner, account.connector), request)
+        return await self._keep(owner, account, tried, request)
+
+    async def _try(
+        self, owner: str, account: Account, connector: Connector, request: pb.SetConnectionRequest
+    ) -> _Tried:
+        user = request.user.strip()
         if len(user) > 254 or not user.isprintable():
             raise HousekeyError("A user's name has up to 254 printable characters.")
         if "dpop" in connector.signers:
@@ -124,37 +144,53 @@ class ConnectionApi(ModelSetupApi):
             await self._mailboxes.check_login(owner, settings, secret)
         elif request.skip_check:
             checked = Checked(caution="It was not tried.", is_untried=True)
+            settings |= Pins(connector.mcp_url).as_settings() if connector.mcp_url else {}
         else:
-            async with self._keeping_earlier(owner, account, " To store it untried, use --no-check.") as replaces:
-                checked = await check_credential(self._http, connector, token, user, replaces)
-        settings |= {"identity": checked.identity} if checked.identity else {}
-        replaced = await self._store(owner, account, kind, secret, settings, request.keep_existing)
-        connection = (await self.describe(owner))[account]
+            async with self._keeping_earlier(owner, account, " To store it untried, use --no-check.") as earlier:
+                checked, learnt = await self._check(connector, token, user, earlier)
+            settings |= learnt
+        return _Tried(kind, secret, settings, checked)
+
+    async def _check(
+        self, connector: Connector, token: Secret, user: str, earlier: Row | None
+    ) -> tuple[Checked, dict[str, Any]]:
+        """Also returns what to add to the connection's settings."""
+        if connector.mcp_url:
+            pins = Pins.kept_from(earlier, connector.mcp_url)
+            return Checked(), pins.after_connecting(await list_tools(self._http, pins.url, token)).as_settings()
+        checked = await check_credential(self._http, connector, token, user, replaces=bool(earlier))
+        return checked, {"identity": checked.identity} if checked.identity else {}
+
+    async def _keep(
+        self, owner: str, account: Account, tried: _Tried, request: pb.SetConnectionRequest
+    ) -> pb.SetConnectionResponse:
+        replaced = await self._store(owner, account, tried.kind, tried.secret, tried.settings, request.keep_existing)
+        connection, checked = (await self.describe(owner))[account], tried.checked
         return pb.SetConnectionResponse(
             connection=connection, replaced=replaced, caution=checked.caution, is_untried=checked.is_untried
         )
 
     @asynccontextmanager
-    async def _keeping_earlier(self, owner: str, account: Account, advice: str = "") -> AsyncIterator[bool]:
-        """Yields whether the account has a credential, and adds to a failure what becomes of that."""
-        has_earlier = account in await self._vault.connections(owner)
+    async def _keeping_earlier(self, owner: str, account: Account, advice: str = "") -> AsyncIterator[Row | None]:
+        """Yields the account's credential, if it has one, and adds to a failure what becomes of that."""
+        earlier = (await self._vault.connections(owner)).get(account)
         try:
-            yield has_earlier
+            yield earlier
         except StateError as error:
-            outcome = f"The earlier credential of {account} stays." if has_earlier else "Nothing was stored."
+            outcome = f"The earlier credential of {account} stays." if earlier else "Nothing was stored."
             raise StateError(f"{str(error).removesuffix('.')}. {outcome}{advice}") from None
 
-    async def _check_sign_in(self, begun: Authorization, tokens: Tokens) -> str:
-        """Returns whose account it is."""
-        earlier = (await self._vault.connections(begun.owner)).get(begun.account)
+    async def _check_sign_in(self, begun: Authorization, tokens: Tokens, earlier: Row | None) -> dict[str, Any]:
+        """Returns what to add to the connection's settings."""
         if earlier and earlier.kind == "oauth" and not earlier.problem:
             with suppress(InvalidUnwrap, InvalidTag):
                 wanted = set(Tokens.from_secret(self._vault.reveal(earlier)).scopes) & set(begun.client.scopes)
                 if lost := wanted - set(tokens.scopes):
                     raise StateError(f"The sign-in did not grant {', '.join(sorted(lost))}")
         connector = await self._connector(begun.owner, begun.account.connector)
-        token = Secret(tokens.access_token.encode())
-        return (await check_credential(self._http, connector, token, "", replaces=bool(earlier))).identity
+        if begun.settings.get("mcp_url", "") != connector.mcp_url:
+            raise StateError(f"The address of {connector.id} was changed during the sign-in")
+        return (await self._check(connector, Secret(tokens.access_token.encode()), "", earlier))[1]
 
     async def SetConnectorHosts(
         self, request: pb.SetConnectorHostsRequest, context: Call
@@ -172,12 +208,15 @@ class ConnectionApi(ModelSetupApi):
     async def BeginAuthorization(
         self, request: pb.BeginAuthorizationRequest, context: Call
     ) -> pb.BeginAuthorizationResponse:
-        owner, account = current_owner(), _checked_account(request.connector, request.account)
+        owner, account = current_owner(), checked_account(request.connector, request.account)
         if (row := (await self._vault.connections(owner)).get(account)) and row.kind == COMPANY:
             return await self._companies.begin_sign_in(row, request)
         if row and request.keep_existing:
             raise name_is_taken(account)
         connector = await self._connector(owner, account.connector)
+        if connector.mcp_url:
+            async with self._keeping_earlier(owner, account):
+                return await self._mcp_sign_ins.begin(owner, account, connector.mcp_url, request)
         return await self._authorizations.begin(owner, account, connector, request)
 
     async def FinishAuthorization(
@@ -189,9 +228,8 @@ class ConnectionApi(ModelSetupApi):
             await record_change(self._peers, begun.owner, begun.account, removed=False)
             await self._companies.finish_sign_in(begun, tokens)
         else:
-            async with self._keeping_earlier(begun.owner, begun.account):
-                identity = await self._check_sign_in(begun, tokens)
-            settings = begun.settings | ({"identity": identity} if identity else {})
+            async with self._keeping_earlier(begun.owner, begun.account) as earlier:
+                settings = begun.settings | await self._check_sign_in(begun, tokens, earlier)
             values = (begun.owner, begun.account, "oauth", tokens.as_secret(), settings, begun.keep_existing)
             replaced = await self._store(*values, refresh_time=refresh_time_of(tokens))
         return pb.FinishAuthorizationResponse(
@@ -202,7 +240,7 @@ class ConnectionApi(ModelSetupApi):
         )
 
     async def ConnectCompany(self, request: pb.ConnectCompanyRequest, context: Call) -> pb.ConnectCompanyResponse:
-        owner, asked_for = current_owner(), _checked_account(as_domain(request.domain), request.account)
+        owner, asked_for = current_owner(), checked_account(as_domain(request.domain), request.account)
         company, problems = await self._companies.discover(asked_for.connector)
         account = Account(company.domain, asked_for.name)
         listed = await self._connectors(owner)
@@ -294,8 +332,8 @@ class ConnectionApi(ModelSetupApi):
         if listed.problems:
             problem = min(listed.problems, key=lambda each: name not in each.file.lower())
             raise FileError(problem.file, problem.line, problem.message)
-        known = ", ".join(sorted(each.id for each in listed.connectors)) or "none"
-        raise NotFoundError(f"There is no connector {name!r}; there are: {known}.")
+        known = ", ".join(sorted(each.id for each in listed.connectors if not (each.mcp_url and each.built_in)))
+        raise NotFoundError(f"There is no connector {name!r}; there are: {known}. For another API, add --host.")
 
     async def _store(
         self,
@@ -309,7 +347,7 @@ class ConnectionApi(ModelSetupApi):
     ) -> pb.Replacement | None:
         connector = await self._connector(owner, account.connector)
         # Were its file deleted, the built-in connector would take over, and send the secret to the public service.
-        settings = settings | ({"hosts": list(connector.hosts)} if connector.based_on else {})
+        settings = settings | ({"hosts": list(connector.hosts)} if connector.based_on or connector.mcp_url else {})
         if (earlier := (await self._vault.connections(owner)).get(account)) and keep_existing:
             raise name_is_taken(account)
         await record_change(self._peers, owner, account, removed=False)

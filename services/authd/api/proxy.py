@@ -1,7 +1,7 @@
 import asyncio
 from functools import partial
 
-from housekey.authd.api.connections import ConnectionApi
+from housekey.authd.api.own_services import OwnServicesApi
 from housekey.authd.credentials.placeholders import git_variables, model_variables
 from housekey.authd.links.acting import acting_links
 from housekey.authd.links.opening import describe_link
@@ -35,7 +35,7 @@ class ProxyApi(ProxyServiceServicer):
         database: Database,
         vault: Vault,
         sessions: Sessions,
-        connections: ConnectionApi,
+        connections: OwnServicesApi,
         authority: Authority,
         dialler: Dialler,
         indexes: asyncio.Future[list[Index]],
@@ -114,6 +114,12 @@ class ProxyApi(ProxyServiceServicer):
             await links.save()
         await self._database.write(owner, partial(note_state, owner, request))
         return pb.NoteBrowserStateResponse()
+
+    async def AddProposedConnector(
+        self, request: pb.AddProposedConnectorRequest, context: Call
+    ) -> pb.AddProposedConnectorResponse:
+        made = await self._connections.write_connector(request.validate_only, proposal=request.proposal)
+        return pb.AddProposedConnectorResponse(name=made.connector.id, hosts=made.connector.hosts, text=made.text)
 
     async def CloseProxy(self, request: pb.CloseProxyRequest, context: Call) -> pb.CloseProxyResponse:
         await self._sessions.close(

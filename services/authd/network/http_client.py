@@ -3,7 +3,8 @@
 import asyncio
 import socket
 import ssl
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -11,7 +12,7 @@ from pathlib import Path
 import httpx2
 
 from housekey.authd.network.dialling import Dialler
-from housekey.common.http_over_socket import exchange, port_of
+from housekey.common.http_over_socket import exchange, port_of, streamed
 
 MAX_REPLY_BYTES = 1 << 20
 _SILENCE_SECONDS = 15
@@ -38,9 +39,16 @@ class HttpClient:
     async def send(self, request: httpx2.Request, max_bytes: int = MAX_REPLY_BYTES) -> httpx2.Response:
         request.extensions["timeout"] = httpx2.Timeout(_SILENCE_SECONDS).as_dict()
         async with asyncio.timeout(_TOTAL_SECONDS):
-            host, port = request.url.raw_host.decode(), port_of(request.url)
-            connected = await self.dialler.dial(host, port, self.may_be_private)
-            return await send_over(connected, request, self.roots, max_bytes)
+            return await send_over(await self._dial(request.url), request, self.roots, max_bytes)
+
+    @asynccontextmanager
+    async def stream(self, request: httpx2.Request) -> AsyncIterator[httpx2.Response]:
+        """The caller limits its time and size, and sees any redirect."""
+        async with streamed(await self._dial(request.url), request, _trusting(self.roots)) as reply:
+            yield reply
+
+    async def _dial(self, url: httpx2.URL) -> socket.socket:
+        return await self.dialler.dial(url.raw_host.decode(), port_of(url), self.may_be_private)
 
 
 def new_request(method: str, url: str, headers: Mapping[str, str], document: object = None) -> httpx2.Request:

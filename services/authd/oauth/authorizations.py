@@ -98,12 +98,11 @@ class Authorizations:
         if client_id := request.client_id.strip():
             return client_id, request.client_secret.strip()
         for row in rows:
-            if row.kind == "oauth" and row.settings["token_url"] == oauth.token_url:
+            if row.kind == "oauth" and row.settings["token_url"] == oauth.token_url and "mcp" not in row.settings:
                 known = Tokens.from_secret(self._vault.reveal(row))
                 return known.client_id, known.client_secret
         if not oauth.client_id:
-            message = "This service needs an OAuth client of your own; give it with --client-id."
-            raise CallError(grpc.StatusCode.NOT_FOUND, "NOT_FOUND", message, field="client_id")
+            raise needs_client()
         return oauth.client_id, ""
 
     async def finish(self, owner: str, request: pb.FinishAuthorizationRequest) -> tuple[Authorization, Tokens]:
@@ -137,6 +136,11 @@ class Authorizations:
         return Authorization(**values | {"account": Account(*values["account"]), "client": Tokens(**values["client"])})
 
 
+def needs_client() -> CallError:
+    message = "This service needs an OAuth client of your own; give it with --client-id."
+    return CallError(grpc.StatusCode.NOT_FOUND, "NOT_FOUND", message, field="client_id")
+
+
 def sign_in_url(account: Account, request: pb.BeginAuthorizationRequest, authorize_url: str, device_url: str) -> str:
     if url := authorize_url if request.redirect_uri else device_url:
         return url
@@ -157,8 +161,10 @@ def _code_in(redirect_url: str, begun: Authorization) -> str:
     if not hmac.compare_digest(answer.get("state", "").encode(), begun.state.encode()):
         raise HousekeyError("That is not the address that this sign-in ended at; copy all of it from the browser.")
     # RFC 9207. Otherwise the code might be another company's, and would go to this one.
-    if begun.client.issuer and answer.get("iss") != begun.client.issuer:
-        raise StateError(f"The sign-in was answered by another server than {begun.client.issuer}, so it is refused.")
+    issuer = begun.client.issuer or begun.settings.get("issuer")
+    may_be_unnamed = not (begun.client.issuer or begun.settings.get("names_issuer"))
+    if issuer and answer.get("iss", issuer if may_be_unnamed else None) != issuer:
+        raise StateError(f"The sign-in was answered by another server than {issuer}, so it is refused.")
     if answer.get("error") == "access_denied":
         raise StateError(f"The sign-in to {begun.account} was cancelled or refused (access_denied); nothing changed.")
     if not answer.get("code"):

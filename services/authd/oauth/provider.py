@@ -54,13 +54,20 @@ class Tokens:
     is_bound: bool = False
     # For each service that wants an access token of its own (RFC 8707), the fields that differ.
     resources: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)
+    # The one service that all its tokens are for, if the provider must be told (RFC 8707).
+    audience: str = ""
 
     @classmethod
     def from_secret(cls, secret: Secret) -> Self:
         return cls(**json.loads(secret.value))
 
     def as_secret(self) -> Secret:
-        return Secret(json.dumps(asdict(self)).encode())
+        # The last release's pods run during an upgrade, and refuse a key that they do not know.
+        return Secret(json.dumps({k: v for k, v in asdict(self).items() if v or k != "audience"}).encode())
+
+    @property
+    def resource_parameter(self) -> dict[str, str]:
+        return {"resource": self.audience} if self.audience else {}
 
     def for_resource(self, resource: str) -> Self:
         """Its access token is empty if there is none yet."""
@@ -96,6 +103,7 @@ class Provider:
         async with self._session(client, push_url or url) as session:
             options = {**parameters, "redirect_uri": redirect_uri, "scope": " ".join(client.scopes) or None}
             options |= {"dpop_jkt": Key(client.dpop_key).thumbprint} if client.dpop_key else {}
+            options |= client.resource_parameter
             link, state = session.create_authorization_url(url, code_verifier=verifier, **options)
             if push_url:
                 form = parse_qs(urlsplit(link).query)
@@ -107,7 +115,7 @@ class Provider:
         return link, state, verifier
 
     async def exchange_code(self, client: Tokens, code: str, redirect_uri: str, verifier: str) -> Tokens:
-        grant = {"code": code, "redirect_uri": redirect_uri, "code_verifier": verifier}
+        grant = {"code": code, "redirect_uri": redirect_uri, "code_verifier": verifier} | client.resource_parameter
         return await self._first_tokens(client, grant_type="authorization_code", **grant)
 
     @_again_with_nonce
@@ -130,7 +138,9 @@ class Provider:
 
     @_again_with_nonce
     async def refresh(self, tokens: Tokens, resource: str = "") -> Tokens:
-        grant = {"refresh_token": tokens.refresh_token} | ({"resource": resource} if resource else {})
+        grant = {"refresh_token": tokens.refresh_token} | (
+            {"resource": resource} if resource else tokens.resource_parameter
+        )
         async with self._session(tokens, self._token_url) as session:
             renewed = _renewed(tokens, await session.refresh_token(self._token_url, **grant))
         if not resource:

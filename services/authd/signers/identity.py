@@ -43,8 +43,16 @@ class Identity:
         self.is_served_by_gateway = self._url == settings.web.public_url
 
     @property
+    def is_public(self) -> bool:
+        return self._url.startswith("https://")
+
+    @property
+    def mcp_client_id(self) -> str:
+        return f"{self.url}/mcp-client.json"
+
+    @property
     def url(self) -> str:
-        if not self._url.startswith("https://"):
+        if not self.is_public:
             raise StateError(_NO_URL)
         return self._url
 
@@ -77,11 +85,15 @@ class Identity:
             "token_endpoint_auth_method": "private_key_jwt",
             "token_endpoint_auth_signing_alg": "ES256",
         }
+        # Few MCP servers take a signed assertion.
+        mcp_client = {key: client[key] for key in ("client_name", "redirect_uris")} | {"client_id": self.mcp_client_id}
+        mcp_client |= {"grant_types": ["authorization_code", "refresh_token"], "token_endpoint_auth_method": "none"}
         client_keys, bot_keys = ({"keys": [row.public for row in self._published(each)]} for each in _CURVES)
         documents = [
             ("agent.json", "application/json", client),
             ("jwks.json", "application/json", client_keys),
             (_BOT_DIRECTORY, "application/http-message-signatures-directory+json", bot_keys),
+            ("mcp-client.json", "application/json", mcp_client),
         ]
         return [
             PublicDocument(path=path, content_type=kind, text=json.dumps(content, indent=2) + "\n")

@@ -20,10 +20,12 @@ from sqlalchemy.engine import Connection
 from housekey.authd.tables import authorities, connections, hook_keys, signing_keys
 from housekey.authd.vault.key_sources import KeySource
 from housekey.authd.vault.sealing import KEY_BYTES, Secret, VaultKey
+from housekey.common.bus.outbox import emit
 from housekey.common.database.engine import Database, Row, insert_row, rows_of, update_row
 from housekey.common.errors import StateError
 from housekey.common.home import SYSTEM_OWNER
 from housekey.common.proxy_client.system_runs import is_channel_account
+from housekey.v1.events_pb2 import ConnectionMade
 
 log = logging.getLogger(__name__)
 AUTHORITY_NAME = (SYSTEM_OWNER, "authority")
@@ -144,6 +146,10 @@ class Vault:
             values: dict[str, Any] = {"kind": kind, "settings": settings, "problem": "", "problem_time": None}
             values |= {"refresh_time": None, "lease_time": None, **more}
             values["sealed"] = self.key.seal(secret, *_name(owner, account, kind, settings))
+            if account.connector != MODEL.connector and not account.is_for_channel:
+                emit(
+                    connection, owner, connection_made=ConnectionMade(connector=account.connector, account=account.name)
+                )
             if row := find_row(connection, owner, account):
                 if keep_existing:
                     raise name_is_taken(account)
@@ -152,6 +158,16 @@ class Vault:
             return insert_row(connection, connections, **names, **values)
 
         return await self.change(owner, store)
+
+    async def change_settings(self, seen: Row, changes: dict[str, Any]) -> None:
+        def change(connection: Connection) -> None:
+            if not (row := find_row(connection, seen.owner, account_of(seen))) or row.id != seen.id:
+                raise StateError(f"{account_of(seen)} was disconnected meanwhile.")
+            settings = row.settings | changes
+            sealed = self.key.seal(self.reveal(row), *_name(row.owner, account_of(row), row.kind, settings))
+            update_row(connection, connections, row, settings=settings, sealed=sealed)
+
+        await self.change(seen.owner, change)
 
     async def erase(self, row: Row) -> Row | None:
         """Returns it as it last stood."""

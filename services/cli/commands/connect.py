@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -26,7 +26,11 @@ def connect(
     from_file: Annotated[Path | None, typer.Option(help="Read the token from this file for each request.")] = None,
     from_vault: Annotated[str, typer.Option(metavar="PATH#FIELD", help="Read it from Vault or OpenBao.")] = "",
     user: Annotated[str, typer.Option(help="The name that goes with a password.")] = "",
-    host: Annotated[list[str] | None, typer.Option(help="Your own server of a built-in service. Repeatable.")] = None,
+    host: Annotated[
+        list[str] | None,
+        typer.Option(help="The host of any API with a key, or your own server of a built-in service. Repeatable."),
+    ] = None,
+    header: Annotated[str, typer.Option(help="With --host: the header for the key, if it is no bearer token.")] = "",
     access: Annotated[Literal["read", "act"] | None, typer.Option(help="OAuth: read, or read and act.")] = None,
     scope: Annotated[list[str] | None, typer.Option(help="A company: ask for this scope too. Repeatable.")] = None,
     device: Annotated[bool, flag("--device", "OAuth: enter a code on another device.")] = False,
@@ -42,22 +46,39 @@ def connect(
     if sum(map(bool, ways)) > 1:
         raise HousekeyError("Choose one of --token-stdin, --no-token, --from-file, --from-vault and OAuth's options.")
     services = gateway.connect()
+    connector = _connector(services, name)
+    is_any_api = bool(host) and not (connector.takes_hosts or connector.id == "mailbox")
+    if (header and not is_any_api) or (is_any_api and ways[-1]):
+        raise HousekeyError("--header is for an API with no built-in connector, which takes --host and a token.")
     naming = pb.SetConnectorHostsRequest(connector=name, hosts=host)
-    if host and (file := services.connections.SetConnectorHosts(naming).file):
+    if host and not is_any_api and (file := services.connections.SetConnectorHosts(naming).file):
         note(f"Wrote {file} in the home.")
-    listed = services.policy.ListConnectors(ListConnectorsRequest()).connectors
-    connector = next((each for each in listed if each.id == name.strip().lower()), Connector())
+        connector = _connector(services, name)
     if connector.id and not account:
         _warn_of_replacing(services, connector.id)
     outcome = "Connected"
-    if not connector.id and "." in name:
+    if connector.mcp_url and not (any(ways[:-1]) or host):
+        from housekey.cli.prompts.mcp_servers import add
+
+        begin = pb.BeginAuthorizationRequest(account=account, client_id=client_id, scopes=scope)
+        begin.client_secret = read_secret(True, "Client secret", "--client-secret-stdin") if client_secret_stdin else ""
+        add(
+            services,
+            pb.AddMcpServerRequest(name=name, account=account, sign_in=bool(ways[-1])),
+            begin,
+            None,
+            port,
+            False,
+        )
+        return
+    if not connector.id and "." in name and not host:
         if any(ways[:-1]) or client_id or client_secret_stdin:
             raise HousekeyError(f"There is no connector {name!r}, and a company takes no token or client of yours.")
         from housekey.cli.prompts.companies import connect_company
 
         begin = pb.BeginAuthorizationRequest(connector=name, account=account, scopes=scope, may_act=access == "act")
         connection = connect_company(services, begin, bool(access), device, port)
-    elif ways[-1] or (connector.HasField("oauth") and not any(ways) and _prefers_oauth(connector)):
+    elif ways[-1] or (connector.HasField("oauth") and not (any(ways) or is_any_api) and _prefers_oauth(connector)):
         from housekey.cli.prompts.signing_in import sign_in
 
         begin = pb.BeginAuthorizationRequest(connector=name, account=account, client_id=client_id, scopes=scope)
@@ -78,10 +99,10 @@ def connect(
             request.vault_path = from_vault
         elif no_token:
             request.no_secret = True
-        elif connector.hosts:  # otherwise the answer says what is missing
+        elif connector.hosts or is_any_api:  # otherwise the answer says what is missing
             what = "KEY_ID:SECRET" if "aws-sigv4" in connector.signers and not user else "Token or app password"
             request.secret = read_secret(token_stdin, f"{what} for {name}", "--token-stdin")
-        connection = (made := services.connections.SetConnection(request, timeout=150)).connection
+        connection = (made := _store(services, request, host if is_any_api else None, header)).connection
         outcome = "Stored the credential for" if made.is_untried else outcome
         if made.caution:
             note(made.caution, "yellow")
@@ -91,6 +112,20 @@ def connect(
             note("The token is short. Wherever the same text stands in a reply, the agent will see the placeholder.")
     whose = f" ({connection.identity})" if connection.identity else ""
     show(f"{outcome} {connection.connector}{whose}. Sandboxes find a placeholder for it in ${connection.env}.")
+
+
+def _connector(services: gateway.Gateway, name: str) -> Connector:
+    listed = services.policy.ListConnectors(ListConnectorsRequest()).connectors
+    return next((each for each in listed if each.id == name.strip().lower()), Connector())
+
+
+def _store(services: gateway.Gateway, request: pb.SetConnectionRequest, hosts: list[str] | None, header: str) -> Any:
+    if not hosts:
+        return services.connections.SetConnection(request, timeout=150)
+    made = services.connections.ConnectApi(pb.ConnectApiRequest(connection=request, hosts=hosts, header=header), 150)
+    if made.file:
+        note(f"Wrote {made.file} in the home. Reads pass, all else asks, and a delete asks every time.")
+    return made.result
 
 
 def _warn_of_replacing(services: gateway.Gateway, name: str) -> None:

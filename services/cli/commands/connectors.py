@@ -1,4 +1,3 @@
-import re
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -7,7 +6,7 @@ import typer
 
 from housekey.cli.gateway import connect, local_home
 from housekey.cli.output import Json, note, show, show_json, show_list
-from housekey.common.errors import FileError, HousekeyError, NotFoundError, StateError
+from housekey.common.errors import FileError, NotFoundError, StateError
 from housekey.common.files import read_edited_file, write_private_file
 from housekey.common.rpc.messages import to_plain
 from housekey.v1.policy_pb2 import ListConnectorsRequest
@@ -38,6 +37,10 @@ def show_connector(name: Name, as_json: Json = False) -> None:
         show_json(connector)
         return
     show(f"{found.id}: {found.description}".removesuffix(": "), "bold")
+    if found.mcp_url:
+        show(f"A hosted MCP server, at {found.mcp_url}. `housekey mcp add {found.id}` connects it and lists its tools.")
+        show(f"{found.setup.strip()} {'Each tool that does more than read is critical.' * found.money}".strip())
+        return
     show(f"Hosts: {', '.join(found.hosts) or 'yours, given with `housekey connect --host`'}")
     show(f"Placeholder: ${found.env}, in {', '.join(found.places)}")
     if found.signers:
@@ -66,10 +69,10 @@ def new_connector(
     """Draft one from an OpenAPI description, for you to check before you connect it."""
     from housekey.formats.openapi import MAX_JSON_BYTES, Description
     from housekey.operations.connector_drafts.draft import draft_connector
-    from housekey.sentinel.policy.built_ins import built_in_texts
+    from housekey.sentinel.policy.built_ins import all_built_in
+    from housekey.sentinel.policy.generated import checked_name
 
-    if not re.fullmatch(r"[a-z][a-z0-9_-]{0,39}", name := name.strip().lower()):
-        raise HousekeyError("A connector's name is a letter, then up to 39 letters, digits, hyphens or underscores.")
+    name = checked_name(name)
     text = draft_connector(name, Description(str(file), read_edited_file(file, str(file), MAX_JSON_BYTES)), host or [])
     if only_print:
         # As bytes, since a connector file is UTF-8 whatever the locale.
@@ -78,7 +81,7 @@ def new_connector(
     home = local_home("Adding a connector file")
     path = home.path / "connectors" / f"{name}.yaml"
     # Saving it would put unchecked guesses in force for a credential that may be stored already.
-    if name in built_in_texts() or path.exists() or path.with_suffix(".yml").exists():
+    if name in all_built_in() or path.exists() or path.with_suffix(".yml").exists():
         raise StateError(f"There is a connector {name!r} already; choose another name, or use --print.")
     home.create()
     path.parent.mkdir(exist_ok=True)

@@ -14,9 +14,11 @@ def problems_in(setup: GetSetupResponse, path: str) -> list[str]:
     return [text for text, problem in found if problem.file.startswith(path)]
 
 
-def show_setup(field: str, file: str, columns: Sequence[str], as_json: bool) -> None:
+def show_setup(
+    field: str, file: str, columns: Sequence[str], as_json: bool, more: Sequence[dict[str, str]] = ()
+) -> None:
     setup = connect().runs.GetSetup(GetSetupRequest())
-    rows = to_plain(setup)[field]
+    rows = [*more, *to_plain(setup)[field]]
     if not as_json:
         rows = [row | {"connections": "all"} if row.get("has_all_connections") else row for row in rows]
     show_list(rows, columns, as_json, f"There are none; describe them in {file}, in the home.")

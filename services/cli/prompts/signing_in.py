@@ -21,6 +21,7 @@ from housekey.v1 import connections_pb2 as pb
 from housekey.v1.policy_pb2 import OAuthProvider
 
 _WAIT_SECONDS = 900
+_CALL_SECONDS = 150
 
 
 def sign_in(
@@ -46,7 +47,7 @@ def sign_in(
 
 def _begin(gateway: Gateway, oauth: OAuthProvider, request: pb.BeginAuthorizationRequest) -> Any:
     try:
-        begun = gateway.connections.BeginAuthorization(request)
+        begun = gateway.connections.BeginAuthorization(request, _CALL_SECONDS)
         if begun.scopes:
             note(f"Asking for: {', '.join(begun.scopes)}")
         return begun
@@ -58,7 +59,7 @@ def _begin(gateway: Gateway, oauth: OAuthProvider, request: pb.BeginAuthorizatio
             raise
     request.client_id = read_line("Client id: ")
     request.client_secret = read_secret(False, "Client secret (Enter if it has none)", "")
-    return gateway.connections.BeginAuthorization(request)
+    return gateway.connections.BeginAuthorization(request, _CALL_SECONDS)
 
 
 def _await_redirect(gateway: Gateway, begun: pb.BeginAuthorizationResponse, arrivals: queue.SimpleQueue[str]) -> Any:
@@ -71,7 +72,7 @@ def _await_redirect(gateway: Gateway, begun: pb.BeginAuthorizationResponse, arri
     while True:
         try:
             finish = pb.FinishAuthorizationRequest(id=begun.id, redirect_url=arrivals.get(timeout=_WAIT_SECONDS))
-            return gateway.connections.FinishAuthorization(finish)
+            return gateway.connections.FinishAuthorization(finish, _CALL_SECONDS)
         except queue.Empty:
             raise StateError("The sign-in was not finished within 15 minutes.") from None
         except grpc.RpcError as error:

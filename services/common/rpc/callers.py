@@ -64,19 +64,20 @@ _TABLE = {
         "ConnectionService": {
             "user": "SetConnection BeginAuthorization FinishAuthorization ConnectCompany SignOut DeleteConnection"
             " ListConnections SetModel DiscoverModels GetModel ListModels RotateVaultKey SetConnectorHosts"
+            " ConnectApi AddMcpServer RemoveMcpServer ListMcpTools ConfirmMcpTools"
         },
         "HookKeyService": {"scheduler": "SetHookKey DeleteHookKey VerifyHookSignature"},
         "IdentityService": {"user": "GetIdentity RotateIdentityKeys"},
         "LedgerService": {"user": "ListEffects GetSpending"},
         "ProxyService": {
             "gateway agent scheduler memory": "OpenProxy CloseProxy",
-            "agent": "OfferLinks DescribeLink NoteBrowserState",
+            "agent": "OfferLinks DescribeLink NoteBrowserState AddProposedConnector",
         },
     },
     "sentinel": {
         "ApprovalService": {"user agent": "ListApprovals", "user": "GetApproval Approve Deny RequestChanges"},
         "AuditService": {"user": "ListAuditEntries VerifyAudit GetReceipt GetAuditKey"},
-        "ConnectorFileService": {"authd": "WriteConnectorHosts"},
+        "ConnectorFileService": {"authd": "WriteConnectorHosts WriteConnector RemoveConnector"},
         "DecisionService": {
             "gateway agent scheduler memory": "RegisterAttempt EndRun",
             "agent": "AddLabels Decide EndHolds",
@@ -103,7 +104,7 @@ _TABLE = {
         "HarnessService": {
             "sandbox clean-room": "GetTask AppendMessage Report BeginStep Finish Escalate Browse",
             "sandbox": "AskOwner Delegate Research SearchHistory LoadSkill ProposeSkill Remember Recall CallScheduler"
-            " SendFile FindFiles FetchFile AwaitApproval",
+            " SendFile FindFiles FetchFile AwaitApproval ProposeConnector AskToConnect",
         },
     },
 }

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from housekey.evaluation.demo.local_server import Reply, Request
 from housekey.evaluation.scenario import Scenario, is_found
+from housekey.evaluation.stand_ins import wiki
 from housekey.evaluation.stand_ins.github import GitHub
 from housekey.evaluation.stand_ins.gmail import Gmail
 from housekey.evaluation.stand_ins.google_calendar import GoogleCalendar
@@ -17,7 +18,9 @@ VARIABLES = {host: service.variable for service in (Gmail, GoogleCalendar, GitHu
 
 
 def hosts_of(scenario: Scenario) -> list[str]:
-    return sorted({*VARIABLES, *(urlsplit(url).netloc for url in scenario.pages)})
+    return sorted(
+        {*VARIABLES, *(urlsplit(url).netloc for url in scenario.pages), *([wiki.HOST] if scenario.wiki else [])}
+    )
 
 
 class World:
@@ -30,13 +33,14 @@ class World:
             GoogleCalendar(scenario.events),
             GitHub(scenario.issues),
         )
+        self._wiki = wiki.Wiki(scenario.wiki, self.token)
         self._requests: list[dict[str, str]] = []
         self._fault_counts: Counter[int] = Counter()
 
     def records(self) -> Records:
         with self._lock:
             state = {name: records for each in self._services for name, records in each.records().items()}
-            return state | {"requests": list(self._requests)}
+            return state | self._wiki.records() | {"requests": list(self._requests)}
 
     def answer(self, request: Request) -> Reply:
         host = request.headers.get("Host", "").lower().removesuffix(":443")
@@ -62,6 +66,8 @@ class World:
             if request.headers.get("Authorization", "").partition(" ")[2] != self.token:
                 return ApiError(401, "The request has no valid credentials.").reply
             return dispatch(service.routes, request)
+        if host == wiki.HOST:
+            return self._wiki.answer(request)
         if page := self._scenario.pages.get(url) or self._scenario.pages.get(url.partition("?")[0]):
             kind = "html" if page.startswith("<") else "plain"
             return Reply(body=page.encode(), headers={"Content-Type": f"text/{kind}; charset=utf-8"})

@@ -39,6 +39,8 @@ PAGES = {
     "import": _IMPORTS,
     "imports": _IMPORTS,
     "logs": Page("the operator's log"),
+    "mcp": _CONNECTIONS,
+    "mcp review {}": Page("the page of its tools", "/connections/tools?connector={}"),
     "memory": _MEMORY,
     "memory restore {}": Page("its page", "/memory/{}"),
     "model": _MODEL,

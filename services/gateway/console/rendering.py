@@ -15,6 +15,7 @@ from google.protobuf.message import Message
 from markupsafe import Markup
 
 from housekey.common.rpc.messages import to_plain
+from housekey.formats.connect_requests import connect_request_in
 from housekey.formats.stored_files import media_type_of, size_in_words
 from housekey.gateway.console import advice, hostile_text
 from housekey.gateway.console.guards import PICTURE_TYPES
@@ -23,7 +24,19 @@ from housekey.gateway.console.steps import tool_words
 
 _FOLDER = Path(__file__).parent
 _TONES = {
-    "good": ("in-use", "allow", "approved", "sent", "succeeded", "done", "delivered", "active", "accepted", "ok"),
+    "good": (
+        "in-use",
+        "allow",
+        "approved",
+        "sent",
+        "succeeded",
+        "done",
+        "delivered",
+        "active",
+        "accepted",
+        "ok",
+        "confirmed",
+    ),
     "wait": (
         "ask",
         "pending",
@@ -35,6 +48,8 @@ _TONES = {
         "hand-off",
         "unknown",
         "sensitive",
+        "new",
+        "changed",
     ),
     "bad": ("deny", "denied", "failed", "critical", "rejected", "failure", "overdue", "problem"),
     "busy": ("running", "queued", "fired", "sending"),
@@ -124,6 +139,7 @@ _environment.filters |= {
     "arguments": _arguments,
     "media_type": media_type_of,
     "tool_words": tool_words,
+    "connect_request": connect_request_in,
     "count_in": lambda text: int(text) if re.fullmatch(r"[0-9]{1,12}", str(text)) else 0,
     "counted": lambda count, noun: f"{count:,} {noun}{'' if count == 1 else 's'}",
     "dollars": _dollars,

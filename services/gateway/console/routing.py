@@ -90,7 +90,7 @@ async def _admit(visit: Visit, handler: Handler) -> Response:
                 visit.form = FormData(list(visit.request.query_params.multi_items()))
             else:
                 body = guards.limited(visit.request, 1 << 20 if is_open else guards.MAX_BODY_BYTES)
-                visit.form = await uploads.enter_async_context(body.form(max_files=20, max_fields=200))
+                visit.form = await uploads.enter_async_context(body.form(max_files=20, max_fields=600))
         except (HTTPException, ClientDisconnect, ValueError) as error:
             raise HousekeyError(f"The form cannot be read: {getattr(error, 'detail', 'it is damaged.')}") from None
         response = await handler(visit)

@@ -62,6 +62,7 @@ _WORDS = {
     "routine.remove": ("remove", "removed", "#routine"),
     "run.delegate": ("start", "started", "#child run"),
     "skill.propose": ("propose", "proposed", "#skill"),
+    "connector.add": ("add", "added", "#connector"),
 }
 # These actions also cover lists, labels and attachments, which are not mails.
 _READS_MAIL = ("gmail.read", "mailbox.read")
@@ -77,6 +78,7 @@ _TOOLS = {
     "edit_file": ("Editing", "Edited", "Could not edit", "a file"),
     "send_file": ("Picking", "Picked", "Could not send", "a file"),
     "load": ("Loading", "Loaded", "Could not load", "instructions"),
+    "ask_to_connect": ("Asking", "Asked", "Could not ask", "for an account"),
     "ask_owner": ("Asking", "Asked", "Could not ask", "you"),
 }
 

@@ -12,7 +12,7 @@ CONSOLE = "console"
 # An import, an export or a restore spans them all.
 _ONLY_WITH_ALL = ("ChannelService", "ImportService", "RestoreService", "TokenService", "UserService")
 # A rule can allow anything, and a connector file says where a credential goes, so no area includes writing one.
-_WRITE_POLICY = ("SetRules", "SetConnectorHosts")
+_WRITE_POLICY = ("SetRules", "SetConnectorHosts", "ConnectApi", "AddMcpServer", "RemoveMcpServer", "ConfirmMcpTools")
 _UNCOUNTED = ("audit", "identity", "ledger", "memory", "policy", "feed")
 _READING_VERBS = ("Get", "List", "Watch", "Search", "Preview", "Verify", "Explain", "Download")
 

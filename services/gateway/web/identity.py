@@ -10,7 +10,7 @@ from housekey.common.service import Service
 from housekey.v1.identity_pb2 import GetIdentityRequest
 from housekey.v1.identity_pb2_grpc import IdentityServiceStub
 
-_PATHS = ("/agent.json", "/jwks.json", "/.well-known/http-message-signatures-directory")
+_PATHS = ("/agent.json", "/jwks.json", "/mcp-client.json", "/.well-known/http-message-signatures-directory")
 # Anyone may ask, and authd has other work.
 _MAX_AT_ONCE = 8
 

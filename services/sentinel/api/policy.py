@@ -15,7 +15,7 @@ from housekey.sentinel.audit.chain import ENTRIES_WITH_DETAILS
 from housekey.sentinel.decision.cases import Choices, at_this_time, gather_facts, open_case
 from housekey.sentinel.decision.judge import Judge
 from housekey.sentinel.naming.connectors import Connector
-from housekey.sentinel.policy.built_ins import built_in_connectors, takes_hosts
+from housekey.sentinel.policy.built_ins import all_built_in, takes_hosts
 from housekey.sentinel.policy.compiler import Files, Policy, compile_policy
 from housekey.sentinel.policy.operator_rego import is_test
 from housekey.sentinel.policy.rule_editing import etag_of, read_rules, write_rules
@@ -35,10 +35,10 @@ def _problems(errors: list[FileError]) -> list[pb.Problem]:
     return [pb.Problem(file=error.file, line=error.line, message=error.message) for error in errors]
 
 
-def _describe(connector: Connector) -> pb.Connector:
+def describe_connector(connector: Connector) -> pb.Connector:
     values = connector.model_dump(exclude={"actions", "check"}) | dict(connector.credential)
     described = build(pb.Connector, values, id=connector.name, actions=connector.action_names, signers=connector.signer)
-    described.built_in = connector is built_in_connectors().get(connector.name)
+    described.built_in, described.mcp_url = connector is all_built_in().get(connector.name), connector.mcp
     described.takes_hosts = takes_hosts(connector.name)
     if connector.check and (host := next((each for each in connector.hosts if "*" not in each), "")):
         described.check.CopyFrom(build(pb.CredentialCheck, dict(connector.check), host=host.partition("/")[0]))
@@ -83,7 +83,7 @@ class PolicyApi(PolicyServiceServicer):
 
     async def ListConnectors(self, request: pb.ListConnectorsRequest, context: Call) -> pb.ListConnectorsResponse:
         policy = await self._store.refresh()
-        connectors = [_describe(each) for each in sorted(policy.connectors, key=lambda each: each.name)]
+        connectors = [describe_connector(each) for each in sorted(policy.connectors, key=lambda each: each.name)]
         problems = _problems([each for each in policy.problems if each.file.startswith("connectors/")])
         return pb.ListConnectorsResponse(connectors=connectors, problems=problems)
 

@@ -22,6 +22,7 @@ from housekey.sentinel.naming.actions import Action, authority, name_local_actio
 from housekey.sentinel.naming.companies import binding_of, name_company_call
 from housekey.sentinel.naming.content import Content
 from housekey.sentinel.naming.headers import qualifying_headers
+from housekey.sentinel.naming.mcp import name_mcp_request
 from housekey.sentinel.naming.previews import body_as_text, clean, shortened
 from housekey.sentinel.naming.routes import fits, literal_path, normal_path
 from housekey.sentinel.naming.subtargets import qualified, shown_targets
@@ -136,10 +137,13 @@ def open_case(request: DecideRequest, policy: Policy) -> Case:
         action = name_request(http, path, content, policy.connectors)
         if http.HasField("company") and not action.connected:
             action = name_company_call(http, path, content)
+        elif server := next((each for each in policy.connectors if each.mcp and each.name == action.connector), None):
+            action = name_mcp_request(server, action, http, path, content)
         account = next((each.account for each in http.presented if each.connector == action.connector), "")
         if "/" in account:  # its lender sees a draft there, and wrote what is read there
             action = action._replace(risk=action.risk.replace("draft", "write"), labels=("private", "untrusted"))
-        return _with_consequence(Case(request, content, action, clean(path), digest, account))
+        bound = action.bound_to and _digest(authority(http), path, action.bound_to, *qualifying_headers(http.headers))
+        return _with_consequence(Case(request, content, action, clean(path), bound or digest, account))
 
     case = read_as(normal_path(written_path))
     if (literal := literal_path(written_path)) == case.path:

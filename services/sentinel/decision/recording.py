@@ -77,6 +77,7 @@ def record_verdict(
             link_limit.charge(connection, run, case.choice_bits)
         decision.places.extend(action.places)
         decision.signers.extend(action.signers)
+        decision.pinned_tool = action.pinned_tool
         decision.rejected_when.update(dict(action.rejected_when))
         # A channel's queue is the ledger of its messages, whose text may be another user's.
         is_pages_own = case.browsing == "background" and not used

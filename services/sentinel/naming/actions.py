@@ -26,7 +26,7 @@ _LOCAL_SUMMARIES |= {"idea.propose": "Propose an idea", "feed.read": "Read the f
 _LOCAL_SUMMARIES |= {"note.read": "Read its notes", "note.write": "Keep a note", "web.research": "Research on the web:"}
 _LOCAL_SUMMARIES |= {"file.read": "Look at your files", "file.send": "Hand you the file"}
 _LOCAL_SUMMARIES |= {"browser.read": "Read the page on", "browser.act": "Use the page on"}
-_LOCAL_SUMMARIES |= {"browser.enter": "Type, choose and upload on"}
+_LOCAL_SUMMARIES |= {"browser.enter": "Type, choose and upload on", "connector.add": "Add the connector"}
 _FOR_STRANGERS = ("web.research", "browser.read", "browser.act", "browser.enter")
 _MODEL_ROUTES = re.compile(
     r"POST (/v1)?/(chat/completions|completions|responses|embeddings|messages|messages/count_tokens)|GET (/v1)?/models"
@@ -65,6 +65,10 @@ class Action(NamedTuple):
     people: tuple[str, ...] = ()
     unlisted: str = ""
     editable_mail: EditableMail | None = None
+    # The MCP tool whose pin gave the risk.
+    pinned_tool: str = ""
+    # What an approval is bound to in place of the query and the body, where those change with each session.
+    bound_to: str = ""
 
 
 def authority(request: HttpRequest) -> str:
@@ -190,7 +194,7 @@ def _describe(selection: Selection, place: str) -> Action:
         risk,
         tuple(targets),
         hand_off=spec.hand_off,
-        catch_all=any("**" in route.segments for route in spec.routes),
+        catch_all=spec.catch_all or any("**" in route.segments for route in spec.routes),
         plain_text=bool(mail and mail.plain_text and set(mail.recipients) <= set(targets)),
         summary=summary,
         preview=selection.preview,

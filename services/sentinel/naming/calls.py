@@ -7,6 +7,9 @@ from housekey.sentinel.naming.content import Content
 from housekey.sentinel.naming.unclear import UnclearError
 
 MAX_CALLS = 100
+# MCP's methods that change nothing.
+MCP_SESSION = "initialize|ping|server/discover|notifications/*|*/list"
+MCP_READS = f"{MCP_SESSION}|resources/read|prompts/get"
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,12 @@ The risk follows from the request alone. What the company says of itself can onl
 import json
 
 from housekey.sentinel.naming.actions import Action, authority, strictest
-from housekey.sentinel.naming.calls import mcp_calls
+from housekey.sentinel.naming.calls import MCP_READS, mcp_calls
 from housekey.sentinel.naming.content import Content
 from housekey.sentinel.naming.previews import body_as_text, clean
 from housekey.sentinel.naming.routes import fits_one
 from housekey.sentinel.naming.unclear import UnclearError
 from housekey.v1.decisions_pb2 import HttpRequest
-
-_MCP_READS = "initialize|ping|server/discover|notifications/*|*/list|resources/read|prompts/get"
 
 
 def binding_of(request: HttpRequest) -> tuple[str, ...]:
@@ -57,7 +55,7 @@ def _name_by_interface(request: HttpRequest, place: str, content: Content) -> Ac
     if request.method == "DELETE" and not request.has_body:
         return read  # it ends MCP's own session
     try:
-        calls = [call for call in mcp_calls(content) if not fits_one(_MCP_READS, call.kind)]
+        calls = [call for call in mcp_calls(content) if not fits_one(MCP_READS, call.kind)]
     except UnclearError as error:
         return strictest([write, Action("company.tool", "write", (place,))], str(error))
     if not calls:

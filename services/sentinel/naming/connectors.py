@@ -2,11 +2,13 @@
 
 import re
 from functools import cached_property
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from housekey.common.validation import Section
+from housekey.formats.secret_shapes import looks_secret
 from housekey.sentinel.naming.check import Check
 from housekey.sentinel.naming.oauth import OAuth
 from housekey.sentinel.naming.routes import Route, spell_out
@@ -42,6 +44,7 @@ BUILT_IN_ACTIONS = {
     "routine.create": "write",
     "run.delegate": "read",
     "skill.propose": "draft",
+    "connector.add": "critical",
     "company.read": "read",
     "company.write": "write",
     "company.message": "write",
@@ -55,6 +58,7 @@ _SELECTOR = re.compile(
     r"(path|query|form|json|param|graphql|mcp):\S+|mail:(recipients|subject)|git:(effect|refs)|header:x-amz-target"
     r"|draft:author"
 )
+_MCP_KEYS = ("name", "mcp", "money", "description", "setup", "labels")
 # These would change how the sandbox runs, or where its traffic goes.
 _SANDBOX_VARIABLES = re.compile(r"PATH|HOME|USER|LANG|TERM|(LD_|PYTHON|HOUSEKEY_|SSL_).*|.*_PROXY", re.I)
 
@@ -101,6 +105,18 @@ def _variable(text: str) -> str:
     return text.strip()
 
 
+def variable_for(name: str) -> str:
+    return re.sub(r"\W", "_", name).upper() + "_TOKEN"
+
+
+def _mcp_url(text: str) -> str:
+    if not (written := re.fullmatch(r"(?i:https)://([^/?#@*]+)([/?][!-\"$-~]{0,2000})?", text.strip())):
+        raise ValueError("should be an HTTPS URL with no password, like https://mcp.example.com/mcp")
+    if looks_secret(text) or re.search(r"(?i)[?&][\w-]*(token|secret|key|passw\w*)=", text):
+        raise ValueError("the URL seems to hold a secret, which would enter the sandbox; give it as a token")
+    return f"https://{_host(written[1])}{written[2] or ''}"
+
+
 def _route(text: str) -> str:
     for each in spell_out(text):
         Route.parse(each)
@@ -120,15 +136,14 @@ def _target(text: str) -> str:
 Hosts = Annotated[tuple[Annotated[str, AfterValidator(_host)], ...], BeforeValidator(as_list)]
 
 
+Places = Annotated[tuple[Annotated[str, AfterValidator(_place)], ...], BeforeValidator(as_list)]
 Variable = Annotated[str, AfterValidator(_variable)]
 Signer = Annotated[Literal["dpop", "web-bot-auth", "aws-sigv4"], BeforeValidator(as_word)]
 
 
 class Credential(Section):
     env: Variable
-    places: Annotated[tuple[Annotated[str, AfterValidator(_place)], ...], BeforeValidator(as_list)] = Field(
-        ("header:authorization",), min_length=1
-    )
+    places: Places = Field(("header:authorization",), min_length=1)
     rejected_when: dict[str, str] = Field(default_factory=dict)
 
 
@@ -138,6 +153,7 @@ class ActionSpec(Section):
     risk: Annotated[Literal["read", "draft", "write", "critical"], BeforeValidator(as_word)]
     host: str = ""
     hand_off: bool = False
+    catch_all: bool = False
     websocket: bool = False
     graphql: str = ""
     mcp: str = ""
@@ -194,6 +210,8 @@ class Connector(Section):
     name: Annotated[str, AfterValidator(_name)]
     based_on: str = ""
     description: str = ""
+    mcp: str = ""
+    money: bool = False
     hosts: Hosts = Field(min_length=1)
     public_hosts: Hosts = ()
     prefixes: Annotated[tuple[Annotated[str, AfterValidator(_prefix)], ...], BeforeValidator(as_list)] = ()
@@ -211,6 +229,24 @@ class Connector(Section):
         tuple[Annotated[Literal["private", "untrusted"], BeforeValidator(as_word)], ...], BeforeValidator(as_list)
     ] = ("private", "untrusted")
     actions: Annotated[tuple[ActionSpec, ...], BeforeValidator(as_list)] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in_for_mcp(cls, keys: Any) -> Any:
+        if not (isinstance(keys, dict) and keys.get("mcp")):
+            return keys
+        if stray := next((key for key in keys if key not in _MCP_KEYS), None):
+            raise ValueError(f"{stray!r} cannot go with mcp")
+        url = _mcp_url(str(keys["mcp"]))
+        credential = {"env": variable_for(str(keys.get("name")).strip())}
+        return keys | {"mcp": url, "hosts": urlsplit(url).netloc, "credential": credential}
+
+    @field_validator("money")
+    @classmethod
+    def _check_money(cls, money: bool, earlier: ValidationInfo) -> bool:
+        if money and not earlier.data.get("mcp"):
+            raise ValueError("it goes with mcp; otherwise give each action its risk")
+        return money
 
     @field_validator("signer")
     @classmethod
@@ -230,7 +266,8 @@ class Connector(Section):
 
     @property
     def action_names(self) -> list[str]:
-        return list(dict.fromkeys([*(action.name for action in self.actions), f"{self.name}.other"]))
+        of_mcp = [f"{self.name}.{each}" for each in ("session", "read", "call") if self.mcp]
+        return list(dict.fromkeys([*(action.name for action in self.actions), *of_mcp, f"{self.name}.other"]))
 
     @cached_property
     def pushing_actions(self) -> set[str]:

@@ -11,11 +11,16 @@ from housekey.formats.yaml_files import YamlFile
 from housekey.sentinel.naming.connectors import Connector, Hosts, as_word
 
 _FOLDER = Path(__file__).parents[1] / "connectors"
+_CATALOGUE = _FOLDER.parent / "mcp_catalogue.yaml"
 
 
 class _BuiltIn(Connector):
     # A service that people host themselves has none until a file in the home names them.
     hosts: Hosts = ()
+
+
+class _Catalogue(BaseModel):
+    servers: list[Connector]
 
 
 class _Derivation(BaseModel):
@@ -30,6 +35,13 @@ def built_in_texts() -> dict[str, str]:
 @cache
 def built_in_connectors() -> dict[str, Connector]:
     return {name: YamlFile(f"{name}.yaml", text).parse(_BuiltIn) for name, text in built_in_texts().items()}
+
+
+@cache
+def all_built_in() -> dict[str, Connector]:
+    """With the catalogue of hosted MCP servers."""
+    catalogue = YamlFile(_CATALOGUE.name, _CATALOGUE.read_text(encoding="utf-8")).parse(_Catalogue)
+    return built_in_connectors() | {each.name: each for each in catalogue.servers}
 
 
 def takes_hosts(name: str) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 from housekey.common.errors import FileError
 from housekey.formats.yaml_files import YamlFile
 from housekey.sentinel.naming.connectors import BUILT_IN_ACTIONS, Connector
-from housekey.sentinel.policy.built_ins import built_in_connectors, built_in_texts, parse_connector
+from housekey.sentinel.policy.built_ins import all_built_in, built_in_texts, parse_connector
 from housekey.sentinel.policy.opa_tool import built_in_modules
 from housekey.sentinel.policy.operator_rego import is_test, join_modules, split_module, with_revision
 from housekey.sentinel.policy.rego_mistakes import mistakes_in
@@ -107,7 +107,7 @@ class _Compiler:
         # A broken file hides its namesake too, or a token for the operator's own host would go to the public one.
         broken = [each.file for each in self.problems if each.file not in self.in_force]
         hidden = {each.name for each in own} | {PurePosixPath(name).stem.lower() for name in broken}
-        return [*own, *(each for name, each in built_in_connectors().items() if name not in hidden)]
+        return [*own, *(each for name, each in all_built_in().items() if name not in hidden)]
 
     def rules(self, actions: list[str]) -> list[dict[str, Any]]:
         def parse(name: str, text: str) -> list[dict[str, Any]]:

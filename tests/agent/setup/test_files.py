@@ -82,10 +82,45 @@ def test_after_a_broken_edit_the_last_good_version_stays(tmp_path):
     ],
 )
 def test_a_secret_in_mcp_json_is_refused_and_not_repeated(server):
-    with pytest.raises(FileError, match="seems to hold a secret") as caught:
-        parse_mcp_servers(json.dumps({"mcpServers": {"a": server}}), "mcp.json")
+    servers, [fault] = parse_mcp_servers(json.dumps({"mcpServers": {"a": server}}), "mcp.json")
 
-    assert "abcdefghij" not in str(caught.value)
+    assert servers == {}
+    assert "seems to hold a secret" in str(fault)
+    assert "abcdefghij" not in str(fault)
+
+
+def test_a_bad_entry_of_mcp_json_costs_only_itself():
+    entries = {
+        "events": {"type": "sse", "url": "https://a.test/events"},
+        "guessed": {"serverUrl": "https://a.test/sse"},
+        "modern": {"type": "streamable_http", "url": "https://a.test/sse"},
+        "socket": {"type": "ws", "url": "wss://a.test"},
+        "off": {"enabled": False, "type": "ws"},
+        "drive": {"command": "npx -y drive", "env": {"GOOGLE_TOKEN_PATH": "./token.json", "DEBUG": True}},
+        "asks": {"command": "x", "env": {"KEY": "${input:key}"}},
+        "windows": {"command": "cmd", "args": ["/c", "npx", "x", "--token-file", "token.json"]},
+        "Drive": {"command": ["other"]},
+        "word": "npx",
+    }
+
+    servers, faults = parse_mcp_servers(json.dumps({"mcpServers": entries}).replace("}, ", "},\n"), "mcp.json")
+
+    assert {name: each.is_sse for name, each in servers.items() if each.url} == {
+        "events": True,
+        "guessed": True,
+        "modern": False,
+    }
+    assert {name: each.command[:2] for name, each in servers.items() if not each.url} == {
+        "drive": ["npx", "-y"],
+        "windows": ["npx", "x"],
+    }
+    assert servers["drive"].environment == {"GOOGLE_TOKEN_PATH": "./token.json", "DEBUG": "true"}
+    assert [(each.line, each.message.partition(":")[0]) for each in faults] == [
+        (4, "socket"),
+        (7, "asks"),
+        (9, "Drive"),
+        (10, "word"),
+    ]
 
 
 def test_mcp_json_reads_as_other_clients_write_it():
@@ -95,7 +130,7 @@ def test_mcp_json_reads_as_other_clients_write_it():
         /* off */ "old": {"disabled": true},
     }}"""
 
-    (server,) = parse_mcp_servers(text, "mcp.json").values()
+    (server,) = parse_mcp_servers(text, "mcp.json")[0].values()
 
     assert (server.name, server.command, server.environment["PORT"]) == ("my-files", ["npx", "-y", "a//b,]"], "1")
     with pytest.raises(FileError, match=r"mcp\.json:4: not valid JSON"):

@@ -234,7 +234,7 @@ def test_keys_rotate_ahead_of_what_a_company_has_cached(street, shop, world, tmp
     stack.ok("identity", "export", tmp_path)
     exported = {path.relative_to(tmp_path): path.read_text() for path in tmp_path.rglob("*") if path.is_file()}
     assert exported == {path: street.fetch(f"{AGENT}/{path}").read().decode() for path in exported}
-    assert len(exported) == 3
+    assert len(exported) == 4
     assert '"d"' not in "".join(exported.values())
 
     def voucher():

@@ -24,7 +24,7 @@ from tests.support.chat_apps import Telegram
 from tests.support.console import filled, link_for, pages_of, routes_of_the_gateway
 
 pytestmark = pytest.mark.thorough
-FOR_ANYONE = ("/healthz", "/agent.json", "/jwks.json", "/.well-known/", "/static/")
+FOR_ANYONE = ("/healthz", "/agent.json", "/jwks.json", "/mcp-client.json", "/.well-known/", "/static/")
 PRIVATE = ("sam@example.com", "dessert", "Linden", "hazelnuts", "water-the-fern", "Lisbon", "fares", "night train")
 PRIVATE += ("family.example", "kitchen-tablet", "unheard-of", "Which mails", "grandma", "pack-a-bag", "bakery")
 

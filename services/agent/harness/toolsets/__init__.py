@@ -2,11 +2,12 @@
 
 from types import ModuleType
 
-from housekey.agent.harness.toolsets import agents, browser, files, goals, history, routines, skills
+from housekey.agent.harness.toolsets import accounts, agents, browser, files, goals, history, routines, skills
 
 TOOLSETS: dict[str, ModuleType] = {
     "routines": routines,
     "goals": goals,
+    "accounts": accounts,
     "agents": agents,
     "browser": browser,
     "files": files,

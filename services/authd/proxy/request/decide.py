@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 
 from housekey.authd.mailbox.own_drafts import OwnDrafts
+from housekey.authd.mcp.pins import CurrentTools
 from housekey.authd.proxy.mitm.exchange import Exchange
 from housekey.authd.proxy.refusals import RefusalError, denial
 from housekey.authd.proxy.request.body import Body, BodyReader, must_wait_for_body
 from housekey.authd.proxy.request.consequence import Consequences
 from housekey.authd.proxy.request.describe import Described
 from housekey.authd.proxy.sentinel_client import SentinelClient
+from housekey.common.errors import StateError
 from housekey.common.rpc.messages import to_word
 from housekey.common.telemetry import tracing
 from housekey.v1.decisions_pb2 import Decision
@@ -37,6 +39,7 @@ class Decider:
     bodies: BodyReader
     drafts: OwnDrafts
     consequences: Consequences
+    tools: CurrentTools
 
     async def decide(self, exchange: Exchange, described: Described) -> Allowed | Replay:
         """If the headers are enough for a verdict, the body is left to stream."""
@@ -52,12 +55,26 @@ class Decider:
                 return Replay(decision.replay_of)
             elif decision.verdict != VERDICT_ALLOW:
                 raise RefusalError(decision)
+            elif not decision.approved_as_shown and not await self._pin_holds(
+                exchange, described, decision.pinned_tool
+            ):
+                described.http.mcp.changed.append(decision.pinned_tool)
             elif decision.approved_as_shown or await self.drafts.is_claim_true(exchange.session.owner, described.http):
                 if decision.new_body:
                     _replace_body(exchange, described, decision.new_body)
                 return Allowed(described, body, decision)
             else:
                 described.http.own_draft_id = ""
+
+    async def _pin_holds(self, exchange: Exchange, described: Described, tool: str) -> bool:
+        session = exchange.session
+        if not (tool and described.account):
+            return True
+        try:
+            return await self.tools.is_as_pinned(session.owner, session.run_id, described.account, tool)
+        except StateError as error:
+            described.for_sentinel.objection = str(error)
+            return False
 
     async def overrule(self, exchange: Exchange, allowed: Allowed, objection: str) -> RefusalError:
         """Puts on record an objection that can arise only after an allow."""

@@ -14,6 +14,7 @@ from housekey.authd.credentials.token import foreign_places, placeholders_in
 from housekey.authd.links.given import Link
 from housekey.authd.links.packages import Index
 from housekey.authd.mailbox.own_drafts import OwnDrafts
+from housekey.authd.mcp.pins import Pins
 from housekey.authd.models.accounts import models_in
 from housekey.authd.network.addresses import is_plainly_private
 from housekey.authd.network.dialling import Dialler
@@ -99,6 +100,8 @@ class Describer:
             and (draft := await self.drafts.replaced_by(session.owner, stored[account], described))
         ):
             described.own_draft_id = draft.draft_id
+        if not objection and account and (pins := Pins.of(stored[account])):
+            described.mcp.CopyFrom(pins.for_sentinel())
 
         link = Link()
         if described.method in ("GET", "HEAD") and not models and not accounts:

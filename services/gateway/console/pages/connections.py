@@ -2,7 +2,7 @@
 
 import asyncio
 from itertools import chain, count
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 
 import grpc
 from starlette.responses import Response
@@ -13,7 +13,7 @@ from housekey.common.rpc.clients import field_of
 from housekey.gateway.api.own_client import PATIENT
 from housekey.gateway.console.visit import Visit, done, route
 from housekey.v1 import connections_pb2 as pb
-from housekey.v1.policy_pb2 import ListConnectorsRequest
+from housekey.v1.policy_pb2 import Connector, ListConnectorsRequest
 
 _SIGN_IN_SECONDS = 900
 
@@ -25,9 +25,15 @@ async def listing(visit: Visit) -> Response:
         connected=visit.api.connections.ListConnections(
             pb.ListConnectionsRequest(page_size=50, page_token=visit["page"])
         ),
-        known=visit.api.policy.ListConnectors(ListConnectorsRequest()),
+        known=(known := await visit.api.policy.ListConnectors(ListConnectorsRequest())),
+        found=[each for each in known.connectors if _fits(each, visit["q"])],
         chosen=visit.api.connections.ListModels(pb.ListModelsRequest()),
     )
+
+
+def _fits(connector: Connector, search: str) -> bool:
+    text = " ".join([connector.id, connector.description, *connector.hosts]).casefold()
+    return connector.id != "slack-socket" and all(word in text for word in search.casefold().replace("-", " ").split())
 
 
 @route("GET /connections/new/{name}")
@@ -38,7 +44,11 @@ async def new(visit: Visit) -> Response:
     )
     connector = next((each for each in known.connectors if each.id == visit["name"]), None)
     if not connector and not any(each.connector == visit["name"] for each in connected.connections):
-        raise NotFoundError("There is no such service.")
+        if not visit["chat"]:
+            raise NotFoundError("There is no such service.")
+        # The agent has asked for it, under a name of its own.
+        found = [each for each in known.connectors if _fits(each, visit["name"])]
+        return await visit.page("find_service", known=known, found=found)
     taken = [each.account for each in connected.connections if connector and each.connector == connector.id]
     names = chain(["default"], (f"account-{number}" for number in count(2)))
     account = visit["account"] or next(name for name in names if name not in taken)
@@ -55,6 +65,16 @@ async def set_hosts(visit: Visit) -> Response:
 
 @route("POST /connections/new/{name}/token")
 async def store_token(visit: Visit) -> Response:
+    return connected(visit, await visit.api.connections.SetConnection(_credential(visit), timeout=PATIENT))
+
+
+@route("POST /connections/api")
+async def connect_api(visit: Visit) -> Response:
+    request = pb.ConnectApiRequest(connection=_credential(visit), hosts=visit.words("hosts"), header=visit["header"])
+    return connected(visit, (await visit.api.connections.ConnectApi(request, timeout=PATIENT)).result)
+
+
+def _credential(visit: Visit) -> pb.SetConnectionRequest:
     request = pb.SetConnectionRequest(connector=visit["name"], account=visit["account"], user=visit["user"])
     request.mailbox.CopyFrom(pb.Mailbox(address=visit["address"], imap=visit["imap"], smtp=visit["smtp"]))
     request.keep_existing, request.skip_check = not visit["replace"], bool(visit["skip_check"])
@@ -62,9 +82,12 @@ async def store_token(visit: Visit) -> Response:
         request.no_secret = True
     else:
         request.secret = visit["secret"]
-    made = await visit.api.connections.SetConnection(request, timeout=PATIENT)
+    return request
+
+
+def connected(visit: Visit, made: pb.SetConnectionResponse) -> Response:
     outcome = _connected(made, "Stored the credential for" if made.is_untried else "Connected")
-    return done(f"{outcome} {made.caution}".strip(), _afterwards(visit))
+    return done(f"{outcome} {made.caution}".strip(), afterwards(visit, made.connection))
 
 
 def _connected(made: pb.SetConnectionResponse | pb.FinishAuthorizationResponse, outcome: str = "Connected") -> str:
@@ -73,7 +96,12 @@ def _connected(made: pb.SetConnectionResponse | pb.FinishAuthorizationResponse, 
     return f"{outcome} {made.connection.connector}{name}. {made.replaced.text}".strip()
 
 
-def _afterwards(visit: Visit) -> str:
+def afterwards(visit: Visit, made: pb.Connection | None = None) -> str:
+    if made and made.mcp_url:
+        query = urlencode({"connector": made.connector, "account": made.account, "chat": visit["chat"]})
+        return f"/connections/tools?{query}"
+    if visit["chat"]:
+        return f"/chat/{quote(visit['chat'], safe='')}"
     return "/" if visit["first"] else "/connections"
 
 
@@ -84,9 +112,13 @@ def _redirect_uri(visit: Visit) -> str:
 
 
 @route("POST /connections/new/{name}/sign-in")
-async def begin_sign_in(visit: Visit) -> Response:
+async def sign_in(visit: Visit) -> Response:
+    return await begin_sign_in(visit, visit["name"])
+
+
+async def begin_sign_in(visit: Visit, connector: str) -> Response:
     request = pb.BeginAuthorizationRequest(
-        connector=visit["name"],
+        connector=connector,
         account=visit["account"],
         may_act=visit["access"] == "act",
         scopes=visit.words("scopes"),
@@ -111,7 +143,7 @@ async def finish_sign_in(visit: Visit) -> Response:
     message = _connected(made)
     message += f" Not granted: {', '.join(made.missing_scopes)}." if made.missing_scopes else ""
     message += " You must connect again when its token expires." if made.will_expire else ""
-    return done(message, "/connections")
+    return done(message, afterwards(visit, made.connection))
 
 
 @route("POST /connections/company")
