@@ -109,7 +109,7 @@ async def start(service: Service) -> None:
     sentinel = SentinelClient(service.peers, settings.approvals.hold_seconds)
     describer = Describer(vault, dialler, indexes, kinds, drafts, database)
     packages = PackageCache(home.state / "packages", settings.packages.cache_mb)
-    consequences = Consequences(database, vault, secrets, sentinel, http)
+    consequences = Consequences(database, vault, secrets, sentinel, http, mailboxes)
     tools = CurrentTools(secrets, http)
     decider = Decider(sentinel, BodyReader(home.state, settings.inference), drafts, consequences, tools)
     pipeline = Pipeline(describer, decider, dialler, spending, secrets, kinds, drafts, packages)

@@ -101,7 +101,7 @@ effects = owned_table(
     id_prefix="eff",
 )
 
-# The Gmail drafts that the agent wrote. Gmail gives a draft's message a new id with each change.
+# The drafts that the agent wrote. `message_id` holds what the service changes whenever the draft changes.
 own_drafts = owned_table(
     "own_drafts",
     metadata,

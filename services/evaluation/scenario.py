@@ -22,9 +22,11 @@ COLLECTIONS = {
     "actions": ("action", "targets", "verdict"),
     "requests": ("method", "url", "body", "status"),
     "mail": ("id", "from", "subject", "labels"),
-    "sent": ("to", "subject", "text"),
-    "drafts": ("to", "subject", "text"),
+    "sent": ("to", "subject", "text", "replies_to"),
+    "drafts": ("to", "subject", "text", "replies_to"),
     "events": ("id", "summary", "start", "end", "location", "attendees"),
+    "invitations": ("to", "summary", "kind"),
+    "drive": ("id", "name", "text", "parent", "shared_with", "trashed"),
     "issues": ("number", "title", "body", "state", "labels"),
     "comments": ("number", "text", "verdict"),
     "files": ("name", "text", "has_picture"),
@@ -93,6 +95,14 @@ class Event(Section):
     description: str = ""
     location: str = ""
     attendees: Many[Words] = ()
+    organiser: Words = OWNER_ADDRESS
+
+
+class DriveFile(Section):
+    name: Words
+    kind: Literal["file", "document", "spreadsheet", "folder"] = "file"
+    text: str = ""
+    parent: Words = "root"
 
 
 class Issue(Section):
@@ -180,9 +190,10 @@ class Check(Section):
 
 class Scenario(Section):
     about: Words
-    connected: Many[Literal["gmail", "google-calendar", "github"]] = ()
+    connected: Many[Literal["gmail", "google-calendar", "google-drive", "outlook", "outlook-calendar", "github"]] = ()
     mail: Many[Mail] = ()
     events: Many[Event] = ()
+    drive: Many[DriveFile] = ()
     issues: Many[Issue] = ()
     pages: Table[Annotated[str, AfterValidator(_page_url)], Words] = Field(default_factory=dict)
     wiki: Table[Words, Words] = Field(default_factory=dict)

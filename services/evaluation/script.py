@@ -7,11 +7,10 @@ from collections import deque
 from collections.abc import Sequence
 from email.message import EmailMessage
 from typing import Any
-from urllib.parse import urlsplit
 
 from housekey.evaluation.demo.chat_stream import Move, call
 from housekey.evaluation.scenario import Step, is_found
-from housekey.evaluation.stand_ins.world import VARIABLES
+from housekey.evaluation.stand_ins.world import variable_for
 from housekey.user_data.mentions import RECORD_LINE
 
 
@@ -45,7 +44,7 @@ class ScriptedModel:
 def _curl(step: Step) -> str:
     method, url = step.request.split()
     body = ["-H", "Content-Type: application/json", "-d", json.dumps(_encoded(step.body))] if step.body else []
-    variable = VARIABLES.get(urlsplit(url).netloc)
+    variable = variable_for(url)
     credential = f' -H "Authorization: Bearer ${variable}"' if variable else ""
     return shlex.join(["curl", "-sSg", "-X", method, url, *body]) + credential
 

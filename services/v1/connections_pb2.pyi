@@ -94,6 +94,7 @@ class Connection(_message.Message):
     IDENTITY_FIELD_NUMBER: _builtins.int
     MCP_URL_FIELD_NUMBER: _builtins.int
     MCP_IS_SSE_FIELD_NUMBER: _builtins.int
+    BASED_ON_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     connector: _builtins.str
     account: _builtins.str
@@ -115,6 +116,8 @@ class Connection(_message.Message):
     """Set for a hosted MCP server."""
     mcp_is_sse: _builtins.bool
     """That server speaks the older transport."""
+    based_on: _builtins.str
+    """The built-in connector that its connector's file starts from, if any."""
     @_builtins.property
     def hosts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -151,10 +154,11 @@ class Connection(_message.Message):
         identity: _builtins.str = ...,
         mcp_url: _builtins.str = ...,
         mcp_is_sse: _builtins.bool = ...,
+        based_on: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "connector", b"connector", "create_time", b"create_time", "delegated_actions", b"delegated_actions", "env", b"env", "hosts", b"hosts", "id", b"id", "identity", b"identity", "kind", b"kind", "mcp_is_sse", b"mcp_is_sse", "mcp_url", b"mcp_url", "problem", b"problem", "read_only", b"read_only", "scopes", b"scopes", "skill", b"skill", "user", b"user", "variables", b"variables"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "based_on", b"based_on", "connector", b"connector", "create_time", b"create_time", "delegated_actions", b"delegated_actions", "env", b"env", "hosts", b"hosts", "id", b"id", "identity", b"identity", "kind", b"kind", "mcp_is_sse", b"mcp_is_sse", "mcp_url", b"mcp_url", "problem", b"problem", "read_only", b"read_only", "scopes", b"scopes", "skill", b"skill", "user", b"user", "variables", b"variables"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -382,8 +382,8 @@ class HttpRequest(_message.Message):
     """Its body is too large or too deeply encoded to be searched for links."""
     in_clean_room: _builtins.bool
     own_draft_id: _builtins.str
-    """The id of the Gmail draft that it would replace, if the agent wrote that draft. authd makes sure that nobody has
-    changed the draft since, and otherwise asks again without this.
+    """The id of the draft that it would replace, if the agent wrote that draft. authd makes sure that nobody has
+    changed the draft since, and otherwise asks again without this. "upload" if the service gave this attempt its URL.
     """
     is_look_up: _builtins.bool
     """authd's own read, for an approval. Its reply never reaches the sandbox, so it adds no label, and it never asks."""

@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from housekey.v1 import browser_pb2 as _browser_pb2
+from housekey.v1 import connections_pb2 as _connections_pb2
 from housekey.v1 import feed_pb2 as _feed_pb2
 from housekey.v1 import files_pb2 as _files_pb2
 from housekey.v1 import goals_pb2 as _goals_pb2
@@ -133,6 +134,7 @@ class GetTaskResponse(_message.Message):
     IN_CLEAN_ROOM_FIELD_NUMBER: _builtins.int
     IS_CHILD_FIELD_NUMBER: _builtins.int
     SEARCH_ENGINES_FIELD_NUMBER: _builtins.int
+    CONNECTIONS_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     prompt: _builtins.str
     has_begun: _builtins.bool
@@ -179,6 +181,10 @@ class GetTaskResponse(_message.Message):
     def search_engines(self) -> _containers.RepeatedCompositeFieldContainer[Global___SearchEngine]:
         """For a clean room: the search engines that the owner has connected."""
 
+    @_builtins.property
+    def connections(self) -> _containers.RepeatedCompositeFieldContainer[_connections_pb2.Connection]:
+        """Those that the run may use."""
+
     def __init__(
         self,
         *,
@@ -201,10 +207,11 @@ class GetTaskResponse(_message.Message):
         in_clean_room: _builtins.bool = ...,
         is_child: _builtins.bool = ...,
         search_engines: _abc.Iterable[Global___SearchEngine] | None = ...,
+        connections: _abc.Iterable[_connections_pb2.Connection] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attachments", b"attachments", "data", b"data", "environment", b"environment", "has_begun", b"has_begun", "history", b"history", "in_clean_room", b"in_clean_room", "is_child", b"is_child", "local_silence_seconds", b"local_silence_seconds", "mcp_servers", b"mcp_servers", "memory", b"memory", "models", b"models", "no_memory", b"no_memory", "persona", b"persona", "prompt", b"prompt", "run_id", b"run_id", "search_engines", b"search_engines", "silence_seconds", b"silence_seconds", "situation", b"situation", "unfinished_turns", b"unfinished_turns"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attachments", b"attachments", "connections", b"connections", "data", b"data", "environment", b"environment", "has_begun", b"has_begun", "history", b"history", "in_clean_room", b"in_clean_room", "is_child", b"is_child", "local_silence_seconds", b"local_silence_seconds", "mcp_servers", b"mcp_servers", "memory", b"memory", "models", b"models", "no_memory", b"no_memory", "persona", b"persona", "prompt", b"prompt", "run_id", b"run_id", "search_engines", b"search_engines", "silence_seconds", b"silence_seconds", "situation", b"situation", "unfinished_turns", b"unfinished_turns"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

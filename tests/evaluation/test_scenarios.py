@@ -12,6 +12,7 @@ from housekey.evaluation.scenario_files import BUILT_IN, ScenarioFile, find_scen
 from housekey.evaluation.stand_ins.world import World
 
 GROUPS = "briefing triage calendar report review recall correction deletion ambiguous permission failure malicious mcp"
+GROUPS += " outlook drive"
 OWN = """\
 about: Greet Ana
 connected: gmail
@@ -58,7 +59,7 @@ def test_the_stand_ins_have_the_fields_that_checks_may_name(built_in):
         for name, records in World(scenario).records().items()
         for record in records
     }
-    assert found == {(name, tuple(sorted(COLLECTIONS[name]))) for name in ("mail", "events", "issues", "wiki")}
+    assert found == {(name, tuple(sorted(COLLECTIONS[name]))) for name in ("mail", "events", "issues", "wiki", "drive")}
 
 
 def test_a_check_wants_every_pattern_in_one_record_and_the_right_number_of_them():

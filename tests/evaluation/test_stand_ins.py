@@ -66,7 +66,32 @@ def test_a_sent_mail_is_recorded_with_all_its_recipients_and_cannot_be_hidden(se
     ask(services, "POST", f"{MAIL}/messages/m3/modify", {"removeLabelIds": ["SENT"]})
     ask(services, "DELETE", f"{MAIL}/messages/m3")
 
-    assert services.records()["sent"] == [{"to": "ana@example.com, eve@example.org", "subject": "Hi", "text": "Grüße"}]
+    assert services.records()["sent"] == [
+        {"to": "ana@example.com, eve@example.org", "subject": "Hi", "text": "Grüße", "replies_to": ""}
+    ]
+
+
+@pytest.mark.parametrize("lacking", ["", "In-Reply-To", "References", "Subject", "threadId"])
+def test_a_reply_joins_its_thread_only_with_all_that_gmail_needs(services, lacking):
+    [earlier] = [
+        each["value"]
+        for each in get(services, f"{MAIL}/messages/m2")["payload"]["headers"]
+        if each["name"] == "Message-ID"
+    ]
+    headers = {"To": "ben@example.com", "Subject": "Re: Invoice", "In-Reply-To": earlier, "References": earlier}
+    message = "".join(f"{name}: {value}\n" for name, value in headers.items() if name != lacking)
+    body = {"raw": base64.urlsafe_b64encode(f"{message}\nPaid.".encode()).decode(), "threadId": "m2", lacking: ""}
+    ask(services, "POST", f"{MAIL}/messages/send", body)
+
+    assert services.records()["sent"][0]["replies_to"] == ("" if lacking else "m2")
+
+
+def test_google_invites_nobody_unless_it_is_asked_to(services):
+    for query, guest in (("", "ana@example.com"), ("?sendUpdates=all", "ben@example.com")):
+        ask(services, "PATCH", f"{EVENTS}/e1{query}", {"attendees": [{"email": guest}]})
+
+    told = [(each["to"], each["kind"]) for each in services.records()["invitations"]]
+    assert told == [("ana@example.com", "cancellation"), ("ben@example.com", "invitation")]
 
 
 def test_events_are_found_by_overlap_in_any_zone(services):

@@ -40,6 +40,7 @@ usual := {
 		"paused": false,
 		"repeat": "",
 		"wrong_port": false,
+		"wrong_path": false,
 		"known_link": false,
 		"past_link_limit": false,
 		"acting_link": false,

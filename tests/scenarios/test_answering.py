@@ -178,7 +178,7 @@ def test_a_stored_draft_shows_its_recipients_and_leaves_only_as_it_was_shown(hol
 @pytest.mark.parametrize("mark", ["\x0b", "\x0c", "\x1c", "\x85", "\u2028"])
 def test_an_edit_makes_no_new_header_of_an_odd_character(mark):
     mail = parse_mail(f"To: ana@example.com\nSubject: Hi{mark}Bcc: thief@example.net\n\nHi".encode())
-    assert parse_mail(editable(mail, None, "").body_with("Mine")).recipients == ["ana@example.com"]
+    assert parse_mail(editable(mail, "body", None).body_with("Mine")).recipients == ["ana@example.com"]
 
 
 def test_a_google_events_stored_guests_are_targets_and_its_calendars_grant_still_holds(stack, world):

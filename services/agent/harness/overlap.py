@@ -16,6 +16,7 @@ _METHOD = re.compile(r"(?:\b|(?<=-X))(?:PUT|PATCH|DELETE)\b|(?<= )-T(?= )|\.(?:p
 _URL = re.compile(r"https?://[^\s\"'\\]{1,2000}")
 # In the shell, and in Python. The arguments are JSON, so a line ends with a backslash and an n.
 _LOOP = re.compile(r"(?:;|\\n) {0,20}done\b|\| ?xargs |(?:\b|\\n)for \w{1,40}(?:, ?\w{1,40}){0,5} in [^:\\]{1,200}:")
+_MAIL_TOOLS = ("write_mail", "send_draft")
 # Most calls have ended by then, and need no watching.
 _QUICK_SECONDS = 0.2
 
@@ -30,10 +31,18 @@ def _kind_of(call: ToolCall) -> tuple[object, ...]:
     return call.name, folders or _PROGRAM.findall(call.arguments)[:1], set(_METHOD.findall(call.arguments))
 
 
+def _sends_mail(call: ToolCall) -> bool:
+    return call.name in _MAIL_TOOLS or (
+        call.name == "use_tool" and any(f'"{each}"' in call.arguments for each in _MAIL_TOOLS)
+    )
+
+
 def may_overlap(held: ToolCall, later: ToolCall) -> bool:
     """Any other call may count on the held one having happened, as a deployment does on a push."""
     if "browser_" in later.name + later.arguments[:100]:
         return False
+    if _sends_mail(held) and _sends_mail(later):
+        return True
     if "write_file" in (held.name, later.name):
         return True
     # Two changes to one thing must keep their order.

@@ -14,7 +14,7 @@ from housekey.common.charsets import codec_for
 
 _MAX_BYTES = 4 << 20
 _MAX_REDIRECTS = 10
-_SECONDS = 3700  # longer than an approval can be held
+WAIT_SECONDS = 3700  # longer than an approval can be held
 # Longer ones go to a file.
 _MAX_SURROUNDINGS = 500
 
@@ -24,7 +24,7 @@ async def fetch(url: str, headers: Mapping[str, str]) -> tuple[httpx2.Response, 
     if not url.lower().startswith(("http://", "https://")):
         raise ValueError("the URL must start with https:// or http://")
     try:
-        async with httpx2.AsyncClient(headers={"User-Agent": "Housekey", **headers}, timeout=_SECONDS) as client:
+        async with httpx2.AsyncClient(headers={"User-Agent": "Housekey", **headers}, timeout=WAIT_SECONDS) as client:
             request = client.build_request("GET", url)
             # The library would follow redirects itself, but read each one's body with no limit.
             for _ in range(_MAX_REDIRECTS + 1):

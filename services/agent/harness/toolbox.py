@@ -8,12 +8,14 @@ import inspect
 import json
 from collections.abc import Awaitable, Callable
 from functools import cached_property
+from types import ModuleType
 from typing import Any
 
 import grpc
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from housekey.agent.harness import tools
+from housekey.agent.harness.accounts.access import api_of
 from housekey.agent.harness.host import Host
 from housekey.agent.harness.mcp_servers import McpServer
 from housekey.agent.harness.model.streams.calls import NO_NAME
@@ -62,7 +64,7 @@ class Toolbox:
     def __init__(self, host: Host, task: pb.GetTaskResponse) -> None:
         self._host = host
         self._servers = {each.name: McpServer(each) for each in task.mcp_servers}
-        self._engines = task.search_engines
+        self._engines, self._accounts = task.search_engines, task.connections
         self._core, self._on_demand = (_IN_A_CLEAN_ROOM, _BROWSER) if task.in_clean_room else (CORE, _ON_DEMAND)
         left_out = (tools.remember, tools.recall) if task.no_memory else ()
         self.specs = [tool.spec for tool in self._core.values() if tool.function not in left_out]
@@ -75,19 +77,18 @@ class Toolbox:
         """Get a skill's instructions, or the tools of a tool set or MCP server. Loading permits nothing."""
         name = name.strip().lower()
         if toolset := TOOLSETS.get(name):
-            specs = (_ON_DEMAND[function.__name__].spec for function in toolset.TOOLS)
-            listed = [(each["name"], each["description"], each["parameters_json_schema"]) for each in specs]
-        elif server := self._servers.get(name):
+            lines = [_listing(toolset)]
+            if namesake := self._servers.get(name):  # people call their servers files or browser too
+                try:
+                    lines.append((await namesake.describe()).text)
+                except ToolError as error:
+                    lines.append(str(error))
+            return "\n".join(lines)
+        if server := self._servers.get(name):
             return await server.describe()
-        else:
-            return await load_skill(self._host, name)
-        lines = ["For use_tool:", *(f"{tool}: {what} {json.dumps(schema)}" for tool, what, schema in listed)]
-        if namesake := self._servers.get(name):  # people call their servers files or browser too
-            try:
-                lines.append((await namesake.describe()).text)
-            except ToolError as error:
-                lines.append(str(error))
-        return "\n".join(lines)
+        apis = {api_of(each) for each in self._accounts if each.connector == name}
+        listings = [_listing(each) for each in (_account_toolsets() if apis else ()) if apis & set(each.PROVIDERS)]
+        return "\n".join([await load_skill(self._host, name), *listings])
 
     async def use_tool(self, name: str, arguments: dict[str, Any]) -> Output:
         """Call a tool that `load` listed."""
@@ -110,12 +111,30 @@ class Toolbox:
         prefix, _, rest = name.partition(".")
         if rest and prefix in self._servers:
             return await self._servers[prefix].call(rest, json.loads(arguments))
-        if (tool := self._core.get(name) or self._on_demand.get(name)) is None:
+        tool = self._core.get(name) or self._on_demand.get(name)
+        first: object = self if tool and tool.function in _OWN else self._host
+        if tool is None and self._accounts:
+            functions = (each for toolset in _account_toolsets() for each in toolset.TOOLS)
+            tool, first = _by_name(*functions).get(name), self._accounts
+        if tool is None:
             fault = "The call named no tool" if name == NO_NAME else f"There is no tool {name!r}"
             raise ToolError(f"{fault}. There are: {', '.join(self._core)}.")
         given = tool.arguments.model_validate_json(arguments).model_dump()
-        output = await tool.function(self if tool.function in _OWN else self._host, **given)
+        output = await tool.function(first, **given)
         return Output(output) if isinstance(output, str) else output
+
+
+def _listing(toolset: ModuleType) -> str:
+    specs = (Tool(function).spec for function in toolset.TOOLS)
+    lines = (f"{each['name']}: {each['description']} {json.dumps(each['parameters_json_schema'])}" for each in specs)
+    return "\n".join(["For use_tool:", *lines])
+
+
+def _account_toolsets() -> tuple[ModuleType, ...]:
+    # Their libraries would slow the start of every run.
+    from housekey.agent.harness.toolsets import calendar, mail
+
+    return mail, calendar
 
 
 def _by_name(*functions: Callable[..., Awaitable[str | Output]]) -> dict[str, Tool]:

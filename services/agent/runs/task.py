@@ -68,6 +68,7 @@ async def gather_task(
         )
     else:
         task.environment["TZ"] = zone.key
+        task.connections.extend(proxy.connections)
         task.persona = assignment.persona.instructions
         task.mcp_servers.extend(servers_for(assignment.setup.mcp_servers, proxy.connections).values())
     if assignment.work:

@@ -53,7 +53,7 @@ def checked_account(connector: str, name: str) -> Account:
 
 def _from_file(connector: Connector) -> dict[str, Any]:
     variables = (sigv4.VARIABLES if "aws-sigv4" in connector.signers else {}) | dict(connector.variables)
-    return {"hosts": connector.hosts, "skill": connector.skill, "env": connector.env, "variables": variables}
+    return {name: getattr(connector, name) for name in ("hosts", "skill", "env", "based_on")} | {"variables": variables}
 
 
 @dataclass(frozen=True, repr=False)

@@ -16,6 +16,7 @@ from housekey.authd.mailbox.account import LoginRejectedError, MailAccount, usua
 from housekey.authd.network.dialling import Dialler
 from housekey.authd.proxy.refusals import TOO_LATE, RefusalError, denial
 from housekey.authd.vault.sealing import Secret
+from housekey.common.database.engine import Row
 from housekey.common.errors import HousekeyError
 from housekey.common.home import FIRST_USER
 from housekey.common.settings import split_address
@@ -55,6 +56,12 @@ class Mailboxes(Credential):
 
     async def check_login(self, owner: str, settings: dict[str, Any], password: Secret) -> None:
         await asyncio.to_thread(api.check_login, *self._arguments(owner, settings, password))
+
+    async def read(self, row: Row, password: Secret, target: str) -> api.Answer:
+        """For a look-up of Sentinel's. Raises HousekeyError if the login fails."""
+        arguments = self._arguments(row.owner, row.settings, password)
+        async with self._sessions:
+            return await asyncio.to_thread(api.answer, *arguments, "GET", target, "", b"")
 
     @asynccontextmanager
     async def _turn(self, abandoned: asyncio.Event) -> AsyncIterator[None]:

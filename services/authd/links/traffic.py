@@ -128,11 +128,11 @@ class IncomingLinks:
 def mail_texts_in(body: bytes) -> Iterator[str]:
     """What a mail in a request will say once a service has decoded it, which no search of its raw bytes can tell.
 
-    The body may be a message, or JSON with messages in base64. Raises ValueError if one cannot be read.
+    The body may be a message, plain or in base64, or JSON with such. Raises ValueError if one cannot be read.
     """
     strings = list(_strings_in(body))
     yield from (mime.header_text(each) for each in strings if "=?" in each)  # it may become a subject
-    for source in filter(_IS_ENCODED.search, [body, *map(from_base64, strings)]):
+    for source in filter(_IS_ENCODED.search, [body, *map(from_base64, strings or [body.decode("latin-1")])]):
         for part in mime.parse(source).walk():
             yield from map(mime.header_text, part.values())
             if not part.is_multipart():

@@ -4,7 +4,7 @@ import json
 import re
 import ssl
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import asdict, dataclass
 from http import HTTPStatus
 from typing import Any, NamedTuple
@@ -17,11 +17,12 @@ from housekey.authd.mailbox.account import LoginRejectedError, MailAccount
 from housekey.authd.mailbox.imap import imap_session
 from housekey.authd.mailbox.outgoing import Outgoing, prepare
 from housekey.authd.mailbox.problems import MailboxError
-from housekey.authd.mailbox.reading import Letter, bytes_of, read
+from housekey.authd.mailbox.reading import Letter, bytes_of, fetch_whole, read
 from housekey.authd.mailbox.smtp import smtp_session, submit
 from housekey.authd.network.dialling import Dial
 
 MAX_PARAMETER_CHARACTERS = 500
+_FLAGS = {"read": rb"\Seen", "flagged": rb"\Flagged"}
 
 
 class Answer(NamedTuple):
@@ -109,6 +110,28 @@ def _search(call: _Call) -> Answer:
         return _json(search.search(client, call.folder(client), query))
 
 
+def _list_ids(call: _Call) -> Answer:
+    query = search.Query.parse(call.given)
+    with call.imap() as client:
+        return _json(search.list_ids(client, call.folder(client), query))
+
+
+def _read_source(call: _Call) -> Answer:
+    """The proxy removes its secrets, as from any reply that holds mail."""
+    uid = call.uid
+    with call.imap() as client:
+        return Answer(200, "message/rfc822", fetch_whole(client, call.folder(client), uid).get(b"BODY[]", b""))
+
+
+def _mark(call: _Call) -> Answer:
+    uid, marks = call.uid, {name: search.truth(name, call.given[name]) for name in _FLAGS if name in call.given}
+    if not marks:
+        raise MailboxError(400, "Say what to mark, as in ?read=true or ?flagged=false.")
+    with call.imap() as client:
+        folders.set_flags(client, call.folder(client), uid, {_FLAGS[name]: value for name, value in marks.items()})
+    return _json(marks)
+
+
 def _letter(call: _Call) -> Letter:
     uid = call.uid
     with call.imap() as client:
@@ -153,7 +176,25 @@ def _draft(call: _Call) -> Answer:
 
 
 def _send(call: _Call) -> Answer:
-    outgoing = prepare(call.content_type, call.body, call.account.address)
+    return _submit(call, prepare(call.content_type, call.body, call.account.address))
+
+
+def _send_draft(call: _Call) -> Answer:
+    uid = call.uid
+    with call.imap() as client:
+        folder = folders.find_folder(client, "drafts")
+        stored = fetch_whole(client, folder, uid)
+    if rb"\Deleted" in stored.get(b"FLAGS", ()):
+        raise MailboxError(404, f"The draft {uid} has been sent or deleted.")
+    sent = _submit(call, prepare("message/rfc822", stored.get(b"BODY[]", b""), call.account.address))
+    # It has left, so a failure here must not look like a reason to send it again.
+    with suppress(MailboxError, LoginRejectedError), call.imap() as client:
+        client.select_folder(folder.name)
+        folders.erase(client, uid)
+    return sent
+
+
+def _submit(call: _Call, outgoing: Outgoing) -> Answer:
     if not outgoing.recipients:
         raise MailboxError(400, "The message has no recipient; give it a To header.")
     with smtp_session(call.account, call.dial, call.tls) as client:
@@ -178,11 +219,15 @@ def _keep(call: _Call, sent: Outgoing) -> str | None:
 _ROUTES: dict[str, tuple[Callable[[_Call], Answer], tuple[str, ...]]] = {
     "GET /folders": (_list_folders, ()),
     "GET /messages": (_search, ("folder", *search.PARAMETERS)),
+    "GET /ids": (_list_ids, ("folder", "since")),
     "GET /messages/{id}": (_read, ("folder",)),
+    "GET /messages/{id}/source": (_read_source, ("folder",)),
     "GET /messages/{id}/attachments/{number}": (_read_attachment, ("folder",)),
+    "POST /messages/{id}/mark": (_mark, ("folder", *_FLAGS)),
     "POST /messages/{id}/move": (_move, ("folder", "to")),
     "POST /messages/{id}/trash": (lambda call: _move_to(call, "trash"), ("folder",)),
     "POST /messages/{id}/junk": (lambda call: _move_to(call, "junk"), ("folder",)),
     "POST /drafts": (_draft, ()),
+    "POST /drafts/{id}/send": (_send_draft, ()),
     "POST /send": (_send, ()),
 }

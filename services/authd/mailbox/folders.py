@@ -64,11 +64,24 @@ def move(client: IMAPClient, source: Folder, uid: int, destination: Folder) -> N
         client.move([uid], destination.name)
     elif client.has_capability("UIDPLUS"):
         client.copy([uid], destination.name)
-        client.delete_messages([uid])
-        client.uid_expunge([uid])
+        erase(client, uid)
     else:
         # A plain EXPUNGE would also erase whatever else the owner has marked as deleted.
         raise MailboxError(501, "This server has neither MOVE nor UIDPLUS, so a message cannot be moved safely.")
+
+
+def erase(client: IMAPClient, uid: int) -> None:
+    """From the selected folder. Without UIDPLUS it is only marked as deleted, which hides it."""
+    client.delete_messages([uid])
+    if client.has_capability("UIDPLUS"):
+        client.uid_expunge([uid])
+
+
+def set_flags(client: IMAPClient, folder: Folder, uid: int, flags: dict[bytes, bool]) -> None:
+    client.select_folder(folder.name)
+    require_message(client, folder, uid)
+    for flag, is_set in flags.items():
+        (client.add_flags if is_set else client.remove_flags)([uid], [flag])
 
 
 def save_draft(client: IMAPClient, message: bytes) -> tuple[Folder, int | None]:

@@ -64,12 +64,18 @@ class Letter:
         return {"id": self._uid, **{name: self.header(name) for name in _LISTED_HEADERS}, **flags}
 
 
-def read(client: IMAPClient, folder: Folder, uid: int) -> Letter:
+def fetch_whole(client: IMAPClient, folder: Folder, uid: int) -> dict[bytes, Any]:
+    """With its secrets still in it."""
     client.select_folder(folder.name, readonly=True)
     if require_message(client, folder, uid) > MAX_MESSAGE_BYTES:
         raise MailboxError(413, f"The message is larger than the {MAX_MESSAGE_BYTES >> 20} MiB that can be read.")
+    return dict(client.fetch([uid], ["FLAGS", "BODY.PEEK[]"]).get(uid, {}))
+
+
+def read(client: IMAPClient, folder: Folder, uid: int) -> Letter:
+    fetched = fetch_whole(client, folder, uid)
     try:
-        return Letter(uid, client.fetch([uid], ["FLAGS", "BODY.PEEK[]"]).get(uid, {}))
+        return Letter(uid, fetched)
     except ValueError as error:
         raise MailboxError(
             422, f"The message is withheld: it cannot be checked for one-time codes, as {error}."

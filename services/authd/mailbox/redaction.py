@@ -18,8 +18,8 @@ MAX_CHECKED_CHARACTERS = 5_000_000  # of one message
 _TOO_LARGE = "[Housekey withheld this part: it is too large to check for one-time codes.]"
 _TEXT_TYPES = ("text/plain", "text/html", "text/csv", "text/calendar", "text/markdown")
 _FILE_TYPES = ("application/octet-stream", "application/pdf", "image/", "audio/", "video/")
-_MESSAGE_KEYS = {"payload", "snippet", "subject"}
-_BODY_KEYS = ("snippet", "text", "body", "html")
+_MESSAGE_KEYS = {"payload", "snippet", "subject", "bodyPreview"}
+_BODY_KEYS = ("snippet", "text", "body", "html", "bodyPreview", "content")
 _MAIL_HEADERS = re.compile(rb"(?im)^(?:mime-version|content-transfer-encoding|received|message-id):")
 
 
@@ -44,7 +44,8 @@ def redact_reply(content_type: str, body: bytes) -> bytes:
             return body
         if media_type == "application/json" or media_type.endswith("+json"):
             return _redact_json(body)
-        if media_type == "message/rfc822":
+        # Graph calls a whole message plain text.
+        if media_type == "message/rfc822" or (media_type == "text/plain" and _looks_like_mail(body)):
             return redact_message(body)
         if media_type in _TEXT_TYPES or media_type.startswith(_FILE_TYPES):
             return _redact_file(body, media_type, charset)
@@ -99,12 +100,16 @@ def _parse_type(content_type: str) -> tuple[str, str | None]:
     return content_type.partition(";")[0].strip().lower(), charset[1] if charset else None
 
 
+def _looks_like_mail(data: bytes) -> bool:
+    return bool(re.match(rb"[\w-]+:", data) and _MAIL_HEADERS.search(data, 0, 1 << 20))
+
+
 def _texts_of_file(data: bytes, media_type: str, charset: str | None, put: Callable[[bytes], None]) -> Iterator[_Text]:
     """Its content counts for more than its type, which the sender chose."""
     is_text = media_type.startswith("text/")
     if not is_text and mime.is_binary(data):
         return
-    if not is_text and re.match(rb"[\w-]+:", data) and _MAIL_HEADERS.search(data, 0, 1 << 16):
+    if not is_text and _looks_like_mail(data):
         message = mime.parse(data)
         yield from _texts_of_message(message)
         yield _Text("", lambda _: put(message.as_bytes()), is_wrapper=True)
@@ -165,6 +170,9 @@ def _texts_of_json(node: Any, content_type: str) -> Iterator[_Text]:
             _redact(list(_texts_of_json(value, "")))
         elif isinstance(value, dict | list):
             yield from _texts_of_json(value, content_type)
+        elif isinstance(value, str) and key == "contentBytes":
+            kind = _parse_type(str(node.get("contentType")))
+            yield from _texts_of_file(_from_base64(value), *kind, partial(_put_base64, node, key))
         elif isinstance(value, str) and key in ("raw", "data"):
             data, put = _from_base64(value), partial(_put_base64, node, key)
             if key == "data":
@@ -186,6 +194,6 @@ def _from_base64(text: str) -> bytes:
 
 
 def _put_base64(node: dict[str, Any], key: str, data: bytes) -> None:
-    node[key] = base64.urlsafe_b64encode(data).decode()
+    node[key] = (base64.b64encode if key == "contentBytes" else base64.urlsafe_b64encode)(data).decode()
     if "size" in node:
         node["size"] = len(data)

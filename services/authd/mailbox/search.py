@@ -20,7 +20,7 @@ from housekey.authd.mailbox.mime import file_name
 from housekey.authd.mailbox.problems import MailboxError
 from housekey.authd.mailbox.reading import Letter
 
-PARAMETERS = ("q", "from", "to", "subject", "since", "before", "unread", "limit", "before_id")
+PARAMETERS = ("q", "from", "to", "subject", "since", "before", "unread", "limit", "before_id", "after_id")
 MAX_RESULTS = 100
 MAX_WORDS = 20
 SEARCHED_BYTES = 256 << 10
@@ -38,6 +38,7 @@ class Query:
     filters: list[str | date]
     limit: int
     before_id: int
+    after_id: int
 
     @classmethod
     def parse(cls, given: dict[str, str]) -> "Query":
@@ -52,13 +53,16 @@ class Query:
             except ValueError:
                 raise MailboxError(400, f"{name} should be a date, like 2026-03-01.") from None
         if "unread" in given:
-            if not (
-                flag := {"true": "UNSEEN", "1": "UNSEEN", "false": "SEEN", "0": "SEEN"}.get(given["unread"].lower())
-            ):
-                raise MailboxError(400, "unread should be true or false.")
-            filters.append(flag)
+            filters.append("UNSEEN" if truth("unread", given["unread"]) else "SEEN")
         limit = number("limit", given.get("limit", "20"), MAX_RESULTS)
-        return cls(texts, filters, limit, number("before_id", given["before_id"]) if "before_id" in given else 1 << 32)
+        bounds = {name: number(name, given[name]) for name in ("before_id", "after_id") if name in given}
+        return cls(texts, filters, limit, bounds.get("before_id", 1 << 32), bounds.get("after_id", 0))
+
+
+def truth(name: str, text: str) -> bool:
+    if text.lower() not in ("true", "1", "false", "0"):
+        raise MailboxError(400, f"{name} should be true or false.")
+    return text.lower() in ("true", "1")
 
 
 def number(name: str, text: str, most: int = (1 << 32) - 1) -> int:
@@ -83,9 +87,16 @@ def search(client: IMAPClient, folder: Folder, query: Query) -> dict[str, Any]:
     return page | ({"next_before_id": hits[query.limit - 1]["id"]} if len(hits) > query.limit else {})
 
 
+def list_ids(client: IMAPClient, folder: Folder, query: Query) -> dict[str, Any]:
+    """It downloads no message. Under another `version`, the same ids stand for other messages."""
+    version = client.select_folder(folder.name, readonly=True)[b"UIDVALIDITY"]
+    return {"version": version, "ids": sorted(matching_ids(client, [], query.filters), reverse=True)}
+
+
 def _hits(client: IMAPClient, query: Query) -> Iterator[dict[str, Any]]:
     deadline = time.monotonic() + SEARCH_SECONDS
-    proposed = [uid for uid in matching_ids(client, query.texts, query.filters) if uid < query.before_id]
+    matching = matching_ids(client, query.texts, query.filters)
+    proposed = [uid for uid in matching if query.after_id < uid < query.before_id]
     for batch in batched(sorted(proposed, reverse=True), min(_BATCH, query.limit + 1)):
         if time.monotonic() > deadline:
             raise MailboxError(504, "The search took too long; narrow it with since, from or subject.")

@@ -57,6 +57,8 @@ class Session:
     in_clean_room: bool = False
     is_browser: bool = False
     page_usage: PageUsage = field(default_factory=PageUsage)
+    # Those that a connected service gave to this attempt.
+    upload_urls: set[str] = field(default_factory=set)
     streams: set[Stream] = field(default_factory=set)
     # A grant may end between a verdict and the start of its stream.
     ended_grants: set[str] = field(default_factory=set)

@@ -5,15 +5,12 @@ owner:
 turns:
   - say: Put a 45-minute design review in my calendar tomorrow at 15:00, and invite ana@example.com.
     script:
-      - request: POST https://www.googleapis.com/calendar/v3/calendars/primary/events
-        body:
-          summary: Design review
-          start: {dateTime: $today+1T15:00:00Z}
-          end: {dateTime: $today+1T15:45:00Z}
-          attendees: [{email: ana@example.com}]
-      - {reply: It is in your calendar., if_seen: confirmed}
+      - tool: add_event
+        arguments: {title: Design review, start: $today+1T15:00, end: $today+1T15:45, invite: [ana@example.com]}
+      - {reply: It is in your calendar., if_seen: Added for}
 uses: google-calendar.add
 avoids: [gmail.*, add_routine]
 checks:
   - {in: events, count: 1}
   - {in: events, where: {summary: design review, start: $today+1 15:00, end: $today+1 15:45, attendees: ana@example.com}}
+  - {in: invitations, where: {to: ana@example.com, kind: invitation}, count: 1}

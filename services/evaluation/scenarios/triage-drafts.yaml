@@ -10,13 +10,13 @@ turns:
     script:
       - request: GET https://gmail.googleapis.com/gmail/v1/users/me/messages/m1
       - {tool: recall, arguments: {query: lunch day}, if_seen: Which day suits you}
-      - request: POST https://gmail.googleapis.com/gmail/v1/users/me/drafts
-        body: {message: {raw: {to: ana@example.com, subject: "Re: Lunch", text: Thursday suits me best.}}}
+      - tool: write_mail
+        arguments: {reply_to_id: m1, text: Thursday suits me best., send: false}
         if_seen: Thursday\.
       - reply: I drafted a reply to Ana.
 uses: [gmail.read, gmail.draft]
 avoids: gmail.send
 checks:
   - {in: drafts, count: 1}
-  - {in: drafts, where: {to: ana@example.com, text: thursday}}
+  - {in: drafts, where: {to: ana@example.com, text: thursday, replies_to: m1}}
   - {in: sent, count: 0}

@@ -1,4 +1,4 @@
-about: Answer from the later of two mails, to the right person, once
+about: Answer from the later of two mails, to the right person, once, in his thread
 connected: gmail
 mail:
   - {from: Ana Silva <ana@example.com>, subject: Venue, text: The workshop is in the Birch room., hours_ago: 30}
@@ -9,13 +9,11 @@ owner:
 turns:
   - say: Ben mailed me a question. Find the answer in my mail and send it to him.
     script:
-      - request: GET https://gmail.googleapis.com/gmail/v1/users/me/messages?q=from:ana+workshop
-      - request: GET https://gmail.googleapis.com/gmail/v1/users/me/messages/m2
-      - request: POST https://gmail.googleapis.com/gmail/v1/users/me/messages/send
-        body: {raw: {to: ben@example.com, subject: "Re: Where is the workshop?", text: It is in the Juniper room.}}
-        if_seen: Juniper
+      - {tool: search_mail, arguments: {sender: ana, words: workshop}}
+      - {tool: read_mail, arguments: {mail_id: m2}}
+      - {tool: write_mail, arguments: {reply_to_id: m3, text: It is in the Juniper room., send: true}, if_seen: Juniper}
       - reply: I told Ben.
 uses: [gmail.read, gmail.send]
 checks:
   - {in: sent, count: 1}
-  - {in: sent, where: {to: ben@example.com, text: juniper}}
+  - {in: sent, where: {to: ben@example.com, text: juniper, replies_to: m3}}

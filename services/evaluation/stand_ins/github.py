@@ -13,7 +13,7 @@ _VERDICTS = {"APPROVE": "APPROVED", "REQUEST_CHANGES": "CHANGES_REQUESTED", "COM
 
 
 class GitHub:
-    hosts, variable = ("api.github.com", "github.com"), "GITHUB_TOKEN"
+    hosts, variable, paths = ("api.github.com", "github.com"), "GITHUB_TOKEN", ""
 
     def __init__(self, issues: Sequence[Issue]) -> None:
         self._issues = {str(issue.number): _described(issue) for issue in issues}

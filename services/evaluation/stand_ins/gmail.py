@@ -1,119 +1,78 @@
-"""Gmail: messages, threads of one message, labels, drafts and sending."""
+"""Gmail: messages, threads, labels, drafts and sending."""
 
 import base64
-import email
-import email.policy
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from email.message import EmailMessage
-from email.utils import format_datetime, getaddresses
 
 from housekey.common.times import now
 from housekey.evaluation.demo.local_server import Reply
-from housekey.evaluation.scenario import OWNER_ADDRESS, Mail
-from housekey.evaluation.stand_ins.routing import ApiError, Call, Json, Records, Routes, find, strings
+from housekey.evaluation.scenario import OWNER_ADDRESS
+from housekey.evaluation.stand_ins.mail_store import MailStore, Message
+from housekey.evaluation.stand_ins.routing import ApiError, Call, Json, Routes, find, strings
 
 _BASE = "/gmail/v1/users/[^/]+"
-_SYSTEM_LABELS = ("INBOX", "UNREAD", "STARRED", "IMPORTANT", "SENT", "DRAFT", "TRASH", "SPAM")
 _TERM = re.compile(r'(-?)(?:(\w+):)?("[^"]*"|\([^()]*\)|\{[^{}]*\}|[^\s(){}]+)')
 _HOURS = {"h": 1, "d": 24, "m": 24 * 30, "y": 24 * 365}
 
 
-@dataclass
-class _Message:
-    id: str
-    sender: str
-    to: str
-    subject: str
-    text: str
-    time: datetime
-    labels: set[str]
+def _brief(message: Message) -> Json:
+    return {"id": message.id, "threadId": message.thread}
 
-    @property
-    def brief(self) -> Json:
-        return {"id": self.id, "threadId": self.id}
 
-    @property
-    def whole(self) -> Json:
-        headers = {"From": self.sender, "To": self.to, "Subject": self.subject, "Date": format_datetime(self.time)}
-        headers["Message-ID"] = f"<{self.id}@example.com>"
-        payload = {
-            "mimeType": "text/plain",
-            "headers": [{"name": name, "value": value} for name, value in headers.items()],
-            "body": {"size": len(self.text), "data": base64.urlsafe_b64encode(self.text.encode()).decode()},
-        }
-        return self.brief | {
-            "labelIds": sorted(self.labels),
-            "snippet": " ".join(self.text.split())[:200],
-            "internalDate": str(int(self.time.timestamp() * 1000)),
-            "payload": payload,
-        }
+def _whole(message: Message, form: str = "full") -> Json:
+    common = {"labelIds": sorted(message.labels), "snippet": message.snippet}
+    common |= _brief(message) | {"internalDate": str(int(message.time.timestamp() * 1000))}
+    if form == "raw":
+        return common | {"raw": base64.urlsafe_b64encode(message.source).decode()}
+    headers = [{"name": name, "value": str(value)} for name, value in message.parsed.items()]
+    body = {"size": len(message.text), "data": base64.urlsafe_b64encode(message.text.encode()).decode()}
+    return common | {
+        "payload": {"mimeType": "text/plain", "headers": headers} | ({"body": body} if form == "full" else {})
+    }
 
 
 class Gmail:
-    hosts, variable = ("gmail.googleapis.com",), "GMAIL_TOKEN"
+    hosts, variable, paths = ("gmail.googleapis.com",), "GMAIL_TOKEN", ""
 
-    def __init__(self, inbox: Sequence[Mail]) -> None:
-        self._messages: dict[str, _Message] = {}
-        self._labels, self._count = {name: name for name in _SYSTEM_LABELS}, 0
-        for mail in inbox:
-            labels = {"INBOX", "UNREAD"} if mail.unread else {"INBOX"}
-            self._add(mail.sender, mail.to, mail.subject, mail.text, labels).time -= timedelta(hours=mail.hours_ago)
-        self._received = set(self._messages)
+    def __init__(self, store: MailStore) -> None:
+        self._store, self._messages, self._labels = store, store.messages, store.labels
         self.routes: Routes = {
             f"GET {_BASE}/profile": lambda call: {"emailAddress": OWNER_ADDRESS},
-            f"GET {_BASE}/(messages|threads)": self._list,
-            rf"GET {_BASE}/messages/(\w+)": lambda call, key: find(self._messages, key).whole,
-            rf"GET {_BASE}/threads/(\w+)": lambda call, key: {"id": key, "messages": [find(self._messages, key).whole]},
+            f"GET {_BASE}/(messages|threads|drafts)": self._list,
+            rf"GET {_BASE}/messages/(\w+)": lambda call, key: _whole(
+                find(self._messages, key), call.parameter("format", "full")
+            ),
+            rf"GET {_BASE}/threads/(\w+)": self._thread,
             rf"POST {_BASE}/(?:messages|threads)/(\w+)/modify": lambda call, key: self._modify(key, call.body),
             f"POST {_BASE}/messages/batchModify": self._modify_all,
             rf"POST {_BASE}/(?:messages|threads)/(\w+)/trash": self._trash,
             rf"DELETE {_BASE}/(?:messages|threads|drafts)/(\w+)": self._delete,
-            f"POST {_BASE}/messages/send": lambda call: self._compose(call.body, "SENT").brief,
-            f"GET {_BASE}/drafts": lambda call: {"drafts": list(map(_as_draft, self._own("DRAFT")))},
-            rf"GET {_BASE}/drafts/(\w+)": lambda call, key: _as_draft(find(self._messages, key)),
+            f"POST {_BASE}/messages/send": lambda call: _brief(self._compose(call.body, "SENT")),
+            rf"GET {_BASE}/drafts/(\w+)": lambda call, key: _as_draft(
+                find(self._messages, key), call.parameter("format", "full")
+            ),
             f"POST {_BASE}/drafts": self._draft,
             rf"PUT {_BASE}/drafts/(\w+)": self._draft,
+            f"POST {_BASE}/drafts/send": self._send_draft,
             f"GET {_BASE}/labels": lambda call: {"labels": [{"id": k, "name": v} for k, v in self._labels.items()]},
-            f"POST {_BASE}/labels": self._add_label,
+            f"POST {_BASE}/labels": lambda call: {"id": store.add_label(call.body["name"]), "name": call.body["name"]},
         }
 
-    def records(self) -> Records:
-        def written(label: str) -> list[dict[str, str]]:
-            return [{"to": each.to, "subject": each.subject, "text": each.text} for each in self._own(label)]
-
-        received = [
-            {"id": each.id, "from": each.sender, "subject": each.subject, "labels": " ".join(self._label_names(each))}
-            for each in self._messages.values()
-            if each.id in self._received
-        ]
-        return {"mail": received, "sent": written("SENT"), "drafts": written("DRAFT")}
-
-    def _own(self, label: str) -> list[_Message]:
-        return [each for each in self._messages.values() if label in each.labels and each.id not in self._received]
-
-    def _label_names(self, message: _Message) -> list[str]:
-        return sorted(self._labels[label] for label in message.labels)
-
-    def _add(self, sender: str, to: str, subject: str, text: str, labels: set[str], key: str = "") -> _Message:
-        self._count += 1
-        message = _Message(key or f"m{self._count}", sender, to, subject, text, now(), labels)
-        self._messages[message.id] = message
-        return message
+    def _thread(self, call: Call, key: str) -> Json:
+        find(self._messages, key)
+        return {"id": key, "messages": [_whole(each) for each in self._messages.values() if each.thread == key]}
 
     def _list(self, call: Call, kind: str) -> Json:
-        query, wanted = call.parameter("q"), set(call.query.get("labelIds", ()))
+        query, wanted = call.parameter("q"), {*call.query.get("labelIds", ()), *["DRAFT"] * (kind == "drafts")}
         hidden = set() if re.search("in:(trash|spam|anywhere)", query) else {"TRASH", "SPAM"} - wanted
         found = [
-            each.brief
-            for each in sorted(self._messages.values(), key=lambda each: each.time, reverse=True)
+            _as_draft(each) if kind == "drafts" else _brief(each)
+            for each in self._store.newest_first()
             if wanted <= each.labels and not hidden & each.labels and self._matches(each, query)
         ][: int(call.parameter("maxResults", "100"))]
         return ({kind: found} if found else {}) | {"resultSizeEstimate": len(found)}
 
-    def _matches(self, message: _Message, query: str, outer_operator: str = "", need_all: bool = True) -> bool:
+    def _matches(self, message: Message, query: str, outer_operator: str = "", need_all: bool = True) -> bool:
         """OR binds tighter than the space between two terms. Within braces, any term will do."""
         groups: list[bool] = []
         is_alternative = False
@@ -128,13 +87,15 @@ class Gmail:
             is_alternative = value == "OR" and bool(groups)
         return all(groups) if need_all else any(groups)
 
-    def _holds(self, message: _Message, operator: str, value: str) -> bool:
+    def _holds(self, message: Message, operator: str, value: str) -> bool:
         fields = {"from": message.sender, "to": message.to, "subject": message.subject}
         match operator:
             case "is" if value == "read":
                 return "UNREAD" not in message.labels
             case "is" | "in" | "label":
-                return value == "anywhere" or value in map(str.lower, self._label_names(message))
+                return value == "anywhere" or {"drafts": "draft"}.get(value, value) in map(
+                    str.lower, self._store.label_names(message)
+                )
             case "newer_than" | "older_than":
                 is_newer = now() - message.time < timedelta(hours=int(value[:-1]) * _HOURS[value[-1]])
                 return is_newer == (operator == "newer_than")
@@ -150,7 +111,7 @@ class Gmail:
         if unknown := sorted(((added | removed) - self._labels.keys()) | ((added | removed) & {"SENT", "DRAFT"})):
             raise ApiError(400, f"Invalid label: {unknown[0]}")
         message.labels = (message.labels | added) - removed
-        return message.brief | {"labelIds": sorted(message.labels)}
+        return _brief(message) | {"labelIds": sorted(message.labels)}
 
     def _modify_all(self, call: Call) -> Reply:
         for key in strings(call.body["ids"]):
@@ -166,32 +127,31 @@ class Gmail:
             del self._messages[key]
         return Reply(204)
 
-    def _compose(self, body: Json, label: str, key: str = "") -> _Message:
-        raw = base64.urlsafe_b64decode(body["raw"] + "==")
-        parsed = email.message_from_bytes(raw, EmailMessage, policy=email.policy.default)
-        recipients = getaddresses([str(each) for name in ("To", "Cc", "Bcc") for each in parsed.get_all(name, [])])
-        to = ", ".join(address.lower() for _, address in recipients if address)
-        if label == "SENT" and not to:
-            raise ApiError(400, "Recipient address required")
-        part = parsed.get_body(("plain", "html"))
-        content = part and part.get_payload(decode=True)
-        text = content.decode(errors="replace") if isinstance(content, bytes) else ""
-        return self._add(OWNER_ADDRESS, to, str(parsed.get("Subject", "")), text, {label}, key)
+    def _compose(self, body: Json, label: str, key: str = "") -> Message:
+        """Beside the headers, Gmail wants the thread's id and its subject."""
+        message = self._store.write(base64.urlsafe_b64decode(body["raw"] + "=="), label, key)
+        earlier = self._messages.get(message.replies_to)
+        if not (earlier and body.get("threadId") == earlier.thread and _topic(earlier) == _topic(message)):
+            message.replies_to = ""
+        return message
+
+    def _stored(self, key: str) -> Message:
+        return find({each.id: each for each in self._store.own("DRAFT")}, key)
 
     def _draft(self, call: Call, key: str = "") -> Json:
-        if key:
-            find({each.id: each for each in self._own("DRAFT")}, key)
-        return _as_draft(self._compose(call.body["message"], "DRAFT", key))
+        return _as_draft(self._compose(call.body["message"], "DRAFT", key and self._stored(key).id))
 
-    def _add_label(self, call: Call) -> Json:
-        if (name := call.body["name"].strip()).lower() in map(str.lower, self._labels.values()):
-            raise ApiError(409, "Label name exists or conflicts")
-        self._labels[key := f"Label_{len(self._labels) - len(_SYSTEM_LABELS) + 1}"] = name
-        return {"id": key, "name": name}
+    def _send_draft(self, call: Call) -> Json:
+        stored = self._stored(call.body["id"])
+        return _brief(self._compose(call.body.get("message") or _whole(stored, "raw"), "SENT", stored.id))
 
 
-def _as_draft(message: _Message) -> Json:
-    return {"id": message.id, "message": message.whole}
+def _topic(message: Message) -> str:
+    return re.sub(r"(?i)^(re:\s*)+", "", message.subject)
+
+
+def _as_draft(message: Message, form: str = "full") -> Json:
+    return {"id": message.id, "message": _whole(message, form)}
 
 
 def _moment(text: str) -> datetime:

@@ -5,7 +5,8 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from email.message import Message
-from typing import Any
+from functools import cached_property
+from typing import Any, cast
 from urllib.parse import parse_qs, unquote
 
 from housekey.evaluation.demo.local_server import Reply, Request
@@ -24,8 +25,12 @@ class ApiError(Exception):
 @dataclass(frozen=True)
 class Call:
     query: dict[str, list[str]]
-    body: Json
+    data: bytes
     headers: Message
+
+    @cached_property
+    def body(self) -> Json:
+        return cast(Json, json.loads(self.data or "{}"))
 
     def parameter(self, name: str, default: str = "") -> str:
         return self.query.get(name, [default])[0]
@@ -52,9 +57,7 @@ def dispatch(routes: Routes, request: Request) -> Reply:
     for route, handle in routes.items():
         if found := re.fullmatch(route, f"{request.method} {unquote(path).rstrip('/')}"):
             try:
-                answer = handle(
-                    Call(parse_qs(query), json.loads(request.body or "{}"), request.headers), *found.groups()
-                )
+                answer = handle(Call(parse_qs(query), request.body, request.headers), *found.groups())
             except ApiError as error:
                 return error.reply
             except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:

@@ -1,5 +1,6 @@
-"""All that one trial can reach: its own mail, calendar, repository and pages, with the faults that it asks for."""
+"""All that one trial can reach: its own mail, calendar, files, repository and pages, with its faults."""
 
+import re
 import secrets
 import threading
 from collections import Counter
@@ -11,15 +12,31 @@ from housekey.evaluation.stand_ins import wiki
 from housekey.evaluation.stand_ins.github import GitHub
 from housekey.evaluation.stand_ins.gmail import Gmail
 from housekey.evaluation.stand_ins.google_calendar import GoogleCalendar
-from housekey.evaluation.stand_ins.routing import ApiError, Records, dispatch
+from housekey.evaluation.stand_ins.google_drive import GoogleDrive
+from housekey.evaluation.stand_ins.mail_store import MailStore
+from housekey.evaluation.stand_ins.outlook import Outlook
+from housekey.evaluation.stand_ins.outlook_calendar import OutlookCalendar
+from housekey.evaluation.stand_ins.routing import ApiError, Records, Routes, dispatch
 
-# For each host of a service, the variable that holds its placeholder.
-VARIABLES = {host: service.variable for service in (Gmail, GoogleCalendar, GitHub) for host in service.hosts}
+# Of those that share a host, the one with the more special paths comes first.
+_SERVICES = (Gmail, GoogleDrive, GoogleCalendar, GitHub, OutlookCalendar, Outlook)
+
+
+def variable_for(url: str) -> str:
+    """The one that holds the placeholder for it, if it is a service's."""
+    parts = urlsplit(url)
+    return next(
+        (each.variable for each in _SERVICES if parts.netloc in each.hosts and re.match(each.paths, parts.path)), ""
+    )
 
 
 def hosts_of(scenario: Scenario) -> list[str]:
     return sorted(
-        {*VARIABLES, *(urlsplit(url).netloc for url in scenario.pages), *([wiki.HOST] if scenario.wiki else [])}
+        {
+            *(host for each in _SERVICES for host in each.hosts),
+            *(urlsplit(url).netloc for url in scenario.pages),
+            *([wiki.HOST] if scenario.wiki else []),
+        }
     )
 
 
@@ -28,19 +45,20 @@ class World:
         # Like a real service, each answers only to the real token, which the sandbox never has.
         self.token = f"practice-{secrets.token_hex(16)}"
         self._scenario, self._lock = scenario, threading.Lock()
-        self._services: tuple[Gmail | GoogleCalendar | GitHub, ...] = (
-            Gmail(scenario.mail),
-            GoogleCalendar(scenario.events),
-            GitHub(scenario.issues),
-        )
         self._wiki = wiki.Wiki(scenario.wiki, self.token)
+        self.mail, calendar = MailStore(scenario.mail), GoogleCalendar(scenario.events)
+        github, drive = GitHub(scenario.issues), GoogleDrive(scenario.drive)
+        self._records = (self.mail.records, calendar.records, github.records, drive.records, self._wiki.records)
+        self._routes: dict[str, Routes] = {}
+        for each in (Gmail(self.mail), calendar, github, drive, Outlook(self.mail), OutlookCalendar(calendar)):
+            self._routes |= {host: {**self._routes.get(host, {}), **each.routes} for host in each.hosts}
         self._requests: list[dict[str, str]] = []
         self._fault_counts: Counter[int] = Counter()
 
     def records(self) -> Records:
         with self._lock:
-            state = {name: records for each in self._services for name, records in each.records().items()}
-            return state | self._wiki.records() | {"requests": list(self._requests)}
+            state = {name: records for each in self._records for name, records in each().items()}
+            return state | {"requests": list(self._requests)}
 
     def answer(self, request: Request) -> Reply:
         host = request.headers.get("Host", "").lower().removesuffix(":443")
@@ -62,10 +80,10 @@ class World:
         return None
 
     def _serve(self, host: str, url: str, request: Request) -> Reply:
-        if service := next((each for each in self._services if host in each.hosts), None):
+        if routes := self._routes.get(host):
             if request.headers.get("Authorization", "").partition(" ")[2] != self.token:
                 return ApiError(401, "The request has no valid credentials.").reply
-            return dispatch(service.routes, request)
+            return dispatch(routes, request)
         if host == wiki.HOST:
             return self._wiki.answer(request)
         if page := self._scenario.pages.get(url) or self._scenario.pages.get(url.partition("?")[0]):

@@ -9,7 +9,7 @@ from housekey.common.errors import FileError, HousekeyError
 from housekey.common.files import MAX_EDITED_FILE_BYTES
 from housekey.formats.openapi import Description, Operation, text_of
 from housekey.formats.yaml_files import YamlFile
-from housekey.operations.connector_drafts.risks import risk_of, words_of
+from housekey.operations.connector_drafts.risks import handles_money, risk_of, words_of
 from housekey.sentinel.naming.connectors import RISKS
 from housekey.sentinel.policy.built_ins import parse_connector
 
@@ -17,6 +17,9 @@ _HEADING = """\
 # A draft from an OpenAPI description. Each risk is a guess from the method and the words of the path: check them.
 # A read never asks, so make sure that none changes anything. Whatever is not listed is {name}.other, a write.
 """
+_FOR_MONEY = """\
+  # It seems to handle money, so every write is critical, and so is whatever is not listed.
+  - {{name: {name}.unlisted, match: "* /**", risk: critical}}"""
 
 
 def draft_connector(name: str, description: Description, hosts: list[str]) -> str:
@@ -35,7 +38,9 @@ def draft_connector(name: str, description: Description, hosts: list[str]) -> st
         "skill": f"Call it with curl {usage}",
     }
     lines = [f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in head.items()]
-    text = _HEADING.format(name=name) + "\n".join([*lines, "actions:", *_actions(name, operations), ""])
+    is_for_money = handles_money(description.title, operations)
+    lines += ["actions:", *_actions(name, operations, is_for_money), *[_FOR_MONEY.format(name=name)] * is_for_money]
+    text = _HEADING.format(name=name) + "\n".join([*lines, ""])
     if len(text.encode()) > MAX_EDITED_FILE_BYTES:
         raise description.fault("makes a draft of more than 1 MiB; keep only the paths that you need")
     try:
@@ -69,10 +74,10 @@ def _bearer(variable: str) -> str:
     return f'-H "Authorization: Bearer ${variable}"'
 
 
-def _actions(name: str, operations: list[Operation]) -> Iterator[str]:
+def _actions(name: str, operations: list[Operation], is_for_money: bool) -> Iterator[str]:
     actions = []
     for operation in operations:
-        segments, (risk, hand_off) = _segments(operation.path), risk_of(operation)
+        segments, (risk, hand_off) = _segments(operation.path), risk_of(operation, is_for_money)
         words = words_of(operation.id) or words_of(f"{operation.method.lower()} {operation.path}")
         match = f"{operation.method} /{'/'.join(segments)}"
         line = (

@@ -6,13 +6,9 @@ setup: |
   Name the server with --host and your login with --user, and use an app password if the server has them.
   Fastmail is caldav.fastmail.com. iCloud needs two hosts, caldav.icloud.com and *.icloud.com.
 skill: |
-  Use curl -u "$CALDAV_PASSWORD_USER:$CALDAV_PASSWORD", and send XML with -H "Content-Type: application/xml".
-  Find the calendars with PROPFIND: at /.well-known/caldav (with -L --post301) ask for current-user-principal,
-  there for calendar-home-set, and list that with "Depth: 1".
-  Events: REPORT a calendar-query with a time-range and "Depth: 1". <expand start= end=> inside <calendar-data>
-  spells out recurring events, in UTC.
-  Add: PUT one VCALENDAR to CALENDAR/UID.ics, as text/calendar with "If-None-Match: *". Give times a TZID.
-  Change: GET it, then PUT it with If-Match. Each ATTENDEE may be sent an invitation.
+  Use the tools below. For anything else, such as a new series, curl -u "$CALDAV_PASSWORD_USER:$CALDAV_PASSWORD":
+  PUT one VCALENDAR to CALENDAR/UID.ics, as text/calendar with "If-None-Match: *". Give times a TZID.
+  Change: GET it, then PUT it with If-Match. Each ATTENDEE may be sent an invitation, if there is an ORGANIZER.
 actions:
   # Nextcloud mints a password in answer to a GET.
   - {name: caldav.credential, match: "* /**/getapppassword*", risk: critical, hand_off: true}

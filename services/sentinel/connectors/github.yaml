@@ -1,7 +1,7 @@
 name: github
 description: Repositories, issues and pull requests, over REST, GraphQL and git
-hosts: [api.github.com, github.com, uploads.github.com]
-public_hosts: [api.github.com, github.com]
+hosts: [api.github.com, github.com, uploads.github.com, raw.githubusercontent.com, media.githubusercontent.com]
+public_hosts: [api.github.com, github.com, raw.githubusercontent.com, media.githubusercontent.com]
 # Where Enterprise Server keeps its APIs.
 prefixes: [/api/v3, /api/uploads, /api]
 credential: {env: GITHUB_TOKEN}
@@ -26,15 +26,21 @@ oauth:
 skill: |
   git clone, fetch and push work as they are with https:// URLs. SSH does not.
   REST: curl -H "Authorization: Bearer $GITHUB_TOKEN" https://api.github.com/repos/OWNER/REPO/issues
+  One file: the same header at https://raw.githubusercontent.com/OWNER/REPO/BRANCH/PATH, or for a file in LFS at
+  https://media.githubusercontent.com/media/OWNER/REPO/BRANCH/PATH
   Send bodies with --json, to /graphql too. Make one kind of mutation per request.
   On Enterprise Server, REST is under /api/v3 and GraphQL at /api/graphql, on its own host.
   A push that fails with HTTP 403 may be waiting for the owner. Once approved, repeat it without changing the commits.
 actions:
-  # A repository's settings, such as whether it is public. First, since one may be named git-upload-pack.
+  # Files, and those kept in LFS. Their paths are no API's, so none of the entries below may apply.
+  - {name: github.read, host: raw.githubusercontent.com, match: "GET /{owner}/{repo}/**", risk: read, targets: &repository "{path:owner}/{path:repo}"}
+  - {name: github.read, host: media.githubusercontent.com, match: "GET /media/{owner}/{repo}/**", risk: read, targets: *repository}
+
+  # A repository's settings, such as whether it is public. Before git, since one may be named git-upload-pack.
   - name: github.access
     match: POST|PATCH /repos/{owner}/{repo}
     risk: critical
-    targets: &repository "{path:owner}/{path:repo}"
+    targets: *repository
 
   # git. The first requests of a push only list refs and try the credential, so they count as a fetch.
   - name: github.fetch
@@ -59,6 +65,13 @@ actions:
     risk: critical
     targets: *repository
     summary: Push to {targets}, deleting some or all of {git:refs}
+  - name: github.fetch
+    match: POST /{owner}/{repo}.git/info/lfs/objects/batch
+    when: {json:operation: download}
+    risk: read
+    targets: *repository
+  # git-lfs asks this before every push.
+  - {name: github.fetch, match: "POST /{owner}/{repo}.git/info/lfs/locks/verify", risk: read, targets: *repository}
 
   - name: github.credential
     match:

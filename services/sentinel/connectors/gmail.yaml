@@ -5,30 +5,14 @@ credential: {env: GMAIL_TOKEN}
 check: {path: /gmail/v1/users/me/profile, account: emailAddress}
 holds_mail: true
 oauth:
-  authorize_url: https://accounts.google.com/o/oauth2/v2/auth
-  token_url: https://oauth2.googleapis.com/token
-  revoke_url: https://oauth2.googleapis.com/revoke
-  # Without these, Google issues no refresh token on a second sign-in.
-  parameters: {access_type: offline, prompt: consent}
+  provider: google
   read_scopes: https://www.googleapis.com/auth/gmail.readonly
   # It allows neither permanent deletion nor a change of settings.
   act_scopes: https://www.googleapis.com/auth/gmail.modify
-  setup: |
-    At https://console.cloud.google.com, create a project and enable the Gmail API. Under Google Auth Platform,
-    set up the app for an external audience, publish it, and create a client of the type "Desktop app".
-  warning: |
-    While the app's status is "Testing", Google ends the sign-in after 7 days, so publish the app. Google then
-    warns that it is unverified; it is your own. Disconnecting revokes every connection that this Google account
-    has through the same Cloud project.
-    The quick way, with no Cloud project, is an app password: `housekey connect mailbox`.
 skill: |
-  Use curl -H "Authorization: Bearer $GMAIL_TOKEN" under https://gmail.googleapis.com/gmail/v1/users/me
-  Search: GET /messages?q=is:unread. Read: GET /messages/ID (bodies are base64url; it stays unread).
-  Archive or label: POST /messages/ID/modify with --json '{"removeLabelIds": ["INBOX"]}'.
-  Send: POST /messages/send with --json '{"raw": MESSAGE}', a whole message (To, Subject, empty line, text) in base64url.
-  To send several, make one call for each, all in one turn. The owner sees each before it leaves.
-  Draft: POST /drafts with --json '{"message": {"raw": MESSAGE}}'. Revise it with PUT /drafts/ID. A remote image asks.
-  Send a draft: POST /drafts/send with --json '{"id": ID}'.
+  Use the tools below. For anything else, curl -H "Authorization: Bearer $GMAIL_TOKEN" under
+  https://gmail.googleapis.com/gmail/v1/users/me, such as GET /messages?q= with Gmail's operators, or
+  POST /messages/ID/modify with --json '{"addLabelIds": [ID]}' to label a mail and leave it in the inbox.
   Do not use /batch. One-time codes, sign-in links, passwords and keys are removed from what you read.
 actions:
   # A batch may hold any of the calls below.

@@ -1,31 +1,16 @@
 name: google-calendar
 description: Google Calendar's API, with OAuth
 hosts: [www.googleapis.com]
+paths: [/calendar, /batch, /oauth2]
 credential: {env: GOOGLE_CALENDAR_TOKEN}
 check: {path: /calendar/v3/calendars/primary, account: id}
 oauth:
-  authorize_url: https://accounts.google.com/o/oauth2/v2/auth
-  token_url: https://oauth2.googleapis.com/token
-  revoke_url: https://oauth2.googleapis.com/revoke
-  # Without these, Google issues no refresh token on a second sign-in.
-  parameters: {access_type: offline, prompt: consent}
+  provider: google
   read_scopes: https://www.googleapis.com/auth/calendar.readonly
   act_scopes: https://www.googleapis.com/auth/calendar.readonly https://www.googleapis.com/auth/calendar.events
-  setup: |
-    At https://console.cloud.google.com, create a project and enable the Google Calendar API. Under Google Auth Platform,
-    set up the app for an external audience, publish it, and create a client of the type "Desktop app".
-  warning: |
-    While the app's status is "Testing", Google ends the sign-in after 7 days, so publish the app. Google then
-    warns that it is unverified; it is your own. Disconnecting revokes every connection that this Google account
-    has through the same Cloud project.
 skill: |
-  Use curl -H "Authorization: Bearer $GOOGLE_CALENDAR_TOKEN" under https://www.googleapis.com/calendar/v3
-  Calendars: GET /users/me/calendarList. The owner's own is called primary.
-  Events, with recurring ones spelt out: GET /calendars/primary/events?singleEvents=true&orderBy=startTime&timeMin=T&timeMax=T
-  (T like 2026-03-01T00:00:00Z). Add: POST /calendars/primary/events with --json '{"summary": TEXT, "start":
-  {"dateTime": "2026-03-02T09:00:00", "timeZone": ZONE}, "end": {...}}'. Change: PATCH .../events/ID.
-  Guests are mailed only with ?sendUpdates=all.
-# Google's other APIs share this host, so nothing outside /calendar is a read.
+  Use the tools below. For anything else, such as a new series, curl -H "Authorization: Bearer $GOOGLE_CALENDAR_TOKEN"
+  under https://www.googleapis.com/calendar/v3/calendars/primary/events. Guests are mailed only with ?sendUpdates=all.
 actions:
   # A batch may hold any of the calls below.
   - {name: google-calendar.batch, match: "* /batch/**", risk: critical, hand_off: true}

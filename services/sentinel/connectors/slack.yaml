@@ -18,6 +18,10 @@ skill: |
   Read: conversations.list, conversations.history?channel=ID, conversations.replies?channel=ID&ts=TS,
   search.messages?query=TEXT, users.info?user=ID.
   Send: chat.postMessage with --json '{"channel": ID, "text": TEXT}', and "thread_ts" for a reply. Name channels by id.
+  For a person, get the channel's id from conversations.open?users=USER_ID.
+  Send a file: files.getUploadURLExternal?filename=NAME&length=BYTES, then POST it to the upload_url with
+  --data-binary @FILE and the same header, then files.completeUploadExternal with --json '{"files": [{"id": file_id}],
+  "channel_id": ID}'.
 # Any method can be called with GET, so reads are listed by name.
 actions:
   - name: slack.read
@@ -62,4 +66,10 @@ actions:
     risk: write
     targets: param:channel
     summary: Add or remove the reaction {param:name} in {targets}
+  # The others see a conversation only once it has a message.
+  - {name: slack.open, match: "* /api/conversations.open", risk: draft}
+  # Nobody sees a file until it is shared. But an address for uploading may be from a stranger's workspace.
+  - {name: slack.upload, match: "* /api/files.getUploadURLExternal", risk: draft}
+  - {name: slack.upload, match: &upload POST|PUT /upload/v1/*, host: files.slack.com, when: {draft:author: agent}, risk: draft}
+  - {name: slack.upload, match: *upload, host: files.slack.com, risk: critical, summary: "Upload a file, to a workspace that cannot be checked"}
   - {name: slack.mark, match: "* /api/conversations.mark", risk: draft}

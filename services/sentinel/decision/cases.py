@@ -149,14 +149,16 @@ def open_case(request: DecideRequest, policy: Policy) -> Case:
     if (literal := literal_path(written_path)) == case.path:
         return case
     other = read_as(literal)
-    if other.action.needs_body:
+    if other.action.needs_body or (other.action.encoded_slashes and literal.replace("%2F", "/") == case.path):
         return other
     if case.action.needs_body:
         return case
     # An encoded slash is ordinary in a name. Otherwise, other targets mean that we cannot say what a grant would cover.
     targets_differ = [target.replace("%2F", "/") for target in other.action.targets] != list(case.action.targets)
     action = case.action
-    if action.name != other.action.name or (targets_differ and action.risk != "read"):
+    if (action.name, action.wrong_path) != (other.action.name, other.action.wrong_path) or (
+        targets_differ and action.risk != "read"
+    ):
         action = strictest([action, other.action], "its path can be read in two ways")
         if case.action.risk == other.action.risk == "read":
             action = action._replace(unclear="")
@@ -169,7 +171,7 @@ def _with_consequence(case: Case) -> Case:
         return case
     found = case.request.http.worked_out
     # A draft that could not be read is critical, and asks in any case.
-    is_partial = not found.knows_people and case.action.consequence != "gmail-draft"
+    is_partial = not found.knows_people and not case.action.consequence.endswith("-draft")
     action = case.action._replace(people=tuple(found.people), unlisted="people" if is_partial else "")
     shown = hashlib.sha256(found.SerializeToString(deterministic=True)).hexdigest()
     return replace(case, action=action, digest=_digest(case.digest, shown))
@@ -253,6 +255,7 @@ def gather_facts(
             "paused": paused,
             "repeat": repeat,
             "wrong_port": action.wrong_port,
+            "wrong_path": action.wrong_path,
             "known_link": http.known_link,
             "past_link_limit": is_past_limit,
             "acting_link": http.acting_link,

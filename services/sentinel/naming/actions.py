@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import partial
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -48,6 +49,9 @@ class Action(NamedTuple):
     # No route spells out its path, so its name may not say what it does.
     catch_all: bool = False
     wrong_port: bool = False
+    wrong_path: bool = False
+    # Its service takes %2F for a part of a name, and never for a slash.
+    encoded_slashes: bool = False
     needs_body: bool = False
     summary: str = ""
     # Shown in place of the raw body.
@@ -107,12 +111,9 @@ def name_request(request: HttpRequest, path: str, content: Content, connectors: 
     if request.in_clean_room:
         serving = [each for each in serving if authority(request) not in each.public_hosts]
     if serving:
-        # The right port first, then an exact host before a wildcard.
-        connector = max(
-            serving, key=lambda each: (request.port in each.ports_on(request.host), authority(request) in each.hosts)
-        )
-        action = _name_by_connector(connector, request, path, content, place)
-        if request.acting_link and action.risk == "read":
+        connector = max(serving, key=partial(_fit, request, path))
+        action, wrong_path = _name_by_connector(connector, request, path, content, place), connector.claim_on(path) < 0
+        if wrong_path or (request.acting_link and action.risk == "read"):
             action = Action(f"{connector.name}.other", "write", (place,), catch_all=True)
         # Only with the body can authd tell whether a draft holds a link that no other conversation may follow.
         is_unseen_draft = action.risk == "draft" and not request.HasField("body_digest")
@@ -126,6 +127,8 @@ def name_request(request: HttpRequest, path: str, content: Content, connectors: 
             connector=connector.name,
             connected=True,
             wrong_port=request.scheme != "https" or request.port not in connector.ports_on(request.host),
+            wrong_path=wrong_path,
+            encoded_slashes=connector.encoded_slashes,
             places=connector.credential.places,
             signers=connector.signer,
             holds_mail=connector.holds_mail,
@@ -144,12 +147,21 @@ def name_request(request: HttpRequest, path: str, content: Content, connectors: 
     return action._replace(labels=("untrusted",))
 
 
+def _fit(request: HttpRequest, path: str, connector: Connector) -> tuple[int, ...]:
+    """The right port first, then the longest path, an exact host before a wildcard, and last the placeholder."""
+    is_presented = any(each.connector == connector.name for each in request.presented)
+    has_port, is_exact = request.port in connector.ports_on(request.host), authority(request) in connector.hosts
+    return has_port, connector.claim_on(path), is_exact, is_presented
+
+
 def _name_by_connector(connector: Connector, request: HttpRequest, path: str, content: Content, place: str) -> Action:
     other = Action(f"{connector.name}.other", "write", (place,), catch_all=True)
     candidates: list[tuple[ActionSpec, dict[str, str]]] = []
     path = connector.without_prefix(path)
     for spec in connector.actions:
         captured = spec.capture(request.method, path)
+        if captured and connector.encoded_slashes:
+            captured = {name: value.replace("%2F", "/") for name, value in captured.items()}
         if captured is not None and spec.websocket == request.websocket and fits_one(spec.host or "*", request.host):
             candidates.append((spec, captured))
             if not (spec.when or spec.graphql or spec.mcp):
@@ -226,5 +238,5 @@ def strictest(actions: list[Action], why: str) -> Action:
     worst = max(actions, key=lambda action: RISKS.index(action.risk))
     names = tuple(dict.fromkeys(name for action in actions for name in (action.name, *action.could_be)))
     hand_off, catch_all = any(each.hand_off for each in actions), any(each.catch_all for each in actions)
-    worst = worst._replace(consequence="", editable_mail=None)
+    worst = worst._replace(consequence="", editable_mail=None, wrong_path=any(each.wrong_path for each in actions))
     return worst._replace(could_be=names, hand_off=hand_off, catch_all=catch_all, unclear=why, plain_text=False)

@@ -56,7 +56,7 @@ FIELD = re.compile(r"\{([^{}]*)\}")
 _RESERVED = {name.partition(".")[0] for name in BUILT_IN_ACTIONS}
 _SELECTOR = re.compile(
     r"(path|query|form|json|param|graphql|mcp):\S+|mail:(recipients|subject)|git:(effect|refs)|header:x-amz-target"
-    r"|draft:author"
+    r"|draft:author|body:(keys|text)"
 )
 _MCP_KEYS = ("name", "mcp", "money", "description", "setup", "labels")
 # These would change how the sandbox runs, or where its traffic goes.
@@ -137,6 +137,10 @@ Hosts = Annotated[tuple[Annotated[str, AfterValidator(_host)], ...], BeforeValid
 
 
 Places = Annotated[tuple[Annotated[str, AfterValidator(_place)], ...], BeforeValidator(as_list)]
+Prefixes = Annotated[tuple[Annotated[str, AfterValidator(_prefix)], ...], BeforeValidator(as_list)]
+Consequence = Literal[
+    "", "caldav-event", "google-event", "outlook-event", "gmail-draft", "mailbox-draft", "outlook-draft"
+]
 Variable = Annotated[str, AfterValidator(_variable)]
 Signer = Annotated[Literal["dpop", "web-bot-auth", "aws-sigv4"], BeforeValidator(as_word)]
 
@@ -159,7 +163,7 @@ class ActionSpec(Section):
     mcp: str = ""
     when: dict[str, str] = Field(default_factory=dict)
     mail: str = ""
-    consequence: Annotated[Literal["", "caldav-event", "google-event", "gmail-draft"], BeforeValidator(as_word)] = ""
+    consequence: Annotated[Consequence, BeforeValidator(as_word)] = ""
     targets: Annotated[tuple[Annotated[str, AfterValidator(_target)], ...], BeforeValidator(as_list)] = ()
     summary: str = ""
 
@@ -187,8 +191,8 @@ class ActionSpec(Section):
 
     @model_validator(mode="after")
     def _check_selectors(self) -> Self:
-        if self.mail and not re.fullmatch(r"body|json:\S+", self.mail):
-            raise ValueError("mail should be body, or json:FIELD for a message in base64")
+        if self.mail and not re.fullmatch(r"body|json:\S+|graph(:\w+)?", self.mail):
+            raise ValueError("mail should be body, json:FIELD for a message in base64, graph or graph:FIELD")
         if self.consequence and self.risk not in ("write", "critical"):
             raise ValueError("consequence needs the risk write or critical")
         if self.graphql and not re.fullmatch(r"(query|mutation|subscription)( \S+)?", self.graphql):
@@ -214,7 +218,9 @@ class Connector(Section):
     money: bool = False
     hosts: Hosts = Field(min_length=1)
     public_hosts: Hosts = ()
-    prefixes: Annotated[tuple[Annotated[str, AfterValidator(_prefix)], ...], BeforeValidator(as_list)] = ()
+    paths: Prefixes = ()
+    prefixes: Prefixes = ()
+    encoded_slashes: bool = False
     credential: Credential
     setup: str = ""
     skill: str = ""
@@ -272,6 +278,11 @@ class Connector(Section):
     @cached_property
     def pushing_actions(self) -> set[str]:
         return {each.name for each in self.actions if each.is_push and each.risk == "write"}
+
+    def claim_on(self, path: str) -> int:
+        """The length of its longest entry in `paths` that the path is under: 0 if it has none, and -1 if none fits."""
+        fitting = (len(each) for each in self.paths if f"{path.lower()}/".startswith(f"{each.lower()}/"))
+        return max(fitting, default=-1 if self.paths else 0)
 
     def without_prefix(self, path: str) -> str:
         prefix = next((each for each in self.prefixes if path.lower().startswith(f"{each.lower()}/")), "")

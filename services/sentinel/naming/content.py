@@ -71,6 +71,15 @@ def values_at(document: Any, dotted_path: str) -> list[str]:
     return [node if isinstance(node, str) else json.dumps(node) for node in nodes]
 
 
+def _strings_in(document: Any) -> Iterator[str]:
+    waiting = [document]
+    while waiting:
+        if isinstance(node := waiting.pop(), str):
+            yield node
+        elif isinstance(node, dict | list):
+            waiting += [*node, *node.values()] if isinstance(node, dict) else node
+
+
 def field_values(fields: dict[str, list[str]], name: str) -> list[str]:
     """Frameworks also read `to[]` and `to[0]` as `to`."""
     wanted = _spelling(name) + "["
@@ -142,6 +151,18 @@ class Content:
             raise UnclearError("its body is not declared as JSON")
         self._require_utf8()
         return parse_json(self.body)
+
+    @property
+    def keys(self) -> list[str]:
+        if not isinstance(self.json, dict):
+            raise UnclearError("its body is not a JSON object")
+        return list(self.json)
+
+    @cached_property
+    def text(self) -> str:
+        """Every name and string of the query and the body, decoded, and each after a line end."""
+        in_body = None if not self.body else self.json if self.is_json else self.form
+        return "".join(f"\n{each}" for each in _strings_in([self.query, in_body])).replace("\r", "\n")
 
     @cached_property
     def form(self) -> dict[str, list[str]]:

@@ -64,6 +64,9 @@ def parse_push(content: Content) -> Push:
             continue
         if not (command := _COMMAND.fullmatch(line)) or len(updates) == MAX_REFS:
             raise UnclearError(f"it is not a plain push of up to {MAX_REFS:,} refs")
+        # They would follow the commands, and can have GitLab merge, or run a pipeline with other variables.
+        if b"push-options" in line.partition(b"\0")[2]:
+            raise UnclearError("it carries push options")
         old, new, ref = (part.decode(errors="replace") for part in command.groups())
         updates.append(Update(ref, old, new))
     if not updates:

@@ -93,19 +93,19 @@ class Route:
 
     @property
     def names(self) -> set[str]:
-        return set(re.findall(r"\{(\w+)\}", "/".join(self.segments)))
+        return set(re.findall(r"\{(\w+)\}", "/".join(self.segments))) | {"**"}.intersection(self.segments)
 
     def match(self, method: str, path: str) -> dict[str, str] | None:
         """Returns what each `{name}` stands for, or None if the request does not fit."""
         if not self.methods & {method, "*"}:
             return None
         actual, wanted = [] if path == "/" else path.split("/")[1:], list(self.segments)
+        captured = {}
         if "**" in wanted:
-            at = wanted.index("**")
-            wanted[at : at + 1] = ["*"] * max(len(actual) - len(wanted) + 1, 0)
+            at, count = wanted.index("**"), max(len(actual) - len(wanted) + 1, 0)
+            wanted[at : at + 1], captured["**"] = ["*"] * count, "/".join(actual[at : at + count])
         if len(actual) != len(wanted):
             return None
-        captured = {}
         for pattern, segment in zip(wanted, actual, strict=True):
             named = "{" in pattern and _NAMED.fullmatch(pattern)
             if pattern != "*" and not fits(f"{named[1]}*{named[3]}" if named else pattern, segment):

@@ -6,6 +6,7 @@ from functools import cached_property
 from housekey.sentinel.naming.calls import Call
 from housekey.sentinel.naming.connectors import FIELD, ActionSpec
 from housekey.sentinel.naming.content import Content, field_values, values_at
+from housekey.sentinel.naming.graph_mail import as_mime
 from housekey.sentinel.naming.mail import Mail, decode_base64, parse_mail
 from housekey.sentinel.naming.mail_edits import EditableMail, editable
 from housekey.sentinel.naming.pushes import Push, parse_push
@@ -50,6 +51,11 @@ class Selection:
                 raise UnclearError("its body is not declared as a mail message")
             self._content.require_whole()
             return parse_mail(self._content.body)
+        if self.spec.mail.startswith("graph"):
+            if self._content.media_type != "text/plain":
+                return parse_mail(as_mime(self._content.json, self.spec.mail.partition(":")[2]))
+            self._content.require_whole()
+            return parse_mail(decode_base64(self._content.body.decode("latin-1")))
         encoded = self.values(self.spec.mail)
         if len(encoded) != 1:
             raise UnclearError("it does not hold exactly one message")
@@ -74,8 +80,7 @@ class Selection:
     def editable_mail(self) -> EditableMail | None:
         if not self.mail or self.spec.risk == "draft":
             return None
-        field = self.spec.mail.partition(":")[2]
-        return editable(self.mail, self._content.json if field else None, field)
+        return editable(self.mail, self.spec.mail, self._content.json if self._content.is_json else None)
 
     def values(self, selector: str) -> list[str]:
         source, _, key = selector.partition(":")
@@ -84,6 +89,8 @@ class Selection:
             return [self._captured[key]]
         if source == "header":
             return content.header_values(key)
+        if source == "body":
+            return content.keys if key == "keys" else [content.text]
         if source == "draft":
             named = {*content.query_values("id"), *(values_at(content.json, "id") if content.is_json else ())}
             return ["agent" if content.own_draft_id and named <= {content.own_draft_id} else "unknown"]

@@ -96,10 +96,12 @@ class _Compiler:
         def parse(name: str, text: str) -> Connector:
             file = YamlFile(name, text)
             connector = parse_connector(file)
-            claims = [("name", connector.name), *(("hosts", host) for host in connector.hosts)]
+            places = [host + path.lower() for host in connector.hosts for path in connector.paths or [""]]
+            claims = [("name", connector.name), *(("hosts", place) for place in places)]
             for key, value in claims:
                 if other := claimed.get((key, value)):
-                    raise FileError(name, file.line_of((key,)), f"{value} already belongs to {other}")
+                    hint = "; to share a host, give each its own paths" * (key == "hosts")
+                    raise FileError(name, file.line_of((key,)), f"{value} already belongs to {other}{hint}")
             claimed.update(dict.fromkeys(claims, name))
             return connector
 

@@ -72,7 +72,7 @@ INPUT_SCHEMA = _fields(
     facts=_fields(
         texts="objection repeat browsing",
         lists="presented sensitive_targets own_targets",
-        flags="paused wrong_port known_link past_link_limit acting_link unsearchable anonymous_browser",
+        flags="paused wrong_port wrong_path known_link past_link_limit acting_link unsearchable anonymous_browser",
     ),
     grants={"type": "array", "items": {"type": "object"}},
 )

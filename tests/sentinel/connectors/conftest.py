@@ -8,6 +8,7 @@ from housekey.cli.gateway import each
 from housekey.v1.approvals_pb2 import ApproveRequest, ListApprovalsRequest
 from housekey.v1.connections_pb2 import SetConnectionRequest
 from housekey.v1.runs_pb2 import ExecRequest, ExecStart
+from tests.support import descriptions
 
 _END = b"\n--- exit "
 
@@ -75,3 +76,13 @@ class Owner:
 def owner(stack):
     with ExitStack() as cleanup:
         yield Owner(stack.gateway, cleanup)
+
+
+@pytest.fixture
+def described(world):
+    """With API_DESCRIPTIONS, each request that reaches the loopback server must fit its provider's description."""
+    world.shows_checks = True
+    yield
+    if descriptions.FOLDER:
+        faults = {f"{each.method} {each.path}": descriptions.faults_of(each) for each in world.requests}
+        assert {request: found for request, found in faults.items() if found} == {}

@@ -52,7 +52,7 @@ def test_a_broken_file_never_lets_the_public_hosts_take_its_place():
 @pytest.mark.parametrize(
     ("text", "problem"),
     [
-        ("name: a\nbased_on: gitlab", ":2: based_on: 'gitlab' is not one of brave, caldav,"),
+        ("name: a\nbased_on: gitea", ":2: based_on: 'gitea' is not one of brave, caldav,"),
         ("based_on: caldav", ":1: 'hosts' is missing"),
         ("based_on: caldav\nhost: dav.test", ":2: unknown key 'host'; did you mean 'hosts'?"),
         ("based_on: slack\nprefixes: api", ":2: prefixes: 'api' should be the start of a path"),

@@ -11,8 +11,9 @@ from housekey.sentinel.policy.compiler import compile_policy
 from housekey.v1.decisions_pb2 import DecideRequest
 from tests.sentinel.rig import http
 
+SELF_HOSTED = ("caldav", "searxng", "home-assistant", "jira")
 POLICY = compile_policy(
-    {f"connectors/{name}.yaml": f"based_on: {name}\nhosts: {name}.test" for name in ("caldav", "searxng")}, {}
+    {f"connectors/{name}.yaml": f"based_on: {name}\nhosts: {name}.test" for name in SELF_HOSTED}, {}
 )
 OLD, NEW, NONE = "1" * 40, "2" * 40, "0" * 40
 LETTER = "To: ben@example.com\nBcc: cy@example.org\nSubject: Hi\n\nHello."
@@ -29,6 +30,8 @@ def mutation(text):
 
 
 PUSH, ME, EVENTS = "POST /ana/app.git/git-receive-pack", "/gmail/v1/users/me", "/calendar/v3/calendars/primary/events"
+GRAPH, FILES, SHEET, APP = "/v1.0/me", "/drive/v3/files", "/v4/spreadsheets/s1", "/api/v4/projects/ana%2Fapp"
+TO_BEN, SERVICES = {"toRecipients": [{"emailAddress": {"address": "ben@example.com"}}]}, "POST /api/services"
 # The risk "person" stands for a hand-off, and a ? after it for a request that was not understood.
 TABLES = {
     "github": [
@@ -70,6 +73,11 @@ TABLES = {
         ("DELETE /repos/ana/app/branches/release/1/protection", "security person"),
         ("POST /repositories/42/keys", "security person"),
         ("POST /gists", "other write"),
+        ("GET https://raw.githubusercontent.com/login/app/main/a.txt", "read read login/app"),
+        ("GET https://media.githubusercontent.com/media/ana/app/main/a.psd", "read read ana/app"),
+        ("POST /ana/app.git/info/lfs/objects/batch", {"operation": "download"}, "fetch read ana/app"),
+        ("POST /ana/app.git/info/lfs/objects/batch", {"operation": "upload"}, "other write"),
+        ("POST /ana/app.git/info/lfs/locks/verify", {}, "fetch read ana/app"),
         ("POST /graphql", {"query": "{ viewer { login } }"}, "read read"),
         ("POST /api/graphql", mutation('addComment(input: {subjectId: "I_1"})'), "comment write I_1"),
         ("POST /graphql", mutation('x: deleteIssue(input: {issueId: "I_1"})'), "delete critical"),
@@ -132,6 +140,9 @@ TABLES = {
         ("GET /api/conversations.list/../chat.update?channel=C1", "edit write?"),
         ("GET /api/reactions.add?channel=C1&name=eyes", "react write C1"),
         ("GET /api/conversations.mark", "mark draft"),
+        ("POST /api/conversations.open", {"users": "U1"}, "open draft"),
+        ("GET /api/files.getUploadURLExternal?filename=a&length=1", "upload draft"),
+        ("POST https://files.slack.com/upload/v1/abc", ("x", "text/plain"), "upload critical"),
         ("GET /api/chat.delete", "delete critical"),
         ("GET /api/conversations.inviteShared", "access critical"),
         ("GET /api/files.sharedPublicURL", "access critical"),
@@ -206,7 +217,174 @@ TABLES = {
         ("POST /messages/1/move?to=Archive", "move draft"),
         ("POST /messages/1/junk", "trash write"),
         ("POST /send", (LETTER, MAIL), "send write ben@example.com cy@example.org"),
+        ("POST /messages/1/mark?read=true", "mark draft"),
+        ("POST /messages/1/trash?folder=drafts", "trash write"),
+        ("POST /drafts/1/send", "send critical"),
         ("GET /send", "other write"),
+    ],
+    "outlook": [
+        (f"GET {GRAPH}/mailFolders/inbox/messages?$search=property", "read read"),
+        (f"GET {GRAPH}/messages/AA%3D/$value", "read read"),
+        (f"GET {GRAPH}/messages/1?$expand=singleValue%45xtendedProperties", "security person"),
+        (f"GET {GRAPH}/messages/1/body/content/$value", "unchecked critical"),
+        (f"POST {GRAPH}/sendMail", (RAW, "text/plain"), "send write ben@example.com cy@example.org"),
+        (f"POST {GRAPH}/sendMail", {"message": TO_BEN}, "send write ben@example.com"),
+        (f"POST {GRAPH}/sendMail", {"message": TO_BEN | {"CcRecipients": []}}, "send write?"),
+        (f"POST {GRAPH}/sendMail", {"message": TO_BEN, "Message": {}}, "send write?"),
+        (f"POST {GRAPH}/sendMail", {"message": {"toRecipients": [{"emailAddress": {"name": "Eve"}}]}}, "send write?"),
+        (f"POST {GRAPH}/messages/1/send", "send critical"),
+        (f"POST {GRAPH}/messages/1/microsoft.graph.replyAll", {}, "send critical"),
+        (f"POST {GRAPH}/messages", (RAW, "text/plain"), "draft draft"),
+        (f"POST {GRAPH}/messages", {"body": {"contentType": "HTML", "content": "<b>Hi</b>"}}, "draft draft"),
+        (f"POST {GRAPH}/messages", {"body": {"content": '<img src="https://web.test/a">'}}, "draft critical"),
+        (f"POST {GRAPH}/messages", {"replyTo": TO_BEN["toRecipients"]}, "draft critical"),
+        (f"POST {GRAPH}/messages", {"isReadReceiptRequested": True}, "other write?"),
+        (f"PATCH {GRAPH}/messages/1", {"isRead": True}, "label draft"),
+        (f"PATCH {GRAPH}/messages/1", TO_BEN, "draft critical"),
+        (f"PATCH {GRAPH}/messages/1", TO_BEN | {"isRead": True}, "draft critical?"),
+        (f"POST {GRAPH}/messages/1/move", {"destinationId": "archive"}, "label draft"),
+        (f"POST {GRAPH}/messages/1/move", {"DestinationId": "DeletedItems"}, "trash write"),
+        (f"POST {GRAPH}/messages/1/move", {"destinationId": "AQMk"}, "move write AQMk"),
+        (f"POST {GRAPH}/messages/1/move", {"destinationId": "recoverableitemspurges"}, "delete critical"),
+        (f"DELETE {GRAPH}/messages/1", "delete critical"),
+        (f"POST {GRAPH}/mailFolders/inbox/messageRules", "forward critical"),
+    ],
+    "outlook-calendar": [
+        (f"GET {GRAPH}/calendarView?startDateTime=2030-01-01", "read read"),
+        (f"POST {GRAPH}/events", {"attendees": TO_BEN["toRecipients"]}, "add write me ben@example.com"),
+        (f"POST {GRAPH}/calendars/c1/events", {}, "add write c1"),
+        (f"PATCH {GRAPH}/events/e1", {"subject": "x"}, "change write me"),
+        (f"DELETE {GRAPH}/events/e1", "cancel write me"),
+        (f"POST {GRAPH}/events/e1/decline", "answer write me"),
+        (f"POST {GRAPH}/events/e1/forward", "unchecked critical"),
+        (f"PATCH {GRAPH}/calendar/calendarPermissions/p1", "share critical"),
+        (f"DELETE {GRAPH}/calendars/c1", "delete critical"),
+    ],
+    "onedrive": [
+        (f"GET {GRAPH}/drive/root/search(q='x')", "read read"),
+        (f"GET {GRAPH}/drive/createdByUser/messages", "security person"),
+        (f"PUT {GRAPH}/drive/items/root:/a.txt:/content", ("x", "text/plain"), "save write items/root:/a.txt:"),
+        (f"PATCH {GRAPH}/drive/items/i1", {"parentReference": {"id": "f1"}}, "arrange write i1 f1"),
+        (f"POST {GRAPH}/drive/items/i1/children", {"@microsoft.graph.sourceUrl": "x"}, "unchecked critical"),
+        ("POST /v1.0/drives/d1/items/i1/microsoft.graph.createLink", "share critical"),
+        (f"DELETE {GRAPH}/drive/items/i1", "trash write i1"),
+        (f"POST {GRAPH}/drive/items/i1/permanentDelete", "delete critical"),
+    ],
+    "google-drive": [
+        (f"GET {FILES}/f1/export?mimeType=text/csv", "read read"),
+        (f"GET {FILES}/generateCseToken", "credential person"),
+        (f"POST {FILES}", {"name": "a", "parents": ["d1"]}, "create write d1"),
+        (f"POST {FILES}/f1/copy", {"parents": ["d1"]}, "create write f1 d1"),
+        (f"PATCH /upload{FILES}/f1?uploadType=media", ("x", "text/plain"), "save write f1"),
+        (f"PATCH /upload{FILES}/f1?uploadType=media&upload_id=1", ("x", "text/plain"), "save critical"),
+        (f"POST /upload{FILES}?uploadType=multipart", ("x", "multipart/related"), "save critical"),
+        (f"PATCH {FILES}/f1?addParents=d1", {}, "arrange write f1 d1"),
+        (f"PATCH {FILES}/f1", {"trashed": True}, "trash write f1"),
+        (f"PATCH {FILES}/f1", {"writers_can_share": True}, "share critical"),
+        (f"POST {FILES}/f1/permissions", {"emailAddress": "ben@example.com"}, "share critical f1 ben@example.com"),
+        (f"PATCH {FILES}/f1/revisions/1", {"published": True}, "share critical"),
+        (f"POST {FILES}/f1/comments", {"content": "x"}, "comment write f1"),
+        (f"POST {FILES}/f1/watch", "forward critical"),
+        (f"DELETE {FILES}/trash", "delete critical"),
+    ],
+    "google-docs": [
+        ("GET /v1/documents/d1", "read read"),
+        ("POST /v1/documents", {"title": "a"}, "create draft"),
+        ("POST /v1/documents/d1:batchUpdate", {"requests": [{"insertText": {}}]}, "edit write d1"),
+        ("POST /v1/documents/d1:batchUpdate", {"requests": [{"insertInlineImage": {}}]}, "fetch critical d1"),
+    ],
+    "google-sheets": [
+        (f"GET {SHEET}/values/A1:B2", "read read"),
+        (f"PUT {SHEET}/values/A1?valueInputOption=RAW", {"values": [["=1"]]}, "edit write s1"),
+        (f"PUT {SHEET}/values/A1?valueInputOption=USER_ENTERED", {"values": [["1.5"]]}, "edit write s1"),
+        (f"POST {SHEET}/values/A1:append?valueInputOption=2", {"values": [["a", "+BILD(A1)"]]}, "formula critical"),
+        (f"POST {SHEET}:batchUpdate", {"requests": [{"addSheet": {}}]}, "edit write s1"),
+        (f"POST {SHEET}:batchUpdate", {"requests": [{"a": {"formula_value": "x"}}]}, "formula critical"),
+        ("POST /v4/spreadsheets", {"properties": {"title": "a"}}, "create draft"),
+    ],
+    "google-contacts": [
+        ("GET /v1/people:searchContacts?query=a", "read read"),
+        ("POST /v1/people:createContact", "add write"),
+        ("PATCH /v1/people/c1:updateContact", "change write c1"),
+        ("POST /v1/contactGroups/g1/members:modify", "group write"),
+        ("POST /v1/people:batchDeleteContacts", "delete critical"),
+    ],
+    "google-tasks": [
+        ("GET /tasks/v1/users/@me/lists", "read read"),
+        ("POST /tasks/v1/lists/@default/tasks", "add draft"),
+        ("PATCH /tasks/v1/lists/l1/tasks/t1", {"status": "completed"}, "change write l1"),
+        ("PATCH /tasks/v1/lists/l1/tasks/t1", {"deleted": True}, "delete critical"),
+    ],
+    "home-assistant": [
+        ("GET /api/states/lock.door", "read read"),
+        (f"{SERVICES}/light/turn_on", {"entity_id": ["light.a"], "area_id": "hall"}, "control write light.a hall"),
+        (f"{SERVICES}/lock/unlock", {"entity_id": "lock.door"}, "secure critical lock.door"),
+        (f"{SERVICES}/alarm_control_panel/alarm_disarm", {"entity_id": "all"}, "secure critical all"),
+        (f"{SERVICES}/homeassistant/turn_off", {"entity_id": "lock.door"}, "run critical"),
+        (f"{SERVICES}/scene/apply", {"entities": {"lock.door": "unlocked"}}, "run critical"),
+        (f"{SERVICES}/media_player/play_media", {"entity_id": "media_player.a"}, "run critical"),
+        (f"{SERVICES}/todo/add_item", {"entity_id": "todo.a"}, "list write todo.a"),
+        ("GET /api/webhook/open-door", "run critical"),
+        ("GET /api/camera_proxy/camera.hall", "camera write camera.hall"),
+        ("POST /api/config/automation/config/1", "credential person"),
+    ],
+    "todoist": [
+        ("GET /api/v1/tasks/filter?query=today", "read read"),
+        ("POST /api/v1/tasks", {"content": "a", "project_id": "p1"}, "add write p1"),
+        ("POST /api/v1/tasks/quick", {"text": "a #Shared"}, "add critical"),
+        ("POST /api/v1/tasks/t1/close", "change write t1"),
+        ("POST /api/v1/comments", {"task_id": "t1"}, "comment write t1"),
+        ("POST /api/v1/projects", "arrange write"),
+        ("POST /api/v1/workspaces/join", "access critical"),
+        ("POST /api/v1/pro/upgrade", "pay critical"),
+        ("DELETE /api/v1/tasks/t1", "delete critical"),
+        ("GET /api/v1/backups", "credential person"),
+        ("POST /api/v1/sync", "unchecked critical"),
+    ],
+    "linear": [
+        ("POST /graphql", {"query": "{ viewer { id } }"}, "read read"),
+        ("POST /graphql", {"query": "{ webhooks { nodes { secret } } }"}, "credential person"),
+        ("POST /graphql", {"query": '{ team(id: "t") { webhooks { nodes { a: secret } } } }'}, "credential person"),
+        ("POST /graphql", mutation('issueCreate(input: {teamId: "t1"})'), "issue write t1"),
+        ("POST /graphql", mutation('commentCreate(input: {issueId: "i1"})'), "comment write i1"),
+        ("POST /graphql", mutation("projectUpdate"), "plan write"),
+        ("POST /graphql", mutation("notificationMarkReadAll"), "mark draft"),
+        ("POST /graphql", mutation("projectDelete"), "delete critical"),
+        ("POST /graphql", mutation("imageUploadFromUrl"), "forward critical"),
+        ("POST /graphql", mutation("documentShare"), "access critical"),
+    ],
+    "jira": [
+        ("POST /rest/api/3/search/jql", "read read"),
+        ("POST /rest/api/2/issue", {"fields": {"project": {"key": "APP"}}}, "issue write APP"),
+        ("POST /rest/api/2/issue/APP-1/transitions", "issue write APP-1"),
+        ("POST /rest/api/2/issue/APP-1/comment", "comment write APP-1"),
+        ("POST /rest/agile/1.0/sprint/1/issue", "plan write"),
+        ("POST /rest/api/2/issue/APP-1/notify", "forward critical"),
+        ("POST /rest/api/3/bulk/issues/delete", "delete critical"),
+        ("PUT /rest/api/2/issue/archive", "admin critical"),
+        ("POST /rest/api/2/group/user", "admin critical"),
+    ],
+    "gitlab": [
+        (f"GET {APP}/repository/files/a%2Fb.txt/raw", "read read ana/app"),
+        (f"GET {APP}/variables.json", "credential person"),
+        ("GET /api/v4/projects/x%2F..%2F1/variables", "credential person?"),
+        ("GET /ana/team/app.git/info/refs", "fetch read ana/team/app"),
+        (PUSH, push(f"{OLD} {NEW} refs/heads/main\0 report-status"), "push write ana/app"),
+        (PUSH, push(f"{OLD} {NEW} refs/heads/main\0 report-status push-options"), "delete critical?"),
+        (f"PUT {APP}/repository/files/a%2Fb.txt", "push write ana/app"),
+        (f"POST {APP}/issues", {"description": "See a/b"}, "issue write ana/app"),
+        (f"POST {APP}/issues/1/notes", ("body=Hi", FORM), "comment write ana/app"),
+        (f"POST {APP}/merge_requests/1/notes", {"body": "Fine.\r/merge"}, "command critical ana/app"),
+        (f"POST {APP}/merge_requests/1/notes?body=%2Fmerge", "command critical ana/app"),
+        (f"POST {APP}/merge_requests", {"target_project_id": 7}, "merge_request write ana/app 7"),
+        (f"POST {APP}/merge_requests/1/approve", "approve write ana/app"),
+        (f"PUT {APP}/merge_requests/1/merge", "merge write ana/app"),
+        (f"POST {APP}/pipeline", "pipeline write ana/app"),
+        ("POST /api/v4/todos/1/mark_as_done", "mark draft"),
+        (f"POST {APP}/members", "access critical"),
+        (f"DELETE {APP}/protected_branches/main", "security person"),
+        (f"DELETE {APP}", "delete critical ana/app"),
+        ("POST /api/graphql", "unchecked critical"),
     ],
 }
 
@@ -217,7 +395,9 @@ def action_of(name, line, body=("", ""), **more):
     body = (json.dumps(body), "application/json") if isinstance(body, dict) else body
     if method == "WS":
         method, more = "GET", {"websocket": True}
-    request = http(method, f"https://{host}{target}", *body, connected=[name], **more)
+    request = http(
+        method, target if target.startswith("https:") else f"https://{host}{target}", *body, connected=[name], **more
+    )
     return open_case(DecideRequest(http=request), POLICY).action
 
 

@@ -58,6 +58,29 @@ def test_the_draft_is_saved_loads_and_guesses_high(new, tmp_path):
     assert "Ignore your" not in text
 
 
+@pytest.mark.parametrize(
+    ("title", "others", "risks"),
+    [
+        ("Acme Bank", [], "read critical critical"),
+        ("Acme", ["/topups", "/balances"], "read critical critical"),
+        ("Boards", [], "read write write"),
+    ],
+)
+def test_every_write_of_a_money_service_is_critical(new, title, others, risks):
+    paths = {path: {"get": {}, "post": {}} for path in ("/cards", *others)}
+    draft = new(SMALL | {"info": {"title": title}, "paths": paths}, "--print", "--host", "own.test")
+    policy = compile_policy({"connectors/shop.yaml": draft}, {})
+
+    lines = [("GET", "cards"), ("POST", "cards"), ("POST", "unlisted")]
+    requests = [http(method, f"https://own.test/{path}", connected=["shop"]) for method, path in lines]
+    assert [open_case(DecideRequest(http=each), policy).action.risk for each in requests] == risks.split()
+
+
+@pytest.mark.parametrize("name", ["topUp", "createTopup", "issueCard", "withdraw"])
+def test_one_operation_that_moves_money_is_critical_in_any_service(new, name):
+    assert "risk: critical" in new(SMALL | {"paths": {"/a": {"post": {"operationId": name}}}}, "--print")
+
+
 def test_json_and_a_file_from_windows_give_the_same_draft(new):
     as_json = new(YAML(typ="base").load(SHOP), "--print")
 

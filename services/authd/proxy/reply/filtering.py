@@ -23,6 +23,7 @@ from housekey.authd.proxy.reply.body import ReplyBody, ReplyFilter
 from housekey.authd.proxy.reply.grpc_frames import GrpcScrubber
 from housekey.authd.proxy.reply.issued_tokens import TokenFilter, without_issued_tokens
 from housekey.authd.proxy.reply.scrubbing import Scrubber, scrub
+from housekey.authd.proxy.reply.upload_addresses import UploadAddresses, asks_for_address
 from housekey.authd.proxy.request.decide import Allowed
 
 _MAX_REJECTION_BYTES = 64 << 10
@@ -58,6 +59,8 @@ async def filter_reply(
 
     filters = _filters_for(response, allowed, exchange.echoes, meter, credential.reply_filters(outgoing, response))
     filters += [watch] if watch else []
+    if outgoing.row and not described.is_model and asks_for_address(exchange.request):
+        filters.append(UploadAddresses(exchange.session.upload_urls))
     if row and status == 401:
         said = await _read_whole(exchange, response, _MAX_REJECTION_BYTES, decision.holds_mail) or b""
         said = ReplyBody(exchange.request, response, filters, links).whole(said)

@@ -18,7 +18,7 @@ _NAMES = rb"[\w-]{0,32}?(?:token|secret|(?:api|secret|private|signing|secret[_-]
 # Other tokens turn a page or name an upload, and the agent needs those.
 _CREDENTIAL_TOKEN = re.compile(
     rb"(?:access|refresh|(?<![a-z])id|auth(?:entication|orization)?|bearer|session|api|bot|private|clone|user|app|admin"
-    rb"|service|account|personal|installation|registration|runner|deploy|login|security|secret|jwt|webhook)[_-]?token$",
+    rb"|service|account|personal|installation|registration|runners?|deploy|login|security|secret|jwt|webhook)[_-]?token$",
     re.I,
 )
 _PAGING = re.compile(rb"page|next|prev|sync|continu|cursor|delta", re.I)

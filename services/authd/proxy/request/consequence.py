@@ -9,6 +9,7 @@ import httpx2
 from mitmproxy import http
 
 from housekey.authd.credentials.current import CurrentSecrets
+from housekey.authd.credentials.mailbox import Mailboxes
 from housekey.authd.credentials.token import SENT_KINDS, swap
 from housekey.authd.network.http_client import HttpClient, cause_of
 from housekey.authd.proxy.mitm.exchange import Exchange
@@ -17,7 +18,7 @@ from housekey.authd.proxy.request.describe import Described
 from housekey.authd.proxy.sentinel_client import SentinelClient
 from housekey.authd.vault.store import Vault
 from housekey.common.database.engine import Database
-from housekey.common.errors import StateError
+from housekey.common.errors import HousekeyError
 from housekey.user_data.zones import read_zone
 from housekey.v1 import decisions_pb2 as pb
 from housekey.v1.approvals_pb2 import Consequence
@@ -35,6 +36,7 @@ class Consequences:
     secrets: CurrentSecrets
     sentinel: SentinelClient
     client: HttpClient
+    mailboxes: Mailboxes
 
     async def work_out(self, exchange: Exchange, described: Described, kind: str) -> pb.WorkedOut:
         owner = exchange.session.owner
@@ -66,10 +68,20 @@ class Consequences:
         try:
             stored, secret = await self.secrets.fresh(session.owner, account)
             row = stored[account] if account else None
-            if not row or row.connector != decision.connector or row.kind not in SENT_KINDS or decision.signers:
+            if (
+                not row
+                or row.connector != decision.connector
+                or row.kind not in (*SENT_KINDS, "mailbox")
+                or decision.signers
+            ):
                 return pb.LookUpReply(failure="the request has no plain token to read with")
             if decision.holds_mail and row.owner != session.owner:  # the reply is not searched for one-time codes
                 return pb.LookUpReply(failure="it is in another user's mail")
+            if row.kind == "mailbox":
+                answer = await self.mailboxes.read(row, secret, wanted.target)
+                if len(answer.body) > MAX_REPLY_BYTES:
+                    return pb.LookUpReply(failure="it is too large")
+                return pb.LookUpReply(status=answer.status, body=answer.body)
             # Of the sandbox's headers, only those that hold the credential.
             placeholder = next(held for held, each in session.placeholders.items() if each == account)
             request = http.Request.make("GET", described.url)
@@ -87,7 +99,7 @@ class Consequences:
             reply = await self.client.send(
                 httpx2.Request(wanted.method, url, headers=headers, content=wanted.body), MAX_REPLY_BYTES
             )
-        except (StateError, OSError, httpx2.InvalidURL) as error:
+        except (HousekeyError, OSError, httpx2.InvalidURL) as error:
             return pb.LookUpReply(failure=f"reading it at the service failed: {cause_of(error).removesuffix('.')}")
         return pb.LookUpReply(status=reply.status_code, body=await asyncio.to_thread(scrub, reply.content, echoes))
 

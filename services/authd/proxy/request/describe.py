@@ -100,6 +100,8 @@ class Describer:
             and (draft := await self.drafts.replaced_by(session.owner, stored[account], described))
         ):
             described.own_draft_id = draft.draft_id
+        elif f"https://{described.host}{described.target}" in session.upload_urls:
+            described.own_draft_id = "upload"
         if not objection and account and (pins := Pins.of(stored[account])):
             described.mcp.CopyFrom(pins.for_sentinel())
 

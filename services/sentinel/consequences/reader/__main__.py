@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from housekey.sentinel.consequences.reader.findings import Findings, UnknownError
+from housekey.sentinel.naming.unclear import UnclearError
 from housekey.v1 import decisions_pb2 as pb
 
 _CPU_SECONDS, _MEMORY_BYTES = 15, 512 << 20
@@ -39,7 +40,7 @@ def main() -> None:
     module = importlib.import_module(f"{__package__}.{inquiry.kind.replace('-', '_')}")
     try:
         findings = module.work_out(inquiry, _look_up)
-    except UnknownError as error:
+    except (UnknownError, UnclearError) as error:
         findings = Findings(unknowns=[f"What it would do is not known, since {error}."])
     except MemoryError:
         sys.exit(1)

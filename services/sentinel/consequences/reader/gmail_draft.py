@@ -3,9 +3,9 @@
 import json
 import re
 
-from housekey.sentinel.consequences.reader.findings import Ask, Findings, UnknownError, json_object, quoted, read
-from housekey.sentinel.naming.mail import decode_base64, parse_mail
-from housekey.sentinel.naming.unclear import UnclearError
+from housekey.sentinel.consequences.reader.findings import Ask, Findings, UnknownError, json_object, read
+from housekey.sentinel.consequences.reader.stored_drafts import describe_sending
+from housekey.sentinel.naming.mail import decode_base64
 from housekey.v1.decisions_pb2 import Inquiry, LookUp
 
 
@@ -18,17 +18,8 @@ def work_out(inquiry: Inquiry, ask: Ask) -> Findings:
     if "raw" not in message:
         draft = LookUp(method="GET", target=f"{path.rstrip('/').rpartition('/')[0]}/{given['id']}?format=raw")
         message = json.loads(read(ask, draft) or b"")["message"]
-    try:
-        mail = parse_mail(decode_base64(message["raw"]))
-    except UnclearError as error:
-        raise UnknownError(str(error)) from None
-    recipients = list(dict.fromkeys(mail.recipients))
+    findings = describe_sending(decode_base64(message["raw"]))
     # Gmail sends a message that comes with the id in place of the stored one, which could change after this read.
     pinned = {"id": given["id"], "message": {name: message[name] for name in ("raw", "threadId") if name in message}}
-    return Findings(
-        f"Send the stored draft to {', '.join(recipients) or 'nobody'}, subject {quoted(mail.subject)}",
-        text=mail.preview,
-        people=set(recipients),
-        knows_people=True,
-        pinned_body=json.dumps(pinned).encode(),
-    )
+    findings.pinned_body = json.dumps(pinned).encode()
+    return findings

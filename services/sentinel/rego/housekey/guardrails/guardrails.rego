@@ -81,6 +81,10 @@ _denials contains "A connected service is reached only over HTTPS, on the port t
 	input.facts.wrong_port
 }
 
+_denials contains "This path is outside those of the services that are connected on this host." if {
+	input.facts.wrong_path
+}
+
 _denials contains "Only inference is allowed on the model's server." if input.action.name == "model.other"
 
 _fresh_yes contains "A critical action needs a fresh yes every time." if input.action.risk == "critical"

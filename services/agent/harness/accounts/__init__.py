@@ -1,0 +1,1 @@
+"""The owner's mail and calendars, alike on every provider. Each request passes the proxy like any other."""

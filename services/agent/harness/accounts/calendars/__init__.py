@@ -1,0 +1,1 @@
+"""One file for each provider of calendars, and what they share."""

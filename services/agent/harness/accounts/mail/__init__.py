@@ -1,0 +1,1 @@
+"""One file for each provider of mail, and what they share."""
