@@ -39,6 +39,7 @@ from housekey.v1.routines_pb2_grpc import RoutineServiceStub
 from housekey.v1.runs_pb2 import CreateRunRequest, GetRunRequest, Run, RunEvent, WatchRunRequest
 from housekey.v1.runs_pb2_grpc import RunServiceStub
 from housekey.v1.skills_pb2_grpc import SkillServiceStub
+from housekey.v1.spaces_pb2_grpc import SpaceServiceStub
 from housekey.v1.tokens_pb2_grpc import TokenServiceStub, UserServiceStub
 from housekey.v1.triggers_pb2_grpc import TriggerServiceStub
 
@@ -121,6 +122,7 @@ class Client:
         self.routines = RoutineServiceStub(channel)
         self.runs = RunServiceStub(channel)
         self.skills = SkillServiceStub(channel)
+        self.spaces = SpaceServiceStub(channel)
         self.tokens = TokenServiceStub(channel)
         self.triggers = TriggerServiceStub(channel)
         self.users = UserServiceStub(channel)

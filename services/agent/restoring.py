@@ -13,6 +13,7 @@ from housekey.agent.runs.journal import ENDED, move
 from housekey.agent.runs.resuming import interrupt
 from housekey.agent.sandboxes.folders import UNPRIVILEGED_ID
 from housekey.agent.sandboxes.workspace_copies import copy_workspaces
+from housekey.agent.spaces.catalog import carry_removed_spaces
 from housekey.agent.tables import run_events, runs
 from housekey.common.database.engine import insert_row
 from housekey.user_data.restores import Restoring, carry_erased_texts, gone, same_row, stream_rows, without_position
@@ -32,6 +33,7 @@ def _carry_removals(present: Connection, copy: Connection) -> None:
             ended = "removed" if state == "replaced" else state
             copy.execute(skills.update().where(skills.c.id == skill.id).values(state=ended))
     carry_removed_files(present, copy)
+    carry_removed_spaces(present, copy)
     # Shared folders lie outside the home, so what has been written there since is there still.
     for mark in gone(copy, present, tables.folder_marks, "owner", "path", "run_id"):
         insert_row(copy, tables.folder_marks, **without_position(mark))

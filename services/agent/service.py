@@ -3,6 +3,7 @@ from functools import partial
 from housekey.agent.api.files import FileApi
 from housekey.agent.api.runs import RunApi
 from housekey.agent.api.skills import SkillApi
+from housekey.agent.api.spaces import SpaceApi
 from housekey.agent.api.transfer import AgentTransfer
 from housekey.agent.conversations.deletion import Deletions
 from housekey.agent.memory.retention import expire_regularly
@@ -22,6 +23,7 @@ from housekey.v1.mentions_pb2_grpc import add_MentionServiceServicer_to_server
 from housekey.v1.personas_pb2_grpc import add_PersonaServiceServicer_to_server
 from housekey.v1.runs_pb2_grpc import add_RunServiceServicer_to_server
 from housekey.v1.skills_pb2_grpc import add_SkillServiceServicer_to_server
+from housekey.v1.spaces_pb2_grpc import add_SpaceServiceServicer_to_server
 from housekey.v1.transfer_pb2_grpc import add_TransferServiceServicer_to_server
 
 
@@ -40,6 +42,8 @@ async def start(service: Service) -> None:
     file_store = attempts.file_store
     await file_store.recover()
     service.jobs.append(file_store.keep_sweeping)
+    (space_store := attempts.space_store).copies.clear()
+    service.cleanup.push_async_callback(space_store.close)
     dispatcher = Dispatcher(service, journal, attempts)
     await dispatcher.recover()
     service.cleanup.push_async_callback(dispatcher.stop)
@@ -61,7 +65,8 @@ async def start(service: Service) -> None:
     add_RunServiceServicer_to_server(RunApi(service, journal, dispatcher, attempts, deletions), service.server)
     add_MentionServiceServicer_to_server(transcripts_in(service.database), service.server)
     add_SkillServiceServicer_to_server(SkillApi(service.database, skill_store), service.server)
+    add_SpaceServiceServicer_to_server(SpaceApi(space_store), service.server)
     add_PersonaServiceServicer_to_server(PersonaApi(service.database, attempts.home_files), service.server)
     add_TransferServiceServicer_to_server(
-        AgentTransfer(service.database, service.home, skill_store, file_store), service.server
+        AgentTransfer(service.database, service.home, skill_store, file_store, space_store), service.server
     )

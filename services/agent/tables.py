@@ -1,7 +1,15 @@
 import sqlalchemy as sa
 
 from housekey.common.bus.outbox import service_metadata
-from housekey.common.database.engine import Time, flag_column, integer_column, list_column, owned_table, text_column
+from housekey.common.database.engine import (
+    Time,
+    flag_column,
+    integer_column,
+    list_column,
+    new_id,
+    owned_table,
+    text_column,
+)
 from housekey.common.times import now
 from housekey.user_data.transfer import imported
 from housekey.user_data.zones import zones
@@ -174,6 +182,70 @@ skill_contents = owned_table(
     text_column("path"),
     sa.Column("content", sa.LargeBinary, nullable=False),
     sa.Index("skill_contents_by_revision", "revision_id"),
+)
+
+spaces = owned_table(
+    "spaces",
+    metadata,
+    text_column("name"),
+    flag_column("has_trusted_name"),
+    integer_column("revision"),  # 0 while an import brings it
+    list_column("labels"),
+    flag_column("needs_isolation"),
+    # Names its local copies. The id cannot, since an import may bring that back with other data.
+    sa.Column("copy_key", sa.Text, nullable=False, default=lambda: new_id("copy")),
+    integer_column("data_version"),
+    integer_column("snapshot_version"),  # of its latest snapshot
+    integer_column("size_bytes"),
+    sa.Column("migrations", sa.JSON, nullable=False, default=dict),  # the digest of each that the data has had
+    sa.Column("update_time", Time, nullable=False, default=now),
+    sa.Index("spaces_by_name", "owner", "name", unique=True),
+    id_prefix="spc",
+)
+
+space_revisions = owned_table(
+    "space_revisions",
+    metadata,
+    text_column("space_id"),
+    integer_column("number"),
+    sa.Column("files", sa.JSON, nullable=False),  # the digest of each, by path
+    list_column("labels"),
+    text_column("run_id"),
+    integer_column("reverted_to"),
+    # The data's version and migrations when the next revision came.
+    integer_column("snapshot_version"),
+    sa.Column("snapshot_migrations", sa.JSON, nullable=False, default=dict),
+    sa.Index("space_revisions_by_space", "space_id", "number", unique=True),
+)
+
+space_contents = owned_table(
+    "space_contents",
+    metadata,
+    text_column("space_id"),
+    text_column("key"),  # a file's digest, or the number of a part of an archive that is being imported
+    sa.Column("content", sa.LargeBinary, nullable=False),
+    sa.Index("space_contents_by_space", "space_id", "key", unique=True),
+)
+
+space_pages = owned_table(
+    "space_pages",
+    metadata,
+    text_column("space_id"),
+    integer_column("number"),
+    integer_column("version"),
+    sa.Column("content", sa.LargeBinary, nullable=False),
+    sa.Index("space_pages_by_number", "space_id", "number", "version", unique=True),
+    sa.Index("space_pages_by_version", "space_id", "version"),
+)
+
+space_shares = owned_table(
+    "space_shares",
+    metadata,
+    text_column("space_id"),
+    text_column("member"),
+    text_column("access"),
+    sa.Index("space_shares_by_space", "space_id", "member", unique=True),
+    sa.Index("space_shares_by_member", "member"),
 )
 
 personas = owned_table(

@@ -22,3 +22,4 @@ async def stop_and_clear(database: Database, dispatcher: Dispatcher, attempts: A
         await attempts.browsers.drop(conversation.id)
         await attempts.sandboxes.remove_workspace(conversation.id)
     await attempts.file_store.remove(owner)
+    await attempts.space_store.forget_user(owner)

@@ -36,6 +36,7 @@ _NOUNS = (
     "conversations",
     "runs",
     "files",
+    "spaces",
     "effects",
     "approvals",
     "grants",

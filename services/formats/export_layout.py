@@ -2,7 +2,7 @@
 
 from google.protobuf.message import Message
 
-from housekey.v1.imports_pb2 import Item
+from housekey.v1.imports_pb2 import FilePart, Item
 
 MANIFEST, FORMAT, VERSION = "housekey-export.json", "housekey-export", 2
 PERSONAS, READABLE, RECORDS, CONTENTS = "personas", "readable", "records", "files"
@@ -14,6 +14,7 @@ FILES = {
     "conversation": "conversations.jsonl",
     "transcript": "runs.jsonl",
     "file_part": "files.jsonl",
+    "space_part": "spaces.jsonl",
     "memory": "memories.jsonl",
     "goal": "goals.jsonl",
     "routine": "routines.jsonl",
@@ -23,7 +24,13 @@ FILES = {
 }
 
 
+def part_in(item: Item) -> FilePart | None:
+    """A file and a space each travel in parts, and lie whole in the folder of contents."""
+    content = getattr(item, item.WhichOneof("kind") or "key")
+    return content if isinstance(content, FilePart) else None
+
+
 def line_of(item: Item, kind: str) -> Message:
     """The message that a line of that kind's file holds."""
-    line: Message = {"memory": item.memory.memory, "file_part": item.file_part.file}.get(kind) or getattr(item, kind)
-    return line
+    line: Message = item.memory.memory if kind == "memory" else getattr(item, kind)
+    return line.file if isinstance(line, FilePart) else line

@@ -39,7 +39,7 @@ _README = f"""# A Housekey export
 All that one user had in Housekey, without keys. `housekey import` reads it back.
 
 - `{layout.PERSONAS}/` and the `.jsonl` files here are what an import reads.
-- `{layout.CONTENTS}/` has your files exactly as they were, so with any key in them. An import reads them too.
+- `{layout.CONTENTS}/` has your files and spaces as they were, so with any key in them. An import reads them too.
 - `{layout.READABLE}/` shows the same memories, chats and skills for people. An edit there is not read back.
 - `{layout.RECORDS}/` says what happened: the audit log, writes, spending and more. It is not read back.
 """
@@ -137,11 +137,11 @@ def write_export(gateway: Client, folder: Path) -> Counter[str]:
             lines[name] += 1
 
         for item in (item for response in responses for item in response.items):
-            if item.HasField("file_part"):
-                _write_content(folder, item.file_part)
-                if item.file_part.number:
+            if part := layout.part_in(item):
+                _write_content(folder, part)
+                if part.number:
                     continue
-                item.file_part.ClearField("data")
+                part.ClearField("data")
             _hide_keys(item)
             if (kind := str(item.WhichOneof("kind"))) == "persona":
                 write(folder / layout.PERSONAS / f"{_fit(item.persona.name)}.md", inert(item.persona.text), "xb")

@@ -16,6 +16,7 @@ from housekey.v1 import ideas_pb2 as _ideas_pb2
 from housekey.v1 import memory_pb2 as _memory_pb2
 from housekey.v1 import runs_pb2 as _runs_pb2
 from housekey.v1 import skills_pb2 as _skills_pb2
+from housekey.v1 import spaces_pb2 as _spaces_pb2
 from housekey.v1 import vocabulary_pb2 as _vocabulary_pb2
 import builtins as _builtins
 import sys
@@ -1304,3 +1305,139 @@ class BrowseResponse(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
 Global___BrowseResponse: _TypeAlias = BrowseResponse  # noqa: Y015
+
+@_typing.final
+class RunSpaceSqlRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SPACE_FIELD_NUMBER: _builtins.int
+    STATEMENT_FIELD_NUMBER: _builtins.int
+    space: _builtins.str
+    @_builtins.property
+    def statement(self) -> _spaces_pb2.SpaceStatement: ...
+    def __init__(
+        self,
+        *,
+        space: _builtins.str = ...,
+        statement: _spaces_pb2.SpaceStatement | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["statement", b"statement"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["space", b"space", "statement", b"statement"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RunSpaceSqlRequest: _TypeAlias = RunSpaceSqlRequest  # noqa: Y015
+
+@_typing.final
+class RunSpaceSqlResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RESULTS_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    results: _builtins.str
+    """As in QuerySpaceResponse."""
+    name: _builtins.str
+    """The space's, even if the request had its id."""
+    def __init__(
+        self,
+        *,
+        results: _builtins.str = ...,
+        name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "results", b"results"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RunSpaceSqlResponse: _TypeAlias = RunSpaceSqlResponse  # noqa: Y015
+
+@_typing.final
+class FetchSpaceRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SPACE_FIELD_NUMBER: _builtins.int
+    space: _builtins.str
+    def __init__(
+        self,
+        *,
+        space: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["space", b"space"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FetchSpaceRequest: _TypeAlias = FetchSpaceRequest  # noqa: Y015
+
+@_typing.final
+class FetchSpaceResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FILE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def file(self) -> _spaces_pb2.SpaceFile: ...
+    def __init__(
+        self,
+        *,
+        file: _spaces_pb2.SpaceFile | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["file", b"file"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["file", b"file"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FetchSpaceResponse: _TypeAlias = FetchSpaceResponse  # noqa: Y015
+
+@_typing.final
+class SendSpaceRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    PIECE_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """In the first request, which has nothing else."""
+    @_builtins.property
+    def piece(self) -> _spaces_pb2.SpaceFile:
+        """A further piece of a file has the same path."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        piece: _spaces_pb2.SpaceFile | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["piece", b"piece"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "piece", b"piece"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SendSpaceRequest: _TypeAlias = SendSpaceRequest  # noqa: Y015
+
+@_typing.final
+class SendSpaceResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SPACE_FIELD_NUMBER: _builtins.int
+    ADDRESS_FIELD_NUMBER: _builtins.int
+    address: _builtins.str
+    """Of its page in the console."""
+    @_builtins.property
+    def space(self) -> _spaces_pb2.Space: ...
+    def __init__(
+        self,
+        *,
+        space: _spaces_pb2.Space | None = ...,
+        address: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["space", b"space"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "space", b"space"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SendSpaceResponse: _TypeAlias = SendSpaceResponse  # noqa: Y015

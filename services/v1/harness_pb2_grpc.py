@@ -141,6 +141,21 @@ class HarnessServiceStub:
                 request_serializer=housekey_dot_v1_dot_harness__pb2.FetchFileRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_harness__pb2.FetchFileResponse.FromString,
                 _registered_method=True)
+        self.RunSpaceSql = channel.unary_unary(
+                '/housekey.v1.HarnessService/RunSpaceSql',
+                request_serializer=housekey_dot_v1_dot_harness__pb2.RunSpaceSqlRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_harness__pb2.RunSpaceSqlResponse.FromString,
+                _registered_method=True)
+        self.FetchSpace = channel.unary_stream(
+                '/housekey.v1.HarnessService/FetchSpace',
+                request_serializer=housekey_dot_v1_dot_harness__pb2.FetchSpaceRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_harness__pb2.FetchSpaceResponse.FromString,
+                _registered_method=True)
+        self.SendSpace = channel.stream_unary(
+                '/housekey.v1.HarnessService/SendSpace',
+                request_serializer=housekey_dot_v1_dot_harness__pb2.SendSpaceRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_harness__pb2.SendSpaceResponse.FromString,
+                _registered_method=True)
         self.Browse = channel.stream_stream(
                 '/housekey.v1.HarnessService/Browse',
                 request_serializer=housekey_dot_v1_dot_harness__pb2.BrowseRequest.SerializeToString,
@@ -300,6 +315,27 @@ class HarnessServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def RunSpaceSql(self, request, context):
+        """Runs a statement in a space, if Sentinel allows `space.read`, and `space.write` if it changes rows.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def FetchSpace(self, request, context):
+        """Streams a space's present code, if Sentinel allows `space.read`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SendSpace(self, request_iterator, context):
+        """Publishes code, if Sentinel allows `space.write`, and `space.drop` for a migration that loses data.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Browse(self, request_iterator, context):
         """Does one thing in the conversation's browser, if Sentinel allows it. `act` comes first, and `result` last.
         """
@@ -414,6 +450,21 @@ def add_HarnessServiceServicer_to_server(servicer, server):
                     servicer.FetchFile,
                     request_deserializer=housekey_dot_v1_dot_harness__pb2.FetchFileRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_harness__pb2.FetchFileResponse.SerializeToString,
+            ),
+            'RunSpaceSql': grpc.unary_unary_rpc_method_handler(
+                    servicer.RunSpaceSql,
+                    request_deserializer=housekey_dot_v1_dot_harness__pb2.RunSpaceSqlRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_harness__pb2.RunSpaceSqlResponse.SerializeToString,
+            ),
+            'FetchSpace': grpc.unary_stream_rpc_method_handler(
+                    servicer.FetchSpace,
+                    request_deserializer=housekey_dot_v1_dot_harness__pb2.FetchSpaceRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_harness__pb2.FetchSpaceResponse.SerializeToString,
+            ),
+            'SendSpace': grpc.stream_unary_rpc_method_handler(
+                    servicer.SendSpace,
+                    request_deserializer=housekey_dot_v1_dot_harness__pb2.SendSpaceRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_harness__pb2.SendSpaceResponse.SerializeToString,
             ),
             'Browse': grpc.stream_stream_rpc_method_handler(
                     servicer.Browse,
@@ -990,6 +1041,87 @@ class HarnessService:
             '/housekey.v1.HarnessService/FetchFile',
             housekey_dot_v1_dot_harness__pb2.FetchFileRequest.SerializeToString,
             housekey_dot_v1_dot_harness__pb2.FetchFileResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RunSpaceSql(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.HarnessService/RunSpaceSql',
+            housekey_dot_v1_dot_harness__pb2.RunSpaceSqlRequest.SerializeToString,
+            housekey_dot_v1_dot_harness__pb2.RunSpaceSqlResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FetchSpace(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/housekey.v1.HarnessService/FetchSpace',
+            housekey_dot_v1_dot_harness__pb2.FetchSpaceRequest.SerializeToString,
+            housekey_dot_v1_dot_harness__pb2.FetchSpaceResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SendSpace(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/housekey.v1.HarnessService/SendSpace',
+            housekey_dot_v1_dot_harness__pb2.SendSpaceRequest.SerializeToString,
+            housekey_dot_v1_dot_harness__pb2.SendSpaceResponse.FromString,
             options,
             channel_credentials,
             insecure,

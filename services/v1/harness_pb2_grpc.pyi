@@ -77,6 +77,12 @@ class HarnessServiceStub:
     """Lists the owner's latest files, if Sentinel allows `file.read`, once the run has their labels."""
     FetchFile: _grpc.UnaryStreamMultiCallable[_harness_pb2.FetchFileRequest, _harness_pb2.FetchFileResponse]
     """Streams one, on the same terms."""
+    RunSpaceSql: _grpc.UnaryUnaryMultiCallable[_harness_pb2.RunSpaceSqlRequest, _harness_pb2.RunSpaceSqlResponse]
+    """Runs a statement in a space, if Sentinel allows `space.read`, and `space.write` if it changes rows."""
+    FetchSpace: _grpc.UnaryStreamMultiCallable[_harness_pb2.FetchSpaceRequest, _harness_pb2.FetchSpaceResponse]
+    """Streams a space's present code, if Sentinel allows `space.read`."""
+    SendSpace: _grpc.StreamUnaryMultiCallable[_harness_pb2.SendSpaceRequest, _harness_pb2.SendSpaceResponse]
+    """Publishes code, if Sentinel allows `space.write`, and `space.drop` for a migration that loses data."""
     Browse: _grpc.StreamStreamMultiCallable[_harness_pb2.BrowseRequest, _harness_pb2.BrowseResponse]
     """Does one thing in the conversation's browser, if Sentinel allows it. `act` comes first, and `result` last."""
 
@@ -129,6 +135,12 @@ class HarnessServiceAsyncStub(HarnessServiceStub):
     """Lists the owner's latest files, if Sentinel allows `file.read`, once the run has their labels."""
     FetchFile: _aio.UnaryStreamMultiCallable[_harness_pb2.FetchFileRequest, _harness_pb2.FetchFileResponse]  # type: ignore[assignment]
     """Streams one, on the same terms."""
+    RunSpaceSql: _aio.UnaryUnaryMultiCallable[_harness_pb2.RunSpaceSqlRequest, _harness_pb2.RunSpaceSqlResponse]  # type: ignore[assignment]
+    """Runs a statement in a space, if Sentinel allows `space.read`, and `space.write` if it changes rows."""
+    FetchSpace: _aio.UnaryStreamMultiCallable[_harness_pb2.FetchSpaceRequest, _harness_pb2.FetchSpaceResponse]  # type: ignore[assignment]
+    """Streams a space's present code, if Sentinel allows `space.read`."""
+    SendSpace: _aio.StreamUnaryMultiCallable[_harness_pb2.SendSpaceRequest, _harness_pb2.SendSpaceResponse]  # type: ignore[assignment]
+    """Publishes code, if Sentinel allows `space.write`, and `space.drop` for a migration that loses data."""
     Browse: _aio.StreamStreamMultiCallable[_harness_pb2.BrowseRequest, _harness_pb2.BrowseResponse]  # type: ignore[assignment]
     """Does one thing in the conversation's browser, if Sentinel allows it. `act` comes first, and `result` last."""
 
@@ -304,6 +316,30 @@ class HarnessServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_harness_pb2.FetchFileResponse], _abc.AsyncIterator[_harness_pb2.FetchFileResponse]]:
         """Streams one, on the same terms."""
+
+    @_abc_1.abstractmethod
+    def RunSpaceSql(
+        self,
+        request: _harness_pb2.RunSpaceSqlRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_harness_pb2.RunSpaceSqlResponse, _abc.Awaitable[_harness_pb2.RunSpaceSqlResponse]]:
+        """Runs a statement in a space, if Sentinel allows `space.read`, and `space.write` if it changes rows."""
+
+    @_abc_1.abstractmethod
+    def FetchSpace(
+        self,
+        request: _harness_pb2.FetchSpaceRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_harness_pb2.FetchSpaceResponse], _abc.AsyncIterator[_harness_pb2.FetchSpaceResponse]]:
+        """Streams a space's present code, if Sentinel allows `space.read`."""
+
+    @_abc_1.abstractmethod
+    def SendSpace(
+        self,
+        request_iterator: _MaybeAsyncIterator[_harness_pb2.SendSpaceRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_harness_pb2.SendSpaceResponse, _abc.Awaitable[_harness_pb2.SendSpaceResponse]]:
+        """Publishes code, if Sentinel allows `space.write`, and `space.drop` for a migration that loses data."""
 
     @_abc_1.abstractmethod
     def Browse(

@@ -291,6 +291,7 @@ class Item(_message.Message):
     CONVERSATION_FIELD_NUMBER: _builtins.int
     TRANSCRIPT_FIELD_NUMBER: _builtins.int
     FILE_PART_FIELD_NUMBER: _builtins.int
+    SPACE_PART_FIELD_NUMBER: _builtins.int
     key: _builtins.str
     """An item without an id is added once for each key. Memories have keys of their own."""
     @_builtins.property
@@ -323,6 +324,10 @@ class Item(_message.Message):
     def transcript(self) -> Global___Transcript: ...
     @_builtins.property
     def file_part(self) -> Global___FilePart: ...
+    @_builtins.property
+    def space_part(self) -> Global___FilePart:
+        """A space is a ZIP archive with its code and data. The file has the space's id and labels, and is named NAME.zip."""
+
     def __init__(
         self,
         *,
@@ -341,12 +346,13 @@ class Item(_message.Message):
         conversation: Global___Conversation | None = ...,
         transcript: Global___Transcript | None = ...,
         file_part: Global___FilePart | None = ...,
+        space_part: Global___FilePart | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["conversation", b"conversation", "document", b"document", "feed_item", b"feed_item", "file_part", b"file_part", "goal", b"goal", "grant", b"grant", "idea", b"idea", "kind", b"kind", "labels", b"labels", "mark", b"mark", "memory", b"memory", "persona", b"persona", "routine", b"routine", "skill", b"skill", "transcript", b"transcript"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["conversation", b"conversation", "document", b"document", "feed_item", b"feed_item", "file_part", b"file_part", "goal", b"goal", "grant", b"grant", "idea", b"idea", "kind", b"kind", "labels", b"labels", "mark", b"mark", "memory", b"memory", "persona", b"persona", "routine", b"routine", "skill", b"skill", "space_part", b"space_part", "transcript", b"transcript"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation", b"conversation", "document", b"document", "feed_item", b"feed_item", "file_part", b"file_part", "goal", b"goal", "grant", b"grant", "idea", b"idea", "key", b"key", "kind", b"kind", "labels", b"labels", "mark", b"mark", "memory", b"memory", "persona", b"persona", "routine", b"routine", "skill", b"skill", "transcript", b"transcript"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation", b"conversation", "document", b"document", "feed_item", b"feed_item", "file_part", b"file_part", "goal", b"goal", "grant", b"grant", "idea", b"idea", "key", b"key", "kind", b"kind", "labels", b"labels", "mark", b"mark", "memory", b"memory", "persona", b"persona", "routine", b"routine", "skill", b"skill", "space_part", b"space_part", "transcript", b"transcript"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["memory", "document", "persona", "skill", "routine", "goal", "idea", "feed_item", "grant", "mark", "labels", "conversation", "transcript", "file_part"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["memory", "document", "persona", "skill", "routine", "goal", "idea", "feed_item", "grant", "mark", "labels", "conversation", "transcript", "file_part", "space_part"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 

@@ -11,6 +11,7 @@ from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from housekey.v1 import files_pb2 as _files_pb2
 from housekey.v1 import policy_pb2 as _policy_pb2
+from housekey.v1 import spaces_pb2 as _spaces_pb2
 from housekey.v1 import vocabulary_pb2 as _vocabulary_pb2
 import builtins as _builtins
 import sys
@@ -330,6 +331,7 @@ class RunEvent(_message.Message):
     WAIT_FIELD_NUMBER: _builtins.int
     FILE_FIELD_NUMBER: _builtins.int
     REPORT_FIELD_NUMBER: _builtins.int
+    SPACE_FIELD_NUMBER: _builtins.int
     ATTACHMENT_ID_FIELD_NUMBER: _builtins.int
     RESEARCH_QUESTION_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
@@ -380,6 +382,10 @@ class RunEvent(_message.Message):
     def report(self) -> Global___RoutineReport:
         """The prompt answers this."""
 
+    @_builtins.property
+    def space(self) -> _spaces_pb2.Space:
+        """The agent has published this. Only its id, name and revision are set."""
+
     def __init__(
         self,
         *,
@@ -401,14 +407,15 @@ class RunEvent(_message.Message):
         wait: Global___Wait | None = ...,
         file: _files_pb2.File | None = ...,
         report: Global___RoutineReport | None = ...,
+        space: _spaces_pb2.Space | None = ...,
         attachment_id: _builtins.str = ...,
         research_question: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "attachment", b"attachment", "child_id", b"child_id", "context", b"context", "create_time", b"create_time", "file", b"file", "kind", b"kind", "message", b"message", "note", b"note", "progress", b"progress", "question", b"question", "report", b"report", "state", b"state", "text", b"text", "tool_call", b"tool_call", "tool_result", b"tool_result", "wait", b"wait", "withdrawn_from", b"withdrawn_from"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "attachment", b"attachment", "child_id", b"child_id", "context", b"context", "create_time", b"create_time", "file", b"file", "kind", b"kind", "message", b"message", "note", b"note", "progress", b"progress", "question", b"question", "report", b"report", "space", b"space", "state", b"state", "text", b"text", "tool_call", b"tool_call", "tool_result", b"tool_result", "wait", b"wait", "withdrawn_from", b"withdrawn_from"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "attachment", b"attachment", "attachment_id", b"attachment_id", "child_id", b"child_id", "context", b"context", "create_time", b"create_time", "file", b"file", "kind", b"kind", "message", b"message", "note", b"note", "progress", b"progress", "question", b"question", "report", b"report", "research_question", b"research_question", "sequence", b"sequence", "state", b"state", "text", b"text", "tool_call", b"tool_call", "tool_result", b"tool_result", "wait", b"wait", "withdrawn_from", b"withdrawn_from"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "attachment", b"attachment", "attachment_id", b"attachment_id", "child_id", b"child_id", "context", b"context", "create_time", b"create_time", "file", b"file", "kind", b"kind", "message", b"message", "note", b"note", "progress", b"progress", "question", b"question", "report", b"report", "research_question", b"research_question", "sequence", b"sequence", "space", b"space", "state", b"state", "text", b"text", "tool_call", b"tool_call", "tool_result", b"tool_result", "wait", b"wait", "withdrawn_from", b"withdrawn_from"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["state", "text", "tool_call", "tool_result", "approval_id", "progress", "note", "question", "child_id", "context", "message", "attachment", "withdrawn_from", "wait", "file", "report"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["state", "text", "tool_call", "tool_result", "approval_id", "progress", "note", "question", "child_id", "context", "message", "attachment", "withdrawn_from", "wait", "file", "report", "space"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -456,6 +463,8 @@ class CreateRunRequest(_message.Message):
     IN_GROUP_FIELD_NUMBER: _builtins.int
     JOIN_FIELD_NUMBER: _builtins.int
     REPORT_ID_FIELD_NUMBER: _builtins.int
+    SPACE_FIELD_NUMBER: _builtins.int
+    SPACE_TEXT_FIELD_NUMBER: _builtins.int
     prompt: _builtins.str
     """At most 100,000 characters."""
     conversation_id: _builtins.str
@@ -486,6 +495,11 @@ class CreateRunRequest(_message.Message):
     """The id of a feed item or a slot whose message the prompt answers. The model is given that, and the conversation
     gets its labels. Such a request always has a run of its own.
     """
+    space: _builtins.str
+    """The id or name of a space, and what its app says. The model is given that text as it is a report, and the
+    conversation gets the space's labels.
+    """
+    space_text: _builtins.str
     @_builtins.property
     def folders(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Names from folders.yaml, shared with the conversation from here on. For the operator only."""
@@ -511,10 +525,12 @@ class CreateRunRequest(_message.Message):
         in_group: _builtins.bool = ...,
         join: _builtins.bool = ...,
         report_id: _builtins.str = ...,
+        space: _builtins.str = ...,
+        space_text: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attachments", b"attachments", "cheap_model", b"cheap_model", "conversation_id", b"conversation_id", "folders", b"folders", "in_group", b"in_group", "join", b"join", "no_memory", b"no_memory", "persona", b"persona", "prompt", b"prompt", "report_id", b"report_id", "request_id", b"request_id", "research", b"research", "sandbox", b"sandbox", "untrusted", b"untrusted"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attachments", b"attachments", "cheap_model", b"cheap_model", "conversation_id", b"conversation_id", "folders", b"folders", "in_group", b"in_group", "join", b"join", "no_memory", b"no_memory", "persona", b"persona", "prompt", b"prompt", "report_id", b"report_id", "request_id", b"request_id", "research", b"research", "sandbox", b"sandbox", "space", b"space", "space_text", b"space_text", "untrusted", b"untrusted"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

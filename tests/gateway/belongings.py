@@ -13,6 +13,7 @@ from housekey.common.database.engine import Time
 from housekey.common.home import SERVICES
 from housekey.common.times import now
 from tests.support.model import call, shell
+from tests.support.spaces import publish
 from tests.support.stack import eventually
 from tests.support.world import API
 
@@ -75,6 +76,7 @@ def furnish(member, world, telegram):
     )
     (file := member.stack.folder / f"{SECRET}.txt").write_text(SECRET)
     client.upload(file)
+    publish(client, NAME, {"index.html": SECRET, "migrations/001.sql": f"CREATE TABLE birds AS SELECT '{SECRET}'"})
     ask(client, "Import/CreateImport", kind="notes", source=SECRET)
     ask(client, "Persona/PutPersona", persona={"name": NAME, "text": SECRET})
     ask(client, "User/CreateSignInLink")

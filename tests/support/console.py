@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 from contextlib import contextmanager, suppress
+from functools import partial
 from unittest.mock import MagicMock, patch
 
 import httpx
@@ -17,6 +18,7 @@ from housekey.v1.imports_pb2 import CreateImportRequest
 from housekey.v1.skills_pb2 import PutSkillRequest
 from housekey.v1.triggers_pb2 import HOOK_KIND_GITHUB, CreateHookRequest
 from tests.support.model import call, shell
+from tests.support.spaces import publish
 from tests.support.stack import SYSTEM_PATH, clean_environment, eventually
 
 CHROMIUM = shutil.which("chromium", path=SYSTEM_PATH)
@@ -52,13 +54,16 @@ class Visitor(httpx.Client):
 
 
 @contextmanager
-def running_chromium(folder):
+def running_chromium(folder, *more_flags, with_profile=False):
+    """With a profile it gives a context. Only such a one preconnects and looks up names ahead, as a person's does."""
     from playwright.sync_api import sync_playwright
 
     # No name resolves, so a page that tried to load from elsewhere would reach nothing.
-    flags = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
+    flags = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server", *more_flags]
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=flags, env=clean_environment(folder))
+        kind = playwright.chromium
+        launch = partial(kind.launch_persistent_context, folder / "profile") if with_profile else kind.launch
+        browser = launch(executable_path=CHROMIUM, args=flags, env=clean_environment(folder))
         try:
             yield browser
         finally:
@@ -172,6 +177,7 @@ def furnish(stack, model):
         "audit": str(stack.json("audit", "list", "--run", run.id, "--verdict", "ask")[0]["sequence"]),
         "imports": getattr(gateway.imports.CreateImport(moved_in), "import").id,
         "files": gateway.upload(__file__).id,
+        "spaces": publish(gateway, "jam-jars").id,
         "connections": "gmail",
         "household": "owner",
         "delegations": gateway.delegations.CreateDelegation(loan).delegation.id,
@@ -193,7 +199,7 @@ def filled(path, ids):
 
 def pages_of(ids):
     """Without ids, only the pages that need none."""
-    others = ("/static/", "/live", "/sign-in", "/healthz", "/.well-known/")
+    others = ("/static/", "/frames/", "/live", "/sign-in", "/healthz", "/.well-known/")
     paths = [path for method, path in routes_of_the_gateway() if method == "GET" and not path.startswith(others)]
     return [
         filled(path, ids)

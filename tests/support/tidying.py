@@ -20,6 +20,7 @@ from housekey.v1 import (
     routines_pb2,
     runs_pb2,
     skills_pb2,
+    spaces_pb2,
     triggers_pb2,
 )
 from tests.support.world import CONNECTOR
@@ -78,6 +79,9 @@ def _remove_data(stack):
         database.execute("DELETE FROM spending_totals")  # or the day's budget runs out
     for file in list(each(gateway.files.ListFiles, files_pb2.ListFilesRequest())):
         gateway.files.DeleteFile(files_pb2.DeleteFileRequest(id=file.id))
+    for space in list(each(gateway.spaces.ListSpaces, spaces_pb2.ListSpacesRequest())):
+        if space.access == spaces_pb2.SPACE_ACCESS_OWN:
+            gateway.spaces.DeleteSpace(spaces_pb2.DeleteSpaceRequest(space=space.id))
     for goal in list(each(gateway.goals.ListGoals, goals_pb2.ListGoalsRequest(include_closed=True))):
         gateway.goals.DeleteGoal(goals_pb2.DeleteGoalRequest(goal=goal.id))
     for idea in list(each(gateway.ideas.ListIdeas, ideas_pb2.ListIdeasRequest())):

@@ -18,6 +18,8 @@ from housekey.agent.runs.journal import Journal, add_event, add_message, withdra
 from housekey.agent.runs.steps import Outlook, describe_interruption, look
 from housekey.agent.runs.task import Assignment, gather_task
 from housekey.agent.skills.store import SkillStore
+from housekey.agent.spaces.catalog import names_for_the_model
+from housekey.agent.spaces.store import SpaceStore
 from housekey.agent.tables import runs
 from housekey.agent.tools.browser import RunBrowser
 from housekey.agent.tools.connectors import propose_connector
@@ -26,6 +28,7 @@ from housekey.agent.tools.memory import RunMemory
 from housekey.agent.tools.permissions import Permissions
 from housekey.agent.tools.scheduler import SchedulerTool
 from housekey.agent.tools.skills import RunSkills
+from housekey.agent.tools.spaces import RunSpaces, address_of, receive_code
 from housekey.common.bus.outbox import emit
 from housekey.common.database.engine import get_row, update_row
 from housekey.common.errors import StateError
@@ -39,6 +42,7 @@ from housekey.v1.grants_pb2 import ListGrantsRequest
 from housekey.v1.grants_pb2_grpc import GrantServiceStub
 from housekey.v1.harness_pb2_grpc import HarnessServiceServicer, add_HarnessServiceServicer_to_server
 from housekey.v1.runs_pb2 import Attachment
+from housekey.v1.spaces_pb2 import SpaceFile
 
 MAX_STEPS = 1000
 MAX_MESSAGE_BYTES = 3 << 20
@@ -56,6 +60,7 @@ class HarnessApi(HarnessServiceServicer):
         journal: Journal,
         skill_store: SkillStore,
         file_store: FileStore,
+        space_store: SpaceStore,
         assignment: Assignment,
         browser: RunBrowser,
     ) -> None:
@@ -66,6 +71,7 @@ class HarnessApi(HarnessServiceServicer):
         self._permissions, self._memory = Permissions(service, run), RunMemory(service, journal, run)
         self._skills = RunSkills(skill_store, run, self._permissions, assignment.proxy.connections)
         self._file_store, self._run_files = file_store, RunFiles(file_store, journal, run, self._permissions)
+        self._service, self._spaces = service, RunSpaces(space_store, journal, run, self._permissions)
         self._scheduler_tool = SchedulerTool(service, assignment, self._permissions)
         self._grants = GrantServiceStub(service.peers.to("sentinel"))
         self._holds = Holds(journal, service.peers, run)
@@ -245,6 +251,20 @@ class HarnessApi(HarnessServiceServicer):
         async for data in self._file_store.read(file):
             yield pb.FetchFileResponse(data=data)
 
+    async def RunSpaceSql(self, request: pb.RunSpaceSqlRequest, context: Call) -> pb.RunSpaceSqlResponse:
+        self._spend(0)
+        return await self._spaces.query(request.space, request.statement)
+
+    async def FetchSpace(self, request: pb.FetchSpaceRequest, context: Call) -> AsyncIterator[pb.FetchSpaceResponse]:
+        for path, content in (await self._spaces.fetch(request.space)).items():
+            yield pb.FetchSpaceResponse(file=SpaceFile(path=path, content=content))
+
+    async def SendSpace(self, requests: AsyncIterator[pb.SendSpaceRequest], context: Call) -> pb.SendSpaceResponse:
+        name, files = await receive_code(requests)
+        self._spend(0)
+        space = await self._spaces.publish(name, files)
+        return pb.SendSpaceResponse(space=space, address=address_of(self._service, space))
+
     async def Browse(
         self, requests: AsyncIterator[pb.BrowseRequest], context: Call
     ) -> AsyncIterator[pb.BrowseResponse]:
@@ -258,12 +278,13 @@ class HarnessApi(HarnessServiceServicer):
             return ""
         if self._run.in_group:
             return describe_capabilities(self._run, self._assignment.setup, (), (), ())
-        granted, skills = await asyncio.gather(
+        granted, skills, spaces = await asyncio.gather(
             self._grants.ListGrants(ListGrantsRequest(run_id=self._run.id, page_size=MAX_GRANTS), **self._options),
             self._skill_store.in_use(self._run.owner),
+            self._journal.database.look_up(partial(names_for_the_model, user=self._run.owner)),
         )
         setup, connections = self._assignment.setup, self._assignment.proxy.connections
-        return describe_capabilities(self._run, setup, connections, granted.grants, skills)
+        return describe_capabilities(self._run, setup, connections, granted.grants, skills, spaces)
 
     def _spend(self, size: int) -> None:
         self._journal_bytes += size + _ROW_COST_BYTES

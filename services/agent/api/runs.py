@@ -89,7 +89,7 @@ class RunApi(RunServiceServicer):
         if request.folders:
             self._sandboxes.require_able_to_share()
         setup = await self._attempts.home_files.read(owner)
-        report = await fetch_report(self._peers, owner, request)
+        report = await fetch_report(self._peers, self._attempts.space_store, owner, request)
         values = {"state": "queued", "prompt": prompt}
         values |= {"sandbox": request.sandbox, "id": id_of_request("run", owner, request.request_id)}
 

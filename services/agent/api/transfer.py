@@ -1,4 +1,4 @@
-"""Personas, skills and conversations, in an import or an export."""
+"""Personas, skills, conversations, files and spaces, in an import or an export."""
 
 from collections.abc import AsyncIterator
 from contextlib import suppress
@@ -16,6 +16,8 @@ from housekey.agent.setup.own_personas import add_persona, checked_persona
 from housekey.agent.setup.personas import USUAL
 from housekey.agent.skills.revisions import MAX_SKILLS, Revisions
 from housekey.agent.skills.store import SkillStore
+from housekey.agent.spaces.store import SpaceStore
+from housekey.agent.spaces.transfer import SpaceTransfer
 from housekey.agent.tables import conversations, messages, personas, run_events, runs, skill_contents, skills
 from housekey.agent.tools.memory import PERSONA_FILE
 from housekey.common.database.engine import Database, Row, get_row, insert_row, rows_of
@@ -37,23 +39,30 @@ from housekey.v1.vocabulary_pb2 import RunKind
 
 
 class AgentTransfer(Transfer):
-    def __init__(self, database: Database, home: Home, skill_store: SkillStore, file_store: FileStore) -> None:
-        self._files = FileTransfer(file_store)
+    def __init__(
+        self, database: Database, home: Home, skill_store: SkillStore, file_store: FileStore, space_store: SpaceStore
+    ) -> None:
+        # These come in parts.
+        self._large: dict[str, FileTransfer | SpaceTransfer] = {
+            "file_part": FileTransfer(file_store),
+            "space_part": SpaceTransfer(space_store),
+        }
         self._home, self._skill_store = home, skill_store
         kinds = {
             "persona": Kind(personas, "psn", self._add_persona, lambda _, row: None),
             "skill": Kind(skills, "skl", _add_skill, _show_skill, _remove_skill, page_size=4),
             "conversation": Kind(conversations, "cnv", _add_conversation, _show_conversation, _remove_conversation),
             "transcript": Kind(runs, "run", _add_run, _show_run, _remove_run, page_size=1),
-            "file_part": self._files.kind,
+            **{name: each.kind for name, each in self._large.items()},
         }
         super().__init__(database, kinds, file_store.needs_sweep.set)
 
     async def AddItems(self, request: AddItemsRequest, context: Call) -> AddItemsResponse:
         response = await super().AddItems(request, context)
         for item, result in zip(request.items, response.results, strict=True):
-            if item.HasField("file_part") and result.outcome != ITEM_OUTCOME_REFUSED and not request.validate_only:
-                result.CopyFrom(await self._files.fill(current_owner(), item.file_part))
+            kind = str(item.WhichOneof("kind"))
+            if kind in self._large and result.outcome != ITEM_OUTCOME_REFUSED and not request.validate_only:
+                result.CopyFrom(await self._large[kind].fill(current_owner(), getattr(item, kind)))
         return response
 
     async def DumpItems(self, request: DumpItemsRequest, context: Call) -> AsyncIterator[DumpItemsResponse]:
@@ -62,8 +71,9 @@ class AgentTransfer(Transfer):
         yield DumpItemsResponse(items=[Item(persona=OwnPersona(name=name, text=texts[name])) for name in sorted(texts)])
         async for response in super().DumpItems(request, context):
             yield response
-        async for item in self._files.dump(owner):
-            yield DumpItemsResponse(items=[item])
+        for each in self._large.values():
+            async for item in each.dump(owner):
+                yield DumpItemsResponse(items=[item])
 
     def _personas_of(self, connection: Connection, owner: str) -> dict[str, str]:
         """The files of the home are the operator's."""

@@ -77,7 +77,7 @@ class Toolbox:
         """Get a skill's instructions, or the tools of a tool set or MCP server. Loading permits nothing."""
         name = name.strip().lower()
         if toolset := TOOLSETS.get(name):
-            lines = [_listing(toolset)]
+            lines = [_listing(toolset), *([await load_skill(self._host, name)] if name == "spaces" else [])]
             if namesake := self._servers.get(name):  # people call their servers files or browser too
                 try:
                     lines.append((await namesake.describe()).text)

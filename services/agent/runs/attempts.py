@@ -24,6 +24,7 @@ from housekey.agent.setup.home_files import HomeFiles
 from housekey.agent.setup.personas import Persona
 from housekey.agent.shared_folders.sharing import SharedFolders
 from housekey.agent.skills.store import SkillStore
+from housekey.agent.spaces.store import SpaceStore
 from housekey.agent.tools.browser import RunBrowser
 from housekey.agent.tools.memory import RunMemory
 from housekey.common.database.engine import Row
@@ -74,6 +75,7 @@ class Attempts:
         self._authd = ProxyServiceStub(service.peers.to("authd"))
         self.skill_store, self.home_files = skill_store, HomeFiles(service.home, service.database)
         self.folders, self.file_store = SharedFolders(service, journal), FileStore(service)
+        self.space_store = SpaceStore(service.database, service.home.state, self.file_store.quota_bytes)
         self.browsers = BrowserPool(service.settings.browser)
         # A waiting pod would hold the workspace's volume, while the next run may go to another replica.
         self.warm_pool = WarmPool(sandboxes, 0 if service.mesh else service.settings.sandbox.warm_seconds)
@@ -121,7 +123,13 @@ class Attempts:
                 browser = RunBrowser(self._service, assignment, self.browsers, start)
                 cleanup.push_async_callback(browser.close)
                 harness = HarnessApi(
-                    self._service, self._journal, self.skill_store, self.file_store, assignment, browser
+                    self._service,
+                    self._journal,
+                    self.skill_store,
+                    self.file_store,
+                    self.space_store,
+                    assignment,
+                    browser,
                 )
                 cleanup.push_async_callback(cancel_and_wait, harness.task)
             use = await cleanup.enter_async_context(self.folders.share(run, shares))

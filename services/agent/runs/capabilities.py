@@ -18,7 +18,12 @@ _DESCRIPTIONS_CHARACTERS = 4000
 
 
 def describe_capabilities(
-    run: Row, setup: Setup, connections: Sequence[Connection], grants: Sequence[Grant], skills: Sequence[Row]
+    run: Row,
+    setup: Setup,
+    connections: Sequence[Connection],
+    grants: Sequence[Grant],
+    skills: Sequence[Row],
+    spaces: Sequence[str] = (),
 ) -> str:
     folders = (
         f"{name} at {setup.path_of(name)}{'' if setup.folders[name].writable else ' (read-only)'}"
@@ -29,6 +34,7 @@ def describe_capabilities(
         "The owner adds or mends one": [] if run.in_group else [_HOW_TO_CONNECT],
         "Granted, so not asked": [_grant(each) for each in grants],
         "Folders": list(folders),
+        "Spaces": list(spaces),
         "Skills": _named((built_in.DESCRIPTIONS | {each.name: each.description for each in skills}).items()),
         "MCP servers": _named(
             (name, each.description) for name, each in servers_for(setup.mcp_servers, connections).items()

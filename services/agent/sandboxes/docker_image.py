@@ -20,7 +20,7 @@ _SHARED = (
         f"common/{name}.py"
         for name in ("__init__", "charsets", "errors", "files", "json_values", "rpc/__init__", "rpc/messages")
     ),
-    *(f"formats/{name}.py" for name in ("__init__", "model_sdks", "provider_errors", "providers")),
+    *(f"formats/{name}.py" for name in ("__init__", "model_sdks", "provider_errors", "providers", "space_folders")),
 )
 _SOURCES = {
     "sandbox": ("agent/harness/**/*.py", "v1/*.py", *_SHARED),

@@ -3,4 +3,7 @@
 from pathlib import Path
 
 DESCRIPTIONS = {"documents": "to make a chart, spreadsheet, document, slides or PDF"}
-INSTRUCTIONS = {name: Path(__file__).with_name(f"{name}.md").read_text("utf-8").strip() for name in DESCRIPTIONS}
+# `spaces` comes with the tool set of that name, which the prompt describes already.
+INSTRUCTIONS = {
+    name: Path(__file__).with_name(f"{name}.md").read_text("utf-8").strip() for name in (*DESCRIPTIONS, "spaces")
+}

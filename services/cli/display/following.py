@@ -57,6 +57,8 @@ class Transcript:
             self._print_aside(f"? {one_line(event.question, 2000)}")
         elif event.HasField("file"):
             self._print_aside(f"Handed over {one_line(event.file.name, 200)}: housekey files get {event.file.id}")
+        elif event.HasField("space"):
+            self._print_aside(f"Published {one_line(event.space.name)}, which is on the console's Spaces page.")
         elif event.research_question:
             self._print_aside(f"Researching on the web: {one_line(event.research_question, 1000)}")
         elif event.child_id:

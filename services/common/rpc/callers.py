@@ -29,6 +29,10 @@ _TABLE = {
             " GetConversation RenameConversation DeleteConversation"
         },
         "SkillService": {"user": "ListSkills GetSkill PutSkill AcceptSkill RejectSkill UndoSkill RemoveSkill"},
+        "SpaceService": {
+            "user": "ListSpaces GetSpace PublishSpace QuerySpace GetSpaceFile ListSpaceRevisions RevertSpace"
+            " AcceptSpace ShareSpace DeleteSpace DownloadSpace"
+        },
     },
     "scheduler": {
         "FeedService": {
@@ -104,7 +108,8 @@ _TABLE = {
         "HarnessService": {
             "sandbox clean-room": "GetTask AppendMessage Report BeginStep Finish Escalate Browse",
             "sandbox": "AskOwner Delegate Research SearchHistory LoadSkill ProposeSkill Remember Recall CallScheduler"
-            " SendFile FindFiles FetchFile AwaitApproval ProposeConnector AskToConnect",
+            " SendFile FindFiles FetchFile AwaitApproval ProposeConnector AskToConnect"
+            " RunSpaceSql FetchSpace SendSpace",
         },
     },
 }

@@ -23,6 +23,7 @@ from housekey.v1.connections_pb2 import Connection, GetModelRequest, ListConnect
 from housekey.v1.connections_pb2_grpc import ConnectionServiceStub
 from housekey.v1.delegations_pb2 import CreateDelegationRequest
 from housekey.v1.policy_pb2 import ExplainDecisionRequest
+from housekey.v1.spaces_pb2 import ShareSpaceRequest
 
 DEFAULT_TIMEOUT_SECONDS = 30
 
@@ -48,6 +49,8 @@ def _forward(peers: Peers, database: Database, service: Any, method: Any) -> Any
         require_scope_for_grants(method.name, request)
         if method.name == "CreateDelegation":
             await _require_parties(peers, database, CreateDelegationRequest.FromString(request))
+        if method.name == "ShareSpace" and (sharing := ShareSpaceRequest.FromString(request)).access:
+            await _require_user(database, sharing.member)
         if method.name == "DeleteConversation":  # it erases memories too
             require_scope(current_token(), "/housekey.v1.MemoryService/ForgetMemory")
         if method.name == "ExplainDecision":
@@ -82,10 +85,14 @@ def _while_token_lasts(database: Database, forwarded: grpc.aio.Call) -> Iterator
         forwarded.cancel()
 
 
+async def _require_user(database: Database, name: str) -> None:
+    if not await database.all(rows_of(users, storable(name.strip().lower()))):
+        raise NotFoundError(f"There is no user {name[:100]!r}.")
+
+
 async def _require_parties(peers: Peers, database: Database, request: CreateDelegationRequest) -> None:
     """Sentinel knows neither who the users are nor what they have connected."""
-    if not await database.all(rows_of(users, storable(request.borrower.strip().lower()))):
-        raise NotFoundError(f"There is no user {request.borrower[:100]!r}.")
+    await _require_user(database, request.borrower)
     wanted = request.connector.strip().lower(), request.account.strip() or "default"
     connected = await _connections(peers)
     if is_channel_account(wanted[1]) or wanted not in ((each.connector, each.account) for each in connected):

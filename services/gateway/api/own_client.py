@@ -27,6 +27,7 @@ from housekey.v1.restores_pb2_grpc import RestoreServiceStub
 from housekey.v1.routines_pb2_grpc import RoutineServiceStub
 from housekey.v1.runs_pb2_grpc import RunServiceStub
 from housekey.v1.skills_pb2_grpc import SkillServiceStub
+from housekey.v1.spaces_pb2_grpc import SpaceServiceStub
 from housekey.v1.tokens_pb2_grpc import TokenServiceStub, UserServiceStub
 from housekey.v1.triggers_pb2_grpc import TriggerServiceStub
 
@@ -86,6 +87,7 @@ class Api:
         self.routines = RoutineServiceStub(channel)
         self.runs = RunServiceStub(channel)
         self.skills = SkillServiceStub(channel)
+        self.spaces = SpaceServiceStub(channel)
         self.tokens = TokenServiceStub(channel)
         self.triggers = TriggerServiceStub(channel)
         self.users = UserServiceStub(channel)

@@ -63,6 +63,9 @@ _WORDS = {
     "run.delegate": ("start", "started", "#child run"),
     "skill.propose": ("propose", "proposed", "#skill"),
     "connector.add": ("add", "added", "#connector"),
+    "space.read": ("read", "read", "a space"),
+    "space.write": ("change", "changed", "a space"),
+    "space.drop": ("drop", "dropped", "data from a space"),
 }
 # These actions also cover lists, labels and attachments, which are not mails.
 _READS_MAIL = ("gmail.read", "mailbox.read")

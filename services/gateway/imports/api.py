@@ -38,7 +38,7 @@ SCRATCH_FOLDER = "uploads"
 # An undoing goes backwards through these, so that no history is ever without its labels.
 _KINDS = {
     "sentinel": ("labels", "mark", "grant"),
-    "agent": ("persona", "skill", "conversation", "transcript", "file_part"),
+    "agent": ("persona", "skill", "conversation", "transcript", "file_part", "space_part"),
     "memory": ("memory", "document"),
     "scheduler": ("goal", "routine", "idea", "feed_item"),
 }

@@ -58,12 +58,22 @@ async def begin_session(database: Database, link: Row, secret: str, browser: str
 
 
 async def find_session(database: Database, secret: str) -> Row | None:
-    session = await find_token(database, digest(secret)) if secret else None
+    return await _session_with_digest(database, digest(secret)) if secret else None
+
+
+async def _session_with_digest(database: Database, token_digest: str) -> Row | None:
+    session = await find_token(database, token_digest)
     if session is None or session.held or CONSOLE not in session.scopes or now() - session.use_time > _MAX_UNUSED:
         return None
     if now() - session.use_time > timedelta(days=1):
         await database.write(session.owner, lambda connection: update_row(connection, tokens, session, use_time=now()))
     return session
+
+
+async def session_with_id(database: Database, session_id: str) -> Row | None:
+    """An id proves nothing. A system query: the session is what tells the owner."""
+    named = await database.first(sa.select(tokens).filter_by(id=session_id))
+    return named and await _session_with_digest(database, named.digest)
 
 
 def _all_but_latest(table: sa.Table, is_counted: sa.ColumnElement[bool], count: int) -> sa.ColumnElement[bool]:

@@ -15,6 +15,7 @@ from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from housekey.common.service import Service
+from housekey.gateway.console import frames
 from housekey.gateway.console import routing as console
 from housekey.gateway.web import health, identity, webhooks
 
@@ -23,6 +24,7 @@ ROUTE_GROUPS: Sequence[Callable[[Service, str], Sequence[BaseRoute]]] = (
     health.routes,
     identity.routes,
     webhooks.routes,
+    frames.routes,
     console.routes,
 )
 _MAX_CONNECTIONS = 1000

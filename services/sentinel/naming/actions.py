@@ -26,6 +26,8 @@ _LOCAL_SUMMARIES |= {"goal.read": "Look at goals", "goal.write": "Change the goa
 _LOCAL_SUMMARIES |= {"idea.propose": "Propose an idea", "feed.read": "Read the feed", "feed.post": "Add to the feed"}
 _LOCAL_SUMMARIES |= {"note.read": "Read its notes", "note.write": "Keep a note", "web.research": "Research on the web:"}
 _LOCAL_SUMMARIES |= {"file.read": "Look at your files", "file.send": "Hand you the file"}
+_LOCAL_SUMMARIES |= {"space.read": "Read the space", "space.write": "Change the space"}
+_LOCAL_SUMMARIES |= {"space.drop": "Drop data from the space"}
 _LOCAL_SUMMARIES |= {"browser.read": "Read the page on", "browser.act": "Use the page on"}
 _LOCAL_SUMMARIES |= {"browser.enter": "Type, choose and upload on", "connector.add": "Add the connector"}
 _FOR_STRANGERS = ("web.research", "browser.read", "browser.act", "browser.enter")
@@ -89,7 +91,7 @@ def name_local_action(local: LocalAction) -> Action:
         raise HousekeyError(f"{local.name!r} is not an action that a run can ask for.")
     targets = tuple(map(clean, local.targets)) or (local.name.partition(".")[0],)
     summary = f"{_LOCAL_SUMMARIES[local.name]} {', '.join(map(repr, local.targets))}".strip()
-    risk = "critical" if local.gives_rights else BUILT_IN_ACTIONS[local.name]
+    risk = "critical" if local.gives_rights else "write" if local.reaches_others else BUILT_IN_ACTIONS[local.name]
     # No rule can allow what goes to strangers.
     connected = local.name not in _FOR_STRANGERS
     return Action(local.name, risk, targets, connected=connected, summary=summary, preview=local.preview)

@@ -18,6 +18,7 @@ from housekey.v1 import (
     policy_pb2,
     routines_pb2,
     runs_pb2,
+    spaces_pb2,
     tokens_pb2,
 )
 from tests.support.chat_apps import Telegram
@@ -25,8 +26,11 @@ from tests.support.console import filled, link_for, pages_of, routes_of_the_gate
 
 pytestmark = pytest.mark.thorough
 FOR_ANYONE = ("/healthz", "/agent.json", "/jwks.json", "/mcp-client.json", "/.well-known/", "/static/")
+# A frame has a ticket in place of a session, which test_spaces.py tries.
+FOR_ANYONE += ("/frames/",)
 PRIVATE = ("sam@example.com", "dessert", "Linden", "hazelnuts", "water-the-fern", "Lisbon", "fares", "night train")
 PRIVATE += ("family.example", "kitchen-tablet", "unheard-of", "Which mails", "grandma", "pack-a-bag", "bakery")
+PRIVATE += ("jam-jars",)
 
 
 @pytest.fixture(scope="module")
@@ -55,6 +59,7 @@ def everything_of(gateway):
         (gateway.memory.ListMemories, memory_pb2.ListMemoriesRequest()),
         (gateway.routines.ListRoutines, routines_pb2.ListRoutinesRequest()),
         (gateway.runs.ListRuns, runs_pb2.ListRunsRequest()),
+        (gateway.spaces.ListSpaces, spaces_pb2.ListSpacesRequest()),
         (gateway.tokens.ListTokens, tokens_pb2.ListTokensRequest()),
         (gateway.users.ListUsers, tokens_pb2.ListUsersRequest()),
     ]

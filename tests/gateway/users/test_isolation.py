@@ -20,6 +20,7 @@ from tests.gateway.belongings import NAME, SECRET, ask, furnish, metadata_of, ro
 INTRUDER = "intruding"
 # These say which thing is meant, as do `id`, `ids`, and all that end so. Each is tried with her ids and names.
 POINTERS = {"routine", "goal", "skill", "hook", "token", "channel", "pairing", "user", "conversation", "name", "target"}
+POINTERS |= {"space"}
 SPEC = {"name": INTRUDER, "on": "never", "reminder": INTRUDER}
 # What the other fields hold. None leaves one out. A number or a flag is left out, and an enum gets its first value.
 VALUES = {
@@ -66,6 +67,10 @@ VALUES = {
     "schedule": {"every": "1h"},
     "scopes": ["all"],
     "spec": SPEC,
+    "space_text": INTRUDER,
+    "statements": [{"sql": "SELECT * FROM birds"}],
+    "member": "owner",
+    "csv_table": None,
     "start": {"command": ["env"]},
     "edited_text": None,
     "target_pattern": "*",
@@ -90,8 +95,10 @@ SPECIAL = {
     "Routine/PreviewSchedule": {"count": 1},
     "Routine/ReportDelivery": {"state": "DELIVERY_STATE_FAILED"},
     "Run/WatchRun": {"past_only": True},
+    "Space/GetSpaceFile": {"path": None, "revision": 1},
+    "Space/PublishSpace": {"files": [{"path": "index.html"}]},
 }
-READING = ("Download", "Export", "Get", "List", "Search", "Watch")
+READING = ("Download", "Export", "Get", "List", "Query", "Search", "Watch")
 # No call takes the id of one of these.
 NOT_FURNISHED = {"authd.operations", "authd.sign_ins", "agent.workers"}
 # What goes on by itself: events, and the channel's polls.

@@ -2,7 +2,7 @@
 
 from types import ModuleType
 
-from housekey.agent.harness.toolsets import accounts, agents, browser, files, goals, history, routines, skills
+from housekey.agent.harness.toolsets import accounts, agents, browser, files, goals, history, routines, skills, spaces
 
 TOOLSETS: dict[str, ModuleType] = {
     "routines": routines,
@@ -13,4 +13,5 @@ TOOLSETS: dict[str, ModuleType] = {
     "files": files,
     "history": history,
     "skills": skills,
+    "spaces": spaces,
 }

@@ -2,8 +2,10 @@
 
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from typing import Any
 from urllib.parse import quote
 
+import grpc
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response, StreamingResponse
 
@@ -33,6 +35,13 @@ async def content(visit: Visit) -> Response:
     call = visit.api.files.DownloadFile(pb.DownloadFileRequest(id=visit["id"]))
     responses = aiter(call)
     file = (await anext(responses)).file
+    return as_download(call, responses, file.name, file.size_bytes, file.media_type)
+
+
+def as_download(
+    call: grpc.aio.Call, responses: AsyncIterator[Any], name: str, size: int, media_type: str = ""
+) -> Response:
+    """Each of the call's further responses has `data`."""
 
     async def pieces() -> AsyncIterator[bytes]:
         try:
@@ -42,11 +51,9 @@ async def content(visit: Visit) -> Response:
             call.cancel()
 
     # With its length, a browser can tell that one broke off. The script's copy of it keeps the type, in our origin.
-    headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(file.name, safe='')}"}
-    media_type = file.media_type if file.media_type in guards.PICTURE_TYPES else "application/octet-stream"
-    return StreamingResponse(
-        pieces(), headers=headers | {"Content-Length": str(file.size_bytes)}, media_type=media_type
-    )
+    headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}"}
+    media_type = media_type if media_type in guards.PICTURE_TYPES else "application/octet-stream"
+    return StreamingResponse(pieces(), headers=headers | {"Content-Length": str(size)}, media_type=media_type)
 
 
 @route("POST /files")

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 from housekey.common.errors import HousekeyError
 from housekey.common.rpc.messages import to_word
+from housekey.formats.export_layout import part_in
 from housekey.formats.routine_files import to_fields
 from housekey.formats.stored_files import count_parts
 from housekey.gateway.imports.reader.pipe import Pipe
@@ -27,7 +28,7 @@ _MOSTLY_READ = (".md", ".txt", ".json", ".jsonl", ".af", ".db", ".sqlite")
 # The others are only parts of these.
 _NOUNS = {"persona": "personas", "skill": "skills", "routine": "routines", "transcript": "runs", "goal": "goals"}
 _NOUNS |= {"idea": "ideas", "feed_item": "feed items", "grant": "grants", "mark": "marks", "memory": "memories"}
-_NOUNS |= {"file_part": "files"}
+_NOUNS |= {"file_part": "files", "space_part": "spaces"}
 
 
 def import_source(pipe: Pipe, spool: Spool, order: ReaderOrder) -> ReaderResult:
@@ -83,7 +84,7 @@ def _store_items(pipe: Pipe, source: Source, batch: list[Found], report: pb.Impo
         is_chat = memory.conversation and not memory.id
         if result.outcome == pb.ITEM_OUTCOME_REFUSED:
             source.skip(found.where, result.reason, line=found.line)
-        elif found.item.file_part.number < count_parts(found.item.file_part.file.size_bytes) - 1:
+        elif (part := part_in(found.item)) and part.number < count_parts(part.file.size_bytes) - 1:
             continue
         elif noun := "chat passages" if is_chat else _NOUNS.get(str(found.item.WhichOneof("kind"))):
             count = next((each for each in report.counts if each.noun == noun), None) or report.counts.add(noun=noun)

@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import replace
 
 from google.protobuf import json_format
@@ -18,7 +19,7 @@ from housekey.gateway.imports.reader.tree import File
 from housekey.v1.imports_pb2 import FilePart, Item
 from housekey.v1.personas_pb2 import OwnPersona
 
-_ID = re.compile(r"\b(cnv|run|rtn|gol|ida|itm|skl|gnt|mrk|fil)_[a-z0-9]{12}(?![a-z0-9])")
+_ID = re.compile(r"\b(cnv|run|rtn|gol|ida|itm|skl|gnt|mrk|fil|spc)_[a-z0-9]{12}(?![a-z0-9])")
 
 
 def read(source: Source) -> Iterator[Found]:
@@ -48,8 +49,9 @@ def read(source: Source) -> Iterator[Found]:
             for number, line in source.lines(tree.files[name], MAX_DOCUMENT_MIB) if tree.has(name) else ():
                 with source.reading(name):
                     found = Found(name, _item(kind, line, number, "" if is_theirs else source.user), number)
-                    if kind == "file_part":
-                        yield from _parts(source, found, contents.get(_item(kind, line, number, "").file_part.file.id))
+                    if part := layout.part_in(found.item):
+                        exported = getattr(_item(kind, line, number, ""), kind).file
+                        yield from _parts(source, found, part, contents.get(exported.id))
                     else:
                         yield found
                     count += 1
@@ -62,8 +64,8 @@ def read(source: Source) -> Iterator[Found]:
     source.skip_files(tree.under(""), "It is no part of an export.")
 
 
-def _parts(source: Source, found: Found, content: File | None) -> Iterator[Found]:
-    file = found.item.file_part.file
+def _parts(source: Source, found: Found, part: FilePart, content: File | None) -> Iterator[Found]:
+    file = part.file
     if content is None or content.size != file.size_bytes:
         raise FileError("", found.line, f"The content of {file.name[:200]} is missing, or was changed.")
     source.take(content)
@@ -71,7 +73,8 @@ def _parts(source: Source, found: Found, content: File | None) -> Iterator[Found
     # A trial does without the content, which may take long to send.
     with io.BytesIO() if source.is_trial else content.open() as opened:
         for number in numbers[-1:] if source.is_trial else numbers:
-            yield replace(found, item=Item(file_part=FilePart(file=file, number=number, data=opened.read(PART_BYTES))))
+            part.number, part.data = number, opened.read(PART_BYTES)
+            yield replace(found, item=copy(found.item))
 
 
 def _item(kind: str, line: str, number: int, new_user: str) -> Item:

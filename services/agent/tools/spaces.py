@@ -1,0 +1,129 @@
+"""One run's use of spaces. Labels go with the data in both directions."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from functools import partial
+
+from sqlalchemy.engine import Connection
+
+from housekey.agent.runs.journal import Journal, add_event
+from housekey.agent.spaces import catalog, code
+from housekey.agent.spaces.store import DataLossError, Draft, SpaceStore
+from housekey.agent.spaces.workers import WouldWriteError
+from housekey.agent.tables import runs
+from housekey.agent.tools.permissions import Permissions
+from housekey.common.database.engine import Row, get_row
+from housekey.common.errors import NotFoundError
+from housekey.common.rpc.messages import storable
+from housekey.common.service import Service
+from housekey.v1.decisions_pb2 import LocalAction
+from housekey.v1.harness_pb2 import RunSpaceSqlResponse, SendSpaceRequest
+from housekey.v1.spaces_pb2 import Space, SpaceFile, SpaceStatement
+
+
+async def receive_code(requests: AsyncIterator[SendSpaceRequest]) -> tuple[str, code.Files]:
+    name, files, size = code.checked_name((await anext(requests, SendSpaceRequest())).name), dict[str, bytearray](), 0
+    async for request in requests:
+        files.setdefault(request.piece.path[:300], bytearray()).extend(request.piece.content)
+        code.require_room(len(files), size := size + len(request.piece.content))
+    return name, code.checked_files(SpaceFile(path=path, content=bytes(each)) for path, each in files.items())
+
+
+def address_of(service: Service, space: Space) -> str:
+    """Without `web.public_url`, only a gateway on the same machine can say where the console is."""
+    noted = service.home.runtime / "web.url"
+    return f"{service.settings.web.public_url or (noted.read_text() if noted.exists() else '')}/spaces/{space.id}"
+
+
+def _target(space: Row) -> str:
+    """Whoever shares a space chooses its name, so it must not match a rule for one of the owner's own."""
+    return str(space.name) if space.access == "own" else f"{space.owner}/{space.name}"
+
+
+class RunSpaces:
+    def __init__(self, store: SpaceStore, journal: Journal, run: Row, permissions: Permissions) -> None:
+        self._store, self._journal, self._run, self._permissions = store, journal, run, permissions
+
+    async def _take_labels(self, space: Row) -> None:
+        await self._permissions.add_labels(catalog.labels_for_reader(space))
+
+    @asynccontextmanager
+    async def reading(self, named: str, preview: str) -> AsyncIterator[Row]:
+        """The run gets the labels again at the end, since someone may write meanwhile. An error can quote data too."""
+        self._permissions.require_privacy()
+        await self._take_labels(space := await self._store.find(self._run.owner, named))
+        await self._permissions.require("space.read", [_target(space)], storable(preview))
+        try:
+            yield space
+        finally:
+            if (latest := await self._store.find(self._run.owner, space.id)).labels != space.labels:
+                await self._take_labels(latest)
+
+    @asynccontextmanager
+    async def reading_own(self, name: str, preview: str) -> AsyncIterator[Row | None]:
+        """Nothing, for a name that is new."""
+        self._permissions.require_privacy()
+        try:
+            space = await self._store.find(self._run.owner, f"{self._run.owner}/{name}")
+        except NotFoundError:
+            space = None
+        if space is None:
+            yield None
+        else:
+            async with self.reading(space.id, preview) as space:
+                yield space
+
+    async def _require_write(self, target: str, space: Row | None, preview: str) -> list[str]:
+        """Returns the run's labels."""
+        shares = await self._store.database.look_up(partial(catalog.shares_of, space=space)) if space else []
+        local = LocalAction(
+            name="space.write", targets=[target], preview=storable(preview), reaches_others=bool(shares)
+        )
+        return list((await self._permissions.require_act(local)).labels)
+
+    async def query(self, named: str, statement: SpaceStatement) -> RunSpaceSqlResponse:
+        owner, preview = self._run.owner, f"{statement.sql}\n{statement.values}".strip()
+        async with self.reading(named, preview) as space:
+            try:
+                results = await self._store.read(owner, space, [statement])
+            except WouldWriteError:
+                catalog.require_writable(space)
+                labels = await self._require_write(_target(space), space, preview)
+                results, _ = await self._store.write(owner, space, [statement], labels)
+        return RunSpaceSqlResponse(results=results, name=_target(space))
+
+    async def fetch(self, named: str) -> code.Files:
+        async with self.reading(named, "Its code") as space:
+            return await self._store.database.read(partial(catalog.files_of, space=space, number=space.revision))
+
+    async def publish(self, name: str, files: code.Files) -> Space:
+        run = self._run
+        async with self.reading_own(name, "Its tables, for a new revision") as space:
+            due, _ = code.due_migrations(files, space.migrations if space else {})
+            listed = [
+                f"{path} ({len(content):,} bytes, {code.digest_of(content)[:32]})" for path, content in files.items()
+            ]
+            labels = await self._require_write(name, space, "\n".join(["Publish this code:", *listed, _shown(due)]))
+            draft = Draft(files, labels, run.id)
+            try:
+                space = await self._store.publish(run.owner, name, draft)
+            except DataLossError as error:
+                preview = f"It drops {', '.join(error.losses)}.\n{_shown(error.migrations)}"
+                remark = "A snapshot keeps the data as it is now, and the space's settings can bring that back."
+                await self._permissions.require("space.drop", [name], storable(preview), remark)
+                space = await self._store.publish(run.owner, name, replace(draft, may_lose=error.losses.__contains__))
+        published = Space(id=space.id, name=space.name, revision=space.revision)
+        # The owner follows the parent, and never sees a child's reply.
+        task_id = run.parent_id or run.id
+
+        def tell(connection: Connection) -> None:
+            add_event(connection, get_row(connection, runs, run.owner, task_id, "run"), space=published)
+
+        await self._journal.change(run, tell)
+        self._journal.changes.send(task_id)
+        return published
+
+
+def _shown(migrations: list[tuple[str, str]]) -> str:
+    return "".join(f"\n-- {path}\n{text.strip()}\n" for path, text in migrations)
