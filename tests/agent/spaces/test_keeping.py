@@ -64,7 +64,7 @@ def test_an_export_brings_the_data_and_every_revision_back(stack, tmp_path):
     stack.ok("spaces", "revert", "runs-2", 1)
     assert publish(stack.gateway, "runs-2", SECOND).revision == 4
 
-    stack.ok(*undoing)
+    stack.ok(*undoing, "--yes")
     assert [each["name"] for each in stack.json("spaces", "list")] == ["runs"]
 
 
