@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from urllib.parse import urlsplit
 
 from housekey.common.errors import FileError, HousekeyError, StateError
 from housekey.common.home import FIRST_USER
@@ -13,7 +14,7 @@ from housekey.formats.policy_files import read_policy_files
 from housekey.formats.yaml_files import YamlFile
 from housekey.sentinel.api.policy import describe_connector
 from housekey.sentinel.naming.connectors import Connector
-from housekey.sentinel.policy.built_ins import built_in_connectors, parse_connector, takes_hosts
+from housekey.sentinel.policy.built_ins import all_built_in, built_in_connectors, parse_connector, takes_hosts
 from housekey.sentinel.policy.compiler import Policy, compile_policy
 from housekey.sentinel.policy.generated import (
     api_text,
@@ -141,9 +142,11 @@ def _wanted_mcp_text(name: str, url: str, policy: Policy) -> str | Connector:
     if existing and existing.mcp.removesuffix("/") == wanted.mcp.removesuffix("/"):
         return existing
     others = sharing_a_host(wanted, policy.connectors)
-    if keeper := next((each for each in others if not each.mcp), None):
-        raise StateError(f"That host has a connector already; use `housekey connect {keeper.name}`.")
-    return mcp_text(name, wanted.mcp, any(each.money for each in others))
+    # The rest of a shared host stays with the connector that describes it.
+    sharing = [each for each in others if not (each.mcp and each is all_built_in().get(each.name))]
+    if sharing and not (path := urlsplit(wanted.mcp).path.removesuffix("/")):
+        raise StateError(f"That host has a connector already; use `housekey connect {sharing[0].name}`.")
+    return mcp_text(name, wanted.mcp, any(each.money for each in others), [path] if sharing else [])
 
 
 def _checked_hosts(name: str, file: str, hosts: list[str]) -> list[str]:

@@ -61,7 +61,7 @@ _SELECTOR = re.compile(
     r"(path|query|form|json|param|graphql|mcp):\S+|mail:(recipients|subject)|git:(effect|refs)|header:x-amz-target"
     r"|draft:author|body:(keys|text)"
 )
-_MCP_KEYS = ("name", "mcp", "money", "description", "setup", "labels")
+_MCP_KEYS = ("name", "mcp", "money", "description", "setup", "labels", "paths")
 # These would change how the sandbox runs, or where its traffic goes.
 _SANDBOX_VARIABLES = re.compile(r"PATH|HOME|USER|LANG|TERM|(LD_|PYTHON|HOUSEKEY_|SSL_).*|.*_PROXY", re.I)
 

@@ -34,8 +34,9 @@ def api_text(name: str, hosts: Sequence[str], places: Sequence[str], **more: Any
     return _as_yaml(keys) + "actions:\n" + "".join(f"  - {json.dumps(each, ensure_ascii=False)}\n" for each in actions)
 
 
-def mcp_text(name: str, url: str, money: bool) -> str:
-    return _as_yaml({"name": name, "mcp": url} | ({"money": True} if money else {}))
+def mcp_text(name: str, url: str, money: bool, paths: Sequence[str] = ()) -> str:
+    keys = {"name": name, "mcp": url, "money": money, "paths": paths}
+    return _as_yaml({key: value for key, value in keys.items() if value})
 
 
 def read_generated(text: str) -> Connector:
@@ -47,7 +48,7 @@ def read_generated(text: str) -> Connector:
 
 def is_unedited(connector: Connector, text: str | None) -> bool:
     if connector.mcp:
-        return text == mcp_text(connector.name, connector.mcp, connector.money)
+        return text == mcp_text(connector.name, connector.mcp, connector.money, connector.paths)
     return bool(connector.hosts) and text == api_text(connector.name, connector.hosts, connector.credential.places)
 
 

@@ -80,7 +80,8 @@ def test_each_service_gets_the_credential_where_it_reads_it(stack, world):
     stack.ok("connect", "telegram", "--token-stdin", stdin="111:made-up")
     stack.ok("connect", "brave", "--token-stdin", stdin="made-up-key")
     stack.ok("connect", "caldav", "--host", "other.test", "--user", "ana", "--token-stdin", stdin="made-up")
-    stack.ok("connect", "github", "--host", "site1.test", "--token-stdin", stdin="made-up")
+    stack.write("connectors/corp.yaml", "name: corp\nbased_on: github\nhosts: [site1.test]")
+    stack.ok("connect", "corp", "--token-stdin", stdin="made-up")
 
     telegram, brave, _, caldav, enterprise = world.requests
     assert (telegram.path, telegram.headers["Authorization"]) == ("/bot111:made-up/getMe", None)

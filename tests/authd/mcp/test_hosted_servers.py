@@ -261,8 +261,19 @@ def test_a_server_named_like_a_tool_set_loads_beside_it(stack, open_notes, model
     assert ("list_files: " in listed, "files.search: " in listed) == (True, True)
 
 
+def test_a_server_shares_its_host_with_an_api_and_neither_gets_the_others_credential(stack, open_notes):
+    stack.ok("connect", "api", "--host", "lab.test", "--token-stdin", stdin="made-up-key")
+    stack.ok("mcp", "add", "notes", open_notes.url, "--accept")
+
+    assert verdicts(stack, "search") == ["allow"]
+    with Exec(stack) as run:
+        others = [run.get(f"{LAB}/rest", token=each).verdict for each in ("API_TOKEN", "NOTES_TOKEN")]
+    assert others == ["allow", "deny"]
+
+
 def test_a_built_in_connector_keeps_its_name(stack, open_notes):
     assert "Connected github-mcp." in stack.ok("mcp", "add", "github", open_notes.url)
     listed = {each["id"]: each for each in stack.json("connectors", "list")}
     assert (listed["github"]["built_in"], listed["stripe-mcp"]["money"]) == (True, True)
+    assert sum(each["built_in"] for each in listed.values()) >= 40
     stack.ok("mcp", "remove", "github")
