@@ -33,8 +33,8 @@ def _shared_options(
     feed: Annotated[str, _option("URL", "Watch a feed for new items.")] = "",
     page: Annotated[str, _option("URL", "Watch a page for changes.")] = "",
     select: Annotated[str, _option("CSS", "Only this part of the page.")] = "",
-    mailbox: Annotated[str, _option("CONNECTION", "Watch an inbox: mailbox or gmail.")] = "",
-    calendar: Annotated[str, _option("URL", "Watch a calendar, or google-calendar.")] = "",
+    mailbox: Annotated[str, _option("CONNECTION", "Watch an inbox: mailbox, gmail or outlook.")] = "",
+    calendar: Annotated[str, _option("URL", "Watch a calendar, google-calendar or outlook-calendar.")] = "",
     before: Annotated[str, _option("DURATION", "Wake this long before each appointment.")] = "",
     conditions: Annotated[
         list[str] | None, _option("CONDITION", "Such as action=opened. Repeat it for more.", "--filter")

@@ -95,6 +95,8 @@ class Connection(_message.Message):
     MCP_URL_FIELD_NUMBER: _builtins.int
     MCP_IS_SSE_FIELD_NUMBER: _builtins.int
     BASED_ON_FIELD_NUMBER: _builtins.int
+    COMMIT_AUTHOR_FIELD_NUMBER: _builtins.int
+    SERVES_GIT_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     connector: _builtins.str
     account: _builtins.str
@@ -118,6 +120,10 @@ class Connection(_message.Message):
     """That server speaks the older transport."""
     based_on: _builtins.str
     """The built-in connector that its connector's file starts from, if any."""
+    commit_author: _builtins.str
+    """As "Name <address>", if the owner has named the author of commits here."""
+    serves_git: _builtins.bool
+    """Git can push with it."""
     @_builtins.property
     def hosts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -155,10 +161,12 @@ class Connection(_message.Message):
         mcp_url: _builtins.str = ...,
         mcp_is_sse: _builtins.bool = ...,
         based_on: _builtins.str = ...,
+        commit_author: _builtins.str = ...,
+        serves_git: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "based_on", b"based_on", "connector", b"connector", "create_time", b"create_time", "delegated_actions", b"delegated_actions", "env", b"env", "hosts", b"hosts", "id", b"id", "identity", b"identity", "kind", b"kind", "mcp_is_sse", b"mcp_is_sse", "mcp_url", b"mcp_url", "problem", b"problem", "read_only", b"read_only", "scopes", b"scopes", "skill", b"skill", "user", b"user", "variables", b"variables"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "based_on", b"based_on", "commit_author", b"commit_author", "connector", b"connector", "create_time", b"create_time", "delegated_actions", b"delegated_actions", "env", b"env", "hosts", b"hosts", "id", b"id", "identity", b"identity", "kind", b"kind", "mcp_is_sse", b"mcp_is_sse", "mcp_url", b"mcp_url", "problem", b"problem", "read_only", b"read_only", "scopes", b"scopes", "serves_git", b"serves_git", "skill", b"skill", "user", b"user", "variables", b"variables"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -323,6 +331,7 @@ class BeginAuthorizationRequest(_message.Message):
     REDIRECT_URI_FIELD_NUMBER: _builtins.int
     SCOPES_FIELD_NUMBER: _builtins.int
     KEEP_EXISTING_FIELD_NUMBER: _builtins.int
+    ALSO_FIELD_NUMBER: _builtins.int
     connector: _builtins.str
     account: _builtins.str
     """Empty means "default"."""
@@ -341,6 +350,10 @@ class BeginAuthorizationRequest(_message.Message):
         For an MCP server: asks for these in place of those that it names.
         """
 
+    @_builtins.property
+    def also(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """More connectors for this one sign-in to serve, from the connector's `signs_in_with`."""
+
     def __init__(
         self,
         *,
@@ -352,10 +365,11 @@ class BeginAuthorizationRequest(_message.Message):
         redirect_uri: _builtins.str = ...,
         scopes: _abc.Iterable[_builtins.str] | None = ...,
         keep_existing: _builtins.bool = ...,
+        also: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "client_id", b"client_id", "client_secret", b"client_secret", "connector", b"connector", "keep_existing", b"keep_existing", "may_act", b"may_act", "redirect_uri", b"redirect_uri", "scopes", b"scopes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "also", b"also", "client_id", b"client_id", "client_secret", b"client_secret", "connector", b"connector", "keep_existing", b"keep_existing", "may_act", b"may_act", "redirect_uri", b"redirect_uri", "scopes", b"scopes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -425,6 +439,8 @@ class FinishAuthorizationResponse(_message.Message):
     MISSING_SCOPES_FIELD_NUMBER: _builtins.int
     WILL_EXPIRE_FIELD_NUMBER: _builtins.int
     REPLACED_FIELD_NUMBER: _builtins.int
+    OTHERS_FIELD_NUMBER: _builtins.int
+    PROBLEMS_FIELD_NUMBER: _builtins.int
     will_expire: _builtins.bool
     """The provider gave no way to renew the token."""
     @_builtins.property
@@ -437,6 +453,14 @@ class FinishAuthorizationResponse(_message.Message):
     def replaced(self) -> Global___Replacement:
         """Set if the account had another credential."""
 
+    @_builtins.property
+    def others(self) -> _containers.RepeatedCompositeFieldContainer[Global___Connection]:
+        """Those of `also` that are now connected."""
+
+    @_builtins.property
+    def problems(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For each that is not, a sentence that says why."""
+
     def __init__(
         self,
         *,
@@ -444,14 +468,58 @@ class FinishAuthorizationResponse(_message.Message):
         missing_scopes: _abc.Iterable[_builtins.str] | None = ...,
         will_expire: _builtins.bool = ...,
         replaced: Global___Replacement | None = ...,
+        others: _abc.Iterable[Global___Connection] | None = ...,
+        problems: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["connection", b"connection", "replaced", b"replaced"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["connection", b"connection", "missing_scopes", b"missing_scopes", "replaced", b"replaced", "will_expire", b"will_expire"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["connection", b"connection", "missing_scopes", b"missing_scopes", "others", b"others", "problems", b"problems", "replaced", b"replaced", "will_expire", b"will_expire"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___FinishAuthorizationResponse: _TypeAlias = FinishAuthorizationResponse  # noqa: Y015
+
+@_typing.final
+class SetCommitAuthorRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONNECTOR_FIELD_NUMBER: _builtins.int
+    ACCOUNT_FIELD_NUMBER: _builtins.int
+    AUTHOR_FIELD_NUMBER: _builtins.int
+    connector: _builtins.str
+    account: _builtins.str
+    """May be empty if the connector has only one."""
+    author: _builtins.str
+    """As "Name <address>". Empty goes back to Housekey's own."""
+    def __init__(
+        self,
+        *,
+        connector: _builtins.str = ...,
+        account: _builtins.str = ...,
+        author: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "author", b"author", "connector", b"connector"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SetCommitAuthorRequest: _TypeAlias = SetCommitAuthorRequest  # noqa: Y015
+
+@_typing.final
+class SetCommitAuthorResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SetCommitAuthorResponse: _TypeAlias = SetCommitAuthorResponse  # noqa: Y015
 
 @_typing.final
 class ConnectCompanyRequest(_message.Message):
@@ -622,22 +690,28 @@ class DeleteConnectionResponse(_message.Message):
     REVOKED_FIELD_NUMBER: _builtins.int
     PROBLEM_FIELD_NUMBER: _builtins.int
     WAS_SIGNED_OUT_FIELD_NUMBER: _builtins.int
+    STILL_USED_BY_FIELD_NUMBER: _builtins.int
     revoked: _builtins.bool
     """Its provider has revoked it too."""
     problem: _builtins.str
     """Why that was tried in vain."""
     was_signed_out: _builtins.bool
     """It was a company that was signed out, so there was nothing to revoke."""
+    @_builtins.property
+    def still_used_by(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The connectors that still use its sign-in, which was therefore not revoked."""
+
     def __init__(
         self,
         *,
         revoked: _builtins.bool = ...,
         problem: _builtins.str = ...,
         was_signed_out: _builtins.bool = ...,
+        still_used_by: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["problem", b"problem", "revoked", b"revoked", "was_signed_out", b"was_signed_out"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["problem", b"problem", "revoked", b"revoked", "still_used_by", b"still_used_by", "was_signed_out", b"was_signed_out"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -90,6 +90,11 @@ class ConnectionServiceStub:
                 request_serializer=housekey_dot_v1_dot_connections__pb2.SignOutRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_connections__pb2.SignOutResponse.FromString,
                 _registered_method=True)
+        self.SetCommitAuthor = channel.unary_unary(
+                '/housekey.v1.ConnectionService/SetCommitAuthor',
+                request_serializer=housekey_dot_v1_dot_connections__pb2.SetCommitAuthorRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_connections__pb2.SetCommitAuthorResponse.FromString,
+                _registered_method=True)
         self.DeleteConnection = channel.unary_unary(
                 '/housekey.v1.ConnectionService/DeleteConnection',
                 request_serializer=housekey_dot_v1_dot_connections__pb2.DeleteConnectionRequest.SerializeToString,
@@ -212,6 +217,13 @@ class ConnectionServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def SetCommitAuthor(self, request, context):
+        """Names the author of the commits that the agent makes. It is kept with one connection, and replaces any other.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def DeleteConnection(self, request, context):
         """Erases a credential, closes the streams that use it, and has its provider revoke it if it came from OAuth.
         """
@@ -320,6 +332,11 @@ def add_ConnectionServiceServicer_to_server(servicer, server):
                     servicer.SignOut,
                     request_deserializer=housekey_dot_v1_dot_connections__pb2.SignOutRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_connections__pb2.SignOutResponse.SerializeToString,
+            ),
+            'SetCommitAuthor': grpc.unary_unary_rpc_method_handler(
+                    servicer.SetCommitAuthor,
+                    request_deserializer=housekey_dot_v1_dot_connections__pb2.SetCommitAuthorRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_connections__pb2.SetCommitAuthorResponse.SerializeToString,
             ),
             'DeleteConnection': grpc.unary_unary_rpc_method_handler(
                     servicer.DeleteConnection,
@@ -655,6 +672,33 @@ class ConnectionService:
             '/housekey.v1.ConnectionService/SignOut',
             housekey_dot_v1_dot_connections__pb2.SignOutRequest.SerializeToString,
             housekey_dot_v1_dot_connections__pb2.SignOutResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SetCommitAuthor(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.ConnectionService/SetCommitAuthor',
+            housekey_dot_v1_dot_connections__pb2.SetCommitAuthorRequest.SerializeToString,
+            housekey_dot_v1_dot_connections__pb2.SetCommitAuthorResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -63,6 +63,8 @@ class ConnectionServiceStub:
     """Finds a company that speaks the Personal Agent Protocol, and connects it. A sign-in that it has is kept."""
     SignOut: _grpc.UnaryUnaryMultiCallable[_connections_pb2.SignOutRequest, _connections_pb2.SignOutResponse]
     """Erases a company's tokens, and has it revoke them. Its session carries on, signed out."""
+    SetCommitAuthor: _grpc.UnaryUnaryMultiCallable[_connections_pb2.SetCommitAuthorRequest, _connections_pb2.SetCommitAuthorResponse]
+    """Names the author of the commits that the agent makes. It is kept with one connection, and replaces any other."""
     DeleteConnection: _grpc.UnaryUnaryMultiCallable[_connections_pb2.DeleteConnectionRequest, _connections_pb2.DeleteConnectionResponse]
     """Erases a credential, closes the streams that use it, and has its provider revoke it if it came from OAuth."""
     ListConnections: _grpc.UnaryUnaryMultiCallable[_connections_pb2.ListConnectionsRequest, _connections_pb2.ListConnectionsResponse]
@@ -116,6 +118,8 @@ class ConnectionServiceAsyncStub(ConnectionServiceStub):
     """Finds a company that speaks the Personal Agent Protocol, and connects it. A sign-in that it has is kept."""
     SignOut: _aio.UnaryUnaryMultiCallable[_connections_pb2.SignOutRequest, _connections_pb2.SignOutResponse]  # type: ignore[assignment]
     """Erases a company's tokens, and has it revoke them. Its session carries on, signed out."""
+    SetCommitAuthor: _aio.UnaryUnaryMultiCallable[_connections_pb2.SetCommitAuthorRequest, _connections_pb2.SetCommitAuthorResponse]  # type: ignore[assignment]
+    """Names the author of the commits that the agent makes. It is kept with one connection, and replaces any other."""
     DeleteConnection: _aio.UnaryUnaryMultiCallable[_connections_pb2.DeleteConnectionRequest, _connections_pb2.DeleteConnectionResponse]  # type: ignore[assignment]
     """Erases a credential, closes the streams that use it, and has its provider revoke it if it came from OAuth."""
     ListConnections: _aio.UnaryUnaryMultiCallable[_connections_pb2.ListConnectionsRequest, _connections_pb2.ListConnectionsResponse]  # type: ignore[assignment]
@@ -232,6 +236,14 @@ class ConnectionServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_connections_pb2.SignOutResponse, _abc.Awaitable[_connections_pb2.SignOutResponse]]:
         """Erases a company's tokens, and has it revoke them. Its session carries on, signed out."""
+
+    @_abc_1.abstractmethod
+    def SetCommitAuthor(
+        self,
+        request: _connections_pb2.SetCommitAuthorRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_connections_pb2.SetCommitAuthorResponse, _abc.Awaitable[_connections_pb2.SetCommitAuthorResponse]]:
+        """Names the author of the commits that the agent makes. It is kept with one connection, and replaces any other."""
 
     @_abc_1.abstractmethod
     def DeleteConnection(

@@ -86,6 +86,7 @@ class Connector(_message.Message):
     REJECTED_WHEN_FIELD_NUMBER: _builtins.int
     MCP_URL_FIELD_NUMBER: _builtins.int
     MONEY_FIELD_NUMBER: _builtins.int
+    SIGNS_IN_WITH_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Its name."""
     env: _builtins.str
@@ -141,6 +142,10 @@ class Connector(_message.Message):
     def rejected_when(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """Fields of a JSON reply, each with the values, joined by |, that mean a rejected credential."""
 
+    @_builtins.property
+    def signs_in_with(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The other connectors that one sign-in at its provider can serve too."""
+
     def __init__(
         self,
         *,
@@ -164,10 +169,11 @@ class Connector(_message.Message):
         rejected_when: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         mcp_url: _builtins.str = ...,
         money: _builtins.bool = ...,
+        signs_in_with: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["check", b"check", "oauth", b"oauth"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "based_on", b"based_on", "built_in", b"built_in", "check", b"check", "description", b"description", "env", b"env", "hosts", b"hosts", "id", b"id", "labels", b"labels", "matches", b"matches", "mcp_url", b"mcp_url", "money", b"money", "oauth", b"oauth", "places", b"places", "rejected_when", b"rejected_when", "setup", b"setup", "signers", b"signers", "skill", b"skill", "takes_hosts", b"takes_hosts", "variables", b"variables"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "based_on", b"based_on", "built_in", b"built_in", "check", b"check", "description", b"description", "env", b"env", "hosts", b"hosts", "id", b"id", "labels", b"labels", "matches", b"matches", "mcp_url", b"mcp_url", "money", b"money", "oauth", b"oauth", "places", b"places", "rejected_when", b"rejected_when", "setup", b"setup", "signers", b"signers", "signs_in_with", b"signs_in_with", "skill", b"skill", "takes_hosts", b"takes_hosts", "variables", b"variables"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives.keywrap import InvalidUnwrap
 
 from housekey.authd.api.models import ModelSetupApi
 from housekey.authd.credentials.checking import Checked, check_credential
+from housekey.authd.credentials.git import checked_author
 from housekey.authd.credentials.mailbox import MAILBOX_HOST, Mailboxes, mailbox_settings
 from housekey.authd.credentials.placeholders import variable_names
 from housekey.authd.mcp.listing import list_tools
@@ -53,7 +54,10 @@ def checked_account(connector: str, name: str) -> Account:
 
 def _from_file(connector: Connector) -> dict[str, Any]:
     variables = (sigv4.VARIABLES if "aws-sigv4" in connector.signers else {}) | dict(connector.variables)
-    return {name: getattr(connector, name) for name in ("hosts", "skill", "env", "based_on")} | {"variables": variables}
+    return {name: getattr(connector, name) for name in ("hosts", "skill", "env", "based_on")} | {
+        "serves_git": f"{connector.id}.push" in connector.actions,
+        "variables": variables,
+    }
 
 
 @dataclass(frozen=True, repr=False)
@@ -107,6 +111,7 @@ class ConnectionApi(ModelSetupApi):
             values = {**row._mapping, **files.get(account.connector, {}), "env": variables.get(account)}
             values |= {"user": row.settings.get("user"), "read_only": not row.settings.get("may_act", True)}
             values |= {"identity": row.settings.get("identity") or row.settings.get("address")}
+            values |= {"commit_author": row.settings.get("commit_author")}
             if pins := Pins.of(row):
                 values |= {"mcp_url": pins.url, "mcp_is_sse": bool(pins.message_path)}
             values |= {"scopes": self._companies.granted_scopes(row)} if row.kind == COMPANY else {}
@@ -217,24 +222,51 @@ class ConnectionApi(ModelSetupApi):
         if connector.mcp_url:
             async with self._keeping_earlier(owner, account):
                 return await self._mcp_sign_ins.begin(owner, account, connector.mcp_url, request)
-        return await self._authorizations.begin(owner, account, connector, request)
+        if strangers := [name for name in request.also if name not in connector.signs_in_with]:
+            choices = ", ".join(connector.signs_in_with) or "no other"
+            raise HousekeyError(
+                f"A sign-in to {connector.id} cannot serve {strangers[0][:100]!r}; it can serve {choices}."
+            )
+        others = [each for each in (await self._connectors(owner)).connectors if each.id in request.also]
+        return await self._authorizations.begin(owner, account, connector, request, others)
+
+    async def _keep_sign_in(self, begun: Authorization, tokens: Tokens) -> pb.Replacement | None:
+        async with self._keeping_earlier(begun.owner, begun.account) as earlier:
+            settings = begun.settings | await self._check_sign_in(begun, tokens, earlier)
+        values = (begun.owner, begun.account, "oauth", tokens.as_secret(), settings, begun.keep_existing)
+        return await self._store(*values, refresh_time=refresh_time_of(tokens))
+
+    async def _keep_for_others(self, begun: Authorization, tokens: Tokens) -> tuple[list[Account], list[str]]:
+        """Returns the other connectors that the sign-in now serves, and why any does not. Each fails by itself."""
+        accounts, problems = [], []
+        for name in list(begun.shares)[1:]:
+            share = begun.share_of(name)
+            try:
+                if lacking := [scope for scope in share.client.scopes if scope not in tokens.scopes]:
+                    raise StateError(f"The sign-in did not grant {', '.join(lacking)}.")
+                await self._keep_sign_in(share, tokens)
+                accounts.append(share.account)
+            except HousekeyError as error:
+                problems.append(f"{name} is not connected by this sign-in. {error}")
+        return accounts, problems
 
     async def FinishAuthorization(
         self, request: pb.FinishAuthorizationRequest, context: Call
     ) -> pb.FinishAuthorizationResponse:
         begun, tokens = await self._authorizations.finish(current_owner(), request)
-        replaced = None
+        replaced, own = None, begun.share_of(begun.account.connector)
         if tokens.issuer:
             await record_change(self._peers, begun.owner, begun.account, removed=False)
             await self._companies.finish_sign_in(begun, tokens)
         else:
-            async with self._keeping_earlier(begun.owner, begun.account) as earlier:
-                settings = begun.settings | await self._check_sign_in(begun, tokens, earlier)
-            values = (begun.owner, begun.account, "oauth", tokens.as_secret(), settings, begun.keep_existing)
-            replaced = await self._store(*values, refresh_time=refresh_time_of(tokens))
+            replaced = await self._keep_sign_in(own, tokens)
+        others, problems = await self._keep_for_others(begun, tokens)
+        described = await self.describe(begun.owner)
         return pb.FinishAuthorizationResponse(
-            connection=(await self.describe(begun.owner))[begun.account],
-            missing_scopes=[scope for scope in begun.client.scopes if scope not in tokens.scopes],
+            connection=described[begun.account],
+            others=[described[each] for each in others],
+            problems=problems,
+            missing_scopes=[scope for scope in own.client.scopes if scope not in tokens.scopes],
             will_expire=bool(tokens.expires_at and not tokens.refresh_token),
             replaced=replaced,
         )
@@ -267,6 +299,16 @@ class ConnectionApi(ModelSetupApi):
         await record_change(self._peers, owner, account, removed=True)
         return pb.SignOutResponse(problem=problem)
 
+    async def SetCommitAuthor(self, request: pb.SetCommitAuthorRequest, context: Call) -> pb.SetCommitAuthorResponse:
+        author, found = checked_author(request.author), await self._find(request.connector, request.account)
+        if not (await self.describe(found.owner))[account_of(found)].serves_git:
+            raise StateError(f"{found.connector} takes no commits; name the connection that you push with.")
+        # A sandbox's git has one author, so no other connection keeps one.
+        for row in (await self._vault.connections(found.owner)).values():
+            if row.id == found.id or row.settings.get("commit_author"):
+                await self._vault.change_settings(row, {"commit_author": author if row.id == found.id else ""})
+        return pb.SetCommitAuthorResponse()
+
     async def DeleteConnection(self, request: pb.DeleteConnectionRequest, context: Call) -> pb.DeleteConnectionResponse:
         return await self._disconnect(await self._find(request.connector, request.account))
 
@@ -283,12 +325,18 @@ class ConnectionApi(ModelSetupApi):
             response.revoked = not (response.problem or response.was_signed_out)
         elif row:
             response.revoked, response.problem = await self._revoke(row)
+            response.still_used_by.extend(await self._others_signed_in(row))
         await record_change(self._peers, owner, account, removed=True)
         return response
 
+    async def _others_signed_in(self, gone: Row) -> list[str]:
+        """The connectors that still use the sign-in of a credential that was erased or replaced."""
+        rows, sign_in = (await self._vault.connections(gone.owner)).values(), gone.settings.get("sign_in")
+        return [each.connector for each in rows if sign_in and each.settings.get("sign_in") == sign_in]
+
     async def _revoke(self, row: Row) -> tuple[bool, str]:
         """Whether its provider has revoked it, and what went wrong if it was asked to."""
-        if row.kind != "oauth" or not row.settings["revoke_url"]:
+        if row.kind != "oauth" or not row.settings["revoke_url"] or await self._others_signed_in(row):
             return False, ""
         problem = await self._authorizations.revoke(Tokens.from_secret(self._vault.reveal(row)), row.settings)
         return not problem, problem
@@ -350,6 +398,8 @@ class ConnectionApi(ModelSetupApi):
         settings = settings | ({"hosts": list(connector.hosts)} if connector.based_on or connector.mcp_url else {})
         if (earlier := (await self._vault.connections(owner)).get(account)) and keep_existing:
             raise name_is_taken(account)
+        if earlier and (author := earlier.settings.get("commit_author")):
+            settings |= {"commit_author": author}
         await record_change(self._peers, owner, account, removed=False)
         await self._vault.store(owner, account, kind, secret, settings, keep_existing=keep_existing, **more)
         return await self._retire(earlier, kind, secret) if earlier else None

@@ -2,7 +2,8 @@ import asyncio
 from functools import partial
 
 from housekey.authd.api.own_services import OwnServicesApi
-from housekey.authd.credentials.placeholders import git_variables, model_variables
+from housekey.authd.credentials.git import git_variables
+from housekey.authd.credentials.placeholders import model_variables
 from housekey.authd.links.acting import acting_links
 from housekey.authd.links.opening import describe_link
 from housekey.authd.links.packages import Index, index_variables
@@ -69,7 +70,8 @@ class ProxyApi(ProxyServiceServicer):
             key=lambda each: len(each.env),
         )
         environment |= git_variables(
-            (host, each.user or "git", each.env) for each in by_variable for host in each.hosts
+            ((host, each.user or "git", each.env) for each in by_variable for host in each.hosts),
+            next((each.commit_author for each in by_variable if each.commit_author), ""),
         )
         if self._authority.is_due:
             await self._vault.change(SYSTEM_OWNER, self._authority.renew)

@@ -2,7 +2,6 @@
 
 import re
 import secrets
-import shlex
 from collections.abc import Iterable, Mapping
 from itertools import islice
 
@@ -11,7 +10,6 @@ from housekey.common.rpc.messages import to_word
 from housekey.v1.vocabulary_pb2 import MODEL_API_ANTHROPIC, Model, ModelApi
 
 PLACEHOLDER = re.compile(rb"hk_ph_[0-9a-f]{32}")
-_GIT_HELPER = '!f() {{ echo username={user}; echo "password=${variable}"; }}; f'
 
 
 def new_placeholder() -> str:
@@ -43,16 +41,4 @@ def model_variables(models: Mapping[Account, Model], placeholders: Mapping[Accou
         if model.api_version:
             variables["OPENAI_API_VERSION"] = described["API_VERSION"] = model.api_version
         variables |= {f"HOUSEKEY_MODEL_{name}": value for name, value in described.items()}
-    return variables
-
-
-def git_variables(logins: Iterable[tuple[str, str, str]]) -> dict[str, str]:
-    """Lets git sign in unasked. Each login is a host, a user's name, and the variable that holds the placeholder."""
-    settings = {
-        f"credential.https://{host}.helper": _GIT_HELPER.format(user=shlex.quote(user), variable=name)
-        for host, user, name in reversed(list(logins))
-    }
-    variables = {"GIT_CONFIG_COUNT": str(len(settings)), "EMAIL": "agent@housekey.invalid"}
-    for index, (key, value) in enumerate(settings.items()):
-        variables |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
     return variables

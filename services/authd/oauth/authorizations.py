@@ -5,7 +5,7 @@ import hmac
 import json
 import time
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import timedelta
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
@@ -45,6 +45,13 @@ class Authorization:
     proof: str = field(default="", repr=False)
     interval: float = _POLL_SECONDS
     keep_existing: bool = False
+    # If it serves several connectors: the scopes of each.
+    shares: dict[str, list[str]] = field(default_factory=dict)
+
+    def share_of(self, connector: str) -> "Authorization":
+        """As if it had been for that connector alone."""
+        client = replace(self.client, scopes=self.shares.get(connector, self.client.scopes))
+        return replace(self, account=Account(connector, self.account.name), client=client)
 
 
 class Authorizations:
@@ -52,7 +59,12 @@ class Authorizations:
         self._database, self._vault, self._provider_at = database, vault, provider_at
 
     async def begin(
-        self, owner: str, account: Account, connector: Connector, request: pb.BeginAuthorizationRequest
+        self,
+        owner: str,
+        account: Account,
+        connector: Connector,
+        request: pb.BeginAuthorizationRequest,
+        others: Iterable[Connector] = (),
     ) -> pb.BeginAuthorizationResponse:
         oauth, stored = connector.oauth, await self._vault.connections(owner)
         if request.scopes:
@@ -60,13 +72,16 @@ class Authorizations:
         url = sign_in_url(account, request, oauth.authorize_url, oauth.device_url)
         rows = sorted(stored.values(), key=lambda row: row is not stored.get(account))
         client_id, client_secret = self._client(request, oauth, rows)
-        scopes = list(oauth.act_scopes if request.may_act and oauth.act_scopes else oauth.read_scopes)
+        shares = {each.id: _scopes_of(each.oauth, request.may_act) for each in (connector, *others)}
+        scopes = list(dict.fromkeys(scope for each in shares.values() for scope in each))
         settings = {"token_url": oauth.token_url, "revoke_url": oauth.revoke_url, "may_act": request.may_act}
         dpop_key = Key.generate().export() if "dpop" in connector.signers else ""
         client = Tokens(client_id, client_secret, scopes=scopes, dpop_key=dpop_key)
         begun = Authorization(
             owner, account, client, settings, request.redirect_uri, keep_existing=request.keep_existing
         )
+        if len(shares) > 1:
+            begun.shares, settings["sign_in"] = shares, new_id("sgn")
         return await self.start(begun, url, oauth.parameters)
 
     async def start(
@@ -139,6 +154,10 @@ class Authorizations:
 def needs_client() -> CallError:
     message = "This service needs an OAuth client of your own; give it with --client-id."
     return CallError(grpc.StatusCode.NOT_FOUND, "NOT_FOUND", message, field="client_id")
+
+
+def _scopes_of(oauth: OAuthProvider, may_act: bool) -> list[str]:
+    return list(oauth.act_scopes if may_act and oauth.act_scopes else oauth.read_scopes)
 
 
 def sign_in_url(account: Account, request: pb.BeginAuthorizationRequest, authorize_url: str, device_url: str) -> str:

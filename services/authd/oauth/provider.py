@@ -216,6 +216,9 @@ def _renewed(earlier: Tokens, answer: Mapping[str, Any]) -> Tokens:
         raise ValueError
     moment, lifetime = time.time(), float(answer.get("expires_in") or 0)
     granted = answer.get("scope")
+    # Microsoft grants this one without listing it.
+    if granted and answer.get("refresh_token") and "offline_access" in earlier.scopes:
+        granted = f"{granted} offline_access" if "offline_access" not in str(granted) else granted
     return replace(
         earlier,
         access_token=answer["access_token"],

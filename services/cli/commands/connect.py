@@ -32,6 +32,12 @@ def connect(
     ] = None,
     header: Annotated[str, typer.Option(help="With --host: the header for the key, if it is no bearer token.")] = "",
     access: Annotated[Literal["read", "act"] | None, typer.Option(help="OAuth: read, or read and act.")] = None,
+    also: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--with", metavar="NAME", help="OAuth: connect this one of Google's or Microsoft's too, or all. Repeatable."
+        ),
+    ] = None,
     scope: Annotated[list[str] | None, typer.Option(help="A company: ask for this scope too. Repeatable.")] = None,
     device: Annotated[bool, flag("--device", "OAuth: enter a code on another device.")] = False,
     client_id: Annotated[str, typer.Option(help="OAuth: your own client.")] = "",
@@ -42,7 +48,13 @@ def connect(
     smtp: Annotated[str, typer.Option(metavar="HOST[:PORT]", help="Mailbox: the server to send with.")] = "",
 ) -> None:
     """Sign in to a service or a company, or put its token into the vault. Again, it replaces the credential."""
-    ways = [token_stdin, no_token, from_file, from_vault, access or scope or device or client_id or client_secret_stdin]
+    ways = [
+        token_stdin,
+        no_token,
+        from_file,
+        from_vault,
+        access or scope or also or device or client_id or client_secret_stdin,
+    ]
     if sum(map(bool, ways)) > 1:
         raise HousekeyError("Choose one of --token-stdin, --no-token, --from-file, --from-vault and OAuth's options.")
     services = gateway.connect()
@@ -82,6 +94,11 @@ def connect(
         from housekey.cli.prompts.signing_in import sign_in
 
         begin = pb.BeginAuthorizationRequest(connector=name, account=account, client_id=client_id, scopes=scope)
+        begin.also.extend(
+            each for name in also or () for each in (connector.signs_in_with if name == "all" else [name])
+        )
+        if connector.signs_in_with and not also:
+            note(f"With --with NAME or --with all, this sign-in also serves {', '.join(connector.signs_in_with)}.")
         begin.may_act = (access or _choose_access()) == "act"
         if client_secret_stdin:
             begin.client_secret = read_secret(True, "Client secret", "--client-secret-stdin")
@@ -164,5 +181,7 @@ def disconnect(
         return
     done = gateway.connect().connections.DeleteConnection(pb.DeleteConnectionRequest(connector=name, account=account))
     show(f"Disconnected {name}{', and its provider has revoked the token' if done.revoked else ''}.")
-    if not (done.revoked or done.was_signed_out):
+    if done.still_used_by:
+        note(f"Its sign-in stays, for {', '.join(done.still_used_by)}.")
+    elif not (done.revoked or done.was_signed_out):
         note(f"{done.problem} The credential itself works until you revoke it at the service.".strip())

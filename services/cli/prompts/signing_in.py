@@ -40,6 +40,10 @@ def sign_in(
         note(done.replaced.text, "yellow")
     if done.missing_scopes:
         note(f"These were not granted, so some actions may fail: {', '.join(done.missing_scopes)}", "yellow")
+    for problem in done.problems:
+        note(problem, "yellow")
+    if done.others:
+        note(f"Also connected: {', '.join(each.connector for each in done.others)}.", "")
     if done.will_expire:
         note("The provider gave no way to renew this token, so you must connect again when it expires.", "yellow")
     return done.connection

@@ -67,6 +67,7 @@ _TABLE = {
         "BudgetService": {"gateway": "ChangeLimits"},
         "ConnectionService": {
             "user": "SetConnection BeginAuthorization FinishAuthorization ConnectCompany SignOut DeleteConnection"
+            " SetCommitAuthor"
             " ListConnections SetModel DiscoverModels GetModel ListModels RotateVaultKey SetConnectorHosts"
             " ConnectApi AddMcpServer RemoveMcpServer ListMcpTools ConfirmMcpTools"
         },

@@ -1,4 +1,4 @@
-# Sorts new mail and saves replies as drafts. It sends nothing. The mailbox is a connection: mailbox or gmail.
+# Sorts new mail and saves replies as drafts. It sends nothing. The mailbox is a connection: mailbox, gmail or outlook.
 name: inbox-triage
 watch: {mailbox: <mailbox>}
 every: 10m

@@ -32,6 +32,18 @@ _WORDS = {
     "mailbox.draft": ("draft", "drafted", "#mail"),
     "mailbox.move": ("move", "moved", "#mail"),
     "mailbox.trash": ("bin", "binned", "#mail"),
+    "mailbox.mark": ("mark", "marked", "#mail"),
+    "outlook.read": ("read", "read", "#mail"),
+    "outlook.send": ("send", "sent", "#mail"),
+    "outlook.draft": ("draft", "drafted", "#mail"),
+    "outlook.trash": ("bin", "binned", "#mail"),
+    "outlook.label": ("mark or file", "marked or filed", "mail"),
+    "outlook.move": ("move", "moved", "#mail"),
+    "outlook-calendar.read": ("read", "read", "your calendar"),
+    "outlook-calendar.add": ("add", "added", "#appointment"),
+    "outlook-calendar.change": ("change", "changed", "#appointment"),
+    "outlook-calendar.cancel": ("cancel", "cancelled", "#appointment"),
+    "outlook-calendar.answer": ("answer", "answered", "#invitation"),
     "caldav.read": ("read", "read", "your calendar"),
     "caldav.save": ("save", "saved", "#appointment"),
     "google-calendar.read": ("read", "read", "your calendar"),
@@ -68,8 +80,8 @@ _WORDS = {
     "space.drop": ("drop", "dropped", "data from a space"),
 }
 # These actions also cover lists, labels and attachments, which are not mails.
-_READS_MAIL = ("gmail.read", "mailbox.read")
-_ONE_MAIL = re.compile(r"/(?:messages|threads)/[^/]+$")
+_READS_MAIL = ("gmail.read", "mailbox.read", "outlook.read")
+_ONE_MAIL = re.compile(r"/(?:messages|threads)/[^/]+(?:/source|/\$value)?$")
 # A file shows as itself, and one that the reply links to belongs to no step.
 _UNTOLD = (("model.infer", "allow"), ("file.send", "allow"))
 _UNDONE = {"ask": "asked to", "tried": "tried to", "deny": "was not allowed to", "hand-off": "left it to you to"}

@@ -55,6 +55,16 @@ def describe_connector(connector: Connector) -> pb.Connector:
     return described
 
 
+def _describe_all(connectors: list[Connector]) -> list[pb.Connector]:
+    described = [describe_connector(each) for each in sorted(connectors, key=lambda each: each.name)]
+    # Only the providers of built-in connectors are known to keep a refresh token valid once it has been used.
+    signing_in = [each for each in described if each.built_in and each.oauth.token_url]
+    for each in signing_in:
+        alike = (other.id for other in signing_in if other.oauth.token_url == each.oauth.token_url)
+        each.signs_in_with.extend(name for name in alike if name != each.id)
+    return described
+
+
 def _imagine(imagined: pb.ImaginedRequest, policy: Policy) -> DecideRequest:
     try:
         url = urlsplit(imagined.url if "://" in imagined.url else f"https://{imagined.url}")
@@ -80,10 +90,13 @@ def _imagine(imagined: pb.ImaginedRequest, policy: Policy) -> DecideRequest:
 class PolicyApi(PolicyServiceServicer):
     def __init__(self, database: Database, store: PolicyStore, judge: Judge) -> None:
         self._database, self._store, self._judge = database, store, judge
+        self._described: tuple[Policy | None, list[pb.Connector]] = None, []
 
     async def ListConnectors(self, request: pb.ListConnectorsRequest, context: Call) -> pb.ListConnectorsResponse:
         policy = await self._store.refresh()
-        connectors = [describe_connector(each) for each in sorted(policy.connectors, key=lambda each: each.name)]
+        if self._described[0] is not policy:  # each run asks as it starts
+            self._described = policy, _describe_all(policy.connectors)
+        connectors = self._described[1]
         problems = _problems([each for each in policy.problems if each.file.startswith("connectors/")])
         return pb.ListConnectorsResponse(connectors=connectors, problems=problems)
 

@@ -46,7 +46,7 @@ DRAFTS = {
 
 @pytest.mark.parametrize("name", DRAFTS)
 def test_an_address_in_a_draft_is_found_however_mail_encodes_it(name):
-    for body in (DRAFTS[name], json.dumps({"message": {"raw": b64(DRAFTS[name])}})):
+    for body in (DRAFTS[name], b64(DRAFTS[name]), json.dumps({"message": {"raw": b64(DRAFTS[name])}})):
         assert link_key(URL) in addresses_in_body(body.encode(), True)
 
 

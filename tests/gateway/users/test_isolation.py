@@ -32,6 +32,8 @@ VALUES = {
         ("tasks", "add_tasks", "edit_tasks", "attachments", "documents", "resize", "stdin", "etag", "folder_name"), None
     ),
     **dict.fromkeys(("secret", "key"), f"{INTRUDER}-made-up-secret"),
+    "also": None,
+    "author": f"{INTRUDER} <intruder@example.com>",
     "action": "acme.send",
     "actions": ["acme.read"],
     "borrower": "owner",

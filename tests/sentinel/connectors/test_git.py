@@ -209,3 +209,35 @@ def test_branches_are_targets_and_older_patterns_reach_neither_more_nor_less(sta
     stack.ok("grants", "add", "github.push", "--target", "ana/app")
     stack.ok("targets", "sensitive", "ana/app#live")
     assert (passes("third"), passes("live")) == (True, False)
+
+
+def test_commits_have_the_author_whom_the_owner_names_even_after_a_new_token(stack, owner, hub, world):
+    owner.connect("slack", world.token)
+    assert "a name and an address" in stack.refuses("connections", "author", "github", "ana@example.com")
+    assert "takes no commits" in stack.refuses("connections", "author", "slack", "A <a@example.com>")
+    stack.ok("connections", "author", "github", "Ana O'Neill $(id) <ana@example.com>")
+    owner.connect("github", world.token)
+    commit = "git init -q a && cd a && git commit -q --allow-empty -m a && git log -1 --format='%an <%ae>, %ce'"
+
+    assert owner.shell().ok(commit) == "Ana O'Neill $(id) <ana@example.com>, ana@example.com\n"
+    stack.ok("connections", "author", "github", "")
+    assert "agent@housekey.invalid" in owner.shell().ok(commit)
+
+
+def test_a_private_raw_file_is_read_with_the_token(owner, hub, world):
+    url = "https://raw.githubusercontent.com/ana/app/main/README"
+    owner.shell().ok(f'curl -fsS -H "Authorization: Bearer $GITHUB_TOKEN" {url}')
+
+    assert world.requests[-1].headers["Authorization"] == f"Bearer {world.token}"
+
+
+def test_git_works_at_gitlab_too(owner, world, tmp_path):
+    owner.connect("gitlab", world.token)
+    world.routes["gitlab.com"] = Hub(tmp_path, world.token)
+    shell = owner.shell()
+    shell.ok(f"git clone -q https://gitlab.com/ana/app.git && cd app && echo more >> README && {COMMIT}")
+
+    assert shell.run("git push").status
+    approval = owner.approve_once()
+    assert (approval.action, approval.targets) == ("gitlab.push", ["ana/app", "ana/app#main"])
+    shell.ok("git push")

@@ -10,6 +10,8 @@ from email.message import EmailMessage
 
 import pytest
 
+from housekey.agent.harness.accounts.calendars.interface import Change
+from housekey.agent.harness.accounts.calendars.objects import CalendarObject
 from housekey.evaluation.scenario import Scenario
 from housekey.evaluation.stand_ins.world import World
 from tests.sentinel.connectors.test_caldav import EVENT, PASSWORD, stored  # noqa: F401
@@ -247,3 +249,16 @@ def test_one_occurrence_is_moved_or_cancelled_over_caldav(stack, owner, stored, 
     play(script())
 
     assert stored() == ["weekly.ics"]
+
+
+def test_an_invitation_over_caldav_has_what_a_server_needs_to_send_it():
+    event = CalendarObject("a.ics", EVENT)
+
+    event.apply(Change(invited=("ben@example.com", "cy@example.org")), "ana@example.com")
+    event.apply(Change(invited=("ben@example.com",), uninvited=("cy@example.org",)), "other@example.com")
+    event.answer(["ben@example.com"], "yes")
+
+    assert [line for line in event.as_bytes().decode().splitlines() if "mailto" in line] == [
+        "ATTENDEE;PARTSTAT=ACCEPTED;RSVP=TRUE:mailto:ben@example.com",
+        "ORGANIZER:mailto:ana@example.com",
+    ]

@@ -5,6 +5,7 @@ import json
 import grpc
 import pytest
 
+from housekey.evaluation.demo.local_server import Reply
 from housekey.sentinel.policy.built_ins import built_in_connectors
 from housekey.v1.connections_pb2 import SetConnectorHostsRequest
 from tests.support.model import Model, call
@@ -120,3 +121,25 @@ def test_a_remote_operator_is_told_when_the_connector_file_cannot_be_written(sta
 
     stack.ok(*command, env=remote)
     assert '["other.test"]' in (folder / "caldav.yaml").read_text()
+
+
+def test_a_file_goes_to_slack_on_one_yes_and_only_where_slack_said(owner, world):
+    owner.connect("slack", world.token)
+    upload = "https://files.slack.com/upload/v1/"
+    world.routes["/api/files.getUploadURLExternal"] = lambda _: Reply(
+        body=json.dumps({"upload_url": f"{upload}ours"}).encode()
+    )
+    world.routes["/api/conversations.history"] = lambda _: Reply(
+        body=json.dumps({"upload_url": f"{upload}theirs"}).encode()
+    )
+    shell, curl = owner.shell(), 'curl -sS -H "Authorization: Bearer $SLACK_TOKEN"'
+
+    for method in ("conversations.history", "conversations.open?users=U1", "files.getUploadURLExternal?length=2"):
+        shell.ok(f"{curl} https://slack.com/api/{method}")
+    shell.ok(f"{curl} --data-binary hi {upload}ours")
+    assert (world.requests[-1].body, owner.pending) == (b"hi", [])
+    shell.ok(f"""{curl} https://slack.com/api/files.completeUploadExternal --json '{{"channel_id": "D1"}}'""")
+    assert owner.approve_once().summary == "Share a file with D1 on Slack"
+
+    shell.ok(f"{curl} --data-binary hi {upload}theirs")
+    assert "cannot be checked" in owner.approve_once().summary

@@ -1,14 +1,22 @@
 """Watchers poll through authd: a real Dovecot and Radicale, and stand-ins for the web and for Google."""
 
+import asyncio
 import json
+import ssl
 from datetime import UTC, datetime, timedelta
+from urllib.parse import urlencode, urlsplit
 
 import pytest
 
+from housekey.authd.mailbox import api
 from housekey.common.rpc.messages import to_plain
 from housekey.evaluation.demo.local_server import Reply
+from housekey.evaluation.scenario import Scenario
+from housekey.evaluation.stand_ins.world import World
 from housekey.formats.routine_files import to_spec
+from housekey.scheduler.triggers.watching.accounts import Account, look_at_mailbox
 from housekey.v1 import routines_pb2 as pb
+from housekey.v1.connections_pb2 import Connection
 from housekey.v1.triggers_pb2 import GetEventRequest
 from tests.sentinel.connectors.test_caldav import PASSWORD, stored  # noqa: F401
 from tests.sentinel.connectors.test_mail import inbox  # noqa: F401
@@ -106,6 +114,9 @@ def test_a_mailbox(watch, inbox, stack):  # noqa: F811
     assert (watcher.poll(), "482913" in str(found)) == (found, False)
     assert [slot["state"] for slot in watcher.slots] == ["succeeded"] * 30 + ["skipped"]
     assert len(inbox.search("UNSEEN")) == 32
+    # A message that comes back has a new id, and is no news.
+    inbox.copy([2], "INBOX")
+    assert watcher.poll() == found
 
 
 def test_a_caldav_calendar(watch, stack, owner, stored, tmp_path):  # noqa: F811
@@ -157,3 +168,64 @@ def test_gmail_and_google_calendar(watch, world, owner):
     assert [each["status"] for each in watcher.poll()] == ["cancelled"]
     assert [each["title"] for each in watch(calendar="google-calendar", before="30m").poll()] == ["Lunch"]
     assert {request.headers["Authorization"] for request in world.requests} == {f"Bearer {world.token}"}
+
+
+def test_a_poll_downloads_only_the_new_mail(mail_servers, world):
+    account, tls = mail_servers.new_account(), ssl.create_default_context(cafile=world.mail_ca_file)
+    seen, downloaded = set(), []
+
+    async def get(url, query):
+        target = f"{urlsplit(url).path}?{urlencode(query)}"
+        page = json.loads(api.answer(account, mail_servers.dial, tls, "GET", target, "", b"").body)
+        downloaded.extend(each["subject"] for each in page.get("messages", ()))
+        return page
+
+    async def is_seen(key):
+        return key in seen
+
+    def poll():
+        downloaded.clear()
+        watched = Account(Connection(kind="mailbox", hosts=["mail.test"]), get, datetime.now(UTC), is_seen)
+        seen.update(asyncio.run(look_at_mailbox(watched)).marks)
+        return downloaded
+
+    with mail_servers.as_owner(account) as client:
+        for subject in ("First", "Second"):
+            client.append("INBOX", f"Subject: {subject}\n\nHi\n".encode())
+        assert poll() == ["Second", "First"]
+        assert poll() == []
+        client.append("INBOX", b"Subject: New\n\nHi\n")
+        assert poll() == ["New"]
+
+
+def test_outlook_and_its_calendar(watch, world, owner, described):
+    start = datetime.now(UTC) + timedelta(minutes=20)
+    mail = [{"from": "ben@example.com", "subject": "Old", "text": "Hi"}]
+    services = World(
+        Scenario(
+            about="Any",
+            turns=[{"say": "Hi"}],
+            checks=[{"in": "sent"}],
+            mail=mail,
+            events=[{"summary": "Lunch", "start": start}],
+        )
+    )
+    world.routes["graph.microsoft.com"] = services.answer
+    for name in ("outlook", "outlook-calendar"):
+        owner.connect(name, services.token)
+    watcher = watch(mailbox="outlook")
+    for number, sender in enumerate(("ben@example.com", "sam@example.com")):
+        services.mail.write(
+            f"From: {sender}\nMessage-ID: <{number}@a>\nSubject: New\n\nYour verification code is 482913.".encode(),
+            "INBOX",
+        )
+
+    found = watcher.poll()
+    assert ([each["subject"] for each in found], "482913" in str(found)) == (["New", "New"], False)
+    assert [slot["state"] for slot in watcher.slots] == ["succeeded", "skipped"]
+    count = len(world.requests)
+    assert (watcher.poll(), len(world.requests)) == (found, count + 1)
+
+    (soon,) = watch(calendar="outlook-calendar", before="30m").poll()
+    assert (soon["title"], datetime.fromisoformat(soon["start"])) == ("Lunch", start.replace(microsecond=0))
+    assert watch(calendar="outlook-calendar").poll() == []

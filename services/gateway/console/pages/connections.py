@@ -122,6 +122,7 @@ async def begin_sign_in(visit: Visit, connector: str) -> Response:
         account=visit["account"],
         may_act=visit["access"] == "act",
         scopes=visit.words("scopes"),
+        also=[each for each in visit.form.getlist("also") if isinstance(each, str)],
         client_id=visit["client_id"],
         client_secret=visit["client_secret"],
         redirect_uri="" if visit["device"] else _redirect_uri(visit),
@@ -141,6 +142,8 @@ async def finish_sign_in(visit: Visit) -> Response:
     request = pb.FinishAuthorizationRequest(id=visit["authorization"], redirect_url=visit["address"])
     made = await visit.api.connections.FinishAuthorization(request, timeout=_SIGN_IN_SECONDS + 60)
     message = _connected(made)
+    message += f" Also connected: {', '.join(each.connector for each in made.others)}." if made.others else ""
+    message += "".join(f" {each}" for each in made.problems)
     message += f" Not granted: {', '.join(made.missing_scopes)}." if made.missing_scopes else ""
     message += " You must connect again when its token expires." if made.will_expire else ""
     return done(message, afterwards(visit, made.connection))
@@ -156,10 +159,19 @@ async def add_company(visit: Visit) -> Response:
     return done(message, f"/connections/new/{quote(domain)}" if has_sign_in else "")
 
 
+@route("POST /connections/author")
+async def set_author(visit: Visit) -> Response:
+    request = pb.SetCommitAuthorRequest(connector=visit["connector"], account=visit["account"], author=visit["author"])
+    await visit.api.connections.SetCommitAuthor(request)
+    return done("Saved. It holds from the next run on.")
+
+
 @route("POST /connections/remove")
 async def disconnect(visit: Visit) -> Response:
     request = pb.DeleteConnectionRequest(connector=visit["connector"], account=visit["account"])
     gone = await visit.api.connections.DeleteConnection(request, timeout=PATIENT)
+    if gone.still_used_by:
+        return done(f"Removed. Its sign-in stays, for {', '.join(gone.still_used_by)}.")
     is_over = gone.revoked or gone.was_signed_out
     return done(
         "Removed." if is_over else f"Removed. {gone.problem} The credential works until you revoke it at the service."

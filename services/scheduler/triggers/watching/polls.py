@@ -24,7 +24,8 @@ from housekey.scheduler.routines.slots.routine_state import RoutineState
 from housekey.scheduler.routines.specs import spec_from
 from housekey.scheduler.tables import pages, routines, slots
 from housekey.scheduler.triggers.watching.page_changes import change_between
-from housekey.scheduler.triggers.watching.sources import Item, Look, Sighting, actions_for
+from housekey.scheduler.triggers.watching.sightings import Item, Sighting
+from housekey.scheduler.triggers.watching.sources import Look, actions_for
 from housekey.user_data.zones import zone_named
 from housekey.v1.proxy_pb2 import OpenProxyRequest
 
@@ -99,6 +100,7 @@ def record(polled: Row, sighting: Sighting, began: datetime, time: datetime, con
     new = (
         _changes_of_page(routine_state, sighting.lines, began) if watch.page else _unseen(routine_state, sighting.items)
     )
+    _unseen(routine_state, [Item(mark, {}) for mark in sighting.marks])
     # The first look only learns what is there. An appointment that is about to start is reported even then.
     if routine.poll_time is None and not watch.before:
         new = []

@@ -5,9 +5,9 @@ import base64
 import json
 import sys
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime, timedelta
-from email.utils import parseaddr
+from functools import partial
 from typing import Any
 from urllib.parse import quote, urlencode, urljoin, urlsplit
 
@@ -16,38 +16,21 @@ from housekey.common.proxy_client.system_runs import Reply, SystemRun
 from housekey.common.times import parse_duration
 from housekey.scheduler.routines.specs import require_url
 from housekey.scheduler.triggers.filters import fits
+from housekey.scheduler.triggers.watching.accounts import Account, look_at_calendar, look_at_mailbox
+from housekey.scheduler.triggers.watching.sightings import Item, Sighting
 from housekey.v1.connections_pb2 import Connection
 from housekey.v1.proxy_pb2 import OpenProxyResponse
 from housekey.v1.routines_pb2 import Watch
 
 MAX_BYTES = 5 << 20
-_SECONDS, _MAX_REDIRECTS, _MAX_PAGES = 45, 5, 40
+_SECONDS, _MAX_REDIRECTS = 45, 5
 # A server's clock may differ from ours.
 _OVERLAP = timedelta(hours=1)
 _IN_URLS = "%/:=&?#~+!$,;'@()*[]"
-_GMAIL = "https://gmail.googleapis.com/gmail/v1/users/me"
-_GOOGLE_CALENDAR = "https://www.googleapis.com/calendar/v3/calendars/primary/events"
 _CALDAV_QUERY = """<?xml version="1.0" encoding="utf-8"?>
 <c:calendar-query xmlns:d="DAV:" xmlns:c="urn:ietf:params:xml:ns:caldav"><d:prop><c:calendar-data/></d:prop>
 <c:filter><c:comp-filter name="VCALENDAR"><c:comp-filter name="VEVENT"><c:time-range start="{:%Y%m%dT%H%M%SZ}"/>
 </c:comp-filter></c:comp-filter></c:filter></c:calendar-query>"""
-
-
-@dataclass(frozen=True)
-class Item:
-    # What it is known by from poll to poll.
-    key: str
-    payload: dict[str, Any]
-    # A routine may have made it.
-    is_own: bool = False
-
-
-@dataclass(frozen=True)
-class Sighting:
-    # Oldest first.
-    items: list[Item] = field(default_factory=list)
-    # Of a page.
-    lines: list[str] = field(default_factory=list)
 
 
 def _host_of(url: str) -> str:
@@ -92,11 +75,11 @@ class Look:
             if watch.feed or (watch.calendar and "://" in watch.calendar):
                 return Sighting([Item(**each) for each in await self._listed(connection)])
             assert connection
-            if watch.mailbox and connection.kind == "mailbox":
-                return Sighting(await self._mailbox(connection))
-            if urlsplit(_GMAIL if watch.mailbox else _GOOGLE_CALENDAR).netloc not in connection.hosts:
-                raise StateError(f"{connection.connector} is no {watch.WhichOneof('source')} that can be watched.")
-            return Sighting(await (self._gmail if watch.mailbox else self._google_calendar)(connection))
+            account = Account(connection, partial(self._get_json, connection), self._since, self.is_seen)
+            if watch.mailbox:
+                return await look_at_mailbox(account)
+            ahead = parse_duration(watch.before) if watch.before else None
+            return await look_at_calendar(account, self.time, ahead, self._started_by)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise StateError("The reply does not fit the service's API.") from None
 
@@ -113,89 +96,14 @@ class Look:
         reply = await self._send("REPORT", url, headers, _CALDAV_QUERY.format(self.time).encode())
         return await self._extract("caldav", (url, _require_success(url, reply)))
 
-    async def _mailbox(self, connection: Connection) -> list[Item]:
-        base, found = f"https://{connection.hosts[0]}", list[Item]()
-        # IMAP searches by days, in a zone of the server's choosing.
-        query = {"since": (self._since - timedelta(days=1)).date().isoformat(), "limit": 25}
-        for _ in range(_MAX_PAGES):
-            page = await self._get_json(connection, f"{base}/messages", query)
-            # Not by id, which changes when a message is moved out and back.
-            keys = [
-                repr([each.get(name) for name in ("from", "date", "subject", "snippet")] if "date" in each else each)
-                for each in page["messages"]
-            ]
-            new = [
-                Item(key, each) for key, each in zip(keys, page["messages"], strict=True) if not await self.is_seen(key)
-            ]
-            found += new
-            if not new or "next_before_id" not in page:
-                break
-            query["before_id"] = page["next_before_id"]
-        own = (await self._get_json(connection, f"{base}/folders", {}))["address"].lower() if found else ""
-        return [
-            Item(each.key, each.payload, parseaddr(each.payload.get("from", ""))[1].lower() == own)
-            for each in reversed(found)
-        ]
-
-    async def _gmail(self, connection: Connection) -> list[Item]:
-        query, found = {"q": f"in:inbox after:{self._since.timestamp():.0f}", "maxResults": 100}, []
-        for listed in reversed(await self._google_pages(connection, f"{_GMAIL}/messages", query, "messages")):
-            if await self.is_seen(listed["id"]):
-                continue
-            url = f"{_GMAIL}/messages/{quote(listed['id'], safe='')}"
-            message = await self._get_json(connection, url, {"format": "metadata"})
-            headers = {each["name"].lower(): each["value"] for each in message["payload"]["headers"]}
-            payload = {name: headers.get(name, "") for name in ("from", "to", "cc", "subject", "date")}
-            payload |= {
-                "id": listed["id"],
-                "snippet": message.get("snippet", ""),
-                "labels": message.get("labelIds", []),
-            }
-            found.append(Item(listed["id"], payload, "SENT" in payload["labels"]))
-        return found
-
-    async def _google_calendar(self, connection: Connection) -> list[Item]:
-        # Google refuses to look far back.
-        query = {"updatedMin": max(self._since, self.time - timedelta(days=14)).isoformat(), "showDeleted": "true"}
-        if self.watch.before:
-            end = self.time + parse_duration(self.watch.before)
-            query = {"singleEvents": "true", "timeMin": self.time.isoformat(), "timeMax": end.isoformat()}
-        found = []
-        for event in await self._google_pages(connection, _GOOGLE_CALENDAR, query, "items"):
-            start, ending = (
-                event.get(name, {}).get("dateTime") or event.get(name, {}).get("date", "") for name in ("start", "end")
-            )
-            if self.watch.before and ("T" not in start or datetime.fromisoformat(start) < self._started_by):
-                continue
-            payload = {name: event.get(name, "") for name in ("id", "location", "description", "status")}
-            payload |= {
-                "title": event.get("summary", ""),
-                "start": start,
-                "end": ending,
-                "link": event.get("htmlLink", ""),
-            }
-            key = [event["id"], start] if self.watch.before else [event.get("sequence"), *payload.values()]
-            found.append(Item(repr(key), payload))
-        return found
-
     @property
     def _started_by(self) -> datetime:
         """What began while nobody looked is still reported, as long as it lasts."""
         return self.last_time or self.time
 
-    async def _google_pages(self, connection: Connection, url: str, query: dict[str, Any], name: str) -> list[Any]:
-        found = []
-        for _ in range(_MAX_PAGES):
-            page = await self._get_json(connection, url, query)
-            found += page.get(name, [])
-            if not page.get("nextPageToken"):
-                break
-            query = query | {"pageToken": page["nextPageToken"]}
-        return found
-
     async def _get_json(self, connection: Connection, url: str, query: dict[str, Any]) -> Any:
         headers = {"Authorization": f"Bearer {self.run.proxy.environment[connection.env]}"}
-        reply = await self._send("GET", f"{url}?{urlencode(query)}".removesuffix("?"), headers)
+        reply = await self._send("GET", f"{url}?{urlencode(query, quote_via=quote)}".removesuffix("?"), headers)
         return json.loads(_require_success(url, reply).body)
 
     async def _fetch(self, url: str) -> tuple[str, Reply]:
