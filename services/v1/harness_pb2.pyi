@@ -1441,3 +1441,54 @@ class SendSpaceResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___SendSpaceResponse: _TypeAlias = SendSpaceResponse  # noqa: Y015
+
+@_typing.final
+class PreviewSpaceRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CODE_FIELD_NUMBER: _builtins.int
+    SCRIPT_FIELD_NUMBER: _builtins.int
+    IS_DARK_FIELD_NUMBER: _builtins.int
+    script: _builtins.str
+    """These two are in the first request, which has no code. The script runs in the page, once that has loaded."""
+    is_dark: _builtins.bool
+    @_builtins.property
+    def code(self) -> Global___SendSpaceRequest: ...
+    def __init__(
+        self,
+        *,
+        code: Global___SendSpaceRequest | None = ...,
+        script: _builtins.str = ...,
+        is_dark: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["code", b"code"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["code", b"code", "is_dark", b"is_dark", "script", b"script"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PreviewSpaceRequest: _TypeAlias = PreviewSpaceRequest  # noqa: Y015
+
+@_typing.final
+class PreviewSpaceResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TEXT_FIELD_NUMBER: _builtins.int
+    PICTURE_FIELD_NUMBER: _builtins.int
+    text: _builtins.str
+    """For the model: the page's errors and text."""
+    picture: _builtins.bytes
+    """A PNG."""
+    def __init__(
+        self,
+        *,
+        text: _builtins.str = ...,
+        picture: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["picture", b"picture", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PreviewSpaceResponse: _TypeAlias = PreviewSpaceResponse  # noqa: Y015

@@ -156,6 +156,11 @@ class HarnessServiceStub:
                 request_serializer=housekey_dot_v1_dot_harness__pb2.SendSpaceRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_harness__pb2.SendSpaceResponse.FromString,
                 _registered_method=True)
+        self.PreviewSpace = channel.stream_unary(
+                '/housekey.v1.HarnessService/PreviewSpace',
+                request_serializer=housekey_dot_v1_dot_harness__pb2.PreviewSpaceRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_harness__pb2.PreviewSpaceResponse.FromString,
+                _registered_method=True)
         self.Browse = channel.stream_stream(
                 '/housekey.v1.HarnessService/Browse',
                 request_serializer=housekey_dot_v1_dot_harness__pb2.BrowseRequest.SerializeToString,
@@ -336,6 +341,13 @@ class HarnessServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def PreviewSpace(self, request_iterator, context):
+        """Shows code in a browser without a network, against a copy of the data, if Sentinel allows `space.read`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Browse(self, request_iterator, context):
         """Does one thing in the conversation's browser, if Sentinel allows it. `act` comes first, and `result` last.
         """
@@ -465,6 +477,11 @@ def add_HarnessServiceServicer_to_server(servicer, server):
                     servicer.SendSpace,
                     request_deserializer=housekey_dot_v1_dot_harness__pb2.SendSpaceRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_harness__pb2.SendSpaceResponse.SerializeToString,
+            ),
+            'PreviewSpace': grpc.stream_unary_rpc_method_handler(
+                    servicer.PreviewSpace,
+                    request_deserializer=housekey_dot_v1_dot_harness__pb2.PreviewSpaceRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_harness__pb2.PreviewSpaceResponse.SerializeToString,
             ),
             'Browse': grpc.stream_stream_rpc_method_handler(
                     servicer.Browse,
@@ -1122,6 +1139,33 @@ class HarnessService:
             '/housekey.v1.HarnessService/SendSpace',
             housekey_dot_v1_dot_harness__pb2.SendSpaceRequest.SerializeToString,
             housekey_dot_v1_dot_harness__pb2.SendSpaceResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PreviewSpace(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/housekey.v1.HarnessService/PreviewSpace',
+            housekey_dot_v1_dot_harness__pb2.PreviewSpaceRequest.SerializeToString,
+            housekey_dot_v1_dot_harness__pb2.PreviewSpaceResponse.FromString,
             options,
             channel_credentials,
             insecure,

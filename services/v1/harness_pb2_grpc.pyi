@@ -83,6 +83,8 @@ class HarnessServiceStub:
     """Streams a space's present code, if Sentinel allows `space.read`."""
     SendSpace: _grpc.StreamUnaryMultiCallable[_harness_pb2.SendSpaceRequest, _harness_pb2.SendSpaceResponse]
     """Publishes code, if Sentinel allows `space.write`, and `space.drop` for a migration that loses data."""
+    PreviewSpace: _grpc.StreamUnaryMultiCallable[_harness_pb2.PreviewSpaceRequest, _harness_pb2.PreviewSpaceResponse]
+    """Shows code in a browser without a network, against a copy of the data, if Sentinel allows `space.read`."""
     Browse: _grpc.StreamStreamMultiCallable[_harness_pb2.BrowseRequest, _harness_pb2.BrowseResponse]
     """Does one thing in the conversation's browser, if Sentinel allows it. `act` comes first, and `result` last."""
 
@@ -141,6 +143,8 @@ class HarnessServiceAsyncStub(HarnessServiceStub):
     """Streams a space's present code, if Sentinel allows `space.read`."""
     SendSpace: _aio.StreamUnaryMultiCallable[_harness_pb2.SendSpaceRequest, _harness_pb2.SendSpaceResponse]  # type: ignore[assignment]
     """Publishes code, if Sentinel allows `space.write`, and `space.drop` for a migration that loses data."""
+    PreviewSpace: _aio.StreamUnaryMultiCallable[_harness_pb2.PreviewSpaceRequest, _harness_pb2.PreviewSpaceResponse]  # type: ignore[assignment]
+    """Shows code in a browser without a network, against a copy of the data, if Sentinel allows `space.read`."""
     Browse: _aio.StreamStreamMultiCallable[_harness_pb2.BrowseRequest, _harness_pb2.BrowseResponse]  # type: ignore[assignment]
     """Does one thing in the conversation's browser, if Sentinel allows it. `act` comes first, and `result` last."""
 
@@ -340,6 +344,14 @@ class HarnessServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_harness_pb2.SendSpaceResponse, _abc.Awaitable[_harness_pb2.SendSpaceResponse]]:
         """Publishes code, if Sentinel allows `space.write`, and `space.drop` for a migration that loses data."""
+
+    @_abc_1.abstractmethod
+    def PreviewSpace(
+        self,
+        request_iterator: _MaybeAsyncIterator[_harness_pb2.PreviewSpaceRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_harness_pb2.PreviewSpaceResponse, _abc.Awaitable[_harness_pb2.PreviewSpaceResponse]]:
+        """Shows code in a browser without a network, against a copy of the data, if Sentinel allows `space.read`."""
 
     @_abc_1.abstractmethod
     def Browse(

@@ -137,7 +137,7 @@ def test_an_app_reaches_neither_the_console_nor_another_space(stack, tmp_path):
         asking = (
             "(sent) => new Promise((done) => { onmessage = (got) => done(got.data); parent.postMessage(sent, '*') })"
         )
-        assert frame.evaluate(asking, forged)["results"][0]["rows"] == []
+        assert json.loads(frame.evaluate(asking, forged)["results"])[0]["rows"] == []
 
         # Only its own frame is heard, and not the console's page or a frame beside it.
         page.evaluate("(message) => postMessage(message, '*')", forged | {"statements": [{"sql": ADD_RUN}]})

@@ -19,7 +19,6 @@ from housekey.agent.runs.steps import Outlook, describe_interruption, look
 from housekey.agent.runs.task import Assignment, gather_task
 from housekey.agent.skills.store import SkillStore
 from housekey.agent.spaces.catalog import names_for_the_model
-from housekey.agent.spaces.store import SpaceStore
 from housekey.agent.tables import runs
 from housekey.agent.tools.browser import RunBrowser
 from housekey.agent.tools.connectors import propose_connector
@@ -28,7 +27,7 @@ from housekey.agent.tools.memory import RunMemory
 from housekey.agent.tools.permissions import Permissions
 from housekey.agent.tools.scheduler import SchedulerTool
 from housekey.agent.tools.skills import RunSkills
-from housekey.agent.tools.spaces import RunSpaces, address_of, receive_code
+from housekey.agent.tools.spaces import RunSpaces
 from housekey.common.bus.outbox import emit
 from housekey.common.database.engine import get_row, update_row
 from housekey.common.errors import StateError
@@ -60,7 +59,7 @@ class HarnessApi(HarnessServiceServicer):
         journal: Journal,
         skill_store: SkillStore,
         file_store: FileStore,
-        space_store: SpaceStore,
+        spaces: RunSpaces,
         assignment: Assignment,
         browser: RunBrowser,
     ) -> None:
@@ -71,7 +70,7 @@ class HarnessApi(HarnessServiceServicer):
         self._permissions, self._memory = Permissions(service, run), RunMemory(service, journal, run)
         self._skills = RunSkills(skill_store, run, self._permissions, assignment.proxy.connections)
         self._file_store, self._run_files = file_store, RunFiles(file_store, journal, run, self._permissions)
-        self._service, self._spaces = service, RunSpaces(space_store, journal, run, self._permissions)
+        self._spaces = spaces
         self._scheduler_tool = SchedulerTool(service, assignment, self._permissions)
         self._grants = GrantServiceStub(service.peers.to("sentinel"))
         self._holds = Holds(journal, service.peers, run)
@@ -260,10 +259,14 @@ class HarnessApi(HarnessServiceServicer):
             yield pb.FetchSpaceResponse(file=SpaceFile(path=path, content=content))
 
     async def SendSpace(self, requests: AsyncIterator[pb.SendSpaceRequest], context: Call) -> pb.SendSpaceResponse:
-        name, files = await receive_code(requests)
         self._spend(0)
-        space = await self._spaces.publish(name, files)
-        return pb.SendSpaceResponse(space=space, address=address_of(self._service, space))
+        return await self._spaces.publish(requests)
+
+    async def PreviewSpace(
+        self, requests: AsyncIterator[pb.PreviewSpaceRequest], context: Call
+    ) -> pb.PreviewSpaceResponse:
+        self._spend(0)
+        return await self._spaces.preview(requests)
 
     async def Browse(
         self, requests: AsyncIterator[pb.BrowseRequest], context: Call

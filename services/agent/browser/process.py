@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from google.protobuf.message import DecodeError
 
 from housekey.agent.sandboxes.backend import Backend, Progress
-from housekey.agent.sandboxes.browser_setup import driver_command
+from housekey.agent.sandboxes.browser_setup import DRIVER, driver_command
 from housekey.agent.sandboxes.launch import Launch, Sandboxes, Shares
 from housekey.agent.sandboxes.running import RunningSandbox
 from housekey.common.errors import StateError
@@ -79,12 +79,12 @@ async def _in_time() -> AsyncIterator[None]:
 
 @asynccontextmanager
 async def started_browser(
-    sandboxes: Sandboxes, backend: Backend, ca_certificate: str, progress: Progress
+    sandboxes: Sandboxes, backend: Backend, ca_certificate: str, progress: Progress, program: str = DRIVER
 ) -> AsyncIterator[BrowserProcess]:
     """Its scratch folder is the sandbox's /tmp, which is in memory and so goes with it, however it ends."""
     await backend.prepare_browser(progress)
     name = f"browser_{secrets.token_hex(8)}"
-    launch = Launch(driver_command(backend), name, {}, ca_certificate, Shares(), is_once=True, is_browser=True)
+    launch = Launch(driver_command(backend, program), name, {}, ca_certificate, Shares(), is_once=True, is_browser=True)
     async with sandboxes.socket_folder() as socket_folder, sandboxes.run(backend, socket_folder, launch) as sandbox:
         last_words = asyncio.create_task(sandbox.last_line(sandbox.outputs[1]))
         try:

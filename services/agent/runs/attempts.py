@@ -24,9 +24,11 @@ from housekey.agent.setup.home_files import HomeFiles
 from housekey.agent.setup.personas import Persona
 from housekey.agent.shared_folders.sharing import SharedFolders
 from housekey.agent.skills.store import SkillStore
+from housekey.agent.spaces.preview import Previews
 from housekey.agent.spaces.store import SpaceStore
 from housekey.agent.tools.browser import RunBrowser
 from housekey.agent.tools.memory import RunMemory
+from housekey.agent.tools.spaces import RunSpaces
 from housekey.common.database.engine import Row
 from housekey.common.errors import StateError
 from housekey.common.proxy_client.local import keep_connected
@@ -76,6 +78,7 @@ class Attempts:
         self.skill_store, self.home_files = skill_store, HomeFiles(service.home, service.database)
         self.folders, self.file_store = SharedFolders(service, journal), FileStore(service)
         self.space_store = SpaceStore(service.database, service.home.state, self.file_store.quota_bytes)
+        self._previews = Previews(self.space_store)
         self.browsers = BrowserPool(service.settings.browser)
         # A waiting pod would hold the workspace's volume, while the next run may go to another replica.
         self.warm_pool = WarmPool(sandboxes, 0 if service.mesh else service.settings.sandbox.warm_seconds)
@@ -122,12 +125,13 @@ class Attempts:
                 start = partial(started_browser, self.sandboxes, backend, proxy.ca_certificate, progress)
                 browser = RunBrowser(self._service, assignment, self.browsers, start)
                 cleanup.push_async_callback(browser.close)
+                spaces = RunSpaces(self._service, self._journal, run, self.space_store, self._previews, start)
                 harness = HarnessApi(
                     self._service,
                     self._journal,
                     self.skill_store,
                     self.file_store,
-                    self.space_store,
+                    spaces,
                     assignment,
                     browser,
                 )

@@ -12,6 +12,7 @@ CHROMIUM_PATHS = (
 # Where Playwright is, if not among Housekey's own libraries.
 BROWSER_LIBRARIES = f"{CODE}/browser"
 SCRATCH = "/tmp"
+DRIVER = "housekey.agent.browser.driver"
 
 BROWSER_POLICY: dict[str, object] = {
     "URLBlocklist": ["*"],
@@ -44,8 +45,8 @@ BROWSER_POLICY: dict[str, object] = {
 }
 
 
-def driver_command(backend: Backend) -> list[str]:
-    return [backend.python, "-P", "-s", "-m", "housekey.agent.browser.driver", PROXY, *CHROMIUM_PATHS]
+def driver_command(backend: Backend, program: str = DRIVER) -> list[str]:
+    return [backend.python, "-P", "-s", "-m", program, PROXY, *CHROMIUM_PATHS]
 
 
 def browser_environment(backend: Backend) -> dict[str, str]:

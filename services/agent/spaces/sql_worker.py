@@ -19,7 +19,7 @@ MAX_DATA_BYTES = 200 << 20
 MAX_RESULT_BYTES = 16 << 20
 # Beside a database: the pages that the last job changed, each after its number in four bytes.
 CHANGED = ".changed"
-_MEMORY_BYTES = 640 << 20
+_MEMORY_BYTES = 320 << 20
 _FOR_ROWS = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_RECURSIVE}
 _FOR_ROWS |= {sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE}
 # The last is for FTS5.
@@ -72,12 +72,16 @@ def _open(file: str, to_write: bool) -> "closing[sqlite3.Connection]":
 
 
 def _commit(database: sqlite3.Connection, file: str) -> None:
-    """Then it copies the changed pages out of the write-ahead log, whose format SQLite documents."""
     database.set_authorizer(None)
     try:
         database.execute("COMMIT")
-    except sqlite3.OperationalError:
-        sys.exit(1)  # the log may hold half of it, and the service drops a copy whose worker ended
+        _copy_changed_pages(file)
+    except (sqlite3.OperationalError, MemoryError):
+        sys.exit(1)  # the file may have changed, and the service drops a copy whose worker ended
+
+
+def _copy_changed_pages(file: str) -> None:
+    """They are in the write-ahead log, whose format SQLite documents. It may hold some earlier ones too."""
     with open(f"{file}-wal", "rb") as log, open(file + CHANGED, "wb") as changed:
         salts, committed, pending = log.read(_WAL_HEADER_BYTES)[16:24], dict[bytes, int](), dict[bytes, int]()
         while (frame := log.read(_FRAME_HEADER_BYTES)) and frame[8:16] == salts:
@@ -127,9 +131,10 @@ def query(file: str, statements: list[tuple[str, str]], to_write: bool) -> bytes
             head = {"columns": [each[0] for each in cursor.description or ()], "last_id": cursor.lastrowid}
             head["changes"] = cursor.rowcount if cursor.rowcount >= 0 else database.total_changes - before
             results.append(b'%b,"rows":[%b]}' % (_encode(head)[:-1].encode(), b",".join(pieces)))
+        answer = b"[%b]" % b",".join(results)
         if to_write:
             _commit(database, file)
-    return b"[%b]" % b",".join(results)
+    return answer
 
 
 def _quoted(name: str) -> str:

@@ -7,7 +7,8 @@ in that case it is made again.
 import asyncio
 import json
 import random
-from collections import defaultdict
+import time
+from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -30,6 +31,8 @@ from housekey.v1.spaces_pb2 import SpaceStatement
 
 MAX_STATEMENTS, MAX_QUERY_BYTES = 1000, 16 << 20
 _TRIES = 30
+# Each write is an event that is kept for days, and an app could make them without end.
+MAX_WRITES, _WRITES_MINUTES = 6000, 10
 
 
 class DataLossError(StateError):
@@ -68,6 +71,7 @@ class SpaceStore:
         self.database, self.quota_bytes = database, quota_bytes
         self.copies, self.workers = Copies(database, state / "spaces"), Workers()
         self._changing = defaultdict[tuple[str, str], asyncio.Lock](asyncio.Lock)
+        self._write_times = defaultdict[str, deque[float]](deque)
 
     async def close(self) -> None:
         await self.workers.close()
@@ -90,6 +94,7 @@ class SpaceStore:
         self, user: str, space: Row, statements: Sequence[SpaceStatement], labels: Iterable[str] = ()
     ) -> tuple[str, int]:
         """Returns the results, and the data's new version if it changed."""
+        self._count_write(user)
         labels = {*labels, *["untrusted"] * (space.access != "own")}
 
         async def attempt() -> tuple[str, int]:
@@ -100,12 +105,22 @@ class SpaceStore:
             async with self.copies.latest(latest) as copy:
                 try:
                     results = await self.query_file(user, space.name, copy.file, statements, to_write=True)
-                except (StoppedError, asyncio.CancelledError):
-                    self.copies.drop(copy)
+                except BaseException as error:
+                    if isinstance(error, StoppedError) or not isinstance(error, HousekeyError):
+                        self.copies.drop(copy)  # the worker did not say that it had changed nothing
                     raise
                 return results, await self._store_change(space, copy)
 
         return await self._in_turn(space.owner, space.name, attempt)
+
+    def _count_write(self, user: str) -> None:
+        times = self._write_times[user]
+        while times and times[0] < time.monotonic() - 60 * _WRITES_MINUTES:
+            times.popleft()
+        if len(times) >= MAX_WRITES:
+            limit = f"{MAX_WRITES:,} writes in {_WRITES_MINUTES} minutes"
+            raise StateError(f"Your spaces have reached the limit of {limit}; put many into one transaction.")
+        times.append(time.monotonic())
 
     async def _store_change(self, space: Row, copy: Copy) -> int:
         changed, before = Path(f"{copy.file}{CHANGED}"), copy.version

@@ -9,6 +9,7 @@ from sqlalchemy.engine import Connection
 
 from housekey.agent.runs.journal import Journal, add_event
 from housekey.agent.spaces import catalog, code
+from housekey.agent.spaces.preview import Previews, Start, Trial
 from housekey.agent.spaces.store import DataLossError, Draft, SpaceStore
 from housekey.agent.spaces.workers import WouldWriteError
 from housekey.agent.tables import runs
@@ -18,11 +19,17 @@ from housekey.common.errors import NotFoundError
 from housekey.common.rpc.messages import storable
 from housekey.common.service import Service
 from housekey.v1.decisions_pb2 import LocalAction
-from housekey.v1.harness_pb2 import RunSpaceSqlResponse, SendSpaceRequest
+from housekey.v1.harness_pb2 import (
+    PreviewSpaceRequest,
+    PreviewSpaceResponse,
+    RunSpaceSqlResponse,
+    SendSpaceRequest,
+    SendSpaceResponse,
+)
 from housekey.v1.spaces_pb2 import Space, SpaceFile, SpaceStatement
 
 
-async def receive_code(requests: AsyncIterator[SendSpaceRequest]) -> tuple[str, code.Files]:
+async def _receive_code(requests: AsyncIterator[SendSpaceRequest]) -> tuple[str, code.Files]:
     name, files, size = code.checked_name((await anext(requests, SendSpaceRequest())).name), dict[str, bytearray](), 0
     async for request in requests:
         files.setdefault(request.piece.path[:300], bytearray()).extend(request.piece.content)
@@ -30,7 +37,7 @@ async def receive_code(requests: AsyncIterator[SendSpaceRequest]) -> tuple[str, 
     return name, code.checked_files(SpaceFile(path=path, content=bytes(each)) for path, each in files.items())
 
 
-def address_of(service: Service, space: Space) -> str:
+def _address_of(service: Service, space: Space) -> str:
     """Without `web.public_url`, only a gateway on the same machine can say where the console is."""
     noted = service.home.runtime / "web.url"
     return f"{service.settings.web.public_url or (noted.read_text() if noted.exists() else '')}/spaces/{space.id}"
@@ -42,14 +49,17 @@ def _target(space: Row) -> str:
 
 
 class RunSpaces:
-    def __init__(self, store: SpaceStore, journal: Journal, run: Row, permissions: Permissions) -> None:
-        self._store, self._journal, self._run, self._permissions = store, journal, run, permissions
+    def __init__(
+        self, service: Service, journal: Journal, run: Row, store: SpaceStore, previews: Previews, start: Start
+    ) -> None:
+        self._service, self._journal, self._run, self._permissions = service, journal, run, Permissions(service, run)
+        self._store, self._previews, self._start_browser = store, previews, start
 
     async def _take_labels(self, space: Row) -> None:
         await self._permissions.add_labels(catalog.labels_for_reader(space))
 
     @asynccontextmanager
-    async def reading(self, named: str, preview: str) -> AsyncIterator[Row]:
+    async def _reading(self, named: str, preview: str) -> AsyncIterator[Row]:
         """The run gets the labels again at the end, since someone may write meanwhile. An error can quote data too."""
         self._permissions.require_privacy()
         await self._take_labels(space := await self._store.find(self._run.owner, named))
@@ -61,7 +71,7 @@ class RunSpaces:
                 await self._take_labels(latest)
 
     @asynccontextmanager
-    async def reading_own(self, name: str, preview: str) -> AsyncIterator[Row | None]:
+    async def _reading_own(self, name: str, preview: str) -> AsyncIterator[Row | None]:
         """Nothing, for a name that is new."""
         self._permissions.require_privacy()
         try:
@@ -71,7 +81,7 @@ class RunSpaces:
         if space is None:
             yield None
         else:
-            async with self.reading(space.id, preview) as space:
+            async with self._reading(space.id, preview) as space:
                 yield space
 
     async def _require_write(self, target: str, space: Row | None, preview: str) -> list[str]:
@@ -84,7 +94,7 @@ class RunSpaces:
 
     async def query(self, named: str, statement: SpaceStatement) -> RunSpaceSqlResponse:
         owner, preview = self._run.owner, f"{statement.sql}\n{statement.values}".strip()
-        async with self.reading(named, preview) as space:
+        async with self._reading(named, preview) as space:
             try:
                 results = await self._store.read(owner, space, [statement])
             except WouldWriteError:
@@ -94,12 +104,19 @@ class RunSpaces:
         return RunSpaceSqlResponse(results=results, name=_target(space))
 
     async def fetch(self, named: str) -> code.Files:
-        async with self.reading(named, "Its code") as space:
+        async with self._reading(named, "Its code") as space:
             return await self._store.database.read(partial(catalog.files_of, space=space, number=space.revision))
 
-    async def publish(self, name: str, files: code.Files) -> Space:
-        run = self._run
-        async with self.reading_own(name, "Its tables, for a new revision") as space:
+    async def preview(self, requests: AsyncIterator[PreviewSpaceRequest]) -> PreviewSpaceResponse:
+        first = await anext(requests, PreviewSpaceRequest())
+        name, files = await _receive_code(each.code async for each in requests)
+        trial = Trial(self._run.owner, name, files, first.script, first.is_dark)
+        async with self._reading_own(name, "A copy of its data, for a preview") as space:
+            return await self._previews.show(self._start_browser, trial, space)
+
+    async def publish(self, requests: AsyncIterator[SendSpaceRequest]) -> SendSpaceResponse:
+        run, (name, files) = self._run, await _receive_code(requests)
+        async with self._reading_own(name, "Its tables, for a new revision") as space:
             due, _ = code.due_migrations(files, space.migrations if space else {})
             listed = [
                 f"{path} ({len(content):,} bytes, {code.digest_of(content)[:32]})" for path, content in files.items()
@@ -122,7 +139,7 @@ class RunSpaces:
 
         await self._journal.change(run, tell)
         self._journal.changes.send(task_id)
-        return published
+        return SendSpaceResponse(space=published, address=_address_of(self._service, published))
 
 
 def _shown(migrations: list[tuple[str, str]]) -> str:

@@ -110,7 +110,7 @@ _TABLE = {
             "sandbox clean-room": "GetTask AppendMessage Report BeginStep Finish Escalate Browse",
             "sandbox": "AskOwner Delegate Research SearchHistory LoadSkill ProposeSkill Remember Recall CallScheduler"
             " SendFile FindFiles FetchFile AwaitApproval ProposeConnector AskToConnect"
-            " RunSpaceSql FetchSpace SendSpace",
+            " RunSpaceSql FetchSpace SendSpace PreviewSpace",
         },
     },
 }

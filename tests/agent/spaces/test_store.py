@@ -14,7 +14,7 @@ from housekey.agent.spaces.workers import WouldWriteError
 from housekey.agent.tables import space_pages
 from housekey.common.database.engine import Database
 from housekey.common.database.migrations import migrate
-from housekey.common.errors import HousekeyError
+from housekey.common.errors import HousekeyError, StateError
 from housekey.v1.spaces_pb2 import SpaceFile, SpaceStatement
 from tests.support.spaces import ADD_RUN, SLOW, TRACKER, as_bytes
 
@@ -281,3 +281,24 @@ def test_revisions_stop_at_the_quota(one):
 def test_a_folder_is_checked(files, cause):
     with pytest.raises(HousekeyError, match=cause):
         code.due_migrations(code.checked_files(SpaceFile(path=path, content=files[path]) for path in files), {})
+
+
+def test_writes_stop_at_their_rate_and_reads_go_on(one, monkeypatch):
+    monkeypatch.setattr("housekey.agent.spaces.store.MAX_WRITES", 2)
+    one.rows(ADD_RUN, ADD_RUN)
+    with pytest.raises(HousekeyError, match="2 writes in 10 minutes"):
+        one.rows(ADD_RUN)
+
+    assert one.rows("SELECT count(*) FROM runs") == [[3]]
+
+
+def test_a_write_that_cannot_be_stored_is_not_kept_in_the_copy(one):
+    def refuse(owner, connection):
+        raise StateError("The disk is full.")
+
+    usual, one.database.before_write = one.database.before_write, refuse
+    with pytest.raises(StateError, match="disk is full"):
+        one.rows("DELETE FROM runs")
+    one.database.before_write = usual
+
+    assert one.rows("SELECT km FROM runs") == [[5]]

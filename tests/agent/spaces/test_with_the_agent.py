@@ -9,8 +9,9 @@ import pytest
 from housekey.v1 import runs_pb2
 from housekey.v1 import spaces_pb2 as pb
 from housekey.v1.tokens_pb2 import DeleteUserRequest
+from tests.support.console import CHROMIUM
 from tests.support.model import call, shell, use_tool
-from tests.support.spaces import ADD_RUN, TRACKER, building, new_user, publish, rows
+from tests.support.spaces import ADD_RUN, PAGE, TRACKER, building, new_user, publish, rows, writing
 from tests.support.stack import eventually, labels_of
 
 ADD = use_tool("query_space", name="runs", sql="INSERT INTO runs (day, km) VALUES (?, ?)", values=["2030-01-01", 5])
@@ -158,3 +159,24 @@ def test_a_member_does_what_the_share_allows(stack, model, ana):
     stack.ok("spaces", "unshare", "runs", ana.name)
     with pytest.raises(grpc.RpcError, match="There is no space"):
         rows(ana.gateway, "SELECT 1", space.id)
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="needs a browser")
+def test_a_preview_shows_errors_and_a_picture_of_a_copy(stack, model, world):
+    publish(stack.gateway)
+    rows(stack.gateway, ADD_RUN)
+    faults = '<p style="width: 900px">Wide<img src="https://web.test/a.png"><img src=b.png>'
+    files = {"index.html": f"{PAGE}{faults}<script>localStorage.a</script>"}
+    files["migrations/002.sql"] = "UPDATE runs SET km = 6"
+    script = "document.forms[0].km.value = 42; document.forms[0].requestSubmit()"
+    preview = use_tool("preview_space", name="runs", folder="app", script=script)
+    run = chat(stack, model, writing(TRACKER | files), preview)
+
+    shown = model.said("tool")[-1]
+    expected = ["2030-01-01: 6 km", ": 42 km", "drop rows or values of runs", "px wide", "Could not load b.png"]
+    expected += ["https://web.test/a.png was blocked", "SecurityError"]
+    assert [each for each in expected if each not in shown] == [], shown
+    assert "data:image/png;base64," in model.last_heard
+    assert (rows(stack.gateway, "SELECT km FROM runs"), space_of(stack.gateway).revision) == ([[5]], 1)
+    assert labels_of(stack, run.id) == ["private"]
+    assert not world.requests

@@ -7,27 +7,17 @@ import sys
 from playwright.async_api import Error, async_playwright
 
 from housekey.agent.browser.driver.chromium import Chromium
+from housekey.agent.browser.driver.pipe import read_request, write_response
 from housekey.agent.browser.driver.session import Session
-from housekey.v1.browser_pb2 import DriverRequest
-
-
-def _read() -> DriverRequest | None:
-    size = sys.stdin.buffer.read(4)
-    return DriverRequest.FromString(sys.stdin.buffer.read(int.from_bytes(size))) if size else None
-
-
-def _write(message: bytes) -> None:
-    sys.stdout.buffer.write(len(message).to_bytes(4) + message)
-    sys.stdout.buffer.flush()
 
 
 async def _serve(proxy: str, program: str) -> None:
     async with async_playwright() as playwright:
         session = Session(Chromium(playwright, program, proxy))
         await session.start()
-        while (request := await asyncio.to_thread(_read)) is not None:
+        while (request := await asyncio.to_thread(read_request)) is not None:
             async for response in session.answer(request):
-                await asyncio.to_thread(_write, response.SerializeToString())
+                await asyncio.to_thread(write_response, response)
 
 
 if not (found := next(filter(os.path.exists, sys.argv[2:]), None)):

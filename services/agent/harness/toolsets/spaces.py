@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from housekey.agent.harness.host import Host
-from housekey.agent.harness.outputs import as_data, write_bytes
+from housekey.agent.harness.outputs import Output, as_data, keep, write_bytes
 from housekey.formats.space_folders import read_folder
 from housekey.v1 import harness_pb2 as pb
 from housekey.v1.spaces_pb2 import SpaceFile, SpaceStatement
@@ -48,13 +48,22 @@ async def fetch_space(host: Host, name: str, folder: str) -> str:
     return as_data(name, "\n".join(map(str, paths)))
 
 
+async def preview_space(host: Host, name: str, folder: str, script: str = "", dark: bool = False) -> Output:
+    """Before you publish, see a folder's app and its errors on a phone, against a copy of the data. `script` is
+    JavaScript to run in the page first, such as to fill in a form and submit it."""
+    code = (pb.PreviewSpaceRequest(code=each) for each in await _code_in(name, folder))
+    shown = await host.PreviewSpace(iter([pb.PreviewSpaceRequest(script=script, is_dark=dark), *code]))
+    path = keep(shown.picture, "png").replace("~", str(Path.home()))
+    return Output(f"{as_data(name, shown.text)}\nIts picture is at {path}.", {path: "image/png"})
+
+
 async def publish_space(host: Host, name: str, folder: str) -> str:
     """Publish a folder, with index.html and migrations/001.sql, as a new space or as its next revision."""
-    sent = await host.SendSpace(await code_in(name, folder))
+    sent = await host.SendSpace(await _code_in(name, folder))
     return f"Published revision {sent.space.revision} of {sent.space.name}. Link to it in your reply: {sent.address}"
 
 
-async def code_in(name: str, folder: str) -> Iterator[pb.SendSpaceRequest]:
+async def _code_in(name: str, folder: str) -> Iterator[pb.SendSpaceRequest]:
     pieces = (
         pb.SendSpaceRequest(piece=SpaceFile(path=path, content=content[start : start + _PIECE_BYTES]))
         for path, content in (await asyncio.to_thread(read_folder, Path(folder))).items()
@@ -63,4 +72,4 @@ async def code_in(name: str, folder: str) -> Iterator[pb.SendSpaceRequest]:
     return iter([pb.SendSpaceRequest(name=name), *pieces])
 
 
-TOOLS = (describe_space, query_space, fetch_space, publish_space)
+TOOLS = (describe_space, query_space, fetch_space, preview_space, publish_space)

@@ -13,7 +13,11 @@
   const revive = (value) => (value?.base64 === undefined ? value : Uint8Array.from(atob(value.base64), (each) => each.charCodeAt(0)));
 
   function rowsOf({ columns, rows, changes, last_id }) {
-    const objects = rows.map((row) => Object.fromEntries(columns.map((name, index) => [name, revive(row[index])])));
+    const objects = rows.map((row) => {
+      const object = {};
+      for (let index = 0; index < columns.length; index++) object[columns[index]] = revive(row[index]);
+      return object;
+    });
     return Object.defineProperties(objects, { changes: { value: changes }, lastId: { value: last_id } });
   }
 
@@ -24,7 +28,7 @@
       tell({ kind: "sql", id, statements });
     });
     if (error) throw new Error(`${error} (in: ${listed.map(([sql]) => sql).join("; ").slice(0, 300)})`);
-    return results.map(rowsOf);
+    return JSON.parse(results).map(rowsOf);
   }
 
   // For an app that does not listen for changes. It waits while the user types.

@@ -52,7 +52,9 @@ async def query(visit: Visit) -> Response:
         raise HousekeyError("Each statement must be a text, with a list of values.") from None
     request.space = visit["id"]
     answer = await visit.api.spaces.QuerySpace(request)
-    return Response(f'{{"version":{answer.data_version},"results":{answer.results}}}', media_type="application/json")
+    return Response(
+        answer.results, headers={"Housekey-Version": str(answer.data_version)}, media_type="application/json"
+    )
 
 
 @route("POST /spaces/{id}/tell")

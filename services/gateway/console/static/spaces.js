@@ -38,9 +38,10 @@ function openSpace(space) {
 
   async function runSql(app, { id, statements }) {
     const reply = await ask(`/spaces/${space.dataset.id}/query`, { method: "POST", body: JSON.stringify({ statements }) });
-    const answer = (await reply?.json().catch(() => undefined)) ?? { error: "Housekey did not answer." };
-    ownVersions.add(answer.version);
-    app.postMessage({ kind: "answer", id, results: answer.results, error: answer.error }, "*");
+    // Results pass as text, which is much quicker to hand over than rows.
+    const answer = await (reply?.ok ? reply.text().then((results) => ({ results })) : reply?.json())?.catch(() => undefined);
+    ownVersions.add(Number(reply?.headers.get("Housekey-Version")));
+    app.postMessage({ kind: "answer", id, ...(answer ?? { error: "Housekey did not answer." }) }, "*");
   }
 
   // What has only just come under the finger, or changed there, has not been read.
