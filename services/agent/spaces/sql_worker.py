@@ -123,13 +123,15 @@ def query(file: str, statements: list[tuple[str, str]], to_write: bool) -> bytes
         database.execute("BEGIN")
         database.set_authorizer(_authorize_query)
         for sql, values in statements:
-            cursor, pieces, before = database.execute(sql, _values_in(values)), [], database.total_changes
+            before, cursor, pieces = database.total_changes, database.execute(sql, _values_in(values)), []
             while rows := cursor.fetchmany(200):
                 pieces.append(_encode(rows)[1:-1].encode())
                 if (room := room - len(pieces[-1])) < 0:
                     raise JobError(f"The result is larger than {MAX_RESULT_BYTES >> 20} MiB; ask for fewer rows.")
             head = {"columns": [each[0] for each in cursor.description or ()], "last_id": cursor.lastrowid}
-            head["changes"] = cursor.rowcount if cursor.rowcount >= 0 else database.total_changes - before
+            head["changes"] = (
+                database.execute("SELECT changes()").fetchone()[0] if database.total_changes > before else 0
+            )
             results.append(b'%b,"rows":[%b]}' % (_encode(head)[:-1].encode(), b",".join(pieces)))
         answer = b"[%b]" % b",".join(results)
         if to_write:
@@ -163,9 +165,14 @@ def _lost_from(database: sqlite3.Connection, table: str, old: list[str], success
     before, after = (
         ", ".join(["1", *(f"{_quoted(each)} COLLATE BINARY" for each in names)]) for names in (kept, kept.values())
     )
+    old_rows, new_rows = f"SELECT {before} FROM {source} NOT INDEXED", f"SELECT {after} FROM {target} NOT INDEXED"
+    # Mostly they are as they were, and in the same order, which is much quicker to see.
+    with closing(database.execute(new_rows)) as later, closing(database.execute(old_rows)) as earlier:
+        if all(row == later.fetchone() for row in earlier):
+            return lost
     has_fewer = f"(SELECT count(*) FROM {source}) > (SELECT count(*) FROM {target})"
-    differs = f"EXISTS (SELECT {before} FROM {source} EXCEPT SELECT {after} FROM {target})"
-    return lost + [f"rows or values of {table}"] * database.execute(f"SELECT {has_fewer} OR {differs}").fetchone()[0]
+    (differs,) = database.execute(f"SELECT {has_fewer} OR EXISTS ({old_rows} EXCEPT {new_rows})").fetchone()
+    return [*lost, f"rows or values of {table}"] if differs else lost
 
 
 def _losses(database: sqlite3.Connection, file: str) -> list[str]:

@@ -63,11 +63,11 @@ def _digest_of(file: Path) -> str:
         return hashlib.file_digest(opened, "sha256").hexdigest()
 
 
-def _member(archive: zipfile.ZipFile, name: str, limit: int) -> bytes:
+def _member(archive: zipfile.ZipFile, name: str, limit: int) -> zipfile.ZipInfo:
     # Nothing is compressed, so an archive holds no more than it seems to.
     if (info := archive.getinfo(name)).file_size > limit or info.compress_type != zipfile.ZIP_STORED:
         raise HousekeyError(f"{name[:200]} in its archive is compressed, or too large.")
-    return archive.read(info)
+    return info
 
 
 def _join_parts(connection: Connection, space: Row, file: File, to: Path, data: Path) -> None:
@@ -77,7 +77,7 @@ def _join_parts(connection: Connection, space: Row, file: File, to: Path, data: 
     if _digest_of(to) != file.sha256:
         raise HousekeyError("Its archive was changed.")
     with zipfile.ZipFile(to) as archive:
-        data.write_bytes(_member(archive, _DATA, MAX_DATA_BYTES))
+        shutil.move(archive.extract(_member(archive, _DATA, MAX_DATA_BYTES), data.parent), data)
 
 
 def _begin(connection: Connection, owner: str, part: pb.FilePart) -> Row:
@@ -146,7 +146,9 @@ class SpaceTransfer:
             return  # another import of it came first
         connection.execute(space_contents.delete().filter_by(space_id=space.id))
         with zipfile.ZipFile(file) as archive:
-            manifest = json_format.Parse(_member(archive, _MANIFEST, _MAX_MANIFEST_BYTES), SpaceManifest())
+            manifest = json_format.Parse(
+                archive.read(_member(archive, _MANIFEST, _MAX_MANIFEST_BYTES)), SpaceManifest()
+            )
             members, stored = _members(manifest), set[str]()
             if not manifest.revisions:
                 raise HousekeyError("It has no revision.")
@@ -155,7 +157,8 @@ class SpaceTransfer:
                 sizes = [archive.getinfo(members[digest]).file_size for digest in revision.files.values()]
                 code.require_room(len(sizes), sum(sizes))
                 new = {
-                    each: _member(archive, members[each], max(sizes)) for each in {*revision.files.values()} - stored
+                    each: archive.read(_member(archive, members[each], max(sizes)))
+                    for each in {*revision.files.values()} - stored
                 }
                 if any(code.digest_of(content) != digest for digest, content in new.items()):
                     raise HousekeyError("Its code was changed.")

@@ -138,6 +138,16 @@ def test_ordinary_sql_works(one):
     assert one.rows("DELETE FROM runs WHERE id = 2", "SELECT * FROM laps") == []
 
 
+def test_each_statement_counts_its_own_changes(one):
+    one.publish(
+        "CREATE TABLE log (a); CREATE TRIGGER logged AFTER INSERT ON runs BEGIN INSERT INTO log VALUES (1); END"
+    )
+    statements = [SpaceStatement(sql=each) for each in (many(3), "SELECT 1", f"{ADD_RUN} RETURNING id")]
+    results, _ = one.wait(one.store.write("ana", one.wait(one.space()), statements))
+
+    assert [(each["changes"], each["last_id"]) for each in json.loads(results)] == [(3, 4), (0, 4), (1, 5)]
+
+
 def test_bad_input_changes_nothing_and_names_its_cause(one):
     for statements, values, cause in [
         (("DELETE FROM runs", "SELECT * FROM nowhere"), "", "no such table: nowhere"),
@@ -221,11 +231,12 @@ def test_one_that_keeps_the_data_does_not(one):
         "ALTER TABLE runs DROP unused; DROP TABLE empty",
     ]
     migrations += [REBUILD.format("km, id, day"), "ALTER TABLE runs ADD m; UPDATE runs SET m = km * 1000"]
+    migrations += ["INSERT INTO runs (rowid, km) VALUES (0, NULL)", "CREATE INDEX by_km ON runs (km)"]
     migrations += ["ALTER TABLE runs RENAME km TO far", "ALTER TABLE runs RENAME TO jogs", "-- nothing"]
     for count in range(len(migrations)):
         one.publish(*migrations[: count + 1])
 
-    assert one.rows("SELECT far, m FROM jogs") == [[5, 5000]]
+    assert one.rows("SELECT far, m FROM jogs WHERE far") == [[5, 5000]]
 
 
 def test_a_migration_runs_once_and_cannot_be_rewritten(one):
