@@ -1,10 +1,12 @@
 from functools import partial
 
+from housekey.agent.api.browsers import BrowserApi
 from housekey.agent.api.files import FileApi
 from housekey.agent.api.runs import RunApi
 from housekey.agent.api.skills import SkillApi
 from housekey.agent.api.spaces import SpaceApi
 from housekey.agent.api.transfer import AgentTransfer
+from housekey.agent.browser.takeovers import Takeovers
 from housekey.agent.conversations.deletion import Deletions
 from housekey.agent.memory.retention import expire_regularly
 from housekey.agent.memory.transcript_erasure import transcripts_in
@@ -19,6 +21,7 @@ from housekey.common.service import Service
 from housekey.user_data.zones import ZoneCopy
 from housekey.v1.files_pb2_grpc import add_FileServiceServicer_to_server
 from housekey.v1.household_pb2_grpc import add_ZoneServiceServicer_to_server
+from housekey.v1.live_browser_pb2_grpc import add_BrowserServiceServicer_to_server
 from housekey.v1.mentions_pb2_grpc import add_MentionServiceServicer_to_server
 from housekey.v1.personas_pb2_grpc import add_PersonaServiceServicer_to_server
 from housekey.v1.runs_pb2_grpc import add_RunServiceServicer_to_server
@@ -39,6 +42,9 @@ async def start(service: Service) -> None:
     attempts = Attempts(service, journal, sandboxes, skill_store)
     service.cleanup.push_async_callback(attempts.warm_pool.close)
     service.cleanup.push_async_callback(attempts.browsers.close)
+    takeovers = Takeovers(service, attempts.browsers, sandboxes)
+    service.cleanup.push_async_callback(takeovers.close)
+    service.user_deletion.before.append(attempts.browsers.drop_all_of)
     file_store = attempts.file_store
     await file_store.recover()
     service.jobs.append(file_store.keep_sweeping)
@@ -61,6 +67,9 @@ async def start(service: Service) -> None:
     service.bus.consume("approval_settled", dispatcher.on_approval_settled)
     service.bus.consume("connection_made", dispatcher.on_connection_made)
     add_ZoneServiceServicer_to_server(ZoneCopy(service.database), service.server)
+    add_BrowserServiceServicer_to_server(
+        BrowserApi(journal, attempts.browsers, takeovers, dispatcher.queue.wake), service.server
+    )
     add_FileServiceServicer_to_server(FileApi(file_store), service.server)
     add_RunServiceServicer_to_server(RunApi(service, journal, dispatcher, attempts, deletions), service.server)
     add_MentionServiceServicer_to_server(transcripts_in(service.database), service.server)

@@ -16,7 +16,11 @@ from housekey.common.settings import Vault
 from housekey.user_data.restores import Restoring, by_key, delete_gone
 
 # For each table of the vault, what makes two of its rows the same thing.
-_VAULT = {tables.connections: ("owner", "connector", "account"), tables.hook_keys: ("owner", "hook_id")}
+_VAULT = {
+    tables.connections: ("owner", "connector", "account"),
+    tables.hook_keys: ("owner", "hook_id"),
+    tables.sites: ("owner", "host"),
+}
 
 
 def _carry_removals(present: Connection, copy: Connection) -> None:

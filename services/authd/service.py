@@ -9,6 +9,7 @@ from housekey.authd.api.identity import IdentityApi
 from housekey.authd.api.ledger import LedgerApi
 from housekey.authd.api.own_services import OwnServicesApi
 from housekey.authd.api.proxy import ProxyApi
+from housekey.authd.api.sites import SiteApi
 from housekey.authd.credentials.current import CurrentSecrets
 from housekey.authd.credentials.kinds import Kinds
 from housekey.authd.credentials.mailbox import Mailboxes
@@ -38,6 +39,7 @@ from housekey.authd.proxy.package_cache import PackageCache
 from housekey.authd.proxy.pipeline import Pipeline
 from housekey.authd.proxy.replicas import follow_other_replicas
 from housekey.authd.proxy.request.body import BodyReader
+from housekey.authd.proxy.request.browsing import Browsing
 from housekey.authd.proxy.request.consequence import Consequences
 from housekey.authd.proxy.request.decide import Decider
 from housekey.authd.proxy.request.describe import Describer
@@ -45,6 +47,7 @@ from housekey.authd.proxy.sentinel_client import SentinelClient
 from housekey.authd.proxy.sessions import Sessions
 from housekey.authd.retention import forget_regularly
 from housekey.authd.signers.identity import Identity
+from housekey.authd.sites.store import Sites
 from housekey.authd.tables import authorities
 from housekey.authd.vault.key_sources import KeySource
 from housekey.authd.vault.references import References
@@ -61,6 +64,7 @@ from housekey.v1.household_pb2_grpc import add_BudgetServiceServicer_to_server, 
 from housekey.v1.identity_pb2_grpc import add_IdentityServiceServicer_to_server
 from housekey.v1.ledger_pb2_grpc import add_LedgerServiceServicer_to_server
 from housekey.v1.proxy_pb2_grpc import add_ProxyServiceServicer_to_server
+from housekey.v1.sites_pb2_grpc import add_SiteServiceServicer_to_server
 
 _THREADS = 64
 
@@ -107,7 +111,9 @@ async def start(service: Service) -> None:
 
     drafts, kinds = OwnDrafts(database, secrets, http), Kinds(vault, identity, mailboxes, company_requests)
     sentinel = SentinelClient(service.peers, settings.approvals.hold_seconds)
-    describer = Describer(vault, dialler, indexes, kinds, drafts, database)
+    sites = Sites(database, vault)
+    add_SiteServiceServicer_to_server(SiteApi(database, service.peers, sites, sessions, dialler), service.server)
+    describer = Describer(vault, dialler, indexes, kinds, drafts, Browsing(database, sites, dialler))
     packages = PackageCache(home.state / "packages", settings.packages.cache_mb)
     consequences = Consequences(database, vault, secrets, sentinel, http, mailboxes)
     tools = CurrentTools(secrets, http)
@@ -119,7 +125,7 @@ async def start(service: Service) -> None:
         await (cluster_listener := ClusterListener(service.mesh, sessions, proxy)).open()
         service.drains.append(cluster_listener.drain)
     if database.is_postgres:
-        service.jobs.append(partial(follow_other_replicas, sessions, vault))
+        service.jobs.append(partial(follow_other_replicas, sessions, vault, sites))
     service.jobs += [listener.serve, refresher.refresh_regularly, partial(forget_regularly, database)]
 
     for_models = (service.peers, vault, dialler, roots, spending)
@@ -131,7 +137,7 @@ async def start(service: Service) -> None:
     service.user_deletion.after += [sessions.end_all_of, packages.remove_all_of]
     add_ConnectionServiceServicer_to_server(connections, service.server)
     add_ProxyServiceServicer_to_server(
-        ProxyApi(database, vault, sessions, connections, authority, dialler, indexes), service.server
+        ProxyApi(database, vault, sessions, connections, sites, authority, dialler, indexes), service.server
     )
 
     async def close_granted_streams(event: Event) -> None:

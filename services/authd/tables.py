@@ -33,6 +33,18 @@ hook_keys = owned_table(
     sa.Index("hook_keys_by_hook", "owner", "hook_id", unique=True),
 )
 
+sites = owned_table(
+    "sites",
+    metadata,
+    text_column("scheme"),
+    text_column("host"),
+    text_column("user"),
+    text_column("sign_in_target"),  # the path and query that its password first went to
+    sa.Column("sealed", sa.LargeBinary, nullable=False),  # its password and cookies
+    sa.Index("sites_by_host", "owner", "host", unique=True),
+    id_prefix="sit",
+)
+
 authorities = owned_table(
     "authorities", metadata, text_column("certificate"), sa.Column("sealed", sa.LargeBinary, nullable=False)
 )
@@ -50,6 +62,7 @@ attempts = owned_table(
     sa.Column("in_clean_room", sa.Boolean, nullable=False, server_default=sa.false()),
     list_column("withheld"),  # connectors
     sa.Column("browser_state", sa.LargeBinary),  # a BrowserState
+    sa.Column("browser_picture", sa.LargeBinary),  # of the page, during an act that may submit something
     text_column("credential_digest"),
     text_column("holder"),  # the process that admitted it last, which alone may send its writes
     sa.Column("placeholders", sa.JSON, nullable=False),  # each to its connector and account

@@ -30,6 +30,7 @@ _NOUNS = (
     "model",
     "connections",
     "connectors",
+    "sites",
     "channels",
     "vault",
     "identity",

@@ -147,6 +147,7 @@ class Browser(Section):
     # For each replica.
     concurrent: int = Field(default=3, ge=1)
     idle_seconds: float = Field(default=300, ge=0, le=86_400)
+    parked_seconds: float = Field(default=3600, ge=0, le=86_400)
 
 
 class Inference(Section):

@@ -72,6 +72,7 @@ approvals = owned_table(
     sa.Column("people", sa.JSON, nullable=False, server_default="[]"),
     sa.Column("consequence", sa.JSON(none_as_null=True)),
     sa.Column("mail_text", sa.Text),
+    sa.Column("picture", sa.LargeBinary),
     sa.Column("edited_text", sa.Text, nullable=False, server_default=""),
     # A request has passed on this yes.
     sa.Column("is_used", sa.Boolean, nullable=False, server_default=sa.false()),

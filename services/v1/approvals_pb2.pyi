@@ -141,6 +141,7 @@ class Approval(_message.Message):
     REQUEST_SUMMARY_FIELD_NUMBER: _builtins.int
     MAIL_TEXT_FIELD_NUMBER: _builtins.int
     EDITED_TEXT_FIELD_NUMBER: _builtins.int
+    HAS_PICTURE_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     state: Global___ApprovalState.ValueType
     run_id: _builtins.str
@@ -163,6 +164,8 @@ class Approval(_message.Message):
     """Set while it is pending, if it sends a mail whose text the owner may edit."""
     edited_text: _builtins.str
     """The owner's text, which takes the place of the agent's."""
+    has_picture: _builtins.bool
+    """While it is pending, if it comes from a page in the browser. GetApproval has the picture."""
     @_builtins.property
     def targets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -204,10 +207,11 @@ class Approval(_message.Message):
         request_summary: _builtins.str = ...,
         mail_text: _builtins.str | None = ...,
         edited_text: _builtins.str = ...,
+        has_picture: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_mail_text", b"_mail_text", "consequence", b"consequence", "create_time", b"create_time", "expire_time", b"expire_time", "mail_text", b"mail_text"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mail_text", b"_mail_text", "account", b"account", "action", b"action", "answer_delivered", b"answer_delivered", "consequence", b"consequence", "covered_by", b"covered_by", "create_time", b"create_time", "edited_text", b"edited_text", "expire_time", b"expire_time", "id", b"id", "mail_text", b"mail_text", "note", b"note", "preview", b"preview", "reason", b"reason", "request_summary", b"request_summary", "risk", b"risk", "run_id", b"run_id", "scopes", b"scopes", "state", b"state", "summary", b"summary", "targets", b"targets"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mail_text", b"_mail_text", "account", b"account", "action", b"action", "answer_delivered", b"answer_delivered", "consequence", b"consequence", "covered_by", b"covered_by", "create_time", b"create_time", "edited_text", b"edited_text", "expire_time", b"expire_time", "has_picture", b"has_picture", "id", b"id", "mail_text", b"mail_text", "note", b"note", "preview", b"preview", "reason", b"reason", "request_summary", b"request_summary", "risk", b"risk", "run_id", b"run_id", "scopes", b"scopes", "state", b"state", "summary", b"summary", "targets", b"targets"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__mail_text: _TypeAlias = _typing.Literal["mail_text"]  # noqa: Y015
     _WhichOneofArgType__mail_text: _TypeAlias = _typing.Literal["_mail_text", b"_mail_text"]  # noqa: Y015
@@ -302,16 +306,20 @@ class GetApprovalResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     APPROVAL_FIELD_NUMBER: _builtins.int
+    PICTURE_FIELD_NUMBER: _builtins.int
+    picture: _builtins.bytes
+    """A JPEG of the page, just before the act that caused the request."""
     @_builtins.property
     def approval(self) -> Global___Approval: ...
     def __init__(
         self,
         *,
         approval: Global___Approval | None = ...,
+        picture: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["approval", b"approval"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval", b"approval"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval", b"approval", "picture", b"picture"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

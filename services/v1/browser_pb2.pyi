@@ -3,8 +3,10 @@
 isort:skip_file
 """
 
+from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -42,6 +44,8 @@ class BrowserAct(_message.Message):
     DOWNLOAD_FIELD_NUMBER: _builtins.int
     DIALOG_FIELD_NUMBER: _builtins.int
     LOOK_FIELD_NUMBER: _builtins.int
+    SIGN_IN_FIELD_NUMBER: _builtins.int
+    HAND_OVER_FIELD_NUMBER: _builtins.int
     open: _builtins.str
     """An http or https URL, in the present tab."""
     click: _builtins.str
@@ -64,6 +68,8 @@ class BrowserAct(_message.Message):
     """The ref of a control that starts a download, or none for the one that has started already."""
     look: _builtins.int
     """Shows the page's controls again, from this part on."""
+    hand_over: _builtins.str
+    """What the owner is asked to do by hand. The agent service answers it itself."""
     @_builtins.property
     def type(self) -> Global___BrowserEntry:
         """Replaces what a field holds."""
@@ -79,6 +85,10 @@ class BrowserAct(_message.Message):
     @_builtins.property
     def dialog(self) -> Global___BrowserEntry:
         """Answers the open dialog: "accept" or "dismiss" as `ref`, and for a prompt its `text`."""
+
+    @_builtins.property
+    def sign_in(self) -> Global___BrowserSignIn:
+        """Fills in the site's login, and presses Enter."""
 
     def __init__(
         self,
@@ -99,12 +109,14 @@ class BrowserAct(_message.Message):
         download: _builtins.str = ...,
         dialog: Global___BrowserEntry | None = ...,
         look: _builtins.int = ...,
+        sign_in: Global___BrowserSignIn | None = ...,
+        hand_over: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["back", b"back", "click", b"click", "dialog", b"dialog", "download", b"download", "find", b"find", "kind", b"kind", "look", b"look", "open", b"open", "press", b"press", "read", b"read", "screenshot", b"screenshot", "scroll", b"scroll", "select", b"select", "tab", b"tab", "type", b"type", "upload", b"upload", "wait", b"wait"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["back", b"back", "click", b"click", "dialog", b"dialog", "download", b"download", "find", b"find", "hand_over", b"hand_over", "kind", b"kind", "look", b"look", "open", b"open", "press", b"press", "read", b"read", "screenshot", b"screenshot", "scroll", b"scroll", "select", b"select", "sign_in", b"sign_in", "tab", b"tab", "type", b"type", "upload", b"upload", "wait", b"wait"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["back", b"back", "click", b"click", "dialog", b"dialog", "download", b"download", "find", b"find", "kind", b"kind", "look", b"look", "open", b"open", "press", b"press", "read", b"read", "screenshot", b"screenshot", "scroll", b"scroll", "select", b"select", "tab", b"tab", "type", b"type", "upload", b"upload", "wait", b"wait"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["back", b"back", "click", b"click", "dialog", b"dialog", "download", b"download", "find", b"find", "hand_over", b"hand_over", "kind", b"kind", "look", b"look", "open", b"open", "press", b"press", "read", b"read", "screenshot", b"screenshot", "scroll", b"scroll", "select", b"select", "sign_in", b"sign_in", "tab", b"tab", "type", b"type", "upload", b"upload", "wait", b"wait"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["open", "click", "type", "select", "press", "scroll", "back", "wait", "find", "read", "screenshot", "tab", "upload", "download", "dialog", "look"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["open", "click", "type", "select", "press", "scroll", "back", "wait", "find", "read", "screenshot", "tab", "upload", "download", "dialog", "look", "sign_in", "hand_over"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -131,6 +143,249 @@ class BrowserEntry(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___BrowserEntry: _TypeAlias = BrowserEntry  # noqa: Y015
+
+@_typing.final
+class BrowserSignIn(_message.Message):
+    """A form that asks in two steps has only one of them at a time."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    USER_REF_FIELD_NUMBER: _builtins.int
+    PASSWORD_REF_FIELD_NUMBER: _builtins.int
+    user_ref: _builtins.str
+    password_ref: _builtins.str
+    def __init__(
+        self,
+        *,
+        user_ref: _builtins.str = ...,
+        password_ref: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["password_ref", b"password_ref", "user_ref", b"user_ref"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BrowserSignIn: _TypeAlias = BrowserSignIn  # noqa: Y015
+
+@_typing.final
+class BrowserLogin(_message.Message):
+    """What the driver types for a sign-in."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    USER_FIELD_NUMBER: _builtins.int
+    PASSWORD_PLACEHOLDER_FIELD_NUMBER: _builtins.int
+    user: _builtins.str
+    password_placeholder: _builtins.str
+    def __init__(
+        self,
+        *,
+        user: _builtins.str = ...,
+        password_placeholder: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["password_placeholder", b"password_placeholder", "user", b"user"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BrowserLogin: _TypeAlias = BrowserLogin  # noqa: Y015
+
+@_typing.final
+class BrowserCookie(_message.Message):
+    """As the browser holds it. The value of an HttpOnly one is a placeholder."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    VALUE_FIELD_NUMBER: _builtins.int
+    DOMAIN_FIELD_NUMBER: _builtins.int
+    PATH_FIELD_NUMBER: _builtins.int
+    EXPIRES_FIELD_NUMBER: _builtins.int
+    SECURE_FIELD_NUMBER: _builtins.int
+    HTTP_ONLY_FIELD_NUMBER: _builtins.int
+    SAME_SITE_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    value: _builtins.str
+    domain: _builtins.str
+    """With a dot in front if its subdomains get it too."""
+    path: _builtins.str
+    expires: _builtins.int
+    """In seconds since 1970, or 0 for no end."""
+    secure: _builtins.bool
+    http_only: _builtins.bool
+    same_site: _builtins.str
+    """"Strict", "Lax" or "None"."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        value: _builtins.str = ...,
+        domain: _builtins.str = ...,
+        path: _builtins.str = ...,
+        expires: _builtins.int = ...,
+        secure: _builtins.bool = ...,
+        http_only: _builtins.bool = ...,
+        same_site: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["domain", b"domain", "expires", b"expires", "http_only", b"http_only", "name", b"name", "path", b"path", "same_site", b"same_site", "secure", b"secure", "value", b"value"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BrowserCookie: _TypeAlias = BrowserCookie  # noqa: Y015
+
+@_typing.final
+class BrowserStorage(_message.Message):
+    """What a site's scripts keep in `localStorage`, where some have their session."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class ItemsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    ORIGIN_FIELD_NUMBER: _builtins.int
+    ITEMS_FIELD_NUMBER: _builtins.int
+    origin: _builtins.str
+    @_builtins.property
+    def items(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        origin: _builtins.str = ...,
+        items: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["items", b"items", "origin", b"origin"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BrowserStorage: _TypeAlias = BrowserStorage  # noqa: Y015
+
+@_typing.final
+class BrowserPoint(_message.Message):
+    """In pixels, from the top left corner of the picture."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    X_FIELD_NUMBER: _builtins.int
+    Y_FIELD_NUMBER: _builtins.int
+    x: _builtins.int
+    y: _builtins.int
+    def __init__(
+        self,
+        *,
+        x: _builtins.int = ...,
+        y: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["x", b"x", "y", b"y"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BrowserPoint: _TypeAlias = BrowserPoint  # noqa: Y015
+
+@_typing.final
+class BrowserInput(_message.Message):
+    """Something that the owner does by hand."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MOVE_FIELD_NUMBER: _builtins.int
+    PRESS_FIELD_NUMBER: _builtins.int
+    RELEASE_FIELD_NUMBER: _builtins.int
+    SCROLL_BY_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
+    BACK_FIELD_NUMBER: _builtins.int
+    SIZE_FIELD_NUMBER: _builtins.int
+    press: _builtins.bool
+    """The left button goes down or up, where the pointer is."""
+    release: _builtins.bool
+    text: _builtins.str
+    """Typed wherever the focus is. At most 2,000 characters."""
+    key: _builtins.str
+    """Such as "Enter", "Shift+Tab" or "Backspace". Enter and Escape also answer a dialog."""
+    back: _builtins.bool
+    @_builtins.property
+    def move(self) -> Global___BrowserPoint: ...
+    @_builtins.property
+    def scroll_by(self) -> Global___BrowserPoint: ...
+    @_builtins.property
+    def size(self) -> Global___BrowserPoint:
+        """Lays the page out for a window of this width and height."""
+
+    def __init__(
+        self,
+        *,
+        move: Global___BrowserPoint | None = ...,
+        press: _builtins.bool = ...,
+        release: _builtins.bool = ...,
+        scroll_by: Global___BrowserPoint | None = ...,
+        text: _builtins.str = ...,
+        key: _builtins.str = ...,
+        back: _builtins.bool = ...,
+        size: Global___BrowserPoint | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["back", b"back", "key", b"key", "kind", b"kind", "move", b"move", "press", b"press", "release", b"release", "scroll_by", b"scroll_by", "size", b"size", "text", b"text"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["back", b"back", "key", b"key", "kind", b"kind", "move", b"move", "press", b"press", "release", b"release", "scroll_by", b"scroll_by", "size", b"size", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["move", "press", "release", "scroll_by", "text", "key", "back", "size"]  # noqa: Y015
+    _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
+
+Global___BrowserInput: _TypeAlias = BrowserInput  # noqa: Y015
+
+@_typing.final
+class BrowserView(_message.Message):
+    """All of it may be the page's work."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    URL_FIELD_NUMBER: _builtins.int
+    PICTURE_FIELD_NUMBER: _builtins.int
+    DIALOG_FIELD_NUMBER: _builtins.int
+    url: _builtins.str
+    picture: _builtins.bytes
+    """A JPEG of under 1 MiB. Empty while the page is loading."""
+    dialog: _builtins.str
+    """What its open dialog says."""
+    def __init__(
+        self,
+        *,
+        url: _builtins.str = ...,
+        picture: _builtins.bytes = ...,
+        dialog: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dialog", b"dialog", "picture", b"picture", "url", b"url"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BrowserView: _TypeAlias = BrowserView  # noqa: Y015
 
 @_typing.final
 class BrowserTarget(_message.Message):
@@ -180,9 +435,22 @@ class DriverRequest(_message.Message):
     INSPECT_FIELD_NUMBER: _builtins.int
     ACT_FIELD_NUMBER: _builtins.int
     DATA_FIELD_NUMBER: _builtins.int
+    VIEW_FIELD_NUMBER: _builtins.int
+    INPUT_FIELD_NUMBER: _builtins.int
+    HAND_BACK_FIELD_NUMBER: _builtins.int
+    READ_STORAGE_FIELD_NUMBER: _builtins.int
     JUDGED_FIELD_NUMBER: _builtins.int
+    LOGIN_FIELD_NUMBER: _builtins.int
+    COOKIES_FIELD_NUMBER: _builtins.int
+    STORAGE_FIELD_NUMBER: _builtins.int
     data: _builtins.bytes
     """A piece of the next upload, of 1 MiB at most. It has no answer."""
+    view: _builtins.bool
+    """Answered with `view`."""
+    hand_back: _builtins.str
+    """Ends the owner's turn. Cookies stay only for this domain, or with none all do."""
+    read_storage: _builtins.bool
+    """Answered with the present page's `storage`."""
     @_builtins.property
     def inspect(self) -> Global___BrowserAct:
         """Answered with `target`."""
@@ -192,22 +460,43 @@ class DriverRequest(_message.Message):
         """Answered with any `data`, and then `result`."""
 
     @_builtins.property
+    def input(self) -> Global___BrowserInput:
+        """These two are answered with `result`."""
+
+    @_builtins.property
     def judged(self) -> Global___BrowserTarget:
         """With `act`: what was judged. If the act would now land at another origin, or in a password field, it fails."""
 
+    @_builtins.property
+    def login(self) -> Global___BrowserLogin:
+        """With `sign_in`."""
+
+    @_builtins.property
+    def cookies(self) -> _containers.RepeatedCompositeFieldContainer[Global___BrowserCookie]:
+        """With `open`: the site's, from the vault."""
+
+    @_builtins.property
+    def storage(self) -> Global___BrowserStorage: ...
     def __init__(
         self,
         *,
         inspect: Global___BrowserAct | None = ...,
         act: Global___BrowserAct | None = ...,
         data: _builtins.bytes = ...,
+        view: _builtins.bool = ...,
+        input: Global___BrowserInput | None = ...,
+        hand_back: _builtins.str = ...,
+        read_storage: _builtins.bool = ...,
         judged: Global___BrowserTarget | None = ...,
+        login: Global___BrowserLogin | None = ...,
+        cookies: _abc.Iterable[Global___BrowserCookie] | None = ...,
+        storage: Global___BrowserStorage | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["act", b"act", "data", b"data", "inspect", b"inspect", "judged", b"judged", "kind", b"kind"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["act", b"act", "data", b"data", "hand_back", b"hand_back", "input", b"input", "inspect", b"inspect", "judged", b"judged", "kind", b"kind", "login", b"login", "read_storage", b"read_storage", "storage", b"storage", "view", b"view"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["act", b"act", "data", b"data", "inspect", b"inspect", "judged", b"judged", "kind", b"kind"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["act", b"act", "cookies", b"cookies", "data", b"data", "hand_back", b"hand_back", "input", b"input", "inspect", b"inspect", "judged", b"judged", "kind", b"kind", "login", b"login", "read_storage", b"read_storage", "storage", b"storage", "view", b"view"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["inspect", "act", "data"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["inspect", "act", "data", "view", "input", "hand_back", "read_storage"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -220,21 +509,25 @@ class BrowserResult(_message.Message):
     TEXT_FIELD_NUMBER: _builtins.int
     FAILED_FIELD_NUMBER: _builtins.int
     FILE_NAME_FIELD_NUMBER: _builtins.int
+    IS_WAITING_FIELD_NUMBER: _builtins.int
     text: _builtins.str
     """For the model. All of it may be the page's words."""
     failed: _builtins.bool
     file_name: _builtins.str
     """The `data` before it was a screenshot or a download of this name."""
+    is_waiting: _builtins.bool
+    """A page or a write that it caused has no answer yet."""
     def __init__(
         self,
         *,
         text: _builtins.str = ...,
         failed: _builtins.bool = ...,
         file_name: _builtins.str = ...,
+        is_waiting: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["failed", b"failed", "file_name", b"file_name", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["failed", b"failed", "file_name", b"file_name", "is_waiting", b"is_waiting", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -247,6 +540,8 @@ class DriverResponse(_message.Message):
     TARGET_FIELD_NUMBER: _builtins.int
     RESULT_FIELD_NUMBER: _builtins.int
     DATA_FIELD_NUMBER: _builtins.int
+    VIEW_FIELD_NUMBER: _builtins.int
+    STORAGE_FIELD_NUMBER: _builtins.int
     data: _builtins.bytes
     """Of 1 MiB at most."""
     @_builtins.property
@@ -255,18 +550,24 @@ class DriverResponse(_message.Message):
     def result(self) -> Global___BrowserResult:
         """Also the answer to an `inspect` that fails."""
 
+    @_builtins.property
+    def view(self) -> Global___BrowserView: ...
+    @_builtins.property
+    def storage(self) -> Global___BrowserStorage: ...
     def __init__(
         self,
         *,
         target: Global___BrowserTarget | None = ...,
         result: Global___BrowserResult | None = ...,
         data: _builtins.bytes = ...,
+        view: Global___BrowserView | None = ...,
+        storage: Global___BrowserStorage | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "kind", b"kind", "result", b"result", "target", b"target"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "kind", b"kind", "result", b"result", "storage", b"storage", "target", b"target", "view", b"view"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "kind", b"kind", "result", b"result", "target", b"target"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "kind", b"kind", "result", b"result", "storage", b"storage", "target", b"target", "view", b"view"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["target", "result", "data"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["target", "result", "data", "view", "storage"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 

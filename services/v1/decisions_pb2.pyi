@@ -37,6 +37,10 @@ class _BrowsingKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Browsing
     """It may change something, and an act caused it."""
     BROWSING_KIND_BACKGROUND: _BrowsingKind.ValueType  # 3
     """It may change something, and the page sent it by itself."""
+    BROWSING_KIND_SIGN_IN: _BrowsingKind.ValueType  # 4
+    """It takes the owner's login to the place where the site signs people in."""
+    BROWSING_KIND_BY_HAND: _BrowsingKind.ValueType  # 5
+    """It may change something, and the owner has taken over."""
 
 class BrowsingKind(_BrowsingKind, metaclass=_BrowsingKindEnumTypeWrapper):
     """What a request from the browser is."""
@@ -48,6 +52,10 @@ BROWSING_KIND_SUBMIT: BrowsingKind.ValueType  # 2
 """It may change something, and an act caused it."""
 BROWSING_KIND_BACKGROUND: BrowsingKind.ValueType  # 3
 """It may change something, and the page sent it by itself."""
+BROWSING_KIND_SIGN_IN: BrowsingKind.ValueType  # 4
+"""It takes the owner's login to the place where the site signs people in."""
+BROWSING_KIND_BY_HAND: BrowsingKind.ValueType  # 5
+"""It may change something, and the owner has taken over."""
 Global___BrowsingKind: _TypeAlias = BrowsingKind  # noqa: Y015
 
 @_typing.final
@@ -530,21 +538,36 @@ class Browsing(_message.Message):
     KIND_FIELD_NUMBER: _builtins.int
     PAGE_FIELD_NUMBER: _builtins.int
     IS_ANONYMOUS_FIELD_NUMBER: _builtins.int
+    SITE_FIELD_NUMBER: _builtins.int
+    CONTROL_FIELD_NUMBER: _builtins.int
+    PICTURE_FIELD_NUMBER: _builtins.int
+    HAS_PASSWORD_FIELD_NUMBER: _builtins.int
     kind: Global___BrowsingKind.ValueType
     page: _builtins.str
     """The host and path of the page that the last act was on."""
     is_anonymous: _builtins.bool
     """Nothing in the browser lets it act as the owner."""
+    site: _builtins.str
+    """Set if it goes to the site that the browser is signed in to: that site's host."""
+    control: _builtins.str
+    """With a submit: the role and name of the control that was used, and a JPEG of the page just before."""
+    picture: _builtins.bytes
+    has_password: _builtins.bool
+    """It will carry the owner's password."""
     def __init__(
         self,
         *,
         kind: Global___BrowsingKind.ValueType = ...,
         page: _builtins.str = ...,
         is_anonymous: _builtins.bool = ...,
+        site: _builtins.str = ...,
+        control: _builtins.str = ...,
+        picture: _builtins.bytes = ...,
+        has_password: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["is_anonymous", b"is_anonymous", "kind", b"kind", "page", b"page"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["control", b"control", "has_password", b"has_password", "is_anonymous", b"is_anonymous", "kind", b"kind", "page", b"page", "picture", b"picture", "site", b"site"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -539,15 +539,19 @@ class QuestionAsked(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     RUN_ID_FIELD_NUMBER: _builtins.int
+    IS_HAND_OVER_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
+    is_hand_over: _builtins.bool
+    """The owner is asked to take over the browser."""
     def __init__(
         self,
         *,
         run_id: _builtins.str = ...,
+        is_hand_over: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["run_id", b"run_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["is_hand_over", b"is_hand_over", "run_id", b"run_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -22,12 +22,14 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from housekey.v1 import browser_pb2 as housekey_dot_v1_dot_browser__pb2
 from housekey.v1 import connections_pb2 as housekey_dot_v1_dot_connections__pb2
 from housekey.v1 import decisions_pb2 as housekey_dot_v1_dot_decisions__pb2
+from housekey.v1 import sites_pb2 as housekey_dot_v1_dot_sites__pb2
 from housekey.v1 import vocabulary_pb2 as housekey_dot_v1_dot_vocabulary__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17housekey/v1/proxy.proto\x12\x0bhousekey.v1\x1a\x1dhousekey/v1/connections.proto\x1a\x1bhousekey/v1/decisions.proto\x1a\x1chousekey/v1/vocabulary.proto\"\x80\x03\n\x10OpenProxyRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x05\x12\x17\n\x0f\x63onversation_id\x18\x03 \x01(\t\x12%\n\x05offer\x18\x32 \x01(\x0b\x32\x16.housekey.v1.LinkOffer\x12\"\n\x04kind\x18\x05 \x01(\x0e\x32\x14.housekey.v1.RunKind\x12\x12\n\nroutine_id\x18\x06 \x01(\t\x12\x14\n\x0croutine_name\x18\x07 \x01(\t\x12\x17\n\x0f\x63ut_off_run_ids\x18\x08 \x03(\t\x12\x11\n\tparent_id\x18\t \x01(\t\x12\x36\n\x10only_connections\x18\n \x01(\x0b\x32\x1c.housekey.v1.ConnectionNames\x12\x12\n\nonly_model\x18\x0b \x01(\t\x12\x13\n\x0b\x63heap_model\x18\x0c \x01(\x08\x12\x13\n\x0b\x66or_channel\x18\x14 \x01(\x08\x12\x15\n\rin_clean_room\x18\x33 \x01(\x08J\x04\x08\x04\x10\x05\" \n\x0f\x43onnectionNames\x12\r\n\x05names\x18\x01 \x03(\t\"\xd7\x02\n\x11OpenProxyResponse\x12\x17\n\ncredential\x18\x01 \x01(\tB\x03\x80\x01\x01\x12\x44\n\x0b\x65nvironment\x18\x02 \x03(\x0b\x32/.housekey.v1.OpenProxyResponse.EnvironmentEntry\x12\x16\n\x0e\x63\x61_certificate\x18\x03 \x01(\t\x12,\n\x0b\x63onnections\x18\x04 \x03(\x0b\x32\x17.housekey.v1.Connection\x12!\n\x05model\x18\x05 \x01(\x0b\x32\x12.housekey.v1.Model\x12\"\n\x06\x64oubts\x18\x06 \x03(\x0b\x32\x12.housekey.v1.Doubt\x12\"\n\x06models\x18\x07 \x03(\x0b\x32\x12.housekey.v1.Model\x1a\x32\n\x10\x45nvironmentEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"S\n\x11OfferLinksRequest\x12\x17\n\x0f\x63onversation_id\x18\x01 \x01(\t\x12%\n\x05offer\x18\x02 \x01(\x0b\x32\x16.housekey.v1.LinkOffer\"\x14\n\x12OfferLinksResponse\";\n\x13\x44\x65scribeLinkRequest\x12\x17\n\x0f\x63onversation_id\x18\x01 \x01(\t\x12\x0b\n\x03url\x18\x02 \x01(\t\"w\n\x14\x44\x65scribeLinkResponse\x12\x0b\n\x03url\x18\x01 \x01(\t\x12)\n\x07request\x18\x02 \x01(\x0b\x32\x18.housekey.v1.HttpRequest\x12\x13\n\x0bis_personal\x18\x03 \x01(\x08\x12\x12\n\nlocal_host\x18\x04 \x01(\t\"\x84\x01\n\x0c\x42rowserState\x12\x0c\n\x04page\x18\x01 \x01(\t\x12\x14\n\x0cis_anonymous\x18\x02 \x01(\x08\x12\x10\n\x08\x61\x63t_host\x18\x03 \x01(\t\x12\x12\n\nlocal_host\x18\x04 \x01(\t\x12\x0e\n\x06\x61\x63t_id\x18\x05 \x01(\t\x12\x1a\n\x12\x61\x63ting_link_digest\x18\x06 \x01(\t\"\xa6\x01\n\x17NoteBrowserStateRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x17\n\x0f\x63onversation_id\x18\x02 \x01(\t\x12(\n\x05state\x18\x03 \x01(\x0b\x32\x19.housekey.v1.BrowserState\x12\x12\n\ntyped_text\x18\x04 \x01(\t\x12\x10\n\x08link_url\x18\x05 \x01(\t\x12\x12\n\nlink_words\x18\x06 \x01(\t\"\x1a\n\x18NoteBrowserStateResponse\"\\\n\x11\x43loseProxyRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x13\n\x0bwill_resume\x18\x02 \x01(\x08\x12\x11\n\tparent_id\x18\x03 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\n \x01(\x05\"\x14\n\x12\x43loseProxyResponse\"F\n\x1b\x41\x64\x64ProposedConnectorRequest\x12\x10\n\x08proposal\x18\x01 \x01(\t\x12\x15\n\rvalidate_only\x18\x02 \x01(\x08\"I\n\x1c\x41\x64\x64ProposedConnectorResponse\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05hosts\x18\x02 \x03(\t\x12\x0c\n\x04text\x18\x03 \x01(\t2\x9b\x04\n\x0cProxyService\x12J\n\tOpenProxy\x12\x1d.housekey.v1.OpenProxyRequest\x1a\x1e.housekey.v1.OpenProxyResponse\x12M\n\nOfferLinks\x12\x1e.housekey.v1.OfferLinksRequest\x1a\x1f.housekey.v1.OfferLinksResponse\x12S\n\x0c\x44\x65scribeLink\x12 .housekey.v1.DescribeLinkRequest\x1a!.housekey.v1.DescribeLinkResponse\x12_\n\x10NoteBrowserState\x12$.housekey.v1.NoteBrowserStateRequest\x1a%.housekey.v1.NoteBrowserStateResponse\x12k\n\x14\x41\x64\x64ProposedConnector\x12(.housekey.v1.AddProposedConnectorRequest\x1a).housekey.v1.AddProposedConnectorResponse\x12M\n\nCloseProxy\x12\x1e.housekey.v1.CloseProxyRequest\x1a\x1f.housekey.v1.CloseProxyResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17housekey/v1/proxy.proto\x12\x0bhousekey.v1\x1a\x19housekey/v1/browser.proto\x1a\x1dhousekey/v1/connections.proto\x1a\x1bhousekey/v1/decisions.proto\x1a\x17housekey/v1/sites.proto\x1a\x1chousekey/v1/vocabulary.proto\"\x80\x03\n\x10OpenProxyRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x05\x12\x17\n\x0f\x63onversation_id\x18\x03 \x01(\t\x12%\n\x05offer\x18\x32 \x01(\x0b\x32\x16.housekey.v1.LinkOffer\x12\"\n\x04kind\x18\x05 \x01(\x0e\x32\x14.housekey.v1.RunKind\x12\x12\n\nroutine_id\x18\x06 \x01(\t\x12\x14\n\x0croutine_name\x18\x07 \x01(\t\x12\x17\n\x0f\x63ut_off_run_ids\x18\x08 \x03(\t\x12\x11\n\tparent_id\x18\t \x01(\t\x12\x36\n\x10only_connections\x18\n \x01(\x0b\x32\x1c.housekey.v1.ConnectionNames\x12\x12\n\nonly_model\x18\x0b \x01(\t\x12\x13\n\x0b\x63heap_model\x18\x0c \x01(\x08\x12\x13\n\x0b\x66or_channel\x18\x14 \x01(\x08\x12\x15\n\rin_clean_room\x18\x33 \x01(\x08J\x04\x08\x04\x10\x05\" \n\x0f\x43onnectionNames\x12\r\n\x05names\x18\x01 \x03(\t\"\xf9\x02\n\x11OpenProxyResponse\x12\x17\n\ncredential\x18\x01 \x01(\tB\x03\x80\x01\x01\x12\x44\n\x0b\x65nvironment\x18\x02 \x03(\x0b\x32/.housekey.v1.OpenProxyResponse.EnvironmentEntry\x12\x16\n\x0e\x63\x61_certificate\x18\x03 \x01(\t\x12,\n\x0b\x63onnections\x18\x04 \x03(\x0b\x32\x17.housekey.v1.Connection\x12!\n\x05model\x18\x05 \x01(\x0b\x32\x12.housekey.v1.Model\x12\"\n\x06\x64oubts\x18\x06 \x03(\x0b\x32\x12.housekey.v1.Doubt\x12\"\n\x06models\x18\x07 \x03(\x0b\x32\x12.housekey.v1.Model\x12 \n\x05sites\x18\x64 \x03(\x0b\x32\x11.housekey.v1.Site\x1a\x32\n\x10\x45nvironmentEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"S\n\x11OfferLinksRequest\x12\x17\n\x0f\x63onversation_id\x18\x01 \x01(\t\x12%\n\x05offer\x18\x02 \x01(\x0b\x32\x16.housekey.v1.LinkOffer\"\x14\n\x12OfferLinksResponse\"J\n\x13\x44\x65scribeLinkRequest\x12\x17\n\x0f\x63onversation_id\x18\x01 \x01(\t\x12\x0b\n\x03url\x18\x02 \x01(\t\x12\r\n\x05sites\x18\x03 \x03(\t\"\xf3\x01\n\x14\x44\x65scribeLinkResponse\x12\x0b\n\x03url\x18\x01 \x01(\t\x12)\n\x07request\x18\x02 \x01(\x0b\x32\x18.housekey.v1.HttpRequest\x12\x13\n\x0bis_personal\x18\x03 \x01(\x08\x12\x12\n\nlocal_host\x18\x04 \x01(\t\x12\x1f\n\x04site\x18\x05 \x01(\x0b\x32\x11.housekey.v1.Site\x12+\n\x07\x63ookies\x18\x06 \x03(\x0b\x32\x1a.housekey.v1.BrowserCookie\x12,\n\x07storage\x18\x07 \x01(\x0b\x32\x1b.housekey.v1.BrowserStorage\"\x85\x02\n\x0c\x42rowserState\x12\x0c\n\x04page\x18\x01 \x01(\t\x12\x14\n\x0cis_anonymous\x18\x02 \x01(\x08\x12\x10\n\x08\x61\x63t_host\x18\x03 \x01(\t\x12\x12\n\nlocal_host\x18\x04 \x01(\t\x12\x0e\n\x06\x61\x63t_id\x18\x05 \x01(\t\x12\x1a\n\x12\x61\x63ting_link_digest\x18\x06 \x01(\t\x12\x0f\n\x07site_id\x18\x07 \x01(\t\x12\x1c\n\x14password_placeholder\x18\x08 \x01(\t\x12\x15\n\ris_signing_in\x18\t \x01(\x08\x12\x12\n\nis_by_hand\x18\n \x01(\x08\x12\x0f\n\x07\x63ontrol\x18\x0b \x01(\t\x12\x14\n\x0c\x65ntered_host\x18\x0c \x01(\t\"\xca\x01\n\x17NoteBrowserStateRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x17\n\x0f\x63onversation_id\x18\x02 \x01(\t\x12(\n\x05state\x18\x03 \x01(\x0b\x32\x19.housekey.v1.BrowserState\x12\x12\n\ntyped_text\x18\x04 \x01(\t\x12\x10\n\x08link_url\x18\x05 \x01(\t\x12\x12\n\nlink_words\x18\x06 \x01(\t\x12\x11\n\tlink_acts\x18\x07 \x01(\x08\x12\x0f\n\x07picture\x18\x08 \x01(\x0c\"\x1a\n\x18NoteBrowserStateResponse\"\\\n\x16KeepSiteStorageRequest\x12\x0f\n\x07site_id\x18\x01 \x01(\t\x12\x31\n\x07storage\x18\x02 \x01(\x0b\x32\x1b.housekey.v1.BrowserStorageB\x03\x80\x01\x01\"\x19\n\x17KeepSiteStorageResponse\"\\\n\x11\x43loseProxyRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x13\n\x0bwill_resume\x18\x02 \x01(\x08\x12\x11\n\tparent_id\x18\x03 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\n \x01(\x05\"\x14\n\x12\x43loseProxyResponse\"F\n\x1b\x41\x64\x64ProposedConnectorRequest\x12\x10\n\x08proposal\x18\x01 \x01(\t\x12\x15\n\rvalidate_only\x18\x02 \x01(\x08\"I\n\x1c\x41\x64\x64ProposedConnectorResponse\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05hosts\x18\x02 \x03(\t\x12\x0c\n\x04text\x18\x03 \x01(\t2\xf9\x04\n\x0cProxyService\x12J\n\tOpenProxy\x12\x1d.housekey.v1.OpenProxyRequest\x1a\x1e.housekey.v1.OpenProxyResponse\x12M\n\nOfferLinks\x12\x1e.housekey.v1.OfferLinksRequest\x1a\x1f.housekey.v1.OfferLinksResponse\x12S\n\x0c\x44\x65scribeLink\x12 .housekey.v1.DescribeLinkRequest\x1a!.housekey.v1.DescribeLinkResponse\x12_\n\x10NoteBrowserState\x12$.housekey.v1.NoteBrowserStateRequest\x1a%.housekey.v1.NoteBrowserStateResponse\x12k\n\x14\x41\x64\x64ProposedConnector\x12(.housekey.v1.AddProposedConnectorRequest\x1a).housekey.v1.AddProposedConnectorResponse\x12\\\n\x0fKeepSiteStorage\x12#.housekey.v1.KeepSiteStorageRequest\x1a$.housekey.v1.KeepSiteStorageResponse\x12M\n\nCloseProxy\x12\x1e.housekey.v1.CloseProxyRequest\x1a\x1f.housekey.v1.CloseProxyResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,36 +40,42 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_OPENPROXYRESPONSE_ENVIRONMENTENTRY']._serialized_options = b'8\001'
   _globals['_OPENPROXYRESPONSE'].fields_by_name['credential']._loaded_options = None
   _globals['_OPENPROXYRESPONSE'].fields_by_name['credential']._serialized_options = b'\200\001\001'
-  _globals['_OPENPROXYREQUEST']._serialized_start=131
-  _globals['_OPENPROXYREQUEST']._serialized_end=515
-  _globals['_CONNECTIONNAMES']._serialized_start=517
-  _globals['_CONNECTIONNAMES']._serialized_end=549
-  _globals['_OPENPROXYRESPONSE']._serialized_start=552
-  _globals['_OPENPROXYRESPONSE']._serialized_end=895
-  _globals['_OPENPROXYRESPONSE_ENVIRONMENTENTRY']._serialized_start=845
-  _globals['_OPENPROXYRESPONSE_ENVIRONMENTENTRY']._serialized_end=895
-  _globals['_OFFERLINKSREQUEST']._serialized_start=897
-  _globals['_OFFERLINKSREQUEST']._serialized_end=980
-  _globals['_OFFERLINKSRESPONSE']._serialized_start=982
-  _globals['_OFFERLINKSRESPONSE']._serialized_end=1002
-  _globals['_DESCRIBELINKREQUEST']._serialized_start=1004
-  _globals['_DESCRIBELINKREQUEST']._serialized_end=1063
-  _globals['_DESCRIBELINKRESPONSE']._serialized_start=1065
-  _globals['_DESCRIBELINKRESPONSE']._serialized_end=1184
-  _globals['_BROWSERSTATE']._serialized_start=1187
-  _globals['_BROWSERSTATE']._serialized_end=1319
-  _globals['_NOTEBROWSERSTATEREQUEST']._serialized_start=1322
-  _globals['_NOTEBROWSERSTATEREQUEST']._serialized_end=1488
-  _globals['_NOTEBROWSERSTATERESPONSE']._serialized_start=1490
-  _globals['_NOTEBROWSERSTATERESPONSE']._serialized_end=1516
-  _globals['_CLOSEPROXYREQUEST']._serialized_start=1518
-  _globals['_CLOSEPROXYREQUEST']._serialized_end=1610
-  _globals['_CLOSEPROXYRESPONSE']._serialized_start=1612
-  _globals['_CLOSEPROXYRESPONSE']._serialized_end=1632
-  _globals['_ADDPROPOSEDCONNECTORREQUEST']._serialized_start=1634
-  _globals['_ADDPROPOSEDCONNECTORREQUEST']._serialized_end=1704
-  _globals['_ADDPROPOSEDCONNECTORRESPONSE']._serialized_start=1706
-  _globals['_ADDPROPOSEDCONNECTORRESPONSE']._serialized_end=1779
-  _globals['_PROXYSERVICE']._serialized_start=1782
-  _globals['_PROXYSERVICE']._serialized_end=2321
+  _globals['_KEEPSITESTORAGEREQUEST'].fields_by_name['storage']._loaded_options = None
+  _globals['_KEEPSITESTORAGEREQUEST'].fields_by_name['storage']._serialized_options = b'\200\001\001'
+  _globals['_OPENPROXYREQUEST']._serialized_start=183
+  _globals['_OPENPROXYREQUEST']._serialized_end=567
+  _globals['_CONNECTIONNAMES']._serialized_start=569
+  _globals['_CONNECTIONNAMES']._serialized_end=601
+  _globals['_OPENPROXYRESPONSE']._serialized_start=604
+  _globals['_OPENPROXYRESPONSE']._serialized_end=981
+  _globals['_OPENPROXYRESPONSE_ENVIRONMENTENTRY']._serialized_start=931
+  _globals['_OPENPROXYRESPONSE_ENVIRONMENTENTRY']._serialized_end=981
+  _globals['_OFFERLINKSREQUEST']._serialized_start=983
+  _globals['_OFFERLINKSREQUEST']._serialized_end=1066
+  _globals['_OFFERLINKSRESPONSE']._serialized_start=1068
+  _globals['_OFFERLINKSRESPONSE']._serialized_end=1088
+  _globals['_DESCRIBELINKREQUEST']._serialized_start=1090
+  _globals['_DESCRIBELINKREQUEST']._serialized_end=1164
+  _globals['_DESCRIBELINKRESPONSE']._serialized_start=1167
+  _globals['_DESCRIBELINKRESPONSE']._serialized_end=1410
+  _globals['_BROWSERSTATE']._serialized_start=1413
+  _globals['_BROWSERSTATE']._serialized_end=1674
+  _globals['_NOTEBROWSERSTATEREQUEST']._serialized_start=1677
+  _globals['_NOTEBROWSERSTATEREQUEST']._serialized_end=1879
+  _globals['_NOTEBROWSERSTATERESPONSE']._serialized_start=1881
+  _globals['_NOTEBROWSERSTATERESPONSE']._serialized_end=1907
+  _globals['_KEEPSITESTORAGEREQUEST']._serialized_start=1909
+  _globals['_KEEPSITESTORAGEREQUEST']._serialized_end=2001
+  _globals['_KEEPSITESTORAGERESPONSE']._serialized_start=2003
+  _globals['_KEEPSITESTORAGERESPONSE']._serialized_end=2028
+  _globals['_CLOSEPROXYREQUEST']._serialized_start=2030
+  _globals['_CLOSEPROXYREQUEST']._serialized_end=2122
+  _globals['_CLOSEPROXYRESPONSE']._serialized_start=2124
+  _globals['_CLOSEPROXYRESPONSE']._serialized_end=2144
+  _globals['_ADDPROPOSEDCONNECTORREQUEST']._serialized_start=2146
+  _globals['_ADDPROPOSEDCONNECTORREQUEST']._serialized_end=2216
+  _globals['_ADDPROPOSEDCONNECTORRESPONSE']._serialized_start=2218
+  _globals['_ADDPROPOSEDCONNECTORRESPONSE']._serialized_end=2291
+  _globals['_PROXYSERVICE']._serialized_start=2294
+  _globals['_PROXYSERVICE']._serialized_end=2927
 # @@protoc_insertion_point(module_scope)

@@ -7,8 +7,10 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from housekey.v1 import browser_pb2 as _browser_pb2
 from housekey.v1 import connections_pb2 as _connections_pb2
 from housekey.v1 import decisions_pb2 as _decisions_pb2
+from housekey.v1 import sites_pb2 as _sites_pb2
 from housekey.v1 import vocabulary_pb2 as _vocabulary_pb2
 import builtins as _builtins
 import sys
@@ -145,6 +147,7 @@ class OpenProxyResponse(_message.Message):
     MODEL_FIELD_NUMBER: _builtins.int
     DOUBTS_FIELD_NUMBER: _builtins.int
     MODELS_FIELD_NUMBER: _builtins.int
+    SITES_FIELD_NUMBER: _builtins.int
     credential: _builtins.str
     """Identifies the attempt to the proxy."""
     ca_certificate: _builtins.str
@@ -165,6 +168,10 @@ class OpenProxyResponse(_message.Message):
     def models(self) -> _containers.RepeatedCompositeFieldContainer[_vocabulary_pb2.Model]:
         """In the order in which to try them. Each one's placeholder is in HOUSEKEY_MODEL_KEY_ and its role in capitals."""
 
+    @_builtins.property
+    def sites(self) -> _containers.RepeatedCompositeFieldContainer[_sites_pb2.Site]:
+        """Where its browser may be signed in."""
+
     def __init__(
         self,
         *,
@@ -175,10 +182,11 @@ class OpenProxyResponse(_message.Message):
         model: _vocabulary_pb2.Model | None = ...,
         doubts: _abc.Iterable[_decisions_pb2.Doubt] | None = ...,
         models: _abc.Iterable[_vocabulary_pb2.Model] | None = ...,
+        sites: _abc.Iterable[_sites_pb2.Site] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ca_certificate", b"ca_certificate", "connections", b"connections", "credential", b"credential", "doubts", b"doubts", "environment", b"environment", "model", b"model", "models", b"models"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ca_certificate", b"ca_certificate", "connections", b"connections", "credential", b"credential", "doubts", b"doubts", "environment", b"environment", "model", b"model", "models", b"models", "sites", b"sites"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -228,17 +236,23 @@ class DescribeLinkRequest(_message.Message):
 
     CONVERSATION_ID_FIELD_NUMBER: _builtins.int
     URL_FIELD_NUMBER: _builtins.int
+    SITES_FIELD_NUMBER: _builtins.int
     conversation_id: _builtins.str
     url: _builtins.str
+    @_builtins.property
+    def sites(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The hosts of the sites where it may be opened as the owner."""
+
     def __init__(
         self,
         *,
         conversation_id: _builtins.str = ...,
         url: _builtins.str = ...,
+        sites: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation_id", b"conversation_id", "url", b"url"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation_id", b"conversation_id", "sites", b"sites", "url", b"url"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -252,6 +266,9 @@ class DescribeLinkResponse(_message.Message):
     REQUEST_FIELD_NUMBER: _builtins.int
     IS_PERSONAL_FIELD_NUMBER: _builtins.int
     LOCAL_HOST_FIELD_NUMBER: _builtins.int
+    SITE_FIELD_NUMBER: _builtins.int
+    COOKIES_FIELD_NUMBER: _builtins.int
+    STORAGE_FIELD_NUMBER: _builtins.int
     url: _builtins.str
     """In the one spelling that may be opened."""
     is_personal: _builtins.bool
@@ -260,6 +277,14 @@ class DescribeLinkResponse(_message.Message):
     """Its host and port, if that is on the owner's own network."""
     @_builtins.property
     def request(self) -> _decisions_pb2.HttpRequest: ...
+    @_builtins.property
+    def site(self) -> _sites_pb2.Site:
+        """Set if it is on one of those sites."""
+
+    @_builtins.property
+    def cookies(self) -> _containers.RepeatedCompositeFieldContainer[_browser_pb2.BrowserCookie]: ...
+    @_builtins.property
+    def storage(self) -> _browser_pb2.BrowserStorage: ...
     def __init__(
         self,
         *,
@@ -267,10 +292,13 @@ class DescribeLinkResponse(_message.Message):
         request: _decisions_pb2.HttpRequest | None = ...,
         is_personal: _builtins.bool = ...,
         local_host: _builtins.str = ...,
+        site: _sites_pb2.Site | None = ...,
+        cookies: _abc.Iterable[_browser_pb2.BrowserCookie] | None = ...,
+        storage: _browser_pb2.BrowserStorage | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["request", b"request", "site", b"site", "storage", b"storage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["is_personal", b"is_personal", "local_host", b"local_host", "request", b"request", "url", b"url"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cookies", b"cookies", "is_personal", b"is_personal", "local_host", b"local_host", "request", b"request", "site", b"site", "storage", b"storage", "url", b"url"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -286,6 +314,12 @@ class BrowserState(_message.Message):
     LOCAL_HOST_FIELD_NUMBER: _builtins.int
     ACT_ID_FIELD_NUMBER: _builtins.int
     ACTING_LINK_DIGEST_FIELD_NUMBER: _builtins.int
+    SITE_ID_FIELD_NUMBER: _builtins.int
+    PASSWORD_PLACEHOLDER_FIELD_NUMBER: _builtins.int
+    IS_SIGNING_IN_FIELD_NUMBER: _builtins.int
+    IS_BY_HAND_FIELD_NUMBER: _builtins.int
+    CONTROL_FIELD_NUMBER: _builtins.int
+    ENTERED_HOST_FIELD_NUMBER: _builtins.int
     page: _builtins.str
     """As in Browsing."""
     is_anonymous: _builtins.bool
@@ -296,7 +330,18 @@ class BrowserState(_message.Message):
     act_id: _builtins.str
     """Another for each act."""
     acting_link_digest: _builtins.str
-    """Of the link that the act follows, if its words say that it acts. authd sets it."""
+    """Of the link that the act follows, if that acts. authd sets it."""
+    site_id: _builtins.str
+    """The one site that this browser was started for."""
+    password_placeholder: _builtins.str
+    """What the driver last typed in place of that site's password."""
+    is_signing_in: _builtins.bool
+    is_by_hand: _builtins.bool
+    """The owner has taken over."""
+    control: _builtins.str
+    """As in Browsing."""
+    entered_host: _builtins.str
+    """The host where something was last typed, chosen or uploaded."""
     def __init__(
         self,
         *,
@@ -306,10 +351,16 @@ class BrowserState(_message.Message):
         local_host: _builtins.str = ...,
         act_id: _builtins.str = ...,
         acting_link_digest: _builtins.str = ...,
+        site_id: _builtins.str = ...,
+        password_placeholder: _builtins.str = ...,
+        is_signing_in: _builtins.bool = ...,
+        is_by_hand: _builtins.bool = ...,
+        control: _builtins.str = ...,
+        entered_host: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["act_host", b"act_host", "act_id", b"act_id", "acting_link_digest", b"acting_link_digest", "is_anonymous", b"is_anonymous", "local_host", b"local_host", "page", b"page"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["act_host", b"act_host", "act_id", b"act_id", "acting_link_digest", b"acting_link_digest", "control", b"control", "entered_host", b"entered_host", "is_anonymous", b"is_anonymous", "is_by_hand", b"is_by_hand", "is_signing_in", b"is_signing_in", "local_host", b"local_host", "page", b"page", "password_placeholder", b"password_placeholder", "site_id", b"site_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -325,6 +376,8 @@ class NoteBrowserStateRequest(_message.Message):
     TYPED_TEXT_FIELD_NUMBER: _builtins.int
     LINK_URL_FIELD_NUMBER: _builtins.int
     LINK_WORDS_FIELD_NUMBER: _builtins.int
+    LINK_ACTS_FIELD_NUMBER: _builtins.int
+    PICTURE_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     conversation_id: _builtins.str
     typed_text: _builtins.str
@@ -332,6 +385,10 @@ class NoteBrowserStateRequest(_message.Message):
     link_url: _builtins.str
     """The link that the act follows, if any."""
     link_words: _builtins.str
+    link_acts: _builtins.bool
+    """The link is known to act, whatever its words."""
+    picture: _builtins.bytes
+    """As in Browsing."""
     @_builtins.property
     def state(self) -> Global___BrowserState: ...
     def __init__(
@@ -343,10 +400,12 @@ class NoteBrowserStateRequest(_message.Message):
         typed_text: _builtins.str = ...,
         link_url: _builtins.str = ...,
         link_words: _builtins.str = ...,
+        link_acts: _builtins.bool = ...,
+        picture: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["state", b"state"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation_id", b"conversation_id", "link_url", b"link_url", "link_words", b"link_words", "run_id", b"run_id", "state", b"state", "typed_text", b"typed_text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation_id", b"conversation_id", "link_acts", b"link_acts", "link_url", b"link_url", "link_words", b"link_words", "picture", b"picture", "run_id", b"run_id", "state", b"state", "typed_text", b"typed_text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -366,6 +425,44 @@ class NoteBrowserStateResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___NoteBrowserStateResponse: _TypeAlias = NoteBrowserStateResponse  # noqa: Y015
+
+@_typing.final
+class KeepSiteStorageRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SITE_ID_FIELD_NUMBER: _builtins.int
+    STORAGE_FIELD_NUMBER: _builtins.int
+    site_id: _builtins.str
+    @_builtins.property
+    def storage(self) -> _browser_pb2.BrowserStorage: ...
+    def __init__(
+        self,
+        *,
+        site_id: _builtins.str = ...,
+        storage: _browser_pb2.BrowserStorage | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["storage", b"storage"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["site_id", b"site_id", "storage", b"storage"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___KeepSiteStorageRequest: _TypeAlias = KeepSiteStorageRequest  # noqa: Y015
+
+@_typing.final
+class KeepSiteStorageResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___KeepSiteStorageResponse: _TypeAlias = KeepSiteStorageResponse  # noqa: Y015
 
 @_typing.final
 class CloseProxyRequest(_message.Message):

@@ -60,6 +60,11 @@ class ProxyServiceStub:
                 request_serializer=housekey_dot_v1_dot_proxy__pb2.AddProposedConnectorRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_proxy__pb2.AddProposedConnectorResponse.FromString,
                 _registered_method=True)
+        self.KeepSiteStorage = channel.unary_unary(
+                '/housekey.v1.ProxyService/KeepSiteStorage',
+                request_serializer=housekey_dot_v1_dot_proxy__pb2.KeepSiteStorageRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_proxy__pb2.KeepSiteStorageResponse.FromString,
+                _registered_method=True)
         self.CloseProxy = channel.unary_unary(
                 '/housekey.v1.ProxyService/CloseProxy',
                 request_serializer=housekey_dot_v1_dot_proxy__pb2.CloseProxyRequest.SerializeToString,
@@ -106,6 +111,13 @@ class ProxyServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def KeepSiteStorage(self, request, context):
+        """Keeps what a site's page has in its storage, for that site's later browsers.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def CloseProxy(self, request, context):
         """Voids a run's placeholders and closes its streams.
         """
@@ -140,6 +152,11 @@ def add_ProxyServiceServicer_to_server(servicer, server):
                     servicer.AddProposedConnector,
                     request_deserializer=housekey_dot_v1_dot_proxy__pb2.AddProposedConnectorRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_proxy__pb2.AddProposedConnectorResponse.SerializeToString,
+            ),
+            'KeepSiteStorage': grpc.unary_unary_rpc_method_handler(
+                    servicer.KeepSiteStorage,
+                    request_deserializer=housekey_dot_v1_dot_proxy__pb2.KeepSiteStorageRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_proxy__pb2.KeepSiteStorageResponse.SerializeToString,
             ),
             'CloseProxy': grpc.unary_unary_rpc_method_handler(
                     servicer.CloseProxy,
@@ -283,6 +300,33 @@ class ProxyService:
             '/housekey.v1.ProxyService/AddProposedConnector',
             housekey_dot_v1_dot_proxy__pb2.AddProposedConnectorRequest.SerializeToString,
             housekey_dot_v1_dot_proxy__pb2.AddProposedConnectorResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def KeepSiteStorage(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.ProxyService/KeepSiteStorage',
+            housekey_dot_v1_dot_proxy__pb2.KeepSiteStorageRequest.SerializeToString,
+            housekey_dot_v1_dot_proxy__pb2.KeepSiteStorageResponse.FromString,
             options,
             channel_credentials,
             insecure,

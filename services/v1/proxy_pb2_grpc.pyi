@@ -43,6 +43,8 @@ class ProxyServiceStub:
     """Says what the browser is doing, before and after an act."""
     AddProposedConnector: _grpc.UnaryUnaryMultiCallable[_proxy_pb2.AddProposedConnectorRequest, _proxy_pb2.AddProposedConnectorResponse]
     """Has Sentinel check the agent's draft of a connector, and write its file once the owner has approved it."""
+    KeepSiteStorage: _grpc.UnaryUnaryMultiCallable[_proxy_pb2.KeepSiteStorageRequest, _proxy_pb2.KeepSiteStorageResponse]
+    """Keeps what a site's page has in its storage, for that site's later browsers."""
     CloseProxy: _grpc.UnaryUnaryMultiCallable[_proxy_pb2.CloseProxyRequest, _proxy_pb2.CloseProxyResponse]
     """Voids a run's placeholders and closes its streams."""
 
@@ -61,6 +63,8 @@ class ProxyServiceAsyncStub(ProxyServiceStub):
     """Says what the browser is doing, before and after an act."""
     AddProposedConnector: _aio.UnaryUnaryMultiCallable[_proxy_pb2.AddProposedConnectorRequest, _proxy_pb2.AddProposedConnectorResponse]  # type: ignore[assignment]
     """Has Sentinel check the agent's draft of a connector, and write its file once the owner has approved it."""
+    KeepSiteStorage: _aio.UnaryUnaryMultiCallable[_proxy_pb2.KeepSiteStorageRequest, _proxy_pb2.KeepSiteStorageResponse]  # type: ignore[assignment]
+    """Keeps what a site's page has in its storage, for that site's later browsers."""
     CloseProxy: _aio.UnaryUnaryMultiCallable[_proxy_pb2.CloseProxyRequest, _proxy_pb2.CloseProxyResponse]  # type: ignore[assignment]
     """Voids a run's placeholders and closes its streams."""
 
@@ -106,6 +110,14 @@ class ProxyServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_proxy_pb2.AddProposedConnectorResponse, _abc.Awaitable[_proxy_pb2.AddProposedConnectorResponse]]:
         """Has Sentinel check the agent's draft of a connector, and write its file once the owner has approved it."""
+
+    @_abc_1.abstractmethod
+    def KeepSiteStorage(
+        self,
+        request: _proxy_pb2.KeepSiteStorageRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_proxy_pb2.KeepSiteStorageResponse, _abc.Awaitable[_proxy_pb2.KeepSiteStorageResponse]]:
+        """Keeps what a site's page has in its storage, for that site's later browsers."""
 
     @_abc_1.abstractmethod
     def CloseProxy(

@@ -26,3 +26,9 @@ test_an_act_asks_only_past_the_limit_on_choices if {
 	support.verdict([act, both], []) == "allow"
 	support.verdict([act, both, {"facts": {"past_link_limit": true}}], []) == "ask"
 }
+
+test_a_submit_as_the_owner_asks_and_their_own_hand_and_their_login_do_not if {
+	support.verdict([support.web("browser.submit", "write"), both], []) == "ask"
+	support.verdict([support.web("browser.by_hand", "write")], []) == "allow"
+	support.verdict([support.web("browser.sign_in", "draft"), both], []) == "allow"
+}

@@ -15,6 +15,7 @@ from housekey.v1 import feed_pb2, goals_pb2, grants_pb2, ideas_pb2, memory_pb2, 
 from housekey.v1.approvals_pb2 import ListApprovalsRequest
 from housekey.v1.delegations_pb2 import CreateDelegationRequest
 from housekey.v1.imports_pb2 import CreateImportRequest
+from housekey.v1.sites_pb2 import SetSiteRequest
 from housekey.v1.skills_pb2 import PutSkillRequest
 from housekey.v1.triggers_pb2 import HOOK_KIND_GITHUB, CreateHookRequest
 from tests.support.model import call, shell
@@ -178,6 +179,8 @@ def furnish(stack, model):
         "imports": getattr(gateway.imports.CreateImport(moved_in), "import").id,
         "files": gateway.upload(__file__).id,
         "spaces": publish(gateway, "jam-jars").id,
+        "browser": run.conversation_id,
+        "sites": gateway.sites.SetSite(SetSiteRequest(host="shop.test", user="ana", password="made-up-7c1f")).site.id,
         "connections": "gmail",
         "household": "owner",
         "delegations": gateway.delegations.CreateDelegation(loan).delegation.id,
@@ -204,5 +207,6 @@ def pages_of(ids):
     return [
         filled(path, ids)
         for path in paths
-        if not path.endswith((".json", "/receipt", ".zip", "/content")) and (ids or "{" not in path)
+        if not path.endswith((".json", "/receipt", ".zip", "/content", "/picture", "/view"))
+        and (ids or "{" not in path)
     ]

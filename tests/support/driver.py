@@ -10,6 +10,7 @@ import threading
 from contextlib import AsyncExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import quote
 
 from cryptography import x509
 from cryptography.hazmat.primitives import serialization
@@ -39,7 +40,9 @@ class Reply:
 
 def refusal(detail, next_step):
     body = json.dumps({"detail": detail, "next_step": next_step})
-    return Reply(body, 403, {"Housekey-Verdict": "deny", "Content-Type": "application/json"})
+    return Reply(
+        body, 403, {"Housekey-Verdict": "deny", "Housekey-Problem": quote(body), "Content-Type": "application/json"}
+    )
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -19,6 +19,7 @@ from housekey.v1 import (
     policy_pb2,
     routines_pb2,
     runs_pb2,
+    sites_pb2,
     skills_pb2,
     spaces_pb2,
     triggers_pb2,
@@ -91,6 +92,8 @@ def _remove_data(stack):
 
 
 def _remove_connections(gateway):
+    for site in list(each(gateway.sites.ListSites, sites_pb2.ListSitesRequest())):
+        gateway.sites.DeleteSite(sites_pb2.DeleteSiteRequest(host=site.host))
     connections = gateway.connections
     left = [("model", model.role) for model in connections.ListModels(connections_pb2.ListModelsRequest()).models]
     left += [

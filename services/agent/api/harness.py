@@ -15,11 +15,11 @@ from housekey.agent.runs.capabilities import MAX_GRANTS, describe_capabilities
 from housekey.agent.runs.children import create_child
 from housekey.agent.runs.holds import Holds
 from housekey.agent.runs.journal import Journal, add_event, add_message, withdraw_text
+from housekey.agent.runs.steering import ask_owner
 from housekey.agent.runs.steps import Outlook, describe_interruption, look
 from housekey.agent.runs.task import Assignment, gather_task
 from housekey.agent.skills.store import SkillStore
 from housekey.agent.spaces.catalog import names_for_the_model
-from housekey.agent.tables import runs
 from housekey.agent.tools.browser import RunBrowser
 from housekey.agent.tools.connectors import propose_connector
 from housekey.agent.tools.files import RunFiles
@@ -28,15 +28,12 @@ from housekey.agent.tools.permissions import Permissions
 from housekey.agent.tools.scheduler import SchedulerTool
 from housekey.agent.tools.skills import RunSkills
 from housekey.agent.tools.spaces import RunSpaces
-from housekey.common.bus.outbox import emit
-from housekey.common.database.engine import get_row, update_row
 from housekey.common.errors import StateError
 from housekey.common.rpc.messages import checked_text, storable
 from housekey.common.rpc.server import Call, new_server
 from housekey.common.service import Service
 from housekey.formats.connect_requests import ConnectRequest
 from housekey.v1 import harness_pb2 as pb
-from housekey.v1.events_pb2 import QuestionAsked
 from housekey.v1.grants_pb2 import ListGrantsRequest
 from housekey.v1.grants_pb2_grpc import GrantServiceStub
 from housekey.v1.harness_pb2_grpc import HarnessServiceServicer, add_HarnessServiceServicer_to_server
@@ -123,7 +120,7 @@ class HarnessApi(HarnessServiceServicer):
         if self._steps > MAX_STEPS:
             raise StateError(f"The run took more than {MAX_STEPS:,} steps, so it was stopped.")
         if outlook.must_wait:
-            self.ending = "parked", {}
+            self.ending, self._browser.is_parking = ("parked", {}), True
             return pb.BeginStepResponse(park=True)
         self._outlook, updates = outlook, outlook.updates
         await self._holds.begin_step(outlook.pending_ids)
@@ -162,16 +159,7 @@ class HarnessApi(HarnessServiceServicer):
 
     async def _ask(self, question: str) -> None:
         self._spend(len(question.encode()))
-
-        def ask(connection: Connection) -> None:
-            run = get_row(connection, runs, self._run.owner, self._run.id, "run")
-            if run.question or run.steering:
-                raise StateError("A question is open already, or a message from the owner is about to reach you.")
-            update_row(connection, runs, run, question=question)
-            add_event(connection, run, question=question)
-            emit(connection, run.owner, question_asked=QuestionAsked(run_id=run.id))
-
-        await self._journal.change(self._run, ask)
+        await self._journal.change(self._run, partial(ask_owner, run=self._run, question=question))
 
     async def Delegate(self, request: pb.DelegateRequest, context: Call) -> pb.DelegateResponse:
         if self._run.parent_id:
@@ -287,7 +275,8 @@ class HarnessApi(HarnessServiceServicer):
             self._journal.database.look_up(partial(names_for_the_model, user=self._run.owner)),
         )
         setup, connections = self._assignment.setup, self._assignment.proxy.connections
-        return describe_capabilities(self._run, setup, connections, granted.grants, skills, spaces)
+        sites = self._assignment.proxy.sites
+        return describe_capabilities(self._run, setup, connections, granted.grants, skills, spaces, sites)
 
     def _spend(self, size: int) -> None:
         self._journal_bytes += size + _ROW_COST_BYTES

@@ -15,7 +15,7 @@ from housekey.common.errors import StateError
 from housekey.common.tasks import cancel_and_wait
 from housekey.v1.browser_pb2 import DriverRequest, DriverResponse
 
-# A piece of a file, and any other message.
+# A piece of a file or a picture, and any other message.
 MAX_DATA_BYTES, MAX_MESSAGE_BYTES = (1 << 20) + 16, 1 << 16
 # The driver answers well within this, whatever a page does.
 ANSWER_SECONDS = 120
@@ -52,7 +52,7 @@ class BrowserProcess:
             response = DriverResponse()
         if not (kind := response.WhichOneof("kind")):
             raise StateError("The browser sent a message that cannot be read.")
-        if kind != "data" and size > MAX_MESSAGE_BYTES:
+        if kind not in ("data", "view") and size > MAX_MESSAGE_BYTES:
             raise StateError("The browser sent a message that is too large.")
         return response
 

@@ -123,7 +123,7 @@ class Attempts:
             if orders.command is None:
                 assignment = Assignment(run, setup, persona, proxy, orders.work)
                 start = partial(started_browser, self.sandboxes, backend, proxy.ca_certificate, progress)
-                browser = RunBrowser(self._service, assignment, self.browsers, start)
+                browser = RunBrowser(self._service, self._journal, assignment, self.browsers, start)
                 cleanup.push_async_callback(browser.close)
                 spaces = RunSpaces(self._service, self._journal, run, self.space_store, self._previews, start)
                 harness = HarnessApi(

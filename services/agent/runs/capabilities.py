@@ -9,9 +9,10 @@ from housekey.common.database.engine import Row
 from housekey.common.rpc.messages import to_word
 from housekey.v1.connections_pb2 import Connection
 from housekey.v1.grants_pb2 import Grant
+from housekey.v1.sites_pb2 import Site
 from housekey.v1.vocabulary_pb2 import Scope
 
-MAX_GRANTS = 30
+MAX_GRANTS, _MAX_SITES = 30, 50
 _HEADING = "What you have now:"
 _HOW_TO_CONNECT = "on the console's Connections page. Name a command only if they use the terminal."
 _DESCRIPTIONS_CHARACTERS = 4000
@@ -24,6 +25,7 @@ def describe_capabilities(
     grants: Sequence[Grant],
     skills: Sequence[Row],
     spaces: Sequence[str] = (),
+    sites: Sequence[Site] = (),
 ) -> str:
     folders = (
         f"{name} at {setup.path_of(name)}{'' if setup.folders[name].writable else ' (read-only)'}"
@@ -32,6 +34,7 @@ def describe_capabilities(
     sections = {
         "Accounts": [_account(each) for each in connections if not each.mcp_url] or ["none"],
         "The owner adds or mends one": [] if run.in_group else [_HOW_TO_CONNECT],
+        "Sites that the browser opens as the owner": [each.url for each in sites[:_MAX_SITES]],
         "Granted, so not asked": [_grant(each) for each in grants],
         "Folders": list(folders),
         "Spaces": list(spaces),

@@ -1,4 +1,4 @@
-"""The owner's further messages to a run that is under way."""
+"""The owner's further messages to a run that is under way, and its questions to them."""
 
 from collections.abc import Sequence
 
@@ -8,10 +8,11 @@ from sqlalchemy.engine import Connection
 from housekey.agent.runs.attachments import Arrived, add_attachments
 from housekey.agent.runs.journal import ENDED, add_event
 from housekey.agent.tables import runs
-from housekey.common.bus.outbox import inbox, is_first
-from housekey.common.database.engine import Row, rows_of, update_row
+from housekey.common.bus.outbox import emit, inbox, is_first
+from housekey.common.database.engine import Row, get_row, rows_of, update_row
 from housekey.common.errors import StateError
 from housekey.formats.connect_requests import connect_request_in
+from housekey.v1.events_pb2 import QuestionAsked
 
 _MAX_WAITING_MESSAGES = 20
 _UNDER_WAY = ("queued", "running", "parked")
@@ -35,6 +36,15 @@ def answer_connect_requests(connection: Connection, owner: str, connector: str) 
     for run in connection.execute(query).all():
         if not run.steering and (wanted := connect_request_in(run.question)) and wanted.is_met_by(connector):
             steer(connection, run, f"Connected {connector}.", ())
+
+
+def ask_owner(connection: Connection, run: Row, question: str, is_hand_over: bool = False) -> None:
+    run = get_row(connection, runs, run.owner, run.id, "run")
+    if run.question or run.steering:
+        raise StateError("A question is open already, or a message from the owner is about to reach you.")
+    update_row(connection, runs, run, question=question)
+    add_event(connection, run, question=question)
+    emit(connection, run.owner, question_asked=QuestionAsked(run_id=run.id, is_hand_over=is_hand_over))
 
 
 def run_to_join(connection: Connection, last: Row) -> Row | None:

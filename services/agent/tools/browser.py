@@ -6,41 +6,48 @@ import secrets
 import tempfile
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from contextlib import AsyncExitStack, aclosing
+from functools import partial
 from typing import IO
 from urllib.parse import urlsplit
 
-from housekey.agent.browser.judging import Judge
-from housekey.agent.browser.pool import Browser, BrowserPool, Start
-from housekey.agent.browser.process import BrowserProcess
+from housekey.agent.browser.judging import Judge, entered_by, is_judged_as_it_leaves
+from housekey.agent.browser.linking import Link
+from housekey.agent.browser.pool import Browser, BrowserPool, Place, Start
+from housekey.agent.runs.journal import Journal
+from housekey.agent.runs.steering import ask_owner
 from housekey.agent.runs.steps import approvals_of
 from housekey.agent.runs.task import Assignment
 from housekey.agent.tools.permissions import Permissions
-from housekey.common.errors import HousekeyError
-from housekey.common.proxy_client.local import BROWSER_PREFIX, keep_connected
+from housekey.common.errors import HousekeyError, StateError
+from housekey.common.rpc.messages import checked_text
 from housekey.common.service import Service
-from housekey.common.tasks import cancel_and_wait
+from housekey.formats.sites import covers
 from housekey.formats.stored_files import PART_BYTES, safe_name
 from housekey.v1.approvals_pb2 import APPROVAL_STATE_PENDING
-from housekey.v1.browser_pb2 import BrowserAct, BrowserTarget, DriverRequest
+from housekey.v1.browser_pb2 import BrowserAct, BrowserLogin, BrowserResult, DriverRequest
 from housekey.v1.harness_pb2 import BrowseRequest, BrowseResponse
 from housekey.v1.proxy_pb2 import NoteBrowserStateRequest
-from housekey.v1.proxy_pb2_grpc import ProxyServiceStub
 
-MAX_UPLOAD_BYTES = 50 << 20
+MAX_UPLOAD_BYTES, _MAX_DOWNLOAD_BYTES = 50 << 20, 100 << 20
 _MAX_ACT_BYTES = 100_000
-_MAY_SUBMIT = ("click", "type", "select", "press", "upload", "download", "dialog")
+_MAX_REQUEST = 1000
+_MAY_SUBMIT = ("click", "type", "select", "press", "upload", "download", "dialog", "sign_in")
+_TO_TAKE_OVER = "Take over the browser in the console, and press Done when you have finished."
+_HANDED_OVER = "The owner has been asked. Call no other tool now; you will be told when they are done."
 
 
 class RunBrowser:
-    def __init__(self, service: Service, assignment: Assignment, pool: BrowserPool, start: Start) -> None:
-        self._service, self._run, self._credential = service, assignment.run, assignment.proxy.credential
+    def __init__(
+        self, service: Service, journal: Journal, assignment: Assignment, pool: BrowserPool, start: Start
+    ) -> None:
+        self._service, self._journal, self._run = service, journal, assignment.run
         self._permissions, self._pool, self._start = Permissions(service, self._run), pool, start
-        self._judge = Judge(service, self._run, self._permissions)
-        self._authd = ProxyServiceStub(service.peers.to("authd"))
+        self._judge = Judge(service, assignment, self._permissions)
+        self._link = Link(service, pool, self._run.id, assignment.proxy.credential)
         self._browser: Browser | None = None
         self._cleanup, self._turn = AsyncExitStack(), asyncio.Lock()
-        self._page = self._act_id = ""
+        self.is_parking = False
 
     async def close(self) -> None:
         self._browser = None
@@ -51,103 +58,126 @@ class RunBrowser:
         if not act.WhichOneof("kind") or act.ByteSize() > _MAX_ACT_BYTES:
             raise HousekeyError(f"The act is empty, or has more than {_MAX_ACT_BYTES:,} bytes.")
         async with self._turn:
+            if act.HasField("hand_over"):
+                yield BrowseResponse(result=await self._hand_over(act.hand_over))
+                return
             with tempfile.TemporaryFile(dir=self._service.home.state) as upload:
                 digest = await _spool(requests, upload) if act.HasField("upload") else ""
-                async with aclosing(self._judge_and_do(act, upload, digest)) as responses:
+                request, caused = DriverRequest(act=act), NoteBrowserStateRequest()
+                if not act.HasField("open") and (failure := await self._judge_act(request, caused, upload, digest)):
+                    yield BrowseResponse(result=failure)
+                    return
+                if request.act.HasField("open"):
+                    await self._judge_opening(request, caused)
+                async with aclosing(self._do(request, caused, upload)) as responses:
                     async for response in responses:
                         yield response
 
-    async def _judge_and_do(self, act: BrowserAct, upload: IO[bytes], digest: str) -> AsyncGenerator[BrowseResponse]:
-        target, caused = BrowserTarget(), NoteBrowserStateRequest()
-        if act.HasField("open"):
-            link = await self._judge.judge_opening(act.open)
-            await self._permissions.add_labels(["untrusted"])
-            (browser := await self._claim(link.local_host)).is_personal |= link.is_personal
-            self._page = act.open = link.url
-            # The site may redirect to an address that the model has written into the URL.
-            caused.typed_text = "" if link.request.known_link else link.request.target
+    async def _judge_opening(self, request: DriverRequest, caused: NoteBrowserStateRequest) -> None:
+        link = await self._judge.judge_opening(request.act.open)
+        await self._permissions.add_labels(["untrusted"])
+        (browser := await self._claim(Place(link.local_host, link.site))).is_personal |= link.is_personal
+        browser.page = request.act.open = link.url
+        browser.password_placeholder = ""
+        request.MergeFrom(DriverRequest(cookies=link.cookies, storage=link.storage))
+        # The site may redirect to an address that the model has written into the URL.
+        caused.typed_text = "" if link.request.known_link else link.request.target
+        caused.link_url, caused.link_acts = link.url, is_judged_as_it_leaves(link)
+
+    async def _judge_act(
+        self, request: DriverRequest, caused: NoteBrowserStateRequest, upload: IO[bytes], digest: str
+    ) -> BrowserResult | None:
+        """Returns why the page cannot take it, if it cannot."""
+        act, browser = request.act, await self._claim(None)
+        if act.HasField("upload"):
+            act.upload.text = safe_name(act.upload.text)
+        await self._permissions.add_labels(["untrusted"])
+        if not (inspected := await self._pool.ask(browser, DriverRequest(inspect=act))).HasField("target"):
+            return inspected.result
+        target, site = inspected.target, browser.place.site
+        if site.id and act.HasField("click") and target.link_url and not covers(site.host, target.link_url):
+            act.open = target.link_url
+            return None
+        if act.HasField("sign_in"):
+            await self._judge.judge_sign_in(act.sign_in, target, site)
+            # It has no mark that a form would spell otherwise, and fits a short field.
+            browser.password_placeholder = f"Hk7{secrets.token_hex(6)}z"
+            request.login.CopyFrom(BrowserLogin(user=site.user, password_placeholder=browser.password_placeholder))
         else:
-            if act.HasField("upload"):
-                act.upload.text = safe_name(act.upload.text)
-            browser = await self._claim(None)
-            await self._permissions.add_labels(["untrusted"])
-            async with self._driver(browser) as driver:
-                await driver.send(DriverRequest(inspect=act))
-                inspected = await driver.receive()
-            if not inspected.HasField("target"):
-                yield BrowseResponse(result=inspected.result)
-                return
-            await self._judge.judge(act, target := inspected.target, digest, upload.tell())
-            self._page = target.page_url
-            if act.WhichOneof("kind") in _MAY_SUBMIT:
-                caused.state.act_host = urlsplit(target.origin).hostname or ""
-                caused.typed_text = "\n".join([act.type.text, act.dialog.text]).strip()
-                caused.link_url, caused.link_words = target.link_url, target.control.partition(" ")[2]
-        self._act_id = secrets.token_hex(8)
-        await self._note(browser, caused)
+            await self._judge.judge(act, target, digest, upload.tell())
+        request.judged.CopyFrom(target)
+        browser.page, host = target.page_url, urlsplit(target.origin).hostname or ""
+        browser.entered_host = host if entered_by(act, digest, upload.tell()) else browser.entered_host
+        if act.WhichOneof("kind") in _MAY_SUBMIT:
+            caused.state.act_host, caused.state.control = host, target.control[:200]
+            caused.state.is_signing_in = act.HasField("sign_in")
+            caused.typed_text = "\n".join([act.type.text, act.dialog.text]).strip()
+            caused.link_url, caused.link_words = target.link_url, target.control.partition(" ")[2]
+            if not browser.is_anonymous:
+                caused.picture = (await self._pool.ask(browser, DriverRequest(view=True))).view.picture
+        return None
+
+    async def _do(
+        self, request: DriverRequest, caused: NoteBrowserStateRequest, upload: IO[bytes]
+    ) -> AsyncGenerator[BrowseResponse]:
+        browser = self._browser
+        assert browser
+        self._link.act_id, room = secrets.token_hex(8), _MAX_DOWNLOAD_BYTES
+        await self._link.note(browser, caused)
         try:
-            async with self._driver(browser) as driver:
+            async with self._pool.driver(browser) as driver:
                 upload.seek(0)
                 while data := await asyncio.to_thread(upload.read, PART_BYTES):
                     await driver.send(DriverRequest(data=data))
-                await driver.send(DriverRequest(act=act, judged=target))
+                await driver.send(request)
                 while (response := await driver.receive()).HasField("data"):
+                    if (room := room - len(response.data)) < 0:
+                        raise StateError("The browser sent more than a download may have.")
                     yield BrowseResponse(data=response.data)
         finally:
-            if caused.state.act_host:
-                await asyncio.shield(self._note(browser, NoteBrowserStateRequest()))
-        if await self._await_answers():
-            async with self._driver(browser) as driver:
-                await driver.send(DriverRequest(act=BrowserAct(wait="")))
-                later = (await driver.receive()).result
-            response.result.text += f"\n\nOnce the owner had answered:\n{later.text}"
-        yield BrowseResponse(result=response.result)
+            if caused.state.act_host or caused.link_acts:
+                await asyncio.shield(self._link.note(browser, NoteBrowserStateRequest()))
+        yield BrowseResponse(result=await self._with_answer(browser, response.result))
 
-    async def _await_answers(self) -> bool:
+    async def _with_answer(self, browser: Browser, result: BrowserResult) -> BrowserResult:
         """A request that the act caused may be held for the owner, and the run's parking would cut it off."""
-        is_held, end = False, time.monotonic() + self._service.settings.approvals.hold_seconds
-        while time.monotonic() < end:
-            approvals = await approvals_of(self._service.peers, self._run)
-            if not any(each.state == APPROVAL_STATE_PENDING and each.action.startswith("web.") for each in approvals):
-                return is_held
-            is_held = True
-            await asyncio.sleep(0.3)
-        return False
+        end = time.monotonic() + self._service.settings.approvals.hold_seconds
+        while result.is_waiting and time.monotonic() < end:
+            if not any(
+                each.state == APPROVAL_STATE_PENDING for each in await approvals_of(self._service.peers, self._run)
+            ):
+                break
+            result = (await self._pool.ask(browser, DriverRequest(act=BrowserAct(wait="")))).result
+        return result
 
-    async def _claim(self, local_host: str | None) -> Browser:
+    async def _hand_over(self, words: str) -> BrowserResult:
+        request, browser = checked_text(words, "reason", _MAX_REQUEST), await self._claim(None)
+        if not browser.is_for_owner_alone:
+            raise StateError("The owner cannot take over a browser that works for research or for a group.")
+        question = f"{request}\n\n{_TO_TAKE_OVER}"
+        await self._journal.change(self._run, partial(ask_owner, run=self._run, question=question, is_hand_over=True))
+        browser.request, browser.asking_run_id = request, self._run.id
+        return BrowserResult(text=_HANDED_OVER)
+
+    async def _claim(self, place: Place | None) -> Browser:
         """With None, whichever is open. So only a page that was allowed starts one."""
-        if self._browser and local_host in (None, self._browser.local_host):
-            return self._browser
+        if (browser := self._browser) and self._pool.is_open(browser) and (not place or place.is_same(browser.place)):
+            return browser
         await self.close()
-        if local_host is None:
-            browser = self._pool.claim_open(self._run.conversation_id)
+        run = self._run
+        if place is None:
+            browser = self._pool.claim_open(run.conversation_id)
         else:
-            browser = await self._pool.claim(self._run.owner, self._run.conversation_id, self._start, local_host)
-        self._cleanup.callback(self._pool.release, browser)
-        # Its pages may have requests waiting, so authd must know first which browser this is.
-        await self._note(browser, NoteBrowserStateRequest())
-        socket, listener = self._service.home.socket("proxy"), browser.process.result().proxy_listener
-        link = asyncio.create_task(keep_connected(socket, BROWSER_PREFIX + self._credential, listener))
-        self._cleanup.push_async_callback(cancel_and_wait, link)
-        self._browser = browser
+            browser = await self._pool.claim(run.owner, run.conversation_id, self._start, place)
+        async with AsyncExitStack() as cleanup:
+            cleanup.callback(lambda: self._pool.release(browser, self.is_parking))
+            browser.is_for_owner_alone = not (run.kind == "research" or run.in_clean_room or run.in_group)
+            browser.request = browser.asking_run_id = ""
+            if browser.place.site.id:
+                await self._judge.judge_visit(browser.place.site)
+            await cleanup.enter_async_context(self._link.to(browser))
+            self._browser, self._cleanup = browser, cleanup.pop_all()
         return browser
-
-    @asynccontextmanager
-    async def _driver(self, browser: Browser) -> AsyncIterator[BrowserProcess]:
-        """After an exchange that broke off, its next answer could belong to any request, so it is not used again."""
-        try:
-            yield browser.process.result()
-        except BaseException:
-            self._pool.stop(browser)
-            await self.close()
-            raise
-
-    async def _note(self, browser: Browser, note: NoteBrowserStateRequest) -> None:
-        parts, state = urlsplit(self._page), note.state
-        note.run_id, note.conversation_id = self._run.id, self._run.conversation_id
-        state.page, state.act_id = f"{parts.netloc}{parts.path}"[:300], self._act_id
-        state.is_anonymous, state.local_host = not (browser.is_personal or browser.local_host), browser.local_host
-        await self._authd.NoteBrowserState(note, **self._service.peers.as_owner(self._run.owner))
 
 
 async def _spool(requests: AsyncIterator[BrowseRequest], file: IO[bytes]) -> str:

@@ -1,4 +1,5 @@
 import asyncio
+from dataclasses import asdict
 from functools import partial
 
 from housekey.authd.api.own_services import OwnServicesApi
@@ -13,14 +14,21 @@ from housekey.authd.network.authority import Authority
 from housekey.authd.network.dialling import Dialler
 from housekey.authd.proxy.request.browsing import note_state
 from housekey.authd.proxy.sessions import Sessions
+from housekey.authd.sites.store import Sites, site_message
 from housekey.authd.vault.store import Account, Vault
 from housekey.common.database.engine import Database
 from housekey.common.errors import HousekeyError
 from housekey.common.home import SYSTEM_OWNER
+from housekey.common.rpc.messages import to_plain
 from housekey.common.rpc.server import Call, current_owner
+from housekey.formats.sites import covers
 from housekey.v1 import proxy_pb2 as pb
+from housekey.v1.browser_pb2 import BrowserStorage
 from housekey.v1.proxy_pb2_grpc import ProxyServiceServicer
-from housekey.v1.vocabulary_pb2 import RUN_KIND_SYSTEM, LinkOffer
+from housekey.v1.vocabulary_pb2 import RUN_KIND_RESEARCH, RUN_KIND_SYSTEM, LinkOffer
+
+# Each of the site's requests unseals it.
+_MAX_STORAGE_BYTES = 64 << 10
 
 
 def _is_given(account: Account, request: pb.OpenProxyRequest) -> bool:
@@ -30,6 +38,11 @@ def _is_given(account: Account, request: pb.OpenProxyRequest) -> bool:
     return not request.HasField("only_connections") or account.connector in names or "/".join(account) in names
 
 
+def _may_sign_in(host: str, request: pb.OpenProxyRequest) -> bool:
+    is_research = request.in_clean_room or request.kind == RUN_KIND_RESEARCH
+    return not is_research and (not request.HasField("only_connections") or host in request.only_connections.names)
+
+
 class ProxyApi(ProxyServiceServicer):
     def __init__(
         self,
@@ -37,11 +50,12 @@ class ProxyApi(ProxyServiceServicer):
         vault: Vault,
         sessions: Sessions,
         connections: OwnServicesApi,
+        sites: Sites,
         authority: Authority,
         dialler: Dialler,
         indexes: asyncio.Future[list[Index]],
     ) -> None:
-        self._vault, self._sessions, self._connections = vault, sessions, connections
+        self._vault, self._sessions, self._connections, self._sites = vault, sessions, connections, sites
         self._database, self._authority, self._dialler, self._indexes = database, authority, dialler, indexes
 
     async def OpenProxy(self, request: pb.OpenProxyRequest, context: Call) -> pb.OpenProxyResponse:
@@ -85,6 +99,7 @@ class ProxyApi(ProxyServiceServicer):
             connections=usable.values(),
             model=next(iter(models.values()), None),
             models=models.values(),
+            sites=[site_message(each) for each in await self._sites.all(owner) if _may_sign_in(each.host, request)],
             doubts=() if request.in_clean_room else writes.doubts(),
         )
 
@@ -102,7 +117,17 @@ class ProxyApi(ProxyServiceServicer):
 
     async def DescribeLink(self, request: pb.DescribeLinkRequest, context: Call) -> pb.DescribeLinkResponse:
         links = await self._sessions.links(current_owner(), request.conversation_id)
-        return await describe_link(links, self._dialler, request.url)
+        link = await describe_link(links, self._dialler, request.url)
+        sites = await self._sites.all(current_owner()) if request.sites else []
+        fitting = [each for each in sites if each.host in request.sites and covers(each.host, link.url)]
+        if site := max(fitting, key=lambda each: len(each.host.removeprefix("www.")), default=None):
+            link.site.CopyFrom(site_message(site))
+            link.storage.CopyFrom(BrowserStorage(**(held := self._sites.reveal(site)).storage))
+            for cookie in held.cookies:
+                link.cookies.add(**asdict(cookie.as_the_browser_holds_it()))
+            # The owner gave this link by adding the site.
+            link.request.known_link |= link.url == link.site.url
+        return link
 
     async def NoteBrowserState(self, request: pb.NoteBrowserStateRequest, context: Call) -> pb.NoteBrowserStateResponse:
         owner = current_owner()
@@ -122,6 +147,12 @@ class ProxyApi(ProxyServiceServicer):
     ) -> pb.AddProposedConnectorResponse:
         made = await self._connections.write_connector(request.validate_only, proposal=request.proposal)
         return pb.AddProposedConnectorResponse(name=made.connector.id, hosts=made.connector.hosts, text=made.text)
+
+    async def KeepSiteStorage(self, request: pb.KeepSiteStorageRequest, context: Call) -> pb.KeepSiteStorageResponse:
+        site = await self._sites.find(current_owner(), request.site_id)
+        if site and covers(site.host, request.storage.origin) and request.storage.ByteSize() <= _MAX_STORAGE_BYTES:
+            await self._sites.keep_storage(site, to_plain(request.storage))
+        return pb.KeepSiteStorageResponse()
 
     async def CloseProxy(self, request: pb.CloseProxyRequest, context: Call) -> pb.CloseProxyResponse:
         await self._sessions.close(

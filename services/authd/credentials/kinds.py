@@ -8,6 +8,7 @@ from housekey.authd.credentials.interface import Credential
 from housekey.authd.credentials.mailbox import MAILBOX_HOST, Mailboxes
 from housekey.authd.credentials.oauth import BoundToken
 from housekey.authd.credentials.signing import Signed
+from housekey.authd.credentials.site import PageRequest
 from housekey.authd.credentials.token import Token
 from housekey.authd.oauth.provider import Tokens
 from housekey.authd.poppy.company_request import CompanyRequests
@@ -46,7 +47,7 @@ class Kinds:
     def choose(self, recognised: Credential, decision: Decision, row: Row | None) -> Credential:
         """After the allow, which names the connector's signers."""
         # A connector file comes before a company that lists the same host.
-        if isinstance(recognised, Mailboxes | AwsKey) or (
+        if isinstance(recognised, Mailboxes | AwsKey | PageRequest) or (
             isinstance(recognised, CompanySession) and "poppy" in decision.signers
         ):
             return recognised

@@ -29,24 +29,6 @@ class Budget:
         self._left += amount
 
 
-class PageUsage:
-    """From one act in the browser to the next. Each host enters the audit log, and each submit the ledger."""
-
-    def __init__(self) -> None:
-        self._act_id, self._hosts, self._submits = "", set[str](), Budget(MAX_SUBMITS_PER_ACT)
-
-    def take(self, act_id: str, host: str, is_submit: bool) -> str:
-        """Returns the limit that the request is past, if any."""
-        if act_id != self._act_id:
-            self._act_id, self._hosts, self._submits = act_id, set(), Budget(MAX_SUBMITS_PER_ACT)
-        if host not in self._hosts and len(self._hosts) >= MAX_HOSTS_PER_ACT:
-            return f"Pages may reach {MAX_HOSTS_PER_ACT} hosts for each act."
-        self._hosts.add(host)
-        if is_submit and not self._submits.take(1):
-            return f"Pages may submit {MAX_SUBMITS_PER_ACT} requests for each act."
-        return ""
-
-
 class RunUsage:
     def __init__(self, requests_per_second: int, spooled_bytes: int) -> None:
         self.open_requests = Budget(MAX_OPEN_REQUESTS)

@@ -11,6 +11,7 @@ from housekey.authd.proxy.mitm.exchange import Exchange
 from housekey.authd.proxy.package_cache import PackageCache
 from housekey.authd.proxy.refusals import RefusalError, denial
 from housekey.authd.proxy.reply.filtering import filter_reply
+from housekey.authd.proxy.request.browsing import as_refusal_for_a_page
 from housekey.authd.proxy.request.checks import admit
 from housekey.authd.proxy.request.decide import Decider, Replay
 from housekey.authd.proxy.request.describe import Describer
@@ -34,7 +35,8 @@ class Pipeline:
         try:
             await self._run_stages(exchange)
         except RefusalError as refusal:
-            exchange.answer(refusal.response_to(exchange.request))
+            said = refusal.response_to(exchange.request)
+            exchange.answer(as_refusal_for_a_page(exchange.request, said) if exchange.session.is_browser else said)
 
     async def _run_stages(self, exchange: Exchange) -> None:
         # 1. Describe the request, with its placeholders still in it.

@@ -17,7 +17,8 @@ from housekey.authd.credentials.placeholders import new_placeholder
 from housekey.authd.ledger.effects import RunWrites
 from housekey.authd.ledger.spending import Spender
 from housekey.authd.links.given import Links
-from housekey.authd.proxy.limits import PageUsage, RunUsage
+from housekey.authd.proxy.limits import RunUsage
+from housekey.authd.proxy.pages import Pages
 from housekey.authd.tables import attempts
 from housekey.authd.vault.store import Account
 from housekey.common.database.engine import Database, insert_row, rows_of
@@ -56,9 +57,9 @@ class Session:
     holder: str = ""
     in_clean_room: bool = False
     is_browser: bool = False
-    page_usage: PageUsage = field(default_factory=PageUsage)
     # Those that a connected service gave to this attempt.
     upload_urls: set[str] = field(default_factory=set)
+    pages: Pages = field(default_factory=Pages)
     streams: set[Stream] = field(default_factory=set)
     # A grant may end between a verdict and the start of its stream.
     ended_grants: set[str] = field(default_factory=set)
@@ -120,7 +121,7 @@ class Sessions:
                 # All else it shares with the attempt's session, and so ends with that.
                 if (own := self._live.get(row.run_id)) is None or own.attempt != row.attempt:
                     return None  # in a cluster, the caller tries replicas until it finds the attempt's
-                return replace(own, placeholders={}, usage=usage, is_browser=True)
+                return replace(own, placeholders={}, usage=usage, is_browser=True, pages=Pages())
             taking = attempts.update().where(attempts.c.position == row.position).values(holder=self._holder)
             if row.holder != self._holder:
                 await self._database.execute(row.owner, taking)

@@ -17,7 +17,7 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.keywrap import InvalidUnwrap
 from sqlalchemy.engine import Connection
 
-from housekey.authd.tables import authorities, connections, hook_keys, signing_keys
+from housekey.authd.tables import authorities, connections, hook_keys, signing_keys, sites
 from housekey.authd.vault.key_sources import KeySource
 from housekey.authd.vault.sealing import KEY_BYTES, Secret, VaultKey
 from housekey.common.bus.outbox import emit
@@ -81,6 +81,10 @@ def signing_key_name(purpose: str, key_id: str) -> tuple[str, ...]:
 
 def hook_key_name(owner: str, hook_id: str) -> tuple[str, ...]:
     return owner, "hook key", hook_id
+
+
+def site_name(owner: str, host: str) -> tuple[str, ...]:
+    return owner, "site", host
 
 
 def _name_of(row: Row) -> tuple[str, ...]:
@@ -189,7 +193,7 @@ class Vault:
             await asyncio.to_thread(source.save, keys)
             self.key.keys = keys
             # A system query: it crosses owners, and reads only who they are.
-            holders = (sa.select(table.c.owner) for table in (connections, hook_keys))
+            holders = (sa.select(table.c.owner) for table in (connections, hook_keys, sites))
             owners = {row.owner for row in await self._database.all(sa.select(sa.union(*holders).subquery()))}
             counts = [await self._write(owner, partial(self._seal_afresh, owner)) for owner in {*owners, SYSTEM_OWNER}]
             await asyncio.to_thread(source.save, keys[:1])
@@ -199,11 +203,12 @@ class Vault:
 
     def _seal_afresh(self, owner: str, connection: Connection) -> int:
         count = 0
-        for table in (connections, authorities, signing_keys, hook_keys):
+        for table in (connections, authorities, signing_keys, hook_keys, sites):
             for row in connection.execute(rows_of(table, owner)).all():
                 name = _name_of(row) if table is connections else AUTHORITY_NAME
                 name = signing_key_name(row.purpose, row.public["kid"]) if table is signing_keys else name
                 name = hook_key_name(owner, row.hook_id) if table is hook_keys else name
+                name = site_name(owner, row.host) if table is sites else name
                 try:
                     secret = self.key.unseal(row.sealed, *name)
                 except (InvalidUnwrap, InvalidTag):  # it is lost already, and must not keep the rest under the old key

@@ -25,7 +25,7 @@ _SILENT_SECONDS = 15
 class ProxyRelay:
     def __init__(self, path: Path, mesh: Mesh) -> None:
         self._host, self._tls = mesh.host_of("authd"), mesh.context(ssl.Purpose.SERVER_AUTH)
-        self._socket = listen_at(path)
+        self._mesh, self._socket = mesh, listen_at(path)
 
     async def serve(self) -> None:
         async with asyncio.TaskGroup() as callers:
@@ -50,8 +50,7 @@ class ProxyRelay:
                     await cancel_and_wait(*ends)
 
     async def _hold_session(self, credential: bytes, listener: socket.socket) -> None:
-        replicas = await asyncio.get_running_loop().getaddrinfo(f"{self._host}.", PROXY_PORT, type=socket.SOCK_STREAM)
-        address = str(random.choice(replicas)[4][0])
+        address = random.choice(await self._mesh.replicas_of("authd"))
         reader, writer = await self._open(address, SESSION, credential)
         accepting = None
         try:

@@ -21,6 +21,7 @@ _TABLE = {
         },
     },
     "agent": {
+        "BrowserService": {"user": "GetBrowser TakeOverBrowser SendBrowserInput HandBackBrowser"},
         "FileService": {"user": "CreateFile GetFile ListFiles DownloadFile DeleteFile"},
         "PersonaService": {"user": "GetPersona PutPersona DeletePersona"},
         "RunService": {
@@ -76,8 +77,9 @@ _TABLE = {
         "LedgerService": {"user": "ListEffects GetSpending"},
         "ProxyService": {
             "gateway agent scheduler memory": "OpenProxy CloseProxy",
-            "agent": "OfferLinks DescribeLink NoteBrowserState AddProposedConnector",
+            "agent": "OfferLinks DescribeLink NoteBrowserState KeepSiteStorage AddProposedConnector",
         },
+        "SiteService": {"user": "SetSite ListSites DeleteSite"},
     },
     "sentinel": {
         "ApprovalService": {"user agent": "ListApprovals", "user": "GetApproval Approve Deny RequestChanges"},

@@ -87,6 +87,10 @@ async def all_pages(method: Any, request: Any, **options: Any) -> list[Any]:
         request.page_token = page.next_page_token
 
 
+async def _call(channel: Any, method: str, request: bytes, options: CallOptions) -> bytes:
+    return bytes(await channel.unary_unary(method)(request, **options))
+
+
 class Peers:
     def __init__(self, home: Home, caller: str, mesh: "Mesh | None" = None) -> None:
         self._runtime, self._mesh = home.runtime, mesh
@@ -99,6 +103,15 @@ class Peers:
         elif service not in self._channels:
             self._channels[service] = grpc.aio.insecure_channel(f"unix:{self._runtime}/{service}.sock", OPTIONS)
         return self._channels[service]
+
+    async def ask_whichever_has_it(self, service: str, method: str, request: bytes, options: CallOptions) -> bytes:
+        """For what lives in one replica's memory. The others answer NOT_FOUND."""
+        for replica in await self._mesh.replicas_of(service) if self._mesh else ():
+            assert self._mesh
+            with ignoring(grpc.StatusCode.NOT_FOUND), ignoring(grpc.StatusCode.UNAVAILABLE):
+                async with self._mesh.to(service, OPTIONS, replica) as channel:
+                    return await _call(channel, method, request, options | {"wait_for_ready": False})
+        return await _call(self.to(service), method, request, options)
 
     def as_owner(self, owner: str, timeout: float | None = 15) -> CallOptions:
         """The options for one call. It waits for a peer that is restarting, up to the timeout."""

@@ -1,5 +1,7 @@
 """Mutual TLS between the services of a cluster. A certificate's name says which service holds it."""
 
+import asyncio
+import socket
 import ssl
 from collections.abc import Iterable
 from pathlib import Path
@@ -41,9 +43,16 @@ class Mesh:
         found = [service for name in set(names) for service in SERVICES if self.host_of(service) == name]
         return found[0] if len(found) == 1 else ""
 
-    def to(self, service: str, options: list[tuple[str, int | str]]) -> grpc.aio.Channel:
+    async def replicas_of(self, service: str) -> list[str]:
+        found = await asyncio.get_running_loop().getaddrinfo(f"{self.host_of(service)}.", None, type=socket.SOCK_STREAM)
+        return sorted({str(each[4][0]) for each in found})
+
+    def to(self, service: str, options: list[tuple[str, int | str]], replica: str = "") -> grpc.aio.Channel:
         credentials = grpc.ssl_channel_credentials(self.authority, self._key, self._certificate)
         target = f"dns:///{self.host_of(service)}:{GRPC_PORT}"
+        if replica:
+            target = f"{f'[{replica}]' if ':' in replica else replica}:{GRPC_PORT}"
+            options = [*options, ("grpc.default_authority", self.host_of(service))]
         return grpc.aio.secure_channel(target, credentials, [*options, *_CLIENT_OPTIONS])
 
     def server_credentials(self) -> grpc.ServerCredentials:

@@ -43,7 +43,7 @@ def forwarding_handlers(peers: Peers, database: Database) -> list[grpc.GenericRp
 
 def _forward(peers: Peers, database: Database, service: Any, method: Any) -> Any:
     shape = "_".join("stream" if on else "unary" for on in (method.client_streaming, method.server_streaming))
-    send = getattr(peers.to(HOSTS[service.name][0]), shape)(f"/{service.full_name}/{method.name}")
+    send = getattr(peers.to(HOSTS[service.name][0]), shape)(path := f"/{service.full_name}/{method.name}")
 
     async def answer(request: Any, call: Call) -> Any:
         require_scope_for_grants(method.name, request)
@@ -56,7 +56,11 @@ def _forward(peers: Peers, database: Database, service: Any, method: Any) -> Any
         if method.name == "ExplainDecision":
             request = await _with_own_connections(peers, ExplainDecisionRequest.FromString(request))
         seconds = call.time_remaining() or (None if method.client_streaming else DEFAULT_TIMEOUT_SECONDS)
-        reply = send(request, **peers.as_owner(current_owner(), seconds))
+        options = peers.as_owner(current_owner(), seconds)
+        if service.name == "BrowserService":
+            reply = asyncio.create_task(peers.ask_whichever_has_it("agent", path, request, options))
+        else:
+            reply = send(request, **options)
         with _while_token_lasts(database, reply):
             return await reply
 
@@ -70,7 +74,7 @@ def _forward(peers: Peers, database: Database, service: Any, method: Any) -> Any
 
 
 @contextmanager
-def _while_token_lasts(database: Database, forwarded: grpc.aio.Call) -> Iterator[None]:
+def _while_token_lasts(database: Database, forwarded: grpc.aio.Call | asyncio.Task[bytes]) -> Iterator[None]:
     """Not only for streams: the call that finishes an OAuth sign-in may wait for 15 minutes."""
     revoked = asyncio.create_task(until_token_ends(database))
     revoked.add_done_callback(lambda _: forwarded.cancel())

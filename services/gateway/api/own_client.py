@@ -20,12 +20,14 @@ from housekey.v1.grants_pb2_grpc import GrantServiceStub
 from housekey.v1.ideas_pb2_grpc import IdeaServiceStub
 from housekey.v1.imports_pb2_grpc import ImportServiceStub
 from housekey.v1.ledger_pb2_grpc import LedgerServiceStub
+from housekey.v1.live_browser_pb2_grpc import BrowserServiceStub
 from housekey.v1.memory_pb2_grpc import MemoryServiceStub
 from housekey.v1.notices_pb2_grpc import NoticeServiceStub
 from housekey.v1.policy_pb2_grpc import PolicyServiceStub
 from housekey.v1.restores_pb2_grpc import RestoreServiceStub
 from housekey.v1.routines_pb2_grpc import RoutineServiceStub
 from housekey.v1.runs_pb2_grpc import RunServiceStub
+from housekey.v1.sites_pb2_grpc import SiteServiceStub
 from housekey.v1.skills_pb2_grpc import SkillServiceStub
 from housekey.v1.spaces_pb2_grpc import SpaceServiceStub
 from housekey.v1.tokens_pb2_grpc import TokenServiceStub, UserServiceStub
@@ -69,6 +71,7 @@ class Api:
         channel = cast(grpc.aio.Channel, _WithSession(gateway, secret))
         self.approvals = ApprovalServiceStub(channel)
         self.audit = AuditServiceStub(channel)
+        self.browsers = BrowserServiceStub(channel)
         self.channels = ChannelServiceStub(channel)
         self.connections = ConnectionServiceStub(channel)
         self.delegations = DelegationServiceStub(channel)
@@ -86,6 +89,7 @@ class Api:
         self.restores = RestoreServiceStub(channel)
         self.routines = RoutineServiceStub(channel)
         self.runs = RunServiceStub(channel)
+        self.sites = SiteServiceStub(channel)
         self.skills = SkillServiceStub(channel)
         self.spaces = SpaceServiceStub(channel)
         self.tokens = TokenServiceStub(channel)

@@ -93,8 +93,11 @@ class Notifications:
                 how = "Your next message is the answer."
             else:  # a mail must not put words into a run that is not marked untrusted
                 how = f"Answer it at {self._origin}"
+            said = f"{run.question}\n\n*{how}*"
+            if event.question_asked.is_hand_over:
+                said = f"{run.question}\n\n{self._origin}/browser/{run.conversation_id}"
             with with_files(connection, pairing, files, self._origin, _place_of(asked)) as place:
-                say(connection, pairing, f"{run.question}\n\n*{how}*", **place)
+                say(connection, pairing, said, **place)
 
         await self._once(event, ask)
 

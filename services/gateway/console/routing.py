@@ -19,12 +19,31 @@ from housekey.common.service import Service
 from housekey.gateway.api.own_client import Api, to_own_socket
 from housekey.gateway.console import advice, guards, pages
 from housekey.gateway.console.changes import Changes
-from housekey.gateway.console.pages import audit, export, files, imports, live, settings, sign_in, spaces
+from housekey.gateway.console.pages import (
+    approvals,
+    audit,
+    browser,
+    export,
+    files,
+    imports,
+    live,
+    settings,
+    sign_in,
+    spaces,
+)
 from housekey.gateway.console.visit import HANDLERS, Handler, Visit, render_in_thread
 from housekey.gateway.users.sessions import find_session
 
 _OPEN = (sign_in.follow, sign_in.accept)
-_NOT_PAGES = (live.listen, audit.receipt, export.download, files.content, spaces.content)
+_NOT_PAGES = (
+    live.listen,
+    audit.receipt,
+    export.download,
+    files.content,
+    spaces.content,
+    approvals.picture,
+    browser.view,
+)
 # The body of these is one large file, which they pass on as it comes. The form's other fields are in the address.
 _UPLOADS = (imports.upload, files.upload, spaces.query)
 _STATIC = Path(__file__).parent / "static"
@@ -94,7 +113,8 @@ async def _admit(visit: Visit, handler: Handler) -> Response:
         except (HTTPException, ClientDisconnect, ValueError) as error:
             raise HousekeyError(f"The form cannot be read: {getattr(error, 'detail', 'it is damaged.')}") from None
         response = await handler(visit)
-    if handler is not spaces.query:  # most only read, and one that writes has an event
+    # A space's write has an event of its own, and a key for the browser changes no page.
+    if handler not in (spaces.query, browser.send_input):
         visit.changes.announce(visit.user)
     return response
 

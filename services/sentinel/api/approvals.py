@@ -21,6 +21,7 @@ _MAX_RUNS = 100
 
 def _message(row: Row) -> pb.Approval:
     shown = {"state": approvals.state_of(row), "targets": approvals.targets_of(row), "request_summary": row.summary}
+    shown["has_picture"] = bool(row.picture)
     return build(pb.Approval, row._mapping, **shown, summary=(row.consequence or {}).get("summary") or row.summary)
 
 
@@ -43,7 +44,7 @@ class ApprovalApi(ApprovalServiceServicer):
 
     async def GetApproval(self, request: pb.GetApprovalRequest, context: Call) -> pb.GetApprovalResponse:
         row = await self._database.get(tables.approvals, current_owner(), request.id, "approval")
-        return pb.GetApprovalResponse(approval=_message(row))
+        return pb.GetApprovalResponse(approval=_message(row), picture=row.picture)
 
     async def Approve(self, request: pb.ApproveRequest, context: Call) -> pb.ApproveResponse:
         scope, duration = to_word(Scope, request.scope) or "once", duration_of(request)

@@ -26,6 +26,7 @@ from housekey.v1.decisions_pb2 import DecideRequest, Decision
 from housekey.v1.vocabulary_pb2 import VERDICT_ALLOW, VERDICT_DENY, Verdict
 
 _VERDICTS = metrics.Counter("verdicts", "Sentinel's decisions.", "verdict")
+_NEVER_ASKS = "It seems to be the page's own request, and those never ask; if an act was meant to send it, repeat that."
 _MAX_TRIES = 8
 _MAX_REASON = 2000
 _BODY_WORTH_A_THREAD = 2 << 10
@@ -126,7 +127,7 @@ class Judge:
             elif case.request.http.is_look_up and (outcome.verdict == "ask" or case.action.risk != "read"):
                 outcome = Outcome("deny", "A look-up for an approval may only read, and never asks.")
             elif outcome.verdict == "ask" and case.browsing == "background":
-                outcome = Outcome("deny", f"A page's own background requests never ask. {outcome.reason}")
+                outcome = Outcome("deny", f"{_NEVER_ASKS} {outcome.reason}")
             elif outcome.verdict == "ask" and not case.digest:
                 pending.decision = Decision(needs_body=True)
             elif outcome.verdict == "ask" and case.lacks_consequence and not pending.repeat.replay_of:

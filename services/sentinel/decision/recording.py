@@ -21,12 +21,14 @@ from housekey.sentinel.permissions.grants import end_grants
 from housekey.sentinel.policy.compiler import Policy
 from housekey.v1.decisions_pb2 import Decision
 
+_FOR_A_TASK = ("browser.enter", "browser.visit", "browser.sign_in")
 NEXT_STEPS = {
     "allow": "",
     "ask": "The owner has been asked. Once they approve, send exactly the same request again.",
     "hand-off": "Tell the owner what to do; they must do it themselves.",
     "deny": "Do not try another way to do the same thing. Tell the owner what was refused and why.",
 }
+_COUNTED = ("load", "background", "by-hand")
 
 
 @dataclass(frozen=True)
@@ -80,8 +82,8 @@ def record_verdict(
         decision.pinned_tool = action.pinned_tool
         decision.rejected_when.update(dict(action.rejected_when))
         # A channel's queue is the ledger of its messages, whose text may be another user's.
-        is_pages_own = case.browsing == "background" and not used
-        if not (run.targets or is_pages_own) and (write := write_of(case)):
+        is_pages_own = case.browsing == "background" and case.request.http.browsing.is_anonymous and not used
+        if not (run.targets or is_pages_own or case.browsing == "by-hand") and (write := write_of(case)):
             decision.write.CopyFrom(write)
         decision.grant_ids.extend(outcome.grants)
         # With both labels, the sandbox's choice of headers is one more way out to a host that nobody vouched for.
@@ -101,7 +103,7 @@ def record_verdict(
     decision.labels.extend(add_labels(connection, run, _labels_from(run, case) if verdict == "allow" else ()))
     if verdict == "allow" and _is_poll(run, case):
         polls.record(connection, run.owner, details)
-    elif verdict != "ask" and case.browsing in ("load", "background") and not used:
+    elif verdict != "ask" and case.browsing in _COUNTED and not (used or decision.HasField("write")):
         polls.record_for_page(connection, run.owner, details, path_without_keys(case.request.http.browsing.page))
     else:
         sequence = chain.append(connection, run.owner, "decision", details)
@@ -158,7 +160,8 @@ def _ask(connection: Connection, run: Row, case: Case, outcome: Outcome, setting
     question |= {"branches": list(action.branches), "people": list(action.people)}
     question["consequence"] = to_plain(http.worked_out.consequence) if http.HasField("worked_out") else None
     question["mail_text"] = action.editable_mail.text if action.editable_mail else None
-    if action.name == "browser.enter" and not outcome.once_only:  # or each field of a form would ask
+    question["picture"] = http.browsing.picture or None
+    if action.name in _FOR_A_TASK and not outcome.once_only:  # or each field and each page would ask
         question["scopes"].remove("once")
     if outcome.link == "past-limit":  # one question stands for all the links that wait
         question |= {"digest": link_limit.ACTION, "action": link_limit.ACTION, "targets": [link_limit.TARGET]}

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from housekey.common.errors import HousekeyError
+from housekey.sentinel.naming import submits
 from housekey.sentinel.naming.calls import Call, graphql_calls, mcp_calls
 from housekey.sentinel.naming.connectors import BUILT_IN_ACTIONS, RISKS, ActionSpec, Connector
 from housekey.sentinel.naming.content import Content
@@ -16,7 +17,13 @@ from housekey.sentinel.naming.routes import fits_one
 from housekey.sentinel.naming.selection import MAX_TARGETS, Selection
 from housekey.sentinel.naming.subtargets import MAX_SUBTARGETS
 from housekey.sentinel.naming.unclear import UnclearError
-from housekey.v1.decisions_pb2 import BROWSING_KIND_LOAD, HttpRequest, LocalAction
+from housekey.v1.decisions_pb2 import (
+    BROWSING_KIND_BY_HAND,
+    BROWSING_KIND_LOAD,
+    BROWSING_KIND_SIGN_IN,
+    HttpRequest,
+    LocalAction,
+)
 
 _LOCAL_SUMMARIES = {"memory.read": "Search memory", "memory.write": "Save a memory", "routine.create": "Add a routine"}
 _LOCAL_SUMMARIES |= {"run.delegate": "Hand work to a child run", "skill.propose": "Propose the skill"}
@@ -30,6 +37,7 @@ _LOCAL_SUMMARIES |= {"space.read": "Read the space", "space.write": "Change the 
 _LOCAL_SUMMARIES |= {"space.drop": "Drop data from the space"}
 _LOCAL_SUMMARIES |= {"browser.read": "Read the page on", "browser.act": "Use the page on"}
 _LOCAL_SUMMARIES |= {"browser.enter": "Type, choose and upload on", "connector.add": "Add the connector"}
+_LOCAL_SUMMARIES |= {"browser.visit": "Browse as you on", "browser.sign_in": "Sign in to"}
 _FOR_STRANGERS = ("web.research", "browser.read", "browser.act", "browser.enter")
 _MODEL_ROUTES = re.compile(
     r"POST (/v1)?/(chat/completions|completions|responses|embeddings|messages|messages/count_tokens)|GET (/v1)?/models"
@@ -140,7 +148,11 @@ def name_request(request: HttpRequest, path: str, content: Content, connectors: 
 
     # A body can stream out long after the verdict, so a GET with one is no read.
     is_read = request.method in ("GET", "HEAD") or request.browsing.kind == BROWSING_KIND_LOAD
-    if not is_read or request.has_body or request.websocket or request.acting_link:
+    if request.browsing.kind == BROWSING_KIND_BY_HAND:
+        action = _of_a_page("browser.by_hand", authority(request))
+    elif request.browsing.site and request.browsing.kind != BROWSING_KIND_LOAD:
+        action = _name_for_site(request, path, content, place)
+    elif not is_read or request.has_body or request.websocket or request.acting_link:
         action = _built_in("web.write", place)._replace(catch_all=True)
     else:
         action = _built_in(
@@ -154,6 +166,30 @@ def _fit(request: HttpRequest, path: str, connector: Connector) -> tuple[int, ..
     is_presented = any(each.connector == connector.name for each in request.presented)
     has_port, is_exact = request.port in connector.ports_on(request.host), authority(request) in connector.hosts
     return has_port, connector.claim_on(path), is_exact, is_presented
+
+
+def _of_a_page(name: str, target: str) -> Action:
+    """A rule that restricts all writes to a host holds for these too."""
+    return _built_in(name, target)._replace(could_be=(name, "web.write"))
+
+
+def _name_for_site(request: HttpRequest, path: str, content: Content, place: str) -> Action:
+    browsing, needs_body = request.browsing, not request.HasField("body_digest")
+    if browsing.kind == BROWSING_KIND_SIGN_IN:
+        action = _of_a_page("browser.sign_in", browsing.site)
+        return action._replace(connected=True, needs_body=needs_body, summary=f"Sign in to {browsing.site!r}")
+    if not needs_body and submits.is_query(content):
+        return _built_in("web.read", authority(request))
+    action, about = _of_a_page("browser.submit", place), (path, browsing.control, content)
+    used = f"Use the {browsing.control}" if browsing.control else f"Send a {request.method}"
+    return action._replace(
+        risk="critical" if browsing.has_password or request.method == "DELETE" or submits.pays(*about) else "write",
+        hand_off=submits.changes_password(*about),
+        connected=True,
+        catch_all=True,
+        needs_body=needs_body,
+        summary=f"{used} on {browsing.site}, as you" + (", with your password" if browsing.has_password else ""),
+    )
 
 
 def _name_by_connector(connector: Connector, request: HttpRequest, path: str, content: Content, place: str) -> Action:

@@ -105,7 +105,7 @@ def get_pending(connection: Connection, owner: str, approval_id: str) -> Row:
 
 def settle(connection: Connection, approval: Row, state: str, note: str = "", covered_by: Sequence[str] = ()) -> None:
     answer = {"state": state, "note": note, "covered_by": list(covered_by)}
-    erased: dict[str, Any] = {"preview": "", "mail_text": None}
+    erased: dict[str, Any] = {"preview": "", "mail_text": None, "picture": None}
     erased["consequence"] = approval.consequence and {"summary": approval.consequence["summary"]}
     update_row(connection, approvals, approval, **answer, **erased, settle_time=now())
     details = {name: getattr(approval, name) for name in ("run_id", "action", "account")}

@@ -4,28 +4,59 @@ import asyncio
 from types import SimpleNamespace
 
 import pytest
+from mitmproxy.http import Headers
 
 from housekey.authd.proxy.cluster_listener import ClusterListener
-from housekey.authd.proxy.limits import MAX_HOSTS_PER_ACT, PageUsage
-from housekey.authd.proxy.request.browsing import _kind_of
+from housekey.authd.proxy.limits import MAX_HOSTS_PER_ACT
+from housekey.authd.proxy.pages import Pages
+from housekey.authd.proxy.request.browsing import kind_of
+from housekey.common.rpc.messages import to_word
 from housekey.sentinel.decision.cases import open_case
 from housekey.v1 import decisions_pb2 as pb
 from housekey.v1.proxy_pb2 import BrowserState
 
 
 def test_pages_reach_only_so_many_hosts_until_the_next_act():
-    usage = PageUsage()
-    assert not any(usage.take("first", f"{number}.test", False) for number in range(MAX_HOSTS_PER_ACT))
+    pages = Pages()
+    assert not any(pages.take(f"{number}.test", False) for number in range(MAX_HOSTS_PER_ACT))
 
-    assert "hosts for each act" in usage.take("first", "more.test", False)
-    assert usage.take("first", "0.test", False) == usage.take("second", "more.test", False) == ""
+    assert "hosts for each act" in pages.take("more.test", False)
+    assert pages.take("0.test", False) == ""
+    pages.note_act("second", "")
+    assert pages.take("more.test", False) == ""
+
+
+def kind(pages, host="shop.co.uk", target="/save", act_host="app.shop.co.uk", **headers):
+    request, state = pb.HttpRequest(method="POST", host=host, target=target), BrowserState(act_host=act_host)
+    return to_word(pb.BrowsingKind, kind_of(request, Headers(**headers), state, pages))
 
 
 @pytest.mark.parametrize(
-    ("host", "kind"), [("api.shop.test", pb.BROWSING_KIND_SUBMIT), ("myshop.test", pb.BROWSING_KIND_BACKGROUND)]
+    ("given", "expected"),
+    [
+        ({"host": "api.shop.co.uk"}, "submit"),
+        ({"host": "myshop.co.uk"}, "background"),
+        ({"act_host": ""}, "background"),
+        ({"sec_fetch_mode": "no-cors"}, "background"),
+        ({"sec_fetch_mode": "navigate", "host": "bank.test"}, "submit"),
+        ({"sec_fetch_mode": "navigate", "act_host": ""}, "background"),
+    ],
 )
-def test_a_write_to_another_host_of_the_site_is_a_submit(host, kind):
-    assert _kind_of(pb.HttpRequest(method="POST", host=host), BrowserState(act_host="app.shop.test"), False) == kind
+def test_a_write_is_a_submit_if_an_act_can_have_caused_it(given, expected):
+    assert kind(Pages(), **given) == expected
+
+
+def test_what_a_page_sends_by_itself_stays_its_own_during_an_act_unless_the_act_is_repeated():
+    pages = Pages()
+    assert kind(pages, target="/beat?at=1", act_host="") == "background"
+
+    pages.note_act("first", 'button "Save"')
+    assert [kind(pages, target="/beat?at=22"), kind(pages)] == ["background", "submit"]
+    pages.note_act("second", 'button "Save"')
+    assert kind(pages, target="/beat?at=333") == "submit"
+    pages.note_act("third", 'link "Next"')
+    pages.has_navigated = True
+    assert kind(pages) == "background"
 
 
 @pytest.mark.parametrize(("target", "host"), [("bank.test:8443", "bank.test"), ("[2001:db8::1]", "2001:db8::1")])

@@ -7,53 +7,18 @@ import threading
 import pytest
 
 from housekey.authd.proxy.limits import MAX_SUBMITS_PER_ACT
-from housekey.client import each
 from housekey.evaluation.demo.local_server import LocalServer, Reply
 from housekey.v1 import runs_pb2 as pb
-from housekey.v1.approvals_pb2 import ApproveRequest, DenyRequest, ListApprovalsRequest
-from tests.support.browsing import html, on, visit
+from tests.support.browsing import SITE, Task, arrived, html, on, visit
 from tests.support.console import CHROMIUM, link_for
 from tests.support.model import call, shell
 from tests.support.stack import eventually, harnesses_of, labels_of
 from tests.support.world import API, SITES
 
 pytestmark = [pytest.mark.thorough, pytest.mark.skipif(not CHROMIUM, reason="needs a browser")]
-SITE, SECRET = "https://site0.test", "zebrafinch"
+SECRET = "zebrafinch"
 FORM = """<form method=post action=/save><label>Note <input name=note></label><label>City <input name=city></label>
 <label>Password <input type=password></label><button>Save</button></form>"""
-
-
-class Task:
-    def __init__(self, stack, model, *moves, prompt=f"Use {SITE}/", **options):
-        model.use_in(stack, *moves, "Done.")
-        self.gateway, self.id = stack.gateway, stack.gateway.start(pb.CreateRunRequest(prompt=prompt, **options)).id
-
-    def next_approval(self):
-        return eventually(lambda: self.approvals())[0]
-
-    def approvals(self, **filters):
-        return list(each(self.gateway.approvals.ListApprovals, ListApprovalsRequest(run_id=self.id, **filters)))
-
-    def approve(self):
-        self.gateway.approvals.Approve(ApproveRequest(ids=[(approval := self.next_approval()).id]))
-        return approval
-
-    def deny(self):
-        self.gateway.approvals.Deny(DenyRequest(ids=[(approval := self.next_approval()).id]))
-        return approval
-
-    def end(self):
-        """Returns the actions that asked."""
-        assert self.gateway.wait(self.id).result == "Done."
-        return [approval.action for approval in self.approvals(include_settled=True)]
-
-
-def arrived(world, method="GET"):
-    return [
-        f"{each.headers['Host']}{each.path}"
-        for each in world.requests
-        if each.method == method and "favicon" not in each.path
-    ]
 
 
 def test_a_page_with_100_resources_from_ten_hosts_asks_nothing_and_is_counted(stack, model, world, sandbox):
@@ -176,6 +141,34 @@ def test_behind_a_link_from_the_owners_service_each_write_asks_and_the_backgroun
     assert arrived(world) == ["api.acme.test/inbox", "site0.test/offer/7"]
     assert arrived(world, "POST") == ["site0.test/sign"]
     assert "Signed." in model.said("tool")[2]
+
+
+def test_opening_a_link_that_acts_asks_once_and_enters_the_ledger(holding_stack, model, world):
+    link = f"{SITE}/unsubscribe?id=7"
+    world.routes |= {"/inbox": lambda _: Reply(body=f'{{"link": "{link}"}}'.encode()), "/unsubscribe": html("Gone.")}
+    read = shell(f'curl -s {API}/inbox -H "Authorization: Bearer $ACME_TOKEN"')
+
+    task = Task(holding_stack, model, read, visit(link), prompt="See to it.")
+    task.next_approval()
+    assert arrived(world) == ["api.acme.test/inbox"]
+    task.approve()
+
+    assert (task.end(), "Gone." in model.said("tool")[-1]) == (["web.write"], True)
+    effects = holding_stack.json("effects", "list", "--run", task.id)
+    assert [(each["targets"], each["state"]) for each in effects] == [(["site0.test/unsubscribe"], "done")]
+
+
+def test_what_a_script_sends_long_after_an_entry_is_in_the_ledger(holding_stack, model, world):
+    late = "setTimeout(() => fetch('/late', {method: 'POST'}).then(() => document.write('Sent.')), 2500)"
+    world.routes["/"] = html(f'<input aria-label=Note oninput="{late}">')
+
+    task = Task(holding_stack, model, visit(SITE), on("Note", "type", text="x"), call("browser_wait", words="Sent."))
+    task.approve()
+
+    assert task.end() == ["browser.enter"]
+    assert [each["targets"] for each in holding_stack.json("effects", "list", "--run", task.id)] == [
+        ["site0.test/late"]
+    ]
 
 
 def test_a_page_reaches_no_denied_host_no_private_address_and_no_credential(stack, model, world):

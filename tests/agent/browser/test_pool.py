@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from housekey.agent.browser.pool import BrowserPool
+from housekey.agent.browser.pool import BrowserPool, Place
 from housekey.common.errors import StateError
 from housekey.common.settings import Browser
 
@@ -26,7 +26,7 @@ def test_no_owner_takes_every_browser_and_an_idle_one_makes_room_or_stops():
         pool = BrowserPool(Browser(concurrent=3, idle_seconds=3600))
 
         def claim(owner, name, pool=pool):
-            return pool.claim(owner, name, partial(start, name))
+            return pool.claim(owner, name, partial(start, name), Place())
 
         first, _ = await claim("ana", "a1"), await claim("ana", "a2")
         with pytest.raises(StateError, match="in use by other tasks"):

@@ -47,6 +47,22 @@ function type(id, text, mayBePassword) {
   sendKey(element, "keyup", key);
 }
 
+// Only where the browser itself masks it.
+function typePassword(id, placeholder) {
+  const element = elementOf(id);
+  if (!matches(element, "input[type=password]")) throw "is not a password field, so the password was not typed";
+  type(id, placeholder, true);
+}
+
+// Returns what it held. A longer text stays, since the owner may only have corrected it.
+function erase(id) {
+  const element = elementOf(id);
+  if (!matches(element, "input:read-write")) return "";
+  const held = element.value;
+  element.value = "";
+  return held;
+}
+
 function pressCharacter(id, character, mayBePassword) {
   const element = elementOf(id);
   if (sendKey(element, "keydown", character) && sendKey(element, "keypress", character) && matches(element, ":read-write")) {

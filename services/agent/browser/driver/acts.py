@@ -20,11 +20,12 @@ from housekey.agent.browser.driver.limits import (
 )
 from housekey.agent.browser.driver.notes import Notes
 from housekey.agent.browser.driver.settling import settle, until
+from housekey.agent.browser.driver.signing_in import add_session, sign_in
 from housekey.agent.browser.driver.snapshots import Snapshot, page_words
 from housekey.agent.browser.driver.tabs import Tab, Tabs
 from housekey.agent.browser.driver.targets import check, locate, ref_in, require_judged
 from housekey.agent.browser.driver.transfers import Uploads, name_of
-from housekey.v1.browser_pb2 import BrowserAct, BrowserTarget
+from housekey.v1.browser_pb2 import BrowserAct, BrowserTarget, DriverRequest
 
 # The rest is for the lines around a page's own.
 _PAGE_TOKENS = RESULT_TOKENS - 250
@@ -70,13 +71,15 @@ class Acts:
         except StillLoadingError:
             raise ActError("The page is still loading, so nothing was done. Use `wait`.") from None
 
-    async def perform(self, act: BrowserAct, judged: BrowserTarget) -> Outcome:
+    async def perform(self, request: DriverRequest) -> Outcome:
+        act, judged = request.act, request.judged
+        await add_session(self._tabs, request.cookies, request.storage)
         target, element = await self._locate(act)
         if element or act.HasField("dialog"):
             require_judged(target, judged)
         self._said, self._traffic.has_failed = [], False
         try:
-            outcome = await self._perform(act, element, judged)
+            outcome = await self._perform(request, element)
         except ElementError as error:
             raise ActError(f"{ref_in(act) or 'What had the focus'} {page_words(str(error), 1500)}.") from None
         except DialogOpenError:
@@ -88,7 +91,8 @@ class Acts:
         outcome.lines[:0] = self._said
         return outcome
 
-    async def _perform(self, act: BrowserAct, element: Element | None, judged: BrowserTarget) -> Outcome:
+    async def _perform(self, request: DriverRequest, element: Element | None) -> Outcome:
+        act = request.act
         match act.WhichOneof("kind"):
             case "look" | "find" | "read":
                 return await self._view(act)
@@ -96,6 +100,8 @@ class Acts:
                 return await self._wait(act.wait.strip())
             case "screenshot":
                 self._tab.require_free()
+                if (await self._tab.snapshot()).shows_a_secret:
+                    raise ActError("The page shows a password or what the owner typed, so use `look` or `read`.")
                 picture = await self._tab.send("Page.captureScreenshot", {"format": "png", "optimizeForSpeed": True})
                 return Outcome([self._heading()], False, "screenshot.png", base64.b64decode(picture["data"]))
             case "tab":
@@ -106,7 +112,7 @@ class Acts:
         began, self._traffic.is_acting = time.monotonic(), True
         # Silence from here on is the page's answer to the act, which settling looks into.
         with suppress(StillLoadingError):
-            await (self._use(act, element, judged) if element else self._move(act))
+            await (self._use(request, element) if element else self._move(act))
         await settle(self._tabs, began, LOADING_SECONDS, _QUIET_SECONDS)
         if act.HasField("press") and act.press.lower().endswith("tab"):
             self._said.append(f"The focus is on: {(await self.inspect(act)).control}")
@@ -115,8 +121,8 @@ class Acts:
             self._said.append("It asks for a file. Use `upload` with the same ref.")
         return await self._report()
 
-    async def _use(self, act: BrowserAct, element: Element, judged: BrowserTarget) -> None:
-        tab = self._tab
+    async def _use(self, request: DriverRequest, element: Element) -> None:
+        tab, act, judged = self._tab, request.act, request.judged
         match act.WhichOneof("kind"):
             case "click":
                 await pointer.click(tab, element)
@@ -132,6 +138,8 @@ class Acts:
                 await element.call("reveal")
             case "upload":
                 await self._upload(element, act.upload.text)
+            case "sign_in":
+                await sign_in(tab, element, act.sign_in, request.login)
 
     async def _move(self, act: BrowserAct) -> None:
         match act.WhichOneof("kind"):
@@ -142,12 +150,7 @@ class Acts:
                 percent = await (await self._tab.document()).call("scroll", act.scroll)
                 self._said.append(f"Scrolled to {percent}% of the way down.")
             case "back":
-                self._tab.require_free()
-                history = await self._tab.send("Page.getNavigationHistory", {})
-                earlier = history["entries"][: history["currentIndex"]]
-                if not earlier or earlier[-1]["url"] == "about:blank":
-                    raise ActError("This tab has no earlier page.")
-                await self._tab.send("Page.navigateToHistoryEntry", {"entryId": earlier[-1]["id"]})
+                await self._tab.go_back()
             case "dialog":
                 if not (dialog := self._tab.dialog):
                     raise ActError("No dialog is open.")

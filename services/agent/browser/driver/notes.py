@@ -20,9 +20,6 @@ class Notes:
         else:
             self._left_out += 1
 
-    def has(self, beginning: str) -> bool:
-        return any(line.startswith(beginning) for line in self._lines)
-
     def withdraw(self, beginning: str) -> None:
         self._lines = [line for line in self._lines if not line.startswith(beginning)]
 

@@ -53,13 +53,12 @@ function childrenOf(element) {
   return rootOf(element)?.childNodes ?? property(element, "childNodes");
 }
 
+const isMasked = (field) => field.type === "password" || !["none", ""].includes(getComputedStyle(field).webkitTextSecurity);
+
 // A field stays a password after the page has been asked to show it.
 function isPassword(element) {
   if (!(element instanceof HTMLInputElement || element instanceof HTMLTextAreaElement)) return false;
-  const isMasked = !["none", ""].includes(getComputedStyle(element).webkitTextSecurity);
-  if (element.type === "password" || /password/.test(attribute(element, "autocomplete")) || isMasked) {
-    passwords.add(element);
-  }
+  if (isMasked(element) || /password/.test(attribute(element, "autocomplete"))) passwords.add(element);
   return passwords.has(element);
 }
 
@@ -153,7 +152,7 @@ function stateOf(given, role) {
   if (matches(element, "input[readonly], textarea[readonly]")) state.flags.push("read-only");
   if (matches(element, ":user-invalid") || says("invalid")) state.flags.push("invalid");
   if (role === "password") {
-    if (element.value) state.flags.push("filled");
+    if (element.value) state.flags.push(isMasked(element) ? "filled" : "unmasked");
   } else if (element instanceof HTMLSelectElement) {
     state.value = [...element.selectedOptions].map((option) => option.label).join(", ");
     state.options = Array.prototype.slice.call(element.options, 0, MAX_OPTIONS).map((each) => tidy(each.label, NAME_LENGTH));
@@ -242,8 +241,8 @@ function capture(maxNodes, maxCharacters, seconds) {
       visit(child, inner, depth + 1);
     }
     // A cell that listens for clicks on its only link is not a second control.
-    const [outer, only] = items.length === start + 2 ? items.slice(start) : [];
-    if (outer?.role === "clickable" && outer.id === ids.get(node) && only.role && only.text === outer.text) items.splice(start, 1);
+    const [outer, first] = items.slice(start, start + 2), isWrapper = ["clickable", "menuitem"].includes(outer?.role);
+    if (isWrapper && outer.id === ids.get(node) && first?.role && first.text === outer.text) items.splice(start, 1);
     if (isBlock) line++;
   }
 
@@ -275,6 +274,12 @@ function describe(id) {
     name: element === document.body ? "" : nameOf(element) || tidy(hintFor(element), NAME_LENGTH),
     isFrame: matches(element, "iframe, frame, object, embed"),
   };
+}
+
+// The smallest entries first, since a session is small and a cache is not.
+function storage(room) {
+  const sized = Object.entries(localStorage).map((entry) => [new Blob(entry).size + 10, entry]);
+  return Object.fromEntries(sized.sort((first, second) => first[0] - second[0]).filter(([size]) => (room -= size) >= 0).map(([, entry]) => entry));
 }
 
 const focus = () => idOf(focused() ?? document.documentElement);

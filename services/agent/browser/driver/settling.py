@@ -54,4 +54,3 @@ async def settle(tabs: Tabs, since: float, seconds: float, quiet_seconds: float)
             last = state
         if now > began + seconds:
             break
-    await until(lambda: not traffic.unread_refusals, READING_SECONDS)

@@ -9,6 +9,7 @@ from typing import Any
 from playwright.async_api import Error
 
 from housekey.agent.browser.driver.documents import Document, Element, ElementError
+from housekey.agent.browser.driver.hidden import MARK, hidden
 from housekey.agent.browser.driver.limits import MAX_CHARACTERS, MAX_FRAMES, MAX_NODES
 
 _SMALL_PAGE_ELEMENTS = 500
@@ -20,7 +21,7 @@ _LIKE_A_REF = re.compile(r"[\[［](?=\W{0,9}ref\b)|(?<=\bref)=", re.IGNORECASE)
 def page_words(text: str, limit: int = MAX_CHARACTERS) -> str:
     """On one line, and with nothing that could pass for a ref."""
     text = _LIKE_A_REF.sub(lambda found: "≈" if found[0] == "=" else "(", " ".join(_UNSEEN.sub("", text).split()))
-    text = text.encode(errors="replace").decode()
+    text = hidden.remove_from(text.encode(errors="replace").decode())
     return text if len(text) <= limit else text[:limit] + "…"
 
 
@@ -58,6 +59,10 @@ class Snapshot:
     _frames: int = MAX_FRAMES
     _nodes: int = MAX_NODES
     _characters: int = MAX_CHARACTERS
+
+    @property
+    def shows_a_secret(self) -> bool:
+        return any(MARK in f"{each.text}{each.value}" or "unmasked" in each.flags for each in self.items)
 
     @classmethod
     async def of(cls, document: Document) -> "Snapshot":

@@ -121,6 +121,14 @@ class Tab:
                 return snapshot
         raise StillLoadingError
 
+    async def go_back(self) -> None:
+        self.require_free()
+        history = await self.send("Page.getNavigationHistory", {})
+        earlier = history["entries"][: history["currentIndex"]]
+        if not earlier or earlier[-1]["url"] == "about:blank":
+            raise ActError("This tab has no earlier page.")
+        await self.send("Page.navigateToHistoryEntry", {"entryId": earlier[-1]["id"]})
+
     async def on_dialog(self, dialog: Dialog) -> None:
         self.dialog_count += 1
         if self.dialog_count > MAX_DIALOGS:
@@ -159,7 +167,7 @@ def _ignore_failure(task: asyncio.Future[Any]) -> None:
 
 class Tabs:
     def __init__(self, context: BrowserContext, notes: Notes) -> None:
-        self._context, self._notes = context, notes
+        self.context, self._notes = context, notes
         self.traffic, self.downloads = Traffic(context, notes), Downloads(notes)
         self._numbers = itertools.count(1)
         self._tabs: dict[Page, Tab] = {}
@@ -200,7 +208,7 @@ class Tabs:
             self._notes.add(f"Tab {arrived.number} has opened. Use `tab` to go to it.")
 
     async def new(self) -> Tab:
-        self.present, self._arrived = self._tab_of(await self._context.new_page()), None
+        self.present, self._arrived = self._tab_of(await self.context.new_page()), None
         return self.present
 
     def _tab_of(self, page: Page) -> Tab:

@@ -19,6 +19,8 @@ def ref_in(act: BrowserAct) -> str | None:
             return str(getattr(act, kind).ref)
         case "click":
             return act.click
+        case "sign_in":
+            return act.sign_in.password_ref or act.sign_in.user_ref
         case "download" if act.download:
             return act.download
         case "scroll" if act.scroll not in DIRECTIONS:
@@ -43,11 +45,13 @@ def check(act: BrowserAct) -> None:
             raise ActError("Give 500 characters at most.")
         case "type" if len(act.type.text) > MAX_TYPED_CHARACTERS:
             raise ActError(f"At most {MAX_TYPED_CHARACTERS:,} characters can be typed at once.")
+        case "sign_in" if not ref_in(act):
+            raise ActError("Give the ref of the user's field, of the password's, or both.")
         case "dialog" if act.dialog.ref not in ("accept", "dismiss"):
             raise ActError('Answer a dialog with "accept" or "dismiss".')
 
 
-async def _focused(tab: Tab) -> Element:
+async def focused(tab: Tab) -> Element:
     document = await tab.document()
     for _ in range(MAX_FRAMES):
         element = Element(document, await document.call("focus"))
@@ -70,7 +74,7 @@ async def locate(tab: Tab | None, act: BrowserAct, is_hidden: bool) -> tuple[Bro
         target.origin = tab.dialog_origin or target.origin
     if (ref := ref_in(act)) is None and not act.HasField("press"):
         return target, None
-    element = await _focused(tab) if ref is None else tab.refs.element(ref)
+    element = await focused(tab) if ref is None else tab.refs.element(ref)
     if not element.document.origin:
         raise ActError("That is in a frame or page of no known site, so nothing can be done there.")
     if is_hidden and ref is not None:

@@ -1,18 +1,17 @@
 """Follows the pages' requests: which are unanswered, and which were refused. It never stops or delays one."""
 
-import asyncio
 import json
 import time
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import unquote
 
 from playwright.async_api import BrowserContext, CDPSession, Error, Page, Request, Response
 
 from housekey.agent.browser.driver.notes import Notes
 
 _AWAITED_READS = ("document", "xhr", "fetch", "script", "stylesheet")
-_BODY_SECONDS = 1
 _MAX_WATCHED = 1000
 
 
@@ -37,7 +36,6 @@ class Traffic:
         self.is_acting = False
         # A tab's navigation has been refused or has failed, since this was last cleared.
         self.has_failed = False
-        self.unread_refusals = 0
         context.on("request", self._on_request)
         context.on("response", self._on_response)
         context.on("requestfinished", self._on_finished)
@@ -74,8 +72,8 @@ class Traffic:
 
         def note(request_id: str, **half: str) -> None:
             known = halves[request_id] = halves.get(request_id, {}) | half
-            if len(known) == 2 and not self._notes.has(beginning := f"Refused: {known['words']}."):
-                self._notes.add(f"{beginning} Its verdict is {known['verdict'][:40]}.")
+            if len(known) == 2:
+                self._note_refusal(known["words"], known["reason"])
             if len(halves) > _MAX_WATCHED:
                 del halves[next(iter(halves))]
 
@@ -85,11 +83,14 @@ class Traffic:
 
         def on_headers(event: Any) -> None:
             headers = {name.lower(): value for name, value in event["headers"].items()}
-            if event["statusCode"] == 403 and "housekey-verdict" in headers:
-                note(event["requestId"], verdict=headers["housekey-verdict"])
+            if "housekey-verdict" in headers:
+                note(event["requestId"], reason=_reason(headers))
 
         session.on("Network.requestWillBeSent", on_request)
         session.on("Network.responseReceivedExtraInfo", on_headers)
+
+    def _note_refusal(self, words: str, reason: str) -> None:
+        self._notes.add(f"Not sent: {words}. {reason}")
 
     def _on_request(self, request: Request) -> None:
         is_write = request.method not in ("GET", "HEAD")
@@ -102,18 +103,13 @@ class Traffic:
             page, _words(request.method, request.url), is_navigation, is_write, self.is_acting, time.monotonic()
         )
 
-    async def _on_response(self, response: Response) -> None:
+    def _on_response(self, response: Response) -> None:
         request, pending = response.request, self._pending.get(response.request)
         is_told = request.is_navigation_request() or request.method != "GET"
-        if is_told and response.status == 403 and "housekey-verdict" in response.headers:
-            self.has_failed |= bool(pending and pending.is_navigation)
-            self.unread_refusals += 1
-            try:
-                reason, beginning = await _reason(response), f"Refused: {_words(request.method, request.url)}."
-                self._notes.withdraw(beginning)
-                self._notes.add(f"{beginning} {reason}")
-            finally:
-                self.unread_refusals -= 1
+        if is_told and "housekey-verdict" in response.headers:
+            # After a 204 the form is still there.
+            self.has_failed |= bool(pending and pending.is_navigation and response.status != 204)
+            self._note_refusal(_words(request.method, request.url), _reason(response.headers))
         elif pending and (pending.is_navigation or pending.is_write) and response.status >= 400:
             self._notes.add(f"{pending.words} was answered with status {response.status}.")
         # A redirect's request is pending until the next one has begun.
@@ -135,8 +131,8 @@ def _words(method: str, url: str) -> str:
     return f"{method} {url[:120]}"
 
 
-async def _reason(response: Response) -> str:
-    with suppress(Error, TimeoutError, ValueError, KeyError, TypeError, RecursionError):
-        said = json.loads(await asyncio.wait_for(response.body(), _BODY_SECONDS))
-        return f"{said['detail'][:200]} {said.get('next_step', '')[:250]}"
-    return f"Its verdict is {response.headers['housekey-verdict'][:40]}."
+def _reason(headers: dict[str, str]) -> str:
+    with suppress(ValueError, KeyError, TypeError, RecursionError):
+        said = json.loads(unquote(headers["housekey-problem"]))
+        return f"{said['detail'][:300]} {said.get('next_step', '')[:250]}"
+    return ""

@@ -1,4 +1,4 @@
-"""Use web pages that need scripts, clicks or forms. It signs in nowhere."""
+"""Use web pages that need scripts, clicks or forms, or the owner's login."""
 
 import asyncio
 import tempfile
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from housekey.agent.harness.host import Host
 from housekey.agent.harness.outputs import Output, ToolError, as_data
-from housekey.v1.browser_pb2 import BrowserAct, BrowserEntry, BrowserResult
+from housekey.v1.browser_pb2 import BrowserAct, BrowserEntry, BrowserResult, BrowserSignIn
 from housekey.v1.harness_pb2 import BrowseRequest
 
 _PIECE_BYTES = 1 << 20
@@ -130,6 +130,16 @@ async def browser_dialog(host: Host, accept: bool, text: str = "") -> str:
     return await _say(host, dialog=BrowserEntry(ref="accept" if accept else "dismiss", text=text))
 
 
+async def browser_sign_in(host: Host, user_ref: str = "", password_ref: str = "") -> str:
+    """On one of the owner's sites, fill in the stored login and press Enter. Give the refs of the fields it has."""
+    return await _say(host, sign_in=BrowserSignIn(user_ref=user_ref, password_ref=password_ref))
+
+
+async def browser_hand_over(host: Host, reason: str) -> str:
+    """Ask the owner to take over, as for a code, a CAPTCHA or a payment. Say what they should do."""
+    return await _say(host, hand_over=reason)
+
+
 def _ordinary_file(path: str) -> Path | None:
     return file if (file := Path(path).expanduser()).is_file() else None
 
@@ -151,4 +161,6 @@ TOOLS = (
     browser_upload,
     browser_download,
     browser_dialog,
+    browser_sign_in,
+    browser_hand_over,
 )

@@ -119,7 +119,8 @@ async def _inspect(exchange: Exchange, described: Described, spool: Spool, body:
     if _is_form(exchange.request):
         # Servers merge a form with the query, so the same checks hold for it.
         head.foreign_places.extend(places := _foreign_places_in_form(head.content_type, body))
-        if any(is_override(place.removeprefix("query:")) for place in places):
+        # Ordinary sites' forms name their method in a field, and whatever a page posts counts as a write.
+        if not exchange.session.is_browser and any(is_override(place.removeprefix("query:")) for place in places):
             raise RefusedError(REROUTED)
     if not described.credential.has_opaque_body:
         pieces, whole = ([body], body) if is_whole else (spool.pieces(), None)

@@ -22,11 +22,11 @@ from housekey.authd.network.urls import Origin, canonical_host, origin_of
 from housekey.authd.proxy.limits import MAX_TARGET_BYTES
 from housekey.authd.proxy.mitm.exchange import Exchange
 from housekey.authd.proxy.mitm.messages import is_websocket
-from housekey.authd.proxy.request.browsing import describe_browsing
+from housekey.authd.proxy.request.browsing import Browsing
 from housekey.authd.proxy.request.checks import objection_to
 from housekey.authd.proxy.sessions import Session
 from housekey.authd.vault.store import MODEL, Account, Vault, is_dead
-from housekey.common.database.engine import Database, Row
+from housekey.common.database.engine import Row
 from housekey.common.errors import StateError
 from housekey.common.home import FIRST_USER
 from housekey.v1 import decisions_pb2 as pb
@@ -66,7 +66,7 @@ class Describer:
     indexes: asyncio.Future[list[Index]]
     kinds: Kinds
     drafts: OwnDrafts
-    database: Database
+    browsing: Browsing
 
     async def describe(self, exchange: Exchange) -> Described:
         request, session = exchange.request, exchange.session
@@ -127,12 +127,11 @@ class Describer:
     ) -> Described:
         """It knows no connection, model or package index, so it is a stranger to every host."""
         host, port = exchange.request.host, exchange.request.port
-        is_local = self.dialler.is_on_owners_network(host, port)
-        of_browser = await describe_browsing(self.database, exchange, for_sentinel.http, url, is_local)
+        credential, of_browser = await self.browsing.describe(exchange, for_sentinel.http, url)
         may_be_private = self.dialler.is_named_by_operator(host, port)
         is_barred = is_plainly_private(host) and not may_be_private
         for_sentinel.objection = objection or (PRIVATE_ADDRESS if is_barred else of_browser)
-        return Described(for_sentinel, url, None, Credential(), [], Link(), False, may_be_private)
+        return Described(for_sentinel, url, None, credential, [], Link(), False, may_be_private)
 
     async def _describe_package(self, session: Session, described: pb.HttpRequest, url: str) -> set[str]:
         """Returns the package managers whose index it fetches from."""

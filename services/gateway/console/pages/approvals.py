@@ -51,6 +51,12 @@ async def one(visit: Visit) -> Response:
     return await visit.page("approval", approvals=_with_outcomes(visit, [found.approval]))
 
 
+@route("GET /approvals/{id}/picture")
+async def picture(visit: Visit) -> Response:
+    found = await visit.api.approvals.GetApproval(pb.GetApprovalRequest(id=visit["id"]))
+    return Response(found.picture, media_type="image/jpeg")
+
+
 @route("POST /approvals/approve-all")
 async def approve_all(visit: Visit) -> Response:
     await visit.api.approvals.Approve(pb.ApproveRequest(ids=(ids := visit.words("ids"))))

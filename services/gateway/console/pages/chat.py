@@ -8,6 +8,7 @@ from housekey.common.errors import NotFoundError
 from housekey.common.rpc.clients import ignoring
 from housekey.gateway.api.own_client import PATIENT
 from housekey.gateway.console.pages.approvals import cards_by_run
+from housekey.gateway.console.pages.browser import browser_of
 from housekey.gateway.console.steps import headlines
 from housekey.gateway.console.visit import Visit, done, route
 from housekey.v1 import runs_pb2 as pb
@@ -43,6 +44,7 @@ async def conversation(visit: Visit) -> Response:
     return await visit.page(
         "conversation",
         summary=_summary(visit),
+        browser=browser_of(visit, visit["id"]),
         runs=runs,
         asked=cards_by_run(visit, [run.id for run in runs]),
         earlier=listed.next_page_token,

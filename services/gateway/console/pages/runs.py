@@ -4,6 +4,7 @@ from datetime import datetime
 from starlette.responses import Response
 
 from housekey.common.rpc.messages import from_word, to_plain
+from housekey.gateway.console.pages.browser import browser_of
 from housekey.gateway.console.visit import Visit, done, route
 from housekey.v1 import runs_pb2 as pb
 from housekey.v1.audit_pb2 import ListAuditEntriesRequest
@@ -36,6 +37,7 @@ async def timeline(visit: Visit) -> Response:
     return await visit.page(
         "run",
         run=run,
+        browser=browser_of(visit, run.conversation_id),
         events=sorted(events, key=lambda each: datetime.fromisoformat(each["create_time"])),
         is_partial=told.transcripts[0].partial or len(judged.entries) == 200,
         seconds=(run.end_time.ToMilliseconds() - run.create_time.ToMilliseconds()) / 1000,

@@ -196,7 +196,7 @@ def test_a_refusal_is_told(driver, sender):
 
     result = driver.attempt(click=ref(page, "Save"))
 
-    assert f"Refused: POST {SITE}/save. The owner said no. Do not try again." in result.text
+    assert f"Not sent: POST {SITE}/save. The owner said no. Do not try again." in result.text
     assert result.failed == (sender == "form")
 
 
@@ -207,7 +207,7 @@ def test_a_refusal_that_the_page_may_not_read_is_told(driver, options):
 
     said = driver.do(click=ref(page, "Save")) + driver.do(wait="")
 
-    assert re.search(f"Refused: (POST|OPTIONS) {OTHER}/api. Its verdict is deny.", said)
+    assert re.search(f"Not sent: (POST|OPTIONS) {OTHER}/api. The owner said no.", said)
 
 
 def test_a_redirect_is_followed_and_words_are_waited_for(driver):

@@ -60,6 +60,10 @@ _for_the_browser := _finding("allow", "It is the page's own traffic, and the bro
 	input.facts.browsing in {"submit", "background"}
 	input.facts.anonymous_browser
 	input.facts.known_link
+} else := _finding("allow", "The owner has taken over the browser.") if {
+	input.action.name == "browser.by_hand"
+} else := _finding("allow", "The owner stored this site's login.") if {
+	input.action.name in {"browser.visit", "browser.sign_in"}
 } else := _finding("ask", "The site gets what is typed. A yes covers all further entries there, too.") if {
 	input.action.name == "browser.enter"
 	_has_both_labels

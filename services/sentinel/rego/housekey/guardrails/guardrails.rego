@@ -32,8 +32,8 @@ once_only := false if {
 	input.facts.repeat == ""
 	input.action.unclear == ""
 
-	# A grant for one action must not carry the others of a batch.
-	count(input.action.could_be) == 1
+	# A grant for one action must not carry the others of a batch. What a page sends is always a web.write too.
+	count({name | some name in input.action.could_be; name != "web.write"}) <= 1
 }
 
 _denials contains "The request could not be described." if not _described

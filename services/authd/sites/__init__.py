@@ -1,0 +1,1 @@
+"""The sites where the browser is signed in."""
