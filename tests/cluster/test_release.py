@@ -18,12 +18,15 @@ import pytest
 from housekey.client import each
 from housekey.common.home import SERVICES
 from housekey.operations.supervisor.processes import TUNING
+from housekey.v1 import live_browser_pb2 as live
 from housekey.v1 import runs_pb2 as pb
 from housekey.v1.approvals_pb2 import ApproveRequest, DenyRequest, ListApprovalsRequest
 from housekey.v1.audit_pb2 import VerifyAuditRequest
 from housekey.v1.ledger_pb2 import ListEffectsRequest
 from housekey.v1.memory_pb2 import CreateMemoryRequest, SearchMemoriesRequest
 from housekey.v1.policy_pb2 import CheckPolicyRequest, SetRulesRequest
+from housekey.v1.sites_pb2 import SetSiteRequest
+from tests.support.browsing import html, sign_in, visit
 from tests.support.cluster import CHART, IMAGE, PATIENCE, tool
 from tests.support.cluster_world import MAY_SEND, ScriptedModel, sending
 from tests.support.console import Visitor, link_for
@@ -260,6 +263,31 @@ def test_a_pod_installs_packages_and_makes_and_reads_documents(cluster):
     *made, ran, sales, report = model.said("tool")
     assert [each for each in made if "exit status" in each] == []
     assert (ran, "4: Total,2150" in sales, "North 1,200" in report) == ("installed\nran\n", True, True)
+
+
+def test_a_browser_in_a_pod_signs_in_and_is_taken_over_through_either_replica(cluster, acme):
+    form = "<form method=post action=/login><input name=u aria-label=User><input name=pw type=password aria-label=Pw>"
+    acme.pages["/"] = html(f"{form}<button>Go</button></form>")
+    acme.pages["/login"] = html("<form action=/code><input name=c autofocus></form>", **{"Set-Cookie": "s=1; HttpOnly"})
+    acme.pages["/code?c=7391"], client = html("Thanks."), cluster.gateway
+    client.sites.SetSite(SetSiteRequest(host="api.acme.test", user="ana", password="made-up-7c1f"))
+    with ScriptedModel() as model:
+        moves = [visit(API), sign_in("User", "Pw"), call("browser_hand_over", reason="Give the code."), "Done."]
+        model.use_in(cluster, *moves, role="scripted")
+        run = client.start(pb.CreateRunRequest(prompt="Sign in.", persona="clerk"))
+        eventually(lambda: client.runs.GetRun(pb.GetRunRequest(id=run.id)).run.state > pb.RUN_STATE_RUNNING, PATIENCE)
+
+        which = {"id": run.conversation_id}
+        assert all(client.browsers.GetBrowser(live.GetBrowserRequest(**which)).browser.view.picture for _ in range(4))
+        client.browsers.TakeOverBrowser(live.TakeOverBrowserRequest(**which))
+        inputs = [{"text": "7391"}, {"key": "Enter"}]
+        client.browsers.SendBrowserInput(live.SendBrowserInputRequest(**which, inputs=inputs))
+        coded = eventually(lambda: next((each for each in acme.requests if each.path.startswith("/code")), None))
+        client.browsers.HandBackBrowser(live.HandBackBrowserRequest(**which))
+
+        assert client.wait(run.id).result == "Done."
+    assert (coded.path, coded.headers["Cookie"]) == ("/code?c=7391", "s=1")
+    assert [each.body for each in acme.requests if each.method == "POST"] == [b"u=ana&pw=made-up-7c1f"]
 
 
 def test_a_sign_in_at_one_gateway_holds_at_the_other_and_the_rules_stay_the_charts(cluster):

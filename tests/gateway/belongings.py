@@ -87,6 +87,7 @@ def furnish(member, world, telegram):
     files = [{"path": "SKILL.md", "content": base64.b64encode(SKILL.encode()).decode()}]
     ask(client, "Skill/PutSkill", files=files)
     ask(client, "Trigger/CreateHook", name=NAME, kind="HOOK_KIND_GITHUB")
+    ask(client, "Site/SetSite", host="shop.test", user=SECRET, password=f"{SECRET}-password")
     event = ask(client, "Trigger/PublishEvent", name="bird.seen", payload=f'{{"bird": "{SECRET}"}}').event
     # Only an unreadable webhook or a failed run makes one.
     columns = "owner, create_time, id, event_id, routine_id, reason"

@@ -23,10 +23,13 @@ class Acme(OnTheNode):
 
     def __init__(self, folder):
         self.ca_file, self.token, self.before_answering = folder / "acme-ca.pem", TOKEN, lambda request: None
+        self.pages = {}
         super().__init__(self._answer, practice_tls(["api.acme.test"], self.ca_file))
 
     def _answer(self, request):
         self.before_answering(request)
+        if page := self.pages.get(request.path):
+            return page(request)
         return Reply(body=b"accepted " + request.headers["Authorization"].encode())
 
 
@@ -74,4 +77,4 @@ def values_for(acme):
     settings = {"memory": {"embedding_model": "", "upkeep": False}, "packages": {"pip_indexes": [], "npm_indexes": []}}
     settings["network"] = {"ca_files": ["acme-ca.pem"], "connect_to": {"api.acme.test:443": acme.address}}
     files = {"files": {"acme-ca.pem": acme.ca_file.read_text()}, "connectors": {"acme.yaml": CONNECTOR}}
-    return {"image": IMAGE, "settings": settings, **files}
+    return {"image": IMAGE, "sandbox": {"browserImage": "localhost/browser:test"}, "settings": settings, **files}

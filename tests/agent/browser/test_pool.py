@@ -51,12 +51,12 @@ def test_no_owner_takes_every_browser_and_an_idle_one_makes_room_or_stops():
 def test_a_browser_has_one_user_and_taking_it_back_counts_towards_the_share():
     async def use():
         pool = BrowserPool(Browser(concurrent=3))
-        first = await pool.claim("ana", "a1", nullcontext)
+        first = await pool.claim("ana", "a1", nullcontext, Place())
         with pytest.raises(StateError, match="Another run"):
-            await pool.claim("ana", "a1", nullcontext)
+            await pool.claim("ana", "a1", nullcontext, Place())
         pool.release(first)
         for name in ("a2", "a3"):
-            await pool.claim("ana", name, nullcontext)
+            await pool.claim("ana", name, nullcontext, Place())
         with pytest.raises(StateError, match="in use by other tasks"):
             pool.claim_open("a1")
         await pool.close()
@@ -71,14 +71,14 @@ def test_a_start_that_fails_or_is_dropped_leaves_its_place_and_an_old_browser_st
     async def use():
         pool = BrowserPool(Browser(concurrent=1))
         with pytest.raises(StateError, match="No Chromium"):
-            await pool.claim("ana", "a1", fail)
-        claiming = asyncio.create_task(pool.claim("ana", "a1", nullcontext))
+            await pool.claim("ana", "a1", fail, Place())
+        claiming = asyncio.create_task(pool.claim("ana", "a1", nullcontext, Place()))
         await asyncio.sleep(0)
         await pool.drop("a1")
         assert (await asyncio.wait([claiming], timeout=30))[0]
 
-        pool.release(old := await pool.claim("ana", "a1", nullcontext))
-        pool.release(new := await pool.claim("ana", "a1", nullcontext, "door.home:80"))
+        pool.release(old := await pool.claim("ana", "a1", nullcontext, Place()))
+        pool.release(new := await pool.claim("ana", "a1", nullcontext, Place("door.home:80")))
         pool.stop(old)
         assert pool.claim_open("a1") is new is not old
         await pool.close()
