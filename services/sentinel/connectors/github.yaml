@@ -65,13 +65,11 @@ actions:
     risk: critical
     targets: *repository
     summary: Push to {targets}, deleting some or all of {git:refs}
+  # These only say where files are kept, or whether they are locked. A file goes to another host, where it asks.
   - name: github.fetch
-    match: POST /{owner}/{repo}.git/info/lfs/objects/batch
-    when: {json:operation: download}
+    match: ["POST /{owner}/{repo}.git/info/lfs/objects/batch", "POST /{owner}/{repo}.git/info/lfs/locks/verify"]
     risk: read
     targets: *repository
-  # git-lfs asks this before every push.
-  - {name: github.fetch, match: "POST /{owner}/{repo}.git/info/lfs/locks/verify", risk: read, targets: *repository}
 
   - name: github.credential
     match:

@@ -76,7 +76,7 @@ TABLES = {
         ("GET https://raw.githubusercontent.com/login/app/main/a.txt", "read read login/app"),
         ("GET https://media.githubusercontent.com/media/ana/app/main/a.psd", "read read ana/app"),
         ("POST /ana/app.git/info/lfs/objects/batch", {"operation": "download"}, "fetch read ana/app"),
-        ("POST /ana/app.git/info/lfs/objects/batch", {"operation": "upload"}, "other write"),
+        ("POST /ana/app.git/info/lfs/locks", {"path": "a.psd"}, "other write"),
         ("POST /ana/app.git/info/lfs/locks/verify", {}, "fetch read ana/app"),
         ("POST /graphql", {"query": "{ viewer { login } }"}, "read read"),
         ("POST /api/graphql", mutation('addComment(input: {subjectId: "I_1"})'), "comment write I_1"),
