@@ -1,4 +1,4 @@
-// Sends Node's fetch through the proxy. From 22.21 and 24 on, NODE_USE_ENV_PROXY does that, and this does nothing.
+// Every Node process loads this. It sends fetch through the proxy, which from 22.21 and 24 on NODE_USE_ENV_PROXY does.
 "use strict";
 
 const DISPATCHER = Symbol.for("undici.globalDispatcher.1");
@@ -33,4 +33,11 @@ if (typeof fetch === "function" && !(major >= 24 || (major === 22 && minor >= 21
     }
     return plainFetch(...request);
   };
+}
+
+// The npx of npm 9, which the image has, fails unless the folder for global packages exists.
+if (process.env.npm_config_prefix && /\bnp[mx]\b/.test(process.argv[1] ?? "")) {
+  try {
+    require("fs").mkdirSync(`${process.env.npm_config_prefix}/lib`, { recursive: true });
+  } catch {} // npm reports it
 }

@@ -49,6 +49,14 @@ def test_npm(stack, model, world, sandbox):
     assert "command not found" in before
 
 
+def test_npx_runs_a_package_in_an_empty_workspace(stack, world, sandbox):
+    if sandbox == "bubblewrap" and not shutil.which("npm", path=SYSTEM_PATH):
+        pytest.skip("needs npm in /usr")
+    publish_to_npm(world, "tiny")
+
+    assert stack.shell("npx -y @scope/tiny", sandbox) == "installed\n"
+
+
 def test_what_is_installed_replaces_ours_for_the_shell_and_never_for_the_harness(stack, model, world, sandbox):
     for each in ("pydantic", "mammoth", "python3"):
         publish_wheel(world, each, "99")
