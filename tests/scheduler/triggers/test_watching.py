@@ -9,7 +9,8 @@ from housekey.scheduler.api.routines import routine_message
 from housekey.scheduler.triggers.watching import polls
 from housekey.scheduler.triggers.watching.extraction import extract
 from housekey.scheduler.triggers.watching.page_changes import change_between
-from housekey.scheduler.triggers.watching.sources import Item, Sighting, connection_for
+from housekey.scheduler.triggers.watching.sightings import Item, Sighting
+from housekey.scheduler.triggers.watching.sources import connection_for
 from housekey.v1.proxy_pb2 import OpenProxyResponse
 from housekey.v1.routines_pb2 import Watch
 from tests.scheduler.rig import START
