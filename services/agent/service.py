@@ -44,7 +44,6 @@ async def start(service: Service) -> None:
     service.cleanup.push_async_callback(attempts.browsers.close)
     takeovers = Takeovers(service, attempts.browsers, sandboxes)
     service.cleanup.push_async_callback(takeovers.close)
-    service.user_deletion.before.append(attempts.browsers.drop_all_of)
     file_store = attempts.file_store
     await file_store.recover()
     service.jobs.append(file_store.keep_sweeping)

@@ -17,9 +17,9 @@ async def stop_and_clear(database: Database, dispatcher: Dispatcher, attempts: A
             if run.state not in ENDED:
                 await dispatcher.cancel(run)
         await asyncio.sleep(0.1)
+    await attempts.browsers.drop_all_of(owner)
     for conversation in await database.all(rows_of(conversations, owner)):
         await attempts.warm_pool.drop(conversation.id)
-        await attempts.browsers.drop(conversation.id)
         await attempts.sandboxes.remove_workspace(conversation.id)
     await attempts.file_store.remove(owner)
     await attempts.space_store.forget_user(owner)

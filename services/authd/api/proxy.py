@@ -14,7 +14,7 @@ from housekey.authd.network.authority import Authority
 from housekey.authd.network.dialling import Dialler
 from housekey.authd.proxy.request.browsing import note_state
 from housekey.authd.proxy.sessions import Sessions
-from housekey.authd.sites.store import Sites, site_message
+from housekey.authd.sites.store import UNKNOWN_TARGET, Sites, site_message
 from housekey.authd.vault.store import Account, Vault
 from housekey.common.database.engine import Database
 from housekey.common.errors import HousekeyError
@@ -125,6 +125,8 @@ class ProxyApi(ProxyServiceServicer):
             link.storage.CopyFrom(BrowserStorage(**(held := self._sites.reveal(site)).storage))
             for cookie in held.cookies:
                 link.cookies.add(**asdict(cookie.as_the_browser_holds_it()))
+            if link.is_personal and not site.sign_in_target:
+                await self._sites.note_reply(site, (), UNKNOWN_TARGET)
             # The owner gave this link by adding the site.
             link.request.known_link |= link.url == link.site.url
         return link

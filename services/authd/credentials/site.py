@@ -11,7 +11,7 @@ from housekey.authd.credentials.interface import Credential, Outgoing
 from housekey.authd.proxy.refusals import RefusalError, denial
 from housekey.authd.sites.cookies import Cookie, read_cookie, with_placeholder, with_real_values
 from housekey.authd.sites.forms import with_password, without_one_time_parts
-from housekey.authd.sites.store import Sites, SiteSecrets, account_for
+from housekey.authd.sites.store import UNKNOWN_TARGET, Sites, SiteSecrets, account_for
 from housekey.common.database.engine import Row
 from housekey.common.errors import StateError
 from housekey.formats.sites import is_own_origin
@@ -23,19 +23,17 @@ _MISPLACED = (
     "The password may go only to the site's own origin, once, in a field that is named like one. "
     "Ask the owner to sign in by hand, with browser_hand_over."
 )
-_SIGN_IN_PATH = re.compile(r"(?i)/[\w-]*(log[-_]?[io]n|sign[-_]?[io]n)(\.\w+|/identifier|/password)?/?")
-# In place of the address, once the owner has used the site by hand.
-_UNKNOWN_TARGET = "-"
+_SIGN_IN = r"(log[-_]?[io]n|sign[-_]?[io]n)"
+_SIGN_IN_PATH = re.compile(rf"(?i)/[\w-]{{0,50}}{_SIGN_IN}(\.\w{{1,5}}|/identifier|/password)?/?$")
+_SIGN_IN_QUERY = re.compile(rf"(?i)/(index\.php)?\?\w+={_SIGN_IN}")
 _HIDDEN = b"(hidden)"
 _SHOWS_NO_TEXT = re.compile(r"(image/(?!svg)|font/|audio/|video/)")
 
 
 def signs_in_at(site: Row, target: str) -> bool:
-    """Elsewhere, a password may confirm something. A browser that was never signed in has nothing to confirm."""
-    path = target.partition("?")[0]
-    return site.sign_in_target in ("", target) or any(
-        _SIGN_IN_PATH.fullmatch(path, start) for start in range(max(len(path) - 100, 0), len(path))
-    )
+    """Elsewhere a form is a write, and a password in it may confirm something."""
+    is_named_so = _SIGN_IN_PATH.search(target.partition("?")[0][-100:]) or _SIGN_IN_QUERY.fullmatch(target)
+    return bool(is_named_so) or target == site.sign_in_target
 
 
 def _stands_out(secret: str) -> bool:
@@ -68,7 +66,8 @@ class PageRequest(Credential):
                 raise StateError(_MISPLACED)
             self._sign_in, browsing.has_password = (described.content_type, body), True
             body = body.replace(placeholder.encode(), b"(your password)")
-            if signs_in_at(site, described.target):
+            # A browser that was never signed in has nothing to confirm.
+            if signs_in_at(site, described.target) or not site.sign_in_target:
                 browsing.kind = pb.BROWSING_KIND_SIGN_IN
             elif self._state.act_host:
                 browsing.kind = pb.BROWSING_KIND_SUBMIT
@@ -103,7 +102,7 @@ class PageRequest(Credential):
 
     async def _keep(self, site: Row, judged: pb.HttpRequest, cookies: list[Cookie]) -> None:
         is_signing_in = self._sign_in and judged.browsing.kind == pb.BROWSING_KIND_SIGN_IN
-        target = judged.target if is_signing_in else _UNKNOWN_TARGET if self._state.is_by_hand else ""
+        target = judged.target if is_signing_in else UNKNOWN_TARGET if self._state.is_by_hand else ""
         if cookies or (target and not site.sign_in_target):
             await self._sites.note_reply(site, cookies, target)
 

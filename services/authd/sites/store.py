@@ -17,6 +17,8 @@ from housekey.common.rpc.messages import build
 from housekey.v1.sites_pb2 import Site
 
 MAX_SITES = 200
+# In place of where the password first went, once the browser may have been signed in by another way.
+UNKNOWN_TARGET = "-"
 
 
 @dataclass(frozen=True, repr=False)

@@ -135,6 +135,22 @@ def test_once_signed_in_a_password_that_confirms_something_asks_and_a_new_one_is
     assert arrived(world, "POST") == ["site0.test/login"]
 
 
+def test_signing_in_sends_no_other_form_unasked_even_if_a_link_brought_the_session(stack, model, world):
+    link = f"{SITE}/enter/Qx7pLm2v"
+    world.routes["/"] = html(NOTE.format(token=""))
+    world.routes["/enter/Qx7pLm2v"] = html(LOGIN.format(action="/close", name="password"))
+    add_site(stack)
+
+    task = Task(stack, model, visit(SITE), sign_in("Note", ""), visit(link), sign_in(), prompt=link)
+    asked = [task.deny(), task.deny()]
+
+    assert ([each.targets[0] for each in asked], task.end()) == (
+        ["site0.test/save", "site0.test/close"],
+        ["browser.submit"] * 2,
+    )
+    assert arrived(world, "POST") == []
+
+
 def test_a_busy_page_asks_twice_in_all_and_its_form_outlasts_the_wait(stack, model, world):
     busy = """<script>const headers = {'Content-Type': 'application/json'};
     const post = (path, body) => fetch(path, {method: 'POST', body, headers});

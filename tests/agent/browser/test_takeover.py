@@ -46,7 +46,8 @@ def keep_picture(page, name):
 
 
 def test_the_owner_gives_a_code_on_a_phone_and_the_model_never_reads_it(stack, model, world, new_page):
-    world.routes |= {"/": html(FORM), "/code": html(f"{STYLE}<input aria-label=Card><h1>Thanks for {CODE}</h1>")}
+    world.routes |= {"/": html(FORM), "/thanks": html(f"{STYLE}<input aria-label=Card><h1>Thanks for {CODE}</h1>")}
+    world.routes["/code"] = lambda _: Reply(303, headers={"Location": f"/thanks?c={CODE}"})
     looks = [call("browser_look"), call("browser_find", words=CODE[:4]), call("browser_screenshot")]
     task = Task(stack, model, visit(SITE), call("browser_hand_over", reason="Enter the <b>code</b>."), *looks)
     page = new_page(**PHONE)
@@ -59,13 +60,14 @@ def test_the_owner_gives_a_code_on_a_phone_and_the_model_never_reads_it(stack, m
     type_into_the_page(page, CODE)
     keep_picture(page, "takeover")
     press(page, "Enter")
-    eventually(lambda: arrived(world, "POST") or page.wait_for_timeout(50))
+    page.get_by_text("site0.test/thanks").wait_for()
     type_into_the_page(page, "42")
     assert page.get_by_text("Enter the <b>code</b>.").is_visible()
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["viewport"]["width"]
     press(page, "Done")
 
     assert task.end() == []
+    assert f"site0.test/thanks?c={CODE}" in arrived(world)
     assert [each.body for each in world.requests if each.method == "POST"] == [f"code={CODE}".encode()]
     looked, found, pictured = model.said("tool")[-3:]
     assert ("Thanks for (hidden)" in looked, '"42"' in looked, "Thanks" in found) == (True, False, False)

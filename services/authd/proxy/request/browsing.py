@@ -115,6 +115,8 @@ class Browsing:
         pages.has_navigated |= _replaces_the_page(headers)
         # They are the page's choice and not the model's, and hold cookies and tokens that an approval must outlast.
         http.headers = b""
+        if state.is_by_hand:  # a form may put what the owner typed into the query, which the audit log would keep
+            http.target = http.target.partition("?")[0]
         http.browsing.CopyFrom(pb.Browsing(kind=kind, page=state.page, is_anonymous=state.is_anonymous))
         http.browsing.site = site.host if site else ""
         if _is_navigation(headers) and not (state.is_anonymous or state.is_by_hand or http.has_body):

@@ -18,6 +18,11 @@ def test_only_web_pages_can_be_opened(driver, url):
     assert "Only http and https" in driver.fail(open=url, judged=BrowserTarget())
 
 
+def test_a_page_has_no_webrtc(driver):
+    page = driver.show("<h1><script>document.write(typeof RTCPeerConnection, typeof webkitRTCPeerConnection)</script>")
+    assert "undefinedundefined" in page
+
+
 def test_a_page_cannot_lead_to_a_file(driver):
     driver.pages[f"{SITE}/go"] = Reply("", 302, {"Location": "file:///etc/passwd"})
     page = driver.show("""<button onclick="location = 'file:///etc/passwd'">File</button>
