@@ -34,6 +34,7 @@ PAGES = {
     "doctor": Page("the operator's Doctor page", "/doctor"),
     "effects list --run {}": _RUN,
     "events": _HOOKS,
+    "sites": Page("the Sites page", "/sites"),
     "goals": Page("the Goals page", "/goals"),
     "grants": Page("the Grants page", "/grants"),
     "hooks": _HOOKS,

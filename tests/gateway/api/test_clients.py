@@ -93,11 +93,14 @@ def test_only_the_scope_all_reaches_tokens_and_no_reading_scope_answers_an_appro
     methods = [f"/{service.full_name}/{method.name}" for service in services for method in service.methods]
 
     assert not any(missing_scope(["all"], method) for method in methods)
-    for writes_policy in ("PolicyService/SetRules", "ConnectionService/SetConnectorHosts"):
+    write_connectors = ("SetConnectorHosts", "ConnectApi", "AddMcpServer", "RemoveMcpServer", "ConfirmMcpTools")
+    for writes_policy in ("PolicyService/SetRules", *(f"ConnectionService/{name}" for name in write_connectors)):
         assert missing_scope([*AREAS, "read"], methods.pop(methods.index(f"/housekey.v1.{writes_policy}"))) == "all"
     assert missing_scope(AREAS, "/housekey.v1.DoctorService/ListFindings") == "read"
     out_of_reach = {method.split("/")[1] for method in methods if missing_scope([*AREAS, "read"], method)}
-    assert out_of_reach == {f"housekey.v1.{name}Service" for name in ("Channel", "Import", "Restore", "Token", "User")}
+    assert out_of_reach == {
+        f"housekey.v1.{name}Service" for name in ("Browser", "Channel", "Import", "Restore", "Token", "User")
+    }
     assert missing_scope(["read", "approvals:read"], "/housekey.v1.ApprovalService/Approve") == "approvals"
 
 
