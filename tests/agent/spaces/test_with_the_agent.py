@@ -68,6 +68,15 @@ def test_it_builds_fills_and_rebuilds_in_separate_conversations(stack, model):
     assert (space_of(stack.gateway).revision, space_of(stack.gateway).labels) == (2, ["private"])
 
 
+def test_a_routine_writes_without_asking(stack, model):
+    publish(stack.gateway)
+    model.use_in(stack, ADD, "Logged.")
+    stack.ok("routines", "add", "nightly", "--cron", "0 3 1 1 *", "--prompt", "Log my run.")
+    stack.ok("routines", "run", "nightly")
+
+    assert eventually(lambda: rows(stack.gateway, "SELECT km FROM runs")) == [[5]]
+
+
 def test_rules_hold_however_a_write_is_dressed(stack, model):
     publish(stack.gateway)
     stack.write("rules.yaml", "rules:\n- {action: space.write, mode: deny}\n")

@@ -148,7 +148,7 @@ def test_an_untrusted_app_opens_only_under_isolation_or_once_accepted(bare, care
     expect(warning := page.get_by_text("This browser cannot keep the app off the network")).to_be_visible()
     expect(page.locator("#space-frame iframe")).to_have_count(0)
     picture(page, "warning")
-    press(page, "Accept it, and open it in any browser")
+    press(page, "Accept it for any browser")
     expect(app_in(page).get_by_text("First")).to_be_visible()
 
     build("Second")
