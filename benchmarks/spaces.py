@@ -51,7 +51,8 @@ def measure(stack: Stack, folder: Path, rounds: int) -> bool:
         (page := browser.new_page(**PHONE)).goto(link := link_for(stack))
 
         def open_ms(name: str) -> float:
-            page.goto(f"{link.partition('/sign-in')[0]}/spaces/{name}")
+            page.goto(f"{link.partition('/sign-in')[0]}/spaces")
+            page.goto(f"{page.url}/{name}")
             shown = page.frames[1].wait_for_function("window.shownAt").json_value()
             return float(shown - page.evaluate("performance.timeOrigin"))
 
@@ -59,6 +60,7 @@ def measure(stack: Stack, folder: Path, rounds: int) -> bool:
         print(f"{'open, with 100 rows':32} {opened:6.1f} ms")
         print(f"{'open, with 100,000 rows':32} {statistics.median(open_ms('large') for _ in range(rounds)):6.1f} ms")
         app, is_met = page.frames[1], opened <= OPEN_MS
+        page.wait_for_timeout(1500)  # until the chart has stopped moving
         for name, sql in (QUERIES | {"all 100,000 rows": "SELECT * FROM runs"}).items():
             pairs = [(app.evaluate(TIMED, sql), own_ms(database, sql)) for _ in range(rounds)]
             whole, own = map(statistics.median, zip(*pairs, strict=True))

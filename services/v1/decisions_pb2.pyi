@@ -870,7 +870,7 @@ class LocalAction(_message.Message):
     REMARK_FIELD_NUMBER: _builtins.int
     GIVES_RIGHTS_FIELD_NUMBER: _builtins.int
     CHOICE_BITS_FIELD_NUMBER: _builtins.int
-    REACHES_OTHERS_FIELD_NUMBER: _builtins.int
+    COUNTS_AS_WRITE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Such as "memory.write" or "routine.create"."""
     preview: _builtins.str
@@ -883,8 +883,8 @@ class LocalAction(_message.Message):
     """
     choice_bits: _builtins.float
     """What the choice of this act could tell the page."""
-    reaches_others: _builtins.bool
-    """Other users will see what it writes, which makes it a write."""
+    counts_as_write: _builtins.bool
+    """It is no draft this time, since other users will see it or it cannot be undone."""
     @_builtins.property
     def targets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
@@ -896,11 +896,11 @@ class LocalAction(_message.Message):
         remark: _builtins.str = ...,
         gives_rights: _builtins.bool = ...,
         choice_bits: _builtins.float = ...,
-        reaches_others: _builtins.bool = ...,
+        counts_as_write: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["choice_bits", b"choice_bits", "gives_rights", b"gives_rights", "name", b"name", "preview", b"preview", "reaches_others", b"reaches_others", "remark", b"remark", "targets", b"targets"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["choice_bits", b"choice_bits", "counts_as_write", b"counts_as_write", "gives_rights", b"gives_rights", "name", b"name", "preview", b"preview", "remark", b"remark", "targets", b"targets"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -5,8 +5,8 @@ from functools import partial
 from sqlalchemy.engine import Connection
 
 from housekey.agent.spaces import catalog, code
+from housekey.agent.spaces.sql_worker import WouldWriteError
 from housekey.agent.spaces.store import Draft, SpaceStore
-from housekey.agent.spaces.workers import WouldWriteError
 from housekey.agent.tables import space_revisions, spaces
 from housekey.common.database.engine import Row, update_row
 from housekey.common.errors import HousekeyError, NotFoundError, StateError

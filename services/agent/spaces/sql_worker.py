@@ -7,6 +7,7 @@ import base64
 import csv
 import json
 import os
+import re
 import resource
 import signal
 import sqlite3
@@ -25,6 +26,7 @@ _FOR_ROWS |= {sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELET
 # The last is for FTS5.
 _READING_PRAGMAS = ("table_info", "table_xinfo", "index_list", "index_info", "foreign_key_list", "data_version")
 _UNSAFE_FUNCTIONS = ("load_extension", "fts3_tokenizer")
+_REPLACES = re.compile(r"\breplace\b(?!\s*\()", re.IGNORECASE)
 _CONFINED = "A space's SQL cannot attach, load or write other files, or set a pragma"
 _TOO_LARGE = f"A space may hold {MAX_DATA_BYTES >> 20} MiB of data, and this would pass that."
 _WAL_HEADER_BYTES, _FRAME_HEADER_BYTES = 32, 24
@@ -32,6 +34,13 @@ _WAL_HEADER_BYTES, _FRAME_HEADER_BYTES = 32, 24
 
 class JobError(Exception):
     """The job has changed nothing."""
+
+
+class WouldWriteError(Exception):
+    """The statements change rows, and were only allowed to read."""
+
+    def __init__(self, may_overwrite: bool) -> None:
+        self.may_overwrite = may_overwrite
 
 
 def _authorize_query(action: int, first: str | None, second: str | None, *_: object) -> int:
@@ -117,11 +126,29 @@ _encode = json.JSONEncoder(
 
 
 def query(file: str, statements: list[tuple[str, str]], to_write: bool) -> bytes:
+    # The authorizer takes a REPLACE for an INSERT.
+    may_overwrite = any(_REPLACES.search(sql) for sql, _ in statements)
+
+    def authorize(action: int, first: str | None, second: str | None, *_: object) -> int:
+        nonlocal may_overwrite
+        # Opening a virtual table looks like an update of that one.
+        may_overwrite |= action in (sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE) and first != "sqlite_master"
+        return _authorize_query(action, first, second)
+
+    try:
+        return _run_statements(file, statements, to_write, authorize)
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorcode == sqlite3.SQLITE_READONLY and not to_write:
+            raise WouldWriteError(may_overwrite) from None
+        raise
+
+
+def _run_statements(file: str, statements: list[tuple[str, str]], to_write: bool, authorize: Any) -> bytes:
     results, room = [], MAX_RESULT_BYTES
     with _open(file, to_write) as database:
         database.execute("PRAGMA foreign_keys=ON")
         database.execute("BEGIN")
-        database.set_authorizer(_authorize_query)
+        database.set_authorizer(authorize)
         for sql, values in statements:
             before, cursor, pieces = database.total_changes, database.execute(sql, _values_in(values)), []
             while rows := cursor.fetchmany(200):
@@ -256,9 +283,9 @@ def _answer(name: str, arguments: list[Any]) -> tuple[bytes, bytes]:
     jobs: dict[str, Any] = {each.__name__: each for each in (query, migrate, check, write_sqlite, write_csv)}
     try:
         return b"done", jobs[name](*arguments)
+    except WouldWriteError as error:
+        return b"overwrites" if error.may_overwrite else b"writes", b""
     except (JobError, sqlite3.Error, ValueError, TypeError, OverflowError, MemoryError, RecursionError) as error:
-        if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_READONLY:
-            return b"writes", b""
         if_refused = ". Only a migration changes tables, and each call is a transaction already."
         return b"failed", _explain(error, if_refused).encode(errors="replace")
 

@@ -17,10 +17,6 @@ _MAX_WAITING = 200
 _IDLE_SECONDS = 60
 
 
-class WouldWriteError(Exception):
-    """The statements change rows, and were only allowed to read."""
-
-
 class StoppedError(StateError):
     """The worker ended within a job, and may have changed the file."""
 
@@ -42,8 +38,8 @@ class Workers:
                 kind, body = await self._ask(json.dumps([job, seconds, *arguments], default=str), seconds)
         finally:
             self._waiting[user] -= 1
-        if kind == b"writes":
-            raise WouldWriteError
+        if kind in (b"writes", b"overwrites"):
+            raise sql_worker.WouldWriteError(kind == b"overwrites")
         if kind != b"done":
             raise HousekeyError(body.decode())
         return body

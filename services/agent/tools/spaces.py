@@ -10,8 +10,8 @@ from sqlalchemy.engine import Connection
 from housekey.agent.runs.journal import Journal, add_event
 from housekey.agent.spaces import catalog, code
 from housekey.agent.spaces.preview import Previews, Start, Trial
+from housekey.agent.spaces.sql_worker import WouldWriteError
 from housekey.agent.spaces.store import DataLossError, Draft, SpaceStore
-from housekey.agent.spaces.workers import WouldWriteError
 from housekey.agent.tables import runs
 from housekey.agent.tools.permissions import Permissions
 from housekey.common.database.engine import Row, get_row
@@ -84,11 +84,11 @@ class RunSpaces:
             async with self._reading(space.id, preview) as space:
                 yield space
 
-    async def _require_write(self, target: str, space: Row | None, preview: str) -> list[str]:
+    async def _require_write(self, target: str, space: Row | None, preview: str, is_risky: bool = False) -> list[str]:
         """Returns the run's labels."""
         shares = await self._store.database.look_up(partial(catalog.shares_of, space=space)) if space else []
         local = LocalAction(
-            name="space.write", targets=[target], preview=storable(preview), reaches_others=bool(shares)
+            name="space.write", targets=[target], preview=storable(preview), counts_as_write=is_risky or bool(shares)
         )
         return list((await self._permissions.require_act(local)).labels)
 
@@ -97,9 +97,11 @@ class RunSpaces:
         async with self._reading(named, preview) as space:
             try:
                 results = await self._store.read(owner, space, [statement])
-            except WouldWriteError:
+            except WouldWriteError as write:
                 catalog.require_writable(space)
-                labels = await self._require_write(_target(space), space, preview)
+                # No snapshot has the rows since the last revision, and a stranger's words could have them wiped.
+                is_risky = write.may_overwrite and "untrusted" in await self._permissions.add_labels(())
+                labels = await self._require_write(_target(space), space, preview, is_risky)
                 results, _ = await self._store.write(owner, space, [statement], labels)
         return RunSpaceSqlResponse(results=results, name=_target(space))
 

@@ -99,7 +99,7 @@ def name_local_action(local: LocalAction) -> Action:
         raise HousekeyError(f"{local.name!r} is not an action that a run can ask for.")
     targets = tuple(map(clean, local.targets)) or (local.name.partition(".")[0],)
     summary = f"{_LOCAL_SUMMARIES[local.name]} {', '.join(map(repr, local.targets))}".strip()
-    risk = "critical" if local.gives_rights else "write" if local.reaches_others else BUILT_IN_ACTIONS[local.name]
+    risk = "critical" if local.gives_rights else "write" if local.counts_as_write else BUILT_IN_ACTIONS[local.name]
     # No rule can allow what goes to strangers.
     connected = local.name not in _FOR_STRANGERS
     return Action(local.name, risk, targets, connected=connected, summary=summary, preview=local.preview)

@@ -9,8 +9,8 @@ import pytest
 import sqlalchemy as sa
 
 from housekey.agent.spaces import catalog, code
+from housekey.agent.spaces.sql_worker import WouldWriteError
 from housekey.agent.spaces.store import DataLossError, Draft, SpaceStore
-from housekey.agent.spaces.workers import WouldWriteError
 from housekey.agent.tables import space_pages
 from housekey.common.database.engine import Database
 from housekey.common.database.migrations import migrate
@@ -146,6 +146,18 @@ def test_each_statement_counts_its_own_changes(one):
     results, _ = one.wait(one.store.write("ana", one.wait(one.space()), statements))
 
     assert [(each["changes"], each["last_id"]) for each in json.loads(results)] == [(3, 4), (0, 4), (1, 5)]
+
+
+def test_a_write_that_only_adds_is_told_from_one_that_may_overwrite(one):
+    one.publish("CREATE TABLE log (a); CREATE TRIGGER wipe AFTER INSERT ON log BEGIN DELETE FROM runs; END")
+    adding = [ADD_RUN, "INSERT INTO runs SELECT NULL, replace (value, 'a', 'b'), 1 FROM json_each('[1]')"]
+    others = ["DELETE FROM runs", "UPDATE runs SET km = 0", "INSERT INTO log VALUES (1)"]
+    others += ["INSERT INTO runs VALUES (1, '', 1) ON CONFLICT DO UPDATE SET km = 0"]
+    others += [ADD_RUN.replace("INSERT ", "INSERT OR/**/rePlace/**/")]
+    for sql in (*adding, *others):
+        with pytest.raises(WouldWriteError) as raised:
+            one.wait(one.store.read("ana", one.wait(one.space()), [SpaceStatement(sql=sql)]))
+        assert raised.value.may_overwrite == (sql in others), sql
 
 
 def test_bad_input_changes_nothing_and_names_its_cause(one):

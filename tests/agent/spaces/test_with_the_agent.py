@@ -70,11 +70,13 @@ def test_it_builds_fills_and_rebuilds_in_separate_conversations(stack, model):
 
 def test_a_routine_writes_without_asking(stack, model):
     publish(stack.gateway)
-    model.use_in(stack, ADD, "Logged.")
+    rows(stack.gateway, ADD_RUN)
+    model.use_in(stack, use_tool("query_space", name="runs", sql="UPDATE runs SET km = 6"), "Logged.")
     stack.ok("routines", "add", "nightly", "--cron", "0 3 1 1 *", "--prompt", "Log my run.")
     stack.ok("routines", "run", "nightly")
 
-    assert eventually(lambda: rows(stack.gateway, "SELECT km FROM runs")) == [[5]]
+    eventually(lambda: rows(stack.gateway, "SELECT km FROM runs") == [[6]])
+    assert not stack.json("approvals", "list")
 
 
 def test_rules_hold_however_a_write_is_dressed(stack, model):
@@ -129,6 +131,14 @@ def test_labels_stick_to_a_space_and_pass_to_its_readers(stack, model):
     assert space_of(stack.gateway).needs_isolation
     assert "untrusted" in labels_of(stack, chat(stack, model, space="runs", space_text="Count them.").id)
     assert "The space runs" in model.last_heard
+
+
+def test_an_untrusted_run_adds_rows_but_asks_to_delete_them(stack, model):
+    publish(stack.gateway)
+    _, approval = asked(stack, model, ADD, use_tool("query_space", name="runs", sql="DELETE FROM runs"), untrusted=True)
+
+    assert (approval["action"], approval["preview"].splitlines()[0]) == ("space.write", "DELETE FROM runs")
+    assert rows(stack.gateway, "SELECT km FROM runs") == [[5]]
 
 
 def test_a_group_chat_has_no_spaces(stack, model):
