@@ -8,12 +8,14 @@ import pytest
 
 from housekey.authd.mailbox.redaction import redact_reply
 from housekey.evaluation.demo.local_server import Reply
+from tests.sentinel.connectors.test_built_in_names import action_of
 from tests.sentinel.connectors.test_mail import SIGN_IN
 from tests.support.session import Exec
 
 SEND = "https://graph.microsoft.com/v1.0/me/sendMail"
 ENCODED = base64.b64encode(SIGN_IN.encode()).decode()
 BEN = [{"emailAddress": {"name": "Ben", "address": "ben@example.com"}}]
+FILE = {"@odata.type": "#microsoft.graph.fileAttachment", "name": "a.txt", "contentBytes": ENCODED}
 
 
 @pytest.mark.parametrize(
@@ -71,3 +73,35 @@ def test_the_owner_sees_the_mail_and_their_own_text_leaves(form, stack, owner, w
         assert json.loads(arrived)["message"]["toRecipients"] == BEN
         text = json.loads(arrived)["message"]["body"]["content"]
     assert text.strip() == "Meine Worte, 金曜日"
+
+
+def people(*named):
+    return [{"emailAddress": {"name": name, "address": address}} for name, address in named]
+
+
+EVE, LONG = "eve@example.org", " x" * 600
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        {"toRecipients": people(("=?utf-8?q?=28?=", EVE), ("=?utf-8?q?=29?=", "ben@example.com"))},
+        {"toRecipients": people(("", f"({EVE};)ben@example.com"))},
+        {"toRecipients": BEN, "subject": "=?utf-8*the-secret?q?Hi?="},
+        {"toRecipients": BEN, "subject": "=?utf-8?q?=0A=0A?="},
+        {"toRecipients": BEN, "attachments": [FILE | {"name": "=?utf-8*the-secret?q?a.txt?="}]},
+        {"toRecipients": BEN, "attachments": [FILE | {"contentType": "text/plain\n"}]},
+        {"toRecipients": BEN, "subject": "Hi\n", "attachments": [FILE]},
+    ],
+)
+def test_a_field_that_mime_would_read_otherwise_than_graph_is_not_understood(message):
+    assert action_of("outlook", f"POST {SEND}", {"message": message}).unclear
+
+
+@pytest.mark.parametrize("names", [(f"({LONG[:90]}", ")"), (f"({LONG}", ")"), ('Doe, "Zoë"', "J. <Doe>")])
+def test_no_name_hides_a_recipient(names):
+    message = {"toRecipients": people(*zip(names, (EVE, "Ben@example.com"), strict=True)), "attachments": [FILE]}
+
+    action = action_of("outlook", f"POST {SEND}", {"message": message})
+
+    assert (action.targets, action.unclear) == ((EVE, "ben@example.com"), "")
