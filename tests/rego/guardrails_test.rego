@@ -61,7 +61,13 @@ test_a_system_run_is_denied_where_another_would_ask if {
 }
 
 test_these_facts_deny[fact] if {
-	some fact, value in {"objection": "No.", "paused": true, "wrong_port": true, "wrong_path": true, "presented": ["other"]}
+	some fact, value in {
+		"objection": "No.",
+		"paused": true,
+		"wrong_port": true,
+		"wrong_path": true,
+		"presented": ["other"],
+	}
 	despite_all([{"facts": {fact: value}}]) == "deny"
 }
 

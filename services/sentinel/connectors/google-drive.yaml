@@ -50,16 +50,16 @@ actions:
     targets: [path:file, query:addParents]
     summary: Replace the content of the file {targets} in Drive
   - {name: google-drive.save, match: "* /upload/**", risk: critical, summary: "Upload a file, to a folder that cannot be checked"}
-  - name: google-drive.trash
+  - name: google-drive.share
     match: &change PATCH /drive/v3/files/{file}
+    when: {body:text: "*writers*Can*Share*|*copy*Requires*Writer*|*download*Restrictions*|*inherited*Permissions*"}
+    risk: critical
+  - name: google-drive.trash
+    match: *change
     when: {json:trashed: "true"}
     risk: write
     targets: &file_and_folders [path:file, query:addParents]
     summary: Move {targets} to Drive's bin
-  - name: google-drive.share
-    match: *change
-    when: {body:text: "*writers*Can*Share*|*copy*Requires*Writer*|*download*Restrictions*|*inherited*Permissions*"}
-    risk: critical
   - {name: google-drive.arrange, match: *change, risk: write, targets: *file_and_folders, summary: "Rename or move {targets} in Drive"}
   # A folder may be shared with anyone.
   - name: google-drive.create

@@ -22,7 +22,9 @@ actions:
       - POST /rest/api/*/comment|worklog/list
       - POST /rest/api/*/jql/parse|match
     risk: read
-  - {name: jira.delete, match: [DELETE /**, POST /**/delete, POST /rest/api/*/redact], risk: critical}
+  - name: jira.delete
+    match: [DELETE /**, POST /**/delete, POST /rest/api/*/redact, POST|PUT /rest/api/*/version/*/removeAndSwap|mergeto/**]
+    risk: critical
   - {name: jira.forward, match: ["* /rest/api/*/webhook/**", POST /rest/api/*/issue/*/notify], risk: critical}
   - name: jira.comment
     match: POST|PUT /rest/api/*/issue/{issue}/comment|worklog/**
