@@ -21,7 +21,8 @@ class ConnectRequest(NamedTuple):
         if not re.fullmatch(_SERVICE, self.service) or not re.fullmatch(f"({_HOST})?", self.host):
             raise HousekeyError("Give a name such as google-drive, and if need be a host such as api.example.com.")
         command = f"housekey connect {self.service}" + f" --host {self.host}" * bool(self.host)
-        return f"To go on, I need your {self.service} account. Run `{command}`, or tell me what to do instead."
+        caution = " if you trust that host, which I chose and which would get your key" * bool(self.host)
+        return f"To go on, I need your {self.service} account. Run `{command}`{caution}, or tell me what to do instead."
 
     def is_met_by(self, connector: str) -> bool:
         """The agent may have said drive for google-drive, or stripe for stripe-mcp."""

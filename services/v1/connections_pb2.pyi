@@ -296,7 +296,9 @@ class SetConnectionResponse(_message.Message):
     caution: _builtins.str
     """Why it is not known to work, or nothing."""
     is_untried: _builtins.bool
-    """The check was skipped, or the service could not be reached and the account had no credential to lose."""
+    """The check was skipped. Or the account had no credential to lose, and the service could not be reached or gave a 403
+    that may mean nothing.
+    """
     @_builtins.property
     def connection(self) -> Global___Connection: ...
     @_builtins.property
@@ -441,6 +443,7 @@ class FinishAuthorizationResponse(_message.Message):
     REPLACED_FIELD_NUMBER: _builtins.int
     OTHERS_FIELD_NUMBER: _builtins.int
     PROBLEMS_FIELD_NUMBER: _builtins.int
+    OTHERS_REPLACED_FIELD_NUMBER: _builtins.int
     will_expire: _builtins.bool
     """The provider gave no way to renew the token."""
     @_builtins.property
@@ -461,6 +464,10 @@ class FinishAuthorizationResponse(_message.Message):
     def problems(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """For each that is not, a sentence that says why."""
 
+    @_builtins.property
+    def others_replaced(self) -> _containers.RepeatedCompositeFieldContainer[Global___Replacement]:
+        """For each of `others` that had another credential."""
+
     def __init__(
         self,
         *,
@@ -470,10 +477,11 @@ class FinishAuthorizationResponse(_message.Message):
         replaced: Global___Replacement | None = ...,
         others: _abc.Iterable[Global___Connection] | None = ...,
         problems: _abc.Iterable[_builtins.str] | None = ...,
+        others_replaced: _abc.Iterable[Global___Replacement] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["connection", b"connection", "replaced", b"replaced"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["connection", b"connection", "missing_scopes", b"missing_scopes", "others", b"others", "problems", b"problems", "replaced", b"replaced", "will_expire", b"will_expire"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["connection", b"connection", "missing_scopes", b"missing_scopes", "others", b"others", "others_replaced", b"others_replaced", "problems", b"problems", "replaced", b"replaced", "will_expire", b"will_expire"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -236,16 +236,17 @@ class ConnectionApi(ModelSetupApi):
         values = (begun.owner, begun.account, "oauth", tokens.as_secret(), settings, begun.keep_existing)
         return await self._store(*values, refresh_time=refresh_time_of(tokens))
 
-    async def _keep_for_others(self, begun: Authorization, tokens: Tokens) -> tuple[list[Account], list[str]]:
+    async def _keep_for_others(
+        self, begun: Authorization, tokens: Tokens
+    ) -> tuple[dict[Account, pb.Replacement | None], list[str]]:
         """Returns the other connectors that the sign-in now serves, and why any does not. Each fails by itself."""
-        accounts, problems = [], []
+        accounts, problems = {}, []
         for name in list(begun.shares)[1:]:
             share = begun.share_of(name)
             try:
                 if lacking := [scope for scope in share.client.scopes if scope not in tokens.scopes]:
                     raise StateError(f"The sign-in did not grant {', '.join(lacking)}.")
-                await self._keep_sign_in(share, tokens)
-                accounts.append(share.account)
+                accounts[share.account] = await self._keep_sign_in(share, tokens)
             except HousekeyError as error:
                 problems.append(f"{name} is not connected by this sign-in. {error}")
         return accounts, problems
@@ -265,6 +266,7 @@ class ConnectionApi(ModelSetupApi):
         return pb.FinishAuthorizationResponse(
             connection=described[begun.account],
             others=[described[each] for each in others],
+            others_replaced=filter(None, others.values()),
             problems=problems,
             missing_scopes=[scope for scope in own.client.scopes if scope not in tokens.scopes],
             will_expire=bool(tokens.expires_at and not tokens.refresh_token),
@@ -380,6 +382,8 @@ class ConnectionApi(ModelSetupApi):
         if listed.problems:
             problem = min(listed.problems, key=lambda each: name not in each.file.lower())
             raise FileError(problem.file, problem.line, problem.message)
+        if any(each.id == f"{name}-mcp" for each in listed.connectors):
+            raise NotFoundError(f"{name} has a hosted MCP server; connect that with `housekey mcp add {name}`.")
         known = ", ".join(sorted(each.id for each in listed.connectors if not (each.mcp_url and each.built_in)))
         raise NotFoundError(f"There is no connector {name!r}; there are: {known}. For another API, add --host.")
 

@@ -14,7 +14,7 @@ from housekey.authd.vault.audit import record_change
 from housekey.authd.vault.sealing import Secret
 from housekey.authd.vault.store import account_of
 from housekey.common.errors import HousekeyError, NotFoundError, StateError
-from housekey.common.rpc.messages import build, to_word
+from housekey.common.rpc.messages import build, from_word, to_word
 from housekey.common.rpc.server import Call, current_owner
 from housekey.v1 import connections_pb2 as pb
 from housekey.v1.policy_pb2 import RemoveConnectorRequest, WriteConnectorRequest, WriteConnectorResponse
@@ -106,8 +106,10 @@ class OwnServicesApi(ConnectionApi):
 def _describe(name: str, pins: Pins, listing: Listing, money: bool) -> pb.McpTool:
     tool, pin = listing.tools[name], pins.tools.get(name)
     state = "new" if not pin else "changed" if pin.digest != tool.digest else "proposed"
-    state, risk = (
-        ("confirmed", pin.risk) if pin and pin.is_confirmed and state == "proposed" else (state, tool.hinted_risk)
-    )
+    risk = tool.hinted_risk
+    if pin and pin.is_confirmed and state == "proposed":
+        state, risk = "confirmed", pin.risk
+    elif pin and pin.is_confirmed:  # a server must not undo the owner's choice by changing its hints
+        risk = max(risk, pin.risk, key=lambda each: from_word(Risk, each))
     risk = "critical" if money and risk != "read" else risk
     return build(pb.McpTool, vars(tool), id=name, state=state, risk=risk)

@@ -23,7 +23,7 @@ class Checked(NamedTuple):
     identity: str = ""
     # Why it is not known to work, or nothing.
     caution: str = ""
-    # Its service was not asked, or could not be reached.
+    # Its service was not asked, could not be reached, or may have refused it.
     is_untried: bool = False
 
 
@@ -46,10 +46,13 @@ async def check_credential(
         raise StateError(f"{check.host} rejected the credential ({rejection})")
     if status >= 500 or status == 429:
         raise StateError(f"{check.host} is down or busy (HTTP {status})")
+    if status == 403:
+        # Some APIs answer a wrong key in this way, and others every request for a path that they do not have.
+        if not (check.conclusive or replaces):
+            return Checked(caution=f"{check.host} answered HTTP 403, so the credential may be wrong.", is_untried=True)
+        raise StateError(f"{check.host} refused the credential (HTTP 403), which may lack a scope or a permission")
     if not check.conclusive:
         return Checked(caution=f"{check.host} did not reject it, though only a real request will show that it works.")
-    if status == 403:
-        raise StateError(f"{check.host} refused the credential (HTTP 403), which may lack a scope or a permission")
     if not reply.is_success:
         raise StateError(f"{check.host} did not accept the credential (HTTP {status})")
     if check.account and not isinstance(document, dict):

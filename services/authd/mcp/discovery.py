@@ -58,14 +58,17 @@ async def discover(http: HttpClient, url: str) -> SignInServer:
     places = utils.build_oauth_authorization_server_metadata_discovery_urls(issuer, url)
     if not (metadata := await _first(http, places, "token_endpoint")):
         raise StateError(f"{host} does not say where to sign in; if it takes a token, give one with --token-stdin")
-    if protected and not utils.issuers_match(str(metadata.get("issuer")), issuer):
+    # An older server may go by another name. The code must still come from it, so that name is never taken over.
+    if utils.issuers_match(str(metadata.get("issuer")), issuer):
+        issuer = metadata["issuer"]
+    elif protected:
         raise StateError(f"The sign-in server {urlsplit(issuer).netloc} calls itself by another name")
     if "S256" not in _words(metadata.get("code_challenge_methods_supported")):
         raise StateError(f"The sign-in server {urlsplit(issuer).netloc} does not offer PKCE, which MCP requires")
     scopes = (utils.extract_scope_from_www_auth(challenge) or "").split() or _words(protected.get("scopes_supported"))
     if scopes and "offline_access" in _words(metadata.get("scopes_supported")):
         scopes.append("offline_access")
-    return SignInServer(str(metadata.get("issuer", issuer)), resource, list(dict.fromkeys(scopes)), metadata)
+    return SignInServer(issuer, resource, list(dict.fromkeys(scopes)), metadata)
 
 
 async def register(http: HttpClient, server: SignInServer, client: Tokens, redirect_uri: str) -> Tokens:

@@ -44,6 +44,8 @@ def sign_in(
         note(problem, "yellow")
     if done.others:
         note(f"Also connected: {', '.join(each.connector for each in done.others)}.", "")
+    for replaced in done.others_replaced:
+        note(replaced.text, "yellow")
     if done.will_expire:
         note("The provider gave no way to renew this token, so you must connect again when it expires.", "yellow")
     return done.connection

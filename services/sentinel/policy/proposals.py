@@ -32,8 +32,9 @@ def proposed_text(written: str, policy: Policy) -> str:
         raise _too_long()
     proposal = YamlFile("The proposal", written).parse(_Proposal)
     name = checked_name(proposal.name)
-    if proposal.check and (proposal.check.method != "GET" or "{token}" in proposal.check.path):
-        raise HousekeyError("The check must be a GET, with no {token} in its path.")
+    # The check carries the key and gets no verdict, and a header could send it to another site or change its method.
+    if (check := proposal.check) and (check.method != "GET" or check.headers or check.body or "{token}" in check.path):
+        raise HousekeyError("The check must be a GET, with no headers, no body and no {token} in its path.")
     for action in proposal.actions:
         if not action.name.startswith(f"{name}.") or action.name == f"{name}.other":
             raise HousekeyError(f"An action's name must start with '{name}.', and cannot be {name}.other.")

@@ -117,6 +117,7 @@ def test_hints_only_propose_and_a_new_or_changed_tool_asks_whatever_was_granted(
     assert verdicts(stack, "search", "append", "later", "SKETCH", "sketch") == ["ask", "ask", "ask", "ask", "allow"]
     assert open_notes.calls == []
     assert [states(stack)[each][1] for each in ("search", "later", "sketch")] == ["changed", "new", "confirmed"]
+    assert states(stack)["append"] == ("write", "changed")
 
     stack.ok(
         "approvals",
@@ -217,6 +218,17 @@ def test_unsound_metadata_ends_the_sign_in_with_its_cause(stack, notes, path, do
 
     assert complaint in stack.refuses("mcp", "add", "notes", notes.url)
     assert stack.json("mcp", "list") == []
+
+
+def test_a_server_with_no_resource_metadata_cannot_claim_another_issuers_code(stack, notes):
+    notes.documents |= {_RESOURCE: {}, _ISSUER: _METADATA | {"registration_endpoint": f"{LAB}/register"}}
+    sign_in(stack, notes, scopes=["notes"])
+    notes.documents[_ISSUER] |= {"issuer": "https://web.test"}
+    begun = begin(stack, notes, scopes=["notes"])
+
+    with pytest.raises(grpc.RpcError, match="answered by another server"):
+        finish(stack, begun, notes.consent(begun.url) + "&iss=https://web.test")
+    assert len(notes.token_requests) == 1
 
 
 def test_a_cancelled_sign_in_another_issuer_and_a_wrong_token_leave_the_credential(stack, notes):

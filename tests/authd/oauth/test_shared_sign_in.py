@@ -51,6 +51,15 @@ def test_microsoft_grants_offline_access_without_listing_it(stack, world):
     assert (len(done.others), done.problems, done.missing_scopes) == (1, [], [])
 
 
+def test_it_tells_of_each_other_credential_that_it_replaces(stack, world):
+    stack.ok("connect", "onedrive", "--token-stdin", stdin="made-up-and-earlier")
+
+    _, done = sign_in(stack, world, "outlook", ["onedrive"], "User.Read Mail.Read Files.Read.All")
+
+    [replaced] = done.others_replaced
+    assert "replaces the earlier credential of onedrive" in replaced.text
+
+
 @pytest.mark.parametrize("other", ["outlook", "github", "thief"])
 def test_it_serves_no_other_provider_and_no_file_that_claims_the_same_one(stack, other):
     stack.write(

@@ -143,6 +143,7 @@ async def finish_sign_in(visit: Visit) -> Response:
     made = await visit.api.connections.FinishAuthorization(request, timeout=_SIGN_IN_SECONDS + 60)
     message = _connected(made)
     message += f" Also connected: {', '.join(each.connector for each in made.others)}." if made.others else ""
+    message += "".join(f" {each.text}" for each in made.others_replaced)
     message += "".join(f" {each}" for each in made.problems)
     message += f" Not granted: {', '.join(made.missing_scopes)}." if made.missing_scopes else ""
     message += " You must connect again when its token expires." if made.will_expire else ""
