@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
 from housekey.chat_apps.interface import Span
+from housekey.chat_apps.tables import Cell, laid_out
+from housekey.common.markdown import has_too_many_cells, keeping_signs
 
 _STYLES = {"strong": "b", "em": "i", "s": "s"}
 _MAX_OPEN_BRACKETS = 20
@@ -35,23 +38,21 @@ class _Parser(MarkdownIt):
         return link
 
 
-def _new_parser() -> MarkdownIt:
-    parser = _Parser("commonmark", {"html": False, "maxNesting": 100}).enable("strikethrough")
-    parser.disable(["entity", "reference", "lheading"])
+@cache
+def _parser_without(*rules: str) -> MarkdownIt:
+    parser = keeping_signs(_Parser("commonmark", {"html": False, "maxNesting": 100})).enable(["strikethrough", "table"])
+    parser.disable(["entity", "reference", "lheading", *rules])
     parser.inline.ruler.after("text", "bare_url", _keep_url)
     return parser
 
 
-_parser, _parser_without_links = _new_parser(), _new_parser().disable(["link", "image"])
-
-
 def _parser_for(markdown: str) -> MarkdownIt:
     """Each open bracket is searched to its end for a link. Among very many, a link stays as it was written."""
-    depth = 0
+    depth, left_out = 0, ["table"] * has_too_many_cells(markdown)
     for bracket in re.findall(r"[\[\]]", markdown):
         if (depth := depth + 1 if bracket == "[" else max(depth - 1, 0)) > _MAX_OPEN_BRACKETS:
-            return _parser_without_links
-    return _parser
+            return _parser_without("link", "image", *left_out)
+    return _parser_without(*left_out)
 
 
 def units(text: str) -> int:
@@ -65,8 +66,16 @@ def plain(spans: Sequence[Span]) -> str:
 def from_markdown(markdown: str) -> list[Span]:
     spans: list[Span] = []
     gap, lead, style, depth = "", "", "", 0
+    rows: list[list[Cell]] = []
     for token in _parser_for(markdown).parse(markdown):
-        if token.type == "list_item_open":
+        if token.type == "tr_open":
+            rows.append([])
+        elif token.type == "inline" and rows:
+            rows[-1].append(list(_inline(token.children or [], "")))
+        elif token.type == "table_close":
+            spans += [(gap + lead, ""), *laid_out(rows)]
+            gap, lead, rows = "\n" if depth else "\n\n", "", []
+        elif token.type == "list_item_open":
             lead += f"{'  ' * depth * (not lead)}{f'{token.info}.' if token.info else '•'} "
         elif token.type == "blockquote_open":
             lead += "> "

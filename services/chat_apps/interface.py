@@ -72,8 +72,11 @@ class Incoming:
     # The text or the files may be someone else's too.
     is_untrusted: bool = False
     is_group: bool = False
+    # It was said in a group, and not to the bot.
+    is_overheard: bool = False
+    sender_name: str = ""
     thread: str = ""
-    # What the app needs to answer in the right place.
+    # What the app needs to answer in the right place. Under "channel" stands a thread that has an address of its own.
     reply: dict[str, str] = field(default_factory=dict)
     # Each a name, and what `download` needs.
     files: list[tuple[str, str]] = field(default_factory=list)
@@ -141,6 +144,10 @@ class App(Protocol):
     MAX_LENGTH: int
     # Between two messages to a private chat, and to a group.
     PAUSE_SECONDS: tuple[float, float]
+    # Between two calls of `show_typing`. An app with no such sign has 0, and needs no such function.
+    TYPING_SECONDS: float
+    # It hands in what it overhears.
+    CAN_FOLLOW: bool
 
     async def identify(self, open_run: OpenRun) -> Bot: ...
 
@@ -152,5 +159,7 @@ class App(Protocol):
 
     async def send(self, run: "SystemRun", bot: Bot, message: Outgoing, open_run: OpenRun) -> str:
         """Returns the message's id. `run` may write only to its address, so any other step needs a run of its own."""
+
+    async def show_typing(self, run: "SystemRun", address: str, reply: dict[str, str]) -> None: ...
 
     async def download(self, run: "SystemRun", reference: str) -> bytes: ...

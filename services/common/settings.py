@@ -221,6 +221,7 @@ class Routines(Section):
 
 class Channels(Section):
     mail_interval: Duration = timedelta(seconds=30)
+    progress_interval: Duration = timedelta(seconds=30)
 
 
 class Database(Section):

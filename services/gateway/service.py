@@ -10,6 +10,7 @@ from housekey.gateway.api.public_address import listen_publicly
 from housekey.gateway.api.restores import RestoreApi
 from housekey.gateway.api.tokens import TokenApi
 from housekey.gateway.channels.api import ChannelApi
+from housekey.gateway.channels.following import report_once_a_day
 from housekey.gateway.channels.notifications import Notifications
 from housekey.gateway.channels.workers import ChannelWorkers, forget_regularly
 from housekey.gateway.imports.api import SCRATCH_FOLDER, ImportApi
@@ -50,7 +51,8 @@ async def start(service: Service) -> None:
     add_NoticeServiceServicer_to_server(notices, service.server)
     notifications, workers = Notifications(service, origin, notices), ChannelWorkers(service, origin)
     add_ChannelServiceServicer_to_server(ChannelApi(service, workers), service.server)
-    service.jobs += [workers.run, partial(forget_regularly, service.database)]
+    service.jobs += [workers.run, partial(forget_regularly, service.database), partial(report_once_a_day, service)]
+    service.jobs += [workers.look_for_work] if service.database.is_postgres else []
     service.cleanup.push_async_callback(workers.release)
     service.user_deletion.after.append(workers.look_again)
 

@@ -111,8 +111,10 @@ pairings = owned_table(
     text_column("name"),
     flag_column("is_group"),
     flag_column("is_preferred"),
+    sa.Column("is_followed", sa.Boolean, nullable=False, server_default=sa.false()),
     _made_by("token_id"),
     held_column(),
+    sa.Index("pairings_by_address", "channel_id", "address"),
     sa.Index("pairings_by_sender", "channel_id", "sender", "address", unique=True),
     id_prefix="pai",
 )
@@ -128,6 +130,18 @@ chats = owned_table(
     # The next message says what to change in it.
     sa.Column("changing_approval_id", sa.Text, nullable=False, server_default=""),
     sa.Index("chats_by_thread", "pairing_id", "thread", unique=True),
+)
+
+# What is said in a group that is followed.
+overheard = owned_table(
+    "overheard",
+    metadata,
+    _part_of(pairings),
+    text_column("key"),
+    text_column("thread"),
+    text_column("sender"),
+    text_column("text"),
+    sa.Index("overheard_by_key", "pairing_id", "key", unique=True),
 )
 
 incoming = owned_table(

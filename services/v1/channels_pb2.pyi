@@ -94,6 +94,7 @@ class Pairing(_message.Message):
     PREFERRED_FIELD_NUMBER: _builtins.int
     CREATE_TIME_FIELD_NUMBER: _builtins.int
     HELD_FIELD_NUMBER: _builtins.int
+    FOLLOWED_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     channel_id: _builtins.str
     kind: _builtins.str
@@ -105,6 +106,8 @@ class Pairing(_message.Message):
     preferred: _builtins.bool
     held: _builtins.bool
     """A restore brought it back, and it does nothing until the operator has confirmed that."""
+    followed: _builtins.bool
+    """The agent reads along in this group, since `!follow` was written there."""
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp: ...
     def __init__(
@@ -119,10 +122,11 @@ class Pairing(_message.Message):
         preferred: _builtins.bool = ...,
         create_time: _timestamp_pb2.Timestamp | None = ...,
         held: _builtins.bool = ...,
+        followed: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "channel_id", b"channel_id", "create_time", b"create_time", "group", b"group", "held", b"held", "id", b"id", "kind", b"kind", "name", b"name", "preferred", b"preferred"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "channel_id", b"channel_id", "create_time", b"create_time", "followed", b"followed", "group", b"group", "held", b"held", "id", b"id", "kind", b"kind", "name", b"name", "preferred", b"preferred"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from housekey.chat_apps.formatting import from_markdown, plain, split
-from housekey.chat_apps.interface import Outgoing
-from housekey.chat_apps.kinds import slack, telegram
+from housekey.chat_apps.interface import Bot, Outgoing
+from housekey.chat_apps.kinds import discord, slack, telegram
 from tests.support.chat_apps import telegram_complaint
 
 
@@ -31,6 +31,44 @@ def test_any_markdown_makes_valid_messages(pieces):
     messages = as_telegram_gets("".join(pieces))
 
     assert not any(map(telegram_complaint, messages))
+    for part in split(from_markdown("".join(pieces)), discord.MAX_LENGTH):
+        assert 0 < len(discord.content_of(part).strip()) <= 2000
+
+
+def test_discord_reads_no_markdown_in_a_text_and_no_end_in_code():
+    spans = [("[a](https://b.test) ||x|| ", ""), ("bold ", "b"), ("``` **out**", "p"), ("`", "c")]
+
+    assert discord.content_of(spans) == (
+        "\\[a\\](<https://b.test>) \\|\\|x\\|\\| **bold** ```\n`\u200b`\u200b` **out**\n````` ` ``"
+    )
+    assert len(discord.content_of([("`" * discord.MAX_LENGTH, "p")])) <= 2000
+
+
+@pytest.mark.parametrize(
+    ("message", "text", "is_untrusted"),
+    [
+        (
+            {
+                "text": "😀 this, ok",
+                "entities": [{"type": "text_link", "offset": 3, "length": 4, "url": "https://a.test"}],
+            },
+            "😀 this (https://a.test), ok",
+            False,
+        ),
+        ({"location": {"latitude": 52.5, "longitude": 13.4}}, "Location: latitude 52.5, longitude 13.4", False),
+        (
+            {"location": {"latitude": 1, "longitude": 2}, "venue": {"title": "Café", "address": "Main St"}},
+            "Location: Café, Main St, latitude 1, longitude 2",
+            True,
+        ),
+        ({"contact": {"first_name": "Sam", "phone_number": "+4930123"}}, "Contact: Sam, +4930123", True),
+    ],
+)
+def test_telegram_gives_links_places_and_contacts_as_text(message, text, is_untrusted):
+    around = {"message_id": 1, "from": {"id": 1}, "chat": {"id": 1, "type": "private"}}
+    read = telegram._read([around | message], Bot("2", "@bot"))
+
+    assert (read.text, read.is_untrusted) == (text, is_untrusted)
 
 
 @pytest.mark.parametrize(
@@ -45,7 +83,11 @@ def test_any_markdown_makes_valid_messages(pieces):
         ("![chart](https://a.test/c.png)", "chart (https://a.test/c.png)"),
         ("# Plan\n\n1. one\n   - two\n2. three\n\nEnd", "Plan\n\n1. one\n  • two\n2. three\n\nEnd"),
         ("```py\na *b* <c>\n```", "a *b* <c>"),
-        ("| a | b |\n|---|---|\n| 1 | 2 |", None),
+        ("| a | b |\n|---|---|\n| 10 | 語 |\n\nEnd", "a   b\n--  --\n10  語\n\nEnd"),
+        (
+            "| Train | Note | |\n|-|-|-|\n| **Night** | [Book](https://a.test/x) early, it fills | |\n| Day | | 9 |",
+            "• Train: Night\n   Note: Book (https://a.test/x) early, it fills\n• Train: Day\n   9",
+        ),
     ],
 )
 def test_links_and_literals_survive(markdown, shown):

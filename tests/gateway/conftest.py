@@ -12,7 +12,7 @@ from housekey.v1 import channels_pb2
 from housekey.v1.connections_pb2 import SetConnectionRequest
 from housekey.v1.runs_pb2 import ListRunsRequest
 from housekey.v1.tokens_pb2 import CreateTokenRequest, CreateUserRequest
-from tests.support.chat_apps import SOCKET_HOST, SlackSockets, Telegram
+from tests.support.chat_apps import AppSockets, Telegram
 from tests.support.mail_servers import PASSWORD, reserve_port
 from tests.support.model import Model
 from tests.support.stack import Stack, eventually
@@ -22,18 +22,19 @@ _numbers = itertools.count(1)
 
 
 @pytest.fixture(scope="session")
-def slack_sockets(tmp_path_factory):
-    with closing(SlackSockets(tmp_path_factory.mktemp("slack"))) as sockets:
+def app_sockets(tmp_path_factory):
+    with closing(AppSockets(tmp_path_factory.mktemp("slack"))) as sockets:
         yield sockets
 
 
 @pytest.fixture(scope="session")
-def shared_house(tmp_path_factory, programs, shared_world, slack_sockets):
+def shared_house(tmp_path_factory, programs, shared_world, app_sockets):
     stack = Stack(tmp_path_factory.mktemp("house"), programs, shared_world.settings)
     with Model() as stack.model, reserve_port() as closed:
-        addresses = {f"{SOCKET_HOST}:443": slack_sockets.address, stack.model.address: stack.model.address}
+        addresses = {f"{host}:443": app_sockets.address for host in app_sockets.hosts}
+        addresses[stack.model.address] = stack.model.address
         addresses["down.test:443"] = f"127.0.0.1:{closed.getsockname()[1]}"
-        roots = [*stack.settings["network"]["ca_files"], str(slack_sockets.ca_file)]
+        roots = [*stack.settings["network"]["ca_files"], str(app_sockets.ca_file)]
         stack.configure({"network.connect_to": addresses, "network": {"ca_files": roots}})
         stack.configure({"channels": {"mail_interval": "1s"}})
         try:

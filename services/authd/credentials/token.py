@@ -2,8 +2,10 @@
 
 import base64
 import binascii
+import json
 import re
 from collections.abc import Collection
+from functools import partial
 from urllib.parse import quote_from_bytes, unquote, unquote_plus
 
 from mitmproxy import http
@@ -11,6 +13,7 @@ from mitmproxy import http
 from housekey.authd.credentials.interface import Credential, Outgoing
 from housekey.authd.credentials.placeholders import PLACEHOLDER
 from housekey.authd.vault.sealing import Secret
+from housekey.common.json_values import parsed
 
 # The secrets of other kinds, such as a mailbox's password, never go into a request.
 SENT_KINDS = ("token", "oauth", "file", "vault")
@@ -25,6 +28,20 @@ class Token(Credential):
         if row and row.connector == decision.connector and row.kind in SENT_KINDS:
             request = outgoing.exchange.request
             outgoing.echoes.update(swap(request, decision.places, outgoing.placeholder, outgoing.secret))
+            for path in (each.removeprefix("message:") for each in decision.places if each.startswith("message:")):
+                change = partial(swap_in_message, path.split("."), outgoing.placeholder, outgoing.secret)
+                outgoing.exchange.on_sent_message.append(change)
+
+
+def swap_in_message(path: list[str], placeholder: bytes, secret: Secret, message: bytes) -> bytes:
+    """A WebSocket's message in JSON. The placeholder counts only as the whole of that one field."""
+    holder = document = parsed(message) if placeholder in message else None
+    for key in path[:-1]:
+        holder = holder.get(key) if isinstance(holder, dict) else None
+    if not isinstance(holder, dict) or holder.get(path[-1]) != placeholder.decode():
+        return message
+    holder[path[-1]] = secret.value.decode()
+    return json.dumps(document).encode()
 
 
 def _split_basic(value: bytes) -> tuple[bytes, bytes] | None:

@@ -39,7 +39,8 @@ READING = Access("mailbox", ("mailbox.search", "mailbox.read"))
 HAS_BUTTONS, MAX_LENGTH = False, 100_000
 # Encoded, that is just under the 20 MB which most servers take.
 HAS_ATTACHMENTS, MAX_SENT_BYTES = True, 13 << 20
-PAUSE_SECONDS = (2.0, 2.0)
+PAUSE_SECONDS, TYPING_SECONDS = (2.0, 2.0), 0
+CAN_FOLLOW = False
 
 _RUN_SECONDS = 3600
 _LOOK_BACK = timedelta(days=7)

@@ -9,8 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlencode
 
-from websockets.asyncio.client import ClientConnection, connect
-from websockets.exceptions import ConnectionClosedOK, WebSocketException
+from websockets.asyncio.client import ClientConnection
 
 from housekey.chat_apps import replies
 from housekey.chat_apps.formatting import plain
@@ -26,6 +25,7 @@ from housekey.chat_apps.interface import (
     SendError,
     Setup,
 )
+from housekey.chat_apps.sockets import open_socket
 from housekey.common.errors import StateError
 from housekey.common.proxy_client.system_runs import SystemRun
 
@@ -39,7 +39,8 @@ SENDING = Access("slack", ("slack.send", "slack.edit"))
 READING = Access("slack", ("slack.read",))
 HAS_BUTTONS, MAX_LENGTH = True, 3000
 HAS_ATTACHMENTS, MAX_SENT_BYTES = False, replies.MAX_FILE_BYTES
-PAUSE_SECONDS = (1.0, 1.0)
+PAUSE_SECONDS, TYPING_SECONDS = (1.0, 1.0), 0
+CAN_FOLLOW = True
 
 _OPEN, _UPLOAD = "apps.connections.open", "files.getUploadURLExternal"
 _LISTENING = Access("slack-socket", ("slack-socket.open", "slack-socket.listen"), [f"slack.com/api/{_OPEN}"])
@@ -88,14 +89,8 @@ async def verify(open_run: OpenRun) -> Bot:
 async def listen(open_run: OpenRun, receiver: Receiver) -> None:
     async with open_run(_LISTENING) as run:
         url = (await _call(run, _OPEN))["url"]
-        with await run.tunnel(url) as tunnel:
-            try:
-                async with connect(url, sock=tunnel, ssl=run.tls(), proxy=None, ping_interval=None) as events:
-                    await _follow(events, receiver)
-            except ConnectionClosedOK:
-                return
-            except WebSocketException as error:
-                raise StateError(f"Its connection to Slack broke ({type(error).__name__}).") from None
+        async with open_socket(run, url, "Slack") as events:
+            await _follow(events, receiver)
 
 
 async def _follow(events: ClientConnection, receiver: Receiver) -> None:
@@ -129,8 +124,9 @@ def _as_typed(text: str) -> str:
 
 
 def _read(event: dict[str, Any], bot: Bot) -> Incoming | None:
-    is_group = event.get("type") == "app_mention"
-    if not (is_group or (event.get("type"), event.get("channel_type")) == ("message", "im")):
+    place = event.get("channel_type") if event.get("type") == "message" else event.get("type")
+    is_group, is_overheard = place != "im", place in ("channel", "group")
+    if not (is_overheard or place in ("im", "app_mention")):
         return None
     is_new = event.get("subtype") in (None, "file_share", "thread_broadcast") and "edited" not in event
     if not is_new or "bot_id" in event or event.get("user", bot.id) == bot.id:
@@ -149,6 +145,7 @@ def _read(event: dict[str, Any], bot: Bot) -> Incoming | None:
         quoted="\n\n".join(map(_as_typed, attached)),
         is_untrusted=bool(re.search(r"(?m)^>", text)) or any(each.get("user") != event["user"] for each in files),
         is_group=is_group,
+        is_overheard=is_overheard,
         thread=thread,
         reply={"thread": thread},
         files=[(each.get("name", "file"), each["url_private"]) for each in files],

@@ -32,12 +32,13 @@ SETUP = Setup(
     pairing_hint="in a private chat",
     pairing_url=lambda bot, code: f"https://t.me/{quote(bot[1:])}?start={code}",
 )
-SENDING = Access("telegram", ("telegram.send", "telegram.edit"))
+SENDING = Access("telegram", ("telegram.send", "telegram.edit", "telegram.typing"))
 READING = Access("telegram", ("telegram.read",))
 HAS_BUTTONS, MAX_LENGTH = True, 4096
 HAS_ATTACHMENTS, MAX_SENT_BYTES = False, replies.MAX_FILE_BYTES
 # Telegram asks for at most one a second in a chat, and twenty a minute in a group.
-PAUSE_SECONDS = (1.0, 3.0)
+PAUSE_SECONDS, TYPING_SECONDS = (1.0, 3.0), 4
+CAN_FOLLOW = False
 
 _HOST = "api.telegram.org"
 _LISTENING = Access(
@@ -122,7 +123,22 @@ async def _receive(run: SystemRun, receiver: Receiver, updates: list[dict[str, A
 
 
 def _words(message: dict[str, Any]) -> str:
-    return str(message.get("text") or message.get("caption") or "")
+    """With the address of each link that stands behind words. Telegram counts in UTF-16."""
+    text = str(message.get("text") or message.get("caption") or "").encode("utf-16-le", "replace")
+    links = [each for each in message.get("entities", message.get("caption_entities", [])) if "url" in each]
+    for end, url in sorted(((2 * (each["offset"] + each["length"]), each["url"]) for each in links), reverse=True):
+        text = text[:end] + f" ({url})".encode("utf-16-le", "replace") + text[end:]
+    return text.decode("utf-16-le", "replace") or _shared_in(message)
+
+
+def _shared_in(message: dict[str, Any]) -> str:
+    if place := message.get("location"):
+        names = "".join(f"{name}, " for name in map(message.get("venue", {}).get, ("title", "address")) if name)
+        return f"Location: {names}latitude {place['latitude']}, longitude {place['longitude']}"
+    if contact := message.get("contact"):
+        name = " ".join(filter(None, map(contact.get, ("first_name", "last_name"))))
+        return f"Contact: {name}, {contact['phone_number']}"
+    return ""
 
 
 def _file_in(message: dict[str, Any]) -> tuple[str, str] | None:
@@ -135,7 +151,7 @@ def _file_in(message: dict[str, Any]) -> tuple[str, str] | None:
 
 def _read(album: list[dict[str, Any]], bot: Bot) -> Incoming | None:
     """Most albums are one message."""
-    message: dict[str, Any] = album[0] | {"text": "\n".join(filter(None, map(_words, album)))}
+    message: dict[str, Any] = album[0] | {"text": "\n".join(filter(None, map(_words, album))), "entities": []}
     sender, answered = message.get("from"), message.get("reply_to_message", {})
     # With `sender_chat`, the sender is a stand-in that all anonymous writers share.
     if not sender or sender.get("is_bot") or "sender_chat" in message:
@@ -146,6 +162,8 @@ def _read(album: list[dict[str, Any]], bot: Bot) -> Incoming | None:
     is_answer_to_bot = str(answered.get("from", {}).get("id")) == bot.id
     if is_group and not (mentions or is_answer_to_bot or re.match(r"/\w+(\s|$)", text)):
         return None
+    # A place or a person is named by someone else.
+    is_of_another = is_forward or not {"via_bot", "venue", "contact"}.isdisjoint(message)
     entities = {each["type"] for one in album for each in one.get("entities", one.get("caption_entities", []))}
     thread = str(message["message_thread_id"]) if message.get("is_topic_message") else ""
     return Incoming(
@@ -156,7 +174,7 @@ def _read(album: list[dict[str, Any]], bot: Bot) -> Incoming | None:
         text=text.strip(),
         quoted=_words(message) if is_forward else message.get("quote", {}).get("text") or _words(answered),
         answers=str(answered.get("message_id", "")),
-        is_untrusted=is_forward or "via_bot" in message or any("blockquote" in each for each in entities),
+        is_untrusted=is_of_another or any("blockquote" in each for each in entities),
         is_group=is_group,
         thread=thread,
         reply={"thread": thread, "message": str(message["message_id"]) if is_group else ""},
@@ -196,6 +214,11 @@ async def send(run: SystemRun, bot: Bot, message: Outgoing, open_run: OpenRun) -
         return str((await _send_document(run, message))["message_id"])
     method = "editMessageText" if message.replaces else "sendMessage"
     return str((await _call(run, method, **arguments_for(message)))["message_id"])
+
+
+async def show_typing(run: SystemRun, address: str, reply: dict[str, str]) -> None:
+    place = {"message_thread_id": int(thread)} if (thread := reply.get("thread")) else {}
+    await _call(run, "sendChatAction", chat_id=address, action="typing", **place)
 
 
 async def download(run: SystemRun, reference: str) -> bytes:

@@ -11,11 +11,12 @@ from rich.table import Table
 from rich.text import Text
 
 from housekey.cli.output import console, safe
+from housekey.common.markdown import keeping_signs
 
 # Past these, a block is shown as it was written, since some Markdown takes long to parse or to lay out.
 _MAX_CHARACTERS, _MAX_TOKENS = 20_000, 6000
 # An entity could spell a character that `safe` has not seen, and a picture's address would not be shown.
-_parser = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
+_parser = keeping_signs(MarkdownIt("commonmark", {"html": False})).enable(["table", "strikethrough"])
 _parser.disable(["entity", "reference", "image", "lheading"])
 
 

@@ -16,9 +16,9 @@ from housekey.common.home import FIRST_USER, SYSTEM_OWNER
 from housekey.common.rpc.clients import Peers
 from housekey.common.rpc.messages import build
 from housekey.common.rpc.server import Call, current_owner, require_operator
-from housekey.gateway.channels.outgoing import QUEUED
+from housekey.gateway.channels.outgoing import note_work
 from housekey.gateway.restoring import HELD_TABLES, waiting_since
-from housekey.gateway.tables import notices, restores, users
+from housekey.gateway.tables import channels, notices, restores, users
 from housekey.user_data.restores import count_held
 from housekey.v1 import restores_pb2 as pb
 from housekey.v1.restores_pb2_grpc import HeldGrantServiceStub, RestoreServiceServicer
@@ -35,7 +35,7 @@ def _release(backup_time: datetime, connection: Connection) -> None:
     )
     for owner in connection.scalars(sa.select(users.c.owner)).all():
         insert_row(connection, notices, owner=owner, kind="restore", text=text)
-    connection.info[QUEUED] = True
+    note_work(connection, *connection.scalars(sa.select(channels.c.id)))
 
 
 class RestoreApi(RestoreServiceServicer):

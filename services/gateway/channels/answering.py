@@ -2,6 +2,7 @@
 
 import asyncio
 import html
+import math
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -18,9 +19,11 @@ from housekey.common.errors import HousekeyError
 from housekey.common.rpc.clients import ignoring, is_outage
 from housekey.common.rpc.statuses import is_database_outage
 from housekey.common.service import Service
-from housekey.common.tasks import wait_for_signal
+from housekey.common.tasks import Background, wait_for_signal
+from housekey.gateway.channels import following
 from housekey.gateway.channels.calling import cause_of, run_opener
 from housekey.gateway.channels.outgoing import is_chat, queue, update_chat
+from housekey.gateway.channels.progress import Progress
 from housekey.gateway.channels.receiving import command_in
 from housekey.gateway.channels.reports import slot_answered_by
 from housekey.gateway.tables import chats, incoming, pairings
@@ -39,20 +42,22 @@ Write to me as you would in the console. A command starts with ! or /
 !new starts a clean conversation
 !stop cancels what I am doing for this chat
 !share TEXT saves that in the memory that all users share
-!join, in a group, lets you ask me there"""
+!join, in a group, lets you ask me there
+!follow and !unfollow, in a group, say whether I read along"""
 
 
-def _prompt_of(message: Incoming) -> str:
-    quoted = f'<data from="a quoted or forwarded message">\n{html.escape(message.quoted, quote=False)}\n</data>'
-    return "\n\n".join(filter(None, [message.text, message.quoted and quoted])) or "(See the attachment.)"
+def _prompt_of(message: Incoming, context: str = "") -> str:
+    others = {"a quoted or forwarded message": message.quoted, "the group's recent messages": context}
+    data = [f'<data from="{name}">\n{html.escape(text, quote=False)}\n</data>' for name, text in others.items() if text]
+    return "\n\n".join(filter(None, [message.text, *data])) or "(See the attachment.)"
 
 
 class Answerer:
-    def __init__(self, service: Service, channel: Row, wake: asyncio.Event, check_seconds: float) -> None:
+    def __init__(self, service: Service, channel: Row, wake: asyncio.Event, signs: Background) -> None:
         self._database, self._peers, self._channel = service.database, service.peers, channel
         self._app, self._open_run = app_of(channel.kind), run_opener(service, channel.owner, channel.kind)
         self._runs = RunServiceStub(service.peers.to("agent"))
-        self._wake, self._check_seconds = wake, check_seconds
+        self._service, self._wake, self._signs = service, wake, signs
 
     async def run(self) -> None:
         # A system query: a shared channel carries the messages of several owners.
@@ -67,7 +72,7 @@ class Answerer:
                         raise
                     said, changes = cause_of(error), {}
                 await self._database.write(row.owner, partial(_finish, row, said, changes))
-            await wait_for_signal(self._wake, self._check_seconds)
+            await wait_for_signal(self._wake, math.inf)
 
     async def _handle(self, row: Row, message: Incoming) -> tuple[str, dict[str, str]]:
         """Returns what to answer at once, and what changes about the chat."""
@@ -92,12 +97,15 @@ class Answerer:
         files = await self._download(message)
         if chat and chat.asking_run_id and await self._answer_question(row, message, files, chat.asking_run_id):
             return "", {"asking_run_id": ""}
-        request = pb.CreateRunRequest(prompt=_prompt_of(message), request_id=row.id, in_group=message.is_group)
+        context = await self._database.read(partial(following.context_for, row)) if message.is_group else ""
+        request = pb.CreateRunRequest(prompt=_prompt_of(message, context), request_id=row.id, in_group=message.is_group)
         request.conversation_id = chat.conversation_id if chat else ""
         request.report_id = await self._report_above(row, message)
-        request.untrusted = message.is_untrusted or bool(message.quoted)
+        request.untrusted = message.is_untrusted or bool(message.quoted or context)
         request.attachments.extend(files)
         run = await self._start(row.owner, request)
+        if self._app.HAS_BUTTONS:  # a mail cannot be changed once it is sent
+            self._signs.start(Progress(self._service, self._channel, row, message.address).show())
         return "", {"conversation_id": run.conversation_id, "changing_approval_id": ""}
 
     async def _report_above(self, row: Row, message: Incoming) -> str:

@@ -130,7 +130,10 @@ class ChannelApi(ChannelServiceServicer):
             rows_of(pairings, owner), request.page_size, request.page_token
         )
         first = await self._database.read(lambda connection: private_pairing(connection, owner))
-        listed = [build(pb.Pairing, row._mapping, group=row.is_group, preferred=row == first) for row in rows]
+        listed = [
+            build(pb.Pairing, row._mapping, group=row.is_group, preferred=row == first, followed=row.is_followed)
+            for row in rows
+        ]
         return pb.ListPairingsResponse(pairings=listed, **paging)
 
     async def PreferPairing(self, request: pb.PreferPairingRequest, context: Call) -> pb.PreferPairingResponse:

@@ -1,12 +1,12 @@
 """Lets a channel's app call its service, through system runs that hold only the channel's own credential."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 
 import grpc
 
-from housekey.chat_apps.interface import Access, Bot, OpenRun
+from housekey.chat_apps.interface import Access, App, Bot, OpenRun
 from housekey.common.database.engine import Row
 from housekey.common.errors import HousekeyError, StateError
 from housekey.common.proxy_client.system_runs import CHANNEL_ACCOUNT, SystemRun, open_system_run
@@ -20,6 +20,10 @@ log = logging.getLogger(__name__)
 
 def bot_of(channel: Row) -> Bot:
     return Bot(channel.bot_id, channel.bot)
+
+
+def sending_to(app: App, address: str, reply: Mapping[str, str]) -> Access:
+    return app.SENDING._replace(targets=[reply.get("channel", address)])
 
 
 def run_opener(service: Service, owner: str, kind: str, account: str = CHANNEL_ACCOUNT) -> OpenRun:

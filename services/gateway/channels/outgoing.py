@@ -15,6 +15,11 @@ MAX_CHARACTERS = 30_000
 QUEUED = "housekey.queued"
 
 
+def note_work(connection: Connection, *channel_ids: str) -> None:
+    """These channels wake once the transaction has ended."""
+    connection.info.setdefault(QUEUED, set()).update(channel_ids)
+
+
 def private_pairing(connection: Connection, owner: str, kind: str = "") -> Row | None:
     """That of this kind, or with no kind the preferred one."""
     query = rows_of(pairings, owner).where(~pairings.c.is_group, ~pairings.c.held)
@@ -28,7 +33,7 @@ def queue(connection: Connection, pairing: Row, spans: Sequence[Span], **values:
     parts = split(spans, app_of(pairing.kind).MAX_LENGTH) or [[("(There is nothing to say.)", "")]]
     names = {"owner": pairing.owner, "channel_id": pairing.channel_id, "pairing_id": pairing.id}
     insert_row(connection, outgoing, state="queued", parts=parts, **names, **values)
-    connection.info[QUEUED] = True
+    note_work(connection, pairing.channel_id)
 
 
 def say(connection: Connection, pairing: Row, markdown: str, **values: Any) -> None:

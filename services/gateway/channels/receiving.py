@@ -17,16 +17,16 @@ from housekey.common.rpc.clients import explain
 from housekey.common.rpc.messages import storable
 from housekey.common.service import Service
 from housekey.common.times import now
-from housekey.gateway.channels import buttons
+from housekey.gateway.channels import buttons, following
 from housekey.gateway.channels.calling import bot_of
-from housekey.gateway.channels.outgoing import QUEUED, say
+from housekey.gateway.channels.outgoing import note_work, say
 from housekey.gateway.tables import channels, incoming, notices, outgoing, pairing_codes, pairings
 from housekey.gateway.users.accounts import digest
 
 MESSAGES_A_MINUTE = 20
 # Letters only, since authd removes what looks like a one-time code from mail.
 _CODE_LETTERS, _CODE = "abcdefghjkmnpqrstuvwxyz", re.compile(r"\bhk[a-z]{14}\b", re.I | re.A)
-_COMMAND = re.compile(r"[/!](start|help|new|stop|share|join)(?:\s+(.*))?", re.I | re.S | re.A)
+_COMMAND = re.compile(r"[/!](start|help|new|stop|share|join|follow|unfollow)(?:\s+(.*))?", re.I | re.S | re.A)
 
 
 def new_code() -> str:
@@ -55,10 +55,14 @@ class ChannelReceiver:
         return bool(await self._code_in(text) or await self._database.all(self._pairings_of(sender)))
 
     async def take(self, message: Incoming) -> None:
-        texts = {name: _fit(getattr(message, name)) for name in ("sender", "address", "text", "quoted")}
+        texts = {name: _fit(getattr(message, name)) for name in ("sender", "address", "text", "quoted", "sender_name")}
         message = replace(message, **texts, name=_fit(message.name)[:100])  # type: ignore[arg-type]
         if code := await self._code_in(message.text):
             await self._database.write(code.owner, partial(self._pair, code, message))
+        elif message.is_overheard:
+            followers = sa.select(pairings).filter_by(channel_id=self._channel.id, address=message.address)
+            for each in await self._database.all(followers.where(pairings.c.is_followed, ~pairings.c.held)):
+                await self._database.write(each.owner, partial(following.keep, each, message))
         elif found := await self._database.all(self._pairings_of(message.sender)):
             await self._database.write(found[0].owner, partial(self._store, found[0].owner, message))
 
@@ -140,6 +144,9 @@ class ChannelReceiver:
             if not any(each.is_excess for each in recent):
                 self._record(connection, private, message, is_excess=True)
                 say(connection, private, f"I take {MESSAGES_A_MINUTE} messages a minute. Send the rest again later.")
+        elif here and (command := command_in(message.text)[0]) in ("follow", "unfollow"):
+            self._record(connection, here, message)
+            following.set_followed(connection, here, message, command == "follow")
         elif here:
             self._record(connection, here, message, body=asdict(message))
         elif message.is_group and command_in(message.text)[0] == "join":
@@ -156,4 +163,4 @@ class ChannelReceiver:
         values |= {"key": message.key, "thread": message.thread, "reply": message.reply, "is_due": "body" in values}
         names = {"owner": pairing.owner, "channel_id": pairing.channel_id, "pairing_id": pairing.id}
         insert_row(connection, incoming, **names, **values)
-        connection.info[QUEUED] = True
+        note_work(connection, pairing.channel_id)

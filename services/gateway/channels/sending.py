@@ -1,6 +1,7 @@
 """Empties one channel's queue. A message is marked before it leaves, so that none is ever sent twice."""
 
 import asyncio
+import math
 import time
 from contextlib import suppress
 from datetime import timedelta
@@ -19,7 +20,7 @@ from housekey.common.rpc.messages import build, storable
 from housekey.common.service import Service
 from housekey.common.tasks import wait_for_signal
 from housekey.common.times import now
-from housekey.gateway.channels.calling import bot_of, cause_of, run_opener
+from housekey.gateway.channels.calling import bot_of, cause_of, run_opener, sending_to
 from housekey.gateway.channels.files import without_files
 from housekey.gateway.tables import channels, notices, outgoing, pairings
 from housekey.v1.files_pb2 import DownloadFileRequest
@@ -38,10 +39,10 @@ def report_on(message: Row, kind: str) -> ReportDeliveryRequest:
 
 
 class Sender:
-    def __init__(self, service: Service, channel: Row, origin: str, wake: asyncio.Event, check_seconds: float) -> None:
+    def __init__(self, service: Service, channel: Row, origin: str, wake: asyncio.Event) -> None:
         self._database, self._peers, self._channel = service.database, service.peers, channel
         self._app, self._open_run = app_of(channel.kind), run_opener(service, channel.owner, channel.kind)
-        self._origin, self._wake, self._check_seconds = origin, wake, check_seconds
+        self._origin, self._wake = origin, wake
         # For each chat, when it may next be written to.
         self._turns: dict[str, float] = {}
 
@@ -64,7 +65,7 @@ class Sender:
                 await self._send(due)
                 self._turns[due.address] = time.monotonic() + self._app.PAUSE_SECONDS[due.is_group]
             else:
-                await wait_for_signal(self._wake, min([self._check_seconds, *(wait for wait, _ in waits)]))
+                await wait_for_signal(self._wake, min((wait for wait, _ in waits), default=math.inf))
 
     def _seconds_until_due(self, message: Row) -> float:
         waits = [(each - now()).total_seconds() for each in (message.due_time, message.quiet_time) if each]
@@ -75,7 +76,7 @@ class Sender:
         has_left = False
         try:
             part = await self._next_part(message)
-            async with self._open_run(self._app.SENDING._replace(targets=[message.address])) as run:
+            async with self._open_run(sending_to(self._app, message.address, message.reply)) as run:
                 if has_left := bool(await self._move(message, "queued", state="sending")):
                     outcome = await self._app.send(run, bot_of(self._channel), part, self._open_run)
         except SendError as error:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -16,14 +16,15 @@ from housekey.common.database.engine import Database, Row, new_id
 from housekey.common.errors import HousekeyError
 from housekey.common.home import SYSTEM_OWNER
 from housekey.common.service import Service
-from housekey.common.tasks import Signals, cancel_and_wait, wait_for_signal
+from housekey.common.tasks import Background, Signals, cancel_and_wait, wait_for_signal
 from housekey.common.times import now
+from housekey.gateway.channels import following
 from housekey.gateway.channels.answering import Answerer
 from housekey.gateway.channels.calling import cause_of, run_opener
 from housekey.gateway.channels.outgoing import QUEUED
 from housekey.gateway.channels.receiving import ChannelReceiver
 from housekey.gateway.channels.sending import Sender
-from housekey.gateway.tables import channels, incoming, outgoing, pairing_codes
+from housekey.gateway.tables import channels, incoming, outgoing, overheard, pairing_codes
 
 LEASE = timedelta(seconds=30)
 _RENEW_SECONDS = 5
@@ -31,6 +32,7 @@ _QUIET_SECONDS = 3600
 _MAX_BACKOFF_SECONDS = 60
 # A reply by mail counts for as long as the mail that it answers is kept, and must be known for longer than that.
 _LIFETIMES = {outgoing: timedelta(days=30), incoming: timedelta(days=60), pairing_codes: timedelta(days=1)}
+_LIFETIMES[overheard] = following.LIFETIME
 
 
 def claim(holder: str, has_replicas: bool, moment: datetime, connection: Connection) -> list[Row]:
@@ -82,12 +84,19 @@ class ChannelWorkers:
 
     def _wake_if_queued(self, connection: Connection) -> None:
         self._after_write(connection)
-        if connection.info.pop(QUEUED, False):
-            self._loop.call_soon_threadsafe(self._queues.send, "")
+        for channel_id in connection.info.pop(QUEUED, ()):
+            self._loop.call_soon_threadsafe(self._queues.send, channel_id)
+
+    async def look_for_work(self) -> None:
+        """Another replica cannot wake this one. One system query does for all channels, however many there are."""
+        due = sa.select(incoming.c.channel_id).where(incoming.c.is_due)
+        busy = sa.select(sa.union(due, sa.select(outgoing.c.channel_id).filter_by(state="queued")).subquery())
+        while True:
+            await asyncio.sleep(1)
+            for row in await self._database.all(busy) if self._running else ():
+                self._queues.send(row.channel_id)
 
     async def _work(self, channel: Row) -> None:
-        # Another replica cannot wake this one.
-        seconds = 1 if self._database.is_postgres else _QUIET_SECONDS
         open_run, app = run_opener(self._service, channel.owner, channel.kind), app_of(channel.kind)
         receiver = ChannelReceiver(self._service, channel)
 
@@ -101,11 +110,12 @@ class ChannelWorkers:
             with suppress(sa.exc.DBAPIError, HousekeyError):
                 await self._database.execute(channel.owner, noting)
 
-        with self._queues.listen("") as to_answer, self._queues.listen("") as to_send:
-            async with asyncio.TaskGroup() as tasks:
+        with self._queues.listen(channel.id) as to_answer, self._queues.listen(channel.id) as to_send:
+            async with AsyncExitStack() as cleanup, asyncio.TaskGroup() as tasks:
+                cleanup.push_async_callback((signs := Background()).cancel)
                 tasks.create_task(_keep_trying(listen, note_problem))
-                tasks.create_task(_keep_trying(Answerer(self._service, channel, to_answer, seconds).run))
-                tasks.create_task(_keep_trying(Sender(self._service, channel, self._origin, to_send, seconds).run))
+                tasks.create_task(_keep_trying(Answerer(self._service, channel, to_answer, signs).run))
+                tasks.create_task(_keep_trying(Sender(self._service, channel, self._origin, to_send).run))
 
 
 async def _keep_trying(

@@ -9,11 +9,11 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markupsafe import Markup, escape
 
+from housekey.common.markdown import has_too_many_cells, keeping_signs
 from housekey.formats.disguises import pieces_of
 
 # Beyond this a text is shown as it is, since some Markdown takes long to parse.
 _MAX_MARKDOWN = 40_000
-_MAX_CELLS, _FEW_CELLS = 5000, 200
 _BARE_URL = re.compile(r"""(https?://[^\s<>"]{1,2000}(?<![.,;:!?)\]'*]))""")
 
 
@@ -84,7 +84,7 @@ def _cell(_: Any, tokens: Sequence[Token], index: int, options: Any, state: dict
     return f"<{tokens[index].tag}{end}>"
 
 
-_parser = MarkdownIt("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"])
+_parser = keeping_signs(MarkdownIt("commonmark", {"html": False, "breaks": True})).enable(["table", "strikethrough"])
 # One long address could be repeated by a thousand short references.
 _parser.disable("reference")
 for _name, _rule in {
@@ -98,21 +98,8 @@ for _name, _rule in {
     _parser.add_render_rule(_name, _rule)
 
 
-def _cells_at_most(text: str) -> int:
-    """The parser fills each short row of a table up to the width of its header."""
-    cells = columns = 0
-    for line in re.split(r"\r\n?|\n", text):
-        if not line.strip(" \t"):
-            columns = 0
-        elif "-" in line and not line.strip(" \t>|:-"):
-            columns = max(columns, sum("-" in cell for cell in line.split("|")))
-        cells += columns
-    return cells
-
-
 def markdown(text: str) -> Markup:
-    # A cell that was written takes a character or more.
-    if len(text) <= _MAX_MARKDOWN and _cells_at_most(text) <= min(max(len(text) // 2, _FEW_CELLS), _MAX_CELLS):
+    if len(text) <= _MAX_MARKDOWN and not has_too_many_cells(text):
         tokens = _parser.parse(text)
         # The parser drops what lies deeper than its limit.
         if all(token.level < _parser.options["maxNesting"] - 1 for token in tokens):

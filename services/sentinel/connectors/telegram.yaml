@@ -38,6 +38,7 @@ actions:
     match: "* /bot*/*InviteLink|*JoinRequest*|ban*|unban*|promote*|restrict*|setChatPermissions|leaveChat"
     risk: critical
   - {name: telegram.pay, match: &send "* /bot*/send*|forward*|copy*", when: {param:allow_paid_broadcast: "*"}, risk: critical}
+  - {name: telegram.typing, match: "* /bot*/sendChatAction", risk: write, targets: param:chat_id}
   - name: telegram.send
     match: "* /bot*/sendMessage"
     risk: write

@@ -142,8 +142,10 @@ def _carry_out(approval: Row, case: Case, decision: Decision) -> dict[str, Any]:
 
 
 def _is_poll(run: Row, case: Case) -> bool:
-    """A read by a chat channel or a watcher. No model and no sandbox chooses those."""
-    return run.kind == "system" and case.action.risk == "read" and case.action.name != "model.infer" and not case.lender
+    """A read or a typing sign, by a chat channel or a watcher. No model and no sandbox chooses those."""
+    name = case.action.name
+    is_repeated = name.endswith(".typing") or (case.action.risk == "read" and name != "model.infer")
+    return run.kind == "system" and is_repeated and not case.lender
 
 
 def _labels_from(run: Row, case: Case) -> tuple[str, ...]:

@@ -101,8 +101,8 @@ def _place(text: str) -> str:
     kind = kind.lower()
     if (kind, name) == ("path", ""):
         return kind
-    if kind not in ("header", "query") or not re.fullmatch(r"[\w.\[\]-]+", name):
-        raise ValueError(f"{text!r} should be header:NAME, query:NAME or path")
+    if kind not in ("header", "query", "message") or not re.fullmatch(r"[\w.\[\]-]+", name):
+        raise ValueError(f"{text!r} should be header:NAME, query:NAME, message:NAME or path")
     return f"{kind}:{name.lower() if kind == 'header' else name}"
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from mitmproxy import http
 
 from housekey.authd.credentials.interface import Outgoing
-from housekey.authd.credentials.token import Token, placeholders_in, swap
+from housekey.authd.credentials.token import Token, placeholders_in, swap, swap_in_message
 from housekey.authd.vault.sealing import Secret
 from housekey.v1.decisions_pb2 import Decision
 
@@ -70,3 +70,16 @@ def test_even_an_allow_gives_no_service_the_secret_of_another(allowed_for, kind,
     Token().inject(Outgoing(SimpleNamespace(request=request), None, decision, [], row, PLACEHOLDER, Secret(SECRET), {}))
 
     assert request.headers.fields == ((b"Authorization", sent),)
+
+
+@pytest.mark.parametrize(
+    ("message", "sent"),
+    [
+        ('{"d": {"token": "PH", "status": "PH"}}', '{"d": {"token": "real", "status": "PH"}}'),
+        ('{"d": {"token": "PH!"}}', None),
+        ('{"token": "PH", "d": ["PH"]}', None),
+        ("PH", None),
+    ],
+)
+def test_in_a_websockets_message_a_placeholder_counts_only_in_the_named_field(message, sent):
+    assert swap_in_message(["d", "token"], b"PH", Secret(b"real"), message.encode()) == (sent or message).encode()

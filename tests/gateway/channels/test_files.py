@@ -73,8 +73,8 @@ def test_a_routines_file_follows_its_report_and_a_refused_one_becomes_a_link(hou
 
 
 @pytest.mark.thorough
-def test_slack_gets_the_file_in_the_thread(house, operator, world, slack_sockets):
-    slack = Slack(world, slack_sockets)
+def test_slack_gets_the_file_in_the_thread(house, operator, world, app_sockets):
+    slack = Slack(world, app_sockets)
     house.ok("channels", "add", "slack", "--token-stdin", stdin=f"{slack.bot_token}\n{slack.app_token}\n")
     slack.write("UOWN", operator.code("slack"))
     slack.write("UOWN", "!join", channel="CTEAM")

@@ -75,8 +75,8 @@ def test_in_telegram_as_the_next_message_or_as_a_reply(house, new_member, telegr
     assert ask("At noon.", reply_to_message={"message_id": telegram.await_message(REPORT)["message_id"]}) == 2
 
 
-def test_in_a_slack_thread(house, new_member, world, slack_sockets):
-    ana, slack = new_member("ana"), Slack(world, slack_sockets)
+def test_in_a_slack_thread(house, new_member, world, app_sockets):
+    ana, slack = new_member("ana"), Slack(world, app_sockets)
     tokens = f"{slack.bot_token}\n{slack.app_token}\n"
     house.ok("channels", "add", "slack", "--token-stdin", stdin=tokens, env={"HOUSEKEY_TOKEN": ana.token})
     slack.write("UANA", ana.code("slack"))

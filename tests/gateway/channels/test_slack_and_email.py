@@ -17,8 +17,8 @@ pytestmark = pytest.mark.thorough
 SEND = f'curl -s {API}/messages -H "Authorization: Bearer $ACME_TOKEN" -d "I am late"'
 
 
-def test_slack_has_threads_mentions_and_buttons(house, operator, world, slack_sockets):
-    slack, earlier_runs = Slack(world, slack_sockets), len(operator.runs)
+def test_slack_has_threads_mentions_and_buttons(house, operator, world, app_sockets):
+    slack, earlier_runs = Slack(world, app_sockets), len(operator.runs)
     assert "two tokens" in house.refuses("channels", "add", "slack", "--token-stdin", stdin=slack.bot_token)
     house.ok("channels", "add", "slack", "--token-stdin", stdin=f"{slack.bot_token}\n{slack.app_token}\n")
     mistyped = f"{slack.bot_token}\n{slack.app_token}x\n"
@@ -36,7 +36,7 @@ def test_slack_has_threads_mentions_and_buttons(house, operator, world, slack_so
     slack.push("events_api", {"event": event})
     assert "thread_ts" not in slack.await_message("Two columns.", to="DUOWN")
     assert operator.runs[-1].prompt == "Is 1 < 2 at https://a.test/x?"
-    assert "a,b" in house.model.last_heard
+    assert "eggs and flour" in house.model.last_heard
 
     house.model.moves += [shell("curl -s https://web.test/form -d secret"), "I may not."]
     slack.write("UOWN", "!join", channel="CTEAM")
@@ -56,8 +56,8 @@ def test_slack_has_threads_mentions_and_buttons(house, operator, world, slack_so
     assert operator.channel.HasField("poll_time")
 
 
-def test_in_slack_follow_ups_are_sent_back_with_a_note_or_approved_together(house, operator, world, slack_sockets):
-    slack, names = Slack(world, slack_sockets), ("Ana", "Ben", "Cy")
+def test_in_slack_follow_ups_are_sent_back_with_a_note_or_approved_together(house, operator, world, app_sockets):
+    slack, names = Slack(world, app_sockets), ("Ana", "Ben", "Cy")
     house.ok("channels", "add", "slack", "--token-stdin", stdin=f"{slack.bot_token}\n{slack.app_token}\n")
     slack.write("UOWN", operator.code("slack"))
     slack.await_message("Paired with owner.")

@@ -150,6 +150,20 @@ TABLES = {
         ("GET /api/admin.users.setOwner", "security person"),
         ("GET /api/users.setPresence?presence=away", "other write"),
     ],
+    "discord": [
+        ("GET /api/v10/channels/5/messages", "read read"),
+        ("WS https://gateway.discord.gg/?v=10", "listen write"),
+        ("POST /api/v10/channels/5/messages", "send write 5"),
+        ("PATCH /api/v10/channels/5/messages/6", "edit write 5"),
+        ("POST /api/v10/channels/5/typing", "typing write 5"),
+        ("POST /api/v10/interactions/7/t/callback", "answer write 7"),
+        ("DELETE /api/v10/channels/5", "delete critical"),
+        ("POST /api/v10/channels/5/messages/bulk-delete", "delete critical"),
+        ("PUT /api/v10/guilds/1/members/2/roles/3", "access critical"),
+        ("GET /api/v10/channels/5/invites", "access critical"),
+        ("GET /api/v10/channels/5/webhooks", "credential person"),
+        ("PATCH /api/v10/channels/5", "other write"),
+    ],
     "slack-socket": [
         ("POST /api/apps.connections.open", "open write"),
         ("WS /link/?ticket=1", "listen read"),
@@ -157,6 +171,7 @@ TABLES = {
     ],
     "telegram": [
         ("GET /bothk_ph/answerCallbackQuery", "answer write"),
+        ("GET /bothk_ph/sendChatAction?chat_id=7", "typing write 7"),
         ("GET /bothk_ph/getUpdates?timeout=30", "read read"),
         ("GET /file/bothk_ph/photos/1.jpg", "read read"),
         ("POST /bothk_ph/getUpdates", {"offset": -1}, "discard write"),

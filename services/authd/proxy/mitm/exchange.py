@@ -48,6 +48,8 @@ class Exchange:
         self.on_upload_end: list[Callable[[], Awaitable[None]]] = []
         # Of a reply that streams, as the sandbox gets it.
         self.on_reply_piece: list[Callable[[bytes], None]] = []
+        # Each may change a message that the sandbox sends on a WebSocket.
+        self.on_sent_message: list[Callable[[bytes], bytes]] = []
         # The body of an answer of ours that is too large to hold.
         self.answer_pieces: Iterable[bytes] | None = None
         # The request's first byte has gone to the server, and its last. The reply's head has gone to the sandbox.
@@ -160,6 +162,8 @@ class Exchange:
             del self.flow.websocket.messages[:-1]
             if not (message := self.flow.websocket.messages[0]).from_client:
                 message.content = scrub(message.content, self.echoes)
+            for change in self.on_sent_message if message.from_client else ():
+                message.content = change(message.content)
 
     def abandon(self) -> None:
         # A client that hangs up on a reply has seen its status. One whose reply never came may try again.
