@@ -202,7 +202,7 @@ def filled(path, ids):
 
 def pages_of(ids):
     """Without ids, only the pages that need none."""
-    others = ("/static/", "/frames/", "/live", "/sign-in", "/healthz", "/.well-known/")
+    others = ("/static/", "/frames/", "/live", "/sign-in", "/healthz", "/.well-known/", "/browser/")
     paths = [path for method, path in routes_of_the_gateway() if method == "GET" and not path.startswith(others)]
     return [
         filled(path, ids)

@@ -6,7 +6,7 @@ import grpc
 from google.protobuf import json_format
 from starlette.responses import JSONResponse, Response
 
-from housekey.common.errors import HousekeyError
+from housekey.common.errors import HousekeyError, NotFoundError
 from housekey.common.rpc.messages import to_plain
 from housekey.gateway.console.visit import Visit, done, route
 from housekey.v1 import live_browser_pb2 as pb
@@ -27,7 +27,9 @@ def _back_from(browser_id: str) -> tuple[str, str]:
 
 @route("GET /browser/{id}")
 async def watch(visit: Visit) -> Response:
-    return await visit.page("browser", browser=browser_of(visit, visit["id"]), back=_back_from(visit["id"]))
+    if not (browser := await browser_of(visit, visit["id"])):
+        raise NotFoundError("This browser has closed. If the agent waits for you, tell it to open the page again.")
+    return await visit.page("browser", browser=browser, back=_back_from(visit["id"]))
 
 
 @route("GET /browser/{id}/view")

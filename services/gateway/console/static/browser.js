@@ -43,6 +43,7 @@ async function keepWatching() {
     if (width && width !== sizedFor) await sendInputs({ size: { x: width, y: Math.round(Math.max(innerHeight - 380, 400)) } });
     sizedFor = width;
     const reply = document.hidden ? undefined : await ask(`${page.dataset.address}/view`);
+    if (reply?.status === 404 && !isLeaving && !one("[aria-busy]")) return location.reload();
     const browser = reply?.ok && (await reply.json().catch(() => undefined));
     const state = browser && [browser.is_taken_over, browser.is_used_by_run, browser.request].map((each) => Number(Boolean(each))).join("");
     if (browser?.view && one("#browser")) await showView(browser.view);
