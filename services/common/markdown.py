@@ -16,7 +16,7 @@ _AS_WRITTEN = re.compile(
     | \\\\(?=\w) | \\(?=[.$%@:/])  # \\server, \.ssh""",
     re.X,
 )
-_IN_A_PATH = re.compile(r"(\b[A-Za-z]:|\\[\w.$ -]*[\w.$-])$")
+_IN_A_PATH = re.compile(r"(\b[A-Za-z]:|\\[\w.$ ()-]*[\w.$)-])$")
 
 
 def _keep_as_written(state: StateInline, silent: bool) -> bool:

@@ -188,13 +188,13 @@ def arguments_for(message: Outgoing) -> dict[str, Any]:
 
 async def _upload(open_run: OpenRun, file: Document) -> str:
     """Returns the file's id. Nobody sees it yet, so this is safe to repeat."""
-    async with open_run(Access("slack", ("slack.other",), [f"slack.com/api/{_UPLOAD}"])) as run:
+    # In one run, since authd lets a file go only to an address that Slack gave to that run.
+    async with open_run(Access("slack", ("slack.upload",))) as run:
         # As a form, which is how Slack's own clients send it.
         fields = urlencode({"filename": file.name, "length": len(file.content)}).encode()
         place = await _post(run, _UPLOAD, "application/x-www-form-urlencoded", fields)
-    if not (url := str(place["upload_url"])).startswith("https://files.slack.com/upload/"):
-        raise SendError("Slack named an unknown place for the file.", "failed")
-    async with open_run(Access("slack", ("slack.other",), [url.removeprefix("https://").partition("?")[0]])) as run:
+        if not (url := str(place["upload_url"])).startswith("https://files.slack.com/upload/"):
+            raise SendError("Slack named an unknown place for the file.", "failed")
         headers = {"Content-Type": "application/octet-stream"}
         reply = await run.send("POST", url, headers, file.content, replies.UPLOAD_SECONDS, replies.MAX_REPLY_BYTES)
     if reply.status != 200:

@@ -1,4 +1,4 @@
-"""Follow a group"""
+"""Follow a group."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -23,5 +23,5 @@ def upgrade() -> None:
     )
     op.create_index("overheard_by_key", "overheard", ["pairing_id", "key"], unique=True)
     op.create_index("overheard_by_owner", "overheard", ["owner", "position"], unique=False)
-    op.add_column("pairings", sa.Column("is_followed", sa.Boolean(), server_default=sa.text("0"), nullable=False))
+    op.add_column("pairings", sa.Column("is_followed", sa.Boolean(), server_default=sa.false(), nullable=False))
     op.create_index("pairings_by_address", "pairings", ["channel_id", "address"], unique=False)

@@ -46,7 +46,7 @@ async def take_over(visit: Visit) -> Response:
 @route("POST /browser/{id}/input")
 async def send_input(visit: Visit) -> Response:
     try:
-        request = json_format.Parse(visit["request"], pb.SendBrowserInputRequest())
+        request = json_format.Parse(visit["request"] or "{}", pb.SendBrowserInputRequest())
     except json_format.ParseError:  # its message would quote what was typed
         raise HousekeyError("The input cannot be read.") from None
     request.id = visit["id"]
