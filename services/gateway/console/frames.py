@@ -20,10 +20,11 @@ from housekey.v1.spaces_pb2 import GetSpaceFileRequest
 from housekey.v1.spaces_pb2_grpc import SpaceServiceStub
 
 _TICKET = re.compile(r"(\w{1,40})\.(\w{1,40})\.([0-9]{1,9})\.[0-9a-f]{32}", re.ASCII)
-# The header allows one address and not the other. A broken network fails both, and so proves nothing.
+# The header allows one address and not the other. Both give the same reply, so nothing else can tell them apart.
+# A broken network fails both, and so proves nothing.
 _PROBE = """<!doctype html><script type="module">
 const arrives = (path) => fetch(path, { mode: "no-cors", cache: "no-store" }).then(() => true, () => false);
-const outcomes = await Promise.all(["manifest", "probe", "manifest?again", "probe?again"].map(arrives));
+const outcomes = await Promise.all(["unlisted", "probe", "unlisted?again", "probe?again"].map(arrives));
 parent.postMessage({ isEnforced: String(outcomes) === "false,true,false,true" }, "*");
 </script>"""
 
@@ -65,6 +66,7 @@ def routes(service: Service, origin: str) -> list[Route]:
 
     return [
         Route("/frames/probe", probe),
+        Route("/frames/unlisted", probe),
         Route("/frames/manifest", _manifest),
         Route("/frames/{ticket}/{path:path}", file),
     ]
