@@ -1,5 +1,7 @@
-"""The headers that confine a space's app in a browser."""
+"""What confines a space's app in a browser."""
 
+# In one query.
+MAX_STATEMENTS = 1000
 # Forms fire their events only with the second, and `form-action` keeps them from being sent.
 SANDBOX = "allow-scripts allow-forms allow-modals"
 

@@ -9,6 +9,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from housekey.agent.sandboxes.pod_specs import PodSpecs
+from housekey.agent.spaces import sql_worker, workers
 from housekey.common.home import SERVICES, Home
 from housekey.common.settings import Files, Sandbox, load_settings
 from tests.support.cluster import CHART
@@ -65,6 +66,13 @@ def test_every_service_has_two_replicas_probes_limits_and_a_budget(render):
     assert way_out["ports"] == [{"port": 7445}]
     assert [each["podSelector"] for each in way_out["to"]] == [objects["Deployment", "agent"]["spec"]["selector"]]
     assert {"ports": [{"port": 7446}, {"port": 9090}]} in objects["NetworkPolicy", "agent"]["spec"]["ingress"]
+
+
+def test_the_agents_memory_limit_has_room_for_every_sql_worker(render):
+    (container,) = render()["Deployment", "agent"]["spec"]["template"]["spec"]["containers"]
+    limit = int(container["resources"]["limits"]["memory"].removesuffix("Mi")) << 20
+
+    assert limit - workers.AT_ONCE * sql_worker.MEMORY_BYTES >= 1 << 30
 
 
 def test_any_setting_and_any_text_pass_through_values(render, tmp_path):

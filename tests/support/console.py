@@ -23,6 +23,8 @@ from tests.support.spaces import publish
 from tests.support.stack import SYSTEM_PATH, clean_environment, eventually
 
 CHROMIUM = shutil.which("chromium", path=SYSTEM_PATH)
+# No name resolves, so a page that tried to load from elsewhere would reach nothing.
+_FLAGS = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
 PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
 
 
@@ -59,8 +61,7 @@ def running_chromium(folder, *more_flags, with_profile=False):
     """With a profile it gives a context. Only such a one preconnects and looks up names ahead, as a person's does."""
     from playwright.sync_api import sync_playwright
 
-    # No name resolves, so a page that tried to load from elsewhere would reach nothing.
-    flags = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server", *more_flags]
+    flags = [*_FLAGS, *more_flags]
     with sync_playwright() as playwright:
         kind = playwright.chromium
         launch = partial(kind.launch_persistent_context, folder / "profile") if with_profile else kind.launch
@@ -69,6 +70,12 @@ def running_chromium(folder, *more_flags, with_profile=False):
             yield browser
         finally:
             browser.close()
+
+
+def another_chromium(running, folder, *more_flags):
+    """A thread can have only one Playwright."""
+    flags = [*_FLAGS, *more_flags]
+    return running.browser_type.launch(executable_path=CHROMIUM, args=flags, env=clean_environment(folder))
 
 
 @contextmanager

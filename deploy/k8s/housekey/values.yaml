@@ -48,7 +48,8 @@ services:
     # It reads up to two imports at once, each in a process of up to 1 GiB.
     resources: {requests: {cpu: 50m, memory: 192Mi}, limits: {cpu: "2", memory: 2560Mi}}
   agent:
-    resources: {requests: {cpu: 100m, memory: 192Mi}, limits: {cpu: "2", memory: 1Gi}}
+    # It runs up to eight queries of spaces at once, each in a process of up to 320 MiB.
+    resources: {requests: {cpu: 100m, memory: 192Mi}, limits: {cpu: "2", memory: 3584Mi}}
   scheduler:
     resources: {requests: {cpu: 25m, memory: 192Mi}, limits: {cpu: "2", memory: 512Mi}}
   memory:

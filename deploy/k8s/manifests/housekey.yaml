@@ -976,7 +976,7 @@ spec:
             - {name: metrics, containerPort: 9090}
             - {name: doors, containerPort: 7445}
             - {name: canary, containerPort: 7446}
-          resources: {"limits":{"cpu":"2","memory":"1Gi"},"requests":{"cpu":"100m","memory":"192Mi"}}
+          resources: {"limits":{"cpu":"2","memory":"3584Mi"},"requests":{"cpu":"100m","memory":"192Mi"}}
           startupProbe:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 1

@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from housekey.agent.spaces.code import Files
+from housekey.agent.spaces.code import ID_START, Files
 from housekey.agent.spaces.sql_worker import PAGE_BYTES
 from housekey.agent.tables import space_contents, space_pages, space_revisions, space_shares, spaces
 from housekey.common.bus.outbox import emit
@@ -18,6 +18,8 @@ from housekey.formats.stored_files import size_in_words
 from housekey.v1.events_pb2 import SpaceChanged
 
 MAX_SPACES, MAX_REVISIONS = 100, 1000
+# Going back may pass a limit by this factor, or a run that used it all up could put the snapshots out of reach.
+ROOM_TO_GO_BACK = 2
 _PARTS = (space_pages, space_contents, space_revisions, space_shares)
 
 
@@ -35,7 +37,9 @@ def find_space(connection: Connection, user: str, named: str) -> Row:
     is_named = (spaces.c.name == "-".join(name.replace("_", " ").split())) & (
         spaces.c.owner == owner if owner else True
     )
-    found = connection.execute(visible_spaces(user).where((spaces.c.id == named) | is_named)).all()
+    # An id is never taken for a name, or whoever chooses a name could put their space in another's place.
+    is_meant = spaces.c.id == named if named.startswith(ID_START) else is_named
+    found = connection.execute(visible_spaces(user).where(is_meant)).all()
     found = [each for each in found if each.access == "own"] or found
     if not found:
         raise NotFoundError(f"There is no space {named!r}.")
@@ -62,11 +66,12 @@ def labels_for_reader(space: Row) -> list[str]:
 
 def names_for_the_model(connection: Connection, user: str) -> list[str]:
     """A name that someone else may have chosen would be words without a label."""
+    listed = visible_spaces(user).order_by(spaces.c.owner != user, spaces.c.update_time.desc())
     return [
         each.name
         if each.access == "own" and each.has_trusted_name
         else f"{each.id} (its name is in describe_space{'' if each.access == 'own' else f'; shared by {each.owner}'})"
-        for each in connection.execute(visible_spaces(user).order_by(spaces.c.update_time.desc()).limit(MAX_SPACES))
+        for each in connection.execute(listed.limit(MAX_SPACES))
     ]
 
 
@@ -127,7 +132,7 @@ def add_revision(
     connection: Connection, space: Row, digests: dict[str, str], contents: Files, labels: Iterable[str], **values: Any
 ) -> Row:
     """`digests` is by path, and `contents` by digest. It may lack those that the space has already."""
-    if space.revision >= MAX_REVISIONS:
+    if space.revision >= MAX_REVISIONS * (ROOM_TO_GO_BACK if values["reverted_to"] else 1):
         raise StateError(f"A space may have {MAX_REVISIONS:,} revisions.")
     of_space, labels = {"owner": space.owner, "space_id": space.id}, sorted(labels)
     stored = set(connection.scalars(sa.select(space_contents.c.key).filter_by(**of_space)))

@@ -11,7 +11,7 @@ from housekey.formats.space_folders import MAX_CODE_BYTES, MAX_FILES, TOO_MUCH_C
 from housekey.formats.stored_files import media_type_of
 from housekey.v1.spaces_pb2 import SpaceFile
 
-INDEX = "index.html"
+INDEX, ID_START = "index.html", "spc_"
 _BUILT_IN = {"housekey/style.css": ["style.css"], "housekey/chart.js": ["chart.umd.min.js", "chart-colours.js"]}
 _PATH = re.compile(r"(?:[\w@][\w .@+-]*/)*[\w@][\w .@+-]*")
 _MIGRATION = re.compile(r"migrations/([0-9]{1,6})(?:[_-][^/]*)?\.sql")
@@ -23,6 +23,8 @@ def digest_of(content: bytes) -> str:
 
 
 def checked_name(written: str) -> str:
+    if written.strip().startswith(ID_START):
+        raise HousekeyError(f"{written[:40]!r} is a space's id; give its name.")
     name = re.sub(r"[ _]+", "-", written[:100].strip().lower())
     if not re.fullmatch(r"[a-z0-9][a-z0-9-]{0,39}", name):
         raise HousekeyError(f"A space's name has up to 40 letters a to z, digits and hyphens, unlike {name!r}.")

@@ -12,7 +12,7 @@ from pathlib import Path
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from housekey.agent.spaces.sql_worker import CHANGED, PAGE_BYTES
+from housekey.agent.spaces.sql_worker import CHANGED, PAGE_BYTES, size_in
 from housekey.agent.tables import space_pages, spaces
 from housekey.common.database.engine import Row, update_row
 from housekey.common.times import now
@@ -34,10 +34,6 @@ def changed_pages(file: Path) -> Iterator[Page]:
             yield int.from_bytes(number), opened.read(PAGE_BYTES)
 
 
-def _size_in(first_page: bytes) -> int:
-    return int.from_bytes(first_page[28:32]) * PAGE_BYTES
-
-
 def store_pages(connection: Connection, space: Row, pages: Iterable[Page]) -> Row:
     """Returns the space at its next version. There must be a page."""
     version, size = space.data_version + 1, space.size_bytes
@@ -49,7 +45,7 @@ def store_pages(connection: Connection, space: Row, pages: Iterable[Page]) -> Ro
         connection.execute(replaceable.where(space_pages.c.number.in_(batch)))
         rows = [shared | {"number": number, "content": content} for number, content in batch.items()]
         connection.execute(space_pages.insert(), rows)
-        size = _size_in(batch[1]) if 1 in batch else size
+        size = size_in(batch[1]) if 1 in batch else size
     return update_row(connection, spaces, space, data_version=version, size_bytes=size, update_time=now())
 
 
@@ -67,5 +63,5 @@ def load_pages(connection: Connection, space: Row, file: Path, after: int, snaps
             opened.seek((number - 1) * PAGE_BYTES)
             opened.write(content)
         opened.seek(0)
-        opened.truncate(_size_in(opened.read(PAGE_BYTES)))
+        opened.truncate(size_in(opened.read(PAGE_BYTES)))
     return version

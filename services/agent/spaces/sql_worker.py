@@ -20,7 +20,7 @@ MAX_DATA_BYTES = 200 << 20
 MAX_RESULT_BYTES = 16 << 20
 # Beside a database: the pages that the last job changed, each after its number in four bytes.
 CHANGED = ".changed"
-_MEMORY_BYTES = 320 << 20
+MEMORY_BYTES = 320 << 20
 _FOR_ROWS = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_RECURSIVE}
 _FOR_ROWS |= {sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE}
 # The last is for FTS5.
@@ -126,21 +126,30 @@ _encode = json.JSONEncoder(
 
 
 def query(file: str, statements: list[tuple[str, str]], to_write: bool) -> bytes:
-    # The authorizer takes a REPLACE for an INSERT.
-    may_overwrite = any(_REPLACES.search(sql) for sql, _ in statements)
+    may_overwrite, added_to = False, set[str]()
 
     def authorize(action: int, first: str | None, second: str | None, *_: object) -> int:
         nonlocal may_overwrite
         # Opening a virtual table looks like an update of that one.
         may_overwrite |= action in (sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE) and first != "sqlite_master"
+        if action == sqlite3.SQLITE_INSERT:
+            added_to.add(str(first).lower())
         return _authorize_query(action, first, second)
 
     try:
         return _run_statements(file, statements, to_write, authorize)
     except sqlite3.OperationalError as error:
         if error.sqlite_errorcode == sqlite3.SQLITE_READONLY and not to_write:
-            raise WouldWriteError(may_overwrite) from None
+            # The authorizer takes a REPLACE for an INSERT. It may also be in a table's definition, or in a trigger.
+            texts = [*(sql for sql, _ in statements), *_definitions_of(file, added_to)]
+            raise WouldWriteError(may_overwrite or any(map(_REPLACES.search, texts))) from None
         raise
+
+
+def _definitions_of(file: str, tables: set[str]) -> list[str]:
+    with _open(file, to_write=False) as database:
+        listed = database.execute("SELECT tbl_name, sql FROM sqlite_master WHERE sql NOTNULL")
+        return [sql for table, sql in listed if table.lower() in tables]
 
 
 def _run_statements(file: str, statements: list[tuple[str, str]], to_write: bool, authorize: Any) -> bytes:
@@ -236,12 +245,21 @@ def migrate(file: str, migrations: list[tuple[str, str]]) -> bytes:
     return _encode(losses).encode()
 
 
+def size_in(first_page: bytes) -> int:
+    """Of the whole database."""
+    return int.from_bytes(first_page[28:32]) * PAGE_BYTES
+
+
 def check(file: str) -> bytes:
     """Readies a database that came from elsewhere."""
     with _open(file, to_write=True) as database:
         if database.execute("PRAGMA page_size").fetchone() != (PAGE_BYTES,):
             raise JobError(f"Its pages should have {PAGE_BYTES} bytes.")
         if database.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+            raise JobError("Its data is damaged.")
+    # SQLite can do without this number, but each copy is made that large.
+    with open(file, "rb") as opened:
+        if size_in(opened.read(PAGE_BYTES)) != os.path.getsize(file):
             raise JobError("Its data is damaged.")
     return b""
 
@@ -294,7 +312,7 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     resource.setrlimit(resource.RLIMIT_FSIZE, (5 * MAX_DATA_BYTES,) * 2)
     with suppress(ValueError):  # macOS has no such limit
-        resource.setrlimit(resource.RLIMIT_AS, (_MEMORY_BYTES,) * 2)
+        resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES,) * 2)
     for line in sys.stdin.buffer:
         name, seconds, *arguments = json.loads(line)
         # The signal ends the process, which also stops a single slow function.

@@ -27,12 +27,15 @@ from housekey.agent.tables import space_shares, spaces
 from housekey.common.database.engine import Database, Row, get_row, rows_of, update_row
 from housekey.common.errors import HousekeyError, StateError
 from housekey.common.home import SYSTEM_OWNER
+from housekey.formats.space_frames import MAX_STATEMENTS
 from housekey.v1.spaces_pb2 import SpaceStatement
 
-MAX_STATEMENTS, MAX_QUERY_BYTES = 1000, 16 << 20
+MAX_QUERY_BYTES = 16 << 20
 _TRIES = 30
 # Each write is an event that is kept for days, and an app could make them without end.
 MAX_WRITES, _WRITES_MINUTES = 6000, 10
+# So much counts as one more. Storing it holds the database's writer, which on SQLite every user shares.
+_BYTES_OF_A_WRITE = 100 << 10
 
 
 class DataLossError(StateError):
@@ -109,7 +112,7 @@ class SpaceStore:
                     if isinstance(error, StoppedError) or not isinstance(error, HousekeyError):
                         self.copies.drop(copy)  # the worker did not say that it had changed nothing
                     raise
-                return results, await self._store_change(space, copy)
+                return results, await self._store_change(user, space, copy)
 
         return await self._in_turn(space.owner, space.name, attempt)
 
@@ -122,7 +125,7 @@ class SpaceStore:
             raise StateError(f"Your spaces have reached the limit of {limit}; put many into one transaction.")
         times.append(time.monotonic())
 
-    async def _store_change(self, space: Row, copy: Copy) -> int:
+    async def _store_change(self, user: str, space: Row, copy: Copy) -> int:
         changed, before = Path(f"{copy.file}{CHANGED}"), copy.version
 
         def store(connection: Connection) -> None:
@@ -131,8 +134,9 @@ class SpaceStore:
             catalog.announce(connection, store_pages(connection, latest, changed_pages(copy.file)))
 
         try:
-            if not changed.stat().st_size:  # noqa: ASYNC240
+            if not (size := changed.stat().st_size):  # noqa: ASYNC240
                 return 0
+            self._write_times[user].extend([time.monotonic()] * (size // _BYTES_OF_A_WRITE))
             # Already, or a reader would find the copy out of date between the commit and our hearing of it.
             copy.version += 1
             await self.database.write(space.owner, store)
@@ -201,7 +205,8 @@ class SpaceStore:
         digests = {path: digest_of(content) for path, content in draft.files.items()}
         contents = {digest: draft.files[path] for path, digest in digests.items()}
         space = catalog.add_revision(connection, space, digests, contents, draft.labels, **origin)
-        catalog.require_quota(connection, owner, self.quota_bytes)
+        factor = catalog.ROOM_TO_GO_BACK if draft.reverted_to else 1
+        catalog.require_quota(connection, owner, self.quota_bytes * factor)
         catalog.announce(connection, space)
         return catalog.find_space(connection, owner, space.id)
 

@@ -12,7 +12,7 @@ from housekey.agent.spaces import sql_worker
 from housekey.common.errors import HousekeyError, StateError
 
 QUERY_SECONDS, LONG_SECONDS = 2, 60
-_AT_ONCE, _FOR_A_USER, _FOR_A_SPACE = 8, 4, 3
+AT_ONCE, _FOR_A_USER, _FOR_A_SPACE = 8, 4, 3
 _MAX_WAITING = 200
 _IDLE_SECONDS = 60
 
@@ -23,7 +23,7 @@ class StoppedError(StateError):
 
 class Workers:
     def __init__(self) -> None:
-        self._places, self._waiting = asyncio.Semaphore(_AT_ONCE), Counter[str]()
+        self._places, self._waiting = asyncio.Semaphore(AT_ONCE), Counter[str]()
         self._of_user = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(_FOR_A_USER))
         self._of_space = defaultdict[tuple[str, str], asyncio.Semaphore](lambda: asyncio.Semaphore(_FOR_A_SPACE))
         self._idle: dict[Process, asyncio.TimerHandle] = {}

@@ -149,18 +149,25 @@ def test_each_statement_counts_its_own_changes(one):
 
 
 def test_a_write_that_only_adds_is_told_from_one_that_may_overwrite(one):
-    one.publish("CREATE TABLE log (a); CREATE TRIGGER wipe AFTER INSERT ON log BEGIN DELETE FROM runs; END")
+    one.publish(
+        "CREATE TABLE log (a); CREATE TRIGGER wipe AFTER INSERT ON log BEGIN DELETE FROM runs; END",
+        "CREATE TABLE Days (day UNIQUE ON CONFLICT REPLACE); CREATE TABLE laps (a);"
+        "CREATE TRIGGER swap AFTER INSERT ON LAPS BEGIN REPLACE INTO runs VALUES (1, '', 0); END",
+    )
     adding = [ADD_RUN, "INSERT INTO runs SELECT NULL, replace (value, 'a', 'b'), 1 FROM json_each('[1]')"]
     others = ["DELETE FROM runs", "UPDATE runs SET km = 0", "INSERT INTO log VALUES (1)"]
     others += ["INSERT INTO runs VALUES (1, '', 1) ON CONFLICT DO UPDATE SET km = 0"]
     others += [ADD_RUN.replace("INSERT ", "INSERT OR/**/rePlace/**/")]
+    others += ["INSERT INTO days VALUES (1)", "INSERT INTO laps VALUES (1)"]
     for sql in (*adding, *others):
         with pytest.raises(WouldWriteError) as raised:
             one.wait(one.store.read("ana", one.wait(one.space()), [SpaceStatement(sql=sql)]))
         assert raised.value.may_overwrite == (sql in others), sql
 
 
-def test_bad_input_changes_nothing_and_names_its_cause(one):
+def test_bad_input_changes_nothing_and_names_its_cause(one, monkeypatch):
+    # On a busy machine, the time would run out before the room does.
+    monkeypatch.setattr("housekey.agent.spaces.store.QUERY_SECONDS", 120)
     for statements, values, cause in [
         (("DELETE FROM runs", "SELECT * FROM nowhere"), "", "no such table: nowhere"),
         (("DELETE FROM runs; SELECT 1",), "", "one statement at a time"),
@@ -288,6 +295,19 @@ def test_revisions_stop_at_the_quota(one):
     assert one.wait(one.space()).revision == 1
 
 
+def test_going_back_works_once_publishing_has_met_its_limits(one, monkeypatch):
+    one.publish("DELETE FROM runs", may_lose=lambda _: True)
+    monkeypatch.setattr(catalog, "MAX_REVISIONS", 2)
+    one.store.quota_bytes = one.stored_pages() * 4096
+    with pytest.raises(HousekeyError, match="may have 2 revisions"):
+        one.publish()
+
+    space = one.wait(one.space())
+    first = one.wait(one.database.read(lambda connection: catalog.get_revision(connection, space, 1)))
+    one.publish(reverted_to=1, data_of=first)
+    assert one.rows("SELECT km FROM runs") == [[5]]
+
+
 @pytest.mark.parametrize(
     ("files", "cause"),
     [
@@ -313,6 +333,49 @@ def test_writes_stop_at_their_rate_and_reads_go_on(one, monkeypatch):
         one.rows(ADD_RUN)
 
     assert one.rows("SELECT count(*) FROM runs") == [[3]]
+
+
+def test_a_large_write_counts_as_many(one, monkeypatch):
+    monkeypatch.setattr("housekey.agent.spaces.store.MAX_WRITES", 10)
+    one.rows(many(1, "zeroblob(1 << 20)"))
+
+    with pytest.raises(HousekeyError, match="10 writes in 10 minutes"):
+        one.rows(ADD_RUN)
+
+
+def test_a_name_cannot_stand_in_for_anothers_id(one):
+    """Or a member who may only read could have the pages of her own space stored as the owner's."""
+    space = one.wait(one.space())
+    one.wait(one.database.write("ana", lambda connection: catalog.set_share(connection, space, "ben", "read")))
+    one.wait(one.store.publish("ben", twin := space.id.replace("_", "-"), Draft(as_bytes(TRACKER))))
+    adding = [SpaceStatement(sql=ADD_RUN.replace("5", "9"))]
+    one.wait(one.store.write("ben", one.wait(one.store.find("ben", twin)), adding))
+
+    with pytest.raises(HousekeyError, match="but not change it"):
+        one.wait(one.store.write("ben", one.wait(one.store.find("ben", "ana/runs")), adding))
+    assert one.rows("SELECT km FROM runs") == [[5]]
+    with pytest.raises(HousekeyError, match="is a space's id"):
+        code.checked_name(space.id)
+
+
+def test_shared_spaces_never_crowd_out_the_owners(one, monkeypatch):
+    theirs = one.wait(one.store.publish("ben", "later", Draft({"index.html": b""})))
+    one.wait(one.database.write("ben", lambda connection: catalog.set_share(connection, theirs, "ana", "read")))
+    monkeypatch.setattr(catalog, "MAX_SPACES", 1)
+
+    assert one.wait(one.database.read(lambda connection: catalog.names_for_the_model(connection, "ana"))) == ["runs"]
+
+
+def test_a_database_from_elsewhere_must_be_as_large_as_it_says(one, tmp_path):
+    with closing(sqlite3.connect(file := tmp_path / "foreign.db")) as database:
+        database.executescript("PRAGMA journal_mode=WAL; CREATE TABLE runs (km)")
+    one.wait(one.store.workers.run("ana", "runs", "check", 60, file))
+    # SQLite overlooks the number of pages once the counter at 92 is wrong.
+    whole = file.read_bytes()
+    file.write_bytes(whole[:28] + b"\x7f" * 4 + whole[32:92] + b"\x7f" * 4 + whole[96:])
+
+    with pytest.raises(HousekeyError, match="damaged"):
+        one.wait(one.store.workers.run("ana", "runs", "check", 60, file))
 
 
 def test_a_write_that_cannot_be_stored_is_not_kept_in_the_copy(one):

@@ -10,11 +10,13 @@ from playwright.sync_api import expect
 from housekey.agent.spaces import code
 from housekey.gateway import console
 from housekey.v1.runs_pb2 import CreateRunRequest
-from tests.support.console import PHONE, link_for, press, say
+from tests.support.console import PHONE, another_chromium, link_for, press, say
 from tests.support.model import use_tool
 from tests.support.spaces import ADD_RUN, PAGE, TRACKER, building, publish, rows
 
 pytestmark = pytest.mark.thorough
+# In JSON each of its characters takes six, so the name passes the limit of a result.
+LONG_NAMES = f'CREATE TABLE "{chr(1) * (3 << 20)}" (a)'
 
 
 def app_in(page):
@@ -128,33 +130,61 @@ def test_errors_and_messages_reach_the_agent_only_with_a_press(bare, careless_pa
         assert [each for each in [*words, "The space faulty"] if each not in model.said("user")[0]] == []
 
 
-def test_an_untrusted_app_opens_only_under_isolation_or_once_accepted(bare, careless_page, model):
+def test_an_untrusted_app_opens_only_under_isolation_or_once_accepted(bare, chromium, careless_page, model, tmp_path):
     def build(words):
         model.use_in(bare, *building({"index.html": words}, "doubtful"), "Built.")
         bare.gateway.wait(bare.gateway.start(CreateRunRequest(prompt="Build it.", untrusted=True)).id)
 
-    def without_the_header(route):
-        headers = (reply := route.fetch()).headers
-        route.fulfill(
-            response=reply, headers={name: headers[name] for name in headers.keys() - {"connection-allowlist"}}
-        )
-
     build("First")
-    (page := careless_page).goto("/spaces/doubtful")
-    expect(app_in(page).get_by_text("First")).to_be_visible()
+    careless_page.goto("/spaces/doubtful")
+    expect(app_in(careless_page).get_by_text("First")).to_be_visible()
 
-    page.route("**/frames/probe", without_the_header)
-    page.reload()
-    expect(warning := page.get_by_text("This browser cannot keep the app off the network")).to_be_visible()
-    expect(page.locator("#space-frame iframe")).to_have_count(0)
-    picture(page, "warning")
-    press(page, "Accept it for any browser")
-    expect(app_in(page).get_by_text("First")).to_be_visible()
+    with another_chromium(chromium, tmp_path, "--disable-features=ConnectionAllowlists") as like_safari:
+        (page := like_safari.new_page(**PHONE)).set_default_timeout(90_000)
+        page.goto(link_for(bare))
+        page.goto(careless_page.url)
+        page.locator("#space-frame[data-held], #space-frame iframe").wait_for(state="attached")
+        assert not page.locator("#space-frame iframe").count()
+        expect(warning := page.get_by_text("This browser cannot keep the app off the network")).to_be_visible()
+        picture(page, "warning")
+        press(page, "Accept it for any browser")
+        expect(app_in(page).get_by_text("First")).to_be_visible()
 
-    build("Second")
-    expect(warning).to_be_visible()
-    expect(page.locator("#space-frame iframe")).to_have_count(0)
-    assert page.frames == [page.main_frame]
+        build("Second")
+        expect(warning).to_be_visible()
+        expect(page.locator("#space-frame iframe")).to_have_count(0)
+        assert page.frames == [page.main_frame]
+
+
+def test_an_app_sends_three_queries_at_once_and_nothing_but_texts(bare, phone):
+    publish(bare.gateway, "busy", TRACKER | {"index.html": "Ready"})
+    phone.goto("/spaces/busy")
+    (app := app_in(phone).get_by_text("Ready")).wait_for()
+    phone.evaluate("""() => {
+        const real = fetch;
+        Object.assign(window, { now: 0, most: 0, longest: 0 });
+        window.fetch = (address, options) => {
+            if (!address.endsWith?.("/query")) return real(address, options);
+            [most, longest] = [Math.max(most, ++now), Math.max(longest, options.body.length)];
+            return real(address, options).finally(() => now--);
+        };
+    }""")
+    counted = "Promise.all([1, 2, 3, 4, 5, 6, 7, 8].map(async (n) => (await housekey.sql('SELECT ? n', [n]))[0].n))"
+    flood = """new Promise((done) => {
+        onmessage = ({ data }) => done(data.error);
+        const statements = Array(20000).fill({ sql: "SELECT 1", values: Array(20).fill([]) });
+        parent.postMessage({ kind: "sql", statements }, "*");
+    })"""
+
+    assert app.evaluate(f"() => {counted}") == [1, 2, 3, 4, 5, 6, 7, 8]
+    assert "1,000 statements" in app.evaluate(f"() => {flood}")
+    assert (phone.evaluate("most"), phone.evaluate("longest") < 40_000) == (3, True)
+
+
+def test_settings_open_whatever_a_migration_has_done(bare, visitor_at):
+    space = publish(bare.gateway, "awkward", {"index.html": "", "migrations/1.sql": LONG_NAMES})
+
+    assert "Delete this space" in visitor_at(link_for(bare)).sign_in().read(f"/spaces/{space.id}/settings")
 
 
 def test_a_ticket_opens_one_revision_while_its_session_lasts(bare, visitor_at):

@@ -2,13 +2,13 @@
 
 import json
 
-from google.protobuf import json_format
+import grpc
 from starlette.responses import Response
 
 from housekey.common.database.engine import MAX_PAGE_SIZE
 from housekey.common.errors import HousekeyError
 from housekey.common.rpc.messages import from_word
-from housekey.formats.space_frames import SANDBOX
+from housekey.formats.space_frames import MAX_STATEMENTS, SANDBOX
 from housekey.gateway.api.own_client import PATIENT
 from housekey.gateway.console import frames, guards
 from housekey.gateway.console.pages.files import as_download
@@ -16,7 +16,8 @@ from housekey.gateway.console.visit import Visit, done, route
 from housekey.v1 import spaces_pb2 as pb
 from housekey.v1.runs_pb2 import CreateRunRequest
 
-_TABLES = "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*' ORDER BY name"
+_TABLES = """SELECT name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*'
+    ORDER BY name LIMIT 200"""
 _PROMPTS = {
     "error": "My space showed these errors. Find the cause, and mend it.",
     "offer": "I send you this message from my space. Do what it asks.",
@@ -38,19 +39,20 @@ async def one(visit: Visit) -> Response:
     assert visit.session
     space = await _space(visit)
     ticket = frames.ticket_for(visit.session, space.id, space.revision)
-    return await visit.page("space", space=space, ticket=ticket, sandbox=SANDBOX)
+    return await visit.page("space", space=space, ticket=ticket, sandbox=SANDBOX, max_statements=MAX_STATEMENTS)
 
 
 @route("POST /spaces/{id}/query")
 async def query(visit: Visit) -> Response:
     """Its body is the app's, and says nothing of which space is meant."""
-    request = pb.QuerySpaceRequest()
+    body = await guards.limited(visit.request, guards.MAX_BODY_BYTES).body()
     try:
-        json_format.Parse(await guards.limited(visit.request, guards.MAX_BODY_BYTES).body(), request)
-    except (json_format.ParseError, UnicodeDecodeError):
+        # One too many is enough for a refusal, and converting a million would hold up every other request.
+        listed = json.loads(body)["statements"][: MAX_STATEMENTS + 1]
+        request = pb.QuerySpaceRequest(space=visit["id"], statements=[pb.SpaceStatement(**each) for each in listed])
+    except (ValueError, TypeError, LookupError, RecursionError):
         await _space(visit)
         raise HousekeyError("Each statement must be a text, with a list of values.") from None
-    request.space = visit["id"]
     answer = await visit.api.spaces.QuerySpace(request)
     return Response(
         answer.results, headers={"Housekey-Version": str(answer.data_version)}, media_type="application/json"
@@ -64,15 +66,24 @@ async def tell(visit: Visit) -> Response:
     return done(location=f"/chat/{(await visit.api.runs.CreateRun(request)).run.conversation_id}")
 
 
+async def _tables_of(visit: Visit, space: pb.Space) -> list[str]:
+    """An app can make any query fail, and must not keep its owner from going back or deleting it."""
+    request = pb.QuerySpaceRequest(space=space.id, statements=[pb.SpaceStatement(sql=_TABLES)])
+    try:
+        answer = await visit.api.spaces.QuerySpace(request)
+    except grpc.RpcError:
+        return []
+    return [name for (name,) in json.loads(answer.results)[0]["rows"]]
+
+
 @route("GET /spaces/{id}/settings")
 async def settings(visit: Visit) -> Response:
     space, spaces = await _space(visit), visit.api.spaces
-    tables = await spaces.QuerySpace(pb.QuerySpaceRequest(space=space.id, statements=[pb.SpaceStatement(sql=_TABLES)]))
     request = pb.ListSpaceRevisionsRequest(space=space.id, page_size=10, page_token=visit["page"])
     return await visit.page(
         "space_settings",
         space=space,
-        tables=[name for (name,) in json.loads(tables.results)[0]["rows"]],
+        tables=await _tables_of(visit, space),
         listed=spaces.ListSpaceRevisions(request) if space.access == pb.SPACE_ACCESS_OWN else None,
     )
 

@@ -13,6 +13,22 @@ function probeIsolation() {
   }).finally(() => probe.remove());
 }
 
+// A browser has six connections to a server, and the console needs some of them itself.
+const waitingQueries = [];
+let freePlaces = 3;
+async function inTurn(work) {
+  if (freePlaces) freePlaces--;
+  else await new Promise((resolve) => waitingQueries.push(resolve));
+  try {
+    return await work();
+  } finally {
+    if (waitingQueries.length) waitingQueries.shift()();
+    else freePlaces++;
+  }
+}
+
+const asText = (value) => (typeof value === "string" ? value : "");
+
 function openSpace(space) {
   const place = one("#space-frame"), ownVersions = new Set(), calls = new Set(), errors = new Set();
   let frame, isolation, version = Number(space.dataset.version);
@@ -36,7 +52,9 @@ function openSpace(space) {
     if (isNews) frame?.contentWindow.postMessage({ kind: "change" }, "*");
   }
 
-  async function runSql(app, { id, statements }) {
+  async function runSql(app, { id, statements: sent }) {
+    // Only texts go on, and of too many only enough to be refused.
+    const statements = sent.slice(0, Number(space.dataset.maxStatements) + 1).map(({ sql, values }) => ({ sql: asText(sql), values: asText(values) }));
     const reply = await ask(`/spaces/${space.dataset.id}/query`, { method: "POST", body: JSON.stringify({ statements }) });
     // Results pass as text, which is much quicker to hand over than rows.
     const answer = await (reply?.ok ? reply.text().then((results) => ({ results })) : reply?.json())?.catch(() => undefined);
@@ -55,7 +73,7 @@ function openSpace(space) {
   addEventListener("message", ({ source, data }) => {
     if (!source || source !== frame?.contentWindow) return;
     if (data?.kind === "sql") {
-      const call = runSql(source, data).catch(() => {}).finally(() => calls.delete(call));
+      const call = inTurn(() => runSql(source, data)).catch(() => {}).finally(() => calls.delete(call));
       calls.add(call);
     } else if (data?.kind === "offer" && typeof data.text === "string") {
       showMessage(one("#space-offer"), data.text.slice(0, 4000));
