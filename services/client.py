@@ -35,6 +35,7 @@ from housekey.v1.memory_pb2_grpc import MemoryServiceStub
 from housekey.v1.notices_pb2_grpc import NoticeServiceStub
 from housekey.v1.personas_pb2_grpc import PersonaServiceStub
 from housekey.v1.policy_pb2_grpc import PolicyServiceStub
+from housekey.v1.push_pb2_grpc import PushServiceStub
 from housekey.v1.restores_pb2_grpc import RestoreServiceStub
 from housekey.v1.routines_pb2_grpc import RoutineServiceStub
 from housekey.v1.runs_pb2 import CreateRunRequest, GetRunRequest, Run, RunEvent, WatchRunRequest
@@ -121,6 +122,7 @@ class Client:
         self.notices = NoticeServiceStub(channel)
         self.personas = PersonaServiceStub(channel)
         self.policy = PolicyServiceStub(channel)
+        self.push = PushServiceStub(channel)
         self.restores = RestoreServiceStub(channel)
         self.routines = RoutineServiceStub(channel)
         self.runs = RunServiceStub(channel)

@@ -9,6 +9,7 @@ from housekey.authd.api.identity import IdentityApi
 from housekey.authd.api.ledger import LedgerApi
 from housekey.authd.api.own_services import OwnServicesApi
 from housekey.authd.api.proxy import ProxyApi
+from housekey.authd.api.push_keys import PushKeyApi
 from housekey.authd.api.sites import SiteApi
 from housekey.authd.credentials.current import CurrentSecrets
 from housekey.authd.credentials.kinds import Kinds
@@ -64,6 +65,7 @@ from housekey.v1.household_pb2_grpc import add_BudgetServiceServicer_to_server, 
 from housekey.v1.identity_pb2_grpc import add_IdentityServiceServicer_to_server
 from housekey.v1.ledger_pb2_grpc import add_LedgerServiceServicer_to_server
 from housekey.v1.proxy_pb2_grpc import add_ProxyServiceServicer_to_server
+from housekey.v1.push_pb2_grpc import add_PushKeyServiceServicer_to_server
 from housekey.v1.sites_pb2_grpc import add_SiteServiceServicer_to_server
 
 _THREADS = 64
@@ -90,6 +92,7 @@ async def start(service: Service) -> None:
     add_ZoneServiceServicer_to_server(ZoneCopy(service.database), service.server)
     add_IdentityServiceServicer_to_server(IdentityApi(identity), service.server)
     add_HookKeyServiceServicer_to_server(HookKeyApi(database, vault), service.server)
+    add_PushKeyServiceServicer_to_server(PushKeyApi(database, vault, settings.web.public_url), service.server)
     http = HttpClient(dialler, roots)
     provider_at = partial(Provider, http=http, assertion_for=identity.assertion)
     # The operator named the secret store, which is consent to its address.

@@ -21,6 +21,7 @@ _TOP_LEVEL = {
     "execute": ("exec",),
     "connect": ("connect", "disconnect"),
     "services": ("up", "down", "status", "logs", "serve"),
+    "phone": ("phone",),
     "doctor": ("doctor",),
     "backup": ("backup", "restore"),
     "cost": ("cost",),

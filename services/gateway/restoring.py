@@ -29,7 +29,7 @@ def _carry_removals(present: Connection, copy: Connection) -> None:
     _follow(present, copy, tokens, "parent_id")
     _follow(present, copy, pairings, "token_id")
     _follow(present, copy, channels, "is_shared")
-    for table in (tokens, pairings, channels):
+    for table in (tokens, pairings, channels, tables.push_devices):
         delete_gone(present, copy, table)
 
 
@@ -55,7 +55,7 @@ def installed_at(connection: Connection) -> object:
 
 def _hold_back(copy: Connection) -> int:
     """Links and codes may have been used or revoked since the backup, and what waits may have been handled."""
-    for table in (tables.sign_in_links, tables.pairing_codes):
+    for table in (tables.sign_in_links, tables.pairing_codes, tables.pushes):
         copy.execute(table.delete())
     copy.execute(incoming.update().where(incoming.c.is_due).values(is_due=False, body={}))
     # The replies to these mails would be read again.

@@ -14,6 +14,9 @@ from housekey.gateway.channels.following import report_once_a_day
 from housekey.gateway.channels.notifications import Notifications
 from housekey.gateway.channels.workers import ChannelWorkers, forget_regularly
 from housekey.gateway.imports.api import SCRATCH_FOLDER, ImportApi
+from housekey.gateway.push.api import PushApi
+from housekey.gateway.push.sending import Sender
+from housekey.gateway.push.wording import Pushes
 from housekey.gateway.users.accounts import ensure_first_user, identify_user
 from housekey.gateway.users.deletion import Deletions
 from housekey.gateway.web.listener import open_port
@@ -21,6 +24,7 @@ from housekey.v1.channels_pb2_grpc import add_ChannelServiceServicer_to_server
 from housekey.v1.doctor_pb2_grpc import add_DoctorServiceServicer_to_server
 from housekey.v1.imports_pb2_grpc import add_ImportServiceServicer_to_server
 from housekey.v1.notices_pb2_grpc import add_NoticeServiceServicer_to_server
+from housekey.v1.push_pb2_grpc import add_PushServiceServicer_to_server
 from housekey.v1.restores_pb2_grpc import add_RestoreServiceServicer_to_server
 from housekey.v1.tokens_pb2_grpc import add_TokenServiceServicer_to_server, add_UserServiceServicer_to_server
 
@@ -56,14 +60,18 @@ async def start(service: Service) -> None:
     service.cleanup.push_async_callback(workers.release)
     service.user_deletion.after.append(workers.look_again)
 
-    service.bus.consume("approval_requested", notices.on_approval_requested, notifications.on_approval_requested)
+    service.jobs.append((push_sender := Sender(service)).run)
+    add_PushServiceServicer_to_server(PushApi(service, push_sender), service.server)
+    push = Pushes(service, push_sender).on_event
+
+    service.bus.consume("approval_requested", notices.on_approval_requested, notifications.on_approval_requested, push)
     service.bus.consume("approval_settled", notifications.on_approval_settled)
-    service.bus.consume("run_ended", notifications.on_run_ended)
+    service.bus.consume("run_ended", notifications.on_run_ended, push)
     service.bus.consume("connection_failed", notices.on_connection_failed)
     service.bus.consume("policy_rejected", notices.on_policy_rejected)
-    service.bus.consume("delivery_requested", notifications.on_delivery_requested)
+    service.bus.consume("delivery_requested", notifications.on_delivery_requested, push)
     service.bus.consume("effect_unknown", notices.on_effect_unknown)
     service.bus.consume("budget_reached", notices.on_budget_reached)
-    service.bus.consume("question_asked", notices.on_question_asked, notifications.on_question_asked)
+    service.bus.consume("question_asked", notices.on_question_asked, notifications.on_question_asked, push)
     service.bus.consume("skill_proposed", notices.on_skill_proposed)
     service.bus.consume("folder_restored", notices.on_folder_restored)

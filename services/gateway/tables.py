@@ -186,6 +186,26 @@ outgoing = owned_table(
     id_prefix="out",
 )
 
+push_devices = owned_table(
+    "push_devices",
+    metadata,
+    _made_by("token_id"),
+    text_column("endpoint"),
+    text_column("p256dh"),
+    text_column("auth"),
+    flag_column("shows_text"),
+    text_column("problem"),
+    id_prefix="dev",
+)
+
+pushes = owned_table(
+    "pushes",
+    metadata,
+    _part_of(push_devices),
+    sa.Column("body", sa.LargeBinary, nullable=False),  # only its device can read it
+    sa.Column("due_time", Time, nullable=False),
+)
+
 imports = owned_table(
     "imports",
     metadata,

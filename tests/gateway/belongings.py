@@ -20,6 +20,8 @@ from tests.support.world import API
 # Every text of theirs holds the first. The second names those of their things that have a name.
 SECRET, NAME = "zebrafinch", "theirs"
 SKILL = f"---\nname: {NAME}\ndescription: About the {SECRET}.\n---\nFeed the {SECRET}."
+SUBSCRIPTION = {"endpoint": "https://web.test/push", "auth": "A" * 22}
+SUBSCRIPTION["p256dh"] = "BOAEDBrq7RHq7AtMu_kW6oFLPkMsEuDUHaVHmwC2qBChg1KgG7vP6H2lAzut21d7D4HG3HGODV78tD0gx8DXuXM"
 
 
 def metadata_of(service):
@@ -87,6 +89,7 @@ def furnish(member, world, telegram):
     files = [{"path": "SKILL.md", "content": base64.b64encode(SKILL.encode()).decode()}]
     ask(client, "Skill/PutSkill", files=files)
     ask(client, "Trigger/CreateHook", name=NAME, kind="HOOK_KIND_GITHUB")
+    ask(client, "Push/SetPushDevice", **SUBSCRIPTION)
     ask(client, "Site/SetSite", host="shop.test", user=SECRET, password=f"{SECRET}-password")
     event = ask(client, "Trigger/PublishEvent", name="bird.seen", payload=f'{{"bird": "{SECRET}"}}').event
     # Only an unreadable webhook or a failed run makes one.

@@ -103,7 +103,7 @@ class Identity:
     def rotate(self, withdraw_all: bool) -> None:
         def rotate(connection: Connection) -> None:
             if withdraw_all:
-                connection.execute(signing_keys.delete())
+                connection.execute(signing_keys.delete().where(signing_keys.c.purpose.in_(list(_CURVES))))
             for purpose in _CURVES:
                 self._advance(purpose, connection)
 

@@ -14,6 +14,7 @@ _TABLE = {
             "user": "ImportSource CreateImport ImportItems FinishImport ListImports UndoImport ExportItems"
         },
         "NoticeService": {"user": "ListNotices MarkNoticesRead"},
+        "PushService": {"user": "GetPushKey SetPushDevice ListPushDevices DeletePushDevice"},
         "RestoreService": {"user": "GetRestore ConfirmRestore"},
         "TokenService": {"user": "CreateToken ListTokens RevokeToken"},
         "UserService": {
@@ -79,6 +80,7 @@ _TABLE = {
             "gateway agent scheduler memory": "OpenProxy CloseProxy",
             "agent": "OfferLinks DescribeLink NoteBrowserState KeepSiteStorage AddProposedConnector",
         },
+        "PushKeyService": {"gateway": "SignForPush"},
         "SiteService": {"user": "SetSite ListSites DeleteSite"},
     },
     "sentinel": {

@@ -24,6 +24,7 @@ from housekey.v1.live_browser_pb2_grpc import BrowserServiceStub
 from housekey.v1.memory_pb2_grpc import MemoryServiceStub
 from housekey.v1.notices_pb2_grpc import NoticeServiceStub
 from housekey.v1.policy_pb2_grpc import PolicyServiceStub
+from housekey.v1.push_pb2_grpc import PushServiceStub
 from housekey.v1.restores_pb2_grpc import RestoreServiceStub
 from housekey.v1.routines_pb2_grpc import RoutineServiceStub
 from housekey.v1.runs_pb2_grpc import RunServiceStub
@@ -86,6 +87,7 @@ class Api:
         self.memory = MemoryServiceStub(channel)
         self.notices = NoticeServiceStub(channel)
         self.policy = PolicyServiceStub(channel)
+        self.push = PushServiceStub(channel)
         self.restores = RestoreServiceStub(channel)
         self.routines = RoutineServiceStub(channel)
         self.runs = RunServiceStub(channel)

@@ -47,7 +47,8 @@ _NOT_PAGES = (
 # The body of these is one large file, which they pass on as it comes. The form's other fields are in the address.
 _UPLOADS = (imports.upload, files.upload, spaces.query)
 _STATIC = Path(__file__).parent / "static"
-_MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml", ".png": "image/png"}
+_MEDIA_TYPES[".webmanifest"] = "application/manifest+json"
 _STATUSES = {
     grpc.StatusCode.INVALID_ARGUMENT: 400,
     grpc.StatusCode.UNAUTHENTICATED: 401,

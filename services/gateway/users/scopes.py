@@ -9,8 +9,17 @@ ALL, READ = "all", "read"
 # Of a browser's session. It counts as `all` when the console presents it, and as no token otherwise.
 CONSOLE = "console"
 # Whoever can issue a token can have any scope, and whoever can pair a chat can approve, so these have no area.
-# An import, an export or a restore spans them all. In the browser, nothing that is done by hand asks.
-_ONLY_WITH_ALL = ("BrowserService", "ChannelService", "ImportService", "RestoreService", "TokenService", "UserService")
+# An import, an export or a restore spans them all, and so does what is pushed.
+# In the browser, nothing that is done by hand asks.
+_ONLY_WITH_ALL = (
+    "BrowserService",
+    "ChannelService",
+    "ImportService",
+    "PushService",
+    "RestoreService",
+    "TokenService",
+    "UserService",
+)
 # A rule can allow anything, and a connector file says where a credential goes, so no area includes writing one.
 _WRITE_POLICY = ("SetRules", "SetConnectorHosts", "ConnectApi", "AddMcpServer", "RemoveMcpServer", "ConfirmMcpTools")
 _UNCOUNTED = ("audit", "identity", "ledger", "memory", "policy", "feed")

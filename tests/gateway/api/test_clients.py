@@ -99,7 +99,7 @@ def test_only_the_scope_all_reaches_tokens_and_no_reading_scope_answers_an_appro
     assert missing_scope(AREAS, "/housekey.v1.DoctorService/ListFindings") == "read"
     out_of_reach = {method.split("/")[1] for method in methods if missing_scope([*AREAS, "read"], method)}
     assert out_of_reach == {
-        f"housekey.v1.{name}Service" for name in ("Browser", "Channel", "Import", "Restore", "Token", "User")
+        f"housekey.v1.{name}Service" for name in ("Browser", "Channel", "Import", "Push", "Restore", "Token", "User")
     }
     assert missing_scope(["read", "approvals:read"], "/housekey.v1.ApprovalService/Approve") == "approvals"
 

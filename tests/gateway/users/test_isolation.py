@@ -15,7 +15,7 @@ from google.protobuf.json_format import MessageToDict
 from housekey.client import Client, reason_of
 from housekey.common.home import SERVICES
 from housekey.common.rpc.callers import HOSTS, PUBLIC
-from tests.gateway.belongings import NAME, SECRET, ask, furnish, metadata_of, rows_of
+from tests.gateway.belongings import NAME, SECRET, SUBSCRIPTION, ask, furnish, metadata_of, rows_of
 
 INTRUDER = "intruding"
 # These say which thing is meant, as do `id`, `ids`, and all that end so. Each is tried with her ids and names.
@@ -61,6 +61,7 @@ VALUES = {
     "source": INTRUDER,
     "memories": [{"memory": {"text": INTRUDER}}],
     "model": {"api": "MODEL_API_CHAT", "base_url": "https://web.test/v1", "name": "m", "context_tokens": 9000},
+    **SUBSCRIPTION,
     "host": "shop.test",
     "inputs": [{"key": "Enter"}],
     "password": f"{INTRUDER}-made-up-password",
@@ -109,7 +110,7 @@ READING = ("Download", "Export", "Get", "List", "Query", "Search", "Watch")
 # No call takes the id of one of these.
 NOT_FURNISHED = {"authd.operations", "authd.sign_ins", "agent.workers"}
 # What goes on by itself: events, and the channel's polls.
-MOVING_TABLES = ("outbox", "inbox", "audit_heads", "heads", "attempts", "sentinel.runs", "poll_counts")
+MOVING_TABLES = ("pushes", "outbox", "inbox", "audit_heads", "heads", "attempts", "sentinel.runs", "poll_counts")
 MOVING_COLUMNS = {"poll_time", "lease_time", "problem", "worker", "has_news", "wake_time", "upkeep"}
 
 

@@ -5,17 +5,42 @@ from functools import partial
 from urllib.parse import urlsplit
 
 import grpc
-from starlette.responses import Response
+from starlette.responses import JSONResponse, Response
 
+from housekey.common.rpc.messages import build
 from housekey.gateway.console.visit import Visit, done, route
 from housekey.user_data.zones import chosen_zone
+from housekey.v1 import push_pb2
 from housekey.v1 import tokens_pb2 as pb
 
 
 @route("GET /settings")
 async def devices(visit: Visit) -> Response:
     listed = visit.api.tokens.ListTokens(pb.ListTokensRequest(page_size=50, page_token=visit["page"]))
-    return await visit.page("settings", listed=listed, own_zone=visit.api.users.GetZone(pb.GetZoneRequest()))
+    pushed = visit.api.push.ListPushDevices(push_pb2.ListPushDevicesRequest())
+    return await visit.page(
+        "settings", listed=listed, pushed=pushed, own_zone=visit.api.users.GetZone(pb.GetZoneRequest())
+    )
+
+
+@route("POST /settings/push/key")
+async def push_key(visit: Visit) -> Response:
+    return JSONResponse({"key": (await visit.api.push.GetPushKey(push_pb2.GetPushKeyRequest())).key})
+
+
+@route("POST /settings/push")
+async def switch_on_push(visit: Visit) -> Response:
+    given = {name: visit[name] for name in ("endpoint", "p256dh", "auth")}
+    await visit.api.push.SetPushDevice(
+        build(push_pb2.SetPushDeviceRequest, given, shows_text=bool(visit["shows_text"]))
+    )
+    return done("A first notification is on its way.")
+
+
+@route("POST /settings/push/{id}/remove")
+async def switch_off_push(visit: Visit) -> Response:
+    await visit.api.push.DeletePushDevice(push_pb2.DeletePushDeviceRequest(id=visit["id"]))
+    return done("It gets no more notifications.")
 
 
 async def learn_zone(visit: Visit) -> str:

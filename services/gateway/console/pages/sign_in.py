@@ -1,6 +1,7 @@
 """Spends a sign-in link. These two routes alone need no session."""
 
 import secrets
+from urllib.parse import urlencode
 
 from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 
@@ -24,6 +25,8 @@ _SYSTEMS = ("iPhone", "iPad", "Android", "Mac", "Windows", "Linux")
 
 @route("GET /sign-in")
 async def follow(visit: Visit) -> Response:
+    if "code=" in visit["code"]:  # a whole link was pasted
+        return RedirectResponse(f"/sign-in?{urlencode({'code': visit['code'].rpartition('code=')[2]})}", 303)
     link = await find_link(visit.database, visit["code"])
     if link is None and visit.session:
         return RedirectResponse("/", 303)

@@ -88,8 +88,7 @@ function openSpace(space) {
   new MutationObserver(() => { showFrame(); tellOfChanges(); }).observe(space, { attributes: true });
   showFrame();
 
-  const href = `/frames/manifest?${new URLSearchParams({ id: space.dataset.id, name: space.dataset.name })}`;
-  document.head.append(Object.assign(document.createElement("link"), { rel: "manifest", href }));
+  one("[rel=manifest]").href = `/frames/manifest?${new URLSearchParams({ id: space.dataset.id, name: space.dataset.name })}`;
 }
 
 if (one("#space")) openSpace(one("#space"));
