@@ -26,6 +26,8 @@ from housekey.v1.ledger_pb2 import ListEffectsRequest
 from housekey.v1.memory_pb2 import CreateMemoryRequest, SearchMemoriesRequest
 from housekey.v1.policy_pb2 import CheckPolicyRequest, SetRulesRequest
 from housekey.v1.sites_pb2 import SetSiteRequest
+from housekey.v1.spaces_pb2 import DeleteSpaceRequest, QuerySpaceRequest
+from housekey.v1.spaces_pb2_grpc import SpaceServiceStub
 from tests.support.browsing import html, sign_in, visit
 from tests.support.cluster import CHART, IMAGE, PATIENCE, tool
 from tests.support.cluster_world import MAY_SEND, ScriptedModel, sending
@@ -34,6 +36,7 @@ from tests.support.documents import RECIPES
 from tests.support.model import KEY, call, shell, use_tool
 from tests.support.package_index import wheel_of
 from tests.support.session import Exec
+from tests.support.spaces import ADD_RUN, TRACKER, publish, rows
 from tests.support.stack import eventually
 from tests.support.world import API
 
@@ -288,6 +291,31 @@ def test_a_browser_in_a_pod_signs_in_and_is_taken_over_through_either_replica(cl
         assert client.wait(run.id).result == "Done."
     assert (coded.path, coded.headers["Cookie"]) == ("/code?c=7391", "s=1")
     assert [each.body for each in acme.requests if each.method == "POST"] == [b"u=ana&pw=made-up-7c1f"]
+
+
+def test_a_space_is_written_read_and_rebuilt_at_either_replica(cluster):
+    """It calls each replica as the gateway would, since the gateway's own choice cannot be foreseen."""
+    identity = [cluster.secret("gateway-tls", part) for part in ("tls.key", "tls.crt")]
+    credentials = grpc.ssl_channel_credentials(cluster.ca_file.read_bytes(), *identity)
+    options = [("grpc.ssl_target_name_override", f"housekey-agent.{cluster.namespace}.svc.cluster.local")]
+    first, second = (f"{pod['status']['podIP']}:7443" for pod in cluster.pods("agent"))
+
+    def rows_at(replica, sql):
+        request = QuerySpaceRequest(space="runs", statements=[{"sql": sql}])
+        with grpc.secure_channel(replica, credentials, options) as channel:
+            answer = SpaceServiceStub(channel).QuerySpace(request, metadata=[("housekey-owner", "owner")], timeout=60)
+        return json.loads(answer.results)[0]["rows"]
+
+    publish(cluster.gateway)
+    for count, (writer, reader) in enumerate([(first, second), (second, first)] * 2, 1):
+        rows_at(writer, ADD_RUN)
+        assert rows_at(reader, "SELECT count(*) FROM runs") == [[count]]
+    publish(cluster.gateway, files=TRACKER | {"migrations/002.sql": "ALTER TABLE runs ADD mood DEFAULT 'fine'"})
+    rows(cluster.gateway, ADD_RUN)
+
+    for replica in (first, second):
+        assert rows_at(replica, "SELECT sum(km), min(mood) FROM runs") == [[25, "fine"]]
+    cluster.gateway.spaces.DeleteSpace(DeleteSpaceRequest(space="runs"))
 
 
 def test_a_sign_in_at_one_gateway_holds_at_the_other_and_the_rules_stay_the_charts(cluster):
