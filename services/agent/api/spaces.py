@@ -6,7 +6,7 @@ from sqlalchemy.engine import Connection
 
 from housekey.agent.spaces import catalog, code
 from housekey.agent.spaces.sql_worker import WouldWriteError
-from housekey.agent.spaces.store import Draft, SpaceStore
+from housekey.agent.spaces.store import DataLossError, Draft, SpaceStore
 from housekey.agent.tables import space_revisions, spaces
 from housekey.common.database.engine import Row, update_row
 from housekey.common.errors import HousekeyError, NotFoundError, StateError
@@ -43,7 +43,10 @@ class SpaceApi(SpaceServiceServicer):
     async def PublishSpace(self, request: pb.PublishSpaceRequest, context: Call) -> pb.PublishSpaceResponse:
         name, files = code.checked_name(request.name), code.checked_files(request.files)
         draft = Draft(files, may_lose=lambda _: request.drop_data)
-        return pb.PublishSpaceResponse(space=_message(await self._store.publish(current_owner(), name, draft)))
+        try:
+            return pb.PublishSpaceResponse(space=_message(await self._store.publish(current_owner(), name, draft)))
+        except DataLossError as error:
+            raise StateError(f"{error} --drop-data allows that.") from None
 
     async def QuerySpace(self, request: pb.QuerySpaceRequest, context: Call) -> pb.QuerySpaceResponse:
         space = await self._store.find(user := current_owner(), request.space)

@@ -155,9 +155,11 @@ def require_quota(connection: Connection, owner: str, quota_bytes: int) -> None:
 
 def set_share(connection: Connection, space: Row, member: str, access: str) -> None:
     announce(connection, space)
-    connection.execute(space_shares.delete().filter_by(space_id=space.id, member=member))
+    was_shared = connection.execute(space_shares.delete().filter_by(space_id=space.id, member=member)).rowcount
     if access:
         insert_row(connection, space_shares, owner=space.owner, space_id=space.id, member=member, access=access)
+    elif not was_shared:  # a mistyped name must not look like the end of a share
+        raise NotFoundError(f"{space.name} is not shared with {member[:100]!r}.")
 
 
 def delete_space(connection: Connection, space: Row) -> None:

@@ -1,4 +1,5 @@
 import json
+from itertools import count
 from pathlib import Path
 from typing import Annotated
 
@@ -27,16 +28,26 @@ def list_spaces(as_json: Json = False) -> None:
     )
 
 
+def _distinct(columns: list[str]) -> list[str]:
+    """A join can give two of one name. The second is then `id:1`, as in SQLite's own views."""
+    names = dict[str, None]()
+    for column in columns:
+        choices = (f"{column}:{number}" if number else column for number in count())
+        names[next(choice for choice in choices if choice not in names)] = None
+    return list(names)
+
+
 @app.command()
 def query(name: Name, sql: Annotated[str, typer.Argument(help="One statement.")], as_json: Json = False) -> None:
     """Read or change a space's rows."""
     request = pb.QuerySpaceRequest(space=name, statements=[pb.SpaceStatement(sql=sql)])
     (result,) = json.loads(connect().spaces.QuerySpace(request).results)
+    names = _distinct(result["columns"])
     if as_json:
-        show_json([dict(zip(result["columns"], row, strict=True)) for row in result["rows"]])
-    elif result["columns"]:
+        show_json([dict(zip(names, row, strict=True)) for row in result["rows"]])
+    elif names:
         # The listing gives some names a meaning, such as those that end in _time.
-        columns = [f"{cell('', column)} " for column in result["columns"]]
+        columns = [f"{cell('', column)} " for column in names]
         show_list((dict(zip(columns, row, strict=True)) for row in result["rows"]), columns, False, "No rows.")
     else:
         show(f"Rows changed: {result['changes']:,}.")

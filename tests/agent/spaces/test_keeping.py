@@ -6,6 +6,7 @@ import secrets
 import sqlite3
 from contextlib import closing
 
+import grpc
 import pytest
 
 from housekey.user_data.export import write_export
@@ -31,6 +32,22 @@ def test_data_downloads_as_sqlite_and_as_csv_without_formulas(stack, tmp_path):
     assert written == [*((f"'{each}", "-2.0") for each in texts[:-1]), (texts[-1], "-2.0")]
     assert "exists" in stack.refuses("spaces", "download", "runs", tmp_path / "all")
     assert "no such table" in stack.refuses("spaces", "download", "runs", tmp_path / "x", "--csv", 'runs"; --')
+
+
+def test_a_query_shows_both_columns_of_one_name(stack):
+    publish(stack.gateway)
+
+    assert stack.json("spaces", "query", "runs", "SELECT 1 id, 2 id") == [{"id": 1, "id:1": 2}]
+
+
+def test_a_migration_that_drops_data_is_told_how_to_go_on(stack):
+    publish(stack.gateway)
+    rows(stack.gateway, ADD_RUN)
+    dropping = TRACKER | {"migrations/002.sql": "DROP TABLE runs"}
+    with pytest.raises(grpc.RpcError, match=r"would drop the table runs\. --drop-data allows that"):
+        publish(stack.gateway, files=dropping)
+
+    assert publish(stack.gateway, files=dropping, drop_data=True).revision == 2
 
 
 def test_an_export_brings_the_data_and_every_revision_back(stack, tmp_path):

@@ -175,6 +175,7 @@ def test_a_member_does_what_the_share_allows(stack, model, ana):
     _, approval = asked(stack, model, ADD)
     assert (approval["action"], approval["risk"]) == ("space.write", "write")
 
+    assert "not shared with 'anna'" in stack.refuses("spaces", "unshare", "runs", "anna")
     stack.ok("spaces", "unshare", "runs", ana.name)
     with pytest.raises(grpc.RpcError, match="There is no space"):
         rows(ana.gateway, "SELECT 1", space.id)
