@@ -13,6 +13,7 @@ from housekey.common.service import Service
 from housekey.common.times import now
 from housekey.gateway.push.sending import Push, Sender, queue
 from housekey.gateway.tables import incoming, push_devices, tokens
+from housekey.gateway.users.sessions import MAX_UNUSED
 from housekey.v1 import runs_pb2
 from housekey.v1.approvals_pb2 import APPROVAL_STATE_PENDING, GetApprovalRequest
 from housekey.v1.approvals_pb2_grpc import ApprovalServiceStub
@@ -29,6 +30,7 @@ _OF_A_ROUTINE = {"reminder": "A reminder is due", "result": "A routine has a res
 
 def _devices_of(owner: str) -> Query:
     is_valid = ~tokens.c.held & (tokens.c.expire_time.is_(None) | (tokens.c.expire_time > now()))
+    is_valid &= tokens.c.use_time.is_(None) | (tokens.c.use_time > now() - MAX_UNUSED)
     return rows_of(push_devices, owner).join(tokens, tokens.c.id == push_devices.c.token_id).where(is_valid)
 
 

@@ -16,7 +16,7 @@ from housekey.gateway.users.scopes import CONSOLE
 from housekey.v1.tokens_pb2 import SignInLink
 
 _LINK_LIFETIME, _INVITATION_LIFETIME = timedelta(hours=1), timedelta(days=7)
-_MAX_UNUSED = timedelta(days=30)
+MAX_UNUSED = timedelta(days=30)
 # Of each, for one user. A new one takes the place of the oldest.
 _MAX_KEPT = 20
 
@@ -63,7 +63,7 @@ async def find_session(database: Database, secret: str) -> Row | None:
 
 async def _session_with_digest(database: Database, token_digest: str) -> Row | None:
     session = await find_token(database, token_digest)
-    if session is None or session.held or CONSOLE not in session.scopes or now() - session.use_time > _MAX_UNUSED:
+    if session is None or session.held or CONSOLE not in session.scopes or now() - session.use_time > MAX_UNUSED:
         return None
     if now() - session.use_time > timedelta(days=1):
         await database.write(session.owner, lambda connection: update_row(connection, tokens, session, use_time=now()))

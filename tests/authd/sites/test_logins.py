@@ -1,6 +1,8 @@
 import pytest
 
 from housekey.formats.sites import covers, is_own_origin, shares_cookies
+from housekey.v1.runs_pb2 import CreateRunRequest
+from housekey.v1.sites_pb2 import SetSiteRequest
 
 PASSWORD = " made-up pass 7c1f"
 
@@ -56,3 +58,12 @@ def test_what_is_no_login_is_refused(stack, arguments, cause):
 )
 def test_what_belongs_to_a_site(site, url, fits):
     assert (is_own_origin(site, url), covers(site, url), shares_cookies(site, url)) == fits
+
+
+def test_a_run_that_only_does_research_is_given_no_site(stack, model):
+    stack.gateway.sites.SetSite(SetSiteRequest(host="shop.example"))
+    model.use_in(stack)
+
+    for research in (False, True):
+        stack.gateway.wait(stack.gateway.start(CreateRunRequest(prompt="Look.", research=research)).id)
+        assert ("shop.example" in model.last_heard) != research
