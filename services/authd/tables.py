@@ -39,7 +39,7 @@ sites = owned_table(
     text_column("scheme"),
     text_column("host"),
     text_column("user"),
-    text_column("sign_in_target"),  # the path and query that its password first went to
+    text_column("sign_in_target"),  # a digest of the form that its password first went in
     sa.Column("sealed", sa.LargeBinary, nullable=False),  # its password and cookies
     sa.Index("sites_by_host", "owner", "host", unique=True),
     id_prefix="sit",

@@ -96,6 +96,7 @@ PARSERS = [
     ("agent.shared_folders.git_config:settings_in", data(), '[remote "a"]\n\turl = "b" \\\n c ; d\n[core] e\n'),
     ("authd.links.acting:address_acts", text(), URL),
     ("authd.sites.cookies:read_cookie", text("a.test", "/"), "a=b; Domain=a.test; Expires=Thu, 01 Jan 1970; Path=/"),
+    ("authd.sites.forms:form_digest", typed_data("/login?flow=a81b7c62"), '{"a": 1, "password": "PH"}'),
     ("authd.sites.forms:with_password", typed_data("application/json", "PH", "x"), '{"a": 1, "password": "PH"}'),
     ("authd.sites.forms:without_one_time_parts", typed_data("application/x-www-form-urlencoded"), f"csrf=a&{FORM}"),
     ("sentinel.naming.submits:pays", lambda pays, given: pays("/", "", Content("", "", given.encode())), JSON),

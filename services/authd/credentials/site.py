@@ -10,7 +10,7 @@ from mitmproxy import http
 from housekey.authd.credentials.interface import Credential, Outgoing
 from housekey.authd.proxy.refusals import RefusalError, denial
 from housekey.authd.sites.cookies import Cookie, read_cookie, with_placeholder, with_real_values
-from housekey.authd.sites.forms import with_password, without_one_time_parts
+from housekey.authd.sites.forms import form_digest, is_named_for_signing_in, with_password, without_one_time_parts
 from housekey.authd.sites.store import UNKNOWN_TARGET, Sites, SiteSecrets, account_for
 from housekey.common.database.engine import Row
 from housekey.common.errors import StateError
@@ -23,17 +23,13 @@ _MISPLACED = (
     "The password may go only to the site's own origin, once, in a field that is named like one. "
     "Ask the owner to sign in by hand, with browser_hand_over."
 )
-_SIGN_IN = r"(log[-_]?[io]n|sign[-_]?[io]n)"
-_SIGN_IN_PATH = re.compile(rf"(?i)/[\w-]{{0,50}}{_SIGN_IN}(\.\w{{1,5}}|/identifier|/password)?/?$")
-_SIGN_IN_QUERY = re.compile(rf"(?i)/(index\.php)?\?\w+={_SIGN_IN}")
 _HIDDEN = b"(hidden)"
 _SHOWS_NO_TEXT = re.compile(r"(image/(?!svg)|font/|audio/|video/)")
 
 
-def signs_in_at(site: Row, target: str) -> bool:
-    """Elsewhere a form is a write, and a password in it may confirm something."""
-    is_named_so = _SIGN_IN_PATH.search(target.partition("?")[0][-100:]) or _SIGN_IN_QUERY.fullmatch(target)
-    return bool(is_named_so) or target == site.sign_in_target
+def signs_in_at(target: str, state: BrowserState) -> bool:
+    """By its address alone. Once the agent has entered something, a form at `/settings/login` could carry that."""
+    return is_named_for_signing_in(target) and not state.entered_host
 
 
 def _stands_out(secret: str) -> bool:
@@ -51,6 +47,7 @@ class PageRequest(Credential):
         self._sites, self._site, self._state, self._url = sites, site, state, url
         self.own_account = account_for(site.host) if site else None
         self._sign_in: tuple[str, bytes] | None = None
+        self._form = ""
 
     async def describe_body(self, described: pb.HttpRequest, body: bytes) -> None:
         browsing, placeholder = described.browsing, self._state.password_placeholder
@@ -66,8 +63,9 @@ class PageRequest(Credential):
                 raise StateError(_MISPLACED)
             self._sign_in, browsing.has_password = (described.content_type, body), True
             body = body.replace(placeholder.encode(), b"(your password)")
-            # A browser that was never signed in has nothing to confirm.
-            if signs_in_at(site, described.target) or not site.sign_in_target:
+            self._form = await asyncio.to_thread(form_digest, described.target, body)
+            # In another form the password may confirm something, unless the browser was never signed in.
+            if site.sign_in_target in ("", self._form) or signs_in_at(described.target, self._state):
                 browsing.kind = pb.BROWSING_KIND_SIGN_IN
             elif self._state.act_host:
                 browsing.kind = pb.BROWSING_KIND_SUBMIT
@@ -94,15 +92,17 @@ class PageRequest(Credential):
             assert body
             outgoing.exchange.replace_body(body)
         response = await super().send(outgoing)
+        if is_foreign:  # the site saw no session, and may begin one that would replace the owner's
+            response.headers.pop("set-cookie", None)
         cookies = _take_cookies(request, response)
-        await self._keep(site, outgoing.judged, [each for each in cookies if each not in held.cookies])
+        await self._keep(site, outgoing.judged, _to_keep(request, cookies, held.cookies))
         if not _SHOWS_NO_TEXT.match(response.headers.get("content-type", "")):
             outgoing.echoes.update(self._echoes(held, cookies))
         return response
 
     async def _keep(self, site: Row, judged: pb.HttpRequest, cookies: list[Cookie]) -> None:
         is_signing_in = self._sign_in and judged.browsing.kind == pb.BROWSING_KIND_SIGN_IN
-        target = judged.target if is_signing_in else UNKNOWN_TARGET if self._state.is_by_hand else ""
+        target = self._form if is_signing_in else UNKNOWN_TARGET if self._state.is_by_hand else ""
         if cookies or (target and not site.sign_in_target):
             await self._sites.note_reply(site, cookies, target)
 
@@ -110,6 +110,13 @@ class PageRequest(Credential):
         secrets = [each.value for each in (*held.cookies, *new) if each.must_not_be_echoed and _stands_out(each.value)]
         secrets += [held.password] if self._sign_in or _stands_out(held.password) else []
         return {each.encode(): _HIDDEN for each in secrets}
+
+
+def _to_keep(request: http.Request, new: list[Cookie], held: list[Cookie]) -> list[Cookie]:
+    """Chromium loads some fonts and scripts without cookies, and then ignores those that the reply sets."""
+    is_part_of_page = request.method == "GET" and request.headers.get("sec-fetch-dest", "document") != "document"
+    fixed = {each.placeholder for each in held} if is_part_of_page and "cookie" not in request.headers else set()
+    return [each for each in new if each not in held and each.placeholder not in fixed]
 
 
 def _take_cookies(request: http.Request, response: http.Response) -> list[Cookie]:

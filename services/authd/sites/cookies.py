@@ -14,7 +14,10 @@ MAX_COOKIES, _MAX_COOKIE_BYTES = 200, 4096
 _MAX_SECONDS = 400 * 86_400
 _PLACEHOLDER_START = "hk_ck_"
 # A site also writes these into its own forms and links, which would break without them. None opens a session.
-_MEANT_FOR_PAGES = re.compile(r"[cx]srf|forgery|nonce|state|user.?id|account|device|locale|lang", re.I)
+_MEANT_FOR_PAGES = re.compile(
+    r"[cx]srf|forgery|nonce|^(?!.*(sess|sid|token|auth(?![-_.]?state))).*(state|user.?id|account|device|locale|lang)",
+    re.I,
+)
 
 
 @dataclass(frozen=True, repr=False)

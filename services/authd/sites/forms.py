@@ -1,5 +1,6 @@
 """What a page submits: where the password may go in it, and how it reads when its one-time parts are left out."""
 
+import hashlib
 import json
 import re
 from urllib.parse import quote_plus
@@ -10,6 +11,24 @@ _TOKEN_IN_FORM = re.compile(rb"((?:^|&)" + _TOKEN + rb"=)[\w%+/=.*-]{0,500}(?=&|
 _TOKEN_IN_PARTS = re.compile(rb'(; name="' + _TOKEN + rb'"\r\n\r\n)[\w+/=.-]{0,500}(?=\r\n--)')
 _BOUNDARY = "housekey-form-boundary"
 _URLENCODED, _MULTIPART = "application/x-www-form-urlencoded", "multipart/form-data"
+_SIGN_IN = r"(log[-_]?[io]n|sign[-_]?[io]n)"
+# Not any word before it: an address may end in a title that a stranger chose, or in "change-login".
+_WHOSE = r"((wp|users?|account|member|customer|admin|ajax|do|process)[-_]?)?"
+_SIGN_IN_PATH = re.compile(rf"(?i)/{_WHOSE}{_SIGN_IN}(\.\w{{1,5}}|/identifier|/password)?/?$")
+_SIGN_IN_QUERY = re.compile(rf"(?i)/(index\.php)?\?\w+={_SIGN_IN}")
+_FIELD_NAME = re.compile(rb'(?:^|&)([^=&"\s]{1,100})=|; name="([^"]{1,100})"|"([^"]{1,100})"\s{0,9}:')
+_ONE_TIME_VALUE = re.compile(r"=(?=[^&]{8})(?=[^&]{0,100}[\d%])[^&]*")
+_ONE_TIME_NAME = re.compile(rb"[0-9a-f]{16}")
+
+
+def is_named_for_signing_in(target: str) -> bool:
+    return bool(_SIGN_IN_PATH.search(target.partition("?")[0][-100:]) or _SIGN_IN_QUERY.fullmatch(target))
+
+
+def form_digest(target: str, body: bytes) -> str:
+    """The same whenever the same form is sent. Its fields count, since some sites take every form at one address."""
+    names = sorted({name for each in _FIELD_NAME.findall(body) if not _ONE_TIME_NAME.search(name := b"".join(each))})
+    return hashlib.sha256(repr((_ONE_TIME_VALUE.sub("=", target), names)).encode()).hexdigest()
 
 
 def with_password(content_type: str, body: bytes, placeholder: str, password: str) -> bytes | None:

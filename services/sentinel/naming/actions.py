@@ -178,12 +178,13 @@ def _name_for_site(request: HttpRequest, path: str, content: Content, place: str
     if browsing.kind == BROWSING_KIND_SIGN_IN:
         action = _of_a_page("browser.sign_in", browsing.site)
         return action._replace(connected=True, needs_body=needs_body, summary=f"Sign in to {browsing.site!r}")
-    if not needs_body and submits.is_query(content):
+    if not needs_body and submits.is_query(request.method, content):
         return _built_in("web.read", authority(request))
     action, about = _of_a_page("browser.submit", place), (path, browsing.control, content)
     used = f"Use the {browsing.control}" if browsing.control else f"Send a {request.method}"
+    is_critical = browsing.has_password or submits.deletes(request.method, content) or submits.pays(*about)
     return action._replace(
-        risk="critical" if browsing.has_password or request.method == "DELETE" or submits.pays(*about) else "write",
+        risk="critical" if is_critical else "write",
         hand_off=submits.changes_password(*about),
         connected=True,
         catch_all=True,

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 
 from housekey.sentinel.naming.calls import graphql_calls
-from housekey.sentinel.naming.content import Content
+from housekey.sentinel.naming.content import Content, field_values
 from housekey.sentinel.naming.unclear import UnclearError
 
 _PAYS = re.compile(
@@ -28,11 +28,18 @@ def _field_names(content: Content) -> list[str]:
     return [_words(each.decode()) for each in re.findall(rb'"([\w.\[\]-]{1,80})"\s*[:\r]', content.body[: 1 << 20])]
 
 
-def is_query(content: Content) -> bool:
+def is_query(method: str, content: Content) -> bool:
     """Many sites read with a POST of GraphQL."""
     with suppress(UnclearError, RecursionError):
-        return content.is_json and all(call.kind == "query" for call in graphql_calls(content))
+        return method == "POST" and content.is_json and all(call.kind == "query" for call in graphql_calls(content))
     return False
+
+
+def deletes(method: str, content: Content) -> bool:
+    """A form cannot send a DELETE, so Rails, Laravel and others take the method from a field."""
+    with suppress(UnclearError):
+        return "DELETE" in map(str.upper, [method, *field_values(content.form, "_method")])
+    return method == "DELETE"
 
 
 def pays(path: str, control: str, content: Content) -> bool:

@@ -9,7 +9,7 @@ from mitmproxy.http import Headers
 from housekey.authd.proxy.cluster_listener import ClusterListener
 from housekey.authd.proxy.limits import MAX_HOSTS_PER_ACT
 from housekey.authd.proxy.pages import Pages
-from housekey.authd.proxy.request.browsing import kind_of
+from housekey.authd.proxy.request.browsing import kind_of, naming_the_operation
 from housekey.common.rpc.messages import to_word
 from housekey.sentinel.decision.cases import open_case
 from housekey.v1 import decisions_pb2 as pb
@@ -63,6 +63,31 @@ def test_what_a_page_sends_by_itself_stays_its_own_during_an_act_unless_the_act_
 def test_rules_and_marks_see_an_acts_host_without_its_port(target, host):
     request = pb.DecideRequest(local=pb.LocalAction(name="browser.enter", targets=[target]))
     assert open_case(request, None).host == host
+
+
+def submit(body, method="POST", content_type="application/json", **headers):
+    request = pb.HttpRequest(method=method, scheme="https", host="shop.test", port=443, target="/notes", has_body=True)
+    request.body, request.body_digest, request.content_type = body, b"digest", content_type
+    request.headers = naming_the_operation(Headers(**headers))
+    request.browsing.CopyFrom(pb.Browsing(kind=pb.BROWSING_KIND_SUBMIT, site="shop.test"))
+    return open_case(pb.DecideRequest(http=request), SimpleNamespace(connectors=[]))
+
+
+def test_a_yes_is_bound_to_a_header_that_names_the_operation_and_outlasts_the_others():
+    liking = submit(b"[7]", next_action="like", x_csrf_token="a", x_transaction="a")
+
+    assert liking.digest == submit(b"[7]", next_action="like", x_csrf_token="b", x_transaction="b").digest
+    assert liking.digest != submit(b"[7]", next_action="erase", x_csrf_token="a", x_transaction="a").digest
+
+
+def test_a_delete_is_critical_however_it_is_dressed():
+    form, query = "application/x-www-form-urlencoded", b'{"query": "{ me }"}'
+
+    assert [submit(b"_method=" + each, "POST", form).action.risk for each in (b"put", b"delete")] == [
+        "write",
+        "critical",
+    ]
+    assert [submit(query, method).action.risk for method in ("POST", "DELETE")] == ["read", "critical"]
 
 
 def test_a_replica_that_drains_waits_for_both_an_attempt_and_its_browser():

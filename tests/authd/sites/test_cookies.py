@@ -43,3 +43,10 @@ def test_a_placeholder_counts_only_under_its_own_name_and_on_its_own_host():
     sent = f"{held}; csrftoken=plain; theme={kept[0].placeholder}"
     assert with_real_values(sent, kept, "app.shop.co.uk") == "id=secret; csrftoken=plain"
     assert with_real_values(sent, kept, "blog.shop.co.uk") == "csrftoken=plain"
+
+
+def test_a_session_is_taken_out_of_replies_whatever_else_its_name_says():
+    sessions = ["account_session", "estate_sid", "device_token", "accountAuth"]
+    for_pages = ["csrf_session_token", "oauth_state", "account_id", "lang"]
+
+    assert [name for name in (*sessions, *for_pages) if read(f"{name}=1; HttpOnly").must_not_be_echoed] == sessions

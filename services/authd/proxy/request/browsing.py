@@ -32,6 +32,9 @@ _LEAVES_THE_NETWORK = "This browser is for a host on the owner's own network. Go
 _LEAVES_THE_SITE = "This browser is signed in to one site. Go elsewhere with browser_open, or use browser_hand_over."
 # One address that takes reads and writes alike.
 _FOR_ANY_CALL = re.compile(r"(?i)graphql|gql|rpc|admin-ajax")
+_NAMES_THE_OPERATION = re.compile(
+    rb"(?i)(\w+-){0,4}(action|operation|command|handler)(-name)?|soapaction|x-amz-target|hx-trigger(-name)?"
+)
 
 
 def _digest(url: str) -> str:
@@ -54,6 +57,11 @@ def _is_navigation(headers: messages.Headers) -> bool:
 
 def _replaces_the_page(headers: messages.Headers) -> bool:
     return _is_navigation(headers) and headers.get("sec-fetch-dest", "document") == "document"
+
+
+def naming_the_operation(headers: messages.Headers) -> bytes:
+    """Two buttons may differ only in one of these. The other headers hold tokens that an approval must outlast."""
+    return bytes(messages.Headers(each for each in headers.fields if _NAMES_THE_OPERATION.fullmatch(each[0])))
 
 
 def _is_near(host: str, other: str) -> bool:
@@ -111,10 +119,9 @@ class Browsing:
         kind = kind_of(http, headers, state, pages)
         if site and state.is_signing_in and kind == pb.BROWSING_KIND_SUBMIT:
             others = kind if _is_navigation(headers) else pb.BROWSING_KIND_BACKGROUND
-            kind = pb.BROWSING_KIND_SIGN_IN if signs_in_at(site, http.target) else others
+            kind = pb.BROWSING_KIND_SIGN_IN if signs_in_at(http.target, state) else others
         pages.has_navigated |= _replaces_the_page(headers)
-        # They are the page's choice and not the model's, and hold cookies and tokens that an approval must outlast.
-        http.headers = b""
+        http.headers = naming_the_operation(headers)
         if state.is_by_hand:  # a form may put what the owner typed into the query, which the audit log would keep
             http.target = http.target.partition("?")[0]
         http.browsing.CopyFrom(pb.Browsing(kind=kind, page=state.page, is_anonymous=state.is_anonymous))
