@@ -239,7 +239,7 @@ Global___BrowserCookie: _TypeAlias = BrowserCookie  # noqa: Y015
 
 @_typing.final
 class BrowserStorage(_message.Message):
-    """What a site's scripts keep in `localStorage`, where some have their session."""
+    """What one origin's scripts keep, where some sites have their session."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -265,18 +265,26 @@ class BrowserStorage(_message.Message):
 
     ORIGIN_FIELD_NUMBER: _builtins.int
     ITEMS_FIELD_NUMBER: _builtins.int
+    COOKIES_FIELD_NUMBER: _builtins.int
     origin: _builtins.str
     @_builtins.property
-    def items(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
+    def items(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Its `localStorage`."""
+
+    @_builtins.property
+    def cookies(self) -> _containers.RepeatedCompositeFieldContainer[Global___BrowserCookie]:
+        """Those that scripts can read. authd does not see one being set by a script."""
+
     def __init__(
         self,
         *,
         origin: _builtins.str = ...,
         items: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        cookies: _abc.Iterable[Global___BrowserCookie] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["items", b"items", "origin", b"origin"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cookies", b"cookies", "items", b"items", "origin", b"origin"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -320,6 +328,7 @@ class BrowserInput(_message.Message):
     KEY_FIELD_NUMBER: _builtins.int
     BACK_FIELD_NUMBER: _builtins.int
     SIZE_FIELD_NUMBER: _builtins.int
+    RELOAD_FIELD_NUMBER: _builtins.int
     press: _builtins.bool
     """The left button goes down or up, where the pointer is."""
     release: _builtins.bool
@@ -328,6 +337,8 @@ class BrowserInput(_message.Message):
     key: _builtins.str
     """Such as "Enter", "Shift+Tab" or "Backspace". Enter and Escape also answer a dialog."""
     back: _builtins.bool
+    reload: _builtins.bool
+    """Opens the page's address again. It never sends a form again."""
     @_builtins.property
     def move(self) -> Global___BrowserPoint: ...
     @_builtins.property
@@ -347,12 +358,13 @@ class BrowserInput(_message.Message):
         key: _builtins.str = ...,
         back: _builtins.bool = ...,
         size: Global___BrowserPoint | None = ...,
+        reload: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["back", b"back", "key", b"key", "kind", b"kind", "move", b"move", "press", b"press", "release", b"release", "scroll_by", b"scroll_by", "size", b"size", "text", b"text"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["back", b"back", "key", b"key", "kind", b"kind", "move", b"move", "press", b"press", "release", b"release", "reload", b"reload", "scroll_by", b"scroll_by", "size", b"size", "text", b"text"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["back", b"back", "key", b"key", "kind", b"kind", "move", b"move", "press", b"press", "release", b"release", "scroll_by", b"scroll_by", "size", b"size", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["back", b"back", "key", b"key", "kind", b"kind", "move", b"move", "press", b"press", "release", b"release", "reload", b"reload", "scroll_by", b"scroll_by", "size", b"size", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["move", "press", "release", "scroll_by", "text", "key", "back", "size"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["move", "press", "release", "scroll_by", "text", "key", "back", "size", "reload"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -476,7 +488,7 @@ class DriverRequest(_message.Message):
         """With `open`: the site's, from the vault."""
 
     @_builtins.property
-    def storage(self) -> Global___BrowserStorage: ...
+    def storage(self) -> _containers.RepeatedCompositeFieldContainer[Global___BrowserStorage]: ...
     def __init__(
         self,
         *,
@@ -490,9 +502,9 @@ class DriverRequest(_message.Message):
         judged: Global___BrowserTarget | None = ...,
         login: Global___BrowserLogin | None = ...,
         cookies: _abc.Iterable[Global___BrowserCookie] | None = ...,
-        storage: Global___BrowserStorage | None = ...,
+        storage: _abc.Iterable[Global___BrowserStorage] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["act", b"act", "data", b"data", "hand_back", b"hand_back", "input", b"input", "inspect", b"inspect", "judged", b"judged", "kind", b"kind", "login", b"login", "read_storage", b"read_storage", "storage", b"storage", "view", b"view"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["act", b"act", "data", b"data", "hand_back", b"hand_back", "input", b"input", "inspect", b"inspect", "judged", b"judged", "kind", b"kind", "login", b"login", "read_storage", b"read_storage", "view", b"view"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
     _ClearFieldArgType: _TypeAlias = _typing.Literal["act", b"act", "cookies", b"cookies", "data", b"data", "hand_back", b"hand_back", "input", b"input", "inspect", b"inspect", "judged", b"judged", "kind", b"kind", "login", b"login", "read_storage", b"read_storage", "storage", b"storage", "view", b"view"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...

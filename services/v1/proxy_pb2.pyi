@@ -284,7 +284,7 @@ class DescribeLinkResponse(_message.Message):
     @_builtins.property
     def cookies(self) -> _containers.RepeatedCompositeFieldContainer[_browser_pb2.BrowserCookie]: ...
     @_builtins.property
-    def storage(self) -> _browser_pb2.BrowserStorage: ...
+    def storage(self) -> _containers.RepeatedCompositeFieldContainer[_browser_pb2.BrowserStorage]: ...
     def __init__(
         self,
         *,
@@ -294,9 +294,9 @@ class DescribeLinkResponse(_message.Message):
         local_host: _builtins.str = ...,
         site: _sites_pb2.Site | None = ...,
         cookies: _abc.Iterable[_browser_pb2.BrowserCookie] | None = ...,
-        storage: _browser_pb2.BrowserStorage | None = ...,
+        storage: _abc.Iterable[_browser_pb2.BrowserStorage] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["request", b"request", "site", b"site", "storage", b"storage"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["request", b"request", "site", b"site"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
     _ClearFieldArgType: _TypeAlias = _typing.Literal["cookies", b"cookies", "is_personal", b"is_personal", "local_host", b"local_host", "request", b"request", "site", b"site", "storage", b"storage", "url", b"url"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...

@@ -1,4 +1,5 @@
 import asyncio
+from functools import partial
 
 from sqlalchemy.engine import Connection
 
@@ -7,7 +8,7 @@ from housekey.agent.browser.takeovers import Takeovers
 from housekey.agent.runs.journal import Journal, run_message
 from housekey.agent.runs.steering import steer
 from housekey.agent.tables import runs
-from housekey.common.database.engine import rows_of
+from housekey.common.database.engine import Row, rows_of
 from housekey.common.errors import HousekeyError
 from housekey.common.rpc.server import Call, current_owner
 from housekey.v1 import live_browser_pb2 as pb
@@ -28,6 +29,12 @@ def _message(browser: Browser) -> pb.Browser:
     )
 
 
+def _asking_run(browser: Browser, connection: Connection) -> Row | None:
+    """None once it was stopped, or the owner has answered in words."""
+    run = connection.execute(rows_of(runs, browser.owner).filter_by(id=browser.asking_run_id)).first()
+    return run if run and run_message(run).question.startswith(browser.request) else None
+
+
 class BrowserApi(BrowserServiceServicer):
     """Its calls are shielded, since an exchange with the driver that breaks off would stop the browser."""
 
@@ -36,6 +43,8 @@ class BrowserApi(BrowserServiceServicer):
 
     async def GetBrowser(self, request: pb.GetBrowserRequest, context: Call) -> pb.GetBrowserResponse:
         message = _message(browser := self._pool.find(current_owner(), request.id))
+        if message.request and not await self._journal.database.read(partial(_asking_run, browser)):
+            message.request = ""
         if not (request.without_view or (browser.exchanging.locked() and message.is_used_by_run)):
             self._takeovers.note_attention(browser)
             message.view.CopyFrom((await asyncio.shield(self._pool.ask(browser, DriverRequest(view=True)))).view)
@@ -61,11 +70,10 @@ class BrowserApi(BrowserServiceServicer):
 
     async def _hand_back(self, browser: Browser) -> None:
         await self._takeovers.end(browser)
-        run_id, browser.asking_run_id, browser.request = browser.asking_run_id, "", ""
+        run_id = browser.asking_run_id
 
         def answer(connection: Connection) -> None:
-            run = connection.execute(rows_of(runs, browser.owner).filter_by(id=run_id)).first()
-            if run and run_message(run).question:
+            if run := _asking_run(browser, connection):
                 steer(connection, run, _DONE, ())
 
         await self._journal.database.write(browser.owner, answer)

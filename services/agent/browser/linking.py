@@ -1,6 +1,7 @@
 """A browser has a way out only while it is linked to an attempt: a run's, or the one for the owner's own turn."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from urllib.parse import urlsplit
@@ -27,8 +28,11 @@ class Link:
     async def to(self, browser: Browser) -> AsyncIterator[None]:
         # Its pages may have requests waiting, so authd must know first which browser this is.
         await self.note(browser, NoteBrowserStateRequest())
-        socket, listener = self._service.home.socket("proxy"), browser.process.result().proxy_listener
+        self._pool.require_open(browser)
+        # A copy, since the browser may stop first, and another's listener may then get the same number.
+        socket, listener = self._service.home.socket("proxy"), os.dup(browser.process.result().proxy_listener)
         link = asyncio.create_task(keep_connected(socket, BROWSER_PREFIX + self._credential, listener))
+        link.add_done_callback(lambda _: os.close(listener))
         try:
             yield
         finally:

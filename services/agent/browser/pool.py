@@ -120,8 +120,7 @@ class BrowserPool:
     async def driver(self, browser: Browser) -> AsyncIterator[BrowserProcess]:
         """After an exchange that broke off, its next answer could belong to any request, so it is not used again."""
         async with browser.exchanging:
-            if not self.is_open(browser):
-                raise StateError(_CLOSED)
+            self.require_open(browser)
             try:
                 yield browser.process.result()
             except BaseException:
@@ -137,6 +136,10 @@ class BrowserPool:
     def is_open(self, browser: Browser) -> bool:
         """Its conversation may have another by now."""
         return (found := self._open.get(browser.id)) is not None and found[0] is browser
+
+    def require_open(self, browser: Browser) -> None:
+        if not self.is_open(browser):
+            raise StateError(_CLOSED)
 
     def release(self, browser: Browser, is_awaited: bool = False) -> None:
         browser.is_in_use, browser.is_awaited = False, is_awaited

@@ -52,7 +52,7 @@ class Takeovers:
         if browser.is_in_use:
             raise StateError("The agent is using the browser. You can take over once it waits, or once you stop it.")
         async with AsyncExitStack() as cleanup:
-            cleanup.callback(self._pool.release, self._pool.claim_open(browser.id), is_awaited=bool(browser.request))
+            cleanup.callback(self._pool.release, self._pool.claim_open(browser.id), is_awaited=browser.is_awaited)
             await self._link(browser, await self._open_run(browser.owner, cleanup), cleanup)
 
     async def begin_at(self, owner: str, host: str) -> Browser:
@@ -63,6 +63,9 @@ class Takeovers:
                 raise NotFoundError(f"You have no site {host[:100]!r}.")
             with suppress(NotFoundError):
                 return self._pool.find(owner, site.id)
+            # Left without Done, it would keep one of the owner's few places.
+            for earlier in [each for each in self._turns if each.owner == owner and each.id == each.place.site.id]:
+                await self.end(earlier)
             request = DescribeLinkRequest(conversation_id=site.id, url=site.url, sites=[host])
             authd = ProxyServiceStub(self._service.peers.to("authd"))
             link = await authd.DescribeLink(request, **self._service.peers.as_owner(owner))

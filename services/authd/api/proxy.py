@@ -122,7 +122,8 @@ class ProxyApi(ProxyServiceServicer):
         fitting = [each for each in sites if each.host in request.sites and covers(each.host, link.url)]
         if site := max(fitting, key=lambda each: len(each.host.removeprefix("www.")), default=None):
             link.site.CopyFrom(site_message(site))
-            link.storage.CopyFrom(BrowserStorage(**(held := self._sites.reveal(site)).storage))
+            held = self._sites.reveal(site)
+            link.storage.extend(BrowserStorage(**each) for each in held.storage)
             for cookie in held.cookies:
                 link.cookies.add(**asdict(cookie.as_the_browser_holds_it()))
             if link.is_personal and not site.sign_in_target:

@@ -16,8 +16,8 @@ from housekey.common.errors import StateError
 from housekey.common.rpc.messages import build
 from housekey.v1.sites_pb2 import Site
 
-MAX_SITES = 200
-# In place of where the password first went, once the browser may have been signed in by another way.
+MAX_SITES, _MAX_ORIGINS = 200, 3
+# In place of the form that the password first went in, once the browser may have been signed in by another way.
 UNKNOWN_TARGET = "-"
 
 
@@ -25,8 +25,8 @@ UNKNOWN_TARGET = "-"
 class SiteSecrets:
     password: str
     cookies: list[Cookie] = field(default_factory=list)
-    # The fields of a BrowserStorage.
-    storage: dict[str, Any] = field(default_factory=dict)
+    # The fields of each origin's BrowserStorage, the newest last.
+    storage: list[dict[str, Any]] = field(default_factory=list)
 
 
 def account_for(host: str) -> Account:
@@ -76,8 +76,13 @@ class Sites:
         await self._change(site, lambda held: replace(held, cookies=merged(held.cookies, cookies)), sign_in_target)
 
     async def keep_storage(self, site: Row, storage: dict[str, Any]) -> None:
-        if storage != self.reveal(site).storage:
-            await self._change(site, lambda held: replace(held, storage=storage))
+        def change(held: SiteSecrets) -> SiteSecrets:
+            kept = [each for each in held.storage if each["origin"] != storage["origin"]]
+            kept += [storage] if storage["items"] or storage["cookies"] else []
+            return replace(held, storage=kept[-_MAX_ORIGINS:])
+
+        if change(held := self.reveal(site)) != held:
+            await self._change(site, change)
 
     async def _change(self, site: Row, change: Callable[[SiteSecrets], SiteSecrets], sign_in_target: str = "") -> None:
         def write(connection: Connection) -> None:

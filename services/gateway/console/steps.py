@@ -61,6 +61,9 @@ _WORDS = {
     "browser.read": ("look", "looked", "at a page"),
     "browser.act": ("use", "used", "a page"),
     "browser.enter": ("fill in", "filled in", "#field"),
+    "browser.visit": ("browse", "browsed", "as you"),
+    "browser.sign_in": ("use", "used", "your login"),
+    "browser.submit": ("send", "sent", "#form"),
     "package.fetch": ("fetch", "fetched", "packages"),
     "memory.read": ("look", "looked", "in memory"),
     "memory.write": ("remember", "remembered", "#thing"),
@@ -120,6 +123,8 @@ def headline(verdicts: Sequence[dict[str, Any]], effects: Sequence[Effect]) -> s
     done = Counter(each.action for each in effects if each.state == EFFECT_STATE_DONE)
     for each in verdicts:
         action, outcome, request = each["action"], each["verdict"], field_of(each, "input", "request") or {}
+        if (action, outcome) == ("browser.sign_in", "allow") and not request.get("method"):
+            continue  # the form was only filled in, and has a verdict of its own as it leaves
         if action in _READS_MAIL and not _ONE_MAIL.search(request.get("path", "")):
             action = "mailbox.search"
         if outcome != "ask" and counts[action, "ask"]:  # it was answered while the request waited

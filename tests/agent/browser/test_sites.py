@@ -254,13 +254,16 @@ def test_a_session_that_scripts_keep_is_there_for_the_next_conversation(stack, m
     counting = (
         "localStorage.cache = 'x'.repeat(1e5); document.write(localStorage.visits = +(localStorage.visits ?? 0) + 1)"
     )
-    world.routes["/"] = html(f"<h1>Visit <script>{counting}</script></h1>")
-    add_site(stack)
+    baking = "document.write(document.cookie); document.cookie = 'token=baked'"
+    world.routes["/"] = html(f"<h1>Visit <script>{counting}</script> <script>{baking}</script></h1>")
+    world.routes["/help"] = html("<script>localStorage.seen = 1</script>")
+    add_site(stack, "shop.test")
 
-    for _ in range(2):
-        Task(stack, model, visit(SITE)).end()
+    for url in ("https://shop.test/", "https://api.shop.test/help", "https://shop.test/"):
+        Task(stack, model, visit(url), prompt=url).end()
 
-    assert "Visit 2" in model.said("tool")[-1]
+    assert "api.shop.test/help" in arrived(world)
+    assert "Visit 2 token=baked" in model.said("tool")[-1]
 
 
 def test_removing_a_site_ends_the_session_of_a_browser_that_is_open(holding_stack, model, world):

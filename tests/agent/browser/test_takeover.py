@@ -115,6 +115,23 @@ def test_the_owner_can_watch_a_run_but_not_act_beside_it(holding_stack, model, w
         browsers.SendBrowserInput(pb.SendBrowserInputRequest(id=which, inputs=[BrowserInput(key="Enter")]))
 
 
+def test_nothing_waits_on_for_an_owner_who_has_gone_on_to_something_else(stack, model, world):
+    world.routes["/"], browsers = html(FORM), stack.gateway.browsers
+    task = Task(stack, model, visit(SITE), call("browser_hand_over", reason="Sign in."))
+    which = pb.GetBrowserRequest(id=parked(stack, task), without_view=True)
+    assert browsers.GetBrowser(which).browser.request == "Sign in."
+
+    stack.gateway.runs.CancelRun(runs_pb2.CancelRunRequest(id=task.id))
+    eventually(lambda: not browsers.GetBrowser(which).browser.request)
+
+    for host in ("site0.test", "site1.test"):
+        stack.gateway.sites.SetSite(SetSiteRequest(host=host))
+    first, second = (browsers.TakeOverBrowser(pb.TakeOverBrowserRequest(site=f"site{each}.test")) for each in "01")
+    browsers.HandBackBrowser(pb.HandBackBrowserRequest(id=second.browser.id))
+    with pytest.raises(grpc.RpcError, match="has closed"):
+        browsers.GetBrowser(pb.GetBrowserRequest(id=first.browser.id))
+
+
 def test_the_owners_turn_leaves_no_other_session_and_no_free_writes_behind(stack, model, world):
     browsers, asking = stack.gateway.browsers, call("browser_hand_over", reason="Sign in.")
     stack.gateway.sites.SetSite(SetSiteRequest(host="site0.test"))

@@ -23,6 +23,7 @@ def sending(outcome):
         ([sending("allow")] * 2, [EFFECT_STATE_DONE, EFFECT_STATE_UNKNOWN], "Sent 1 mail, tried to send 1 mail"),
         ([verdict("acme.pay", "deny", "critical")], [], "Was not allowed to use acme.pay"),
         ([verdict("routine.create", risk="write", method="")], [], "Added 1 routine"),
+        ([verdict("browser.sign_in", risk="draft", method=each) for each in ("", "POST")], [], "Used your login"),
     ],
 )
 def test_a_headline_claims_only_what_happened(verdicts, states, expected):

@@ -60,6 +60,8 @@ function erase(id) {
   if (!matches(element, "input:read-write")) return "";
   const held = element.value;
   element.value = "";
+  // Or a page that keeps a copy, as React does, would put it back.
+  element.dispatchEvent(new Event("input", { bubbles: true, composed: true }));
   return held;
 }
 

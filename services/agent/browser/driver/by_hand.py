@@ -1,5 +1,6 @@
 """Shows the owner the page, and passes on what they do there. The model learns nothing of what they type."""
 
+import asyncio
 import base64
 from contextlib import suppress
 
@@ -12,7 +13,7 @@ from housekey.agent.browser.driver.hidden import hidden
 from housekey.agent.browser.driver.keys import checked_key
 from housekey.agent.browser.driver.limits import MAX_PICTURE_BYTES
 from housekey.agent.browser.driver.notes import Notes
-from housekey.agent.browser.driver.tabs import Tab, Tabs
+from housekey.agent.browser.driver.tabs import POLL_SECONDS, Tab, Tabs
 from housekey.agent.browser.driver.targets import focused
 from housekey.v1.browser_pb2 import BrowserInput, BrowserView
 
@@ -20,6 +21,15 @@ _PAGE_IS_BUSY = (ActError, DialogOpenError, StillLoadingError, Error)
 # A code may be spread over several fields, which pass on the focus with each key.
 _TYPED_KEY_BY_KEY = 20
 _MIN_SIZE = 300
+
+
+async def _forget_history(tab: Tab) -> None:
+    """Going back would fill in an earlier page's fields again. It cannot be done while one page replaces another."""
+    while not tab.ending:  # the limit on an act's time ends it
+        with suppress(ActError, StillLoadingError, Error):
+            await tab.send("Page.resetNavigationHistory", {})
+            return
+        await asyncio.sleep(POLL_SECONDS)
 
 
 class ByHand:
@@ -54,7 +64,7 @@ class ByHand:
         tab = self._tabs.require_present()
         if key == "Backspace":
             self._typed = self._typed[:-1]
-        elif kind in ("key", "press", "back"):
+        elif kind in ("key", "press", "back", "reload"):
             self._end_word()
         with suppress(*_PAGE_IS_BUSY):
             if not (dialog := tab.dialog):
@@ -83,6 +93,8 @@ class ByHand:
                     await tab.answered(keyboard.type(piece) if len(piece) == 1 else keyboard.insert_text(piece))
             case "back":
                 await tab.go_back()
+            case "reload":  # Page.reload would send a form again, and an address with a # would only scroll
+                await tab.send("Page.navigate", {"url": tab.url.partition("#")[0]})
             case "size":
                 self._size = (min(max(given.size.x, _MIN_SIZE), WIDTH), min(max(given.size.y, _MIN_SIZE), HEIGHT))
                 await self._fit(tab)
@@ -101,6 +113,8 @@ class ByHand:
                     await dialog.dismiss()
                 await tab.send("Page.stopLoading", {})
                 await self._fit(tab)
+        for tab in self._tabs.open if self._fields else ():
+            await _forget_history(tab)
         while self._fields:
             try:
                 hidden.add(await self._fields.pop().call("erase"))

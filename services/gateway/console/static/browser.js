@@ -26,7 +26,8 @@ async function showView(view) {
   const canvas = one("#browser-picture"), dialog = one("#browser-dialog"), url = URL.parse(view.url);
   // The host comes first and whole, since it tells you whom you are typing to.
   const host = Object.assign(document.createElement("b"), { textContent: url?.host ?? "" });
-  one("#browser-place").replaceChildren(url?.protocol === "http:" ? "Not encrypted: " : "", host, url?.host ? url.pathname : "No page is open.");
+  const path = Object.assign(document.createElement("span"), { className: "clipped", textContent: url?.host ? url.pathname : "No page is open." });
+  one("#browser-place").replaceChildren(url?.protocol === "http:" ? "Not encrypted:\u00a0" : "", host, path);
   dialog.hidden = !view.dialog;
   dialog.textContent = `The page asks: ${view.dialog} (Enter accepts, and Esc declines.)`;
   if (!view.picture || view.picture === shownPicture) return;
@@ -90,8 +91,8 @@ function followPointer(canvas) {
   }, { passive: false });
 }
 
-function pressKey(key) {
-  sendInputs(key ? { key } : { back: true });
+function pressKey({ key, go }) {
+  sendInputs(key ? { key } : { [go]: true });
   startNewText();
 }
 
@@ -109,9 +110,9 @@ function followKeys(page) {
     // Shift+Tab is left for moving on in the console.
     if (!event.target.matches("#browser-typing") || !isSpecial || (event.shiftKey && event.key === "Tab")) return;
     event.preventDefault();
-    pressKey(event.key);
+    pressKey(event);
   });
-  page.addEventListener("click", ({ target }) => target.matches("[data-key]") && pressKey(target.dataset.key));
+  page.addEventListener("click", ({ target }) => target.matches("[data-key], [data-go]") && pressKey(target.dataset));
 }
 
 if (one("#browser")) {
