@@ -42,6 +42,7 @@ async def start(service: Service) -> None:
     attempts = Attempts(service, journal, sandboxes, skill_store)
     service.cleanup.push_async_callback(attempts.warm_pool.close)
     service.cleanup.push_async_callback(attempts.browsers.close)
+    service.cleanup.push_async_callback(attempts.transcriber.close)
     takeovers = Takeovers(service, attempts.browsers, sandboxes)
     service.cleanup.push_async_callback(takeovers.close)
     file_store = attempts.file_store
@@ -69,7 +70,7 @@ async def start(service: Service) -> None:
     add_BrowserServiceServicer_to_server(
         BrowserApi(journal, attempts.browsers, takeovers, dispatcher.queue.wake), service.server
     )
-    add_FileServiceServicer_to_server(FileApi(file_store), service.server)
+    add_FileServiceServicer_to_server(FileApi(file_store, attempts.transcriber), service.server)
     add_RunServiceServicer_to_server(RunApi(service, journal, dispatcher, attempts, deletions), service.server)
     add_MentionServiceServicer_to_server(transcripts_in(service.database), service.server)
     add_SkillServiceServicer_to_server(SkillApi(service.database, skill_store), service.server)

@@ -80,6 +80,8 @@ class Incoming:
     reply: dict[str, str] = field(default_factory=dict)
     # Each a name, and what `download` needs.
     files: list[tuple[str, str]] = field(default_factory=list)
+    # If its file is a voice note, which the app itself recorded: how long the app says that it is.
+    voice_seconds: float | None = None
     # Where the sender can be forged: the ids of the messages that it answers, one of which must be ours to them.
     proofs: list[str] | None = None
 

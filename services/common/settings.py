@@ -150,6 +150,12 @@ class Browser(Section):
     parked_seconds: float = Field(default=3600, ge=0, le=86_400)
 
 
+class Speech(Section):
+    # A model for faster-whisper: its name on Hugging Face, or a folder. Empty turns transcription off.
+    model: str = "Systran/faster-whisper-base"
+    idle_seconds: float = Field(default=300, ge=0, le=86_400)
+
+
 class Inference(Section):
     allow_provider_tools: bool = False
     allow_remote_urls: bool = False
@@ -293,6 +299,7 @@ class Settings(BaseSettings):
     vault: Vault = Vault()
     sandbox: Sandbox = Sandbox()
     browser: Browser = Browser()
+    speech: Speech = Speech()
     inference: Inference = Inference()
     budget: Budgets = Budgets()
     prices: dict[str, Price] = Field(default_factory=dict)

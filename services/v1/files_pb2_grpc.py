@@ -61,6 +61,11 @@ class FileServiceStub:
                 request_serializer=housekey_dot_v1_dot_files__pb2.DeleteFileRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_files__pb2.DeleteFileResponse.FromString,
                 _registered_method=True)
+        self.Transcribe = channel.unary_unary(
+                '/housekey.v1.FileService/Transcribe',
+                request_serializer=housekey_dot_v1_dot_files__pb2.TranscribeRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_files__pb2.TranscribeResponse.FromString,
+                _registered_method=True)
 
 
 class FileServiceServicer:
@@ -104,6 +109,14 @@ class FileServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Transcribe(self, request, context):
+        """Returns the words of a short recording, and keeps neither. The first call may fetch the speech model.
+        INVALID_ARGUMENT if it is broken, too long or without words. FAILED_PRECONDITION if transcription cannot run.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_FileServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -131,6 +144,11 @@ def add_FileServiceServicer_to_server(servicer, server):
                     servicer.DeleteFile,
                     request_deserializer=housekey_dot_v1_dot_files__pb2.DeleteFileRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_files__pb2.DeleteFileResponse.SerializeToString,
+            ),
+            'Transcribe': grpc.unary_unary_rpc_method_handler(
+                    servicer.Transcribe,
+                    request_deserializer=housekey_dot_v1_dot_files__pb2.TranscribeRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_files__pb2.TranscribeResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -270,6 +288,33 @@ class FileService:
             '/housekey.v1.FileService/DeleteFile',
             housekey_dot_v1_dot_files__pb2.DeleteFileRequest.SerializeToString,
             housekey_dot_v1_dot_files__pb2.DeleteFileResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Transcribe(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.FileService/Transcribe',
+            housekey_dot_v1_dot_files__pb2.TranscribeRequest.SerializeToString,
+            housekey_dot_v1_dot_files__pb2.TranscribeResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -47,6 +47,10 @@ class FileServiceStub:
     """Streams a file. The first response is `file`, and the others are its content."""
     DeleteFile: _grpc.UnaryUnaryMultiCallable[_files_pb2.DeleteFileRequest, _files_pb2.DeleteFileResponse]
     """Removes a file for good. A copy in a conversation's workspace stays."""
+    Transcribe: _grpc.UnaryUnaryMultiCallable[_files_pb2.TranscribeRequest, _files_pb2.TranscribeResponse]
+    """Returns the words of a short recording, and keeps neither. The first call may fetch the speech model.
+    INVALID_ARGUMENT if it is broken, too long or without words. FAILED_PRECONDITION if transcription cannot run.
+    """
 
 @_typing.type_check_only
 class FileServiceAsyncStub(FileServiceStub):
@@ -67,6 +71,10 @@ class FileServiceAsyncStub(FileServiceStub):
     """Streams a file. The first response is `file`, and the others are its content."""
     DeleteFile: _aio.UnaryUnaryMultiCallable[_files_pb2.DeleteFileRequest, _files_pb2.DeleteFileResponse]  # type: ignore[assignment]
     """Removes a file for good. A copy in a conversation's workspace stays."""
+    Transcribe: _aio.UnaryUnaryMultiCallable[_files_pb2.TranscribeRequest, _files_pb2.TranscribeResponse]  # type: ignore[assignment]
+    """Returns the words of a short recording, and keeps neither. The first call may fetch the speech model.
+    INVALID_ARGUMENT if it is broken, too long or without words. FAILED_PRECONDITION if transcription cannot run.
+    """
 
 class FileServiceServicer(metaclass=_abc_1.ABCMeta):
     """The owner's files: attachments, what the agent has handed over, and what the owner has added. Served by the agent
@@ -114,5 +122,15 @@ class FileServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_files_pb2.DeleteFileResponse, _abc.Awaitable[_files_pb2.DeleteFileResponse]]:
         """Removes a file for good. A copy in a conversation's workspace stays."""
+
+    @_abc_1.abstractmethod
+    def Transcribe(
+        self,
+        request: _files_pb2.TranscribeRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_files_pb2.TranscribeResponse, _abc.Awaitable[_files_pb2.TranscribeResponse]]:
+        """Returns the words of a short recording, and keeps neither. The first call may fetch the speech model.
+        INVALID_ARGUMENT if it is broken, too long or without words. FAILED_PRECONDITION if transcription cannot run.
+        """
 
 def add_FileServiceServicer_to_server(servicer: FileServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

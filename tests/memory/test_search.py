@@ -4,11 +4,11 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from housekey.common.model_folders import folder_of
 from housekey.common.settings import DEFAULT_EMBEDDING_MODEL
 from housekey.common.times import now
 from housekey.evaluation.demo.local_server import LocalServer, Reply
 from housekey.memory.retrieval.catalog import Catalog
-from housekey.memory.retrieval.encoder import folder_of
 from housekey.memory.retrieval.periods import periods_in
 from housekey.memory.retrieval.readers import Reader
 from housekey.memory.tables import memories

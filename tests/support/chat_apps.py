@@ -82,6 +82,11 @@ class Telegram(App):
     def write_file(self, sender, text, name):
         return self.write(sender, "", caption=text, document={"file_id": name, "file_name": name})
 
+    def write_voice(self, sender, recording, seconds=4, is_forward=False):
+        self.files[name := str(next(numbers))] = recording
+        origin = {"forward_origin": {"type": "hidden_user", "sender_user_name": "Someone"}} if is_forward else {}
+        self.write(sender, "", voice={"file_id": name, "duration": seconds, "mime_type": "audio/ogg"}, **origin)
+
     def deliver_again(self, message):
         self.push(message=message)
 
@@ -184,6 +189,7 @@ class Slack(App):
         super().__init__()
         self.id, self.connections, self._tickets, self._acknowledged = f"UBOT{next(numbers)}", [], set(), set()
         self.bot_token, self.app_token = f"xoxb-{secrets.token_hex(16)}", f"xapp-{secrets.token_hex(16)}"
+        self.content = b"eggs and flour"
         self.secrets = f"{self.bot_token}\n{self.app_token}"
         world.routes["slack.com"], sockets.app = self._answer, self
         world.routes["files.slack.com"], self._uploads, self.may_upload = self._answer_for_files, {}, True
@@ -218,6 +224,12 @@ class Slack(App):
         file = {"name": name, "user": user, "url_private": f"https://files.slack.com/files-pri/T1-F1/{name}"}
         return self.write(user, text, subtype="file_share", files=[file])
 
+    def write_voice(self, user, recording, seconds=4):
+        self.content, url = recording, "https://files.slack.com/files-tmb/T1-F1/audio_message_audio.mp4"
+        file = {"name": "audio_message.m4a", "subtype": "slack_audio", "duration_ms": seconds * 1000}
+        file |= {"url_private": url, "user": user}
+        self.write(user, "", subtype="file_share", files=[file])
+
     def deliver_again(self, event):
         self.push("events_api", {"event": event})
 
@@ -236,7 +248,7 @@ class Slack(App):
 
     def _answer_for_files(self, request):
         if not request.path.startswith("/upload/v1/"):
-            return Reply(200 if self._is_from(request, self.bot_token) else 403, b"eggs and flour")
+            return Reply(200 if self._is_from(request, self.bot_token) else 403, self.content)
         upload = next(each for each in self._uploads.values() if request.path.endswith(each["ticket"]))
         upload["content"] = request.body
         return Reply(body=b"OK - %d" % len(request.body), headers={"Content-Type": "text/plain"})

@@ -23,7 +23,8 @@ class Discord(App):
         self.may_read_content, self.threads, self.answers, self.openings = True, {}, [], []
         self._events, self._connection, self._session, self._intents = [], None, "", 0
         world.routes["discord.com"], sockets.app = self._answer, self
-        world.routes["cdn.discordapp.com"] = lambda request: Reply(body=b"eggs and flour")
+        world.routes["cdn.discordapp.com"] = lambda request: Reply(body=self.content)
+        self.content = b"eggs and flour"
         self.secrets = self.token
 
     @staticmethod
@@ -76,6 +77,11 @@ class Discord(App):
     def write_file(self, user, text, name):
         url = f"https://cdn.discordapp.com/attachments/1/2/{name}?ex=1&hm=abc"
         return self.write(user, text, attachments=[{"filename": name, "url": url}])
+
+    def write_voice(self, user, recording, seconds=4):
+        self.content, url = recording, "https://cdn.discordapp.com/attachments/1/2/voice-message.ogg?ex=1&hm=abc"
+        file = {"filename": "voice-message.ogg", "url": url, "duration_secs": seconds, "waveform": "AAAA"}
+        self.write(user, "", flags=1 << 13, attachments=[file])
 
     def deliver_again(self, message):
         self.push("MESSAGE_CREATE", message)

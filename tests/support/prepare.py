@@ -3,12 +3,14 @@
 from pathlib import Path
 
 from housekey.agent.sandboxes.docker_image import build_image, image_tag
+from housekey.common.model_folders import folder_of
 from housekey.common.programs.finding import ensure_program
 from housekey.common.settings import DEFAULT_EMBEDDING_MODEL
-from housekey.memory.retrieval.encoder import fetch, folder_of
+from housekey.memory.retrieval.encoder import fetch
 from tests.support.mail_servers import fetch_dovecot
 from tests.support.programs import HELM, fetched
 from tests.support.servers import find_engine
+from tests.support.speech import whisper
 
 if __name__ == "__main__":
     for name in ("opa", "nats-server", "bwrap", "llama-server"):
@@ -18,6 +20,7 @@ if __name__ == "__main__":
     for package in ("grpcurl", "docker-compose", HELM):
         fetched(package)
     fetch(DEFAULT_EMBEDDING_MODEL, folder_of(DEFAULT_EMBEDDING_MODEL, Path()))
+    whisper()
     for kind in ("sandbox", "browser"):
         if (engine := find_engine()) and not engine.api.images(image_tag(engine.base_image, kind)):
             build_image(engine.api, engine.base_image, print, kind)

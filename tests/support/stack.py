@@ -81,6 +81,7 @@ class Stack:
         self.settings = {
             "approvals": {"hold_seconds": 0},
             "memory": {"embedding_model": "", "upkeep": False},
+            "speech": {"model": ""},
             "packages": {"pip_indexes": [], "npm_indexes": []},
             "sandbox": {"backend": "bubblewrap", "warm_seconds": 0}
             | ({"base_image": docker.base_image} if docker else {}),

@@ -26,6 +26,8 @@ from housekey.agent.shared_folders.sharing import SharedFolders
 from housekey.agent.skills.store import SkillStore
 from housekey.agent.spaces.preview import Previews
 from housekey.agent.spaces.store import SpaceStore
+from housekey.agent.speech.attached import transcribe_attachments
+from housekey.agent.speech.transcriber import Transcriber
 from housekey.agent.tools.browser import RunBrowser
 from housekey.agent.tools.memory import RunMemory
 from housekey.agent.tools.spaces import RunSpaces
@@ -80,6 +82,7 @@ class Attempts:
         self.space_store = SpaceStore(service.database, service.home.state, self.file_store.quota_bytes)
         self._previews = Previews(self.space_store)
         self.browsers = BrowserPool(service.settings.browser)
+        self.transcriber = Transcriber(service, sandboxes)
         # A waiting pod would hold the workspace's volume, while the next run may go to another replica.
         self.warm_pool = WarmPool(sandboxes, 0 if service.mesh else service.settings.sandbox.warm_seconds)
 
@@ -121,7 +124,8 @@ class Attempts:
         async with AsyncExitStack() as cleanup:
             harness = None
             if orders.command is None:
-                assignment = Assignment(run, setup, persona, proxy, orders.work)
+                heard = await transcribe_attachments(self.transcriber, self._journal, self.file_store, run)
+                assignment = Assignment(run, setup, persona, proxy, orders.work, heard)
                 start = partial(started_browser, self.sandboxes, backend, proxy.ca_certificate, progress)
                 browser = RunBrowser(self._service, self._journal, assignment, self.browsers, start)
                 cleanup.push_async_callback(browser.close)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from zoneinfo import ZoneInfo
 
@@ -37,6 +37,8 @@ class Assignment:
     persona: Persona
     proxy: OpenProxyResponse
     work: Work | None = None
+    # What was heard in the attached recordings, by source.
+    heard: dict[str, str] = field(default_factory=dict)
 
 
 async def gather_task(
@@ -76,6 +78,7 @@ async def gather_task(
     if not has_begun:
         task.memory = await memory.brief("".join(history))
         task.attachments.extend(await journal.database.read(partial(attachments_of, run)))
+        task.data.update(assignment.heard)
         turns, labels, reports = await journal.database.read(partial(unfinished_turns, run))
         reports += await journal.database.read(partial(reports_of, run=run))
         if reports:

@@ -54,6 +54,7 @@ _MAY_READ_CONTENT = 1 << 18 | 1 << 19
 _NO_EMBEDS, _ONLY_FOR_THEM = 1 << 2, 1 << 6
 # A normal close would end the session.
 _KEEP_SESSION = 4000
+_VOICE_MESSAGE = 1 << 13
 _THREAD_TYPES, _TYPED_MESSAGES = (10, 11, 12), (0, 19)
 _MARKS = {"b": "**", "i": "*", "s": "~~"}
 _SIGN_OR_URL = re.compile(r"(https?://[^\s<>]*[^\s<>.,;:!?)'\"])|[\\*_~`|<>\[\]#]")
@@ -179,6 +180,8 @@ def _read(message: dict[str, Any], channel: dict[str, Any], bot: Bot) -> Incomin
     forwards = [each["message"] for each in message.get("message_snapshots", [])]
     text, mentions = re.subn(rf"<@!?{bot.id}>", "", message["content"])
     thread = channel["id"] if channel.get("type") in _THREAD_TYPES else ""
+    files = [file for each in (message, *forwards) for file in each["attachments"]]
+    is_voice = len(files) == 1 and any(each.get("flags", 0) & _VOICE_MESSAGE for each in (message, *forwards))
     return Incoming(
         key=f"{channel['id']}/{message['id']}",
         sender=author["id"],
@@ -193,7 +196,8 @@ def _read(message: dict[str, Any], channel: dict[str, Any], bot: Bot) -> Incomin
         is_overheard=is_group and not (mentions or answered.get("author", {}).get("id") == bot.id),
         thread=thread,
         reply={"channel": channel["id"], "message": message["id"] if is_group else ""},
-        files=[(file["filename"], file["url"]) for each in (message, *forwards) for file in each["attachments"]],
+        files=[(file["filename"], file["url"]) for file in files],
+        voice_seconds=files[0].get("duration_secs", 0) if is_voice else None,
     )
 
 

@@ -136,6 +136,7 @@ def _read(event: dict[str, Any], bot: Bot) -> Incoming | None:
     # Shared messages and the previews of links.
     attached = (each.get("text") or each.get("fallback", "") for each in event.get("attachments", []))
     files = [each for each in event.get("files", []) if "url_private" in each]
+    is_voice = [each.get("subtype") for each in files] == ["slack_audio"]
     return Incoming(
         key=f"{event['channel']}/{event['ts']}",
         sender=event["user"],
@@ -149,6 +150,7 @@ def _read(event: dict[str, Any], bot: Bot) -> Incoming | None:
         thread=thread,
         reply={"thread": thread},
         files=[(each.get("name", "file"), each["url_private"]) for each in files],
+        voice_seconds=files[0].get("duration_ms", 0) / 1000 if is_voice else None,
     )
 
 

@@ -49,6 +49,7 @@ _LISTENING = Access(
 _POLL_SECONDS, _ALBUM_SECONDS = 50, 5
 _RUN_SECONDS = 3600
 _ENTITIES = {"b": "bold", "i": "italic", "s": "strikethrough", "c": "code", "p": "pre"}
+_NAMES = {"photo": "photo.jpg", "voice": "voice.ogg", "audio": "audio.mp3"}
 _FILES = ("document", "photo", "voice", "audio", "video")
 
 
@@ -146,7 +147,7 @@ def _file_in(message: dict[str, Any]) -> tuple[str, str] | None:
         return None
     # A photo comes in several sizes, the largest last.
     file = message[kind][-1] if kind == "photo" else message[kind]
-    return file.get("file_name", "photo.jpg" if kind == "photo" else kind), file["file_id"]
+    return file.get("file_name", _NAMES.get(kind, kind)), file["file_id"]
 
 
 def _read(album: list[dict[str, Any]], bot: Bot) -> Incoming | None:
@@ -179,6 +180,7 @@ def _read(album: list[dict[str, Any]], bot: Bot) -> Incoming | None:
         thread=thread,
         reply={"thread": thread, "message": str(message["message_id"]) if is_group else ""},
         files=list(filter(None, map(_file_in, album))),
+        voice_seconds=message.get("voice", {}).get("duration"),
     )
 
 

@@ -23,7 +23,7 @@ _TABLE = {
     },
     "agent": {
         "BrowserService": {"user": "GetBrowser TakeOverBrowser SendBrowserInput HandBackBrowser"},
-        "FileService": {"user": "CreateFile GetFile ListFiles DownloadFile DeleteFile"},
+        "FileService": {"user": "CreateFile GetFile ListFiles DownloadFile DeleteFile Transcribe"},
         "PersonaService": {"user": "GetPersona PutPersona DeletePersona"},
         "RunService": {
             "user": "CreateRun GetRun ListRuns ListConversations GetTranscripts CancelRun ResumeRun SteerRun WatchRun"

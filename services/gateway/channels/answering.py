@@ -4,7 +4,7 @@ import asyncio
 import html
 import math
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 
 import grpc
@@ -20,6 +20,7 @@ from housekey.common.rpc.clients import ignoring, is_outage
 from housekey.common.rpc.statuses import is_database_outage
 from housekey.common.service import Service
 from housekey.common.tasks import Background, wait_for_signal
+from housekey.formats.recordings import MAX_NOTE_SECONDS
 from housekey.gateway.channels import following
 from housekey.gateway.channels.calling import cause_of, run_opener
 from housekey.gateway.channels.outgoing import is_chat, queue, update_chat
@@ -30,6 +31,8 @@ from housekey.gateway.tables import chats, incoming, pairings
 from housekey.v1 import runs_pb2 as pb
 from housekey.v1.approvals_pb2 import RequestChangesRequest
 from housekey.v1.approvals_pb2_grpc import ApprovalServiceStub
+from housekey.v1.files_pb2 import TranscribeRequest
+from housekey.v1.files_pb2_grpc import FileServiceStub
 from housekey.v1.memory_pb2 import MEMORY_SCOPE_SHARED, CreateMemoryRequest
 from housekey.v1.memory_pb2_grpc import MemoryServiceStub
 from housekey.v1.routines_pb2 import GetSlotRequest
@@ -91,6 +94,8 @@ class Answerer:
             return _HELP, {}
         if not (message.text or message.quoted or message.files):
             return "I can read text and files, but not that.", {}
+        if message.voice_seconds is not None and message.voice_seconds < MAX_NOTE_SECONDS:
+            message = await self._transcribe(row, message)
         chat = await self._database.first(sa.select(chats).where(is_chat(row.pairing_id, row.thread)))
         if chat and chat.changing_approval_id and await self._ask_for_changes(row, message, chat.changing_approval_id):
             return "", {"changing_approval_id": ""}
@@ -107,6 +112,17 @@ class Answerer:
         if self._app.HAS_BUTTONS:  # a mail cannot be changed once it is sent
             self._signs.start(Progress(self._service, self._channel, row, message.address).show())
         return "", {"conversation_id": run.conversation_id, "changing_approval_id": ""}
+
+    async def _transcribe(self, row: Row, message: Incoming) -> Incoming:
+        """The note gives way to its words. Those of a forwarded one count as a quotation."""
+        [note], is_own = await self._download(message), not message.is_untrusted
+        request, options = TranscribeRequest(data=note.content, is_own=is_own), self._peers.as_owner(row.owner, None)
+        heard = (await FileServiceStub(self._peers.to("agent")).Transcribe(request, **options)).text
+        words = "\n\n".join(filter(None, [message.text if is_own else message.quoted, heard]))
+        message = replace(message, files=[], voice_seconds=None)
+        message = replace(message, text=words) if is_own else replace(message, quoted=words)
+        await self._database.write(row.owner, partial(_show_transcript, row, message, heard))
+        return message
 
     async def _report_above(self, row: Row, message: Incoming) -> str:
         if slot_id := await self._database.read(partial(slot_answered_by, row, message)):
@@ -178,6 +194,12 @@ class Answerer:
         request = CreateMemoryRequest(text=text, scope=MEMORY_SCOPE_SHARED)
         await MemoryServiceStub(self._peers.to("memory")).CreateMemory(request, **self._peers.as_owner(row.owner, 60))
         return "Saved in the shared memory."
+
+
+def _show_transcript(row: Row, message: Incoming, heard: str, connection: Connection) -> None:
+    if pairing := connection.execute(sa.select(pairings).where(pairings.c.id == row.pairing_id)).first():
+        update_row(connection, incoming, row, body=asdict(message))
+        queue(connection, pairing, [("Heard: ", ""), (heard, "i")], reply=row.reply, thread=row.thread)
 
 
 def _finish(row: Row, said: str, changes: dict[str, str], connection: Connection) -> None:

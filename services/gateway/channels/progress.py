@@ -32,7 +32,7 @@ class Progress:
         self._app, self._open_run = app_of(channel.kind), run_opener(service, channel.owner, channel.kind)
         self._interval = service.settings.channels.progress_interval.total_seconds()
         self._is_working, self._steps, self._changed = True, 0, asyncio.Event()
-        self._line_id = self._line = ""
+        self._line_id = self._line = self._preparation = ""
 
     async def show(self) -> None:
         signs = asyncio.create_task(self._keep_showing())
@@ -41,6 +41,8 @@ class Progress:
             with suppress(grpc.aio.AioRpcError):
                 async for each in runs.WatchRun(request, **self._service.peers.as_owner(self._asked.owner, None)):
                     self._steps += each.event.HasField("tool_call")
+                    if each.event.HasField("progress") or each.event.HasField("context") or self._steps:
+                        self._preparation = "" if self._steps else each.event.progress
                     if each.event.HasField("state"):
                         self._is_working = each.event.state in (pb.RUN_STATE_QUEUED, pb.RUN_STATE_RUNNING)
                         self._changed.set()
@@ -65,7 +67,8 @@ class Progress:
                     async with self._open_run(sending_to(self._app, self._address, self._asked.reply)) as run:
                         await self._app.show_typing(run, self._address, self._asked.reply)
             if time.monotonic() >= next_line:
-                await asyncio.shield(self._write(f"Still working, with {self._step_count} so far. !stop ends it."))
+                state = self._preparation.removesuffix(".") or f"Still working, with {self._step_count} so far"
+                await asyncio.shield(self._write(f"{state}. !stop ends it."))
                 next_line = time.monotonic() + self._interval
             await asyncio.sleep(min(self._app.TYPING_SECONDS or self._interval, self._interval))
 

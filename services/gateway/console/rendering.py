@@ -16,6 +16,7 @@ from markupsafe import Markup
 
 from housekey.common.rpc.messages import to_plain
 from housekey.formats.connect_requests import connect_request_in
+from housekey.formats.recordings import MAX_NOTE_SECONDS
 from housekey.formats.stored_files import media_type_of, size_in_words
 from housekey.gateway.console import advice, hostile_text
 from housekey.gateway.console.guards import PICTURE_TYPES
@@ -133,6 +134,7 @@ _environment = jinja2.Environment(
     auto_reload=False,
 )
 _environment.globals |= {"static": _static, "cron_days": CRON_DAYS, "picture_types": PICTURE_TYPES}
+_environment.globals["max_note_seconds"] = MAX_NOTE_SECONDS
 _environment.filters |= {
     "advice": advice.as_html,
     "advice_text": advice.as_text,

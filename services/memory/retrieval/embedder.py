@@ -16,8 +16,9 @@ from sqlalchemy.engine import Connection
 
 from housekey.common.database.engine import Database, Row
 from housekey.common.errors import StateError
+from housekey.common.model_folders import folder_of, is_hub_name
 from housekey.common.tasks import wait_for_signal
-from housekey.memory.retrieval.encoder import Encoder, Vector, fetch, find_graph, folder_of, is_hub_name
+from housekey.memory.retrieval.encoder import Encoder, Vector, fetch, find_graph
 from housekey.memory.retrieval.word_index import is_postgres
 from housekey.memory.store import RecordStore
 from housekey.memory.tables import memories, vectors

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from housekey.common.errors import StateError
-from housekey.common.home import cache_folder
 from housekey.common.settings import DEFAULT_EMBEDDING_MODEL
 from housekey.formats.language.words import STOP_WORDS
 
@@ -25,16 +24,6 @@ _MAX_CHARACTERS = 4000
 _WORDS_IN_A_KNOWN_SCRIPT = 1000
 _FILLERS = STOP_WORDS - {"no", "not"}
 _PUNCTUATION = re.compile(r"[\s!-/:-@\[-`{-~‘’“”–—…]+")
-
-
-def is_hub_name(model: str) -> bool:
-    return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", model))
-
-
-def folder_of(model: str, home: Path) -> Path:
-    if is_hub_name(model):
-        return cache_folder() / "models" / model.replace("/", "--")
-    return home / Path(model).expanduser()
 
 
 def find_graph(folder: Path) -> Path | None:

@@ -33,6 +33,7 @@ actions:
       - GET|POST /api/reactions.get|reactions.list|pins.list|bookmarks.list|reminders.list|reminders.info
       - GET|POST /api/chat.getPermalink|chat.scheduledMessages.list
       - GET /files-pri/**
+      - GET /files-tmb/**
     risk: read
   - name: slack.credential
     # Among them are those that return a WebSocket URL, which works without the token.

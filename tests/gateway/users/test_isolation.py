@@ -93,6 +93,7 @@ SPECIAL = {
     "Channel/SetChannel": {"kind": "telegram"},
     "Connection/BeginAuthorization": {"connector": "gmail", "scopes": None, "redirect_uri": "http://localhost:1/"},
     "File/CreateFile": {"start": {"name": INTRUDER}},
+    "File/Transcribe": {"data": "AAAA"},
     "Grant/CreateGrant": {"scope": "SCOPE_TASK"},
     "Import/CreateImport": {"kind": "notes"},
     "Import/ImportSource": {"start": {"source": {"path": NAME}, "kind": "markdown"}},

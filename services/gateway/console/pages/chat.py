@@ -2,7 +2,7 @@ import asyncio
 
 import grpc
 from starlette.datastructures import UploadFile
-from starlette.responses import Response
+from starlette.responses import JSONResponse, Response
 
 from housekey.common.errors import NotFoundError
 from housekey.common.rpc.clients import ignoring
@@ -13,8 +13,11 @@ from housekey.gateway.console.steps import headlines
 from housekey.gateway.console.visit import Visit, done, route
 from housekey.v1 import runs_pb2 as pb
 from housekey.v1.connections_pb2 import GetModelRequest, ListConnectionsRequest
+from housekey.v1.files_pb2 import TranscribeRequest
 
 _TURNS = 10
+# The first dictation fetches the speech model.
+_FETCH_SECONDS = 1800
 UNDER_WAY = (pb.RUN_STATE_QUEUED, pb.RUN_STATE_RUNNING, pb.RUN_STATE_PARKED)
 
 
@@ -76,6 +79,13 @@ async def delete(visit: Visit) -> Response:
 async def _attachment(upload: UploadFile) -> pb.Attachment:
     # A browser escapes a quotation mark in a name, and no other printable character.
     return pb.Attachment(name=(upload.filename or "").replace("%22", '"'), content=await upload.read())
+
+
+@route("POST /dictation")
+async def dictate(visit: Visit) -> Response:
+    recording = visit.form.get("recording")
+    request = TranscribeRequest(data=await recording.read() if isinstance(recording, UploadFile) else b"", is_own=True)
+    return JSONResponse({"text": (await visit.api.files.Transcribe(request, timeout=_FETCH_SECONDS)).text})
 
 
 @route("POST /chat")

@@ -151,6 +151,7 @@ function update(old, fresh) {
   morph(old, showPictures(localise(fresh)));
   if (composer && !composer.isConnected) carryDraft(composer, typing);
   showChosenParts();
+  showMicrophone();
   if (isAtEnd && one("[data-thread]") && !isSelecting()) scrollTo(0, document.documentElement.scrollHeight);
   // An approval that has only just come under the pointer has not been read.
   for (const form of all("[data-deliberate]")) {
