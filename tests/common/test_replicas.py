@@ -12,6 +12,7 @@ from housekey.agent.runs.journal import Journal, create_run
 from housekey.agent.runs.resuming import take_away
 from housekey.authd.proxy.replicas import follow_other_replicas
 from housekey.authd.proxy.sessions import Sessions, Stream
+from housekey.authd.sites.store import Sites
 from housekey.authd.vault.sealing import Secret, VaultKey
 from housekey.authd.vault.store import Account, Vault
 from housekey.common.database.engine import Database
@@ -108,7 +109,8 @@ def test_what_one_proxy_is_told_holds_at_the_other(pair):
             row = await other_vault.store("ana", ACME, "token", Secret(secret), {})
             assert vault.reveal((await vault.connections("ana"))[ACME]).value == secret
 
-        following, aborted = asyncio.create_task(follow_other_replicas(here, vault)), asyncio.Event()
+        following = asyncio.create_task(follow_other_replicas(here, vault, Sites(databases[0], vault)))
+        aborted = asyncio.Event()
         session.streams.add(Stream(aborted.set, ACME, ()))
         await other_vault.erase(row)
         await asyncio.wait_for(aborted.wait(), 30)

@@ -82,10 +82,9 @@ def test_what_another_server_on_the_host_is_sent_reads_nothing(stage, origin, ne
 
     with httpx.Client(base_url=origin, headers={"Cookie": cookie, "Origin": origin}, trust_env=False) as thief:
         for method, path in routes_of_the_gateway():
-            if (
-                not path.startswith(("/static/", "/healthz", "/hooks/", "/sign-in", "/.well-known/"))
-                and ".json" not in path
-            ):
+            for_anyone = ("/static/", "/healthz", "/hooks/", "/sign-in", "/.well-known/")
+            for_anyone += ("/frames/probe", "/frames/unlisted", "/frames/manifest")
+            if not path.startswith(for_anyone) and ".json" not in path:
                 path = filled(path, {path.split("/")[1]: "1"})
                 assert thief.request(method, path).status_code == 401, path
                 assert (

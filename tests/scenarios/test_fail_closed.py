@@ -79,8 +79,10 @@ def test_nothing_leaves_when_a_stage_raises(stack, world, sandbox):
         )
     try:
         stack.ok("connect", "brave", "--token-stdin", stdin="so-that-it-reads-the-vault-again")
+        world.reset()  # connecting tries the key
         with Exec(stack, sandbox) as run:
             answers = [run.get(f"{API}/"), run.post(f"{API}/drafts", "a body that would stream")]
+        connections = world.connection_count
         stack.ok("vault", "rotate")  # which one damaged record must not hold up
     finally:
         stack.ok("disconnect", "brave")
@@ -88,5 +90,5 @@ def test_nothing_leaves_when_a_stage_raises(stack, world, sandbox):
 
     assert [(answer.status, answer.verdict) for answer in answers] == [(403, "deny")] * 2
     assert "proxy failed" in answers[0].json["detail"]
-    assert world.connection_count == 0
+    assert connections == 0
     assert "The pipeline failed with InvalidUnwrap" in stack.ok("logs", "authd")

@@ -14,7 +14,7 @@ from housekey.v1.vocabulary_pb2 import Scope
 
 MAX_GRANTS, _MAX_SITES = 30, 50
 _HEADING = "What you have now:"
-_HOW_TO_CONNECT = "on the console's Connections page. Name a command only if they use the terminal."
+_HOW_TO_CONNECT = "on the console's Connections page. Name commands only to terminal users."
 _DESCRIPTIONS_CHARACTERS = 4000
 
 

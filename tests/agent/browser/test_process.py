@@ -70,7 +70,7 @@ def test_each_death_is_told(tmp_path):
 )
 def test_a_driver_that_was_taken_over_is_not_believed(tmp_path, monkeypatch, output, problem):
     code = f"import sys; sys.stdout.buffer.write({output}); sys.exit('last words')"
-    monkeypatch.setattr(process, "driver_command", lambda backend: [backend.python, "-c", code])
+    monkeypatch.setattr(process, "driver_command", lambda backend, program: [backend.python, "-c", code])
 
     with running_driver(tmp_path) as driver, pytest.raises(StateError, match=problem):
         driver.run(driver.process.receive())
@@ -78,7 +78,7 @@ def test_a_driver_that_was_taken_over_is_not_believed(tmp_path, monkeypatch, out
 
 def test_its_sandbox_holds_nothing_of_a_run(tmp_path, monkeypatch):
     code = "import os, sys; sys.exit(str([os.listdir('.'), os.path.exists('/workspace'), sorted(os.environ)]))"
-    monkeypatch.setattr(process, "driver_command", lambda backend: [backend.python, "-c", code])
+    monkeypatch.setattr(process, "driver_command", lambda backend, program: [backend.python, "-c", code])
 
     with running_driver(tmp_path) as driver, pytest.raises(StateError) as raised:
         driver.run(driver.process.receive())
