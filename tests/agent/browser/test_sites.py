@@ -184,11 +184,14 @@ def test_a_busy_page_asks_twice_in_all_and_its_form_outlasts_the_wait(stack, mod
 def test_a_rule_allows_a_submit_and_a_payment_still_asks(stack, model, world):
     stack.write("rules.yaml", "rules: [{action: browser.submit, targets: [site0.test/*], mode: allow}]")
     stack.ok("policy", "check")
-    serve(world, NOTE.format(token="") + "<form method=post action=/x><button>Pay now</button></form>")
+    form = "<form method=post action=/x><input aria-label=Coupon><button type=button>Help</button><button>Pay now"
+    serve(world, NOTE.format(token="") + form)
+    by_key = (visit(SITE), on("Coupon", "click"), call("browser_press", key="Enter"))
 
-    task = Task(stack, model, *add_site(stack), on("Save", "click"), visit(SITE), on("Pay", "click"))
+    task = Task(stack, model, *add_site(stack), on("Save", "click"), visit(SITE), on("Pay", "click"), *by_key)
 
-    assert (list(task.deny().targets), task.end()) == (["site0.test/x"], ["browser.submit"])
+    assert [list(task.deny().targets) for _ in range(2)] == [["site0.test/x"]] * 2
+    assert task.end() == ["browser.submit"] * 2
     assert [each["targets"] for each in stack.json("effects", "list", "--run", task.id)] == [["site0.test/save"]]
 
 

@@ -16,8 +16,8 @@ from housekey.agent.browser.driver.limits import CAPTURE_SECONDS
 type Send = Callable[[str, dict[str, Any]], Awaitable[Any]]
 
 _FUNCTIONS = (
-    "address, capture, describe, elementOf, erase, fileField, focus, linkOf, noteListening, noteRoot, obstacle, "
-    "pressCharacter, progress, reveal, scroll, select, source, storage, type, typePassword"
+    "address, capture, defaultButton, describe, elementOf, erase, fileField, focus, linkOf, noteListening, noteRoot, "
+    "obstacle, pressCharacter, progress, reveal, scroll, select, source, storage, type, typePassword"
 )
 _SOURCE = "\n".join(Path(__file__).with_name(name).read_text() for name in ("reading.js", "acting.js"))
 _SCRIPT = f"(() => {{ {_SOURCE}\nreturn {{ {_FUNCTIONS} }}; }})()"

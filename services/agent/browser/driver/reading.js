@@ -276,6 +276,16 @@ function describe(id) {
   };
 }
 
+// The name of the button that Enter presses from this field, if there is one.
+function defaultButton(id) {
+  const field = elementOf(id), form = matches(field, "input:not([type=submit], [type=image], [type=button])") && field.form;
+  if (!form) return null;
+  const root = Node.prototype.getRootNode.call(field), kind = root instanceof Document ? Document : DocumentFragment;
+  const buttons = [...kind.prototype.querySelectorAll.call(root, "button, input")];
+  const button = buttons.find((each) => each.form === form && ["submit", "image"].includes(each.type));
+  return button ? nameOf(button) : null;
+}
+
 // The smallest entries first, since a session is small and a cache is not.
 function storage(room) {
   const sized = Object.entries(localStorage).map((entry) => [new Blob(entry).size + 10, entry]);

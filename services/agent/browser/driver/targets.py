@@ -86,6 +86,9 @@ async def locate(tab: Tab | None, act: BrowserAct, is_hidden: bool) -> tuple[Bro
         about = await element.call("describe")
         role, name = about["role"], page_words(about["name"])
     target.origin, target.is_password = element.document.origin, role == "password"
+    # The button's words tell the owner and Sentinel what the form does, such as pay.
+    if act.press.lower().endswith("enter") and (button := await element.call("defaultButton")):
+        role, name = "button", page_words(button)
     target.control = control_name(role, name)
     if is_web(link := await element.call("linkOf")):
         if len(link) > _MAX_URL_CHARACTERS:
