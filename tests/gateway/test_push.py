@@ -160,3 +160,11 @@ def test_the_console_installs_signs_in_by_a_pasted_link_and_shows_a_push(stack, 
     }
     press(page, "Switch off")
     page.get_by_role("button", name="Switch on").wait_for()
+
+    press(page, "Switch on")
+    eventually(lambda: devices_of(stack))
+    stack.ok("users", "add", "newcomer")
+    page.goto(link_for(stack, "newcomer"))
+    page.get_by_role("button", name="Sign in").click()
+    page.wait_for_url(f"{origin}/")
+    assert not devices_of(stack)

@@ -13,14 +13,15 @@ from housekey.evaluation.demo.local_server import Reply
 from tests.support.chat_apps import DISCORD_SOCKET_HOSTS, App, json_reply, numbers
 from tests.support.stack import eventually
 
-GUILD, _MESSAGE_CONTENT = "900", 1 << 15
+GUILD, ROLE, _MESSAGE_CONTENT = "900", "901", 1 << 15
 
 
 class Discord(App):
     def __init__(self, world, sockets):
         super().__init__()
         self.id, self.token = str(next(numbers)), f"{secrets.token_urlsafe(18)}.G1.{secrets.token_urlsafe(28)}"
-        self.may_read_content, self.threads, self.answers, self.openings = True, {}, [], []
+        self.may_read_content, self.channels, self.answers, self.openings = True, {}, [], []
+        self.broken_openings = 0
         self._events, self._connection, self._session, self._intents = [], None, "", 0
         world.routes["discord.com"], sockets.app = self._answer, self
         world.routes["cdn.discordapp.com"] = lambda request: Reply(body=self.content)
@@ -36,6 +37,9 @@ class Discord(App):
         opening = json.loads(connection.recv())
         self.openings.append((opening["op"], connection.request.headers["Host"]))
         given = opening["d"]
+        if self.broken_openings:
+            self.broken_openings -= 1
+            return connection.close(4000, "Unknown error.")
         if given["token"] != self.token:
             return connection.close(4004, "Authentication failed.")
         if given.get("intents", 0) & _MESSAGE_CONTENT and not self.may_read_content:
@@ -106,8 +110,10 @@ class Discord(App):
             case "GET", ["applications", "@me"]:
                 return json_reply({"flags": self.may_read_content << 19})
             case "GET", ["channels", which]:
-                place = {"type": 11, "parent_id": self.threads[which]} if which in self.threads else {"type": 0}
+                place = self.channels.get(which, {"type": 0})
                 return json_reply({"id": which, "name": "general", "parent_id": "a-category"} | place)
+            case "GET", ["guilds", _]:
+                return json_reply({"roles": [{"id": GUILD}, {"id": ROLE, "tags": {"bot_id": self.id}}]})
             case "POST", ["channels", which, "typing"]:
                 self.typing.append(which)
             case "POST", ["interactions", _, _, "callback"]:

@@ -55,7 +55,8 @@ _NO_EMBEDS, _ONLY_FOR_THEM = 1 << 2, 1 << 6
 # A normal close would end the session.
 _KEEP_SESSION = 4000
 _VOICE_MESSAGE = 1 << 13
-_THREAD_TYPES, _TYPED_MESSAGES = (10, 11, 12), (0, 19)
+_PUBLIC_THREADS, _FORUMS, _TYPED_MESSAGES = (10, 11), (15, 16), (0, 19)
+_MAX_RESUMES = 5
 _MARKS = {"b": "**", "i": "*", "s": "~~"}
 _SIGN_OR_URL = re.compile(r"(https?://[^\s<>]*[^\s<>.,;:!?)'\"])|[\\*_~`|<>\[\]#]")
 
@@ -92,19 +93,26 @@ class _Session:
     id: str = ""
     url: str = _GATEWAY
     sequence: int | None = None
+    # Only a new session takes other intents.
+    intents: int = 0
+    # Since it last worked.
+    resumes: int = 0
 
 
 async def listen(open_run: OpenRun, receiver: Receiver) -> None:
     session = _Session(**json.loads(receiver.cursor or "{}"))
-    access = Access("discord", ("discord.listen", "discord.read"), [f"{urlsplit(session.url).netloc}/"])
-    async with open_run(access) as run:
-        flags = 0 if session.id else (await _call(run, "GET", "/applications/@me")).get("flags", 0)
+    gateways = {f"{urlsplit(each).netloc}/" for each in (session.url, _GATEWAY)}
+    async with open_run(Access("discord", ("discord.listen", "discord.read"), sorted(gateways))) as run:
+        flags = (await _call(run, "GET", "/applications/@me")).get("flags", 0)
         intents = _SERVERS_MESSAGES | _DIRECT_MESSAGES | (_MESSAGE_CONTENT if flags & _MAY_READ_CONTENT else 0)
-        if session.id:  # one that cannot be resumed, for whatever reason, is not tried twice
-            await receiver.note_poll()
+        if session.intents == intents and session.resumes < _MAX_RESUMES:
+            session.resumes += 1
+            await receiver.note_poll(json.dumps(asdict(session)))
+        else:
+            session = _Session(intents=intents)
         async with open_socket(run, f"{session.url}/?v=10&encoding=json", "Discord", _headers(run)) as events:
             try:
-                await _Listener(run, open_run, receiver, session).follow(events, intents)
+                await _Listener(run, open_run, receiver, session).follow(events)
             finally:
                 await events.close(_KEEP_SESSION)
 
@@ -112,14 +120,14 @@ async def listen(open_run: OpenRun, receiver: Receiver) -> None:
 class _Listener:
     def __init__(self, run: SystemRun, open_run: OpenRun, receiver: Receiver, session: _Session) -> None:
         self._run, self._open_run, self._receiver, self._session = run, open_run, receiver, session
-        self._channels: dict[str, dict[str, Any]] = {}
+        self._known: dict[str, dict[str, Any]] = {}
 
-    async def follow(self, events: ClientConnection, intents: int) -> None:
+    async def follow(self, events: ClientConnection) -> None:
         session, token = self._session, replies.placeholder_of(self._run)
         interval = json.loads(await asyncio.wait_for(events.recv(), 30))["d"]["heartbeat_interval"] / 1000
         about = {"os": "linux", "browser": "Housekey", "device": "Housekey"}
         resuming = {"op": _RESUME, "d": {"token": token, "session_id": session.id, "seq": session.sequence}}
-        starting = {"op": _IDENTIFY, "d": {"token": token, "intents": intents, "properties": about}}
+        starting = {"op": _IDENTIFY, "d": {"token": token, "intents": session.intents, "properties": about}}
         await events.send(json.dumps(resuming if session.id else starting))
         next_beat, is_answered = time.monotonic() + interval / 2, True
         while True:
@@ -140,7 +148,7 @@ class _Listener:
                 await events.send(json.dumps({"op": _HEARTBEAT, "d": session.sequence}))
                 next_beat = time.monotonic() + interval
             if event["op"] == _HEARTBEAT_ACK or event.get("t") in ("READY", "RESUMED"):
-                is_answered = True
+                is_answered, session.resumes = True, 0
                 await self._save()
 
     async def _save(self) -> None:
@@ -151,7 +159,8 @@ class _Listener:
             self._session.id, self._session.url = data["session_id"], data["resume_gateway_url"].rstrip("/")
         elif kind == "MESSAGE_CREATE" and data["type"] in _TYPED_MESSAGES and not data["author"].get("bot"):
             try:
-                await self._receiver.take(_read(data, await self._channel_of(data), self._receiver.bot))
+                channel, roles = await self._channel_of(data), await self._own_roles_in(data)
+                await self._receiver.take(_read(data, channel, roles, self._receiver.bot))
             except SendError as error:
                 if error.outcome != "failed":  # otherwise its channel has gone, or is closed to the bot
                     raise
@@ -160,13 +169,28 @@ class _Listener:
             if said := await self._receiver.press(sender, data["data"]["custom_id"]):
                 await self._answer_press(f"/interactions/{data['id']}/{data['token']}/callback", said)
 
+    async def _look_up(self, path: str) -> dict[str, Any]:
+        if path not in self._known:
+            self._known[path] = await _call(self._run, "GET", path)
+        return self._known[path]
+
     async def _channel_of(self, message: dict[str, Any]) -> dict[str, Any]:
-        """A message does not say whether its channel is a thread, or of which channel."""
+        """A private thread or a forum's post is a group of its own, so it is given no `parent_id`."""
         if "guild_id" not in message:
             return {"id": message["channel_id"]}
-        if (which := message["channel_id"]) not in self._channels:
-            self._channels[which] = await _call(self._run, "GET", f"/channels/{which}")
-        return self._channels[which]
+        channel = await self._look_up(f"/channels/{message['channel_id']}")
+        if channel["type"] in _PUBLIC_THREADS:
+            parent = await self._look_up(f"/channels/{channel['parent_id']}")
+            if parent["type"] not in _FORUMS:
+                return channel
+        return channel | {"parent_id": None}
+
+    async def _own_roles_in(self, message: dict[str, Any]) -> list[str]:
+        """Discord makes a role of the bot's name, and often offers it in the bot's place."""
+        if not message.get("mention_roles"):
+            return []
+        roles = (await self._look_up(f"/guilds/{message['guild_id']}")).get("roles", [])
+        return [each["id"] for each in roles if each.get("tags", {}).get("bot_id") == self._receiver.bot.id]
 
     async def _answer_press(self, path: str, said: str) -> None:
         answer = {"type": 4, "data": {"content": said[:200], "flags": _ONLY_FOR_THEM}}
@@ -175,11 +199,12 @@ class _Listener:
                 await _call(run, "POST", path, json=answer)
 
 
-def _read(message: dict[str, Any], channel: dict[str, Any], bot: Bot) -> Incoming:
+def _read(message: dict[str, Any], channel: dict[str, Any], own_roles: list[str], bot: Bot) -> Incoming:
     author, answered, is_group = message["author"], message.get("referenced_message") or {}, "guild_id" in message
     forwards = [each["message"] for each in message.get("message_snapshots", [])]
-    text, mentions = re.subn(rf"<@!?{bot.id}>", "", message["content"])
-    thread = channel["id"] if channel.get("type") in _THREAD_TYPES else ""
+    names = "|".join([f"!?{bot.id}", *(f"&{each}" for each in own_roles)])
+    text, mentions = re.subn(f"<@(?:{names})>", "", message["content"])
+    thread = channel["id"] if channel.get("parent_id") else ""
     files = [file for each in (message, *forwards) for file in each["attachments"]]
     is_voice = len(files) == 1 and any(each.get("flags", 0) & _VOICE_MESSAGE for each in (message, *forwards))
     return Incoming(

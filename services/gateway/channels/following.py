@@ -43,7 +43,7 @@ def set_followed(connection: Connection, pairing: Row, message: Incoming, is_fol
 def keep(pairing: Row, message: Incoming, connection: Connection) -> None:
     theirs = sa.select(overheard.c.position).filter_by(pairing_id=pairing.id)
     is_followed = connection.scalar(sa.select(pairings.c.is_followed).filter_by(id=pairing.id))
-    if not is_followed or connection.scalar(theirs.filter_by(key=message.key)):
+    if not (is_followed and message.text) or connection.scalar(theirs.filter_by(key=message.key)):
         return
     # A thread has the id of the message that began it.
     thread = message.thread or message.answers or message.key.rpartition("/")[2]

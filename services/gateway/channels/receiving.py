@@ -57,11 +57,17 @@ class ChannelReceiver:
     async def take(self, message: Incoming) -> None:
         texts = {name: _fit(getattr(message, name)) for name in ("sender", "address", "text", "quoted", "sender_name")}
         message = replace(message, **texts, name=_fit(message.name)[:100])  # type: ignore[arg-type]
+        followers = sa.select(pairings).filter_by(channel_id=self._channel.id, address=message.address)
+        followers = followers.where(pairings.c.is_followed, ~pairings.c.held)
+        # Anyone in the group may, since a follower who has left it would otherwise read on.
+        if not message.is_overheard and command_in(message.text)[0] == "unfollow":
+            for each in await self._database.all(followers.where(pairings.c.sender != message.sender)):
+                ending = partial(following.set_followed, pairing=each, message=message, is_followed=False)
+                await self._database.write(each.owner, ending)
         if code := await self._code_in(message.text):
             await self._database.write(code.owner, partial(self._pair, code, message))
         elif message.is_overheard:
-            followers = sa.select(pairings).filter_by(channel_id=self._channel.id, address=message.address)
-            for each in await self._database.all(followers.where(pairings.c.is_followed, ~pairings.c.held)):
+            for each in await self._database.all(followers):
                 await self._database.write(each.owner, partial(following.keep, each, message))
         elif found := await self._database.all(self._pairings_of(message.sender)):
             await self._database.write(found[0].owner, partial(self._store, found[0].owner, message))

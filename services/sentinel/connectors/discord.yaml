@@ -12,14 +12,17 @@ skill: |
   Read: users/@me/guilds, guilds/ID/channels, channels/ID/messages?limit=50.
   Send: POST channels/ID/messages with --json '{"content": TEXT}', up to 2,000 characters.
 actions:
-  # A webhook's token works by itself, and an invitation lets anyone in.
+  # A webhook's token works by itself, and an invitation lets anyone in. Discord also takes a path with no version.
   - name: discord.credential
-    match: ["* /api/*/channels|guilds/*/webhooks", "* /api/*/webhooks|oauth2/**"]
+    match: ["* /api/**/webhooks", "* /api/webhooks|oauth2/**", "* /api/*/webhooks|oauth2/**"]
     risk: critical
     hand_off: true
   - {name: discord.delete, match: ["DELETE /api/**", "POST /api/**/bulk-delete|bulk-ban|prune"], risk: critical}
   - name: discord.access
-    match: ["* /api/**/invites", "POST|PUT|PATCH /api/*/channels|guilds/*/permissions|roles|bans|members|recipients/**"]
+    match:
+      - "* /api/**/invites"
+      - POST|PUT|PATCH /api/channels|guilds/*/permissions|roles|bans|members|recipients/**
+      - POST|PUT|PATCH /api/*/channels|guilds/*/permissions|roles|bans|members|recipients/**
     risk: critical
   # Its messages can change what others see of the bot.
   - {name: discord.listen, match: GET /, host: "*.discord.gg", websocket: true, risk: write}

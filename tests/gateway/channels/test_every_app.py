@@ -9,7 +9,7 @@ from housekey.chat_apps.kinds import KINDS, app_of
 from housekey.evaluation.demo.local_server import Reply
 from housekey.v1.notices_pb2 import ListNoticesRequest
 from tests.support.chat_apps import Slack, Telegram
-from tests.support.discord import Discord
+from tests.support.discord import ROLE, Discord
 from tests.support.model import call, shell
 from tests.support.stack import eventually
 from tests.support.world import API
@@ -102,18 +102,45 @@ def test_a_group_is_followed_only_once_it_has_been_told(app, house, operator):
     assert ask().prompt == "What is this about?"
     assert operator.sql("gateway", "SELECT * FROM overheard") == []
 
+    app.write(OWN, "!follow", channel="500")
+    overhear("Said once more.")
+    eventually(lambda: operator.sql("gateway", "SELECT * FROM overheard"))
+    app.write(STRANGER, "!unfollow", channel="500")
+    eventually(lambda: not operator.sql("gateway", "SELECT * FROM overheard"))
+    assert operator.sql("gateway", "SELECT * FROM pairings WHERE is_followed") == []
+
 
 @pytest.mark.parametrize("app", ["discord"], indirect=True)
 def test_discord_resumes_after_a_break_and_answers_in_a_thread(app, house, operator):
-    app.threads["501"] = "500"
-    app.write(OWN, "!join", channel="500")
+    app.channels["501"] = {"type": 11, "parent_id": "500"}
+    app.write(OWN, "", channel="500", content=f"<@&{ROLE}> !join", mention_roles=[ROLE])
     app.await_message("can now ask me here")
     house.model.moves.append("@everyone, see [this](https://a.test/x_y).")
 
     asked = app.write(OWN, "Where?", channel="501", is_missed=True)
+    app.broken_openings = 1
     app.reconnect()
 
     reply = app.await_message("everyone", to="501")
     assert reply["content"] == "@everyone, see this (<https://a.test/x_y>)."
     assert (reply["allowed_mentions"], reply["message_reference"]["message_id"]) == ({"parse": []}, asked["id"])
-    assert app.openings == [(2, "gateway.discord.gg"), (6, "gateway-us-east1-b.discord.gg")]
+    assert app.openings == [(2, "gateway.discord.gg"), *[(6, "gateway-us-east1-b.discord.gg")] * 2]
+
+    app.may_read_content = False
+    app.reconnect()
+    assert eventually(lambda: app.openings[3:]) == [(2, "gateway.discord.gg")]
+
+
+@pytest.mark.parametrize("app", ["discord"], indirect=True)
+def test_a_private_thread_and_a_forums_post_are_groups_of_their_own(app, operator):
+    app.channels |= {"502": {"type": 12, "parent_id": "500"}, "600": {"type": 15}}
+    app.channels["601"] = {"type": 11, "parent_id": "600"}
+    for channel in ("500", "601"):
+        app.write(OWN, "!join", channel=channel)
+        app.write(OWN, "!follow", channel=channel)
+        app.await_message("I now read along", to=channel)
+
+    app.write(STRANGER, "Between us.", channel="502", is_overheard=True)
+    app.write(STRANGER, "For all.", channel="500", is_overheard=True)
+
+    assert eventually(lambda: operator.sql("gateway", "SELECT text FROM overheard")) == [("For all.",)]

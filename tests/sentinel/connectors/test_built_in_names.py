@@ -162,6 +162,9 @@ TABLES = {
         ("PUT /api/v10/guilds/1/members/2/roles/3", "access critical"),
         ("GET /api/v10/channels/5/invites", "access critical"),
         ("GET /api/v10/channels/5/webhooks", "credential person"),
+        ("GET /api/channels/5/webhooks", "credential person"),
+        ("GET /api/webhooks/5", "credential person"),
+        ("PUT /api/guilds/1/members/2/roles/3", "access critical"),
         ("PATCH /api/v10/channels/5", "other write"),
     ],
     "slack-socket": [

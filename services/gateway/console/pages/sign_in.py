@@ -9,6 +9,7 @@ from housekey.common.errors import RefusedError
 from housekey.common.home import FIRST_USER
 from housekey.gateway.console.guards import secret_of
 from housekey.gateway.console.visit import Visit, route
+from housekey.gateway.tables import push_devices
 from housekey.gateway.users.sessions import begin_session, find_link
 
 _SPENT = "That link has been used, has expired, or was revoked."
@@ -47,4 +48,6 @@ async def accept(visit: Visit) -> Response:
     link = await find_link(visit.database, visit["code"])
     if link is None or not await begin_session(visit.database, link, secret_of(key), browser):
         raise RefusedError(_SPENT)
+    if (earlier := visit.session) and earlier.owner != link.owner:  # the newcomer must not be shown their pushes
+        await visit.database.execute(earlier.owner, push_devices.delete().filter_by(token_id=earlier.id))
     return JSONResponse({"key": key, "message": "", "location": "/"})
