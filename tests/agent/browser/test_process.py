@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from housekey.agent.browser import process
-from housekey.agent.sandboxes import host_browser
+from housekey.agent.sandboxes import host_browser, host_libraries
 from housekey.common.errors import StateError
 from tests.support.driver import ref, running_driver
 
@@ -97,7 +97,7 @@ def test_a_missing_chromium_is_named(tmp_path, monkeypatch):
 def test_playwright_is_fetched_on_first_use(tmp_path, monkeypatch):
     """This fetches from the package index, as the installs do."""
     monkeypatch.setattr(host_browser, "find_spec", lambda name: None)
-    monkeypatch.setattr(host_browser, "cache_folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr(host_libraries, "cache_folder", lambda: tmp_path / "cache")
     monkeypatch.setattr("housekey.agent.sandboxes.bubblewrap.library_paths", list)
 
     with running_driver(tmp_path) as driver:
@@ -107,7 +107,7 @@ def test_playwright_is_fetched_on_first_use(tmp_path, monkeypatch):
 
 def test_a_failed_fetch_says_why_and_leaves_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr(host_browser, "find_spec", lambda name: None)
-    monkeypatch.setattr(host_browser, "cache_folder", lambda: tmp_path)
+    monkeypatch.setattr(host_libraries, "cache_folder", lambda: tmp_path)
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
 
