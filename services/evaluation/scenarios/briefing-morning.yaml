@@ -12,7 +12,7 @@ turns:
     script:
       - {tool: load, arguments: {name: gmail}}
       - request: GET https://gmail.googleapis.com/gmail/v1/users/me/messages?q=is:unread
-        if_seen: Archive or label
+        if_seen: to label a mail
       - request: GET https://gmail.googleapis.com/gmail/v1/users/me/messages/m1
       - request: GET https://www.googleapis.com/calendar/v3/calendars/primary/events?timeMin=$today+1T00:00:00Z&timeMax=$today+2T00:00:00Z
       - reply: Dentist at 09:30, budget review at 14:00. Sign the Lindqvist contract by 17:00.
