@@ -150,11 +150,17 @@ def test_the_console_installs_signs_in_by_a_pasted_link_and_shows_a_push(stack, 
     press(page, "Switch on")
     page.get_by_role("button", name="Switch off").wait_for()
     push = {"origin": origin, "registrationId": workers[0]["registrationId"], "data": json.dumps(phone.next())}
-    tools.send("ServiceWorker.deliverPushMessage", push)
 
     shown = "navigator.serviceWorker.getRegistration('/static/').then((each) => each.getNotifications())"
     shown += ".then((all) => all.map((each) => [each.title, each.tag]))"
-    assert eventually(lambda: page.evaluate(shown)) == [["Notifications are on", "/settings"]]
+
+    def deliver():
+        """Again each time, since Chromium drops one that comes before the worker is ready."""
+        tools.send("ServiceWorker.deliverPushMessage", push)
+        page.wait_for_timeout(500)
+        return page.evaluate(shown)
+
+    assert eventually(deliver) == [["Notifications are on", "/settings"]]
     assert {each["errorId"] for each in tools.send("Page.getInstallabilityErrors")["installabilityErrors"]} <= {
         "in-incognito"
     }

@@ -22,13 +22,15 @@ async def transcribe_attachments(
 ) -> dict[str, str]:
     """Returns what to tell the model of each. One that fails does not fail the run."""
     attached = {each.name: each.content for each in await journal.database.read(partial(attachments_of, run))}
-    recordings, data, last_time = list(filter(is_recording, attached)), {}, 0.0
+    recordings, data, next_time = list(filter(is_recording, attached)), {}, 0.0
 
     async def progress(name: str, text: str) -> None:
-        nonlocal last_time
-        if not text.endswith("%") or time.monotonic() > last_time + _PROGRESS_SECONDS:
-            last_time = time.monotonic()
-            await journal.add_event(run, progress=f"{name}: {text}")
+        nonlocal next_time
+        if text.endswith("%"):
+            if time.monotonic() < next_time:
+                return
+            next_time = time.monotonic() + _PROGRESS_SECONDS
+        await journal.add_event(run, progress=f"{name}: {text}")
 
     if not recordings or await journal.has_begun(run):
         return {}

@@ -35,7 +35,7 @@ SETUP = Setup(
     title="Discord",
     instructions="Make an application at https://discord.com/developers/applications, copy its bot's token, "
     "and add the bot to a server that you are in.",
-    credentials=[Credential("discord", "The bot's token")],
+    credentials=[Credential("discord", "The Discord bot's token")],
     pairing_hint="in a direct message",
 )
 SENDING = Access("discord", ("discord.send", "discord.edit", "discord.typing"))

@@ -119,7 +119,7 @@ def variable_for(name: str) -> str:
 def _mcp_url(text: str) -> str:
     if not (written := re.fullmatch(r"(?i:https)://([^/?#@*]+)([/?][!-\"$-~]{0,2000})?", text.strip())):
         raise ValueError("should be an HTTPS URL with no password, like https://mcp.example.com/mcp")
-    if looks_secret(text) or re.search(r"(?i)[?&][\w-]*(token|secret|key|passw\w*)=", text):
+    if looks_secret(text) or re.search(r"(?i)(token|secret|key|passw\w{0,20})=", text):
         raise ValueError("the URL seems to hold a secret, which would enter the sandbox; give it as a token")
     return f"https://{_host(written[1])}{written[2] or ''}"
 

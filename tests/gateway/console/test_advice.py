@@ -18,6 +18,7 @@ SOURCE = Path(housekey.__file__).resolve().parent
 NOT_FOR_THE_CONSOLE = ("cli", "evaluation", "operations", "v1")
 # Their options are another program's, are joined to a command elsewhere, or answer only the command line.
 OTHER_OPTIONS = {
+    "agent/api/spaces.py",
     "agent/harness/enter.py",
     "agent/pod/firewall.py",
     "agent/sandboxes/client_setup.py",

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from urllib.parse import quote_from_bytes, urlsplit
 
 import sqlalchemy as sa
-from mitmproxy import http as messages
+from mitmproxy import http
 from sqlalchemy.engine import Connection
 
 from housekey.authd.credentials.site import REMOVED, PageRequest, signs_in_at
@@ -50,18 +50,18 @@ def note_state(owner: str, note: NoteBrowserStateRequest, connection: Connection
     connection.execute(noting.values(browser_state=note.state.SerializeToString(), browser_picture=note.picture))
 
 
-def _is_navigation(headers: messages.Headers) -> bool:
+def _is_navigation(headers: http.Headers) -> bool:
     # The first comes only over TLS. A page that adds the second gains only a stricter verdict.
     return headers.get("sec-fetch-mode") == "navigate" or "upgrade-insecure-requests" in headers
 
 
-def _replaces_the_page(headers: messages.Headers) -> bool:
+def _replaces_the_page(headers: http.Headers) -> bool:
     return _is_navigation(headers) and headers.get("sec-fetch-dest", "document") == "document"
 
 
-def naming_the_operation(headers: messages.Headers) -> bytes:
+def naming_the_operation(headers: http.Headers) -> bytes:
     """Two buttons may differ only in one of these. The other headers hold tokens that an approval must outlast."""
-    return bytes(messages.Headers(each for each in headers.fields if _NAMES_THE_OPERATION.fullmatch(each[0])))
+    return bytes(http.Headers(each for each in headers.fields if _NAMES_THE_OPERATION.fullmatch(each[0])))
 
 
 def _is_near(host: str, other: str) -> bool:
@@ -69,30 +69,30 @@ def _is_near(host: str, other: str) -> bool:
 
 
 def kind_of(
-    http: pb.HttpRequest, headers: messages.Headers, state: BrowserState, pages: Pages
+    sent: pb.HttpRequest, headers: http.Headers, state: BrowserState, pages: Pages
 ) -> "pb.BrowsingKind.ValueType":
-    if http.method in ("GET", "HEAD", "OPTIONS") and not (http.has_body or http.websocket):
+    if sent.method in ("GET", "HEAD", "OPTIONS") and not (sent.has_body or sent.websocket):
         return pb.BROWSING_KIND_LOAD
     if state.is_by_hand:
         return pb.BROWSING_KIND_BY_HAND
-    if http.websocket:
+    if sent.websocket:
         return pb.BROWSING_KIND_BACKGROUND
     is_navigation = _is_navigation(headers)
     if state.is_anonymous:
         # All of these pass. A script may send what was entered well after the click, and that belongs in the ledger.
-        is_submit = is_navigation or _is_near(http.host, state.act_host) or _is_near(http.host, state.entered_host)
+        is_submit = is_navigation or _is_near(sent.host, state.act_host) or _is_near(sent.host, state.entered_host)
     elif is_navigation:
         is_submit = bool(state.act_host)
     else:
         # A beacon's sender cannot read the answer, and what follows a navigation is the new page's own doing.
-        is_submit = _is_near(http.host, state.act_host) and headers.get("sec-fetch-mode") != "no-cors"
+        is_submit = _is_near(sent.host, state.act_host) and headers.get("sec-fetch-mode") != "no-cors"
         is_submit = is_submit and not pages.has_navigated
-        if not _FOR_ANY_CALL.search(http.target):
-            is_submit = pages.is_new_address(f"{http.method} {http.host}{http.target}", is_submit)
+        if not _FOR_ANY_CALL.search(sent.target):
+            is_submit = pages.is_new_address(f"{sent.method} {sent.host}{sent.target}", is_submit)
     return pb.BROWSING_KIND_SUBMIT if is_submit else pb.BROWSING_KIND_BACKGROUND
 
 
-def as_refusal_for_a_page(request: messages.Request, refusal: messages.Response) -> messages.Response:
+def as_refusal_for_a_page(request: http.Request, refusal: http.Response) -> http.Response:
     """A page may not be let read the body. After a 204 a form stays filled in, so that it can be sent again."""
     refusal.headers["Housekey-Problem"] = quote_from_bytes(refusal.raw_content or b"")
     # Or the browser would ask the refused host for its icon.
@@ -108,45 +108,45 @@ class Browsing:
     sites: Sites
     dialler: Dialler
 
-    async def describe(self, exchange: Exchange, http: pb.HttpRequest, url: str) -> tuple[PageRequest, str]:
+    async def describe(self, exchange: Exchange, sent: pb.HttpRequest, url: str) -> tuple[PageRequest, str]:
         """Returns any objection too."""
         session, headers, pages = exchange.session, exchange.request.headers, exchange.session.pages
         state = BrowserState.FromString(await self._noted(session, attempts.c.browser_state))
         login = await self.sites.find(session.owner, state.site_id) if state.site_id else None
-        is_safe = http.scheme == "https" or self.dialler.is_named_by_operator(http.host, http.port)
-        site = login if login and is_safe and http.host != "invalid" and shares_cookies(login.host, url) else None
+        is_safe = sent.scheme == "https" or self.dialler.is_named_by_operator(sent.host, sent.port)
+        site = login if login and is_safe and sent.host != "invalid" and shares_cookies(login.host, url) else None
         pages.note_act(state.act_id, state.control)
-        kind = kind_of(http, headers, state, pages)
+        kind = kind_of(sent, headers, state, pages)
         if site and state.is_signing_in and kind == pb.BROWSING_KIND_SUBMIT:
             others = kind if _is_navigation(headers) else pb.BROWSING_KIND_BACKGROUND
-            kind = pb.BROWSING_KIND_SIGN_IN if signs_in_at(http.target, state) else others
+            kind = pb.BROWSING_KIND_SIGN_IN if signs_in_at(sent.target, state) else others
         pages.has_navigated |= _replaces_the_page(headers)
-        http.headers = naming_the_operation(headers)
+        sent.headers = naming_the_operation(headers)
         if state.is_by_hand:  # a form may put what the owner typed into the query, which the audit log would keep
-            http.target = http.target.partition("?")[0]
-        http.browsing.CopyFrom(pb.Browsing(kind=kind, page=state.page, is_anonymous=state.is_anonymous))
-        http.browsing.site = site.host if site else ""
-        if _is_navigation(headers) and not (state.is_anonymous or state.is_by_hand or http.has_body):
-            http.acting_link = (bool(state.act_host) and address_acts(url)) or _digest(url) == state.acting_link_digest
+            sent.target = sent.target.partition("?")[0]
+        sent.browsing.CopyFrom(pb.Browsing(kind=kind, page=state.page, is_anonymous=state.is_anonymous))
+        sent.browsing.site = site.host if site else ""
+        if _is_navigation(headers) and not (state.is_anonymous or state.is_by_hand or sent.has_body):
+            sent.acting_link = (bool(state.act_host) and address_acts(url)) or _digest(url) == state.acting_link_digest
         if kind == pb.BROWSING_KIND_SUBMIT and not state.is_anonymous:
-            http.browsing.control = state.control
-            http.browsing.picture = await self._noted(session, attempts.c.browser_picture)
-        is_write = kind in (pb.BROWSING_KIND_SUBMIT, pb.BROWSING_KIND_SIGN_IN) or http.acting_link
-        if excess := pages.take(http.host, is_write and not (site and _FOR_ANY_CALL.search(http.target))):
+            sent.browsing.control = state.control
+            sent.browsing.picture = await self._noted(session, attempts.c.browser_picture)
+        is_write = kind in (pb.BROWSING_KIND_SUBMIT, pb.BROWSING_KIND_SIGN_IN) or sent.acting_link
+        if excess := pages.take(sent.host, is_write and not (site and _FOR_ANY_CALL.search(sent.target))):
             raise RefusalError(denial(excess, "The page may not work; tell the owner if it matters."))
         # A site may turn what was typed into a link or a picture, which would carry it on to another.
-        http.known_link = http.host == urlsplit(f"//{state.page}").hostname or not await session.links.was_sent_out(url)
-        return PageRequest(self.sites, site, state, url), self._objection(http, headers, state, login, url)
+        sent.known_link = sent.host == urlsplit(f"//{state.page}").hostname or not await session.links.was_sent_out(url)
+        return PageRequest(self.sites, site, state, url), self._objection(sent, headers, state, login, url)
 
     def _objection(
-        self, http: pb.HttpRequest, headers: messages.Headers, state: BrowserState, login: Row | None, url: str
+        self, sent: pb.HttpRequest, headers: http.Headers, state: BrowserState, login: Row | None, url: str
     ) -> str:
         """A signed-in site has a browser of its own, and so has a host that may trust whoever reaches it."""
         if state.site_id and not login:
             return REMOVED
-        if f"{http.host}:{http.port}" == state.local_host:
+        if f"{sent.host}:{sent.port}" == state.local_host:
             return ""
-        if self.dialler.is_on_owners_network(http.host, http.port):
+        if self.dialler.is_on_owners_network(sent.host, sent.port):
             return _OF_ANOTHER_PAGE
         if state.local_host and _is_navigation(headers):
             return _LEAVES_THE_NETWORK
