@@ -104,6 +104,8 @@ class Outgoing:
     replaces: str = ""
     # Without HAS_ATTACHMENTS there is one at most, and it is sent in place of the text.
     files: Sequence[Document] = ()
+    # Its one file is speech in Ogg Opus. An app with no voice messages sends it like any other.
+    is_voice: bool = False
 
 
 class SendError(StateError):
