@@ -19,7 +19,7 @@ from housekey.v1 import memory_pb2 as pb
 
 _LINKS = ("superseded_by", "conflicts_with", "derived_from")
 _WORDS = ("kind", "scope", "use", "origin", "state")
-_NAMES = ("id", "source", "title", "speaker", "conversation", "import_key")
+_NAMES = ("id", "source", "place", "title", "speaker", "conversation", "import_key")
 # All that may hold a stranger's words. The note says so if any had to be made inert.
 _TEXTS = (*_NAMES, "exact_text")
 _TIMES = ("time", "create_time", "expire_time")

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from housekey.common.errors import FileError
 from housekey.common.files import decode_text
+from housekey.common.rpc.messages import without_half_emoji
 from housekey.formats import front_matter
 
 MAIN_FILE = "SKILL.md"
 MAX_FILES, MAX_BYTES = 200, 8 << 20
-_MAX_DESCRIPTION = 1024
+_MAX_DESCRIPTION, _MAX_PREAMBLE = 1024, 2000
 _LEFT_OUT = ("__pycache__", "__MACOSX", "node_modules", "Thumbs.db")
 TOO_LARGE = f"a skill may have {MAX_FILES} files, of {MAX_BYTES >> 20} MiB in all"
 
@@ -38,6 +39,16 @@ def read_skill_folder(folder: Path, shown_as: str) -> dict[str, bytes]:
     return files
 
 
+def _split(text: str) -> tuple[str, str]:
+    """People put a licence, a comment or a heading above the properties."""
+    yaml, body = front_matter.split(text)
+    if not yaml and (start := text.find("\n---", 0, _MAX_PREAMBLE)) >= 0:
+        later, rest = front_matter.split(text[start:])
+        if {"name", "description"} <= front_matter.texts_in(later).keys() and "```" not in text[:start]:
+            return later, text[:start] + "\n" + rest if rest.strip() else ""
+    return yaml, body
+
+
 def describe_skill(files: Mapping[str, bytes], folder_name: str, shown_as: str) -> tuple[str, str]:
     """Returns its name and its description, if it is sound."""
     if len(files) > MAX_FILES or sum(map(len, files.values())) > MAX_BYTES:
@@ -54,20 +65,18 @@ def describe_skill(files: Mapping[str, bytes], folder_name: str, shown_as: str) 
     if MAIN_FILE not in files:
         raise FileError(shown_as, 0, f"holds no {MAIN_FILE}")
     file = f"{shown_as}/{MAIN_FILE}"
-    yaml, body = front_matter.split(decode_text(files[MAIN_FILE], file))
+    yaml, body = _split(decode_text(files[MAIN_FILE], file))
     if not body.strip():
         raise FileError(file, 0, "holds no instructions")
-    try:
-        fields = front_matter.parse(yaml, file)
-    except FileError:  # many published skills have a colon in an unquoted description
-        fields = {key: value.strip("\"' ") for key, value in re.findall(r"^(\w+):(.*)", yaml, re.M)}
-    texts = {str(key).lower(): " ".join(value.split()) for key, value in fields.items() if isinstance(value, str)}
+    texts = front_matter.texts_in(yaml)
     name = re.sub(r"[^\w-]+", "-", (texts.get("name") or folder_name).lower()).strip("-")
     if not 0 < len(name) <= 64:
         raise FileError(file, 1, "needs a name of up to 64 characters, as `name: NAME` between two lines of ---")
-    description = texts.get("description") or " ".join(body.strip().partition("\n")[0].lstrip("#").split())
-    return name, description.replace("\0", "")[:_MAX_DESCRIPTION]
+    # Claude Code shows the model both.
+    description = " ".join(filter(None, (texts.get(key) for key in ("description", "when_to_use"))))
+    description = description or " ".join(body.strip().partition("\n")[0].lstrip("#").split())
+    return name, without_half_emoji(description).replace("\0", "")[:_MAX_DESCRIPTION]
 
 
 def instructions_in(files: Mapping[str, bytes]) -> str:
-    return front_matter.split(decode_text(files[MAIN_FILE], MAIN_FILE))[1].strip()
+    return _split(decode_text(files[MAIN_FILE], MAIN_FILE))[1].strip()

@@ -13,7 +13,7 @@ from housekey.common.rpc.messages import storable, to_word
 from housekey.common.times import now
 from housekey.formats.labels import checked_labels
 from housekey.formats.secret_shapes import SecretError
-from housekey.memory import records
+from housekey.memory import following, records
 from housekey.memory.forgettings import Forgettings
 from housekey.memory.revising import correct
 from housekey.memory.store import RecordStore
@@ -51,7 +51,7 @@ def check_batch(request: pb.ImportMemoriesRequest) -> tuple[list[Item], list[pb.
 def _values_of(imported: pb.ImportedMemory) -> dict[str, Any]:
     memory = imported.memory
     values: dict[str, Any] = {"text": records.checked_memory(memory.text)}
-    for name in ("source", "title", "speaker", "conversation"):
+    for name in ("source", "place", "title", "speaker", "conversation"):
         values[name] = records.checked_name(getattr(memory, name), name)
     values["kind"] = "episode" if memory.speaker or memory.conversation else "fact"
     values |= records.chosen_options(memory)
@@ -69,7 +69,7 @@ def _values_of(imported: pb.ImportedMemory) -> dict[str, Any]:
 def _key_of(imported: pb.ImportedMemory) -> str:
     memory = imported.memory
     content = [memory.text, memory.source, memory.speaker, memory.conversation, memory.time.ToNanoseconds()]
-    return _stored_key(imported.key or json.dumps(content))
+    return following.stored_key(imported.key or json.dumps(content))
 
 
 def unknown(record_store: RecordStore, given: Mapping[int, pb.ImportedMemory]) -> list[int]:
@@ -95,10 +95,6 @@ def _without_forgotten(record_store: RecordStore, items: Sequence[Item]) -> list
         if not is_erased and (text := forgettings.left_of(item.values["text"])) is not None:
             kept.append(Item(item.values | {"text": text}, item.derived_from, item.fingerprint))
     return kept
-
-
-def _stored_key(key: str) -> str:
-    return hashlib.sha256(key.encode()).hexdigest()[:32]
 
 
 def _as_exported(memory: pb.Memory) -> dict[str, Any]:
@@ -150,7 +146,10 @@ def import_batch(
                 _apply_edit(record_store, row, item) for row in record_store.having("id", [key])
             )
     for document in documents:
-        _follow_document(record_store, document, counts)
+        counts.updated_count += following.refresh(record_store, document)
+        for record in record_store.having("position", following.gone_from(record_store, document)):
+            supersede(record_store, record, None)
+            counts.superseded_count += 1
     counts.added_count = len(added)
     counts.unchanged_count = max(len(items) - len(added) - counts.updated_count, 0)
     return counts, [row.position for row in (*added, *known.values())]
@@ -184,18 +183,3 @@ def _apply_edit(record_store: RecordStore, record: Row, item: Item) -> bool:
         withdraw(record_store, [record])
     record_store.update(record, **changes, last_edit=item.fingerprint)
     return True
-
-
-def _follow_document(
-    record_store: RecordStore, document: pb.ImportedDocument, counts: pb.ImportMemoriesResponse
-) -> None:
-    keys = set(map(_stored_key, document.keys))
-    for record in record_store.having("source", [storable(document.source)]):
-        if record.origin != "import" or not record.title:
-            continue
-        if record.import_key not in keys and record.state == "current":
-            supersede(record_store, record, None)
-            counts.superseded_count += 1
-        elif record.import_key in keys and record.state == "superseded" and not record.superseded_by:
-            record_store.update(record, state="current")
-            counts.updated_count += 1

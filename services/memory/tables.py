@@ -25,6 +25,7 @@ memories = owned_table(
     sa.Column("time", Time, nullable=False),
     sa.Column("expire_time", Time),
     text_column("source"),
+    sa.Column("place", sa.Text, nullable=False, server_default=""),
     text_column("speaker"),
     text_column("conversation"),
     text_column("superseded_by"),

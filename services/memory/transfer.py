@@ -8,7 +8,7 @@ from sqlalchemy.engine import Connection
 
 from housekey.common.database.engine import MAX_PAGE_SIZE, Database, Row, rows_of
 from housekey.common.rpc.server import Call, current_owner
-from housekey.memory import importing, records
+from housekey.memory import following, importing, records
 from housekey.memory.retrieval.embedder import Embedder
 from housekey.memory.retrieval.readers import is_unexpired
 from housekey.memory.store import RecordStore, change
@@ -32,6 +32,14 @@ class MemoryTransfer(TransferServiceServicer):
         new = await self._database.read(lambda connection: importing.unknown(RecordStore(connection, owner), given))
         for place in new:
             results[place].outcome = ITEM_OUTCOME_ADDED
+        documents = {place: item.document for place, item in enumerate(request.items) if item.HasField("document")}
+
+        def count_gone(connection: Connection) -> None:
+            for place, document in documents.items():
+                results[place].removed_count = len(following.gone_from(RecordStore(connection, owner), document))
+
+        if documents:
+            await self._database.read(count_gone)
         if request.validate_only:
             return pb.AddItemsResponse(results=results)
 
@@ -41,10 +49,11 @@ class MemoryTransfer(TransferServiceServicer):
             results[new[problem.index]] = ItemResult(outcome=ITEM_OUTCOME_REFUSED, reason=problem.message)
         for item in items:
             item.values["import_id"] = request.import_id
-        documents = [item.document for item in request.items if item.HasField("document")]
         if items or documents:
             await change(
-                self._database, owner, lambda record_store: importing.import_batch(record_store, items, documents)
+                self._database,
+                owner,
+                lambda record_store: importing.import_batch(record_store, items, [*documents.values()]),
             )
             self._embedder.wake.set()
         return pb.AddItemsResponse(results=results)

@@ -396,21 +396,25 @@ class ItemResult(_message.Message):
     OUTCOME_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
+    REMOVED_COUNT_FIELD_NUMBER: _builtins.int
     outcome: Global___ItemOutcome.ValueType
     reason: _builtins.str
     """Why it was refused."""
     name: _builtins.str
     """What a persona, a skill or a routine is called here."""
+    removed_count: _builtins.int
+    """Of a document or a folder: the records that it no longer holds."""
     def __init__(
         self,
         *,
         outcome: Global___ItemOutcome.ValueType = ...,
         reason: _builtins.str = ...,
         name: _builtins.str = ...,
+        removed_count: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "outcome", b"outcome", "reason", b"reason"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "outcome", b"outcome", "reason", b"reason", "removed_count", b"removed_count"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -792,10 +796,11 @@ class ImportStart(_message.Message):
     UNTRUSTED_FIELD_NUMBER: _builtins.int
     MEMORY_ONLY_FIELD_NUMBER: _builtins.int
     IS_DAY_FIRST_FIELD_NUMBER: _builtins.int
+    VOUCHED_FIELD_NUMBER: _builtins.int
     is_file: _builtins.bool
     """The source is one file or archive: `path` is its own, and `files` holds only it."""
     kind: _builtins.str
-    """openclaw, hermes, letta, chatgpt, markdown or housekey. Unset, it is recognised."""
+    """openclaw, hermes, letta, chatgpt, claude, markdown, documents or housekey. Unset, it is recognised."""
     validate_only: _builtins.bool
     """A trial, which stores nothing."""
     untrusted: _builtins.bool
@@ -806,6 +811,8 @@ class ImportStart(_message.Message):
     """
     is_day_first: _builtins.bool
     """How to read a date such as 01/02/2024. Unset, one that could mean two days is refused."""
+    vouched: _builtins.bool
+    """The caller wrote its documents, which are otherwise `untrusted`. Mail and invitations always are."""
     @_builtins.property
     def source(self) -> Global___SourceFolder:
         """At most 200,000 files."""
@@ -825,10 +832,11 @@ class ImportStart(_message.Message):
         untrusted: _builtins.bool = ...,
         memory_only: _builtins.bool = ...,
         is_day_first: _builtins.bool | None = ...,
+        vouched: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_is_day_first", b"_is_day_first", "is_day_first", b"is_day_first", "source", b"source"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_is_day_first", b"_is_day_first", "is_day_first", b"is_day_first", "is_file", b"is_file", "kind", b"kind", "memory_only", b"memory_only", "source", b"source", "untrusted", b"untrusted", "validate_only", b"validate_only", "workspaces", b"workspaces"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_is_day_first", b"_is_day_first", "is_day_first", b"is_day_first", "is_file", b"is_file", "kind", b"kind", "memory_only", b"memory_only", "source", b"source", "untrusted", b"untrusted", "validate_only", b"validate_only", "vouched", b"vouched", "workspaces", b"workspaces"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__is_day_first: _TypeAlias = _typing.Literal["is_day_first"]  # noqa: Y015
     _WhichOneofArgType__is_day_first: _TypeAlias = _typing.Literal["_is_day_first", b"_is_day_first"]  # noqa: Y015
@@ -1023,6 +1031,7 @@ class ImportReport(_message.Message):
     SECRETS_FIELD_NUMBER: _builtins.int
     MEMORIES_FIELD_NUMBER: _builtins.int
     PASSED_OVER_COUNT_FIELD_NUMBER: _builtins.int
+    REMOVED_COUNT_FIELD_NUMBER: _builtins.int
     import_id: _builtins.str
     """Empty for a trial."""
     kind: _builtins.str
@@ -1032,6 +1041,8 @@ class ImportReport(_message.Message):
     """The chats that the added passages are from."""
     passed_over_count: _builtins.int
     """With `memory_only`, the files of other kinds."""
+    removed_count: _builtins.int
+    """Passages that their source no longer holds."""
     @_builtins.property
     def counts(self) -> _containers.RepeatedCompositeFieldContainer[Global___ItemCount]: ...
     @_builtins.property
@@ -1057,10 +1068,11 @@ class ImportReport(_message.Message):
         secrets: _abc.Iterable[Global___FoundSecret] | None = ...,
         memories: _memory_pb2.ImportMemoriesResponse | None = ...,
         passed_over_count: _builtins.int = ...,
+        removed_count: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["memories", b"memories"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_count", b"chat_count", "counts", b"counts", "import_id", b"import_id", "kind", b"kind", "memories", b"memories", "passed_over_count", b"passed_over_count", "remarks", b"remarks", "secrets", b"secrets", "skipped", b"skipped", "title", b"title"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_count", b"chat_count", "counts", b"counts", "import_id", b"import_id", "kind", b"kind", "memories", b"memories", "passed_over_count", b"passed_over_count", "remarks", b"remarks", "removed_count", b"removed_count", "secrets", b"secrets", "skipped", b"skipped", "title", b"title"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -80,6 +80,7 @@ class ImportServiceServicer:
         """Reads a folder, an archive or a file, and imports what it holds. Send `start`. Answer each `wanted` with the chunks
         of those files and then `files_sent`. After the `report` of an import that was no trial, each `move` puts one of its
         secrets into the vault and is answered by `moved`; then end the call. It is safe to repeat. A user has one at a time.
+        A source that holds nothing to bring fails, with the cause.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -37,6 +37,7 @@ class ImportServiceStub:
     """Reads a folder, an archive or a file, and imports what it holds. Send `start`. Answer each `wanted` with the chunks
     of those files and then `files_sent`. After the `report` of an import that was no trial, each `move` puts one of its
     secrets into the vault and is answered by `moved`; then end the call. It is safe to repeat. A user has one at a time.
+    A source that holds nothing to bring fails, with the cause.
     """
     CreateImport: _grpc.UnaryUnaryMultiCallable[_imports_pb2.CreateImportRequest, _imports_pb2.CreateImportResponse]
     """For a client that makes the items itself. Begins an import, or takes up the one that has this source."""
@@ -62,6 +63,7 @@ class ImportServiceAsyncStub(ImportServiceStub):
     """Reads a folder, an archive or a file, and imports what it holds. Send `start`. Answer each `wanted` with the chunks
     of those files and then `files_sent`. After the `report` of an import that was no trial, each `move` puts one of its
     secrets into the vault and is answered by `moved`; then end the call. It is safe to repeat. A user has one at a time.
+    A source that holds nothing to bring fails, with the cause.
     """
     CreateImport: _aio.UnaryUnaryMultiCallable[_imports_pb2.CreateImportRequest, _imports_pb2.CreateImportResponse]  # type: ignore[assignment]
     """For a client that makes the items itself. Begins an import, or takes up the one that has this source."""
@@ -90,6 +92,7 @@ class ImportServiceServicer(metaclass=_abc_1.ABCMeta):
         """Reads a folder, an archive or a file, and imports what it holds. Send `start`. Answer each `wanted` with the chunks
         of those files and then `files_sent`. After the `report` of an import that was no trial, each `move` puts one of its
         secrets into the vault and is answered by `moved`; then end the call. It is safe to repeat. A user has one at a time.
+        A source that holds nothing to bring fails, with the cause.
         """
 
     @_abc_1.abstractmethod

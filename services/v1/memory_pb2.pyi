@@ -325,6 +325,7 @@ class Memory(_message.Message):
     READS_FIELD_NUMBER: _builtins.int
     IMPORT_KEY_FIELD_NUMBER: _builtins.int
     SHARED_BY_FIELD_NUMBER: _builtins.int
+    PLACE_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     text: _builtins.str
     """At most 20,000 characters."""
@@ -353,6 +354,8 @@ class Memory(_message.Message):
     """What it is known by to later imports. Left out of search results."""
     shared_by: _builtins.str
     """The other user who shared it, if it is not the caller's own. Only they can change it."""
+    place: _builtins.str
+    """Where in its source it stands, such as "page 3" or "row 12"."""
     @_builtins.property
     def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Passed on to any run that reads it."""
@@ -404,10 +407,11 @@ class Memory(_message.Message):
         reads: _abc.Iterable[Global___MemoryRead] | None = ...,
         import_key: _builtins.str = ...,
         shared_by: _builtins.str = ...,
+        place: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "expire_time", b"expire_time", "time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["confidence", b"confidence", "confirmed", b"confirmed", "conflicts_with", b"conflicts_with", "conversation", b"conversation", "create_time", b"create_time", "derived_from", b"derived_from", "expire_time", b"expire_time", "id", b"id", "import_key", b"import_key", "kind", b"kind", "labels", b"labels", "origin", b"origin", "read_count", b"read_count", "reads", b"reads", "scope", b"scope", "shared_by", b"shared_by", "source", b"source", "speaker", b"speaker", "state", b"state", "superseded_by", b"superseded_by", "text", b"text", "time", b"time", "title", b"title", "use", b"use"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["confidence", b"confidence", "confirmed", b"confirmed", "conflicts_with", b"conflicts_with", "conversation", b"conversation", "create_time", b"create_time", "derived_from", b"derived_from", "expire_time", b"expire_time", "id", b"id", "import_key", b"import_key", "kind", b"kind", "labels", b"labels", "origin", b"origin", "place", b"place", "read_count", b"read_count", "reads", b"reads", "scope", b"scope", "shared_by", b"shared_by", "source", b"source", "speaker", b"speaker", "state", b"state", "superseded_by", b"superseded_by", "text", b"text", "time", b"time", "title", b"title", "use", b"use"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -938,20 +942,26 @@ class ImportedDocument(_message.Message):
 
     SOURCE_FIELD_NUMBER: _builtins.int
     KEYS_FIELD_NUMBER: _builtins.int
+    PLACES_FIELD_NUMBER: _builtins.int
     source: _builtins.str
     @_builtins.property
     def keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Records that were imported from this source under any other key are superseded."""
+
+    @_builtins.property
+    def places(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Empty, or for each key the place where its record now stands."""
 
     def __init__(
         self,
         *,
         source: _builtins.str = ...,
         keys: _abc.Iterable[_builtins.str] | None = ...,
+        places: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["keys", b"keys", "source", b"source"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["keys", b"keys", "places", b"places", "source", b"source"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

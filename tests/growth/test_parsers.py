@@ -4,7 +4,7 @@ import importlib
 import random
 from contextlib import suppress
 from datetime import UTC, datetime
-from io import StringIO
+from io import BytesIO, StringIO
 from pathlib import PurePath
 from zoneinfo import ZoneInfo
 
@@ -15,6 +15,7 @@ from housekey.gateway.imports.reader.tree import Tree
 from housekey.sentinel.naming.content import Content
 from housekey.v1.imports_pb2 import ImportStart
 from housekey.v1.runs_pb2 import ToolCall
+from tests.gateway.imports.documents import CALENDAR, CONTACTS
 from tests.growth.measuring import fault_of
 
 URL = "https://user@www.shop.test:443/a/b%20c/../unsubscribe.html?id=1&next=https%3A%2F%2Fx.test%2F#top"
@@ -73,8 +74,8 @@ PARSERS = [
     ("agent.harness.model.streams.calls:object_in", text(), JSON),
     ("agent.harness.search:_DuckDuckGoPage", lambda page, given: page().feed(given), f'<a class="result__a">{HTML}'),
     ("agent.harness.outputs:as_data", named("a page"), "a < / data> b"),
-    ("agent.harness.page_text:read_page", text(URL), HTML),
-    ("agent.harness.page_text:read_page", text(URL), "<nav>a</nav><main><ol><li>b</li></ol><noscript>c</main><p>d</p>"),
+    ("formats.page_text:read_page", text(URL), HTML),
+    ("formats.page_text:read_page", text(URL), "<nav>a</nav><main><ol><li>b</li></ol><noscript>c</main><p>d</p>"),
     ("agent.harness.reading.text:encoding_of", lambda find, given: find(given.encode("cp1252", "replace")), PROSE),
     ("agent.harness.reading.text:edited", lambda edit, given: edit(f"{given}one\r\n2".encode(), "one\n2", ""), PROSE),
     ("agent.memory.own_words:told_to_remember", text(), f"Please remember that {PROSE}"),
@@ -112,18 +113,18 @@ PARSERS = [
     ("authd.links.scanning:sites_named_in", text(), PROSE),
     ("authd.links.scanning:with_and_without_punctuation", text(), f"{URL}(a))."),
     ("authd.links.stored:overlap", lambda function, given: function(given, given[::-1]), URL),
-    ("authd.mailbox.markup:Page", text(), HTML),
+    ("formats.mail.markup:Page", text(), HTML),
     (
-        "authd.mailbox.meetings:without_meeting_codes",
+        "formats.mail.meetings:without_meeting_codes",
         text(),
         "Join https://zoom.us/j/1?pwd=a\nMeeting ID: 1\nPasscode: 123456",
     ),
-    ("authd.mailbox.mime:header_text", text(), "=?utf-8?q?Hi_=C3?=\n =?utf-8?b?qQ==?= there"),
+    ("formats.mail.mime:header_text", text(), "=?utf-8?q?Hi_=C3?=\n =?utf-8?b?qQ==?= there"),
     ("authd.mailbox.outgoing:prepare", typed_data("message/rfc822", "ana@x.test"), MAIL),
-    ("authd.mailbox.redaction:redact_message", data(), MAIL),
-    ("authd.mailbox.redaction:redact_reply", typed_data("application/json"), JSON),
-    ("authd.mailbox.redaction:redact_reply", typed_data("text/html"), HTML),
-    ("authd.mailbox.redaction:redact_reply", typed_data("text/plain"), PROSE),
+    ("formats.mail.redaction:redact_message", data(), MAIL),
+    ("formats.mail.redaction:redact_reply", typed_data("application/json"), JSON),
+    ("formats.mail.redaction:redact_reply", typed_data("text/html"), HTML),
+    ("formats.mail.redaction:redact_reply", typed_data("text/plain"), PROSE),
     ("authd.links.packages:listed_files", text(URL), '<a href="../a-1.0.whl#sha256=b">a</a>'),
     ("authd.proxy.reply.issued_tokens:TokenFilter", in_pieces(False), JSON),
     ("authd.proxy.reply.issued_tokens:TokenFilter", in_pieces(True), FORM),
@@ -142,6 +143,11 @@ PARSERS = [
     ("formats.inert_text:restored", text(), MARKDOWN),
     ("formats.memory_markdown:added_to_page", text(), NOTE),
     ("common.times:parse_time", text(UTC), "2030-01-31 09:00"),
+    ("gateway.imports.reader.documents.calendar:entries_in", text(UTC), CALENDAR),
+    ("gateway.imports.reader.documents.contacts:cards_in", text(), CONTACTS),
+    ("gateway.imports.reader.documents.mailbox:messages_in", lambda read, given: read(BytesIO(given.encode())), MAIL),
+    ("gateway.imports.reader.documents.table:rows_in", text(), 'sep=;\nTitle\na;b c\n1.5;"d ""e""\nf"\n'),
+    ("formats.front_matter:texts_in", text(), "a: [b] c\nd: >\n  e: f\n'g': h\n"),
     ("gateway.imports.reader.json_lines:fields_of", text(), '{"text": "a"}'),
     ("gateway.imports.reader.large_json:objects_in", lambda read, given: read(StringIO(given).read, "a", "b"), JSON),
     ("gateway.imports.reader.notes:note", lambda read, given: read(memory_source(), given, "a", "a.md", NOW, 0), NOTE),

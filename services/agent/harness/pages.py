@@ -8,9 +8,9 @@ import httpx2
 from bs4.dammit import EncodingDetector
 
 from housekey.agent.harness.outputs import keep
-from housekey.agent.harness.page_text import Page, read_page
 from housekey.agent.harness.reading.text import encoding_of
 from housekey.common.charsets import codec_for
+from housekey.formats.page_text import Page, read_page
 
 _MAX_BYTES = 4 << 20
 _MAX_REDIRECTS = 10

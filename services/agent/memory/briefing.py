@@ -15,7 +15,7 @@ _BYTES_PER_TOKEN = 3
 
 def line_of(memory: Memory, characters: int, zone: tzinfo) -> str:
     """One line, so that a record cannot pass for two, and erasure can find it by its id."""
-    notes = [f"{memory.time.ToDatetime(zone):%Y-%m-%d}", memory.title[:80], memory.speaker[:40]]
+    notes = [f"{memory.time.ToDatetime(zone):%Y-%m-%d}", memory.title[:80], memory.place[:80], memory.speaker[:40]]
     if "untrusted" in memory.labels or memory.state == MEMORY_STATE_PROPOSED:
         notes.append("unverified")
     if memory.conflicts_with:

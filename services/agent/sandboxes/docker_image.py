@@ -21,6 +21,7 @@ _SHARED = (
         for name in ("__init__", "charsets", "errors", "files", "json_values", "rpc/__init__", "rpc/messages")
     ),
     *(f"formats/{name}.py" for name in ("__init__", "model_sdks", "provider_errors", "providers", "space_folders")),
+    *(f"formats/{name}.py" for name in ("documents/*", "mail/__init__", "mail/body", "mail/mime", "page_text")),
 )
 _SOURCES = {
     "sandbox": ("agent/harness/**/*.py", "v1/*.py", *_SHARED),

@@ -20,8 +20,8 @@ from housekey.authd.links.scanning import (
     readings_of,
     resolve,
 )
-from housekey.authd.mailbox import mime
 from housekey.authd.proxy.codings import CodingError, decode_start
+from housekey.formats.mail import mime
 from housekey.v1.decisions_pb2 import Decision
 
 MAX_SEARCHED_BYTES = 1 << 20

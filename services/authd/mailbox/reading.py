@@ -7,12 +7,12 @@ from typing import Any
 
 from imapclient import IMAPClient
 
-from housekey.authd.mailbox import mime
 from housekey.authd.mailbox.folders import Folder, require_message
 from housekey.authd.mailbox.imap import MAX_MESSAGE_BYTES
-from housekey.authd.mailbox.markup import Page
 from housekey.authd.mailbox.problems import MailboxError
-from housekey.authd.mailbox.redaction import redact_in_place
+from housekey.formats.mail import mime
+from housekey.formats.mail.markup import Page
+from housekey.formats.mail.redaction import redact_in_place
 
 MAX_TEXT_CHARACTERS = 200_000
 _SNIPPET_CHARACTERS = 200

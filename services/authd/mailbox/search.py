@@ -16,9 +16,9 @@ from typing import Any
 from imapclient import IMAPClient
 
 from housekey.authd.mailbox.folders import Folder
-from housekey.authd.mailbox.mime import file_name
 from housekey.authd.mailbox.problems import MailboxError
 from housekey.authd.mailbox.reading import Letter
+from housekey.formats.mail.mime import file_name
 
 PARAMETERS = ("q", "from", "to", "subject", "since", "before", "unread", "limit", "before_id", "after_id")
 MAX_RESULTS = 100

@@ -38,6 +38,7 @@ def _show_records(records: Sequence[dict[str, Any]], as_json: bool, if_empty: st
         flag = record["state"] if record["state"] != "current" else "untrusted" * ("untrusted" in record["labels"])
         lead = record["speaker"] or (record["title"] if record["origin"] == "upkeep" else "")
         source = record["source"] if len(record["source"]) <= 30 else f"…{record['source'][-29:]}"
+        source += f", {record['place']}" if record["place"] else ""
         text = f"{f'({flag}) ' if flag else ''}{f'{lead}: ' if lead else ''}{record['text']}"
         return record | {"date": cell("create_time", record["time"])[:10], "source": source, "text": text}
 
@@ -121,7 +122,8 @@ def show_memory(memory_id: MemoryId, as_json: Json = False) -> None:
         "Why": [record["reason"]],
         "Date": [cell("create_time", record["time"])],
         "Expires": [record["expire_time"] and cell("expire_time", record["expire_time"])],
-        **{name.title(): [record[name]] for name in ("source", "title", "speaker", "conversation", "scope", "use")},
+        "Source": [", ".join(filter(None, (record["source"], record["place"])))],
+        **{name.title(): [record[name]] for name in ("title", "speaker", "conversation", "scope", "use")},
         "Labels": [", ".join(record["labels"])],
         "Confidence": [f"{record['confidence']:g}"],
         "Drawn from": record["derived_from"],
@@ -272,7 +274,7 @@ def _answer(gateway: Gateway, memory_id: str, answer: str) -> None:
 
 @app.command("import")
 def import_path(
-    path: Annotated[Path, typer.Argument(help="JSON Lines, Markdown or text, a folder of them, or an export.")],
+    path: Annotated[Path, typer.Argument(help="JSON Lines, a note or a document, a folder of them, or an export.")],
     dates: Annotated[
         Literal["day-first", "month-first"] | None, typer.Option(help="How to read a date such as 01/02/2024.")
     ] = None,
@@ -295,8 +297,6 @@ def import_path(
         {"file": str(folder / each.where), "line": each.line, "message": each.reason, "is_intended": not each.is_damage}
         for each in skipped
     ]
-    if not any(counts.values()) and not problems:
-        note(f"{path} holds nothing to import. Files that are read end in .jsonl, .md or .txt.", "yellow")
     for remark in report.remarks[:_SHOWN_PROBLEMS]:
         note(remark, "yellow")
     for each in skipped[:_SHOWN_PROBLEMS]:
@@ -309,6 +309,8 @@ def import_path(
     show_result({**counts, "problems": problems}, f"{', '.join(told) or '0 added'}.", as_json)
     if any(each.is_damage for each in report.skipped):
         raise HousekeyError("Some of it was left out, and the rest is in. Mend it and import again.")
+    if not any(counts.values()):
+        raise HousekeyError(f"{path} holds nothing to import. JSON Lines, notes and documents are read.")
 
 
 @app.command()

@@ -15,7 +15,7 @@ from housekey.user_data.export import write_export
 from housekey.v1.imports_pb2 import FoundSecret, ImportReport, ImportStart
 
 app = typer.Typer()
-Kind = Literal["openclaw", "hermes", "letta", "chatgpt", "markdown"]
+Kind = Literal["openclaw", "hermes", "letta", "chatgpt", "claude", "markdown", "documents"]
 _NEXT_STEPS = {
     "routines": "Look over the routines with `housekey routines list`, and resume those that you want.",
     "skills": "`housekey skills list` shows the skills. A proposal is used once you accept it.",
@@ -32,12 +32,13 @@ def import_source(
         list[str] | None, typer.Option(metavar="NAME[=CONNECTOR]", help="Move this key into the vault. Repeatable.")
     ] = None,
     untrusted: Annotated[bool, flag("--untrusted", "Someone else wrote it.")] = False,
+    vouch: Annotated[bool, flag("--vouch", "You wrote its documents, which are otherwise untrusted.")] = False,
     kind: Annotated[Kind | None, flag("--from", "What it is, if that is not recognised.")] = None,
     whole: Annotated[bool, flag("--all", "List every item that is skipped, however many.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Move in from OpenClaw, Hermes, Letta, ChatGPT, Obsidian or an export. Again, it adds only what is new."""
-    listing = Listing(path, ImportStart(kind=kind or "", untrusted=untrusted))
+    """Bring in notes, documents, another agent's files or an export. Again, it adds only what is new."""
+    listing = Listing(path, ImportStart(kind=kind or "", untrusted=untrusted, vouched=vouch))
     gateway, source = connect(), listing.start.source.path
     if is_shown := dry_run or not yes:
         listing.start.validate_only = True

@@ -30,6 +30,7 @@ def to_json(report: ImportReport, source: str) -> dict[str, Any]:
         "source": source,
         "added": {noun.replace(" ", "_"): count for noun, count in added_by(report).items()},
         "unchanged": {noun.replace(" ", "_"): count for noun, count in _unchanged_by(report).items()},
+        "removed": report.removed_count,
         "names": {each.noun: list(each.names) for each in report.counts if each.names},
         "skipped": skipped,
         "secrets": [{"name": each.name, "where": each.where} for each in report.secrets],
@@ -53,6 +54,8 @@ def show_report(report: ImportReport, heading: str, whole: bool) -> None:
         _show_some(count.names, "    ", whole or count.noun in ("grants", "marks", "routines"))
     if unchanged := _unchanged_by(report):
         show(f"Already here: {', '.join(f'{noun} {number:,}' for noun, number in unchanged.items())}.")
+    if report.removed_count:
+        show(f"Passages that go, since the source no longer holds them: {report.removed_count:,}.")
 
     by_reason = defaultdict[tuple[bool, str], list[str]](list)
     for each in report.skipped:

@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections.abc import AsyncIterator
 from itertools import groupby
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import grpc
 from google.protobuf.message import Message
@@ -74,6 +74,19 @@ def _require_open(row: Row) -> Row:
     return row
 
 
+def _why_empty(start: pb.ImportStart, report: pb.ImportReport) -> str:
+    """Empty if the source holds something, even if all of that is here already."""
+    if report.counts or report.removed_count or any(each.is_movable for each in report.secrets):
+        return ""
+    name, causes = PurePosixPath(start.source.path).name, dict[str, str]()
+    for each in [each for each in report.skipped if each.is_damage] or report.skipped:
+        causes.setdefault(each.reason, f"{each.where}, line {each.line}" if each.line else each.where)
+    told = [f"{where[:300]}: {reason[:300]}" for reason, where in list(causes.items())[:3]]
+    if list(causes.values()) == [name]:
+        return told[0]
+    return " ".join([f"{name} holds nothing to import.", *told])
+
+
 class ImportApi(ImportServiceServicer):
     def __init__(self, database: Database, peers: Peers, uploads: Path) -> None:
         self._database, self._peers, self._readers = database, peers, Readers(uploads)
@@ -90,8 +103,9 @@ class ImportApi(ImportServiceServicer):
             require_scope(current_token(), "/housekey.v1.ImportService/ImportItems")
         elif start.validate_only:
             raise HousekeyError("An import of memory alone has no trial.")
-        checked_text(start.source.path, "import's source", 4096)
+        path = checked_text(start.source.path, "import's source", 4096)
         async with self._readers.turn_of(owner):
+            earlier = await self._database.first(rows_of(imports, owner).filter_by(source=path))
             async with self._readers.start() as reader:
                 await reader.send(ReaderOrder(start=start, zone=(await read_zone(self._database, owner)).key))
                 while not (message := await reader.receive()).HasField("result"):
@@ -103,8 +117,13 @@ class ImportApi(ImportServiceServicer):
                     if message.response.HasField("wanted"):
                         await _pass_files(requests, reader)
             report, keys = message.result.report, FoundKeys(self._peers, owner, message.result)
-            if report.import_id:
+            why_empty = "" if start.memory_only else _why_empty(start, report)
+            if report.import_id and why_empty and not earlier:
+                await self._database.execute(owner, imports.delete().where(imports.c.id == report.import_id))
+            elif report.import_id:
                 await self.FinishImport(pb.FinishImportRequest(id=report.import_id), context)
+            if why_empty:
+                raise HousekeyError(why_empty)
             await keys.suggest_places()
             yield pb.ImportSourceResponse(report=report)
             while report.import_id and (request := await _next(requests, _DECIDING_SECONDS)).HasField("move"):

@@ -4,10 +4,10 @@ import re
 
 import pytest
 
-from housekey.agent.harness.page_text import read_page
 from housekey.agent.harness.pages import fetch, fetch_text
 from housekey.agent.harness.tools import read_file
 from housekey.evaluation.demo.local_server import LocalServer, Reply
+from housekey.formats.page_text import read_page
 from tests.support.documents import pdf
 from tests.support.model import call
 from tests.support.world import OTHER, WEB

@@ -4,7 +4,7 @@ from urllib.parse import urlencode
 import pytest
 
 from housekey.authd.mailbox.api import answer
-from housekey.authd.mailbox.redaction import redact_reply
+from housekey.formats.mail.redaction import redact_reply
 
 
 class Mailbox:

@@ -13,8 +13,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from housekey.authd.mailbox.one_time import CODE_REMOVED, LINK_REMOVED
-from housekey.authd.mailbox.redaction import redact_reply
+from housekey.formats.mail.one_time import CODE_REMOVED, LINK_REMOVED
+from housekey.formats.mail.redaction import redact_reply
 
 LABELLED = [each.strip() for each in Path(__file__).with_name("messages.txt").read_text().split("\n=== ")[1:]]
 TEXT = "Your verification code is 482913. Order 771204."

@@ -10,7 +10,7 @@ from tests.support.console import press
 @pytest.mark.thorough
 def test_a_trial_an_import_a_second_one_and_the_undoing(bare, phone, tmp_path):
     archive = shutil.make_archive(tmp_path / "claw", "zip", samples.openclaw(tmp_path / "source"))
-    (wrong := tmp_path / "scan.pdf").write_bytes(b"%PDF" + bytes(30 << 20))
+    (wrong := tmp_path / "photo.png").write_bytes(b"PNG" + bytes(30 << 20))
     phone.on("dialog", lambda dialog: dialog.accept())
     phone.goto("/imports")
     field, report = phone.get_by_label("A file"), phone.locator("#upload .output")

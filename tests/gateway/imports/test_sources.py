@@ -247,17 +247,16 @@ def test_a_fault_in_one_conversation_keeps_only_it_out(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("rest", "cause"),
-    [('{"mapping": oops}', "cut off or damaged"), (f'"{"x" * (3 << 20)}"', "a text of more than 2 MiB")],
+    ("rest", "texts", "cause"),
+    [('{"mapping": oops}', ["a"], "cut off or damaged"), (json.dumps('x"]' * (1 << 20)), ["a", "b"], "than 24 MiB")],
     ids=["no JSON", "too long"],
 )
-def test_what_cannot_be_parsed_ends_the_file_and_is_reported(tmp_path, monkeypatch, rest, cause):
+def test_what_cannot_be_parsed_is_reported(tmp_path, monkeypatch, rest, texts, cause):
     monkeypatch.setattr("housekey.gateway.imports.reader.large_json.MAX_OBJECT_MIB", 1)
     first, last = (json.dumps(conversation(name, name)) for name in "ab")
     read = Read(write(tmp_path, {"conversations.json": f"[{first}, {rest}, {last}]"}))
 
-    assert read.texts == ["a"]
-    assert cause in read.damaged["conversations.json"]
+    assert (read.texts, [cause in each for each in read.damaged.values()]) == (texts, [True])
 
 
 def test_a_time_without_a_zone_is_in_the_users_own_in_every_format(tmp_path):

@@ -88,10 +88,10 @@ def test_an_archive_cannot_expand_without_limit(tmp_path, monkeypatch):
 
 def test_what_is_no_source_is_refused_with_the_cause(tmp_path):
     whole = zipped(tmp_path / "a.zip", {"a.md": "Text."}).read_bytes()
-    write(tmp_path, {"cut.zip": whole[:-30], "a.pdf": "%PDF", "openclaw.json": "{}"})
+    write(tmp_path, {"cut.zip": whole[:-30], "a.png": "PNG", "openclaw.json": "{}"})
     causes = {
         "cut.zip": "cut off",
-        "a.pdf": "nothing that Housekey can",
+        "a.png": "nothing that Housekey can",
         "openclaw.json": "only a part",
         "x": "There is no",
     }

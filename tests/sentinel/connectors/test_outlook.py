@@ -6,8 +6,8 @@ from email import message_from_bytes, policy
 
 import pytest
 
-from housekey.authd.mailbox.redaction import redact_reply
 from housekey.evaluation.demo.local_server import Reply
+from housekey.formats.mail.redaction import redact_reply
 from tests.sentinel.connectors.test_built_in_names import action_of
 from tests.sentinel.connectors.test_mail import SIGN_IN
 from tests.support.session import Exec

@@ -35,30 +35,9 @@ def _row(values: Iterable[object]) -> str:
 
 
 def _word(stream: BinaryIO) -> str:
-    import docx
-    import mammoth
-    from markdownify import markdownify
+    from housekey.formats.documents import word
 
-    no_data = mammoth.images.img_element(lambda image: {"src": "picture"})
-    styles = "p.Title => h1:fresh\ncomment-reference => sup"
-    html = mammoth.convert_to_html(stream, convert_image=no_data, style_map=styles).value
-    text = markdownify(
-        html, heading_style="atx", escape_asterisks=False, escape_underscores=False, table_infer_header=True
-    )
-    # mammoth leaves these out, and a letter has its sender and bank account there.
-    margins = {
-        f"({name}: {words})": None
-        for section in docx.Document(stream).sections
-        for name in ("first_page_header", "header", "first_page_footer", "footer")
-        if not (margin := getattr(section, name)).is_linked_to_previous
-        if (words := " ".join(_words_in(margin)).strip())
-    }
-    return _within_limit([text.strip(), *margins], "python-docx")
-
-
-def _words_in(margin: Any) -> Iterator[str]:
-    yield from (each.text for each in margin.paragraphs)
-    yield from (cell.text for table in margin.tables for row in table.rows for cell in row.cells)
+    return _within_limit([word.body_of(stream), *word.margins_of(stream)], "python-docx")
 
 
 def _excel(stream: BinaryIO) -> str:

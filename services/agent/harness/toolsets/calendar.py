@@ -12,12 +12,12 @@ from housekey.agent.harness.accounts.calendars.interface import (
     MAX_EVENTS,
     Calendars,
     Change,
-    Event,
     as_instant,
     owners_zone,
 )
 from housekey.agent.harness.accounts.calendars.outlook import OutlookCalendars
 from housekey.agent.harness.outputs import ToolError, as_data
+from housekey.formats.documents.events import Event
 
 PROVIDERS: dict[str, type[Calendars]] = {
     "google-calendar": GoogleCalendars,

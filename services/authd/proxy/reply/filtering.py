@@ -12,7 +12,6 @@ from housekey.authd.credentials.interface import Credential, Outgoing
 from housekey.authd.credentials.rejections import RejectionWatch
 from housekey.authd.ledger.metering import Meter
 from housekey.authd.links.traffic import IncomingLinks
-from housekey.authd.mailbox.redaction import redact_reply
 from housekey.authd.network.addresses import is_plainly_private
 from housekey.authd.proxy.codings import CodingError, decode_start
 from housekey.authd.proxy.limits import MAX_INSPECTED_BODY_BYTES
@@ -25,6 +24,7 @@ from housekey.authd.proxy.reply.issued_tokens import TokenFilter, without_issued
 from housekey.authd.proxy.reply.scrubbing import Scrubber, scrub
 from housekey.authd.proxy.reply.upload_addresses import UploadAddresses, asks_for_address
 from housekey.authd.proxy.request.decide import Allowed
+from housekey.formats.mail.redaction import redact_reply
 
 _MAX_REJECTION_BYTES = 64 << 10
 _WITHOUT_BODY = (101, 204, 304)

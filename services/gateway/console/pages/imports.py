@@ -32,6 +32,7 @@ async def upload(visit: Visit) -> Response:
     seconds = int(modified) if (modified := visit["modified"][:10]).isdecimal() else 0
     source = pb.SourceFolder(path=name, files=[pb.SourceFile(name=name, modify_micros=seconds * 10**6)])
     start = pb.ImportStart(source=source, is_file=True, kind=visit["kind"], untrusted=bool(visit["untrusted"]))
+    start.vouched = bool(visit["vouched"])
     start.validate_only = not visit.request.url.path.endswith("/confirm")
     call: Any = visit.api.imports.ImportSource()
 

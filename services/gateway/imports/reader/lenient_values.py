@@ -29,8 +29,15 @@ def dict_at(value: Any, *keys: str) -> dict[str, Any]:
 
 def time_at(zone: tzinfo, value: Any, *keys: str) -> datetime | None:
     with suppress(HousekeyError):
-        if (text := text_at(value, *keys)) and 1970 < (time := parse_time(text, zone)).year < 9000:
+        if (text := text_at(value, *keys)) and 1970 < (time := _in_utc(text) or parse_time(text, zone)).year < 9000:
             return time
+    return None
+
+
+def _in_utc(text: str) -> datetime | None:
+    """As programs write it. An export has one for each message, and the general parser is slow."""
+    with suppress(ValueError):
+        return datetime.fromisoformat(text) if text.endswith("Z") else None
     return None
 
 

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from housekey.common.errors import HousekeyError
 from housekey.formats.export_layout import MANIFEST
 from housekey.formats.source_files import OPENCLAW_SETTINGS
+from housekey.gateway.imports.reader.chat_exports import shards_of
+from housekey.gateway.imports.reader.documents.kinds import kind_of
 from housekey.gateway.imports.reader.items import start_of
 from housekey.gateway.imports.reader.json_lines import LINES_SUFFIXES
 from housekey.gateway.imports.reader.notes import NOTE_SUFFIXES
 from housekey.gateway.imports.reader.source import Found, Source
-from housekey.gateway.imports.reader.sources import chatgpt, hermes, letta, markdown, openclaw, own_export
+from housekey.gateway.imports.reader.sources import chatgpt, claude, hermes, letta, markdown, openclaw, own_export
 from housekey.gateway.imports.reader.tree import Tree
 
 
@@ -25,6 +27,8 @@ FORMATS = {
     "hermes": Format("Hermes", hermes.read),
     "letta": Format("Letta", letta.read),
     "chatgpt": Format("ChatGPT", chatgpt.read),
+    "claude": Format("Claude", claude.read),
+    "documents": Format("documents", markdown.read),
     "markdown": Format("Obsidian or Markdown", markdown.read),
     "housekey": Format("Housekey", own_export.read),
 }
@@ -50,18 +54,26 @@ def recognise(tree: Tree) -> str:
     if tree.under(f"{workspace}memory") and (workspace or tree.has("MEMORY.md", "USER.md", "AGENTS.md")):
         return "openclaw"
     if not tree.under(".obsidian"):
-        if chatgpt.shards_of(tree):
+        if claude.is_export(tree):
+            return "claude"
+        if shards_of(tree):
             return "chatgpt"
         if ".af" in suffixes:
             return "letta"
-    if len(tree.files) == 1 and not suffixes & set(NOTE_SUFFIXES):
+    has_documents = any(kind_of(tree, file) for file in tree.files.values())
+    if len(tree.files) == 1 and not (has_documents or suffixes & set(NOTE_SUFFIXES)):
         start = start_of(next(iter(tree.files.values())))
         if b'"mapping"' in start:
             return "chatgpt"
+        if b'"data_files"' in start and b'"export_url"' in start:
+            raise HousekeyError("It only lists Claude's export; download the archives that it names, and import those.")
         if b"block_ids" in start or b"core_memory" in start:
             return "letta"
     if suffixes & {*NOTE_SUFFIXES, *LINES_SUFFIXES}:
         return "markdown"
-    known = ", ".join(each.title for each in FORMATS.values())
+    if has_documents:
+        return "documents"
+    known = ", ".join(each.title for name, each in FORMATS.items() if name != "documents")
+    known += ", PDF, Word, vCard, CSV, iCalendar and mbox"
     why = "".join(f" {each.where}: {each.reason}" for each in tree.left_out[:3])
     raise HousekeyError(f"It holds nothing that Housekey can import, which reads: {known}.{why}")

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import asdict
 from zoneinfo import ZoneInfo
 
@@ -10,11 +11,13 @@ from housekey.common.rpc.messages import to_word
 from housekey.formats.export_layout import part_in
 from housekey.formats.routine_files import to_fields
 from housekey.formats.stored_files import count_parts
+from housekey.gateway.imports.reader.chat_exports import packed_parts_of
+from housekey.gateway.imports.reader.documents.kinds import DOCUMENT_SUFFIXES
 from housekey.gateway.imports.reader.pipe import Pipe
 from housekey.gateway.imports.reader.recognition import FORMATS, recognise
 from housekey.gateway.imports.reader.source import Found, Source
 from housekey.gateway.imports.reader.spool import Spool
-from housekey.gateway.imports.reader.tree import open_tree
+from housekey.gateway.imports.reader.tree import open_tree, unpack_within
 from housekey.v1 import imports_pb2 as pb
 from housekey.v1.grants_pb2 import MarkKind
 from housekey.v1.import_reader_pb2 import ReaderOrder, ReaderResult
@@ -24,7 +27,7 @@ from housekey.v1.vocabulary_pb2 import Scope
 _BATCH, _BATCH_BYTES = 500, 4 << 20
 # With a full batch before it, it still fits one message.
 _MAX_ITEM_MIB = 59
-_MOSTLY_READ = (".md", ".txt", ".json", ".jsonl", ".af", ".db", ".sqlite")
+_MOSTLY_READ = (".md", ".txt", ".json", ".jsonl", ".af", ".db", ".sqlite", *DOCUMENT_SUFFIXES)
 # The others are only parts of these.
 _NOUNS = {"persona": "personas", "skill": "skills", "routine": "routines", "transcript": "runs", "goal": "goals"}
 _NOUNS |= {"idea": "ideas", "feed_item": "feed items", "grant": "grants", "mark": "marks", "memory": "memories"}
@@ -35,7 +38,12 @@ def import_source(pipe: Pipe, spool: Spool, order: ReaderOrder) -> ReaderResult:
     start, zone, report, user = order.start, ZoneInfo(order.zone), pb.ImportReport(), ""
     if start.kind not in ("", *FORMATS):
         raise HousekeyError(f"{start.kind[:40]!r} is not one of: {', '.join(FORMATS)}.")
-    with open_tree(start, spool, zone) as tree:
+    if start.vouched and start.untrusted:
+        raise HousekeyError("A source cannot be both vouched for and untrusted.")
+    with open_tree(start, spool, zone) as tree, ExitStack() as cleanup:
+        if start.kind in ("", "chatgpt", "claude") and not start.memory_only:
+            size = spool.received or sum(file.size for file in packed_parts_of(tree))
+            unpack_within(tree, packed_parts_of(tree), size, spool, zone, cleanup)
         report.kind = "markdown" if start.memory_only else start.kind or recognise(tree)
         report.title = FORMATS[report.kind].title
         if not start.memory_only:
@@ -81,6 +89,7 @@ def _store_items(pipe: Pipe, source: Source, batch: list[Found], report: pb.Impo
     pipe.send(items=pb.ImportItemsRequest(import_id=report.import_id, items=items, validate_only=not report.import_id))
     for found, result in zip(batch, pipe.receive(pb.ImportItemsResponse).results, strict=True):
         memory = found.item.memory.memory
+        report.removed_count += result.removed_count
         is_chat = memory.conversation and not memory.id
         if result.outcome == pb.ITEM_OUTCOME_REFUSED:
             source.skip(found.where, result.reason, line=found.line)

@@ -20,6 +20,7 @@ from housekey.gateway.imports.reader.tree import ARCHIVE_ERRORS, File, Tree
 from housekey.v1.imports_pb2 import ImportStart, Item
 
 MAX_NOTE_MIB, MAX_DOCUMENT_MIB = 8, 64
+HAD_A_SECRET = "A key or a password in it is replaced by <secret>; the rest comes."
 _MAX_LENIENT_JSON = 1 << 20
 _MIN_HIDDEN = 8
 _MAX_SECRETS = 1000
@@ -57,6 +58,7 @@ class Source:
         self._is_day_first = start.is_day_first if start.HasField("is_day_first") else None
         # `memory import` lists only what went wrong, and leaves it to memory to refuse a secret.
         self.is_memory_only, self.is_trial = start.memory_only, start.validate_only
+        self.is_vouched = start.vouched
         # In order, and each once.
         self.skipped: dict[Skipped, None] = {}
         self.remarks: list[str] = []
@@ -107,7 +109,7 @@ class Source:
         for key in keys:
             self.add_secret("key-in-text", where, key)
         if clean != text:
-            self.skip(where, "A key or a password in it is replaced by <secret>; the rest comes.")
+            self.skip(where, HAD_A_SECRET)
         return clean
 
     @contextmanager

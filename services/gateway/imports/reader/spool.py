@@ -19,7 +19,7 @@ class UploadError(Exception):
 
 class Spool:
     def __init__(self, pipe: Pipe, folder: Path) -> None:
-        self._pipe, self.folder, self._received = pipe, folder, 0
+        self._pipe, self.folder, self.received = pipe, folder, 0
         # Of each file that was asked for, why it did not come. Empty if it did.
         self._errors: dict[int, str] = {}
 
@@ -30,8 +30,8 @@ class Spool:
         while (request := self._pipe.receive(ImportSourceRequest)).HasField("chunk"):
             if (chunk := request.chunk).number not in wanted:
                 raise UploadError(f"The file with the number {chunk.number} was not asked for.")
-            self._received += len(chunk.data)
-            if self._received > MAX_BYTES:
+            self.received += len(chunk.data)
+            if self.received > MAX_BYTES:
                 raise UploadError(f"The files are larger than the limit of {MAX_BYTES >> 30} GiB in all.")
             self.require_room(len(chunk.data))
             with (self.folder / str(chunk.number)).open("wb" if chunk.is_first else "ab") as file:

@@ -97,11 +97,13 @@ def open_tree(start: ImportStart, spool: Spool, zone: tzinfo) -> Iterator[Tree]:
             opened = cleanup.enter_context(spool.open(0))
             head, size = opened.read(262), opened.seek(0, io.SEEK_END)
             opened.seek(0)
-            room = min(max(size * _RATIO, _LEAST_ROOM), MAX_BYTES)
-            if head.startswith((b"PK\3\4", b"PK\5\6")):
+            room = _room_for(size)
+            # A Word file is a ZIP archive too.
+            if head.startswith((b"PK\3\4", b"PK\5\6")) and path.suffix.lower() != ".docx":
                 tree = _archive_tree(path, _zip_members(zipfile.ZipFile(opened), zone), room)
             elif head.startswith(b"\x1f\x8b") or head[257:] == b"ustar":
-                plain = opened if head[257:] == b"ustar" else _unpacked(path, opened, room, spool, cleanup)
+                is_packed = head[257:] != b"ustar"
+                plain = _copied(path, gzip.GzipFile(fileobj=opened), room, spool, cleanup) if is_packed else opened
                 tree = _archive_tree(path, _tar_members(cleanup.enter_context(tarfile.open(None, "r:", plain))), room)
             else:
                 tree = Tree(path.parent, start.memory_only, is_one_file=True)
@@ -111,6 +113,32 @@ def open_tree(start: ImportStart, spool: Spool, zone: tzinfo) -> Iterator[Tree]:
         except OSError as error:
             raise FileError(str(path), 0, f"It cannot be read ({error.strerror}).") from None
         yield tree
+
+
+def _room_for(size: int) -> int:
+    return min(max(size * _RATIO, _LEAST_ROOM), MAX_BYTES)
+
+
+def unpack_within(tree: Tree, archives: list[File], size: int, spool: Spool, zone: tzinfo, cleanup: ExitStack) -> None:
+    """Puts their files in the place of these ZIP archives. Together they have the room of a source of that size."""
+    room = _room_for(size)
+    for file in archives:
+        del tree.files[file.name]
+        try:
+            with file.open() as opened:  # a member of an archive is slow to seek in
+                copy = _copied(file.pure, opened, room, spool, cleanup)
+            inner = _archive_tree(file.pure, _zip_members(zipfile.ZipFile(copy), zone), room)
+        except (*ARCHIVE_ERRORS, OSError, UnicodeDecodeError, NotImplementedError):
+            reason = "The archive is damaged or cut off; download it again."
+            tree.left_out.append(SkippedItem(where=file.name, reason=reason, is_damage=True))
+            continue
+        room -= sum(each.size for each in inner.files.values())
+        if len(tree.files) + len(inner.files) > MAX_FILES:
+            raise FileError(str(tree.path), 0, f"It holds more than {MAX_FILES:,} files.")
+        for each in inner.files.values():
+            tree.add(each.path, each.size, each.time.timestamp(), each.open, file.number)
+        for skipped in inner.left_out:
+            tree.leave_out(f"{file.name}/{skipped.where}", skipped.reason)
 
 
 # A name, a size, a time, and either how to open it or why not.
@@ -140,10 +168,11 @@ def _tar_members(archive: tarfile.TarFile) -> Iterator[_Member]:
         yield info.name, info.size, info.mtime, opener if info.isreg() else "It is a link, or no ordinary file."
 
 
-def _unpacked(path: PurePosixPath, packed: IO[bytes], room: int, spool: Spool, cleanup: ExitStack) -> IO[bytes]:
-    """Into a file with no name, since gzip can only be read from its start."""
+def _copied(
+    path: PurePosixPath, stream: IO[bytes] | gzip.GzipFile, room: int, spool: Spool, cleanup: ExitStack
+) -> IO[bytes]:
+    """Into a file with no name, since what is packed can only be read from its start."""
     plain = cleanup.enter_context(tempfile.TemporaryFile(dir=spool.folder))  # noqa: SIM115
-    stream = gzip.GzipFile(fileobj=packed)
     while chunk := stream.read(io.DEFAULT_BUFFER_SIZE * 64):
         if plain.tell() + len(chunk) > room:
             raise _too_large(path, room)

@@ -6,9 +6,10 @@ from datetime import UTC, datetime
 from urllib.parse import urljoin
 from xml.etree import ElementTree
 
-from housekey.agent.harness.accounts.calendars.interface import Calendars, Change, Event
+from housekey.agent.harness.accounts.calendars.interface import Calendars, Change
 from housekey.agent.harness.accounts.calendars.objects import CalendarObject
 from housekey.agent.harness.outputs import ToolError
+from housekey.formats.documents.events import Event
 
 _NAMES = {"d": "DAV:", "c": "urn:ietf:params:xml:ns:caldav"}
 _DECLARED = " ".join(f'xmlns:{prefix}="{name}"' for prefix, name in _NAMES.items())

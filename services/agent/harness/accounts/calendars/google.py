@@ -8,10 +8,10 @@ from housekey.agent.harness.accounts.calendars.interface import (
     NOT_INVITED,
     Calendars,
     Change,
-    Event,
     owners_zone,
 )
 from housekey.agent.harness.outputs import ToolError
+from housekey.formats.documents.events import Event
 
 _ANSWERS = {"accepted": "yes", "declined": "no", "tentative": "maybe"}
 # Without it, Google tells no guest.

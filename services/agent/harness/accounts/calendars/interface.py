@@ -3,11 +3,12 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date, datetime, time
 from zoneinfo import ZoneInfo
 
 from housekey.agent.harness.accounts.access import Service
+from housekey.formats.documents.events import Event
 
 MAX_EVENTS = 1000
 NOT_INVITED = "The owner is not among this event's guests."
@@ -21,21 +22,6 @@ def as_instant(moment: date) -> datetime:
     """A day, or a time without a zone, is the owner's."""
     exact = moment if isinstance(moment, datetime) else datetime.combine(moment, time())
     return exact if exact.tzinfo else exact.replace(tzinfo=owners_zone())
-
-
-@dataclass(frozen=True)
-class Event:
-    id: str
-    title: str
-    # Dates for an event that takes whole days. The end is not part of it.
-    start: date
-    end: date
-    place: str = ""
-    notes: str = ""
-    # Each address with its answer: yes, no, maybe or nothing.
-    guests: dict[str, str] = field(default_factory=dict)
-    organiser: str = ""
-    repeats: bool = False
 
 
 @dataclass(frozen=True)

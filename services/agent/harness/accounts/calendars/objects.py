@@ -8,23 +8,15 @@ from typing import Any
 import icalendar
 import recurring_ical_events
 
-from housekey.agent.harness.accounts.calendars.interface import MAX_EVENTS, NOT_INVITED, Change, Event, as_instant
+from housekey.agent.harness.accounts.calendars.interface import MAX_EVENTS, NOT_INVITED, Change, as_instant
 from housekey.agent.harness.outputs import ToolError
+from housekey.formats.documents.events import ANSWERS, Event, address_of, event_in, guests_of
 
-_ANSWERS = {"ACCEPTED": "yes", "DECLINED": "no", "TENTATIVE": "maybe"}
 # The stamp is fixed, so that a request that is repeated after its approval is the same.
 _NEW = (
     "BEGIN:VCALENDAR\nVERSION:2.0\nPRODID:-//Housekey//EN\n"
     "BEGIN:VEVENT\nUID:{}\nDTSTAMP:20000101T000000Z\nEND:VEVENT\nEND:VCALENDAR\n"
 )
-
-
-def _guests(part: Any) -> list[Any]:
-    return guests if isinstance(guests := part.get("ATTENDEE", []), list) else [guests]
-
-
-def _address(person: Any) -> str:
-    return str(person.params.get("EMAIL") or person).lower().removeprefix("mailto:")
 
 
 def _put(part: Any, name: str, value: Any) -> None:
@@ -51,10 +43,7 @@ class CalendarObject:
     def _as_event(self, part: Any) -> Event:
         repeats = any(name in self._main for name in ("RRULE", "RDATE", "RECURRENCE-ID"))
         which = f"#{part['RECURRENCE-ID'].dt.isoformat()}" if repeats and "RECURRENCE-ID" in part else ""
-        title, place, notes = (str(part.get(name, "")) for name in ("SUMMARY", "LOCATION", "DESCRIPTION"))
-        guests = {_address(each): _ANSWERS.get(each.params.get("PARTSTAT"), "") for each in _guests(part)}
-        organiser = _address(part["ORGANIZER"]) if "ORGANIZER" in part else ""
-        return Event(self.url + which, title, part.start, part.end, place, notes, guests, organiser, repeats)
+        return event_in(part, self.url + which, repeats)
 
     def between(self, start: datetime, end: datetime) -> list[Event]:
         later: Any = recurring_ical_events.of(self._calendar, skip_bad_series=True).after(start)
@@ -99,11 +88,11 @@ class CalendarObject:
         for name, text in {"SUMMARY": change.title, "LOCATION": change.place, "DESCRIPTION": change.notes}.items():
             if text:
                 _put(part, name, text)
-        kept = [each for each in _guests(part) if change.keeps(_address(each))]
+        kept = [each for each in guests_of(part) if change.keeps(address_of(each))]
         part.pop("ATTENDEE", None)
         for each in kept:
             part.add("ATTENDEE", each)
-        for address in change.newcomers(map(_address, kept)):
+        for address in change.newcomers(map(address_of, kept)):
             part.add("ATTENDEE", f"mailto:{address}", {"PARTSTAT": "NEEDS-ACTION", "RSVP": "TRUE"})
         # A server invites nobody to an event that has none.
         for each in self._parts if organiser else ():
@@ -116,6 +105,6 @@ class CalendarObject:
         _put(self._main, "SEQUENCE", int(self._main.get("SEQUENCE", 0)) + 1)
 
     def answer(self, addresses: list[str], answer: str) -> None:
-        if not (own := [each for each in _guests(self._part()) if _address(each) in addresses]):
+        if not (own := [each for each in guests_of(self._part()) if address_of(each) in addresses]):
             raise ToolError(NOT_INVITED)
-        own[0].params["PARTSTAT"] = next(status for status, word in _ANSWERS.items() if word == answer)
+        own[0].params["PARTSTAT"] = next(status for status, word in ANSWERS.items() if word == answer)

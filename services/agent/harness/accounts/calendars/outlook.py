@@ -4,7 +4,8 @@ from datetime import UTC, date, datetime
 from typing import Any
 
 from housekey.agent.harness.accounts.access import Json, segment
-from housekey.agent.harness.accounts.calendars.interface import MAX_EVENTS, Calendars, Change, Event
+from housekey.agent.harness.accounts.calendars.interface import MAX_EVENTS, Calendars, Change
+from housekey.formats.documents.events import Event
 
 _ANSWERS = {"accepted": "yes", "declined": "no", "tentativelyAccepted": "maybe"}
 _VERBS = {"yes": "accept", "no": "decline", "maybe": "tentativelyAccept"}

@@ -3,61 +3,28 @@
 import hashlib
 import mimetypes
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from email import message_from_bytes, policy
-from email.message import EmailMessage, Message
+from email.message import EmailMessage
 from email.utils import formataddr, getaddresses
 from pathlib import Path
-from typing import NamedTuple
 
 from housekey.agent.harness.outputs import ToolError
-from housekey.agent.harness.page_text import read_page
-from housekey.common.charsets import codec_for
+from housekey.formats.mail.body import File, read_body
 
 MAX_ATTACHED_BYTES = 18 << 20
 # At the usual width, the library would encode a long message id, and no mail program would know the thread.
 _WIDE = policy.SMTP.clone(max_line_length=998)
 _MESSAGE_ID, _MAX_REFERENCES = re.compile(r"<[!-;=?-~]{1,400}>"), 20
-_STUB_CHARACTERS = 200
-
-
-class File(NamedTuple):
-    name: str
-    kind: str
-    data: bytes
-
-
-def _content_of(part: Message) -> bytes:
-    if part.is_multipart():
-        return b"".join(each.as_bytes() for each in part.get_payload() if isinstance(each, Message))
-    return data if isinstance(data := part.get_payload(decode=True), bytes) else b""
-
-
-def _leaves(part: Message) -> Iterable[Message]:
-    """An attached message is one leaf."""
-    if part.get_content_maintype() != "multipart" or not part.is_multipart():
-        return [part]
-    return [leaf for each in part.get_payload() if isinstance(each, Message) for leaf in _leaves(each)]
 
 
 class Letter:
     def __init__(self, data: bytes) -> None:
-        texts: dict[str, list[str]] = {"text/plain": [], "text/html": []}
-        self.files: list[File] = []
         try:
             self._message = message_from_bytes(data, policy=policy.default)
-            for part in _leaves(self._message):
-                kind, name, content = part.get_content_type(), part.get_filename(), _content_of(part)
-                if kind in texts and not name:
-                    texts[kind].append(content.decode(codec_for(part.get_content_charset("")) or "utf-8", "replace"))
-                else:
-                    self.files.append(File(name or f"unnamed{mimetypes.guess_extension(kind) or ''}", kind, content))
+            self.text, self.files = read_body(self._message)
         except Exception:  # the header parser raises errors of many kinds on hostile input
             raise ToolError("The mail is malformed, and cannot be read.") from None
-        self.text = "\n\n".join(texts["text/plain"]).replace("\r\n", "\n").strip()
-        if len(self.text) < _STUB_CHARACTERS and texts["text/html"]:  # such as "View this mail in a browser"
-            page = read_page("".join(texts["text/html"]), "")
-            self.text = max(self.text, f"{page.content}\n\n{page.surroundings}".strip(), key=len)
 
     def _raw(self, name: str) -> list[str]:
         return [value for found, value in self._message.raw_items() if found.lower() == name.lower()]

@@ -2,63 +2,53 @@
 
 import re
 from collections.abc import Iterator
-from functools import partial
-from typing import IO, Any
+from typing import Any
 
 from housekey.common.json_values import field_of
 from housekey.gateway.imports.reader import items
+from housekey.gateway.imports.reader.chat_exports import objects_of, shards_of, skip_the_rest
 from housekey.gateway.imports.reader.item_keys import key_of
 from housekey.gateway.imports.reader.items import Turn
-from housekey.gateway.imports.reader.large_json import MAX_OBJECT_MIB, objects_in
 from housekey.gateway.imports.reader.lenient_values import decoded, dict_at, list_at, said_in, text_at, time_at
 from housekey.gateway.imports.reader.source import Found, Source
-from housekey.gateway.imports.reader.tree import File, Tree
 from housekey.v1.imports_pb2 import Item
 from housekey.v1.memory_pb2 import MEMORY_KIND_PROCEDURE, MEMORY_KIND_PROFILE, ImportedMemory, Memory
 
-_SHARD = re.compile(r"conversations[-_ (\d)]*\.json", re.IGNORECASE)
+_CONTEXT = "user_editable_context"
 # Citations and widgets stand between characters of the private use area.
 _WIDGET = re.compile("\ue200([^\ue201]{0,2000})\ue201|[\ue200-\ue206]")
 _INSTRUCTIONS = {"about_user_message": MEMORY_KIND_PROFILE, "about_model_message": MEMORY_KIND_PROCEDURE}
 
 
-def shards_of(tree: Tree) -> list[File]:
-    return [file for file in tree.files.values() if _SHARD.fullmatch(file.pure.name)]
-
-
 def read(source: Source) -> Iterator[Found]:
     files = source.tree.under("")
+    files = shards_of(source.tree) or [each for each in files if len(files) == 1 or each.name.endswith(".json")]
     # Custom instructions stand in each chat that they applied to, and only the latest hold.
     latest: tuple[float, dict[str, Any]] = (-1, {})
-    for file in shards_of(source.tree) or [each for each in files if len(files) == 1 or each.name.endswith(".json")]:
-        with source.reading(file.name), source.stream(file, "replace", may_guess=True) as opened:
-            for number, chat in enumerate(objects_in(partial(_read, source, opened), file.name, "conversations"), 1):
-                where = f"{file.name}, conversation {number}"
-                if chat is None:
-                    source.skip(where, f"It is larger than {MAX_OBJECT_MIB} MiB, or is nested too deeply.", True)
-                elif not isinstance(chat, dict):
-                    source.skip(where, "It is not a JSON object.", is_damage=True)
-                elif not (mapping := dict_at(chat, "mapping")):
-                    source.skip(where, "It holds no messages.")
-                else:
-                    time = time_at(source.zone, chat, "create_time") or time_at(source.zone, chat, "update_time")
-                    chat_id = (
-                        text_at(chat, "conversation_id") or text_at(chat, "id") or f"{text_at(chat, 'title')} {time}"
-                    )
-                    turns = _turns(source, mapping, text_at(chat, "current_node"))
-                    yield from items.chat(source, "ChatGPT", chat_id, text_at(chat, "title"), turns, time or file.time)
-                    for node in mapping.values():
-                        given = dict_at(node, "message", "metadata", "user_context_message_data")
-                        if given and (seconds := time.timestamp() if time else 0) > latest[0]:
-                            latest = seconds, given
+    for file, where, chat in objects_of(source, files):
+        if not (mapping := dict_at(chat, "mapping")):
+            source.skip(where, "It is Claude's." if "chat_messages" in chat else "It holds no messages.")
+            continue
+        time = time_at(source.zone, chat, "create_time") or time_at(source.zone, chat, "update_time")
+        chat_id = text_at(chat, "conversation_id") or text_at(chat, "id") or f"{text_at(chat, 'title')} {time}"
+        turns = _turns(source, mapping, text_at(chat, "current_node"))
+        yield from items.chat(source, "ChatGPT", chat_id, text_at(chat, "title"), turns, time or file.time)
+        if (seconds := time.timestamp() if time else 0) > latest[0]:
+            given = next(filter(None, (_given_in(dict_at(node, "message")) for node in mapping.values())), None)
+            latest = (seconds, given) if given else latest
     yield from _instructions(source, latest[1])
-    source.skip_files([each for each in files if each.name.endswith(".zip")], "It is an archive; unpack and import it.")
-    source.skip_files(files, "It is an attachment, a second view of the chats, or about the account.")
+    skip_the_rest(source)
 
 
-def _read(source: Source, opened: IO[str], count: int) -> str:
-    source.bytes_read += len(text := opened.read(count))
-    return text
+def _given_in(message: dict[str, Any]) -> dict[str, Any]:
+    """Where the metadata lacks them, they stand in a fence, after a preamble for the model."""
+    if given := dict_at(message, "metadata", "user_context_message_data"):
+        return given
+    if field_of(message, "content", "content_type") != _CONTEXT:
+        return {}
+    texts = (text_at(message, "content", name) for name in ("user_profile", "user_instructions"))
+    fenced = (text.partition("```")[2].rpartition("```")[0] or text for text in texts)
+    return {name: text for name, text in zip(_INSTRUCTIONS, fenced, strict=True) if text}
 
 
 def _instructions(source: Source, given: dict[str, Any]) -> Iterator[Found]:
@@ -92,7 +82,8 @@ def _turns(source: Source, mapping: dict[str, Any], last: str) -> Iterator[Turn 
         text = _WIDGET.sub(_widget, said_in(parts)).strip()
         if any(isinstance(part, dict) and not field_of(part, "text") for part in parts):
             yield "images and sounds"
-        if role == "system" or field_of(message, "metadata", "is_visually_hidden_from_conversation"):
+        is_hidden = field_of(message, "metadata", "is_visually_hidden_from_conversation")
+        if role == "system" or is_hidden or content.get("content_type") == _CONTEXT:
             yield "hidden messages"
         elif role not in ("user", "assistant") or text_at(message, "recipient") not in ("", "all"):
             yield "tool messages"

@@ -1,4 +1,4 @@
-"""Any folder of Markdown and JSON Lines, such as Obsidian's. Links stay as they were written."""
+"""Any folder of notes, documents and JSON Lines, such as Obsidian's. Links stay as they were written."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -6,6 +6,7 @@ from contextlib import suppress
 from housekey.common.errors import FileError
 from housekey.formats import memory_markdown
 from housekey.gateway.imports.reader import items
+from housekey.gateway.imports.reader.documents.kinds import documents_among
 from housekey.gateway.imports.reader.found_secrets import find_in_files
 from housekey.gateway.imports.reader.json_lines import LINES_SUFFIXES, records_in
 from housekey.gateway.imports.reader.lenient_values import text_at
@@ -31,14 +32,15 @@ def read(source: Source) -> Iterator[Found]:
         find_in_files(source, files)
         yield from items.skills_in(source, files, among_notes=True)
     yield from notes_among(source, files)
+    yield from documents_among(source, files)
     is_named = source.is_memory_only and source.tree.is_one_file
     for file in (each for each in files if (is_named or _has_lines(each)) and source.take(each)):
         with source.reading(file.name), file.open() as opened:
             if not (_has_lines(file) or file.name.endswith(".json") or b"{" in opened.read(16)):
-                raise FileError(file.name, 0, "is not JSON Lines (.jsonl), Markdown (.md) or text (.txt)")
+                raise FileError(file.name, 0, "is not JSON Lines (.jsonl), Markdown (.md), text (.txt) or a document")
             yield from records_in(source, file)
     source.passed_over = sum(not source.has_taken(file) for file in files)
-    source.skip_files(files, "It is neither Markdown nor text.")
+    source.skip_files(files, "It is no note, and no kind of document that is read.")
 
 
 def _has_lines(file: File) -> bool:

@@ -10,9 +10,9 @@ from email.message import Message
 from functools import partial
 from typing import Any
 
-from housekey.authd.mailbox import mime
-from housekey.authd.mailbox.markup import Page, apply, looks_like_html
-from housekey.authd.mailbox.one_time import Secrets
+from housekey.formats.mail import mime
+from housekey.formats.mail.markup import Page, apply, looks_like_html
+from housekey.formats.mail.one_time import Secrets
 
 MAX_CHECKED_CHARACTERS = 5_000_000  # of one message
 _TOO_LARGE = "[Housekey withheld this part: it is too large to check for one-time codes.]"

@@ -3,10 +3,10 @@
 import re
 from urllib.parse import unquote
 
-from housekey.authd.mailbox import cues
-from housekey.authd.mailbox.markup import Edit
-from housekey.authd.mailbox.meetings import without_meeting_codes
-from housekey.authd.mailbox.passwords import Passwords
+from housekey.formats.mail import cues
+from housekey.formats.mail.markup import Edit
+from housekey.formats.mail.meetings import without_meeting_codes
+from housekey.formats.mail.passwords import Passwords
 
 CODE_REMOVED, LINK_REMOVED = "[removed by Housekey]", "[link removed by Housekey]"
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from itertools import takewhile
 
-from housekey.authd.mailbox import password_cues as cues
+from housekey.formats.mail import password_cues as cues
 from housekey.formats.secret_shapes import keys_in
 
 MAX_PASSWORDS = 200  # of one message

@@ -1,0 +1,1 @@
+"""Documents, as parts. Each library is imported only for its kind."""
