@@ -72,10 +72,9 @@ def test_the_server_opens_no_path_that_a_client_names(ana, tmp_path):
     named.waiting().finish(b"Sent.")
     named.send()
     source = {"path": str(tmp_path), "files": [{"name": "openclaw.json"}]}
-    report = Call(ana.gateway, source=source, is_file=False, validate_only=True).waiting().finish(settings)
-
+    with pytest.raises(grpc.RpcError, match=r"nothing to import.*not here"):
+        Call(ana.gateway, source=source, is_file=False, validate_only=True).waiting().finish(settings)
     assert [each["text"] for each in ana.json("memory", "list")] == ["Sent."]
-    assert (list(report.counts), "not here" in report.skipped[0].reason) == ([], True)
 
 
 def test_a_user_has_one_import_at_a_time_and_holds_up_no_other(ana, stack, uploads):
