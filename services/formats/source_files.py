@@ -5,6 +5,8 @@ TOOLING = (".git", ".venv", "venv", "node_modules", "__pycache__", "__MACOSX", "
 OF_TOOLS = "It holds a program's own files, or deleted ones."
 OPENCLAW_SETTINGS = ("openclaw.json", "clawdbot.json", "moltbot.json")
 MARKS_OF_A_WORKSPACE = ("SOUL.md", "IDENTITY.md", "USER.md", "AGENTS.md", "MEMORY.md", "memory")
+# In a folder that is in step, the stamp of each hidden file. Programs keep rewriting those, and they hold no passages.
+HIDDEN = "hidden"
 
 
 def printable(name: object) -> str:

@@ -55,8 +55,11 @@ def installed_at(connection: Connection) -> object:
 
 def _hold_back(copy: Connection) -> int:
     """Links and codes may have been used or revoked since the backup, and what waits may have been handled."""
-    for table in (tables.sign_in_links, tables.pairing_codes, tables.pushes):
+    for table in (tables.sign_in_links, tables.pairing_codes, tables.pushes, tables.import_files):
         copy.execute(table.delete())
+    # It may have been released since, and on another machine its path may be another folder's.
+    stopped = {"is_kept": False, "problem": "A restore has stopped keeping it in step."}
+    copy.execute(tables.imports.update().where(tables.imports.c.is_kept).values(stopped))
     copy.execute(incoming.update().where(incoming.c.is_due).values(is_due=False, body={}))
     # The replies to these mails would be read again.
     copy.execute(outgoing.update().values(message_id=""))

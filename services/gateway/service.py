@@ -13,7 +13,7 @@ from housekey.gateway.channels.api import ChannelApi
 from housekey.gateway.channels.following import report_once_a_day
 from housekey.gateway.channels.notifications import Notifications
 from housekey.gateway.channels.workers import ChannelWorkers, forget_regularly
-from housekey.gateway.imports.api import SCRATCH_FOLDER, ImportApi
+from housekey.gateway.imports.api import ImportApi
 from housekey.gateway.push.api import PushApi
 from housekey.gateway.push.sending import Sender
 from housekey.gateway.push.wording import Pushes
@@ -45,7 +45,8 @@ async def start(service: Service) -> None:
     tokens = TokenApi(service, deletions, origin)
     add_TokenServiceServicer_to_server(tokens, service.server)
     add_UserServiceServicer_to_server(tokens, service.server)
-    imports = ImportApi(service.database, service.peers, service.home.state / SCRATCH_FOLDER)
+    imports = ImportApi(service)
+    service.jobs += [] if service.settings.cluster.host else [imports.keeper.run]
     add_ImportServiceServicer_to_server(imports, service.server)
     add_RestoreServiceServicer_to_server(RestoreApi(service.database, service.peers), service.server)
     add_DoctorServiceServicer_to_server(DoctorApi(service), service.server)

@@ -213,5 +213,19 @@ imports = owned_table(
     text_column("source"),
     text_column("state"),
     list_column("connections"),
+    sa.Column("is_kept", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("vouched", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("problem", sa.Text, nullable=False, server_default=""),
     id_prefix="imp",
+)
+
+# The files and folders of an import that is in step, as they were when they were last read.
+import_files = owned_table(
+    "import_files",
+    metadata,
+    _part_of(imports),
+    text_column("name"),
+    text_column("stamp"),
+    text_column("problem"),
+    sa.Index("import_files_by_name", "import_id", "name", unique=True),
 )

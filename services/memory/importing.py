@@ -147,9 +147,11 @@ def import_batch(
             )
     for document in documents:
         counts.updated_count += following.refresh(record_store, document)
-        for record in record_store.having("position", following.gone_from(record_store, document)):
+        counts.superseded_count += len(gone := following.gone_from(record_store, document))
+        if document.erases:
+            following.erase(record_store, gone)
+        for record in record_store.having("position", gone):
             supersede(record_store, record, None)
-            counts.superseded_count += 1
     counts.added_count = len(added)
     counts.unchanged_count = max(len(items) - len(added) - counts.updated_count, 0)
     return counts, [row.position for row in (*added, *known.values())]

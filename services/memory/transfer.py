@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from functools import partial
+from itertools import batched
 
 from sqlalchemy.engine import Connection
 
@@ -34,12 +35,17 @@ class MemoryTransfer(TransferServiceServicer):
             results[place].outcome = ITEM_OUTCOME_ADDED
         documents = {place: item.document for place, item in enumerate(request.items) if item.HasField("document")}
 
-        def count_gone(connection: Connection) -> None:
-            for place, document in documents.items():
-                results[place].removed_count = len(following.gone_from(RecordStore(connection, owner), document))
+        folders = {place: item.folder for place, item in enumerate(request.items) if item.HasField("folder")}
 
-        if documents:
-            await self._database.read(count_gone)
+        def find_gone(connection: Connection) -> dict[int, list[int]]:
+            store = RecordStore(connection, owner)
+            return {place: following.gone_from(store, each) for place, each in documents.items()} | {
+                place: following.gone_from_folder(store, request.import_id, each) for place, each in folders.items()
+            }
+
+        gone = await self._database.read(find_gone) if documents or folders else {}
+        for place, positions in gone.items():
+            results[place].removed_count = len(positions)
         if request.validate_only:
             return pb.AddItemsResponse(results=results)
 
@@ -49,13 +55,17 @@ class MemoryTransfer(TransferServiceServicer):
             results[new[problem.index]] = ItemResult(outcome=ITEM_OUTCOME_REFUSED, reason=problem.message)
         for item in items:
             item.values["import_id"] = request.import_id
+
+        def store_all(record_store: RecordStore) -> None:
+            importing.import_batch(record_store, items, list(documents.values()))
+            for document in (each for each in documents.values() if each.erases):
+                following.adopt(record_store, request.import_id, document)
+
         if items or documents:
-            await change(
-                self._database,
-                owner,
-                lambda record_store: importing.import_batch(record_store, items, [*documents.values()]),
-            )
+            await change(self._database, owner, store_all)
             self._embedder.wake.set()
+        for some in batched((position for place in folders for position in gone[place]), MAX_PAGE_SIZE):
+            await change(self._database, owner, partial(following.erase, positions=some))
         return pb.AddItemsResponse(results=results)
 
     async def RemoveItems(self, request: pb.RemoveItemsRequest, context: Call) -> pb.RemoveItemsResponse:

@@ -26,21 +26,25 @@ from housekey.v1 import imports_pb2 as housekey_dot_v1_dot_imports__pb2
 from housekey.v1 import memory_pb2 as housekey_dot_v1_dot_memory__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fhousekey/v1/import_reader.proto\x12\x0bhousekey.v1\x1a\x19housekey/v1/imports.proto\x1a\x18housekey/v1/memory.proto\"D\n\x0bReaderOrder\x12\'\n\x05start\x18\x01 \x01(\x0b\x32\x18.housekey.v1.ImportStart\x12\x0c\n\x04zone\x18\x02 \x01(\t\"\xc1\x01\n\x0cReaderResult\x12)\n\x06report\x18\x01 \x01(\x0b\x32\x19.housekey.v1.ImportReport\x12\x42\n\rsecret_values\x18\x02 \x03(\x0b\x32+.housekey.v1.ReaderResult.SecretValuesEntry\x12\r\n\x05model\x18\x03 \x01(\t\x1a\x33\n\x11SecretValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xc1\x02\n\rReaderMessage\x12\x35\n\x08response\x18\x01 \x01(\x0b\x32!.housekey.v1.ImportSourceResponseH\x00\x12\x32\n\x06\x63reate\x18\x02 \x01(\x0b\x32 .housekey.v1.CreateImportRequestH\x00\x12\x30\n\x05items\x18\x03 \x01(\x0b\x32\x1f.housekey.v1.ImportItemsRequestH\x00\x12\x36\n\x08memories\x18\x04 \x01(\x0b\x32\".housekey.v1.ImportMemoriesRequestH\x00\x12+\n\x06result\x18\x05 \x01(\x0b\x32\x19.housekey.v1.ReaderResultH\x00\x12\x11\n\x07refusal\x18\x06 \x01(\tH\x00\x12\x13\n\ttraceback\x18\x07 \x01(\tH\x00\x42\x06\n\x04kindb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fhousekey/v1/import_reader.proto\x12\x0bhousekey.v1\x1a\x19housekey/v1/imports.proto\x1a\x18housekey/v1/memory.proto\"\xc0\x01\n\x0bReaderOrder\x12\'\n\x05start\x18\x01 \x01(\x0b\x32\x18.housekey.v1.ImportStart\x12\x0c\n\x04zone\x18\x02 \x01(\t\x12:\n\tunchanged\x18\x03 \x03(\x0b\x32\'.housekey.v1.ReaderOrder.UnchangedEntry\x12\x0c\n\x04held\x18\x04 \x03(\t\x1a\x30\n\x0eUnchangedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xd1\x01\n\x0cReaderResult\x12)\n\x06report\x18\x01 \x01(\x0b\x32\x19.housekey.v1.ImportReport\x12\x42\n\rsecret_values\x18\x02 \x03(\x0b\x32+.housekey.v1.ReaderResult.SecretValuesEntry\x12\r\n\x05model\x18\x03 \x01(\t\x12\x0e\n\x06unread\x18\x04 \x03(\t\x1a\x33\n\x11SecretValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xc1\x02\n\rReaderMessage\x12\x35\n\x08response\x18\x01 \x01(\x0b\x32!.housekey.v1.ImportSourceResponseH\x00\x12\x32\n\x06\x63reate\x18\x02 \x01(\x0b\x32 .housekey.v1.CreateImportRequestH\x00\x12\x30\n\x05items\x18\x03 \x01(\x0b\x32\x1f.housekey.v1.ImportItemsRequestH\x00\x12\x36\n\x08memories\x18\x04 \x01(\x0b\x32\".housekey.v1.ImportMemoriesRequestH\x00\x12+\n\x06result\x18\x05 \x01(\x0b\x32\x19.housekey.v1.ReaderResultH\x00\x12\x11\n\x07refusal\x18\x06 \x01(\tH\x00\x12\x13\n\ttraceback\x18\x07 \x01(\tH\x00\x42\x06\n\x04kindb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'housekey.v1.import_reader_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_READERORDER_UNCHANGEDENTRY']._loaded_options = None
+  _globals['_READERORDER_UNCHANGEDENTRY']._serialized_options = b'8\001'
   _globals['_READERRESULT_SECRETVALUESENTRY']._loaded_options = None
   _globals['_READERRESULT_SECRETVALUESENTRY']._serialized_options = b'8\001'
-  _globals['_READERORDER']._serialized_start=101
-  _globals['_READERORDER']._serialized_end=169
-  _globals['_READERRESULT']._serialized_start=172
-  _globals['_READERRESULT']._serialized_end=365
-  _globals['_READERRESULT_SECRETVALUESENTRY']._serialized_start=314
-  _globals['_READERRESULT_SECRETVALUESENTRY']._serialized_end=365
-  _globals['_READERMESSAGE']._serialized_start=368
-  _globals['_READERMESSAGE']._serialized_end=689
+  _globals['_READERORDER']._serialized_start=102
+  _globals['_READERORDER']._serialized_end=294
+  _globals['_READERORDER_UNCHANGEDENTRY']._serialized_start=246
+  _globals['_READERORDER_UNCHANGEDENTRY']._serialized_end=294
+  _globals['_READERRESULT']._serialized_start=297
+  _globals['_READERRESULT']._serialized_end=506
+  _globals['_READERRESULT_SECRETVALUESENTRY']._serialized_start=455
+  _globals['_READERRESULT_SECRETVALUESENTRY']._serialized_end=506
+  _globals['_READERMESSAGE']._serialized_start=509
+  _globals['_READERMESSAGE']._serialized_end=830
 # @@protoc_insertion_point(module_scope)

@@ -26,21 +26,53 @@ class ReaderOrder(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class UnchangedEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     START_FIELD_NUMBER: _builtins.int
     ZONE_FIELD_NUMBER: _builtins.int
+    UNCHANGED_FIELD_NUMBER: _builtins.int
+    HELD_FIELD_NUMBER: _builtins.int
     zone: _builtins.str
     """The user's time zone."""
     @_builtins.property
     def start(self) -> _imports_pb2.ImportStart: ...
+    @_builtins.property
+    def unchanged(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """With `in_step`: the files that need not be read, each with what was wrong with it, if anything."""
+
+    @_builtins.property
+    def held(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """With `in_step`: files and folders whose passages stay, though they are not listed."""
+
     def __init__(
         self,
         *,
         start: _imports_pb2.ImportStart | None = ...,
         zone: _builtins.str = ...,
+        unchanged: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        held: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["start", b"start"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["start", b"start", "zone", b"zone"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["held", b"held", "start", b"start", "unchanged", b"unchanged", "zone", b"zone"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -73,6 +105,7 @@ class ReaderResult(_message.Message):
     REPORT_FIELD_NUMBER: _builtins.int
     SECRET_VALUES_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
+    UNREAD_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """The model that the source uses, as "provider/name"."""
     @_builtins.property
@@ -81,16 +114,21 @@ class ReaderResult(_message.Message):
     def secret_values(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """The values of the secrets that can be moved, by name."""
 
+    @_builtins.property
+    def unread(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The files that the client could not read, which may be different the next time."""
+
     def __init__(
         self,
         *,
         report: _imports_pb2.ImportReport | None = ...,
         secret_values: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         model: _builtins.str = ...,
+        unread: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["report", b"report"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "report", b"report", "secret_values", b"secret_values"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "report", b"report", "secret_values", b"secret_values", "unread", b"unread"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -88,12 +88,21 @@ class Import(_message.Message):
     STATE_FIELD_NUMBER: _builtins.int
     CREATE_TIME_FIELD_NUMBER: _builtins.int
     CONNECTIONS_FIELD_NUMBER: _builtins.int
+    IS_KEPT_FIELD_NUMBER: _builtins.int
+    VOUCHED_FIELD_NUMBER: _builtins.int
+    PROBLEM_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     kind: _builtins.str
     """Such as "openclaw"."""
     source: _builtins.str
     """Such as a path."""
     state: Global___ImportState.ValueType
+    is_kept: _builtins.bool
+    """The server keeps its folder in step."""
+    vouched: _builtins.bool
+    """While it is kept, its files count as the owner's own words."""
+    problem: _builtins.str
+    """What keeps the folder, or files in it, from being in step."""
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -109,14 +118,124 @@ class Import(_message.Message):
         state: Global___ImportState.ValueType = ...,
         create_time: _timestamp_pb2.Timestamp | None = ...,
         connections: _abc.Iterable[_builtins.str] | None = ...,
+        is_kept: _builtins.bool = ...,
+        vouched: _builtins.bool = ...,
+        problem: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["connections", b"connections", "create_time", b"create_time", "id", b"id", "kind", b"kind", "source", b"source", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["connections", b"connections", "create_time", b"create_time", "id", b"id", "is_kept", b"is_kept", "kind", b"kind", "problem", b"problem", "source", b"source", "state", b"state", "vouched", b"vouched"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Import: _TypeAlias = Import  # noqa: Y015
+
+@_typing.final
+class ImportedFolder(_message.Message):
+    """A folder as it now stands. Passages that this import brought from any other file in it are erased."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PATH_FIELD_NUMBER: _builtins.int
+    NAMES_FIELD_NUMBER: _builtins.int
+    path: _builtins.str
+    @_builtins.property
+    def names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Its files, and the folders in it that cannot be looked into."""
+
+    def __init__(
+        self,
+        *,
+        path: _builtins.str = ...,
+        names: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["names", b"names", "path", b"path"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ImportedFolder: _TypeAlias = ImportedFolder  # noqa: Y015
+
+@_typing.final
+class KeepFolderRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PATH_FIELD_NUMBER: _builtins.int
+    VOUCHED_FIELD_NUMBER: _builtins.int
+    VALIDATE_ONLY_FIELD_NUMBER: _builtins.int
+    path: _builtins.str
+    """Absolute, or beginning with ~."""
+    vouched: _builtins.bool
+    """Only the owner writes there. Otherwise all that it brings is `untrusted`."""
+    validate_only: _builtins.bool
+    """Only checks that it could be kept."""
+    def __init__(
+        self,
+        *,
+        path: _builtins.str = ...,
+        vouched: _builtins.bool = ...,
+        validate_only: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["path", b"path", "validate_only", b"validate_only", "vouched", b"vouched"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___KeepFolderRequest: _TypeAlias = KeepFolderRequest  # noqa: Y015
+
+@_typing.final
+class KeepFolderResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    IMPORT_FIELD_NUMBER: _builtins.int
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["import", b"import"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["import", b"import"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___KeepFolderResponse: _TypeAlias = KeepFolderResponse  # noqa: Y015
+
+@_typing.final
+class ReleaseFolderRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """The import's."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReleaseFolderRequest: _TypeAlias = ReleaseFolderRequest  # noqa: Y015
+
+@_typing.final
+class ReleaseFolderResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    IMPORT_FIELD_NUMBER: _builtins.int
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["import", b"import"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["import", b"import"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReleaseFolderResponse: _TypeAlias = ReleaseFolderResponse  # noqa: Y015
 
 @_typing.final
 class SkillRevision(_message.Message):
@@ -290,6 +409,7 @@ class Item(_message.Message):
     LABELS_FIELD_NUMBER: _builtins.int
     CONVERSATION_FIELD_NUMBER: _builtins.int
     TRANSCRIPT_FIELD_NUMBER: _builtins.int
+    FOLDER_FIELD_NUMBER: _builtins.int
     FILE_PART_FIELD_NUMBER: _builtins.int
     SPACE_PART_FIELD_NUMBER: _builtins.int
     key: _builtins.str
@@ -323,6 +443,8 @@ class Item(_message.Message):
     @_builtins.property
     def transcript(self) -> Global___Transcript: ...
     @_builtins.property
+    def folder(self) -> Global___ImportedFolder: ...
+    @_builtins.property
     def file_part(self) -> Global___FilePart: ...
     @_builtins.property
     def space_part(self) -> Global___FilePart:
@@ -345,14 +467,15 @@ class Item(_message.Message):
         labels: Global___ConversationLabels | None = ...,
         conversation: Global___Conversation | None = ...,
         transcript: Global___Transcript | None = ...,
+        folder: Global___ImportedFolder | None = ...,
         file_part: Global___FilePart | None = ...,
         space_part: Global___FilePart | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["conversation", b"conversation", "document", b"document", "feed_item", b"feed_item", "file_part", b"file_part", "goal", b"goal", "grant", b"grant", "idea", b"idea", "kind", b"kind", "labels", b"labels", "mark", b"mark", "memory", b"memory", "persona", b"persona", "routine", b"routine", "skill", b"skill", "space_part", b"space_part", "transcript", b"transcript"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["conversation", b"conversation", "document", b"document", "feed_item", b"feed_item", "file_part", b"file_part", "folder", b"folder", "goal", b"goal", "grant", b"grant", "idea", b"idea", "kind", b"kind", "labels", b"labels", "mark", b"mark", "memory", b"memory", "persona", b"persona", "routine", b"routine", "skill", b"skill", "space_part", b"space_part", "transcript", b"transcript"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation", b"conversation", "document", b"document", "feed_item", b"feed_item", "file_part", b"file_part", "goal", b"goal", "grant", b"grant", "idea", b"idea", "key", b"key", "kind", b"kind", "labels", b"labels", "mark", b"mark", "memory", b"memory", "persona", b"persona", "routine", b"routine", "skill", b"skill", "space_part", b"space_part", "transcript", b"transcript"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation", b"conversation", "document", b"document", "feed_item", b"feed_item", "file_part", b"file_part", "folder", b"folder", "goal", b"goal", "grant", b"grant", "idea", b"idea", "key", b"key", "kind", b"kind", "labels", b"labels", "mark", b"mark", "memory", b"memory", "persona", b"persona", "routine", b"routine", "skill", b"skill", "space_part", b"space_part", "transcript", b"transcript"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["memory", "document", "persona", "skill", "routine", "goal", "idea", "feed_item", "grant", "mark", "labels", "conversation", "transcript", "file_part", "space_part"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["memory", "document", "persona", "skill", "routine", "goal", "idea", "feed_item", "grant", "mark", "labels", "conversation", "transcript", "folder", "file_part", "space_part"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -696,21 +819,25 @@ class SourceFile(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     SIZE_FIELD_NUMBER: _builtins.int
     MODIFY_MICROS_FIELD_NUMBER: _builtins.int
+    STAMP_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Within its folder, with forward slashes."""
     size: _builtins.int
     modify_micros: _builtins.int
     """When it was last changed, in microseconds since 1970. A note that states no date gets this one."""
+    stamp: _builtins.str
+    """With `in_step`: it differs whenever the file may have changed. A file without one is always read."""
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
         size: _builtins.int = ...,
         modify_micros: _builtins.int = ...,
+        stamp: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["modify_micros", b"modify_micros", "name", b"name", "size", b"size"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["modify_micros", b"modify_micros", "name", b"name", "size", b"size", "stamp", b"stamp"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -754,10 +881,31 @@ class SourceFolder(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class IdentitiesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     PATH_FIELD_NUMBER: _builtins.int
     FILES_FIELD_NUMBER: _builtins.int
     LEFT_OUT_FIELD_NUMBER: _builtins.int
     NAMED_AS_FIELD_NUMBER: _builtins.int
+    IDENTITIES_FIELD_NUMBER: _builtins.int
     path: _builtins.str
     """An import is known by it, and memories name it as their source. The server never opens it."""
     named_as: _builtins.str
@@ -768,6 +916,10 @@ class SourceFolder(_message.Message):
     def left_out(self) -> _containers.RepeatedCompositeFieldContainer[Global___SkippedItem]:
         """What the client will not send, such as links."""
 
+    @_builtins.property
+    def identities(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """With `in_step`: what tells each folder in it, and "." itself, from another of that name, such as a bare mount point."""
+
     def __init__(
         self,
         *,
@@ -775,10 +927,11 @@ class SourceFolder(_message.Message):
         files: _abc.Iterable[Global___SourceFile] | None = ...,
         left_out: _abc.Iterable[Global___SkippedItem] | None = ...,
         named_as: _builtins.str = ...,
+        identities: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["files", b"files", "left_out", b"left_out", "named_as", b"named_as", "path", b"path"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["files", b"files", "identities", b"identities", "left_out", b"left_out", "named_as", b"named_as", "path", b"path"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -797,6 +950,7 @@ class ImportStart(_message.Message):
     MEMORY_ONLY_FIELD_NUMBER: _builtins.int
     IS_DAY_FIRST_FIELD_NUMBER: _builtins.int
     VOUCHED_FIELD_NUMBER: _builtins.int
+    IN_STEP_FIELD_NUMBER: _builtins.int
     is_file: _builtins.bool
     """The source is one file or archive: `path` is its own, and `files` holds only it."""
     kind: _builtins.str
@@ -813,6 +967,10 @@ class ImportStart(_message.Message):
     """How to read a date such as 01/02/2024. Unset, one that could mean two days is refused."""
     vouched: _builtins.bool
     """The caller wrote its documents, which are otherwise `untrusted`. Mail and invitations always are."""
+    in_step: _builtins.bool
+    """Brings memory in step with a folder: reads the notes and documents that have changed, and erases the passages that
+    it no longer holds. Without `vouched`, its notes are `untrusted` too.
+    """
     @_builtins.property
     def source(self) -> Global___SourceFolder:
         """At most 200,000 files."""
@@ -833,10 +991,11 @@ class ImportStart(_message.Message):
         memory_only: _builtins.bool = ...,
         is_day_first: _builtins.bool | None = ...,
         vouched: _builtins.bool = ...,
+        in_step: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_is_day_first", b"_is_day_first", "is_day_first", b"is_day_first", "source", b"source"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_is_day_first", b"_is_day_first", "is_day_first", b"is_day_first", "is_file", b"is_file", "kind", b"kind", "memory_only", b"memory_only", "source", b"source", "untrusted", b"untrusted", "validate_only", b"validate_only", "vouched", b"vouched", "workspaces", b"workspaces"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_is_day_first", b"_is_day_first", "in_step", b"in_step", "is_day_first", b"is_day_first", "is_file", b"is_file", "kind", b"kind", "memory_only", b"memory_only", "source", b"source", "untrusted", b"untrusted", "validate_only", b"validate_only", "vouched", b"vouched", "workspaces", b"workspaces"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__is_day_first: _TypeAlias = _typing.Literal["is_day_first"]  # noqa: Y015
     _WhichOneofArgType__is_day_first: _TypeAlias = _typing.Literal["_is_day_first", b"_is_day_first"]  # noqa: Y015

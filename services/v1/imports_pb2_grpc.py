@@ -65,6 +65,16 @@ class ImportServiceStub:
                 request_serializer=housekey_dot_v1_dot_imports__pb2.UndoImportRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_imports__pb2.UndoImportResponse.FromString,
                 _registered_method=True)
+        self.KeepFolder = channel.unary_unary(
+                '/housekey.v1.ImportService/KeepFolder',
+                request_serializer=housekey_dot_v1_dot_imports__pb2.KeepFolderRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_imports__pb2.KeepFolderResponse.FromString,
+                _registered_method=True)
+        self.ReleaseFolder = channel.unary_unary(
+                '/housekey.v1.ImportService/ReleaseFolder',
+                request_serializer=housekey_dot_v1_dot_imports__pb2.ReleaseFolderRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_imports__pb2.ReleaseFolderResponse.FromString,
+                _registered_method=True)
         self.ExportItems = channel.unary_stream(
                 '/housekey.v1.ImportService/ExportItems',
                 request_serializer=housekey_dot_v1_dot_imports__pb2.ExportItemsRequest.SerializeToString,
@@ -121,6 +131,21 @@ class ImportServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def KeepFolder(self, request, context):
+        """Has the server keep a folder of its own machine in step, as `in_step` does once. For the operator, and not in a
+        cluster. It returns at once, and the import's `problem` tells what goes wrong later.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReleaseFolder(self, request, context):
+        """Stops keeping a folder in step. What it brought stays.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ExportItems(self, request, context):
         """Returns all of the caller's items. To import them, send labels before conversations, goals before routines, and
         grants last.
@@ -161,6 +186,16 @@ def add_ImportServiceServicer_to_server(servicer, server):
                     servicer.UndoImport,
                     request_deserializer=housekey_dot_v1_dot_imports__pb2.UndoImportRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_imports__pb2.UndoImportResponse.SerializeToString,
+            ),
+            'KeepFolder': grpc.unary_unary_rpc_method_handler(
+                    servicer.KeepFolder,
+                    request_deserializer=housekey_dot_v1_dot_imports__pb2.KeepFolderRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_imports__pb2.KeepFolderResponse.SerializeToString,
+            ),
+            'ReleaseFolder': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReleaseFolder,
+                    request_deserializer=housekey_dot_v1_dot_imports__pb2.ReleaseFolderRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_imports__pb2.ReleaseFolderResponse.SerializeToString,
             ),
             'ExportItems': grpc.unary_stream_rpc_method_handler(
                     servicer.ExportItems,
@@ -331,6 +366,60 @@ class ImportService:
             '/housekey.v1.ImportService/UndoImport',
             housekey_dot_v1_dot_imports__pb2.UndoImportRequest.SerializeToString,
             housekey_dot_v1_dot_imports__pb2.UndoImportResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def KeepFolder(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.ImportService/KeepFolder',
+            housekey_dot_v1_dot_imports__pb2.KeepFolderRequest.SerializeToString,
+            housekey_dot_v1_dot_imports__pb2.KeepFolderResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReleaseFolder(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.ImportService/ReleaseFolder',
+            housekey_dot_v1_dot_imports__pb2.ReleaseFolderRequest.SerializeToString,
+            housekey_dot_v1_dot_imports__pb2.ReleaseFolderResponse.FromString,
             options,
             channel_credentials,
             insecure,

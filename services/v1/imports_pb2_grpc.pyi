@@ -49,6 +49,12 @@ class ImportServiceStub:
     """Lists imports, oldest first."""
     UndoImport: _grpc.UnaryUnaryMultiCallable[_imports_pb2.UndoImportRequest, _imports_pb2.UndoImportResponse]
     """Removes what an import added, and then the import. It is safe to repeat."""
+    KeepFolder: _grpc.UnaryUnaryMultiCallable[_imports_pb2.KeepFolderRequest, _imports_pb2.KeepFolderResponse]
+    """Has the server keep a folder of its own machine in step, as `in_step` does once. For the operator, and not in a
+    cluster. It returns at once, and the import's `problem` tells what goes wrong later.
+    """
+    ReleaseFolder: _grpc.UnaryUnaryMultiCallable[_imports_pb2.ReleaseFolderRequest, _imports_pb2.ReleaseFolderResponse]
+    """Stops keeping a folder in step. What it brought stays."""
     ExportItems: _grpc.UnaryStreamMultiCallable[_imports_pb2.ExportItemsRequest, _imports_pb2.ExportItemsResponse]
     """Returns all of the caller's items. To import them, send labels before conversations, goals before routines, and
     grants last.
@@ -75,6 +81,12 @@ class ImportServiceAsyncStub(ImportServiceStub):
     """Lists imports, oldest first."""
     UndoImport: _aio.UnaryUnaryMultiCallable[_imports_pb2.UndoImportRequest, _imports_pb2.UndoImportResponse]  # type: ignore[assignment]
     """Removes what an import added, and then the import. It is safe to repeat."""
+    KeepFolder: _aio.UnaryUnaryMultiCallable[_imports_pb2.KeepFolderRequest, _imports_pb2.KeepFolderResponse]  # type: ignore[assignment]
+    """Has the server keep a folder of its own machine in step, as `in_step` does once. For the operator, and not in a
+    cluster. It returns at once, and the import's `problem` tells what goes wrong later.
+    """
+    ReleaseFolder: _aio.UnaryUnaryMultiCallable[_imports_pb2.ReleaseFolderRequest, _imports_pb2.ReleaseFolderResponse]  # type: ignore[assignment]
+    """Stops keeping a folder in step. What it brought stays."""
     ExportItems: _aio.UnaryStreamMultiCallable[_imports_pb2.ExportItemsRequest, _imports_pb2.ExportItemsResponse]  # type: ignore[assignment]
     """Returns all of the caller's items. To import them, send labels before conversations, goals before routines, and
     grants last.
@@ -134,6 +146,24 @@ class ImportServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_imports_pb2.UndoImportResponse, _abc.Awaitable[_imports_pb2.UndoImportResponse]]:
         """Removes what an import added, and then the import. It is safe to repeat."""
+
+    @_abc_1.abstractmethod
+    def KeepFolder(
+        self,
+        request: _imports_pb2.KeepFolderRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_imports_pb2.KeepFolderResponse, _abc.Awaitable[_imports_pb2.KeepFolderResponse]]:
+        """Has the server keep a folder of its own machine in step, as `in_step` does once. For the operator, and not in a
+        cluster. It returns at once, and the import's `problem` tells what goes wrong later.
+        """
+
+    @_abc_1.abstractmethod
+    def ReleaseFolder(
+        self,
+        request: _imports_pb2.ReleaseFolderRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_imports_pb2.ReleaseFolderResponse, _abc.Awaitable[_imports_pb2.ReleaseFolderResponse]]:
+        """Stops keeping a folder in step. What it brought stays."""
 
     @_abc_1.abstractmethod
     def ExportItems(

@@ -943,7 +943,10 @@ class ImportedDocument(_message.Message):
     SOURCE_FIELD_NUMBER: _builtins.int
     KEYS_FIELD_NUMBER: _builtins.int
     PLACES_FIELD_NUMBER: _builtins.int
+    ERASES_FIELD_NUMBER: _builtins.int
     source: _builtins.str
+    erases: _builtins.bool
+    """They are erased instead."""
     @_builtins.property
     def keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Records that were imported from this source under any other key are superseded."""
@@ -958,10 +961,11 @@ class ImportedDocument(_message.Message):
         source: _builtins.str = ...,
         keys: _abc.Iterable[_builtins.str] | None = ...,
         places: _abc.Iterable[_builtins.str] | None = ...,
+        erases: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["keys", b"keys", "places", b"places", "source", b"source"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["erases", b"erases", "keys", b"keys", "places", b"places", "source", b"source"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -4,9 +4,9 @@ import tempfile
 from collections import deque
 from pathlib import Path
 
-from housekey.cli.importing.listing import Listing
 from housekey.gateway.imports.reader.sending import import_source
 from housekey.gateway.imports.reader.spool import Spool
+from housekey.user_data.source_listing import Listing
 from housekey.v1 import imports_pb2 as pb
 from housekey.v1.import_reader_pb2 import ReaderOrder
 

@@ -282,9 +282,9 @@ def import_path(
     as_json: Json = False,
 ) -> None:
     """Bring in records. Importing the same again adds nothing."""
-    from housekey.cli.importing.listing import Listing
     from housekey.cli.importing.report import place_of
     from housekey.cli.importing.upload import Upload
+    from housekey.user_data.source_listing import Listing
 
     start = ImportStart(memory_only=True, untrusted=untrusted, is_day_first=dates == "day-first" if dates else None)
     files = Listing(path, start)

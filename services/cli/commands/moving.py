@@ -4,15 +4,16 @@ from typing import Annotated, Literal
 
 import typer
 
-from housekey.cli.gateway import connect
-from housekey.cli.importing.listing import Listing
+from housekey.cli.gateway import Gateway, connect, remote_address
 from housekey.cli.importing.report import added_by, place_of, show_report, to_json
 from housekey.cli.importing.upload import Upload
 from housekey.cli.output import Json, flag, has_terminal, note, one_line, show, show_json
 from housekey.cli.prompts.asking import confirm, read_line
 from housekey.common.errors import HousekeyError
+from housekey.formats.source_files import HIDDEN
 from housekey.user_data.export import write_export
-from housekey.v1.imports_pb2 import FoundSecret, ImportReport, ImportStart
+from housekey.user_data.source_listing import Listing
+from housekey.v1.imports_pb2 import FoundSecret, ImportReport, ImportStart, KeepFolderRequest
 
 app = typer.Typer()
 Kind = Literal["openclaw", "hermes", "letta", "chatgpt", "claude", "markdown", "documents"]
@@ -33,13 +34,26 @@ def import_source(
     ] = None,
     untrusted: Annotated[bool, flag("--untrusted", "Someone else wrote it.")] = False,
     vouch: Annotated[bool, flag("--vouch", "You wrote its documents, which are otherwise untrusted.")] = False,
+    sync: Annotated[
+        bool, flag("--sync", "Read what has changed in a folder, and erase what it no longer holds.")
+    ] = False,
+    keep: Annotated[bool, flag("--keep-in-step", "As --sync, and from then on by itself.")] = False,
     kind: Annotated[Kind | None, flag("--from", "What it is, if that is not recognised.")] = None,
     whole: Annotated[bool, flag("--all", "List every item that is skipped, however many.")] = False,
     as_json: Json = False,
 ) -> None:
     """Bring in notes, documents, another agent's files or an export. Again, it adds only what is new."""
-    listing = Listing(path, ImportStart(kind=kind or "", untrusted=untrusted, vouched=vouch))
+    listing = Listing(path, ImportStart(kind=kind or "", untrusted=untrusted, vouched=vouch, in_step=sync or keep))
     gateway, source = connect(), listing.start.source.path
+    keeping = KeepFolderRequest(path=source, vouched=vouch)
+    if keep:
+        if remote_address():
+            raise HousekeyError(
+                "A server elsewhere cannot see this folder; run `housekey import --sync` on a schedule."
+            )
+        gateway.imports.KeepFolder(KeepFolderRequest(path=source, validate_only=True))
+    if keep and not dry_run and all(file.stamp == HIDDEN for file in listing.start.source.files):
+        return _keep(gateway, keeping)
     if is_shown := dry_run or not yes:
         listing.start.validate_only = True
         with closing(gateway.retrying(lambda: Upload(gateway, listing))) as trial:
@@ -63,10 +77,13 @@ def import_source(
         if as_json:
             show_json(to_json(report, source))
         elif is_shown:
-            show(f"Imported {sum(added_by(report).values()):,} items.")
+            removed = f", and removed {report.removed_count:,}" if report.removed_count else ""
+            show(f"Imported {sum(added_by(report).values()):,} items{removed}.")
         else:
             show_report(report, f"From {report.title} at {source} came", whole)
         are_moved = _move_secrets(upload, secret or [], may_ask=not yes and has_terminal())
+    if keep:
+        _keep(gateway, keeping)
     for noun in (each for each in _NEXT_STEPS if each in added_by(report)):
         note(_NEXT_STEPS[noun])
     if added_by(report):
@@ -74,6 +91,12 @@ def import_source(
     if not are_moved:
         raise HousekeyError("Not every key that you named was moved.")
     return _require_whole(report)
+
+
+def _keep(gateway: Gateway, request: KeepFolderRequest) -> None:
+    kept = getattr(gateway.imports.KeepFolder(request), "import")
+    labelled = "" if request.vouched else " All that it brings is untrusted; if only you write there, add --vouch."
+    note(f"The folder is kept in step, until `housekey imports stop {kept.id}`.{labelled}")
 
 
 def _chosen(report: ImportReport, written: list[str]) -> list[tuple[FoundSecret, str]]:

@@ -6,8 +6,8 @@ from itertools import chain
 from queue import SimpleQueue
 
 from housekey.cli.gateway import Gateway
-from housekey.cli.importing.listing import Listing
 from housekey.cli.output import progress
+from housekey.user_data.source_listing import Listing
 from housekey.v1 import imports_pb2 as pb
 
 

@@ -12,6 +12,7 @@ _TABLE = {
         "DoctorService": {"user": "ListFindings"},
         "ImportService": {
             "user": "ImportSource CreateImport ImportItems FinishImport ListImports UndoImport ExportItems"
+            " KeepFolder ReleaseFolder"
         },
         "NoticeService": {"user": "ListNotices MarkNoticesRead"},
         "PushService": {"user": "GetPushKey SetPushDevice ListPushDevices DeletePushDevice"},

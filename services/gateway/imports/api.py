@@ -3,23 +3,29 @@
 import asyncio
 import re
 from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
 from itertools import groupby
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 import grpc
 from google.protobuf.message import Message
 from sqlalchemy.engine import Connection
 
-from housekey.common.database.engine import Database, Row, get_row, insert_row, rows_of, update_row
+from housekey.common.database.engine import Row, get_row, insert_row, rows_of, update_row
 from housekey.common.errors import HousekeyError, StateError
-from housekey.common.rpc.clients import Peers
 from housekey.common.rpc.messages import build, checked_text, storable
 from housekey.common.rpc.server import Call, current_owner
 from housekey.common.rpc.statuses import as_call_error
+from housekey.common.service import Service
+from housekey.formats.source_files import printable
 from housekey.gateway.imports.found_keys import FoundKeys
+from housekey.gateway.imports.keeping import Keeper
 from housekey.gateway.imports.reader_process import Reader, Readers
+from housekey.gateway.imports.steps import Step, last_read
 from housekey.gateway.tables import imports
 from housekey.gateway.users.accounts import current_token, require_live_token, require_scope
+from housekey.user_data.source_listing import Listing
 from housekey.user_data.zones import read_zone
 from housekey.v1 import imports_pb2 as pb
 from housekey.v1.connections_pb2 import DeleteConnectionRequest
@@ -39,7 +45,7 @@ SCRATCH_FOLDER = "uploads"
 _KINDS = {
     "sentinel": ("labels", "mark", "grant"),
     "agent": ("persona", "skill", "conversation", "transcript", "file_part", "space_part"),
-    "memory": ("memory", "document"),
+    "memory": ("memory", "document", "folder"),
     "scheduler": ("goal", "routine", "idea", "feed_item"),
 }
 _SERVICE_OF = {kind: service for service, kinds in _KINDS.items() for kind in kinds}
@@ -74,6 +80,12 @@ def _require_open(row: Row) -> Row:
     return row
 
 
+def _require_plain_folder(earlier: Row | None) -> None:
+    """Another agent's folder has brought records that are not its files' passages."""
+    if earlier and earlier.kind not in ("markdown", "documents"):
+        raise HousekeyError(f"{earlier.source} was imported as {earlier.kind}, so it cannot be brought in step.")
+
+
 def _why_empty(start: pb.ImportStart, report: pb.ImportReport) -> str:
     """Empty if the source holds something, even if all of that is here already."""
     if report.counts or report.removed_count or any(each.is_movable for each in report.secrets):
@@ -88,8 +100,10 @@ def _why_empty(start: pb.ImportStart, report: pb.ImportReport) -> str:
 
 
 class ImportApi(ImportServiceServicer):
-    def __init__(self, database: Database, peers: Peers, uploads: Path) -> None:
-        self._database, self._peers, self._readers = database, peers, Readers(uploads)
+    def __init__(self, service: Service) -> None:
+        self._database, self._peers = service.database, (peers := service.peers)
+        self._readers = Readers(service.home.state / SCRATCH_FOLDER)
+        self.keeper = Keeper(service, self._read_kept)
         self._memory = MemoryServiceStub(peers.to("memory"))
         self._services = {name: TransferServiceStub(peers.to(name)) for name in _KINDS}
         self._scheduler = RoutineServiceStub(peers.to("scheduler"))
@@ -103,11 +117,17 @@ class ImportApi(ImportServiceServicer):
             require_scope(current_token(), "/housekey.v1.ImportService/ImportItems")
         elif start.validate_only:
             raise HousekeyError("An import of memory alone has no trial.")
+        if start.in_step and (start.is_file or start.memory_only or start.workspaces or start.kind):
+            raise HousekeyError("Only a folder of notes and documents can be brought in step.")
         path = checked_text(start.source.path, "import's source", 4096)
         async with self._readers.turn_of(owner):
             earlier = await self._database.first(rows_of(imports, owner).filter_by(source=path))
-            async with self._readers.start() as reader:
-                await reader.send(ReaderOrder(start=start, zone=(await read_zone(self._database, owner)).key))
+            order, step = ReaderOrder(), None
+            if start.in_step:
+                _require_plain_folder(earlier)
+                known = await self._database.read(partial(last_read, owner, earlier.id if earlier else ""))
+                order = (step := await asyncio.to_thread(Step, start.source, known)).order
+            async with self._reader_for(owner, start, order) as reader:
                 while not (message := await reader.receive()).HasField("result"):
                     await require_live_token(self._database)
                     if not message.HasField("response"):
@@ -117,6 +137,8 @@ class ImportApi(ImportServiceServicer):
                     if message.response.HasField("wanted"):
                         await _pass_files(requests, reader)
             report, keys = message.result.report, FoundKeys(self._peers, owner, message.result)
+            if step and report.import_id:
+                await self._database.write(owner, partial(step.save, owner, report.import_id, message.result))
             why_empty = "" if start.memory_only else _why_empty(start, report)
             if report.import_id and why_empty and not earlier:
                 await self._database.execute(owner, imports.delete().where(imports.c.id == report.import_id))
@@ -128,6 +150,59 @@ class ImportApi(ImportServiceServicer):
             yield pb.ImportSourceResponse(report=report)
             while report.import_id and (request := await _next(requests, _DECIDING_SECONDS)).HasField("move"):
                 yield pb.ImportSourceResponse(moved=await self._move(keys, request.move, report.import_id, context))
+
+    @asynccontextmanager
+    async def _reader_for(self, owner: str, start: pb.ImportStart, order: ReaderOrder) -> AsyncIterator[Reader]:
+        order.MergeFrom(ReaderOrder(start=start, zone=(await read_zone(self._database, owner)).key))
+        async with self._readers.start() as reader:
+            await reader.send(order)
+            yield reader
+
+    async def _read_kept(self, row: Row, listing: Listing, step: Step) -> None:
+        """As ImportSource, with this process as the client. It passes the files' bytes on, and reads none."""
+        async with self._readers.turn_of(row.owner), self._reader_for(row.owner, listing.start, step.order) as reader:
+            while not (message := await reader.receive()).HasField("result"):
+                if not (await self._database.get(imports, row.owner, row.id, "import")).is_kept:
+                    raise StateError("The folder is no longer kept in step.")
+                if message.HasField("create"):
+                    await reader.send(build(pb.CreateImportResponse, {"import": pb.Import(id=row.id)}))
+                elif message.HasField("items"):
+                    await reader.send(await self._add(row.owner, message.items))
+                elif message.response.HasField("wanted"):
+                    answers = listing.answer(message.response.wanted)
+                    while answer := await asyncio.to_thread(next, answers, None):
+                        await reader.send(answer)
+            await self._database.write(row.owner, partial(step.save, row.owner, row.id, message.result))
+
+    async def KeepFolder(self, request: pb.KeepFolderRequest, context: Call) -> pb.KeepFolderResponse:
+        owner = current_owner()
+        source = printable(await asyncio.to_thread(self.keeper.checked_path, owner, request.path))
+        if request.validate_only:
+            return pb.KeepFolderResponse()
+
+        def keep(connection: Connection) -> Row:
+            values = {"is_kept": True, "vouched": request.vouched, "state": "finished"}
+            if earlier := connection.execute(rows_of(imports, owner).filter_by(source=source)).first():
+                _require_plain_folder(_require_open(earlier))
+                return update_row(connection, imports, earlier, **values)
+            return insert_row(connection, imports, owner=owner, source=source, kind="documents", **values)
+
+        row = await self._database.write(owner, keep)
+        self.keeper.wake.set()
+        return build(pb.KeepFolderResponse, {"import": build(pb.Import, row._mapping)})
+
+    async def ReleaseFolder(self, request: pb.ReleaseFolderRequest, context: Call) -> pb.ReleaseFolderResponse:
+        row = await self._release(current_owner(), request.id)
+        return build(pb.ReleaseFolderResponse, {"import": build(pb.Import, row._mapping)})
+
+    async def _release(self, owner: str, import_id: str, **more: str) -> Row:
+        def release(connection: Connection) -> Row:
+            row = get_row(connection, imports, owner, import_id, "import")
+            return update_row(connection, imports, row, is_kept=False, problem="", **more)
+
+        row = await self._database.write(owner, release)
+        await self.keeper.let_go(import_id)
+        return row
 
     async def _answer(self, message: ReaderMessage, context: Call) -> Message:
         if message.HasField("create"):
@@ -167,7 +242,10 @@ class ImportApi(ImportServiceServicer):
         return build(pb.CreateImportResponse, {"import": build(pb.Import, row._mapping if row else {})}, user=owner)
 
     async def ImportItems(self, request: pb.ImportItemsRequest, context: Call) -> pb.ImportItemsResponse:
-        owner, response = current_owner(), pb.ImportItemsResponse()
+        return await self._add(current_owner(), request)
+
+    async def _add(self, owner: str, request: pb.ImportItemsRequest) -> pb.ImportItemsResponse:
+        response = pb.ImportItemsResponse()
         if not request.validate_only:
             _require_open(await self._database.get(imports, owner, request.import_id, "import"))
         if len(request.items) > _MAX_ITEMS:
@@ -219,12 +297,7 @@ class ImportApi(ImportServiceServicer):
 
     async def UndoImport(self, request: pb.UndoImportRequest, context: Call) -> pb.UndoImportResponse:
         owner, count = current_owner(), 0
-        row = await self._database.write(
-            owner,
-            lambda each: update_row(
-                each, imports, get_row(each, imports, owner, request.id, "import"), state="undoing"
-            ),
-        )
+        row = await self._release(owner, request.id, state="undoing")
         options = self._peers.as_owner(owner, _REMOVING_SECONDS)
         for service in reversed(self._services.values()):
             count += (await service.RemoveItems(RemoveItemsRequest(import_id=row.id), **options)).removed_count

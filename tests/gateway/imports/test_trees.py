@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from housekey.cli.importing.listing import Listing
 from housekey.common.errors import HousekeyError
 from housekey.gateway.imports.reader import large_json, spool, tree
+from housekey.user_data.source_listing import Listing
 from housekey.v1.imports_pb2 import ImportStart, WantedFiles
 from tests.gateway.imports.samples import SKILL, Read, write, zipped
 

@@ -74,6 +74,18 @@ async def _report(visit: Visit, report: pb.ImportReport, moved: dict[str, pb.Mov
     return await visit.part("import_report", report=report, reasons=reasons, more_reasons=more, moved=outcomes)
 
 
+@route("POST /imports/folders")
+async def keep_folder(visit: Visit) -> Response:
+    await visit.api.imports.KeepFolder(pb.KeepFolderRequest(path=visit["path"], vouched=bool(visit["vouched"])))
+    return done("It is kept in step, and will be read within a minute.")
+
+
+@route("POST /imports/{id}/stop")
+async def release_folder(visit: Visit) -> Response:
+    await visit.api.imports.ReleaseFolder(pb.ReleaseFolderRequest(id=visit["id"]))
+    return done("It is no longer kept in step. What it brought stays.")
+
+
 @route("POST /imports/{id}/undo")
 async def undo(visit: Visit) -> Response:
     undone = await visit.api.imports.UndoImport(pb.UndoImportRequest(id=visit["id"]), timeout=_UNDO_SECONDS)

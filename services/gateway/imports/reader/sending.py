@@ -16,6 +16,7 @@ from housekey.gateway.imports.reader.documents.kinds import DOCUMENT_SUFFIXES
 from housekey.gateway.imports.reader.pipe import Pipe
 from housekey.gateway.imports.reader.recognition import FORMATS, recognise
 from housekey.gateway.imports.reader.source import Found, Source
+from housekey.gateway.imports.reader.sources.markdown import read_in_step
 from housekey.gateway.imports.reader.spool import Spool
 from housekey.gateway.imports.reader.tree import open_tree, unpack_within
 from housekey.v1 import imports_pb2 as pb
@@ -41,10 +42,11 @@ def import_source(pipe: Pipe, spool: Spool, order: ReaderOrder) -> ReaderResult:
     if start.vouched and start.untrusted:
         raise HousekeyError("A source cannot be both vouched for and untrusted.")
     with open_tree(start, spool, zone) as tree, ExitStack() as cleanup:
-        if start.kind in ("", "chatgpt", "claude") and not start.memory_only:
+        if start.kind in ("", "chatgpt", "claude") and not (start.memory_only or start.in_step):
             size = spool.received or sum(file.size for file in packed_parts_of(tree))
             unpack_within(tree, packed_parts_of(tree), size, spool, zone, cleanup)
-        report.kind = "markdown" if start.memory_only else start.kind or recognise(tree)
+        report.kind = "markdown" if start.memory_only else "documents" if start.in_step else start.kind
+        report.kind = report.kind or recognise(tree)
         report.title = FORMATS[report.kind].title
         if not start.memory_only:
             begin = pb.CreateImportRequest(
@@ -53,23 +55,33 @@ def import_source(pipe: Pipe, spool: Spool, order: ReaderOrder) -> ReaderResult:
             pipe.send(create=begin)
             user = (begun := pipe.receive(pb.CreateImportResponse)).user
             report.import_id = "" if start.validate_only else getattr(begun, "import").id
+            # A trial needs it to tell what would go.
+            import_id = getattr(begun, "import").id if start.in_step else report.import_id
         source, chats = Source(tree, spool, start, user, zone), set[str]()
-        found = FORMATS[report.kind].read(source)
-        total = sum(file.size for name, file in tree.files.items() if name.lower().endswith(_MOSTLY_READ))
+        found = (
+            read_in_step(source, order.unchanged, order.held) if start.in_step else FORMATS[report.kind].read(source)
+        )
+        due = (file for name, file in tree.files.items() if name not in order.unchanged)
+        total = sum(file.size for file in due if file.name.lower().endswith(_MOSTLY_READ))
         for batch in _batches(source, _distrusted(source, found) if start.untrusted else found):
             progress = pb.ImportProgress(read_bytes=min(source.bytes_read, total), total_bytes=total)
             pipe.send(response=pb.ImportSourceResponse(progress=progress))
             if start.memory_only:
                 _store_memories(pipe, source, batch, report.memories)
             else:
-                _store_items(pipe, source, batch, report, chats)
+                _store_items(pipe, source, batch, import_id, report, chats)
     report.chat_count, report.passed_over_count = len(chats), source.passed_over * start.memory_only
+    if start.vouched and any(each.unchanged_count for each in report.counts):
+        source.remarks.append("What was here already keeps its labels. To change them, undo the import first.")
+    if passed := sum(not problem for problem in order.unchanged.values()):
+        report.counts.add(noun="files", unchanged_count=passed)
     report.skipped.extend(pb.SkippedItem(**asdict(each)) for each in source.skipped)
     report.remarks.extend(dict.fromkeys(source.remarks))
     for each in source.secrets:
         report.secrets.add(name=each.name, where=each.where, is_movable=bool(each.value))
     values = {each.name: each.value for each in source.secrets if each.value}
-    return ReaderResult(report=report, secret_values=values, model=source.model)
+    unread = [name for name, file in tree.files.items() if spool.has_failed(file.number)]
+    return ReaderResult(report=report, secret_values=values, model=source.model, unread=unread)
 
 
 def _store_memories(pipe: Pipe, source: Source, batch: list[Found], sums: ImportMemoriesResponse) -> None:
@@ -84,9 +96,11 @@ def _store_memories(pipe: Pipe, source: Source, batch: list[Found], sums: Import
         setattr(sums, field.name, getattr(sums, field.name) + count)
 
 
-def _store_items(pipe: Pipe, source: Source, batch: list[Found], report: pb.ImportReport, chats: set[str]) -> None:
+def _store_items(
+    pipe: Pipe, source: Source, batch: list[Found], import_id: str, report: pb.ImportReport, chats: set[str]
+) -> None:
     items = [each.item for each in batch]
-    pipe.send(items=pb.ImportItemsRequest(import_id=report.import_id, items=items, validate_only=not report.import_id))
+    pipe.send(items=pb.ImportItemsRequest(import_id=import_id, items=items, validate_only=not report.import_id))
     for found, result in zip(batch, pipe.receive(pb.ImportItemsResponse).results, strict=True):
         memory = found.item.memory.memory
         report.removed_count += result.removed_count
@@ -131,7 +145,7 @@ def _distrusted(source: Source, found: Iterator[Found]) -> Iterator[Found]:
             item.routine.labels.append("untrusted")
         elif item.HasField("skill"):
             item.skill.skill.ClearField("id")
-        elif not item.HasField("document"):
+        elif item.WhichOneof("kind") not in ("document", "folder"):
             source.skip(each.where, "With --untrusted only memories, skills and routines come.", line=each.line)
             continue
         yield each

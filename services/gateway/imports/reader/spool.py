@@ -39,6 +39,9 @@ class Spool:
             wanted[chunk.number] = chunk.error
         self._errors |= wanted
 
+    def has_failed(self, number: int) -> bool:
+        return bool(self._errors.get(number))
+
     def open(self, number: int) -> IO[bytes]:
         self.fetch([number])
         if error := self._errors[number]:

@@ -1,7 +1,8 @@
 """Any folder of notes, documents and JSON Lines, such as Obsidian's. Links stay as they were written."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import chain
 
 from housekey.common.errors import FileError
 from housekey.formats import memory_markdown
@@ -13,9 +14,10 @@ from housekey.gateway.imports.reader.lenient_values import text_at
 from housekey.gateway.imports.reader.notes import NOTE_SUFFIXES, note
 from housekey.gateway.imports.reader.source import Found, Source
 from housekey.gateway.imports.reader.tree import File
-from housekey.v1.imports_pb2 import Item
+from housekey.v1.imports_pb2 import ImportedFolder, Item
 from housekey.v1.memory_pb2 import MEMORY_KIND_UNSPECIFIED
 
+_OF_ANOTHER_KIND = "It is no note, and no kind of document that is read."
 _TEMPLATE_SETTINGS = {
     ".obsidian/templates.json": "folder",
     ".obsidian/plugins/templater-obsidian/data.json": "templates_folder",
@@ -24,10 +26,7 @@ _TEMPLATE_SETTINGS = {
 
 def read(source: Source) -> Iterator[Found]:
     files = source.tree.under("")
-    for name, key in _TEMPLATE_SETTINGS.items():
-        with suppress(KeyError, FileError, OSError):
-            if folder := text_at(source.json(source.tree.files[name]), key).strip("/ "):
-                source.skip_files(source.tree.under(folder), "It is a template.")
+    _skip_templates(source)
     if not source.is_memory_only:
         find_in_files(source, files)
         yield from items.skills_in(source, files, among_notes=True)
@@ -40,7 +39,35 @@ def read(source: Source) -> Iterator[Found]:
                 raise FileError(file.name, 0, "is not JSON Lines (.jsonl), Markdown (.md), text (.txt) or a document")
             yield from records_in(source, file)
     source.passed_over = sum(not source.has_taken(file) for file in files)
-    source.skip_files(files, "It is no note, and no kind of document that is read.")
+    source.skip_files(files, _OF_ANOTHER_KIND)
+
+
+def read_in_step(source: Source, unchanged: Mapping[str, str], held: Iterable[str]) -> Iterator[Found]:
+    """It may run with nobody looking, so it brings only passages: no skill, and no record that claims its own trust."""
+    files = source.tree.under("")
+    _skip_templates(source)
+    find_in_files(source, files)
+    for file in (each for each in files if each.name in unchanged and source.take(each) and unchanged[each.name]):
+        source.skip(file.name, unchanged[file.name], is_damage=True)
+    for found in chain(notes_among(source, files), documents_among(source, files)):
+        if found.item.HasField("document"):
+            found.item.document.erases = True
+        elif not found.item.memory.key:
+            source.skip(found.where, "It is an exported record, which only an import that is not in step reads.")
+            continue
+        elif not source.is_vouched:
+            found.item.memory.memory.labels[:] = ["untrusted"]
+        yield found
+    source.skip_files(files, _OF_ANOTHER_KIND)
+    folder = ImportedFolder(path=str(source.tree.path), names=[*source.tree.files, *held])
+    yield Found(folder.path, Item(folder=folder))
+
+
+def _skip_templates(source: Source) -> None:
+    for name, key in _TEMPLATE_SETTINGS.items():
+        with suppress(KeyError, FileError, OSError):
+            if folder := text_at(source.json(source.tree.files[name]), key).strip("/ "):
+                source.skip_files(source.tree.under(folder), "It is a template.")
 
 
 def _has_lines(file: File) -> bool:
