@@ -65,6 +65,15 @@ def test_a_run_starts_with_what_it_needs_and_recalling_a_proposal_passes_its_lab
     assert {"Who saw to the boiler?", "Bob did."} <= set(user.search("saw boiler"))
 
 
+def test_a_passage_is_recalled_with_its_file_and_page(stack, user, model):
+    user.put({"text": "No ferrets on the balcony", "title": "lease.pdf", "place": "page 2", "labels": ["untrusted"]})
+    model.moves += [call("recall", query="ferrets"), "No."]
+
+    run(stack, "What may I keep?")
+
+    assert "lease.pdf, page 2, unverified) No ferrets" in model.last_heard
+
+
 def test_a_long_persona_is_given_up_to_its_limit_and_the_owner_is_told(stack, user, model):
     stack.write("persona.md", "Be brief. " * 1599 + "Say arr. Say no more.")
 

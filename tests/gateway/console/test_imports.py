@@ -4,7 +4,9 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.gateway.imports import samples
+from tests.gateway.imports.documents import pdf
 from tests.support.console import press
+from tests.support.stack import eventually
 
 
 @pytest.mark.thorough
@@ -52,3 +54,42 @@ def test_an_upload_needs_the_consoles_own_origin_and_a_file(member):
     assert "a.md" not in member.read("/imports")
     assert "Memories: 1" in post("/imports/confirm?file=<b>a.md").json()["html"]
     assert "&lt;b&gt;a.md" in member.read("/imports")
+
+
+@pytest.mark.thorough
+def test_a_document_shows_its_page_and_a_folder_is_kept(bare, phone, tmp_path):
+    folder = samples.write(tmp_path / "papers", {"lease.pdf": pdf("Cover.", "No ferrets."), "scan.pdf": pdf(None)})
+    phone.on("dialog", lambda dialog: dialog.accept())
+    phone.goto("/imports")
+    phone.get_by_label("A file").set_input_files(folder / "scan.pdf")
+    press(phone, "See what it would bring")
+    expect(phone.get_by_role("alert")).to_contain_text("scan.pdf: It has no text, so it is probably a scan")
+    phone.get_by_label("A file").set_input_files(folder / "lease.pdf")
+    phone.get_by_label("I wrote its documents").check()
+    press(phone, "See what it would bring")
+    press(phone, "Import it")
+    expect(phone.locator("#upload .output")).to_contain_text("From documents came")
+    (record,) = (each for each in bare.json("memory", "list") if "ferrets" in each["text"])
+    assert record["labels"] == ["private"]
+    for address in ("/memory?q=ferrets", f"/memory/{record['id']}"):
+        phone.goto(address)
+        expect(phone.locator("main")).to_contain_text("lease.pdf, page 2")
+    phone.goto("/imports")
+    press(phone, "Undo")
+    expect(phone.locator("#toast")).to_contain_text("Removed")
+
+    phone.get_by_text("Keep a folder in step").tap()
+    phone.get_by_label("Its path").fill("papers")
+    press(phone, "Keep it in step")
+    expect(phone.locator("#keep").get_by_role("alert")).to_contain_text("whole path")
+    phone.get_by_label("Its path").fill(str(folder))
+    press(phone, "Keep it in step")
+    expect(phone.locator("main > .rows")).to_contain_text("kept in step")
+    eventually(lambda: bare.json("imports", "list")[0]["problem"], seconds=60)
+    phone.reload()
+    expect(phone.locator("main > .rows")).to_contain_text("scan.pdf: It has no text")
+    assert phone.evaluate("document.documentElement.scrollWidth") <= 360
+    assert [each["labels"] for each in bare.json("memory", "list")] == 2 * [["private", "untrusted"]]
+    press(phone, "Stop")
+    expect(phone.locator("main > .rows")).to_contain_text("finished")
+    bare.ok("imports", "undo", folder, "--yes")

@@ -27,7 +27,7 @@ def held(user):
     return {each["text"]: each for each in user.json("memory", "list")}
 
 
-def test_a_passage_shows_its_page_and_keeps_its_id_when_the_page_moves(ana, tmp_path):
+def test_a_passage_shows_its_page_and_keeps_its_id_when_the_page_moves(ana, stack, tmp_path):
     lease = write(tmp_path, {"lease.pdf": pdf(RENT, PETS)}) / "lease.pdf"
     ana.ok("import", lease, "--yes")
     first = held(ana)[PETS]
@@ -43,7 +43,7 @@ def test_a_passage_shows_its_page_and_keeps_its_id_when_the_page_moves(ana, tmp_
     assert (held(ana)[PETS]["id"], held(ana)[PETS]["place"], RENT in held(ana)) == (first["id"], "page 3", False)
 
     ana.ok("memory", "export", tmp_path / "out")
-    (bo := member_of(ana)).ok("memory", "import", tmp_path / "out")
+    (bo := member_of(stack)).ok("memory", "import", tmp_path / "out")
     assert held(bo)[PETS]["place"] == "page 3"
 
 
@@ -86,7 +86,7 @@ def test_sync_reads_what_changed_and_erases_what_went(ana, tmp_path):
 def test_what_was_forgotten_or_corrected_stays_so(ana, tmp_path):
     folder = write(tmp_path, {"lease.pdf": pdf(RENT, PETS)})
     ana.ok("import", folder, "--sync", "--yes")
-    ana.ok("memory", "forget", held(ana)[RENT]["id"], "--yes")
+    ana.ok("memory", "forget", held(ana)[RENT]["id"])
     ana.ok("memory", "correct", held(ana)[PETS]["id"], "Cats are welcome.")
 
     write(folder, {"lease.pdf": pdf("Cover.", RENT, PETS)})

@@ -96,7 +96,7 @@ SPECIAL = {
     "File/Transcribe": {"data": "AAAA"},
     "Grant/CreateGrant": {"scope": "SCOPE_TASK"},
     "Import/CreateImport": {"kind": "notes"},
-    "Import/ImportSource": {"start": {"source": {"path": NAME}, "kind": "markdown"}},
+    "Import/ImportSource": {"start": {"source": {"path": NAME}, "memory_only": True}},
     "Persona/PutPersona": {"persona": {"name": NAME, "text": INTRUDER}},
     "Memory/CreateMemory": {"scope": "MEMORY_SCOPE_CONVERSATION"},
     "Memory/SearchMemories": {"method": None},
