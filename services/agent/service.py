@@ -16,6 +16,7 @@ from housekey.agent.runs.journal import Journal
 from housekey.agent.sandboxes.launch import Sandboxes
 from housekey.agent.setup.own_personas import PersonaApi
 from housekey.agent.skills.store import SkillStore
+from housekey.agent.speech.voice import Voice
 from housekey.agent.user_deletion import stop_and_clear
 from housekey.common.service import Service
 from housekey.user_data.zones import ZoneCopy
@@ -70,7 +71,9 @@ async def start(service: Service) -> None:
     add_BrowserServiceServicer_to_server(
         BrowserApi(journal, attempts.browsers, takeovers, dispatcher.queue.wake), service.server
     )
-    add_FileServiceServicer_to_server(FileApi(file_store, attempts.transcriber), service.server)
+    add_FileServiceServicer_to_server(
+        FileApi(file_store, attempts.transcriber, Voice(service, sandboxes)), service.server
+    )
     add_RunServiceServicer_to_server(RunApi(service, journal, dispatcher, attempts, deletions), service.server)
     add_MentionServiceServicer_to_server(transcripts_in(service.database), service.server)
     add_SkillServiceServicer_to_server(SkillApi(service.database, skill_store), service.server)

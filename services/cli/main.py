@@ -33,6 +33,8 @@ _NOUNS = (
     "connectors",
     "sites",
     "channels",
+    "voice",
+    "pushes",
     "vault",
     "identity",
     "conversations",

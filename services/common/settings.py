@@ -154,6 +154,8 @@ class Speech(Section):
     # A model for faster-whisper: its name on Hugging Face, or a folder. Empty turns transcription off.
     model: str = "Systran/faster-whisper-base"
     idle_seconds: float = Field(default=300, ge=0, le=86_400)
+    # One of Piper's voices, or a folder with one. Empty turns spoken replies off.
+    voice: str = "en_US-ljspeech-medium"
 
 
 class Inference(Section):

@@ -112,6 +112,7 @@ pairings = owned_table(
     flag_column("is_group"),
     flag_column("is_preferred"),
     sa.Column("is_followed", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("spoken_replies", sa.Boolean, nullable=False, server_default=sa.false()),
     _made_by("token_id"),
     held_column(),
     sa.Index("pairings_by_address", "channel_id", "address"),
@@ -156,6 +157,7 @@ incoming = owned_table(
     flag_column("is_due"),
     flag_column("is_excess"),
     flag_column("awaits_reply"),
+    sa.Column("is_voice", sa.Boolean, nullable=False, server_default=sa.false()),
     text_column("run_id"),
     sa.Index("incoming_by_key", "channel_id", "key", unique=True),
     sa.Index("incoming_by_due", "channel_id", "is_due"),
@@ -176,6 +178,7 @@ outgoing = owned_table(
     _document("reply"),
     list_column("buttons"),
     sa.Column("file_ids", sa.JSON, nullable=False, server_default="[]"),  # they go with the last part
+    sa.Column("is_voice", sa.Boolean, nullable=False, server_default=sa.false()),  # its one part is spoken
     text_column("approval_id"),
     text_column("replaces"),
     text_column("slot_key"),

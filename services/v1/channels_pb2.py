@@ -26,7 +26,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from housekey.v1 import connections_pb2 as housekey_dot_v1_dot_connections__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ahousekey/v1/channels.proto\x12\x0bhousekey.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dhousekey/v1/connections.proto\"\xe3\x01\n\x07\x43hannel\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0c\n\x04user\x18\x03 \x01(\t\x12\x0b\n\x03\x62ot\x18\x04 \x01(\t\x12\x0e\n\x06shared\x18\x05 \x01(\x08\x12-\n\tpoll_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07problem\x18\x07 \x01(\t\x12\x15\n\rwaiting_count\x18\x08 \x01(\x05\x12/\n\x0b\x63reate_time\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0b\n\x03own\x18\n \x01(\x08\"\xc9\x01\n\x07Pairing\x12\n\n\x02id\x18\x01 \x01(\t\x12\x12\n\nchannel_id\x18\x02 \x01(\t\x12\x0c\n\x04kind\x18\x03 \x01(\t\x12\x0c\n\x04name\x18\x04 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x05 \x01(\t\x12\r\n\x05group\x18\x06 \x01(\x08\x12\x11\n\tpreferred\x18\x07 \x01(\x08\x12/\n\x0b\x63reate_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0c\n\x04held\x18\t \x01(\x08\x12\x10\n\x08\x66ollowed\x18\n \x01(\x08\"\x7f\n\x11SetChannelRequest\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0e\n\x06shared\x18\x02 \x01(\x08\x12\x36\n\x0b\x63redentials\x18\x03 \x03(\x0b\x32!.housekey.v1.SetConnectionRequest\x12\x14\n\x0ckeep_sharing\x18\x04 \x01(\x08\"S\n\x12SetChannelResponse\x12%\n\x07\x63hannel\x18\x01 \x01(\x0b\x32\x14.housekey.v1.Channel\x12\x16\n\x0eunpaired_count\x18\x02 \x01(\x05\"<\n\x13ListChannelsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"k\n\x14ListChannelsResponse\x12&\n\x08\x63hannels\x18\x01 \x03(\x0b\x32\x14.housekey.v1.Channel\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x12\n\ntotal_size\x18Z \x01(\x05\"\'\n\x14\x44\x65leteChannelRequest\x12\x0f\n\x07\x63hannel\x18\x01 \x01(\t\"\x17\n\x15\x44\x65leteChannelResponse\"+\n\x18\x43reatePairingCodeRequest\x12\x0f\n\x07\x63hannel\x18\x01 \x01(\t\"\x86\x01\n\x19\x43reatePairingCodeResponse\x12\x11\n\x04\x63ode\x18\x01 \x01(\tB\x03\x80\x01\x01\x12%\n\x07\x63hannel\x18\x02 \x01(\x0b\x32\x14.housekey.v1.Channel\x12/\n\x0b\x65xpire_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"<\n\x13ListPairingsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"k\n\x14ListPairingsResponse\x12&\n\x08pairings\x18\x01 \x03(\x0b\x32\x14.housekey.v1.Pairing\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x12\n\ntotal_size\x18Z \x01(\x05\"\'\n\x14PreferPairingRequest\x12\x0f\n\x07pairing\x18\x01 \x01(\t\"\x17\n\x15PreferPairingResponse\"\'\n\x14\x44\x65letePairingRequest\x12\x0f\n\x07pairing\x18\x01 \x01(\t\"\x17\n\x15\x44\x65letePairingResponse2\xf5\x04\n\x0e\x43hannelService\x12M\n\nSetChannel\x12\x1e.housekey.v1.SetChannelRequest\x1a\x1f.housekey.v1.SetChannelResponse\x12S\n\x0cListChannels\x12 .housekey.v1.ListChannelsRequest\x1a!.housekey.v1.ListChannelsResponse\x12V\n\rDeleteChannel\x12!.housekey.v1.DeleteChannelRequest\x1a\".housekey.v1.DeleteChannelResponse\x12\x62\n\x11\x43reatePairingCode\x12%.housekey.v1.CreatePairingCodeRequest\x1a&.housekey.v1.CreatePairingCodeResponse\x12S\n\x0cListPairings\x12 .housekey.v1.ListPairingsRequest\x1a!.housekey.v1.ListPairingsResponse\x12V\n\rPreferPairing\x12!.housekey.v1.PreferPairingRequest\x1a\".housekey.v1.PreferPairingResponse\x12V\n\rDeletePairing\x12!.housekey.v1.DeletePairingRequest\x1a\".housekey.v1.DeletePairingResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ahousekey/v1/channels.proto\x12\x0bhousekey.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dhousekey/v1/connections.proto\"\xe3\x01\n\x07\x43hannel\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0c\n\x04user\x18\x03 \x01(\t\x12\x0b\n\x03\x62ot\x18\x04 \x01(\t\x12\x0e\n\x06shared\x18\x05 \x01(\x08\x12-\n\tpoll_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07problem\x18\x07 \x01(\t\x12\x15\n\rwaiting_count\x18\x08 \x01(\x05\x12/\n\x0b\x63reate_time\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0b\n\x03own\x18\n \x01(\x08\"\xe1\x01\n\x07Pairing\x12\n\n\x02id\x18\x01 \x01(\t\x12\x12\n\nchannel_id\x18\x02 \x01(\t\x12\x0c\n\x04kind\x18\x03 \x01(\t\x12\x0c\n\x04name\x18\x04 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x05 \x01(\t\x12\r\n\x05group\x18\x06 \x01(\x08\x12\x11\n\tpreferred\x18\x07 \x01(\x08\x12/\n\x0b\x63reate_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0c\n\x04held\x18\t \x01(\x08\x12\x10\n\x08\x66ollowed\x18\n \x01(\x08\x12\x16\n\x0espoken_replies\x18\x0b \x01(\x08\"\x7f\n\x11SetChannelRequest\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0e\n\x06shared\x18\x02 \x01(\x08\x12\x36\n\x0b\x63redentials\x18\x03 \x03(\x0b\x32!.housekey.v1.SetConnectionRequest\x12\x14\n\x0ckeep_sharing\x18\x04 \x01(\x08\"S\n\x12SetChannelResponse\x12%\n\x07\x63hannel\x18\x01 \x01(\x0b\x32\x14.housekey.v1.Channel\x12\x16\n\x0eunpaired_count\x18\x02 \x01(\x05\"<\n\x13ListChannelsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"k\n\x14ListChannelsResponse\x12&\n\x08\x63hannels\x18\x01 \x03(\x0b\x32\x14.housekey.v1.Channel\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x12\n\ntotal_size\x18Z \x01(\x05\"\'\n\x14\x44\x65leteChannelRequest\x12\x0f\n\x07\x63hannel\x18\x01 \x01(\t\"\x17\n\x15\x44\x65leteChannelResponse\"+\n\x18\x43reatePairingCodeRequest\x12\x0f\n\x07\x63hannel\x18\x01 \x01(\t\"\x86\x01\n\x19\x43reatePairingCodeResponse\x12\x11\n\x04\x63ode\x18\x01 \x01(\tB\x03\x80\x01\x01\x12%\n\x07\x63hannel\x18\x02 \x01(\x0b\x32\x14.housekey.v1.Channel\x12/\n\x0b\x65xpire_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"<\n\x13ListPairingsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"k\n\x14ListPairingsResponse\x12&\n\x08pairings\x18\x01 \x03(\x0b\x32\x14.housekey.v1.Pairing\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x12\n\ntotal_size\x18Z \x01(\x05\"\'\n\x14PreferPairingRequest\x12\x0f\n\x07pairing\x18\x01 \x01(\t\"\x17\n\x15PreferPairingResponse\"B\n\x17SetSpokenRepliesRequest\x12\x0f\n\x07pairing\x18\x01 \x01(\t\x12\x16\n\x0espoken_replies\x18\x02 \x01(\x08\"\x1a\n\x18SetSpokenRepliesResponse\"\'\n\x14\x44\x65letePairingRequest\x12\x0f\n\x07pairing\x18\x01 \x01(\t\"\x17\n\x15\x44\x65letePairingResponse2\xd6\x05\n\x0e\x43hannelService\x12M\n\nSetChannel\x12\x1e.housekey.v1.SetChannelRequest\x1a\x1f.housekey.v1.SetChannelResponse\x12S\n\x0cListChannels\x12 .housekey.v1.ListChannelsRequest\x1a!.housekey.v1.ListChannelsResponse\x12V\n\rDeleteChannel\x12!.housekey.v1.DeleteChannelRequest\x1a\".housekey.v1.DeleteChannelResponse\x12\x62\n\x11\x43reatePairingCode\x12%.housekey.v1.CreatePairingCodeRequest\x1a&.housekey.v1.CreatePairingCodeResponse\x12S\n\x0cListPairings\x12 .housekey.v1.ListPairingsRequest\x1a!.housekey.v1.ListPairingsResponse\x12V\n\rPreferPairing\x12!.housekey.v1.PreferPairingRequest\x1a\".housekey.v1.PreferPairingResponse\x12_\n\x10SetSpokenReplies\x12$.housekey.v1.SetSpokenRepliesRequest\x1a%.housekey.v1.SetSpokenRepliesResponse\x12V\n\rDeletePairing\x12!.housekey.v1.DeletePairingRequest\x1a\".housekey.v1.DeletePairingResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,35 +38,39 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CHANNEL']._serialized_start=108
   _globals['_CHANNEL']._serialized_end=335
   _globals['_PAIRING']._serialized_start=338
-  _globals['_PAIRING']._serialized_end=539
-  _globals['_SETCHANNELREQUEST']._serialized_start=541
-  _globals['_SETCHANNELREQUEST']._serialized_end=668
-  _globals['_SETCHANNELRESPONSE']._serialized_start=670
-  _globals['_SETCHANNELRESPONSE']._serialized_end=753
-  _globals['_LISTCHANNELSREQUEST']._serialized_start=755
-  _globals['_LISTCHANNELSREQUEST']._serialized_end=815
-  _globals['_LISTCHANNELSRESPONSE']._serialized_start=817
-  _globals['_LISTCHANNELSRESPONSE']._serialized_end=924
-  _globals['_DELETECHANNELREQUEST']._serialized_start=926
-  _globals['_DELETECHANNELREQUEST']._serialized_end=965
-  _globals['_DELETECHANNELRESPONSE']._serialized_start=967
-  _globals['_DELETECHANNELRESPONSE']._serialized_end=990
-  _globals['_CREATEPAIRINGCODEREQUEST']._serialized_start=992
-  _globals['_CREATEPAIRINGCODEREQUEST']._serialized_end=1035
-  _globals['_CREATEPAIRINGCODERESPONSE']._serialized_start=1038
-  _globals['_CREATEPAIRINGCODERESPONSE']._serialized_end=1172
-  _globals['_LISTPAIRINGSREQUEST']._serialized_start=1174
-  _globals['_LISTPAIRINGSREQUEST']._serialized_end=1234
-  _globals['_LISTPAIRINGSRESPONSE']._serialized_start=1236
-  _globals['_LISTPAIRINGSRESPONSE']._serialized_end=1343
-  _globals['_PREFERPAIRINGREQUEST']._serialized_start=1345
-  _globals['_PREFERPAIRINGREQUEST']._serialized_end=1384
-  _globals['_PREFERPAIRINGRESPONSE']._serialized_start=1386
-  _globals['_PREFERPAIRINGRESPONSE']._serialized_end=1409
-  _globals['_DELETEPAIRINGREQUEST']._serialized_start=1411
-  _globals['_DELETEPAIRINGREQUEST']._serialized_end=1450
-  _globals['_DELETEPAIRINGRESPONSE']._serialized_start=1452
-  _globals['_DELETEPAIRINGRESPONSE']._serialized_end=1475
-  _globals['_CHANNELSERVICE']._serialized_start=1478
-  _globals['_CHANNELSERVICE']._serialized_end=2107
+  _globals['_PAIRING']._serialized_end=563
+  _globals['_SETCHANNELREQUEST']._serialized_start=565
+  _globals['_SETCHANNELREQUEST']._serialized_end=692
+  _globals['_SETCHANNELRESPONSE']._serialized_start=694
+  _globals['_SETCHANNELRESPONSE']._serialized_end=777
+  _globals['_LISTCHANNELSREQUEST']._serialized_start=779
+  _globals['_LISTCHANNELSREQUEST']._serialized_end=839
+  _globals['_LISTCHANNELSRESPONSE']._serialized_start=841
+  _globals['_LISTCHANNELSRESPONSE']._serialized_end=948
+  _globals['_DELETECHANNELREQUEST']._serialized_start=950
+  _globals['_DELETECHANNELREQUEST']._serialized_end=989
+  _globals['_DELETECHANNELRESPONSE']._serialized_start=991
+  _globals['_DELETECHANNELRESPONSE']._serialized_end=1014
+  _globals['_CREATEPAIRINGCODEREQUEST']._serialized_start=1016
+  _globals['_CREATEPAIRINGCODEREQUEST']._serialized_end=1059
+  _globals['_CREATEPAIRINGCODERESPONSE']._serialized_start=1062
+  _globals['_CREATEPAIRINGCODERESPONSE']._serialized_end=1196
+  _globals['_LISTPAIRINGSREQUEST']._serialized_start=1198
+  _globals['_LISTPAIRINGSREQUEST']._serialized_end=1258
+  _globals['_LISTPAIRINGSRESPONSE']._serialized_start=1260
+  _globals['_LISTPAIRINGSRESPONSE']._serialized_end=1367
+  _globals['_PREFERPAIRINGREQUEST']._serialized_start=1369
+  _globals['_PREFERPAIRINGREQUEST']._serialized_end=1408
+  _globals['_PREFERPAIRINGRESPONSE']._serialized_start=1410
+  _globals['_PREFERPAIRINGRESPONSE']._serialized_end=1433
+  _globals['_SETSPOKENREPLIESREQUEST']._serialized_start=1435
+  _globals['_SETSPOKENREPLIESREQUEST']._serialized_end=1501
+  _globals['_SETSPOKENREPLIESRESPONSE']._serialized_start=1503
+  _globals['_SETSPOKENREPLIESRESPONSE']._serialized_end=1529
+  _globals['_DELETEPAIRINGREQUEST']._serialized_start=1531
+  _globals['_DELETEPAIRINGREQUEST']._serialized_end=1570
+  _globals['_DELETEPAIRINGRESPONSE']._serialized_start=1572
+  _globals['_DELETEPAIRINGRESPONSE']._serialized_end=1595
+  _globals['_CHANNELSERVICE']._serialized_start=1598
+  _globals['_CHANNELSERVICE']._serialized_end=2324
 # @@protoc_insertion_point(module_scope)

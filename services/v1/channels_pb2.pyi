@@ -95,6 +95,7 @@ class Pairing(_message.Message):
     CREATE_TIME_FIELD_NUMBER: _builtins.int
     HELD_FIELD_NUMBER: _builtins.int
     FOLLOWED_FIELD_NUMBER: _builtins.int
+    SPOKEN_REPLIES_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     channel_id: _builtins.str
     kind: _builtins.str
@@ -108,6 +109,8 @@ class Pairing(_message.Message):
     """A restore brought it back, and it does nothing until the operator has confirmed that."""
     followed: _builtins.bool
     """The agent reads along in this group, since `!follow` was written there."""
+    spoken_replies: _builtins.bool
+    """A voice note here also gets a spoken reply."""
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp: ...
     def __init__(
@@ -123,10 +126,11 @@ class Pairing(_message.Message):
         create_time: _timestamp_pb2.Timestamp | None = ...,
         held: _builtins.bool = ...,
         followed: _builtins.bool = ...,
+        spoken_replies: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "channel_id", b"channel_id", "create_time", b"create_time", "followed", b"followed", "group", b"group", "held", b"held", "id", b"id", "kind", b"kind", "name", b"name", "preferred", b"preferred"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "channel_id", b"channel_id", "create_time", b"create_time", "followed", b"followed", "group", b"group", "held", b"held", "id", b"id", "kind", b"kind", "name", b"name", "preferred", b"preferred", "spoken_replies", b"spoken_replies"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -405,6 +409,44 @@ class PreferPairingResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PreferPairingResponse: _TypeAlias = PreferPairingResponse  # noqa: Y015
+
+@_typing.final
+class SetSpokenRepliesRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PAIRING_FIELD_NUMBER: _builtins.int
+    SPOKEN_REPLIES_FIELD_NUMBER: _builtins.int
+    pairing: _builtins.str
+    """An id, or a kind for the private chat there."""
+    spoken_replies: _builtins.bool
+    def __init__(
+        self,
+        *,
+        pairing: _builtins.str = ...,
+        spoken_replies: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["pairing", b"pairing", "spoken_replies", b"spoken_replies"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SetSpokenRepliesRequest: _TypeAlias = SetSpokenRepliesRequest  # noqa: Y015
+
+@_typing.final
+class SetSpokenRepliesResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SetSpokenRepliesResponse: _TypeAlias = SetSpokenRepliesResponse  # noqa: Y015
 
 @_typing.final
 class DeletePairingRequest(_message.Message):

@@ -66,6 +66,11 @@ class ChannelServiceStub:
                 request_serializer=housekey_dot_v1_dot_channels__pb2.PreferPairingRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_channels__pb2.PreferPairingResponse.FromString,
                 _registered_method=True)
+        self.SetSpokenReplies = channel.unary_unary(
+                '/housekey.v1.ChannelService/SetSpokenReplies',
+                request_serializer=housekey_dot_v1_dot_channels__pb2.SetSpokenRepliesRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_channels__pb2.SetSpokenRepliesResponse.FromString,
+                _registered_method=True)
         self.DeletePairing = channel.unary_unary(
                 '/housekey.v1.ChannelService/DeletePairing',
                 request_serializer=housekey_dot_v1_dot_channels__pb2.DeletePairingRequest.SerializeToString,
@@ -121,6 +126,14 @@ class ChannelServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def SetSpokenReplies(self, request, context):
+        """Chooses whether a voice note in this chat also gets a spoken reply. Turning it on tries Piper first, which may
+        fetch it. FAILED_PRECONDITION if it cannot run.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def DeletePairing(self, request, context):
         """Ends a pairing. Ending that of a private chat also ends those of its groups.
         """
@@ -160,6 +173,11 @@ def add_ChannelServiceServicer_to_server(servicer, server):
                     servicer.PreferPairing,
                     request_deserializer=housekey_dot_v1_dot_channels__pb2.PreferPairingRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_channels__pb2.PreferPairingResponse.SerializeToString,
+            ),
+            'SetSpokenReplies': grpc.unary_unary_rpc_method_handler(
+                    servicer.SetSpokenReplies,
+                    request_deserializer=housekey_dot_v1_dot_channels__pb2.SetSpokenRepliesRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_channels__pb2.SetSpokenRepliesResponse.SerializeToString,
             ),
             'DeletePairing': grpc.unary_unary_rpc_method_handler(
                     servicer.DeletePairing,
@@ -331,6 +349,33 @@ class ChannelService:
             '/housekey.v1.ChannelService/PreferPairing',
             housekey_dot_v1_dot_channels__pb2.PreferPairingRequest.SerializeToString,
             housekey_dot_v1_dot_channels__pb2.PreferPairingResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SetSpokenReplies(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.ChannelService/SetSpokenReplies',
+            housekey_dot_v1_dot_channels__pb2.SetSpokenRepliesRequest.SerializeToString,
+            housekey_dot_v1_dot_channels__pb2.SetSpokenRepliesResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -49,6 +49,10 @@ class ChannelServiceStub:
     """Lists the caller's pairings, oldest first."""
     PreferPairing: _grpc.UnaryUnaryMultiCallable[_channels_pb2.PreferPairingRequest, _channels_pb2.PreferPairingResponse]
     """Chooses where approvals, notices and routines' messages go."""
+    SetSpokenReplies: _grpc.UnaryUnaryMultiCallable[_channels_pb2.SetSpokenRepliesRequest, _channels_pb2.SetSpokenRepliesResponse]
+    """Chooses whether a voice note in this chat also gets a spoken reply. Turning it on tries Piper first, which may
+    fetch it. FAILED_PRECONDITION if it cannot run.
+    """
     DeletePairing: _grpc.UnaryUnaryMultiCallable[_channels_pb2.DeletePairingRequest, _channels_pb2.DeletePairingResponse]
     """Ends a pairing. Ending that of a private chat also ends those of its groups."""
 
@@ -73,6 +77,10 @@ class ChannelServiceAsyncStub(ChannelServiceStub):
     """Lists the caller's pairings, oldest first."""
     PreferPairing: _aio.UnaryUnaryMultiCallable[_channels_pb2.PreferPairingRequest, _channels_pb2.PreferPairingResponse]  # type: ignore[assignment]
     """Chooses where approvals, notices and routines' messages go."""
+    SetSpokenReplies: _aio.UnaryUnaryMultiCallable[_channels_pb2.SetSpokenRepliesRequest, _channels_pb2.SetSpokenRepliesResponse]  # type: ignore[assignment]
+    """Chooses whether a voice note in this chat also gets a spoken reply. Turning it on tries Piper first, which may
+    fetch it. FAILED_PRECONDITION if it cannot run.
+    """
     DeletePairing: _aio.UnaryUnaryMultiCallable[_channels_pb2.DeletePairingRequest, _channels_pb2.DeletePairingResponse]  # type: ignore[assignment]
     """Ends a pairing. Ending that of a private chat also ends those of its groups."""
 
@@ -130,6 +138,16 @@ class ChannelServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_channels_pb2.PreferPairingResponse, _abc.Awaitable[_channels_pb2.PreferPairingResponse]]:
         """Chooses where approvals, notices and routines' messages go."""
+
+    @_abc_1.abstractmethod
+    def SetSpokenReplies(
+        self,
+        request: _channels_pb2.SetSpokenRepliesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_channels_pb2.SetSpokenRepliesResponse, _abc.Awaitable[_channels_pb2.SetSpokenRepliesResponse]]:
+        """Chooses whether a voice note in this chat also gets a spoken reply. Turning it on tries Piper first, which may
+        fetch it. FAILED_PRECONDITION if it cannot run.
+        """
 
     @_abc_1.abstractmethod
     def DeletePairing(

@@ -66,6 +66,11 @@ class FileServiceStub:
                 request_serializer=housekey_dot_v1_dot_files__pb2.TranscribeRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_files__pb2.TranscribeResponse.FromString,
                 _registered_method=True)
+        self.Speak = channel.unary_unary(
+                '/housekey.v1.FileService/Speak',
+                request_serializer=housekey_dot_v1_dot_files__pb2.SpeakRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_files__pb2.SpeakResponse.FromString,
+                _registered_method=True)
 
 
 class FileServiceServicer:
@@ -117,6 +122,14 @@ class FileServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Speak(self, request, context):
+        """Returns a text as speech, and keeps neither. The first call may fetch Piper and its voice.
+        FAILED_PRECONDITION if Piper cannot run.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_FileServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -149,6 +162,11 @@ def add_FileServiceServicer_to_server(servicer, server):
                     servicer.Transcribe,
                     request_deserializer=housekey_dot_v1_dot_files__pb2.TranscribeRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_files__pb2.TranscribeResponse.SerializeToString,
+            ),
+            'Speak': grpc.unary_unary_rpc_method_handler(
+                    servicer.Speak,
+                    request_deserializer=housekey_dot_v1_dot_files__pb2.SpeakRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_files__pb2.SpeakResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -315,6 +333,33 @@ class FileService:
             '/housekey.v1.FileService/Transcribe',
             housekey_dot_v1_dot_files__pb2.TranscribeRequest.SerializeToString,
             housekey_dot_v1_dot_files__pb2.TranscribeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Speak(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.FileService/Speak',
+            housekey_dot_v1_dot_files__pb2.SpeakRequest.SerializeToString,
+            housekey_dot_v1_dot_files__pb2.SpeakResponse.FromString,
             options,
             channel_credentials,
             insecure,

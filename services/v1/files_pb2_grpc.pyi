@@ -51,6 +51,10 @@ class FileServiceStub:
     """Returns the words of a short recording, and keeps neither. The first call may fetch the speech model.
     INVALID_ARGUMENT if it is broken, too long or without words. FAILED_PRECONDITION if transcription cannot run.
     """
+    Speak: _grpc.UnaryUnaryMultiCallable[_files_pb2.SpeakRequest, _files_pb2.SpeakResponse]
+    """Returns a text as speech, and keeps neither. The first call may fetch Piper and its voice.
+    FAILED_PRECONDITION if Piper cannot run.
+    """
 
 @_typing.type_check_only
 class FileServiceAsyncStub(FileServiceStub):
@@ -74,6 +78,10 @@ class FileServiceAsyncStub(FileServiceStub):
     Transcribe: _aio.UnaryUnaryMultiCallable[_files_pb2.TranscribeRequest, _files_pb2.TranscribeResponse]  # type: ignore[assignment]
     """Returns the words of a short recording, and keeps neither. The first call may fetch the speech model.
     INVALID_ARGUMENT if it is broken, too long or without words. FAILED_PRECONDITION if transcription cannot run.
+    """
+    Speak: _aio.UnaryUnaryMultiCallable[_files_pb2.SpeakRequest, _files_pb2.SpeakResponse]  # type: ignore[assignment]
+    """Returns a text as speech, and keeps neither. The first call may fetch Piper and its voice.
+    FAILED_PRECONDITION if Piper cannot run.
     """
 
 class FileServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -131,6 +139,16 @@ class FileServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_files_pb2.TranscribeResponse, _abc.Awaitable[_files_pb2.TranscribeResponse]]:
         """Returns the words of a short recording, and keeps neither. The first call may fetch the speech model.
         INVALID_ARGUMENT if it is broken, too long or without words. FAILED_PRECONDITION if transcription cannot run.
+        """
+
+    @_abc_1.abstractmethod
+    def Speak(
+        self,
+        request: _files_pb2.SpeakRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_files_pb2.SpeakResponse, _abc.Awaitable[_files_pb2.SpeakResponse]]:
+        """Returns a text as speech, and keeps neither. The first call may fetch Piper and its voice.
+        FAILED_PRECONDITION if Piper cannot run.
         """
 
 def add_FileServiceServicer_to_server(servicer: FileServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

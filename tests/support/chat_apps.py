@@ -61,7 +61,7 @@ class Telegram(App):
         self.id, self.answers, self.polls_hang, self.hanging_count = next(numbers), [], False, 0
         self.token = f"{self.id}:{secrets.token_urlsafe(24)}"
         self.updates, self._changed, self._is_closed = [], threading.Condition(), False
-        self.longest_poll_seconds, self.files, self._later = 60, {}, []
+        self.longest_poll_seconds, self.files, self._later, self.refuses_voice = 60, {}, [], None
         world.routes["api.telegram.org"], self.secrets = self._answer, self.token
 
     @staticmethod
@@ -117,8 +117,8 @@ class Telegram(App):
         token, _, method = request.path.removeprefix("/bot").partition("/")
         if token != self.token:
             return json_reply({"ok": False, "error_code": 401, "description": "Unauthorized"}, 401)
-        if method == "sendDocument":
-            return self._take_document(request)
+        if method in ("sendDocument", "sendVoice"):
+            return self._take_document(request, method.removeprefix("send").lower())
         arguments = json.loads(request.body or "{}")
         if method in ("sendMessage", "editMessageText"):
             self.send_times.append(time.monotonic())
@@ -139,19 +139,23 @@ class Telegram(App):
             result = {"getMe": me, "getFile": {"file_path": f"documents/{arguments.get('file_id')}"}}[method]
         return json_reply({"ok": True, "result": result})
 
-    def _take_document(self, request):
+    def _take_document(self, request, kind):
         if self.failures:
             return self.failures.pop(0)()
+        if kind == "voice" and self.refuses_voice:
+            return self.refuses_voice
         head = f"Content-Type: {request.headers['Content-Type']}\r\n\r\n".encode()
         parts = message_from_bytes(head + request.body, policy=policy.HTTP).iter_parts()
         fields = {part.get_param("name", header="content-disposition"): part for part in parts}
-        document = fields.pop("document")
+        document = fields.pop(kind)
         if not (content := document.get_payload(decode=True)):
             return json_reply(
                 {"ok": False, "error_code": 400, "description": "Bad Request: file must be non-empty"}, 400
             )
         self.documents.append({name: part.get_payload() for name, part in fields.items()})
         self.documents[-1] |= {"name": document.get_filename(), "content": content}
+        if kind == "voice":
+            self.documents[-1]["is_voice"] = content[:4] == b"OggS" and content[28:36] == b"OpusHead"
         return json_reply({"ok": True, "result": {"message_id": next(numbers)}})
 
     def _poll(self, arguments):

@@ -10,7 +10,7 @@ from housekey.memory.retrieval.encoder import fetch
 from tests.support.mail_servers import fetch_dovecot
 from tests.support.programs import HELM, fetched
 from tests.support.servers import find_engine
-from tests.support.speech import whisper
+from tests.support.speech import piper_voice, whisper
 
 if __name__ == "__main__":
     for name in ("opa", "nats-server", "bwrap", "llama-server"):
@@ -21,6 +21,7 @@ if __name__ == "__main__":
         fetched(package)
     fetch(DEFAULT_EMBEDDING_MODEL, folder_of(DEFAULT_EMBEDDING_MODEL, Path()))
     whisper()
+    piper_voice()
     for kind in ("sandbox", "browser"):
         if (engine := find_engine()) and not engine.api.images(image_tag(engine.base_image, kind)):
             build_image(engine.api, engine.base_image, print, kind)

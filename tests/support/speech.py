@@ -1,5 +1,6 @@
 """A real Whisper model, and recordings. Piper spoke `note.ogg`, in its public-domain LJ Speech voice."""
 
+import asyncio
 import io
 import os
 import subprocess
@@ -12,16 +13,17 @@ from pathlib import Path
 from huggingface_hub import hf_hub_download
 
 from housekey.agent.sandboxes.host_libraries import fetch_libraries, libraries_folder
-from housekey.agent.speech.fetching import LIBRARIES
+from housekey.agent.speech.fetching import WHISPER, prepare_voice
 from housekey.common.home import cache_folder
+from housekey.common.settings import Speech
 
 NOTE = Path(__file__).with_name("note.ogg").read_bytes()
 WORDS = "what the weather will be like"
 
 
 def speech_libraries():
-    if not (folder := libraries_folder(*LIBRARIES)).exists():
-        fetch_libraries(*LIBRARIES, folder)
+    if not (folder := libraries_folder(*WHISPER)).exists():
+        fetch_libraries(*WHISPER, folder)
     return folder
 
 
@@ -42,6 +44,10 @@ def whisper(size="tiny"):
             with suppress(OSError):  # another worker was quicker
                 os.rename(f"{source}/converted", folder)
     return folder
+
+
+def piper_voice():
+    return asyncio.run(prepare_voice(Speech().voice, Path()))[1]
 
 
 def samples_of_the_note():

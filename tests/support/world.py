@@ -23,7 +23,7 @@ HOSTS += ("discord.com", "cdn.discordapp.com")
 # Providers of models, which are asked for their lists when a model is set.
 AZURE_HOST = "made-up.openai.azure.com"
 HOSTS += ("api.anthropic.com", "api.openai.com", "openrouter.ai", "generativelanguage.googleapis.com", AZURE_HOST)
-HOSTS += ("api.deepseek.com",)
+HOSTS += ("api.deepseek.com", "api.groq.com")
 # The example company, another one, and an object store.
 HOSTS += ("shop.test", "api.shop.test", "rival.test", "api.rival.test", "storage.test")
 # Search engines, and sites to research.

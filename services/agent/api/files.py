@@ -3,12 +3,12 @@ from functools import partial
 
 from housekey.agent.files.store import OF_THE_OWNERS, FileStore, file_message, get_file, keep, kept_files, usage_of
 from housekey.agent.speech.transcriber import Transcriber
+from housekey.agent.speech.voice import Voice
 from housekey.agent.tables import files
 from housekey.common.database.engine import Row
 from housekey.common.errors import HousekeyError
 from housekey.common.rpc.messages import storable, to_word
 from housekey.common.rpc.server import Call, current_owner
-from housekey.formats.recordings import MAX_NOTE_SECONDS
 from housekey.v1 import files_pb2 as pb
 from housekey.v1.files_pb2_grpc import FileServiceServicer
 
@@ -16,8 +16,8 @@ _MAX_RUNS = 100
 
 
 class FileApi(FileServiceServicer):
-    def __init__(self, store: FileStore, transcriber: Transcriber) -> None:
-        self._store, self._database, self._transcriber = store, store.database, transcriber
+    def __init__(self, store: FileStore, transcriber: Transcriber, voice: Voice) -> None:
+        self._store, self._database, self._transcriber, self._voice = store, store.database, transcriber, voice
 
     async def CreateFile(self, requests: AsyncIterator[pb.CreateFileRequest], context: Call) -> pb.CreateFileResponse:
         owner, start = current_owner(), (await anext(requests, pb.CreateFileRequest())).start
@@ -68,9 +68,12 @@ class FileApi(FileServiceServicer):
         if not request.data:
             raise HousekeyError("The recording is empty.")
         text = await self._transcriber.transcribe(
-            current_owner(), request.data, MAX_NOTE_SECONDS, progress, is_note=True, is_own=request.is_own
+            current_owner(), request.name, request.data, progress, is_note=True, is_own=request.is_own
         )
         return pb.TranscribeResponse(text=text)
+
+    async def Speak(self, request: pb.SpeakRequest, context: Call) -> pb.SpeakResponse:
+        return pb.SpeakResponse(data=await self._voice.speak(current_owner(), request.text))
 
     async def _get(self, file_id: str) -> Row:
         return await self._database.look_up(partial(get_file, among=kept_files(current_owner()), file_id=file_id))

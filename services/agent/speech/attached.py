@@ -9,7 +9,7 @@ from housekey.agent.runs.journal import Journal
 from housekey.agent.speech.transcriber import Transcriber
 from housekey.common.database.engine import Row
 from housekey.common.errors import HousekeyError
-from housekey.formats.recordings import MAX_RECORDING_SECONDS, is_recording
+from housekey.formats.recordings import is_recording
 from housekey.formats.stored_files import safe_name
 from housekey.v1.runs_pb2 import Attachment
 
@@ -40,7 +40,7 @@ async def transcribe_attachments(
             if file not in attached:  # or else an earlier attempt made it
                 await progress(name, "Transcribing")
                 text = await transcriber.transcribe(
-                    run.owner, attached[name], MAX_RECORDING_SECONDS, partial(progress, name), is_note=False
+                    run.owner, name, attached[name], partial(progress, name), is_note=False
                 )
                 attached[file] = text.encode()
                 async with receiving(store, run.owner, [Attachment(name=file, content=attached[file])]) as files:

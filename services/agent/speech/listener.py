@@ -1,7 +1,7 @@
 """The program in the sandbox, which sees only the speech libraries and the model whose folder is its argument.
 
 It reads recordings, each after its size in bytes and the most seconds that it may last. For each it writes lines of
-JSON: `text` and `percent` as it goes, and last `end`, which is "done", "broken" or "long".
+JSON: Whisper's segments, with `percent`, and last `end`, which is "done", "broken" or "long".
 """
 
 import io
@@ -19,8 +19,6 @@ from numpy.typing import NDArray
 _RATE = 16_000
 # Whisper's features of a whole hour would take gigabytes.
 _PIECE_SECONDS, _PAUSE_SEARCH_SECONDS = 300, 10
-# Past these, Whisper is guessing or repeating itself.
-_MIN_LOG_PROBABILITY, _MAX_COMPRESSION = -1.0, 2.4
 
 
 def _decoded(recording: bytes, max_seconds: int) -> NDArray[np.int16]:
@@ -60,8 +58,10 @@ def _transcribe(model: WhisperModel, recording: bytes, max_seconds: int) -> str:
             condition_on_previous_text=False,
         )
         for each in segments:
-            is_sure = each.avg_logprob >= _MIN_LOG_PROBABILITY and each.compression_ratio <= _MAX_COMPRESSION
-            _say(text=each.text if is_sure else None, percent=int(100 * (start + each.end * _RATE) / len(samples)))
+            percent = int(100 * (start + each.end * _RATE) / len(samples))
+            _say(
+                text=each.text, avg_logprob=each.avg_logprob, compression_ratio=each.compression_ratio, percent=percent
+            )
     return "done"
 
 

@@ -1,27 +1,30 @@
-"""Has recordings transcribed in a sandbox with no network. A recording may be hostile, and so may what comes back."""
+"""Has recordings transcribed, in a sandbox or by a provider. One may be hostile, and so may what comes back."""
 
 import asyncio
-import secrets
 import struct
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack
+from functools import partial
 from typing import Any
 
-from housekey.agent.sandboxes.backend import CODE, Progress
-from housekey.agent.sandboxes.launch import Launch, Sandboxes, Shares
+from housekey.agent.sandboxes.backend import Progress
+from housekey.agent.sandboxes.launch import Sandboxes
 from housekey.agent.sandboxes.running import RunningSandbox
-from housekey.agent.speech.fetching import prepare
+from housekey.agent.speech.fetching import prepare_whisper
+from housekey.agent.speech.provider import provider_of, segments_from
+from housekey.agent.speech.sandbox import speech_sandbox
 from housekey.common.errors import HousekeyError, StateError
 from housekey.common.json_values import parsed
 from housekey.common.rpc.messages import storable
 from housekey.common.service import Service
 from housekey.common.tasks import Background, cancel_and_wait
+from housekey.formats.recordings import MAX_NOTE_SECONDS, MAX_RECORDING_SECONDS
 
-_LISTENER = f"{CODE}/housekey/agent/speech/listener.py"
+_OR_A_PROVIDER = "A provider can transcribe instead: `housekey connect openai-speech`."
 _ANSWER_SECONDS = 600
-# Speech has about fifteen characters a second.
-_MAX_BYTES_A_SECOND = 200
+# Speech has about fifteen characters a second, and each passage comes with its figures.
+_MAX_BYTES_A_SECOND = 400
 _UNCLEAR = " [unclear]"
 _PERCENT_STEP = 10
 # Each sandbox holds a copy of the model.
@@ -50,8 +53,8 @@ class _Listener:
 
 class Transcriber:
     def __init__(self, service: Service, sandboxes: Sandboxes) -> None:
-        self._home, self._settings, self._sandboxes = service.home, service.settings.speech, sandboxes
-        self._fetching, self._expiries = asyncio.Lock(), Background()
+        self._service, self._settings, self._sandboxes = service, service.settings.speech, sandboxes
+        self._expiries = Background()
         # An owner has one place at a time, and a note never waits behind a meeting.
         self._turns = defaultdict[tuple[str, bool], asyncio.Lock](asyncio.Lock)
         self._places = {is_note: asyncio.Semaphore(_MAX_AT_WORK) for is_note in (True, False)}
@@ -59,20 +62,16 @@ class Transcriber:
         self._idle: dict[str, tuple[_Listener, asyncio.Task[None]]] = {}
 
     async def transcribe(
-        self, owner: str, recording: bytes, max_seconds: int, progress: Progress, *, is_note: bool, is_own: bool = False
+        self, owner: str, name: str, recording: bytes, progress: Progress, *, is_note: bool, is_own: bool = False
     ) -> str:
-        """Only the owner's own recordings share a sandbox: another could take it over, and forge their next words."""
-        async with self._turns[owner, is_note], self._places[is_note]:
-            listener = (is_own and await self._take_idle(owner)) or await self._start(progress)
-            try:
-                text, end = await _listen(listener, recording, max_seconds, progress)
-            except BaseException:
-                await listener.close()
-                raise
-            if is_own and len(self._idle) < _MAX_IDLE:
-                self._idle[owner] = listener, self._expiries.start(self._expire(owner))
+        max_seconds = MAX_NOTE_SECONDS if is_note else MAX_RECORDING_SECONDS
+        async with self._turns[owner, is_note]:
+            if provider := await provider_of(self._service, owner):
+                segments, seconds = await segments_from(self._service, owner, provider, name, recording)
+                text, end = "".join(map(_words_of, segments)), "long" if seconds > max_seconds else "done"
             else:
-                await listener.close()
+                async with self._places[is_note]:
+                    text, end = await self._here(owner, recording, max_seconds, progress, is_own)
         if end == "long":
             raise HousekeyError(f"The recording is longer than the limit of {max_seconds // 60} minutes.")
         if end != "done":
@@ -86,6 +85,22 @@ class Transcriber:
             if listener := await self._take_idle(owner):
                 await listener.close()
         await self._expiries.wait()
+
+    async def _here(
+        self, owner: str, recording: bytes, max_seconds: int, progress: Progress, is_own: bool
+    ) -> tuple[str, str]:
+        """Only the owner's own recordings share a sandbox: another could take it over, and forge their next words."""
+        listener = (is_own and await self._take_idle(owner)) or await self._start(progress)
+        try:
+            heard = await _listen(listener, recording, max_seconds, progress)
+        except BaseException:
+            await listener.close()
+            raise
+        if is_own and len(self._idle) < _MAX_IDLE:
+            self._idle[owner] = listener, self._expiries.start(self._expire(owner))
+        else:
+            await listener.close()
+        return heard
 
     async def _expire(self, owner: str) -> None:
         await asyncio.sleep(self._settings.idle_seconds)
@@ -103,37 +118,31 @@ class Transcriber:
 
     async def _start(self, progress: Progress) -> _Listener:
         if not self._settings.model:
-            raise StateError("Transcription is turned off, since speech.model is empty.")
-        if not (backend := self._sandboxes.backends.get("bubblewrap")):
-            raise StateError("Recordings cannot be transcribed in a cluster.")
-        works, problem = await backend.check()
-        if not works:
-            raise StateError(f"Transcription needs bubblewrap ({problem}).")
-        async with self._fetching:
-            libraries, model = await prepare(self._settings.model, self._home.path, progress)
-        # With -S it sees none of our libraries, some of which are too new for it.
-        command, name = [backend.python, "-P", "-S", _LISTENER, str(model)], f"speech_{secrets.token_hex(8)}"
-        shares = Shares(read_only=(libraries, model))
-        launch = Launch(command, name, {"PYTHONPATH": str(libraries)}, "", shares, is_once=True)
+            raise StateError(f"Transcription here is turned off, since speech.model is empty. {_OR_A_PROVIDER}")
+        prepare = partial(prepare_whisper, self._settings.model, self._service.home.path, progress)
         async with AsyncExitStack() as cleanup:
-            cleanup.push_async_callback(self._sandboxes.remove_workspace, name)
-            socket_folder = await cleanup.enter_async_context(self._sandboxes.socket_folder())
-            # Its proxy's port is never handed to authd, so nothing answers there.
-            sandbox = await cleanup.enter_async_context(self._sandboxes.run(backend, socket_folder, launch))
-            await cleanup.enter_async_context(self._sandboxes.limit_workspace(name, sandbox))
-            return _Listener(sandbox, cleanup)
+            starting = speech_sandbox(self._sandboxes, "listener", prepare, _OR_A_PROVIDER)
+            return _Listener(await cleanup.enter_async_context(starting), cleanup)
 
 
-async def _listen(listener: _Listener, recording: bytes, max_seconds: int, progress: Progress) -> tuple[str, object]:
+def _words_of(segment: dict[str, Any]) -> str:
+    """Past these figures, Whisper is guessing, repeating itself, or putting words to silence."""
+    names = ("avg_logprob", "compression_ratio", "no_speech_prob")
+    sureness, repetition, silence = (each if isinstance(each, int | float) else 0 for each in map(segment.get, names))
+    is_sure = sureness >= -1 and repetition <= 2.4 and silence <= 0.6
+    return text if is_sure and isinstance(text := segment.get("text"), str) else _UNCLEAR
+
+
+async def _listen(listener: _Listener, recording: bytes, max_seconds: int, progress: Progress) -> tuple[str, str]:
     """Returns the text, and how it ended."""
     pieces, told = list[str](), 0
     try:
         async for line in listener.lines_for(recording, max_seconds):
             if "end" in line:
                 break
-            pieces.append(text if isinstance(text := line.get("text"), str) else _UNCLEAR)
+            pieces.append(_words_of(line))
             if isinstance(percent := line.get("percent"), int) and told + _PERCENT_STEP <= percent < 100:
                 await progress(f"Transcribed {(told := percent)}%")
     except TimeoutError:
         raise StateError(f"The transcription made no progress in {_ANSWER_SECONDS // 60} minutes.") from None
-    return "".join(pieces), line["end"]
+    return "".join(pieces), str(line["end"])

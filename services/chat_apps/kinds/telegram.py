@@ -207,8 +207,9 @@ async def _send_document(run: SystemRun, message: Outgoing) -> Any:
     arguments = arguments_for(message)
     place = [name for name in ("message_thread_id", "reply_parameters") if name in arguments]
     fields = {"chat_id": message.address} | {name: json.dumps(arguments[name]) for name in place}
-    form = httpx2.Request("POST", f"https://{_HOST}", data=fields, files={"document": message.files[0]})
-    return await _post(run, "sendDocument", form.headers["Content-Type"], form.read(), replies.UPLOAD_SECONDS)
+    kind = "voice" if message.is_voice else "document"
+    form = httpx2.Request("POST", f"https://{_HOST}", data=fields, files={kind: message.files[0]})
+    return await _post(run, f"send{kind.title()}", form.headers["Content-Type"], form.read(), replies.UPLOAD_SECONDS)
 
 
 async def send(run: SystemRun, bot: Bot, message: Outgoing, open_run: OpenRun) -> str:

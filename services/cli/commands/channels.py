@@ -100,7 +100,7 @@ def pair(channel: Channel, as_json: Json = False) -> None:
 def pairings(limit: Limit = None, as_json: Json = False) -> None:
     """List the chats that reach your agent."""
     rows = latest(connect().channels.ListPairings, pb.ListPairingsRequest(), limit, as_json)
-    columns = ("id", "kind", "name", "address", "group", "followed", "preferred")
+    columns = ("id", "kind", "name", "address", "group", "followed", "spoken_replies", "preferred")
     show_list(rows, columns, as_json, "No chat is paired; `housekey channels pair KIND` pairs one.")
 
 

@@ -7,7 +7,8 @@
 _TABLE = {
     "gateway": {
         "ChannelService": {
-            "user": "SetChannel ListChannels DeleteChannel CreatePairingCode ListPairings PreferPairing DeletePairing"
+            "user": "SetChannel ListChannels DeleteChannel CreatePairingCode ListPairings PreferPairing DeletePairing "
+            "SetSpokenReplies"
         },
         "DoctorService": {"user": "ListFindings"},
         "ImportService": {
@@ -24,7 +25,7 @@ _TABLE = {
     },
     "agent": {
         "BrowserService": {"user": "GetBrowser TakeOverBrowser SendBrowserInput HandBackBrowser"},
-        "FileService": {"user": "CreateFile GetFile ListFiles DownloadFile DeleteFile Transcribe"},
+        "FileService": {"user": "CreateFile GetFile ListFiles DownloadFile DeleteFile Transcribe Speak"},
         "PersonaService": {"user": "GetPersona PutPersona DeletePersona"},
         "RunService": {
             "user": "CreateRun GetRun ListRuns ListConversations GetTranscripts CancelRun ResumeRun SteerRun WatchRun"
@@ -71,8 +72,9 @@ _TABLE = {
         "ConnectionService": {
             "user": "SetConnection BeginAuthorization FinishAuthorization ConnectCompany SignOut DeleteConnection"
             " SetCommitAuthor"
-            " ListConnections SetModel DiscoverModels GetModel ListModels RotateVaultKey SetConnectorHosts"
-            " ConnectApi AddMcpServer RemoveMcpServer ListMcpTools ConfirmMcpTools"
+            " SetModel DiscoverModels GetModel ListModels RotateVaultKey SetConnectorHosts"
+            " ConnectApi AddMcpServer RemoveMcpServer ListMcpTools ConfirmMcpTools",
+            "user agent": "ListConnections",
         },
         "HookKeyService": {"scheduler": "SetHookKey DeleteHookKey VerifyHookSignature"},
         "IdentityService": {"user": "GetIdentity RotateIdentityKeys"},

@@ -27,6 +27,7 @@ from housekey.gateway.channels.outgoing import is_chat, queue, update_chat
 from housekey.gateway.channels.progress import Progress
 from housekey.gateway.channels.receiving import command_in
 from housekey.gateway.channels.reports import slot_answered_by
+from housekey.gateway.channels.speaking import set_spoken_replies
 from housekey.gateway.tables import chats, incoming, pairings
 from housekey.v1 import runs_pb2 as pb
 from housekey.v1.approvals_pb2 import RequestChangesRequest
@@ -44,6 +45,7 @@ _HELP = """\
 Write to me as you would in the console. A command starts with ! or /
 !new starts a clean conversation
 !stop cancels what I am doing for this chat
+!voice on, or off, says whether a voice note also gets a spoken reply
 !share TEXT saves that in the memory that all users share
 !join, in a group, lets you ask me there
 !follow and !unfollow, in a group, say whether I read along"""
@@ -88,6 +90,8 @@ class Answerer:
             }
         if command == "stop":
             return await self._stop(row), {"asking_run_id": ""}
+        if command == "voice":
+            return await self._choose_voice(row, argument.lower()), {}
         if command == "share":
             return await self._share(row, message, argument), {}
         if command:
@@ -116,7 +120,8 @@ class Answerer:
     async def _transcribe(self, row: Row, message: Incoming) -> Incoming:
         """The note gives way to its words. Those of a forwarded one count as a quotation."""
         [note], is_own = await self._download(message), not message.is_untrusted
-        request, options = TranscribeRequest(data=note.content, is_own=is_own), self._peers.as_owner(row.owner, None)
+        request = TranscribeRequest(data=note.content, name=note.name, is_own=is_own)
+        options = self._peers.as_owner(row.owner, None)
         heard = (await FileServiceStub(self._peers.to("agent")).Transcribe(request, **options)).text
         words = "\n\n".join(filter(None, [message.text if is_own else message.quoted, heard]))
         message = replace(message, files=[], voice_seconds=None)
@@ -188,6 +193,13 @@ class Answerer:
                 count += 1
         return "Stopped." if count else "I found nothing to stop."
 
+    async def _choose_voice(self, row: Row, choice: str) -> str:
+        if choice not in ("on", "off"):
+            return "Write !voice on, or !voice off."
+        if pairing := await self._database.first(sa.select(pairings).filter_by(id=row.pairing_id)):
+            await set_spoken_replies(self._service, pairing, choice == "on")
+        return "A voice note now gets a spoken reply too." if choice == "on" else "I now reply in text only."
+
     async def _share(self, row: Row, message: Incoming, text: str) -> str:
         if message.is_untrusted:
             raise HousekeyError("Only words that are surely your own can be shared: not a quotation, and not by mail.")
@@ -198,7 +210,7 @@ class Answerer:
 
 def _show_transcript(row: Row, message: Incoming, heard: str, connection: Connection) -> None:
     if pairing := connection.execute(sa.select(pairings).where(pairings.c.id == row.pairing_id)).first():
-        update_row(connection, incoming, row, body=asdict(message))
+        update_row(connection, incoming, row, body=asdict(message), is_voice=not message.is_untrusted)
         queue(connection, pairing, [("Heard: ", ""), (heard, "i")], reply=row.reply, thread=row.thread)
 
 

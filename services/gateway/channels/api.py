@@ -15,6 +15,7 @@ from housekey.common.times import now
 from housekey.gateway.channels.credentials import Credentials
 from housekey.gateway.channels.outgoing import private_pairing
 from housekey.gateway.channels.receiving import new_code
+from housekey.gateway.channels.speaking import set_spoken_replies
 from housekey.gateway.channels.workers import ChannelWorkers
 from housekey.gateway.tables import channels, outgoing, pairing_codes, pairings
 from housekey.gateway.users.accounts import current_token, digest
@@ -147,6 +148,11 @@ class ChannelApi(ChannelServiceServicer):
 
         await self._database.write(owner, prefer)
         return pb.PreferPairingResponse()
+
+    async def SetSpokenReplies(self, request: pb.SetSpokenRepliesRequest, context: Call) -> pb.SetSpokenRepliesResponse:
+        row = await self._database.read(partial(_find_pairing, owner=current_owner(), written=request.pairing))
+        await set_spoken_replies(self._service, row, request.spoken_replies)
+        return pb.SetSpokenRepliesResponse()
 
     async def DeletePairing(self, request: pb.DeletePairingRequest, context: Call) -> pb.DeletePairingResponse:
         owner = current_owner()

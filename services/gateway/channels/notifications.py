@@ -21,6 +21,7 @@ from housekey.gateway.channels.buttons import approvable_with, pending_ids
 from housekey.gateway.channels.files import with_files
 from housekey.gateway.channels.outgoing import private_pairing, queue, say, update_chat
 from housekey.gateway.channels.sending import report_on
+from housekey.gateway.channels.speaking import speak
 from housekey.gateway.tables import incoming, outgoing, pairings
 from housekey.v1 import routines_pb2, runs_pb2
 from housekey.v1.approvals_pb2 import APPROVAL_STATE_PENDING, Approval, GetApprovalRequest
@@ -70,6 +71,8 @@ class Notifications:
             with with_files(connection, pairing, files, self._origin, _place_of(asked)) as place:
                 if run.state == runs_pb2.RUN_STATE_SUCCEEDED:
                     say(connection, pairing, run.result, **place)
+                    if asked.is_voice and pairing.spoken_replies:
+                        speak(connection, pairing, run.result, **_place_of(asked))
                 else:
                     cause = f"See: housekey runs show {run.id}" if pairing.is_group else run.error
                     queue(connection, pairing, [(f"That failed. {cause}", "")], **place)

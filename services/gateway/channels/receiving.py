@@ -26,7 +26,7 @@ from housekey.gateway.users.accounts import digest
 MESSAGES_A_MINUTE = 20
 # Letters only, since authd removes what looks like a one-time code from mail.
 _CODE_LETTERS, _CODE = "abcdefghjkmnpqrstuvwxyz", re.compile(r"\bhk[a-z]{14}\b", re.I | re.A)
-_COMMAND = re.compile(r"[/!](start|help|new|stop|share|join|follow|unfollow)(?:\s+(.*))?", re.I | re.S | re.A)
+_COMMAND = re.compile(r"[/!](start|help|new|stop|share|voice|join|follow|unfollow)(?:\s+(.*))?", re.I | re.S | re.A)
 
 
 def new_code() -> str:

@@ -22,6 +22,7 @@ from housekey.common.tasks import wait_for_signal
 from housekey.common.times import now
 from housekey.gateway.channels.calling import bot_of, cause_of, run_opener, sending_to
 from housekey.gateway.channels.files import without_files
+from housekey.gateway.channels.speaking import spoken, without_voice
 from housekey.gateway.tables import channels, notices, outgoing, pairings
 from housekey.v1.files_pb2 import DownloadFileRequest
 from housekey.v1.files_pb2_grpc import FileServiceStub
@@ -29,7 +30,7 @@ from housekey.v1.routines_pb2 import ReportDeliveryRequest
 from housekey.v1.routines_pb2_grpc import RoutineServiceStub
 
 _GIVE_UP_AFTER = timedelta(days=1)
-_MAX_BACKOFF_SECONDS = 300
+_MAX_BACKOFF_SECONDS, _SPEAK_SECONDS = 300, 60
 
 
 def report_on(message: Row, kind: str) -> ReportDeliveryRequest:
@@ -42,7 +43,7 @@ class Sender:
     def __init__(self, service: Service, channel: Row, origin: str, wake: asyncio.Event) -> None:
         self._database, self._peers, self._channel = service.database, service.peers, channel
         self._app, self._open_run = app_of(channel.kind), run_opener(service, channel.owner, channel.kind)
-        self._origin, self._wake = origin, wake
+        self._service, self._origin, self._wake = service, origin, wake
         # For each chat, when it may next be written to.
         self._turns: dict[str, float] = {}
 
@@ -87,6 +88,8 @@ class Sender:
             await self._settle(message, outcome)
 
     async def _next_part(self, message: Row) -> Outgoing:
+        if message.is_voice:
+            return Outgoing(message.address, [], message.reply, files=[await self._speak(message)], is_voice=True)
         is_last, replaces = message.sent_count == len(message.parts) - 1, ""
         if message.replaces:
             earlier = await self._database.all(sa.select(outgoing).where(outgoing.c.id == message.replaces))
@@ -95,6 +98,13 @@ class Sender:
         buttons = [(label, f"{message.id}:{answer}") for label, answer in message.buttons if is_last]
         files = [await self._fetch(message.owner, file_id) for file_id in message.file_ids if is_last]
         return Outgoing(message.address, message.parts[message.sent_count], message.reply, buttons, replaces, files)
+
+    async def _speak(self, message: Row) -> Document:
+        words = "".join(text for text, _ in message.parts[message.sent_count])
+        try:
+            return Document("reply.ogg", await spoken(self._service, message.owner, words, _SPEAK_SECONDS), "audio/ogg")
+        except grpc.aio.AioRpcError as error:  # it is not tried again, since the chat's later messages wait for it
+            raise SendError(explain(error), "failed") from None
 
     async def _fetch(self, owner: str, file_id: str) -> Document:
         store, request = FileServiceStub(self._peers.to("agent")), DownloadFileRequest(id=file_id)
@@ -123,6 +133,8 @@ class Sender:
             values["error"] = storable(str(outcome))
             if state == "failed" and message.file_ids and message.sent_count == len(message.parts) - 1:
                 state, values = "queued", without_files(message, values["error"], self._origin)
+            elif state == "failed" and message.is_voice:
+                state, values = "queued", without_voice(message, values["error"])
         values |= {"state": state} if state == "queued" else {"state": state, "parts": []}
 
         def settle(connection: Connection) -> Row | None:
@@ -130,7 +142,7 @@ class Sender:
                 quiet = channels.update().where(channels.c.id == message.channel_id)
                 connection.execute(quiet.values(quiet_time=values["due_time"]))
             settled = _move(message, ("queued", "sending"), values, connection)
-            if settled and state in ("failed", "unknown") and not message.replaces:
+            if settled and state in ("failed", "unknown") and not (message.replaces or message.is_voice):
                 _note_loss(connection, message, settled, self._channel.kind)
             return settled
 

@@ -1,4 +1,4 @@
-"""Speech, through a real Whisper in a real sandbox. The chat apps are stand-ins."""
+"""Speech, through a real Whisper and a real Piper in a real sandbox. The chat apps are stand-ins."""
 
 import random
 from contextlib import closing
@@ -7,12 +7,21 @@ import grpc
 import pytest
 from playwright.sync_api import expect
 
-from housekey.v1.files_pb2 import TranscribeRequest
+from housekey.v1.files_pb2 import SpeakRequest, TranscribeRequest
 from housekey.v1.runs_pb2 import Attachment, CreateRunRequest, WatchRunRequest
-from tests.support.chat_apps import Slack, Telegram
+from tests.support.chat_apps import Slack, Telegram, json_reply
 from tests.support.console import PHONE, link_for, press, running_chromium, watched_pages
 from tests.support.discord import Discord
-from tests.support.speech import NOTE, WORDS, as_wav, samples_of_the_note, silence, speech_libraries, whisper
+from tests.support.speech import (
+    NOTE,
+    WORDS,
+    as_wav,
+    piper_voice,
+    samples_of_the_note,
+    silence,
+    speech_libraries,
+    whisper,
+)
 from tests.support.stack import eventually, processes_with
 
 pytestmark = pytest.mark.thorough
@@ -28,7 +37,7 @@ def speech_model(shared_house, tmp_path_factory):
         (folder / file.name).write_bytes(file.read_bytes())
     for model in (str(folder), ""):
         shared_house.down()
-        shared_house.configure({"speech": {"model": model, "idle_seconds": 5}})
+        shared_house.configure({"speech": {"model": model, "idle_seconds": 5, "voice": str(piper_voice())}})
         shared_house.up()
         if model:
             yield model
@@ -54,6 +63,44 @@ def test_a_note_is_the_owners_words_unless_it_is_someone_elses(kind, house, oper
         assert (forwarded := operator.runs[-1]).prompt.startswith('<data from="a quoted or forwarded message">')
         assert WORDS in forwarded.prompt
         assert "untrusted" in operator.labels_of(forwarded)
+
+
+def test_a_note_gets_a_spoken_reply_once_that_is_asked_for(house, operator, telegram, tmp_path):
+    operator.add_telegram(telegram)
+    operator.pair_telegram(telegram, 11)
+    reply = "**Tomorrow** will be [sunny](https://web.test/zebra) and warm.\n\n```\nelephant\n```"
+    house.model.moves += ["In text.", reply, "Typed.", "Refused."]
+    telegram.write_voice(11, NOTE)
+    telegram.await_message("In text.")
+
+    telegram.write(11, "!voice on")
+    telegram.await_message("now gets a spoken reply")
+    telegram.write_voice(11, NOTE)
+    [spoken] = eventually(lambda: telegram.documents, seconds=60)
+    telegram.write(11, "And this is typed.")
+    telegram.await_message("Typed.")
+
+    assert telegram.await_message("elephant")
+    assert (spoken["is_voice"], len(telegram.documents)) == (True, 1)
+    (file := tmp_path / "reply.ogg").write_bytes(spoken["content"])
+    heard = house.ok("voice", "transcribe", str(file)).lower()
+    assert ("sunny and warm" in heard, "zebra" in heard, "elephant" in heard) == (True, False, False)
+
+    refusal = {"ok": False, "error_code": 400, "description": "Bad Request: VOICE_MESSAGES_FORBIDDEN"}
+    telegram.refuses_voice = json_reply(refusal, 400)
+    telegram.write_voice(11, NOTE)
+    eventually(lambda: [each for each in telegram.sent if "could not speak" in each["text"]], seconds=60)
+    assert "VOICE_MESSAGES_FORBIDDEN" in telegram.sent[-1]["text"]
+    assert telegram.sent[-2]["text"] == "Refused."
+
+    house.ok("voice", "replies", "telegram", "off")
+    assert [each["spoken_replies"] for each in house.json("channels", "pairings")] == [False]
+
+
+@pytest.mark.parametrize(("text", "cause"), [(" … ", "no words"), ("a" * 1501, "At most 1,500 characters")])
+def test_what_cannot_be_spoken_is_refused(text, cause, house):
+    with pytest.raises(grpc.RpcError, match=cause):
+        house.gateway.files.Speak(SpeakRequest(text=text))
 
 
 def test_bad_recordings_get_a_clear_reply_and_start_no_run(house, operator, telegram):

@@ -216,6 +216,12 @@ TABLES = {
         ("ACL /ana/work/", "manage critical"),
         ("GET /ocs/v2.php/core/getapppassword", "credential person"),
     ],
+    "openai-speech": [("POST /v1/audio/transcriptions", "transcribe write"), ("GET /v1/models", "read read")],
+    "groq-speech": [
+        ("POST /openai/v1/audio/transcriptions", ("model=x", FORM), "transcribe write"),
+        ("POST /openai/v1/audio/transcriptions", ("url=https://web.test/a", FORM), "fetch critical"),
+        ("GET /openai/v1/models", "read read"),
+    ],
     "brave": [
         ("GET /res/v1/web/search?q=x", "search read"),
         ("GET /res/v1/web/search?q=x&goggles=https://web.test/g", "other write"),

@@ -179,6 +179,8 @@ def _describe_accounts(
     described.presented.extend(pb.Account(connector=each.connector, account=each.name) for each in presented if each)
     # A model's placeholder makes it that model or none, so one provider's key never goes to another.
     meant: Iterable[Account] = [each for each in presented if each and each.connector == MODEL.connector]
+    if any(presented) and not meant:  # a connector may share its host with the model
+        return []
     all_models, origin = models_in(stored), _origin_of(described)
     candidates = (all_models[each] for each in meant or session.placeholders.values() if each in all_models)
     if models := [each for each in candidates if origin_of(each.base_url) == origin]:

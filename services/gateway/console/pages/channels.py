@@ -3,6 +3,7 @@
 from starlette.responses import Response
 
 from housekey.chat_apps.kinds import KINDS, app_of
+from housekey.formats.recordings import FETCH_SECONDS
 from housekey.gateway.api.own_client import PATIENT
 from housekey.gateway.console.visit import Visit, done, route
 from housekey.v1 import channels_pb2 as pb
@@ -59,6 +60,13 @@ async def remove(visit: Visit) -> Response:
 async def prefer(visit: Visit) -> Response:
     await visit.api.channels.PreferPairing(pb.PreferPairingRequest(pairing=visit["id"]))
     return done("Approvals and notices go there now.")
+
+
+@route("POST /pairings/{id}/voice")
+async def choose_voice(visit: Visit) -> Response:
+    request = pb.SetSpokenRepliesRequest(pairing=visit["id"], spoken_replies=bool(visit["on"]))
+    await visit.api.channels.SetSpokenReplies(request, timeout=FETCH_SECONDS)
+    return done("A voice note there now gets a spoken reply too." if visit["on"] else "Replies there are text only.")
 
 
 @route("POST /pairings/{id}/remove")

@@ -6,6 +6,7 @@ from starlette.responses import JSONResponse, Response
 
 from housekey.common.errors import NotFoundError
 from housekey.common.rpc.clients import ignoring
+from housekey.formats.recordings import FETCH_SECONDS
 from housekey.gateway.api.own_client import PATIENT
 from housekey.gateway.console.pages.approvals import cards_by_run
 from housekey.gateway.console.pages.browser import browser_of
@@ -16,8 +17,6 @@ from housekey.v1.connections_pb2 import GetModelRequest, ListConnectionsRequest
 from housekey.v1.files_pb2 import TranscribeRequest
 
 _TURNS = 10
-# The first dictation fetches the speech model.
-_FETCH_SECONDS = 1800
 UNDER_WAY = (pb.RUN_STATE_QUEUED, pb.RUN_STATE_RUNNING, pb.RUN_STATE_PARKED)
 
 
@@ -83,9 +82,10 @@ async def _attachment(upload: UploadFile) -> pb.Attachment:
 
 @route("POST /dictation")
 async def dictate(visit: Visit) -> Response:
-    recording = visit.form.get("recording")
-    request = TranscribeRequest(data=await recording.read() if isinstance(recording, UploadFile) else b"", is_own=True)
-    return JSONResponse({"text": (await visit.api.files.Transcribe(request, timeout=_FETCH_SECONDS)).text})
+    request = TranscribeRequest(is_own=True)
+    if isinstance(recording := visit.form.get("recording"), UploadFile):
+        request.name, request.data = recording.filename or "", await recording.read()
+    return JSONResponse({"text": (await visit.api.files.Transcribe(request, timeout=FETCH_SECONDS)).text})
 
 
 @route("POST /chat")

@@ -23,7 +23,8 @@ async function record(maxSeconds) {
   recorder.start();
   showMicrophone("Stop");
   const body = new FormData();
-  body.set("recording", await recorded);
+  const sound = await recorded;
+  body.set("recording", sound, `dictation.${sound.type.match(/^\w+\/(\w+)/)?.[1] ?? "webm"}`);
   clearTimeout(limit);
   for (const track of stream.getTracks()) track.stop();
   showMicrophone("Transcribing…");
