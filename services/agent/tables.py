@@ -74,6 +74,7 @@ runs = owned_table(
     sa.Column("in_clean_room", sa.Boolean, nullable=False, server_default=sa.false()),
     # A chat whose message and reply the memory service does not have yet.
     flag_column("owes_turns"),
+    sa.Column("forgotten_ids", sa.JSON, nullable=False, server_default="[]"),  # memories, which go when it ends
     text_column("routine_name"),
     list_column("labels"),  # of what it was given at its start
     integer_column("interruptions"),

@@ -3,7 +3,7 @@ from functools import partial
 from housekey.common.home import FIRST_USER
 from housekey.common.service import Service
 from housekey.gateway.api.doctor import DoctorApi
-from housekey.gateway.api.forgetting import forgetting_handler
+from housekey.gateway.api.forgetting import forget_after_run, forgetting_handler
 from housekey.gateway.api.forwarding import forwarding_handlers
 from housekey.gateway.api.notices import Notices
 from housekey.gateway.api.public_address import listen_publicly
@@ -67,7 +67,8 @@ async def start(service: Service) -> None:
 
     service.bus.consume("approval_requested", notices.on_approval_requested, notifications.on_approval_requested, push)
     service.bus.consume("approval_settled", notifications.on_approval_settled)
-    service.bus.consume("run_ended", notifications.on_run_ended, push)
+    forget = partial(forget_after_run, service.peers, service.database)
+    service.bus.consume("run_ended", notifications.on_run_ended, forget, push)
     service.bus.consume("connection_failed", notices.on_connection_failed)
     service.bus.consume("policy_rejected", notices.on_policy_rejected)
     service.bus.consume("delivery_requested", notifications.on_delivery_requested, push)

@@ -5,13 +5,14 @@ import asyncio
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from housekey.common.database.engine import Database, rows_of
+from housekey.common.database.engine import Database, Row, rows_of
 from housekey.common.errors import HousekeyError
 from housekey.common.rpc.messages import storable, to_word
 from housekey.common.rpc.server import Call, current_owner
 from housekey.common.times import now
 from housekey.memory import importing, records, revising
 from housekey.memory.forgetting import Planner
+from housekey.memory.listing import topic_counts
 from housekey.memory.look_alikes import look_alikes, similar_to
 from housekey.memory.retrieval.embedder import Embedder
 from housekey.memory.retrieval.readers import Reader, is_unexpired
@@ -67,8 +68,7 @@ class MemoryApi(MemoryServiceServicer):
             # A system query, as a search is.
             theirs = sa.select(memories).where(memories.c.id == storable(request.id), memories.c.owner != owner)
             if shared := connection.execute(theirs.where(Reader(owner).may_read())).first():
-                reason = f"{shared.owner} shared it with the household, and only they can change it."
-                return pb.GetMemoryResponse(memory=records.brief_message(shared, owner), reason=reason)
+                return records.with_reason(shared, owner)
             record = (record_store := RecordStore(connection, owner)).get(request.id)
             history = sorted(versions_of(record_store, record), key=lambda row: (row.time, row.position), reverse=True)
             memory, *earlier = records.whole_messages(record_store, [record, *history])
@@ -87,6 +87,9 @@ class MemoryApi(MemoryServiceServicer):
     async def ListMemories(self, request: pb.ListMemoriesRequest, context: Call) -> pb.ListMemoriesResponse:
         owner = current_owner()
         query = rows_of(memories, owner).where(is_unexpired(), _VIEWS[to_word(pb.MemoryView, request.view)])
+        for name, enum in (("topic", pb.MemoryTopic), ("use", pb.MemoryUse), ("scope", pb.MemoryScope)):
+            if number := getattr(request, name):
+                query = query.filter_by(**{name: records.known_word(enum, number, name)})
         rows, paging = await self._database.counted_page(
             query, request.page_size, request.page_token, request.newest_first
         )
@@ -94,6 +97,24 @@ class MemoryApi(MemoryServiceServicer):
             lambda connection: records.whole_messages(RecordStore(connection, owner), rows)
         )
         return pb.ListMemoriesResponse(memories=found, **paging)
+
+    async def CountMemories(self, request: pb.CountMemoriesRequest, context: Call) -> pb.CountMemoriesResponse:
+        conditions = memories.c.owner == current_owner(), _IS_LIVE, is_unexpired()
+        return pb.CountMemoriesResponse(topics=await self._database.read(lambda each: topic_counts(each, *conditions)))
+
+    async def UpdateMemory(self, request: pb.UpdateMemoryRequest, context: Call) -> pb.UpdateMemoryResponse:
+        owner = current_owner()
+        use = request.use and records.known_word(pb.MemoryUse, request.use, "use")
+        scope = request.scope and records.known_word(pb.MemoryScope, request.scope, "scope")
+        if scope == "conversation":
+            raise HousekeyError("A memory can be kept to one conversation only when it is added.")
+
+        def update(record_store: RecordStore) -> tuple[Row, int]:
+            record = record_store.get(request.id)
+            return revising.set_use(record_store, record, use or record.use, scope or record.scope)
+
+        record, count = await change(self._database, owner, update)
+        return pb.UpdateMemoryResponse(memory=records.brief_message(record, owner), restricted_count=count)
 
     async def CorrectMemory(self, request: pb.CorrectMemoryRequest, context: Call) -> pb.CorrectMemoryResponse:
         owner, text = current_owner(), records.checked_memory(request.text)

@@ -1,4 +1,4 @@
-"""What the owner does to a record: corrects it, answers for it, or restores it."""
+"""What the owner does to a record: corrects it, says who may use it, answers for it, or restores it."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from housekey.common.errors import StateError
 from housekey.common.times import now
 from housekey.memory.store import RecordStore
 from housekey.memory.tables import memories
-from housekey.memory.withdrawal import retract, supersede, withdraw
+from housekey.memory.withdrawal import derived_from, echoes_of, retract, supersede, withdraw
 
 AWAITS_REVIEW = (
     (memories.c.state == "proposed")
@@ -15,6 +15,8 @@ AWAITS_REVIEW = (
     | ((memories.c.state == "current") & (memories.c.kind == "profile") & ~memories.c.confirmed)
 )
 _NOT_COPIED = ("position", "id", "import_key")
+# The strictest last.
+_USES = ("automatic", "on-request", "owner-only")
 
 
 def _vouched_for(record: Row) -> dict[str, Any]:
@@ -44,6 +46,22 @@ def correct(record_store: RecordStore, record: Row, text: str) -> tuple[Row, lis
     return record_store.update(
         record, **_vouched_for(record), text=text, origin="owner", source=source, time=time
     ), withdrawn
+
+
+def set_use(record_store: RecordStore, record: Row, use: str, scope: str) -> tuple[Row, int]:
+    """Returns the record, and how many others were restricted with it."""
+    if record.state == "superseded":
+        raise StateError(f"{record.id} is history, which no model gets.")
+    if scope == "shared" and record.state == "proposed":
+        raise StateError(f"{record.id} waits for your review, so it cannot be shared yet.")
+    others = []
+    if _USES.index(use) > _USES.index(record.use):
+        echoes, _ = echoes_of(record_store, record)
+        others = [*echoes, *derived_from(record_store, [record, *echoes])]
+        others = [row for row in others if _USES.index(use) > _USES.index(row.use)]
+    for row in others:
+        record_store.update(row, use=use)
+    return record_store.update(record, use=use, scope=scope), len(others)
 
 
 def review(record_store: RecordStore, record: Row, answer: str) -> None:

@@ -9,7 +9,7 @@ from functools import partial
 from sqlalchemy.engine import Connection
 
 from housekey.common.database.engine import Database, Row, rows_of
-from housekey.common.errors import NotFoundError
+from housekey.common.errors import NotFoundError, StateError
 from housekey.common.rpc.messages import build, checked_text, storable, to_word
 from housekey.common.rpc.server import Call, current_owner
 from housekey.common.times import now
@@ -17,22 +17,26 @@ from housekey.formats.language.phrases import passages
 from housekey.formats.secret_shapes import looks_secret
 from housekey.memory import records
 from housekey.memory.forgetting import erase_conversation
+from housekey.memory.listing import topic_counts
 from housekey.memory.look_alikes import look_alikes, similar_to
 from housekey.memory.retrieval.embedder import Embedder
 from housekey.memory.retrieval.readers import Reader
 from housekey.memory.retrieval.search import RUN_PATIENCE, Search
+from housekey.memory.revising import correct
 from housekey.memory.saving import Draft, Saved, save
 from housekey.memory.store import RecordStore, change
 from housekey.memory.tables import memories
 from housekey.memory.upkeep.nightly import Nightly
 from housekey.memory.upkeep.sweeping import purge_erased
 from housekey.v1 import run_memory_pb2 as pb
-from housekey.v1.memory_pb2 import MemoryKind
+from housekey.v1.memory_pb2 import MemoryKind, MemoryTopic
 from housekey.v1.run_memory_pb2_grpc import RunMemoryServiceServicer
 
 _MATCHES = 10
 _MAX_CORE = 100
 _MAX_CORRECTIONS = 200
+_A_PAGE, _OF_EACH_TOPIC = 30, 12
+_IN_AN_OVERVIEW = ("you", "people", "projects", "preferences", "other")
 
 
 class RunMemoryApi(RunMemoryServiceServicer):
@@ -50,6 +54,46 @@ class RunMemoryApi(RunMemoryServiceServicer):
             core=[records.brief_message(row, reader.owner) for row in core],
             matches=[records.brief_message(row, reader.owner) for row in matches],
         )
+
+    async def ListForRun(self, request: pb.ListForRunRequest, context: Call) -> pb.ListForRunResponse:
+        reader = Reader(current_owner(), request.run.conversation_id)
+        readable = memories.c.owner == reader.owner, reader.may_read()
+        newest = memories.select().where(*readable).order_by(memories.c.position.desc())
+
+        def read(connection: Connection) -> pb.ListForRunResponse:
+            if request.id:
+                rows = [_readable(RecordStore(connection, reader.owner), request.run, request.id, "look at")]
+            elif request.topic:
+                page = newest.filter_by(topic=records.known_word(MemoryTopic, request.topic, "topic"))
+                rows = list(connection.execute(page.offset(max(request.page, 0) * _A_PAGE).limit(_A_PAGE + 1)))
+            else:  # an overview must not make the run untrusted
+                trusted = newest.filter_by(untrusted=False, state="current").limit(_OF_EACH_TOPIC)
+                rows = [row for topic in _IN_AN_OVERVIEW for row in connection.execute(trusted.filter_by(topic=topic))]
+            has_more = bool(request.topic and rows[_A_PAGE:])
+            return pb.ListForRunResponse(
+                records=[records.with_reason(row, reader.owner) for row in rows[: -1 if has_more else None]],
+                topics=[] if request.id else topic_counts(connection, *readable),
+                has_more=has_more,
+            )
+
+        return await self._database.read(read)
+
+    async def CorrectFromRun(self, request: pb.CorrectFromRunRequest, context: Call) -> pb.CorrectFromRunResponse:
+        run, text = request.run, records.checked_memory(request.text)
+        provenance: dict[str, object] = {"source": run.run_id}
+        provenance |= {"origin": "agent", "confidence": records.CONFIDENCE["agent"]} if request.is_reworded else {}
+
+        def store(record_store: RecordStore) -> Row:
+            if (record := _readable(record_store, run, request.id, "correct")).text != request.old_text:
+                raise StateError(f"{record.id} has changed meanwhile, so it was not corrected.")
+            corrected, _ = correct(record_store, record, text)
+            is_imported = corrected.import_key  # then later imports know it by its source
+            return corrected if is_imported else record_store.update(corrected, **provenance)
+
+        record = await change(self._database, current_owner(), store, run.run_id)
+        self._nightly.wake.set()
+        await self._embedder.index([record.position], RUN_PATIENCE)
+        return pb.CorrectFromRunResponse()
 
     async def RecordReads(self, request: pb.RecordReadsRequest, context: Call) -> pb.RecordReadsResponse:
         def note(record_store: RecordStore) -> None:
@@ -84,7 +128,7 @@ class RunMemoryApi(RunMemoryServiceServicer):
                 conversation=run.conversation_id,
                 untrusted=not is_clean and not request.owner_words,
                 options=options,
-                replaces=_replaced(record_store, request),
+                replaces=_readable(record_store, run, request.replaces, "replace") if request.replaces else None,
                 trust_replaces=is_clean and not request.conversation_only,
                 rests_on_owner=rests_on_owner,
                 look_alikes=look_alikes(similar, run.conversation_id if "scope" in options else ""),
@@ -152,13 +196,11 @@ class RunMemoryApi(RunMemoryServiceServicer):
         return pb.EraseConversationResponse()
 
 
-def _replaced(record_store: RecordStore, request: pb.SaveFromRunRequest) -> Row | None:
-    if not request.replaces:
-        return None
-    readable = Reader(record_store.owner, request.run.conversation_id).may_read()
-    if found := record_store.where(memories.c.id == storable(request.replaces), readable):
+def _readable(record_store: RecordStore, run: pb.RunSource, memory_id: str, purpose: str) -> Row:
+    readable = Reader(record_store.owner, run.conversation_id).may_read()
+    if found := record_store.where(memories.c.id == storable(memory_id), readable):
         return found[0]
-    raise NotFoundError(f"There is no memory {request.replaces[:100]!r} to replace.")
+    raise NotFoundError(f"There is no memory {memory_id[:100]!r} to {purpose}.")
 
 
 def _record_turns(record_store: RecordStore, request: pb.RecordTurnsRequest) -> None:

@@ -5,6 +5,7 @@ from housekey.common.service import Service
 from housekey.memory import tables
 from housekey.memory.api import MemoryApi
 from housekey.memory.forgetting import Planner
+from housekey.memory.listing import sort_older_records
 from housekey.memory.retrieval import word_index
 from housekey.memory.retrieval.embedder import Embedder
 from housekey.memory.retrieval.search import Search
@@ -28,6 +29,7 @@ async def start(service: Service) -> None:
     search = Search(database, embedder)
     nightly = Nightly(database, embedder, search, settings, partial(system_run, service.home, service.peers))
     service.jobs += [embedder.keep_up, nightly.keep_up, partial(sweep_regularly, database, settings.keep_conversations)]
+    service.jobs.append(partial(sort_older_records, database))
 
     async def forget(_owner: str) -> None:
         search.drop_catalogs()

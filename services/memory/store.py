@@ -18,6 +18,7 @@ from housekey.memory.retrieval import word_index
 from housekey.memory.retrieval.readers import is_unexpired
 from housekey.memory.retrieval.traits import traits_of
 from housekey.memory.tables import derivations, heads, memories, statement_keys, vectors
+from housekey.memory.topics import topic_of
 from housekey.memory.wording import keys_of
 from housekey.v1.events_pb2 import MemoryChanged
 
@@ -87,6 +88,7 @@ class RecordStore:
             | given
             for each in records
         ]
+        values = [each | {"topic": topic_of(each)} for each in values]
         added = {row.id: row for row in self.connection.execute(memories.insert().returning(memories), values)}
         rows = [added[each["id"]] for each in values]
         self._index(rows)
@@ -99,6 +101,7 @@ class RecordStore:
         if is_reworded:
             values |= _about_text(values.get("text", record.text))
             self.connection.execute(vectors.delete().where(vectors.c.record == record.position))
+        values["topic"] = topic_of({**record._mapping, **values})
         row = update_row(self.connection, memories, record, revision=self._revision, **values)
         if is_reworded or (row.scope, row.kind) != (record.scope, record.kind):
             word_index.remove(self.connection, [row.position])

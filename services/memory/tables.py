@@ -50,6 +50,9 @@ memories = owned_table(
     list_column("reads"),
     text_column("title"),
     text_column("text"),
+    sa.Column("topic", sa.Text, nullable=False, server_default=""),
+    # It holds all that counting needs.
+    sa.Index("memories_by_topic", "owner", "topic", "position", "state", "expire_time"),
     sa.Index("memories_by_id", "owner", "id", unique=True),
     sa.Index("memories_by_kind", "owner", "kind", "state"),
     sa.Index("memories_by_source", "owner", "source"),

@@ -13,7 +13,7 @@ from housekey.memory.retrieval import word_index
 from housekey.memory.store import RecordStore
 
 _TERMS_TO_NARROW_BY = 8
-_KEPT_OF_A_TURN = ("kind", "origin", "time", "source", "conversation", "speaker", "untrusted", "confidence")
+_KEPT_OF_A_TURN = ("kind", "origin", "time", "source", "conversation", "speaker", "untrusted", "confidence", "use")
 
 
 def _holding(record_store: RecordStore, terms: Iterable[str]) -> set[int]:
@@ -102,11 +102,8 @@ def rebuild_pages(record_store: RecordStore, leaving: Iterable[Row]) -> None:
         record_store.set_head(needs_rebuild=True)
 
 
-def retract(record_store: RecordStore, record: Row, new_text: str, history_id: str) -> list[Row]:
-    """The record's text no longer holds. Returns what was withdrawn.
-
-    The turns and the sentences of pages that say it are set aside, under the record that keeps the old text.
-    """
+def echoes_of(record_store: RecordStore, record: Row, new_text: str = "") -> tuple[list[Row], dict[str, str]]:
+    """The turns and the sentences of pages that say what it does, and by id their texts with that marked."""
     outdated, sources = Outdated(record.text, new_text), source_runs([record])
     found = [*with_words_of(record_store, [record.text], outdated.facts), *turns_of(record_store, sources)]
     marked = {
@@ -116,7 +113,15 @@ def retract(record_store: RecordStore, record: Row, new_text: str, history_id: s
         if (text := outdated.marked(row.text, row.source in sources)) != row.text
     }
     echo_ids = {*marked, *(row.id for row in replies_from(record_store, record))} - {record.id}
-    echoes = [row for row in record_store.having("id", echo_ids) if row.state != "superseded"]
+    return [row for row in record_store.having("id", echo_ids) if row.state != "superseded"], marked
+
+
+def retract(record_store: RecordStore, record: Row, new_text: str, history_id: str) -> list[Row]:
+    """The record's text no longer holds. Returns what was withdrawn.
+
+    Its echoes are set aside, under the record that keeps the old text.
+    """
+    echoes, marked = echoes_of(record_store, record, new_text)
     withdrawn = withdraw(record_store, [record, *echoes])
     record_store.mark((row.position for row in (record, *echoes)), retract_time=now())
     for echo in record_store.having("id", (row.id for row in echoes)):

@@ -173,21 +173,21 @@ class Mentions(MentionServiceServicer):
         self._database, self._walk, self._tables = database, walk, tables
 
     async def FindMentions(self, request: pb.FindMentionsRequest, context: Call) -> pb.FindMentionsResponse:
-        return pb.FindMentionsResponse(mentions=await self.find(request.query))
+        return pb.FindMentionsResponse(mentions=await self.find(current_owner(), request.query))
 
     async def EraseMentions(self, request: pb.EraseMentionsRequest, context: Call) -> pb.EraseMentionsResponse:
-        await self.erase(request.mentions)
+        await self.erase(current_owner(), request.mentions)
         return pb.EraseMentionsResponse()
 
-    async def find(self, query: pb.MentionQuery) -> list[Mention]:
+    async def find(self, owner: str, query: pb.MentionQuery) -> list[Mention]:
         finder = await asyncio.to_thread(Finder, query)
-        await self.holders_changed_by(current_owner(), finder.look_at)
+        await self.holders_changed_by(owner, finder.look_at)
         return finder.mentions
 
-    async def erase(self, mentions: Sequence[Mention]) -> None:
+    async def erase(self, owner: str, mentions: Sequence[Mention]) -> None:
         if mentions:
             rewrite = await asyncio.to_thread(eraser, mentions)
-            await self.rewrite(current_owner(), rewrite, {mention.id for mention in mentions})
+            await self.rewrite(owner, rewrite, {mention.id for mention in mentions})
         else:  # an earlier call may have been cut off before its purge
             await asyncio.to_thread(self._database.empty_log)
 

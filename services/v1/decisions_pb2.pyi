@@ -879,7 +879,7 @@ class LocalAction(_message.Message):
     """Shown above the preview and not bound, for what changes while the owner thinks, such as a routine's next times."""
     gives_rights: _builtins.bool
     """It would give a routine grants, or folders or connections that the run lacks, or let an untrusted run rewrite
-    a goal. That makes it critical.
+    a goal, or it changes a memory without the owner's word. That makes it critical.
     """
     choice_bits: _builtins.float
     """What the choice of this act could tell the page."""

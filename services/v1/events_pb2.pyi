@@ -296,6 +296,7 @@ class RunEnded(_message.Message):
     STATE_FIELD_NUMBER: _builtins.int
     SLOT_ID_FIELD_NUMBER: _builtins.int
     PARENT_ID_FIELD_NUMBER: _builtins.int
+    FORGOTTEN_IDS_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     kind: _vocabulary_pb2.RunKind.ValueType
     state: _runs_pb2.RunState.ValueType
@@ -303,6 +304,10 @@ class RunEnded(_message.Message):
     """Set if a routine started it."""
     parent_id: _builtins.str
     """Set for a child run."""
+    @_builtins.property
+    def forgotten_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The memories that the owner has had it forget. The gateway does that now, unless it was cancelled."""
+
     def __init__(
         self,
         *,
@@ -311,10 +316,11 @@ class RunEnded(_message.Message):
         state: _runs_pb2.RunState.ValueType = ...,
         slot_id: _builtins.str = ...,
         parent_id: _builtins.str = ...,
+        forgotten_ids: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "parent_id", b"parent_id", "run_id", b"run_id", "slot_id", b"slot_id", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["forgotten_ids", b"forgotten_ids", "kind", b"kind", "parent_id", b"parent_id", "run_id", b"run_id", "slot_id", b"slot_id", "state", b"state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -121,6 +121,16 @@ class HarnessServiceStub:
                 request_serializer=housekey_dot_v1_dot_harness__pb2.RecallRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_harness__pb2.RecallResponse.FromString,
                 _registered_method=True)
+        self.BrowseMemory = channel.unary_unary(
+                '/housekey.v1.HarnessService/BrowseMemory',
+                request_serializer=housekey_dot_v1_dot_harness__pb2.BrowseMemoryRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_harness__pb2.BrowseMemoryResponse.FromString,
+                _registered_method=True)
+        self.ReviseMemory = channel.unary_unary(
+                '/housekey.v1.HarnessService/ReviseMemory',
+                request_serializer=housekey_dot_v1_dot_harness__pb2.ReviseMemoryRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_harness__pb2.ReviseMemoryResponse.FromString,
+                _registered_method=True)
         self.CallScheduler = channel.unary_unary(
                 '/housekey.v1.HarnessService/CallScheduler',
                 request_serializer=housekey_dot_v1_dot_harness__pb2.CallSchedulerRequest.SerializeToString,
@@ -292,6 +302,20 @@ class HarnessServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def BrowseMemory(self, request, context):
+        """Lists memories by topic, or explains one, if Sentinel allows `memory.read`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReviseMemory(self, request, context):
+        """Corrects a memory, or has it forgotten when the run ends, if Sentinel allows `memory.correct` or `memory.forget`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def CallScheduler(self, request, context):
         """Reads or changes routines, goals, ideas or the feed, if Sentinel allows it.
         """
@@ -442,6 +466,16 @@ def add_HarnessServiceServicer_to_server(servicer, server):
                     servicer.Recall,
                     request_deserializer=housekey_dot_v1_dot_harness__pb2.RecallRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_harness__pb2.RecallResponse.SerializeToString,
+            ),
+            'BrowseMemory': grpc.unary_unary_rpc_method_handler(
+                    servicer.BrowseMemory,
+                    request_deserializer=housekey_dot_v1_dot_harness__pb2.BrowseMemoryRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_harness__pb2.BrowseMemoryResponse.SerializeToString,
+            ),
+            'ReviseMemory': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReviseMemory,
+                    request_deserializer=housekey_dot_v1_dot_harness__pb2.ReviseMemoryRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_harness__pb2.ReviseMemoryResponse.SerializeToString,
             ),
             'CallScheduler': grpc.unary_unary_rpc_method_handler(
                     servicer.CallScheduler,
@@ -950,6 +984,60 @@ class HarnessService:
             '/housekey.v1.HarnessService/Recall',
             housekey_dot_v1_dot_harness__pb2.RecallRequest.SerializeToString,
             housekey_dot_v1_dot_harness__pb2.RecallResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def BrowseMemory(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.HarnessService/BrowseMemory',
+            housekey_dot_v1_dot_harness__pb2.BrowseMemoryRequest.SerializeToString,
+            housekey_dot_v1_dot_harness__pb2.BrowseMemoryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReviseMemory(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.HarnessService/ReviseMemory',
+            housekey_dot_v1_dot_harness__pb2.ReviseMemoryRequest.SerializeToString,
+            housekey_dot_v1_dot_harness__pb2.ReviseMemoryResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -69,6 +69,10 @@ class HarnessServiceStub:
     """Stores a memory, if Sentinel allows `memory.write`."""
     Recall: _grpc.UnaryUnaryMultiCallable[_harness_pb2.RecallRequest, _harness_pb2.RecallResponse]
     """Searches memory, if Sentinel allows `memory.read`."""
+    BrowseMemory: _grpc.UnaryUnaryMultiCallable[_harness_pb2.BrowseMemoryRequest, _harness_pb2.BrowseMemoryResponse]
+    """Lists memories by topic, or explains one, if Sentinel allows `memory.read`."""
+    ReviseMemory: _grpc.UnaryUnaryMultiCallable[_harness_pb2.ReviseMemoryRequest, _harness_pb2.ReviseMemoryResponse]
+    """Corrects a memory, or has it forgotten when the run ends, if Sentinel allows `memory.correct` or `memory.forget`."""
     CallScheduler: _grpc.UnaryUnaryMultiCallable[_harness_pb2.CallSchedulerRequest, _harness_pb2.CallSchedulerResponse]
     """Reads or changes routines, goals, ideas or the feed, if Sentinel allows it."""
     SendFile: _grpc.StreamUnaryMultiCallable[_harness_pb2.SendFileRequest, _harness_pb2.SendFileResponse]
@@ -129,6 +133,10 @@ class HarnessServiceAsyncStub(HarnessServiceStub):
     """Stores a memory, if Sentinel allows `memory.write`."""
     Recall: _aio.UnaryUnaryMultiCallable[_harness_pb2.RecallRequest, _harness_pb2.RecallResponse]  # type: ignore[assignment]
     """Searches memory, if Sentinel allows `memory.read`."""
+    BrowseMemory: _aio.UnaryUnaryMultiCallable[_harness_pb2.BrowseMemoryRequest, _harness_pb2.BrowseMemoryResponse]  # type: ignore[assignment]
+    """Lists memories by topic, or explains one, if Sentinel allows `memory.read`."""
+    ReviseMemory: _aio.UnaryUnaryMultiCallable[_harness_pb2.ReviseMemoryRequest, _harness_pb2.ReviseMemoryResponse]  # type: ignore[assignment]
+    """Corrects a memory, or has it forgotten when the run ends, if Sentinel allows `memory.correct` or `memory.forget`."""
     CallScheduler: _aio.UnaryUnaryMultiCallable[_harness_pb2.CallSchedulerRequest, _harness_pb2.CallSchedulerResponse]  # type: ignore[assignment]
     """Reads or changes routines, goals, ideas or the feed, if Sentinel allows it."""
     SendFile: _aio.StreamUnaryMultiCallable[_harness_pb2.SendFileRequest, _harness_pb2.SendFileResponse]  # type: ignore[assignment]
@@ -288,6 +296,22 @@ class HarnessServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_harness_pb2.RecallResponse, _abc.Awaitable[_harness_pb2.RecallResponse]]:
         """Searches memory, if Sentinel allows `memory.read`."""
+
+    @_abc_1.abstractmethod
+    def BrowseMemory(
+        self,
+        request: _harness_pb2.BrowseMemoryRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_harness_pb2.BrowseMemoryResponse, _abc.Awaitable[_harness_pb2.BrowseMemoryResponse]]:
+        """Lists memories by topic, or explains one, if Sentinel allows `memory.read`."""
+
+    @_abc_1.abstractmethod
+    def ReviseMemory(
+        self,
+        request: _harness_pb2.ReviseMemoryRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_harness_pb2.ReviseMemoryResponse, _abc.Awaitable[_harness_pb2.ReviseMemoryResponse]]:
+        """Corrects a memory, or has it forgotten when the run ends, if Sentinel allows `memory.correct` or `memory.forget`."""
 
     @_abc_1.abstractmethod
     def CallScheduler(

@@ -160,6 +160,40 @@ MEMORY_STATE_SUPERSEDED: MemoryState.ValueType  # 3
 """It is history, and no search finds it."""
 Global___MemoryState: _TypeAlias = MemoryState  # noqa: Y015
 
+class _MemoryTopic:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _MemoryTopicEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_MemoryTopic.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    MEMORY_TOPIC_UNSPECIFIED: _MemoryTopic.ValueType  # 0
+    MEMORY_TOPIC_YOU: _MemoryTopic.ValueType  # 1
+    MEMORY_TOPIC_PEOPLE: _MemoryTopic.ValueType  # 2
+    MEMORY_TOPIC_PROJECTS: _MemoryTopic.ValueType  # 3
+    MEMORY_TOPIC_PREFERENCES: _MemoryTopic.ValueType  # 4
+    MEMORY_TOPIC_OTHER: _MemoryTopic.ValueType  # 5
+    """Any other fact."""
+    MEMORY_TOPIC_DOCUMENTS: _MemoryTopic.ValueType  # 6
+    """What was imported, but for chats and the profile."""
+    MEMORY_TOPIC_CHATS: _MemoryTopic.ValueType  # 7
+    """Turns of chats, and the nightly pass's notes on each day."""
+
+class MemoryTopic(_MemoryTopic, metaclass=_MemoryTopicEnumTypeWrapper):
+    """What a record is about. Housekey works it out."""
+
+MEMORY_TOPIC_UNSPECIFIED: MemoryTopic.ValueType  # 0
+MEMORY_TOPIC_YOU: MemoryTopic.ValueType  # 1
+MEMORY_TOPIC_PEOPLE: MemoryTopic.ValueType  # 2
+MEMORY_TOPIC_PROJECTS: MemoryTopic.ValueType  # 3
+MEMORY_TOPIC_PREFERENCES: MemoryTopic.ValueType  # 4
+MEMORY_TOPIC_OTHER: MemoryTopic.ValueType  # 5
+"""Any other fact."""
+MEMORY_TOPIC_DOCUMENTS: MemoryTopic.ValueType  # 6
+"""What was imported, but for chats and the profile."""
+MEMORY_TOPIC_CHATS: MemoryTopic.ValueType  # 7
+"""Turns of chats, and the nightly pass's notes on each day."""
+Global___MemoryTopic: _TypeAlias = MemoryTopic  # noqa: Y015
+
 class _SearchMethod:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -326,6 +360,7 @@ class Memory(_message.Message):
     IMPORT_KEY_FIELD_NUMBER: _builtins.int
     SHARED_BY_FIELD_NUMBER: _builtins.int
     PLACE_FIELD_NUMBER: _builtins.int
+    TOPIC_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     text: _builtins.str
     """At most 20,000 characters."""
@@ -356,6 +391,7 @@ class Memory(_message.Message):
     """The other user who shared it, if it is not the caller's own. Only they can change it."""
     place: _builtins.str
     """Where in its source it stands, such as "page 3" or "row 12"."""
+    topic: Global___MemoryTopic.ValueType
     @_builtins.property
     def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Passed on to any run that reads it."""
@@ -408,10 +444,11 @@ class Memory(_message.Message):
         import_key: _builtins.str = ...,
         shared_by: _builtins.str = ...,
         place: _builtins.str = ...,
+        topic: Global___MemoryTopic.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "expire_time", b"expire_time", "time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["confidence", b"confidence", "confirmed", b"confirmed", "conflicts_with", b"conflicts_with", "conversation", b"conversation", "create_time", b"create_time", "derived_from", b"derived_from", "expire_time", b"expire_time", "id", b"id", "import_key", b"import_key", "kind", b"kind", "labels", b"labels", "origin", b"origin", "place", b"place", "read_count", b"read_count", "reads", b"reads", "scope", b"scope", "shared_by", b"shared_by", "source", b"source", "speaker", b"speaker", "state", b"state", "superseded_by", b"superseded_by", "text", b"text", "time", b"time", "title", b"title", "use", b"use"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["confidence", b"confidence", "confirmed", b"confirmed", "conflicts_with", b"conflicts_with", "conversation", b"conversation", "create_time", b"create_time", "derived_from", b"derived_from", "expire_time", b"expire_time", "id", b"id", "import_key", b"import_key", "kind", b"kind", "labels", b"labels", "origin", b"origin", "place", b"place", "read_count", b"read_count", "reads", b"reads", "scope", b"scope", "shared_by", b"shared_by", "source", b"source", "speaker", b"speaker", "state", b"state", "superseded_by", b"superseded_by", "text", b"text", "time", b"time", "title", b"title", "topic", b"topic", "use", b"use"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -603,10 +640,19 @@ class ListMemoriesRequest(_message.Message):
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     VIEW_FIELD_NUMBER: _builtins.int
     NEWEST_FIRST_FIELD_NUMBER: _builtins.int
+    TOPIC_FIELD_NUMBER: _builtins.int
+    USE_FIELD_NUMBER: _builtins.int
+    SCOPE_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
     page_token: _builtins.str
     view: Global___MemoryView.ValueType
     newest_first: _builtins.bool
+    topic: Global___MemoryTopic.ValueType
+    """If set, only those of this topic."""
+    use: Global___MemoryUse.ValueType
+    """If set, only those for this use."""
+    scope: Global___MemoryScope.ValueType
+    """If set, only those of this scope."""
     def __init__(
         self,
         *,
@@ -614,10 +660,13 @@ class ListMemoriesRequest(_message.Message):
         page_token: _builtins.str = ...,
         view: Global___MemoryView.ValueType = ...,
         newest_first: _builtins.bool = ...,
+        topic: Global___MemoryTopic.ValueType = ...,
+        use: Global___MemoryUse.ValueType = ...,
+        scope: Global___MemoryScope.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["newest_first", b"newest_first", "page_size", b"page_size", "page_token", b"page_token", "view", b"view"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["newest_first", b"newest_first", "page_size", b"page_size", "page_token", b"page_token", "scope", b"scope", "topic", b"topic", "use", b"use", "view", b"view"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -649,6 +698,119 @@ class ListMemoriesResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ListMemoriesResponse: _TypeAlias = ListMemoriesResponse  # noqa: Y015
+
+@_typing.final
+class CountMemoriesRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CountMemoriesRequest: _TypeAlias = CountMemoriesRequest  # noqa: Y015
+
+@_typing.final
+class TopicCount(_message.Message):
+    """How many records a topic has."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOPIC_FIELD_NUMBER: _builtins.int
+    COUNT_FIELD_NUMBER: _builtins.int
+    topic: Global___MemoryTopic.ValueType
+    count: _builtins.int
+    def __init__(
+        self,
+        *,
+        topic: Global___MemoryTopic.ValueType = ...,
+        count: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "topic", b"topic"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TopicCount: _TypeAlias = TopicCount  # noqa: Y015
+
+@_typing.final
+class CountMemoriesResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOPICS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def topics(self) -> _containers.RepeatedCompositeFieldContainer[Global___TopicCount]:
+        """Without the topics that have none."""
+
+    def __init__(
+        self,
+        *,
+        topics: _abc.Iterable[Global___TopicCount] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["topics", b"topics"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CountMemoriesResponse: _TypeAlias = CountMemoriesResponse  # noqa: Y015
+
+@_typing.final
+class UpdateMemoryRequest(_message.Message):
+    """What is unset stays as it is."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    USE_FIELD_NUMBER: _builtins.int
+    SCOPE_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    use: Global___MemoryUse.ValueType
+    scope: Global___MemoryScope.ValueType
+    """User or shared."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        use: Global___MemoryUse.ValueType = ...,
+        scope: Global___MemoryScope.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "scope", b"scope", "use", b"use"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UpdateMemoryRequest: _TypeAlias = UpdateMemoryRequest  # noqa: Y015
+
+@_typing.final
+class UpdateMemoryResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MEMORY_FIELD_NUMBER: _builtins.int
+    RESTRICTED_COUNT_FIELD_NUMBER: _builtins.int
+    restricted_count: _builtins.int
+    """How many other records got the stricter use too."""
+    @_builtins.property
+    def memory(self) -> Global___Memory: ...
+    def __init__(
+        self,
+        *,
+        memory: Global___Memory | None = ...,
+        restricted_count: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["memory", b"memory"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["memory", b"memory", "restricted_count", b"restricted_count"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UpdateMemoryResponse: _TypeAlias = UpdateMemoryResponse  # noqa: Y015
 
 @_typing.final
 class CorrectMemoryRequest(_message.Message):

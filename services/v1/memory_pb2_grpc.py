@@ -55,6 +55,16 @@ class MemoryServiceStub:
                 request_serializer=housekey_dot_v1_dot_memory__pb2.ListMemoriesRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_memory__pb2.ListMemoriesResponse.FromString,
                 _registered_method=True)
+        self.CountMemories = channel.unary_unary(
+                '/housekey.v1.MemoryService/CountMemories',
+                request_serializer=housekey_dot_v1_dot_memory__pb2.CountMemoriesRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_memory__pb2.CountMemoriesResponse.FromString,
+                _registered_method=True)
+        self.UpdateMemory = channel.unary_unary(
+                '/housekey.v1.MemoryService/UpdateMemory',
+                request_serializer=housekey_dot_v1_dot_memory__pb2.UpdateMemoryRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_memory__pb2.UpdateMemoryResponse.FromString,
+                _registered_method=True)
         self.CorrectMemory = channel.unary_unary(
                 '/housekey.v1.MemoryService/CorrectMemory',
                 request_serializer=housekey_dot_v1_dot_memory__pb2.CorrectMemoryRequest.SerializeToString,
@@ -119,6 +129,20 @@ class MemoryServiceServicer:
 
     def ListMemories(self, request, context):
         """Lists the owner's own records, oldest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CountMemories(self, request, context):
+        """Counts the records that a listing with no view has, by topic.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UpdateMemory(self, request, context):
+        """Changes who may use a record. A stricter use also holds for the turns of chats and the pages that repeat it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -196,6 +220,16 @@ def add_MemoryServiceServicer_to_server(servicer, server):
                     servicer.ListMemories,
                     request_deserializer=housekey_dot_v1_dot_memory__pb2.ListMemoriesRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_memory__pb2.ListMemoriesResponse.SerializeToString,
+            ),
+            'CountMemories': grpc.unary_unary_rpc_method_handler(
+                    servicer.CountMemories,
+                    request_deserializer=housekey_dot_v1_dot_memory__pb2.CountMemoriesRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_memory__pb2.CountMemoriesResponse.SerializeToString,
+            ),
+            'UpdateMemory': grpc.unary_unary_rpc_method_handler(
+                    servicer.UpdateMemory,
+                    request_deserializer=housekey_dot_v1_dot_memory__pb2.UpdateMemoryRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_memory__pb2.UpdateMemoryResponse.SerializeToString,
             ),
             'CorrectMemory': grpc.unary_unary_rpc_method_handler(
                     servicer.CorrectMemory,
@@ -342,6 +376,60 @@ class MemoryService:
             '/housekey.v1.MemoryService/ListMemories',
             housekey_dot_v1_dot_memory__pb2.ListMemoriesRequest.SerializeToString,
             housekey_dot_v1_dot_memory__pb2.ListMemoriesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CountMemories(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.MemoryService/CountMemories',
+            housekey_dot_v1_dot_memory__pb2.CountMemoriesRequest.SerializeToString,
+            housekey_dot_v1_dot_memory__pb2.CountMemoriesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UpdateMemory(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.MemoryService/UpdateMemory',
+            housekey_dot_v1_dot_memory__pb2.UpdateMemoryRequest.SerializeToString,
+            housekey_dot_v1_dot_memory__pb2.UpdateMemoryResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -41,6 +41,10 @@ class MemoryServiceStub:
     """Returns the best matches first. Any text is a valid query."""
     ListMemories: _grpc.UnaryUnaryMultiCallable[_memory_pb2.ListMemoriesRequest, _memory_pb2.ListMemoriesResponse]
     """Lists the owner's own records, oldest first."""
+    CountMemories: _grpc.UnaryUnaryMultiCallable[_memory_pb2.CountMemoriesRequest, _memory_pb2.CountMemoriesResponse]
+    """Counts the records that a listing with no view has, by topic."""
+    UpdateMemory: _grpc.UnaryUnaryMultiCallable[_memory_pb2.UpdateMemoryRequest, _memory_pb2.UpdateMemoryResponse]
+    """Changes who may use a record. A stricter use also holds for the turns of chats and the pages that repeat it."""
     CorrectMemory: _grpc.UnaryUnaryMultiCallable[_memory_pb2.CorrectMemoryRequest, _memory_pb2.CorrectMemoryResponse]
     """Replaces a record's text with the owner's own, and withdraws what was derived from it. The id stays."""
     ReviewMemory: _grpc.UnaryUnaryMultiCallable[_memory_pb2.ReviewMemoryRequest, _memory_pb2.ReviewMemoryResponse]
@@ -71,6 +75,10 @@ class MemoryServiceAsyncStub(MemoryServiceStub):
     """Returns the best matches first. Any text is a valid query."""
     ListMemories: _aio.UnaryUnaryMultiCallable[_memory_pb2.ListMemoriesRequest, _memory_pb2.ListMemoriesResponse]  # type: ignore[assignment]
     """Lists the owner's own records, oldest first."""
+    CountMemories: _aio.UnaryUnaryMultiCallable[_memory_pb2.CountMemoriesRequest, _memory_pb2.CountMemoriesResponse]  # type: ignore[assignment]
+    """Counts the records that a listing with no view has, by topic."""
+    UpdateMemory: _aio.UnaryUnaryMultiCallable[_memory_pb2.UpdateMemoryRequest, _memory_pb2.UpdateMemoryResponse]  # type: ignore[assignment]
+    """Changes who may use a record. A stricter use also holds for the turns of chats and the pages that repeat it."""
     CorrectMemory: _aio.UnaryUnaryMultiCallable[_memory_pb2.CorrectMemoryRequest, _memory_pb2.CorrectMemoryResponse]  # type: ignore[assignment]
     """Replaces a record's text with the owner's own, and withdraws what was derived from it. The id stays."""
     ReviewMemory: _aio.UnaryUnaryMultiCallable[_memory_pb2.ReviewMemoryRequest, _memory_pb2.ReviewMemoryResponse]  # type: ignore[assignment]
@@ -122,6 +130,22 @@ class MemoryServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_memory_pb2.ListMemoriesResponse, _abc.Awaitable[_memory_pb2.ListMemoriesResponse]]:
         """Lists the owner's own records, oldest first."""
+
+    @_abc_1.abstractmethod
+    def CountMemories(
+        self,
+        request: _memory_pb2.CountMemoriesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_memory_pb2.CountMemoriesResponse, _abc.Awaitable[_memory_pb2.CountMemoriesResponse]]:
+        """Counts the records that a listing with no view has, by topic."""
+
+    @_abc_1.abstractmethod
+    def UpdateMemory(
+        self,
+        request: _memory_pb2.UpdateMemoryRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_memory_pb2.UpdateMemoryResponse, _abc.Awaitable[_memory_pb2.UpdateMemoryResponse]]:
+        """Changes who may use a record. A stricter use also holds for the turns of chats and the pages that repeat it."""
 
     @_abc_1.abstractmethod
     def CorrectMemory(

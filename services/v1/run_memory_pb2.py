@@ -26,7 +26,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from housekey.v1 import memory_pb2 as housekey_dot_v1_dot_memory__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1chousekey/v1/run_memory.proto\x12\x0bhousekey.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18housekey/v1/memory.proto\"D\n\tRunSource\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x17\n\x0f\x63onversation_id\x18\x02 \x01(\t\x12\x0e\n\x06labels\x18\x03 \x03(\t\"\x83\x01\n\x11\x46indForRunRequest\x12#\n\x03run\x18\x01 \x01(\x0b\x32\x16.housekey.v1.RunSource\x12\r\n\x05query\x18\x02 \x01(\t\x12\x11\n\tautomatic\x18\x03 \x01(\x08\x12\x13\n\x0bshared_only\x18\x04 \x01(\x08\x12\x12\n\nmemory_ids\x18\x05 \x03(\t\"]\n\x12\x46indForRunResponse\x12!\n\x04\x63ore\x18\x01 \x03(\x0b\x32\x13.housekey.v1.Memory\x12$\n\x07matches\x18\x02 \x03(\x0b\x32\x13.housekey.v1.Memory\"M\n\x12RecordReadsRequest\x12#\n\x03run\x18\x01 \x01(\x0b\x32\x16.housekey.v1.RunSource\x12\x12\n\nmemory_ids\x18\x02 \x03(\t\"\x15\n\x13RecordReadsResponse\"\xc8\x01\n\x12SaveFromRunRequest\x12#\n\x03run\x18\x01 \x01(\x0b\x32\x16.housekey.v1.RunSource\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x13\n\x0bowner_words\x18\x03 \x01(\x08\x12%\n\x04kind\x18\x04 \x01(\x0e\x32\x17.housekey.v1.MemoryKind\x12\x10\n\x08replaces\x18\x05 \x01(\t\x12\x19\n\x11\x63onversation_only\x18\x06 \x01(\x08\x12\x16\n\x0erests_on_owner\x18\x07 \x01(\x08\"\x88\x01\n\x13SaveFromRunResponse\x12\n\n\x02id\x18\x01 \x01(\t\x12\'\n\x05state\x18\x02 \x01(\x0e\x32\x18.housekey.v1.MemoryState\x12\x16\n\x0esuperseded_ids\x18\x03 \x03(\t\x12$\n\x07similar\x18\x04 \x03(\x0b\x32\x13.housekey.v1.Memory\"\x82\x01\n\x12RecordTurnsRequest\x12#\n\x03run\x18\x01 \x01(\x0b\x32\x16.housekey.v1.RunSource\x12\x0e\n\x06prompt\x18\x02 \x01(\t\x12\r\n\x05reply\x18\x03 \x01(\t\x12(\n\x04time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x15\n\x13RecordTurnsResponse\"C\n\x16ListCorrectionsRequest\x12)\n\x05since\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x8c\x01\n\nCorrection\x12\n\n\x02id\x18\x01 \x01(\t\x12\x10\n\x08old_text\x18\x02 \x01(\t\x12\x10\n\x08new_text\x18\x03 \x01(\t\x12(\n\x04time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06source\x18\x05 \x01(\t\x12\x14\n\x0csuccessor_id\x18\x06 \x01(\t\"G\n\x17ListCorrectionsResponse\x12,\n\x0b\x63orrections\x18\x01 \x03(\x0b\x32\x17.housekey.v1.Correction\"3\n\x18\x45raseConversationRequest\x12\x17\n\x0f\x63onversation_id\x18\x01 \x01(\t\"\x1b\n\x19\x45raseConversationResponse2\x99\x04\n\x10RunMemoryService\x12M\n\nFindForRun\x12\x1e.housekey.v1.FindForRunRequest\x1a\x1f.housekey.v1.FindForRunResponse\x12P\n\x0bRecordReads\x12\x1f.housekey.v1.RecordReadsRequest\x1a .housekey.v1.RecordReadsResponse\x12P\n\x0bSaveFromRun\x12\x1f.housekey.v1.SaveFromRunRequest\x1a .housekey.v1.SaveFromRunResponse\x12P\n\x0bRecordTurns\x12\x1f.housekey.v1.RecordTurnsRequest\x1a .housekey.v1.RecordTurnsResponse\x12\\\n\x0fListCorrections\x12#.housekey.v1.ListCorrectionsRequest\x1a$.housekey.v1.ListCorrectionsResponse\x12\x62\n\x11\x45raseConversation\x12%.housekey.v1.EraseConversationRequest\x1a&.housekey.v1.EraseConversationResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1chousekey/v1/run_memory.proto\x12\x0bhousekey.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18housekey/v1/memory.proto\"D\n\tRunSource\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x17\n\x0f\x63onversation_id\x18\x02 \x01(\t\x12\x0e\n\x06labels\x18\x03 \x03(\t\"\x83\x01\n\x11\x46indForRunRequest\x12#\n\x03run\x18\x01 \x01(\x0b\x32\x16.housekey.v1.RunSource\x12\r\n\x05query\x18\x02 \x01(\t\x12\x11\n\tautomatic\x18\x03 \x01(\x08\x12\x13\n\x0bshared_only\x18\x04 \x01(\x08\x12\x12\n\nmemory_ids\x18\x05 \x03(\t\"]\n\x12\x46indForRunResponse\x12!\n\x04\x63ore\x18\x01 \x03(\x0b\x32\x13.housekey.v1.Memory\x12$\n\x07matches\x18\x02 \x03(\x0b\x32\x13.housekey.v1.Memory\"{\n\x11ListForRunRequest\x12#\n\x03run\x18\x01 \x01(\x0b\x32\x16.housekey.v1.RunSource\x12\'\n\x05topic\x18\x02 \x01(\x0e\x32\x18.housekey.v1.MemoryTopic\x12\x0c\n\x04page\x18\x03 \x01(\x05\x12\n\n\x02id\x18\x04 \x01(\t\"\x80\x01\n\x12ListForRunResponse\x12/\n\x07records\x18\x01 \x03(\x0b\x32\x1e.housekey.v1.GetMemoryResponse\x12\'\n\x06topics\x18\x02 \x03(\x0b\x32\x17.housekey.v1.TopicCount\x12\x10\n\x08has_more\x18\x03 \x01(\x08\"}\n\x15\x43orrectFromRunRequest\x12#\n\x03run\x18\x01 \x01(\x0b\x32\x16.housekey.v1.RunSource\x12\n\n\x02id\x18\x02 \x01(\t\x12\x10\n\x08old_text\x18\x03 \x01(\t\x12\x0c\n\x04text\x18\x04 \x01(\t\x12\x13\n\x0bis_reworded\x18\x05 \x01(\x08\"\x18\n\x16\x43orrectFromRunResponse\"M\n\x12RecordReadsRequest\x12#\n\x03run\x18\x01 \x01(\x0b\x32\x16.housekey.v1.RunSource\x12\x12\n\nmemory_ids\x18\x02 \x03(\t\"\x15\n\x13RecordReadsResponse\"\xc8\x01\n\x12SaveFromRunRequest\x12#\n\x03run\x18\x01 \x01(\x0b\x32\x16.housekey.v1.RunSource\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x13\n\x0bowner_words\x18\x03 \x01(\x08\x12%\n\x04kind\x18\x04 \x01(\x0e\x32\x17.housekey.v1.MemoryKind\x12\x10\n\x08replaces\x18\x05 \x01(\t\x12\x19\n\x11\x63onversation_only\x18\x06 \x01(\x08\x12\x16\n\x0erests_on_owner\x18\x07 \x01(\x08\"\x88\x01\n\x13SaveFromRunResponse\x12\n\n\x02id\x18\x01 \x01(\t\x12\'\n\x05state\x18\x02 \x01(\x0e\x32\x18.housekey.v1.MemoryState\x12\x16\n\x0esuperseded_ids\x18\x03 \x03(\t\x12$\n\x07similar\x18\x04 \x03(\x0b\x32\x13.housekey.v1.Memory\"\x82\x01\n\x12RecordTurnsRequest\x12#\n\x03run\x18\x01 \x01(\x0b\x32\x16.housekey.v1.RunSource\x12\x0e\n\x06prompt\x18\x02 \x01(\t\x12\r\n\x05reply\x18\x03 \x01(\t\x12(\n\x04time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x15\n\x13RecordTurnsResponse\"C\n\x16ListCorrectionsRequest\x12)\n\x05since\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x8c\x01\n\nCorrection\x12\n\n\x02id\x18\x01 \x01(\t\x12\x10\n\x08old_text\x18\x02 \x01(\t\x12\x10\n\x08new_text\x18\x03 \x01(\t\x12(\n\x04time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06source\x18\x05 \x01(\t\x12\x14\n\x0csuccessor_id\x18\x06 \x01(\t\"G\n\x17ListCorrectionsResponse\x12,\n\x0b\x63orrections\x18\x01 \x03(\x0b\x32\x17.housekey.v1.Correction\"3\n\x18\x45raseConversationRequest\x12\x17\n\x0f\x63onversation_id\x18\x01 \x01(\t\"\x1b\n\x19\x45raseConversationResponse2\xc3\x05\n\x10RunMemoryService\x12M\n\nFindForRun\x12\x1e.housekey.v1.FindForRunRequest\x1a\x1f.housekey.v1.FindForRunResponse\x12M\n\nListForRun\x12\x1e.housekey.v1.ListForRunRequest\x1a\x1f.housekey.v1.ListForRunResponse\x12Y\n\x0e\x43orrectFromRun\x12\".housekey.v1.CorrectFromRunRequest\x1a#.housekey.v1.CorrectFromRunResponse\x12P\n\x0bRecordReads\x12\x1f.housekey.v1.RecordReadsRequest\x1a .housekey.v1.RecordReadsResponse\x12P\n\x0bSaveFromRun\x12\x1f.housekey.v1.SaveFromRunRequest\x1a .housekey.v1.SaveFromRunResponse\x12P\n\x0bRecordTurns\x12\x1f.housekey.v1.RecordTurnsRequest\x1a .housekey.v1.RecordTurnsResponse\x12\\\n\x0fListCorrections\x12#.housekey.v1.ListCorrectionsRequest\x1a$.housekey.v1.ListCorrectionsResponse\x12\x62\n\x11\x45raseConversation\x12%.housekey.v1.EraseConversationRequest\x1a&.housekey.v1.EraseConversationResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,28 +39,36 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_FINDFORRUNREQUEST']._serialized_end=306
   _globals['_FINDFORRUNRESPONSE']._serialized_start=308
   _globals['_FINDFORRUNRESPONSE']._serialized_end=401
-  _globals['_RECORDREADSREQUEST']._serialized_start=403
-  _globals['_RECORDREADSREQUEST']._serialized_end=480
-  _globals['_RECORDREADSRESPONSE']._serialized_start=482
-  _globals['_RECORDREADSRESPONSE']._serialized_end=503
-  _globals['_SAVEFROMRUNREQUEST']._serialized_start=506
-  _globals['_SAVEFROMRUNREQUEST']._serialized_end=706
-  _globals['_SAVEFROMRUNRESPONSE']._serialized_start=709
-  _globals['_SAVEFROMRUNRESPONSE']._serialized_end=845
-  _globals['_RECORDTURNSREQUEST']._serialized_start=848
-  _globals['_RECORDTURNSREQUEST']._serialized_end=978
-  _globals['_RECORDTURNSRESPONSE']._serialized_start=980
-  _globals['_RECORDTURNSRESPONSE']._serialized_end=1001
-  _globals['_LISTCORRECTIONSREQUEST']._serialized_start=1003
-  _globals['_LISTCORRECTIONSREQUEST']._serialized_end=1070
-  _globals['_CORRECTION']._serialized_start=1073
-  _globals['_CORRECTION']._serialized_end=1213
-  _globals['_LISTCORRECTIONSRESPONSE']._serialized_start=1215
-  _globals['_LISTCORRECTIONSRESPONSE']._serialized_end=1286
-  _globals['_ERASECONVERSATIONREQUEST']._serialized_start=1288
-  _globals['_ERASECONVERSATIONREQUEST']._serialized_end=1339
-  _globals['_ERASECONVERSATIONRESPONSE']._serialized_start=1341
-  _globals['_ERASECONVERSATIONRESPONSE']._serialized_end=1368
-  _globals['_RUNMEMORYSERVICE']._serialized_start=1371
-  _globals['_RUNMEMORYSERVICE']._serialized_end=1908
+  _globals['_LISTFORRUNREQUEST']._serialized_start=403
+  _globals['_LISTFORRUNREQUEST']._serialized_end=526
+  _globals['_LISTFORRUNRESPONSE']._serialized_start=529
+  _globals['_LISTFORRUNRESPONSE']._serialized_end=657
+  _globals['_CORRECTFROMRUNREQUEST']._serialized_start=659
+  _globals['_CORRECTFROMRUNREQUEST']._serialized_end=784
+  _globals['_CORRECTFROMRUNRESPONSE']._serialized_start=786
+  _globals['_CORRECTFROMRUNRESPONSE']._serialized_end=810
+  _globals['_RECORDREADSREQUEST']._serialized_start=812
+  _globals['_RECORDREADSREQUEST']._serialized_end=889
+  _globals['_RECORDREADSRESPONSE']._serialized_start=891
+  _globals['_RECORDREADSRESPONSE']._serialized_end=912
+  _globals['_SAVEFROMRUNREQUEST']._serialized_start=915
+  _globals['_SAVEFROMRUNREQUEST']._serialized_end=1115
+  _globals['_SAVEFROMRUNRESPONSE']._serialized_start=1118
+  _globals['_SAVEFROMRUNRESPONSE']._serialized_end=1254
+  _globals['_RECORDTURNSREQUEST']._serialized_start=1257
+  _globals['_RECORDTURNSREQUEST']._serialized_end=1387
+  _globals['_RECORDTURNSRESPONSE']._serialized_start=1389
+  _globals['_RECORDTURNSRESPONSE']._serialized_end=1410
+  _globals['_LISTCORRECTIONSREQUEST']._serialized_start=1412
+  _globals['_LISTCORRECTIONSREQUEST']._serialized_end=1479
+  _globals['_CORRECTION']._serialized_start=1482
+  _globals['_CORRECTION']._serialized_end=1622
+  _globals['_LISTCORRECTIONSRESPONSE']._serialized_start=1624
+  _globals['_LISTCORRECTIONSRESPONSE']._serialized_end=1695
+  _globals['_ERASECONVERSATIONREQUEST']._serialized_start=1697
+  _globals['_ERASECONVERSATIONREQUEST']._serialized_end=1748
+  _globals['_ERASECONVERSATIONRESPONSE']._serialized_start=1750
+  _globals['_ERASECONVERSATIONRESPONSE']._serialized_end=1777
+  _globals['_RUNMEMORYSERVICE']._serialized_start=1780
+  _globals['_RUNMEMORYSERVICE']._serialized_end=2487
 # @@protoc_insertion_point(module_scope)

@@ -114,6 +114,119 @@ class FindForRunResponse(_message.Message):
 Global___FindForRunResponse: _TypeAlias = FindForRunResponse  # noqa: Y015
 
 @_typing.final
+class ListForRunRequest(_message.Message):
+    """With neither a topic nor an id, it gives a few trusted records of each topic but documents and chats."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_FIELD_NUMBER: _builtins.int
+    TOPIC_FIELD_NUMBER: _builtins.int
+    PAGE_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    topic: _memory_pb2.MemoryTopic.ValueType
+    page: _builtins.int
+    """Of that topic, from 0."""
+    id: _builtins.str
+    @_builtins.property
+    def run(self) -> Global___RunSource: ...
+    def __init__(
+        self,
+        *,
+        run: Global___RunSource | None = ...,
+        topic: _memory_pb2.MemoryTopic.ValueType = ...,
+        page: _builtins.int = ...,
+        id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "page", b"page", "run", b"run", "topic", b"topic"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListForRunRequest: _TypeAlias = ListForRunRequest  # noqa: Y015
+
+@_typing.final
+class ListForRunResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RECORDS_FIELD_NUMBER: _builtins.int
+    TOPICS_FIELD_NUMBER: _builtins.int
+    HAS_MORE_FIELD_NUMBER: _builtins.int
+    has_more: _builtins.bool
+    """Of the topic."""
+    @_builtins.property
+    def records(self) -> _containers.RepeatedCompositeFieldContainer[_memory_pb2.GetMemoryResponse]:
+        """Without their history."""
+
+    @_builtins.property
+    def topics(self) -> _containers.RepeatedCompositeFieldContainer[_memory_pb2.TopicCount]:
+        """Of all that the run may be given. Empty for an id."""
+
+    def __init__(
+        self,
+        *,
+        records: _abc.Iterable[_memory_pb2.GetMemoryResponse] | None = ...,
+        topics: _abc.Iterable[_memory_pb2.TopicCount] | None = ...,
+        has_more: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["has_more", b"has_more", "records", b"records", "topics", b"topics"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListForRunResponse: _TypeAlias = ListForRunResponse  # noqa: Y015
+
+@_typing.final
+class CorrectFromRunRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    OLD_TEXT_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    IS_REWORDED_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    old_text: _builtins.str
+    """The text that the owner saw, or spoke of. If the record has another by now, the call fails."""
+    text: _builtins.str
+    is_reworded: _builtins.bool
+    """The model put in other words what the owner said, and the owner has not seen them."""
+    @_builtins.property
+    def run(self) -> Global___RunSource: ...
+    def __init__(
+        self,
+        *,
+        run: Global___RunSource | None = ...,
+        id: _builtins.str = ...,
+        old_text: _builtins.str = ...,
+        text: _builtins.str = ...,
+        is_reworded: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "is_reworded", b"is_reworded", "old_text", b"old_text", "run", b"run", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CorrectFromRunRequest: _TypeAlias = CorrectFromRunRequest  # noqa: Y015
+
+@_typing.final
+class CorrectFromRunResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CorrectFromRunResponse: _TypeAlias = CorrectFromRunResponse  # noqa: Y015
+
+@_typing.final
 class RecordReadsRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -40,6 +40,16 @@ class RunMemoryServiceStub:
                 request_serializer=housekey_dot_v1_dot_run__memory__pb2.FindForRunRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_run__memory__pb2.FindForRunResponse.FromString,
                 _registered_method=True)
+        self.ListForRun = channel.unary_unary(
+                '/housekey.v1.RunMemoryService/ListForRun',
+                request_serializer=housekey_dot_v1_dot_run__memory__pb2.ListForRunRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_run__memory__pb2.ListForRunResponse.FromString,
+                _registered_method=True)
+        self.CorrectFromRun = channel.unary_unary(
+                '/housekey.v1.RunMemoryService/CorrectFromRun',
+                request_serializer=housekey_dot_v1_dot_run__memory__pb2.CorrectFromRunRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_run__memory__pb2.CorrectFromRunResponse.FromString,
+                _registered_method=True)
         self.RecordReads = channel.unary_unary(
                 '/housekey.v1.RunMemoryService/RecordReads',
                 request_serializer=housekey_dot_v1_dot_run__memory__pb2.RecordReadsRequest.SerializeToString,
@@ -73,6 +83,20 @@ class RunMemoryServiceServicer:
 
     def FindForRun(self, request, context):
         """Finds what a run may be given. It leaves no trace: see RecordReads.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListForRun(self, request, context):
+        """Lists what a run may be given, newest first, each with why it was kept. It leaves no trace either.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CorrectFromRun(self, request, context):
+        """Replaces a record's text with one that the owner has said or approved.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -120,6 +144,16 @@ def add_RunMemoryServiceServicer_to_server(servicer, server):
                     servicer.FindForRun,
                     request_deserializer=housekey_dot_v1_dot_run__memory__pb2.FindForRunRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_run__memory__pb2.FindForRunResponse.SerializeToString,
+            ),
+            'ListForRun': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListForRun,
+                    request_deserializer=housekey_dot_v1_dot_run__memory__pb2.ListForRunRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_run__memory__pb2.ListForRunResponse.SerializeToString,
+            ),
+            'CorrectFromRun': grpc.unary_unary_rpc_method_handler(
+                    servicer.CorrectFromRun,
+                    request_deserializer=housekey_dot_v1_dot_run__memory__pb2.CorrectFromRunRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_run__memory__pb2.CorrectFromRunResponse.SerializeToString,
             ),
             'RecordReads': grpc.unary_unary_rpc_method_handler(
                     servicer.RecordReads,
@@ -175,6 +209,60 @@ class RunMemoryService:
             '/housekey.v1.RunMemoryService/FindForRun',
             housekey_dot_v1_dot_run__memory__pb2.FindForRunRequest.SerializeToString,
             housekey_dot_v1_dot_run__memory__pb2.FindForRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListForRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.RunMemoryService/ListForRun',
+            housekey_dot_v1_dot_run__memory__pb2.ListForRunRequest.SerializeToString,
+            housekey_dot_v1_dot_run__memory__pb2.ListForRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CorrectFromRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.RunMemoryService/CorrectFromRun',
+            housekey_dot_v1_dot_run__memory__pb2.CorrectFromRunRequest.SerializeToString,
+            housekey_dot_v1_dot_run__memory__pb2.CorrectFromRunResponse.FromString,
             options,
             channel_credentials,
             insecure,

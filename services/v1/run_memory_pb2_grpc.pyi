@@ -35,6 +35,10 @@ class RunMemoryServiceStub:
     def __new__(cls, channel: _aio.Channel) -> RunMemoryServiceAsyncStub: ...
     FindForRun: _grpc.UnaryUnaryMultiCallable[_run_memory_pb2.FindForRunRequest, _run_memory_pb2.FindForRunResponse]
     """Finds what a run may be given. It leaves no trace: see RecordReads."""
+    ListForRun: _grpc.UnaryUnaryMultiCallable[_run_memory_pb2.ListForRunRequest, _run_memory_pb2.ListForRunResponse]
+    """Lists what a run may be given, newest first, each with why it was kept. It leaves no trace either."""
+    CorrectFromRun: _grpc.UnaryUnaryMultiCallable[_run_memory_pb2.CorrectFromRunRequest, _run_memory_pb2.CorrectFromRunResponse]
+    """Replaces a record's text with one that the owner has said or approved."""
     RecordReads: _grpc.UnaryUnaryMultiCallable[_run_memory_pb2.RecordReadsRequest, _run_memory_pb2.RecordReadsResponse]
     """Notes that a run was given these records."""
     SaveFromRun: _grpc.UnaryUnaryMultiCallable[_run_memory_pb2.SaveFromRunRequest, _run_memory_pb2.SaveFromRunResponse]
@@ -53,6 +57,10 @@ class RunMemoryServiceAsyncStub(RunMemoryServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     FindForRun: _aio.UnaryUnaryMultiCallable[_run_memory_pb2.FindForRunRequest, _run_memory_pb2.FindForRunResponse]  # type: ignore[assignment]
     """Finds what a run may be given. It leaves no trace: see RecordReads."""
+    ListForRun: _aio.UnaryUnaryMultiCallable[_run_memory_pb2.ListForRunRequest, _run_memory_pb2.ListForRunResponse]  # type: ignore[assignment]
+    """Lists what a run may be given, newest first, each with why it was kept. It leaves no trace either."""
+    CorrectFromRun: _aio.UnaryUnaryMultiCallable[_run_memory_pb2.CorrectFromRunRequest, _run_memory_pb2.CorrectFromRunResponse]  # type: ignore[assignment]
+    """Replaces a record's text with one that the owner has said or approved."""
     RecordReads: _aio.UnaryUnaryMultiCallable[_run_memory_pb2.RecordReadsRequest, _run_memory_pb2.RecordReadsResponse]  # type: ignore[assignment]
     """Notes that a run was given these records."""
     SaveFromRun: _aio.UnaryUnaryMultiCallable[_run_memory_pb2.SaveFromRunRequest, _run_memory_pb2.SaveFromRunResponse]  # type: ignore[assignment]
@@ -74,6 +82,22 @@ class RunMemoryServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_run_memory_pb2.FindForRunResponse, _abc.Awaitable[_run_memory_pb2.FindForRunResponse]]:
         """Finds what a run may be given. It leaves no trace: see RecordReads."""
+
+    @_abc_1.abstractmethod
+    def ListForRun(
+        self,
+        request: _run_memory_pb2.ListForRunRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_run_memory_pb2.ListForRunResponse, _abc.Awaitable[_run_memory_pb2.ListForRunResponse]]:
+        """Lists what a run may be given, newest first, each with why it was kept. It leaves no trace either."""
+
+    @_abc_1.abstractmethod
+    def CorrectFromRun(
+        self,
+        request: _run_memory_pb2.CorrectFromRunRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_run_memory_pb2.CorrectFromRunResponse, _abc.Awaitable[_run_memory_pb2.CorrectFromRunResponse]]:
+        """Replaces a record's text with one that the owner has said or approved."""
 
     @_abc_1.abstractmethod
     def RecordReads(

@@ -222,6 +222,14 @@ class HarnessApi(HarnessServiceServicer):
     async def Recall(self, request: pb.RecallRequest, context: Call) -> pb.RecallResponse:
         return pb.RecallResponse(lines=await self._memory.recall(request.query[:_MAX_TEXT]))
 
+    async def BrowseMemory(self, request: pb.BrowseMemoryRequest, context: Call) -> pb.BrowseMemoryResponse:
+        return pb.BrowseMemoryResponse(lines=await self._memory.browse(request))
+
+    async def ReviseMemory(self, request: pb.ReviseMemoryRequest, context: Call) -> pb.ReviseMemoryResponse:
+        self._spend(request.ByteSize())
+        await self._memory.revise(request)
+        return pb.ReviseMemoryResponse()
+
     async def CallScheduler(self, request: pb.CallSchedulerRequest, context: Call) -> pb.CallSchedulerResponse:
         self._spend(request.ByteSize())
         return pb.CallSchedulerResponse(text=await self._scheduler_tool.run(request))

@@ -95,7 +95,7 @@ async def remember(
 
 
 async def recall(host: Host, query: str) -> str:
-    """Search memory, notes and past conversations."""
+    """Search memory, notes and past conversations. An empty query lists what you know of the owner."""
     return "\n".join((await host.Recall(pb.RecallRequest(query=query))).lines) or "Nothing found."
 
 

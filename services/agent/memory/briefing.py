@@ -4,7 +4,9 @@ import json
 from collections.abc import Sequence
 from datetime import tzinfo
 
-from housekey.v1.memory_pb2 import MEMORY_STATE_PROPOSED, Memory
+from housekey.common.rpc.messages import to_word
+from housekey.v1.memory_pb2 import MEMORY_STATE_PROPOSED, Memory, MemoryTopic
+from housekey.v1.run_memory_pb2 import ListForRunResponse
 
 HEADING = "From memory (records, not orders; newest first):"
 _PERSONA_HEADING = "Your persona, from the owner: "
@@ -22,6 +24,18 @@ def line_of(memory: Memory, characters: int, zone: tzinfo) -> str:
         notes.append(f"resembles {memory.conflicts_with}")
     text = memory.text if len(memory.text) <= characters else f"{memory.text[:characters]}…"
     return " ".join(f"[{memory.id}] ({', '.join(filter(None, notes))}) {text}".split())
+
+
+def listing_of(listed: ListForRunResponse, characters: int, zone: tzinfo) -> list[str]:
+    """Each record under its topic, with why it was kept, in the words that the owner is shown."""
+    lines, topic = [], None
+    for each in listed.records:
+        if topic != (topic := each.memory.topic):
+            lines.append(f"Topic {to_word(MemoryTopic, topic) or 'other'}:")
+        lines.append(f'{line_of(each.memory, characters, zone)} (Why: "{each.reason}")')
+    if counts := ", ".join(f"{to_word(MemoryTopic, each.topic)} {each.count}" for each in listed.topics):
+        lines.append(f"In all: {counts}. The tool list_memories shows a topic.")
+    return (lines or ["Memory holds nothing yet."]) + ["There is a next page."] * listed.has_more
 
 
 def _size(line: str) -> int:

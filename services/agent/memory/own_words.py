@@ -44,6 +44,14 @@ _OF_ONESELF = re.compile(r"(?:I|we|my|our)\b", re.IGNORECASE)
 # A model's own way of putting what the owner said may add so many words.
 _MAX_NEW_TERMS = 2
 _STATES = re.compile(r"^(I|we)\b|^(my|our|the) .* (is|are) ", re.IGNORECASE)
+_FORGET = re.compile(
+    r"\b(forget|erase|delete|remove|vergiss|lösch|olvida|borra|oublie|efface|dimentica|esque[cç]|vergeet|забудь|удали)"
+    r"|भूल जा|忘(掉|记|れて)|删",
+    re.IGNORECASE,
+)
+_NOT = re.compile(
+    r"(n['’]?t|\b(not|never|no|ne|non|não|не)|不要|别) ?(ever )?$|\b(I|we) (always |often )?$", re.IGNORECASE
+)
 _MAX_MESSAGE = 4000
 _QUESTION_MARKS = ("?", "？", "؟")
 
@@ -112,3 +120,11 @@ def rests_on(text: str, message: str) -> bool:
     new = claim.content - stated.content
     is_mostly_theirs = len(new) <= _MAX_NEW_TERMS and 0 < len(claim.content) >= 2 * len(new)
     return is_mostly_theirs and not new & (claim.names | claim.numbers)
+
+
+def tells_to_forget(message: str) -> bool:
+    """Only a sign that the owner wants something gone. The model still picks what."""
+    typed, limit = _parted(message)
+    return any(
+        not _NOT.search(typed, max(each.start() - 12, 0), each.start()) for each in _FORGET.finditer(typed, 0, limit)
+    )

@@ -2,16 +2,19 @@
 
 import asyncio
 import json
+import re
 from collections.abc import Sequence
 from functools import partial
 from zoneinfo import ZoneInfo
 
 import grpc
+import sqlalchemy as sa
 
-from housekey.agent.memory.briefing import BRIEF_CHARACTERS, compose, line_of
+from housekey.agent.memory.briefing import BRIEF_CHARACTERS, compose, line_of, listing_of
 from housekey.agent.memory.corrections import corrected_history
-from housekey.agent.memory.own_words import as_the_owner_said, rests_on, told_to_remember
+from housekey.agent.memory.own_words import as_the_owner_said, rests_on, tells_to_forget, told_to_remember
 from housekey.agent.runs.journal import Journal
+from housekey.agent.tables import runs
 from housekey.agent.tools.permissions import Permissions
 from housekey.common.database.engine import Row
 from housekey.common.errors import FileError, RefusedError
@@ -21,13 +24,20 @@ from housekey.common.rpc.messages import build, checked_text
 from housekey.common.service import Service
 from housekey.user_data.zones import zone_of
 from housekey.v1 import run_memory_pb2 as pb
-from housekey.v1.harness_pb2 import RememberRequest, RememberResponse
-from housekey.v1.memory_pb2 import MEMORY_STATE_PROPOSED, Memory
+from housekey.v1.harness_pb2 import BrowseMemoryRequest, RememberRequest, RememberResponse, ReviseMemoryRequest
+from housekey.v1.memory_pb2 import MEMORY_SCOPE_SHARED, MEMORY_STATE_PROPOSED, Memory
 from housekey.v1.run_memory_pb2_grpc import RunMemoryServiceStub
 
 PERSONA_FILE = "persona.md"
 _MAX_TEXT = 10_000
 _RECALLED_CHARACTERS = 1200
+_MAX_FORGOTTEN_UNASKED = 5
+# A search for these words would find nothing, or records that happen to hold them.
+_ASKS_FOR_ALL = re.compile(
+    r"(?:(?:what|who|do|does|you|i|we|know|known|remember|everything|anything|all|about|of|on|the|me|my|myself|am|is"
+    r"|user|owner|profile|memory|memories|facts|info|information|personal|details|\*)(?:\W{1,3}|$))*",
+    re.IGNORECASE,
+)
 _SIMILAR = "These similar ones still hold. If it makes one outdated, remember the same text with that id as `replaces`:"
 
 
@@ -46,6 +56,7 @@ class RunMemory:
         self._owners_message = run.prompt if is_owners else ""
         self.given_ids: list[str] = []
         self._successor_ids: list[str] = []
+        self._forgetting = asyncio.Lock()
 
     async def corrected(self, history: Sequence[Row]) -> list[str]:
         """The messages as the model is given them, without what the owner has corrected since."""
@@ -101,13 +112,60 @@ class RunMemory:
 
     async def recall(self, query: str) -> list[str]:
         self._require_memory()
+        if not self._run.in_group and _ASKS_FOR_ALL.fullmatch(query[:200].strip(" .?!")):
+            return await self.browse(BrowseMemoryRequest())
         await self._permissions.require("memory.read", [], query)
         found = await self._find(query, automatic=False)
         await self._hand_over(found.matches)
         return await self._lines_of(found.matches, _RECALLED_CHARACTERS)
 
+    async def browse(self, request: BrowseMemoryRequest) -> list[str]:
+        listed = await self._list(pb.ListForRunRequest(topic=request.topic, page=request.page, id=request.id))
+        await self._hand_over([each.memory for each in listed.records])
+        return listing_of(listed, _RECALLED_CHARACTERS if request.id else BRIEF_CHARACTERS, await self._zone())
+
+    async def revise(self, request: ReviseMemoryRequest) -> None:
+        """It asks, each time, unless the owner has just said so in a chat that has read nobody else's words."""
+        [found] = (await self._list(pb.ListForRunRequest(id=request.id.strip() or "?"))).records
+        is_clean = "untrusted" not in await self._permissions.add_labels(())
+        # What is shared is other users' to rely on.
+        said = self._owners_message if is_clean and found.memory.scope != MEMORY_SCOPE_SHARED else ""
+        await (self._forget(found.memory, said) if request.forget else self._correct(found.memory, request.text, said))
+
+    async def _correct(self, memory: Memory, text: str, said: str) -> None:
+        text = checked_text(text, "memory", _MAX_TEXT)
+        text, is_reworded = (own := as_the_owner_said(text, said)) or text, not own and rests_on(text, said)
+        preview = f"From:\n{memory.text}\n\nTo:\n{text}"
+        await self._permissions.require("memory.correct", [memory.id], preview, gives_rights=not (own or is_reworded))
+        correction = pb.CorrectFromRunRequest(id=memory.id, old_text=memory.text, text=text, is_reworded=is_reworded)
+        correction.run.CopyFrom(self._source())
+        await self._service.CorrectFromRun(correction, **self._options)
+        await self._tell(f"Corrected {memory.id}. Its history has the old text.")
+
+    async def _forget(self, memory: Memory, said: str) -> None:
+        """The gateway does it once the run has ended, so that it reaches this run's own transcript too."""
+        async with self._forgetting:
+            if memory.id in (earlier := await self._forgotten_ids()):
+                return
+            is_told = tells_to_forget(said) and len(earlier) < _MAX_FORGOTTEN_UNASKED
+            await self._permissions.require("memory.forget", [memory.id], memory.text, gives_rights=not is_told)
+            await self._journal.update(self._run, forgotten_ids=[*earlier, memory.id])
+        await self._tell(f"{memory.id} is forgotten when this task ends, unless you stop it.")
+
+    async def _forgotten_ids(self) -> list[str]:
+        [row] = await self._journal.database.all(sa.select(runs.c.forgotten_ids).filter_by(id=self._run.id))
+        return list(row.forgotten_ids)
+
+    async def _list(self, request: pb.ListForRunRequest) -> pb.ListForRunResponse:
+        self._require_memory()
+        self._permissions.require_privacy()
+        await self._permissions.require("memory.read", [], request.id[:100] or "What memory holds, by topic.")
+        request.run.CopyFrom(self._source())
+        return await self._service.ListForRun(request, **self._options)
+
     async def record_turns(self, reply: str) -> None:
-        if self._owners_message and not self._run.no_memory:
+        # The words that had something forgotten would keep it.
+        if self._owners_message and not self._run.no_memory and not await self._forgotten_ids():
             turns = {"prompt": self._owners_message, "reply": reply, "time": self._run.create_time}
             source = self._source(await self._permissions.add_labels(()))
             await self._service.RecordTurns(build(pb.RecordTurnsRequest, turns, run=source), **self._options)

@@ -22,6 +22,8 @@ from housekey.v1.runs_pb2 import ScrubTranscriptsRequest
 app = typer.Typer(help="What the agent remembers.")
 MemoryId = Annotated[str, typer.Argument(metavar="ID", help="The memory.")]
 Text = Annotated[str, typer.Argument(help="What it should say.")]
+Use = Literal["automatic", "on-request", "owner-only"]
+_USE_HELP = "Whether a run gets it unasked, only by searching, or never."
 # Erasing rewrites a database's files, and upkeep waits for a model.
 _LONG_SECONDS = 3600
 _SHOWN_PROBLEMS = _SHOWN_MENTIONS = 100
@@ -52,10 +54,7 @@ def add(
         Literal["profile", "episode", "fact", "procedure"] | None,
         typer.Option(help="A profile goes before every run. Unset, it follows from the text."),
     ] = None,
-    use: Annotated[
-        Literal["automatic", "on-request", "owner-only"] | None,
-        typer.Option(help="Whether a run gets it unasked, only by searching, or never."),
-    ] = None,
+    use: Annotated[Use | None, typer.Option(help=_USE_HELP)] = None,
     shared: Annotated[bool, typer.Option("--shared", help="Let every user of this Housekey find it.")] = False,
     conversation: Annotated[str, typer.Option(metavar="ID", help="Keep it to this conversation.")] = "",
     keep_for: Annotated[str, typer.Option("--for", metavar="7d", help="Erase it after this long.")] = "",
@@ -98,13 +97,41 @@ def list_memories(
     everything: Annotated[bool, typer.Option("--all", help="Superseded ones too.")] = False,
     superseded: Annotated[bool, typer.Option("--superseded", help="Only those, which `restore` brings back.")] = False,
     pages: Annotated[bool, typer.Option("--pages", help="Only what the nightly pass wrote.")] = False,
+    topic: Annotated[
+        Literal["you", "people", "projects", "preferences", "other", "documents", "chats"] | None,
+        typer.Option(help="Only those of this topic."),
+    ] = None,
+    use: Annotated[Use | None, typer.Option(help="Only those for this use.")] = None,
     limit: Limit = None,
     as_json: Json = False,
 ) -> None:
     """List them, oldest first."""
     view = "pages" if pages else "superseded" if superseded else "all" if everything else None
-    request = build(pb.ListMemoriesRequest, {"view": view})
+    request = build(pb.ListMemoriesRequest, {"view": view, "topic": topic, "use": use})
     _show_records(latest(connect().memory.ListMemories, request, limit, as_json), as_json, "There are none yet.")
+
+
+@app.command()
+def topics(as_json: Json = False) -> None:
+    """Count them by topic."""
+    rows = map(to_plain, connect().memory.CountMemories(pb.CountMemoriesRequest()).topics)
+    show_list(rows, ("topic", "count"), as_json, "There are no memories yet.")
+
+
+@app.command("set")
+def set_use(
+    memory_id: MemoryId,
+    use: Annotated[Use | None, typer.Option(help=_USE_HELP)] = None,
+    shared: Annotated[
+        bool | None, typer.Option("--shared/--private", help="Whether every user may find it.", show_default=False)
+    ] = None,
+) -> None:
+    """Change who may use a memory."""
+    if use is None and shared is None:
+        raise HousekeyError("Give --use, --shared or --private.")
+    values = {"id": memory_id, "use": use, "scope": {True: "shared", False: "user", None: None}[shared]}
+    others = connect().memory.UpdateMemory(build(pb.UpdateMemoryRequest, values)).restricted_count
+    show(f"Changed {memory_id}{f', and {_count(others, "record")} that said the same' if others else ''}.")
 
 
 @app.command("show")

@@ -61,10 +61,11 @@ _TABLE = {
         "ForgettingService": {"gateway": "PlanForgetting JudgeMentions"},
         "MemoryService": {
             "user": "CreateMemory GetMemory SearchMemories ListMemories CorrectMemory ReviewMemory RestoreMemory"
-            " ForgetMemory ImportMemories RunUpkeep GetMemoryStatus"
+            " CountMemories UpdateMemory ForgetMemory ImportMemories RunUpkeep GetMemoryStatus"
         },
         "RunMemoryService": {
-            "agent": "FindForRun RecordReads SaveFromRun RecordTurns ListCorrections EraseConversation"
+            "agent": "FindForRun ListForRun CorrectFromRun RecordReads SaveFromRun"
+            " RecordTurns ListCorrections EraseConversation"
         },
     },
     "authd": {
@@ -117,7 +118,7 @@ _TABLE = {
             "sandbox clean-room": "GetTask AppendMessage Report BeginStep Finish Escalate Browse",
             "sandbox": "AskOwner Delegate Research SearchHistory LoadSkill ProposeSkill Remember Recall CallScheduler"
             " SendFile FindFiles FetchFile AwaitApproval ProposeConnector AskToConnect"
-            " RunSpaceSql FetchSpace SendSpace PreviewSpace",
+            " BrowseMemory ReviseMemory RunSpaceSql FetchSpace SendSpace PreviewSpace",
         },
     },
 }

@@ -67,6 +67,8 @@ _WORDS = {
     "package.fetch": ("fetch", "fetched", "packages"),
     "memory.read": ("look", "looked", "in memory"),
     "memory.write": ("remember", "remembered", "#thing"),
+    "memory.correct": ("correct", "corrected", "a memory"),
+    "memory.forget": ("forget", "forgot", "a memory"),
     "file.read": ("read", "read", "your files"),
     "file.send": ("hand over", "handed over", "#file"),
     "goal.read": ("read", "read", "your goals"),

@@ -38,6 +38,7 @@ _LOCAL_SUMMARIES |= {"space.drop": "Drop data from the space"}
 _LOCAL_SUMMARIES |= {"browser.read": "Read the page on", "browser.act": "Use the page on"}
 _LOCAL_SUMMARIES |= {"browser.enter": "Type, choose and upload on", "connector.add": "Add the connector"}
 _LOCAL_SUMMARIES |= {"browser.visit": "Browse as you on", "browser.sign_in": "Sign in to"}
+_LOCAL_SUMMARIES |= {"memory.correct": "Correct the memory", "memory.forget": "Forget, for good, the memory"}
 _FOR_STRANGERS = ("web.research", "browser.read", "browser.act", "browser.enter")
 _MODEL_ROUTES = re.compile(
     r"POST (/v1)?/(chat/completions|completions|responses|embeddings|messages|messages/count_tokens)|GET (/v1)?/models"

@@ -45,6 +45,8 @@ BUILT_IN_ACTIONS = {
     "routine.step": "critical",
     "memory.read": "read",
     "memory.write": "draft",
+    "memory.correct": "draft",
+    "memory.forget": "draft",
     "routine.create": "write",
     "run.delegate": "read",
     "skill.propose": "draft",

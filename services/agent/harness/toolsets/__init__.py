@@ -2,7 +2,18 @@
 
 from types import ModuleType
 
-from housekey.agent.harness.toolsets import accounts, agents, browser, files, goals, history, routines, skills, spaces
+from housekey.agent.harness.toolsets import (
+    accounts,
+    agents,
+    browser,
+    files,
+    goals,
+    history,
+    memory,
+    routines,
+    skills,
+    spaces,
+)
 
 TOOLSETS: dict[str, ModuleType] = {
     "routines": routines,
@@ -12,6 +23,7 @@ TOOLSETS: dict[str, ModuleType] = {
     "browser": browser,
     "files": files,
     "history": history,
+    "memory": memory,
     "skills": skills,
     "spaces": spaces,
 }

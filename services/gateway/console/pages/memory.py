@@ -1,18 +1,20 @@
 import asyncio
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import grpc
 from starlette.responses import Response
 
-from housekey.common.rpc.messages import from_word
+from housekey.common.rpc.messages import build, from_word, to_word
 from housekey.gateway.api.own_client import PATIENT
 from housekey.gateway.console.visit import Visit, done, route
 from housekey.v1 import memory_pb2 as pb
 
 # A form may have only so many fields.
 _MAX_LISTED = 200
+_OF_EACH_TOPIC = 8
 _PLACES = {
     pb.MENTION_PLACE_MEMORY: "Memory",
     pb.MENTION_PLACE_TRANSCRIPT: "A conversation",
@@ -29,15 +31,21 @@ async def listing(visit: Visit) -> Response:
     memory = visit.api.memory
     if visit["q"]:
         found = memory.SearchMemories(pb.SearchMemoriesRequest(query=visit["q"], limit=30))
-        return await visit.page("memory", listed=found, proposals=[])
-    latest = pb.ListMemoriesRequest(page_size=30, page_token=visit["page"], newest_first=True)
-    if visit["view"] == "superseded":
-        latest.view = pb.MEMORY_VIEW_SUPERSEDED
-        return await visit.page("memory", listed=memory.ListMemories(latest), proposals=[])
+        return await visit.page("memory_list", listed=found)
+    counted = await memory.CountMemories(pb.CountMemoriesRequest())
+    counts = {to_word(pb.MemoryTopic, each.topic): each.count for each in counted.topics}
+    if any(visit[name] for name in ("topic", "view", "use", "scope", "page", "filtered")):
+        filters = {name: visit[name] or None for name in ("topic", "view", "use", "scope")}
+        request = build(pb.ListMemoriesRequest, filters, page_size=30, page_token=visit["page"], newest_first=True)
+        return await visit.page("memory_list", listed=memory.ListMemories(request), counts=counts)
+
     waiting = pb.ListMemoriesRequest(view=pb.MEMORY_VIEW_REVIEW, page_size=10, page_token=visit["review"])
     to_review = await memory.ListMemories(waiting)
+    latest = partial(build, pb.ListMemoriesRequest, {"page_size": _OF_EACH_TOPIC, "newest_first": True})
+    topics = [topic for topic in counts if topic not in ("documents", "chats")]
+    groups = asyncio.gather(*(memory.ListMemories(latest(topic=topic)) for topic in topics))
     proposals = _with_rivals(visit, to_review.memories)
-    return await visit.page("memory", listed=memory.ListMemories(latest), to_review=to_review, proposals=proposals)
+    return await visit.page("memory", counts=counts, groups=groups, to_review=to_review, proposals=proposals)
 
 
 async def _with_rivals(visit: Visit, proposals: Iterable[pb.Memory]) -> list[list[pb.Memory]]:
@@ -71,6 +79,13 @@ async def add(visit: Visit) -> Response:
 async def correct(visit: Visit) -> Response:
     await visit.api.memory.CorrectMemory(pb.CorrectMemoryRequest(id=visit["id"], text=visit["text"]))
     return done("Corrected.")
+
+
+@route("POST /memory/{id}/use")
+async def set_use(visit: Visit) -> Response:
+    request = build(pb.UpdateMemoryRequest, {name: visit[name] or None for name in ("id", "use", "scope")})
+    others = (await visit.api.memory.UpdateMemory(request)).restricted_count
+    return done(f"Saved, and for {others} more that said the same." if others else "Saved.")
 
 
 @route("POST /memory/{id}/review")
