@@ -7,7 +7,7 @@ import asyncio
 import socket
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
 import httpcore2
@@ -41,7 +41,14 @@ async def streamed(
     connected: socket.socket, request: httpx2.Request, tls: ssl.SSLContext
 ) -> AsyncIterator[httpx2.Response]:
     """Yields the reply with its body unread, and then closes the socket."""
-    url = request.url
+    async with _opened(connected, request.url, tls) as http, _reply_to(request, http) as reply:
+        yield reply
+
+
+@asynccontextmanager
+async def _opened(
+    connected: socket.socket, url: httpx2.URL, tls: ssl.SSLContext
+) -> AsyncIterator[httpcore2.AsyncHTTP11Connection]:
     try:
         if url.scheme == "https":
             name = url.raw_host.decode()
@@ -56,10 +63,34 @@ async def streamed(
         await writer.drain()
 
     try:
-        async with _reply_to(request, _Stream(reader.read, write)) as reply:
-            yield reply
+        yield httpcore2.AsyncHTTP11Connection(_place_of(url).origin, _Stream(reader.read, write))
     finally:
         writer.transport.abort()
+
+
+class KeptConnection:
+    """One request at a time to one origin, on a connection that lasts between them."""
+
+    def __init__(self) -> None:
+        self._http: httpcore2.AsyncHTTP11Connection | None = None
+        self._cleanup = AsyncExitStack()
+
+    @property
+    def is_open(self) -> bool:
+        return self._http is not None and self._http.is_available()
+
+    async def open(self, connected: socket.socket, url: httpx2.URL, tls: ssl.SSLContext) -> None:
+        await self.aclose()
+        self._http = await self._cleanup.enter_async_context(_opened(connected, url, tls))
+
+    async def exchange(self, request: httpx2.Request, max_bytes: int) -> httpx2.Response:
+        assert self._http
+        async with _reply_to(request, self._http) as reply:
+            return await _read(reply, max_bytes)
+
+    async def aclose(self) -> None:
+        self._http = None
+        await self._cleanup.aclose()
 
 
 class HandshakeError(OSError):
@@ -76,7 +107,7 @@ async def open_tunnel(
     )
     # A byte at a time, since a mail server's greeting follows at once, and must stay in the socket.
     stream = _Stream(lambda _: loop.sock_recv(proxy, 1), lambda data: loop.sock_sendall(proxy, data))
-    async with _reply_to(request, stream) as reply:
+    async with _reply_to(request, httpcore2.AsyncHTTP11Connection(_place_of(request.url).origin, stream)) as reply:
         if reply.is_success:
             return None
         return await _read(reply, max_bytes) if max_bytes else reply
@@ -97,11 +128,14 @@ class _Stream(httpcore2.AsyncNetworkStream):
         """Whoever made the stream closes its socket."""
 
 
+def _place_of(url: httpx2.URL) -> httpcore2.URL:
+    return httpcore2.URL(scheme=url.raw_scheme, host=url.raw_host, port=port_of(url), target=url.raw_path)
+
+
 @asynccontextmanager
-async def _reply_to(request: httpx2.Request, stream: _Stream) -> AsyncIterator[httpx2.Response]:
-    url, body = request.url, request.content or None
-    place = httpcore2.URL(scheme=url.raw_scheme, host=url.raw_host, port=port_of(url), target=url.raw_path)
-    sending = httpcore2.AsyncHTTP11Connection(place.origin, stream).stream(
+async def _reply_to(request: httpx2.Request, http: httpcore2.AsyncHTTP11Connection) -> AsyncIterator[httpx2.Response]:
+    place, body = _place_of(request.url), request.content or None
+    sending = http.stream(
         request.method, place, headers=request.headers.raw, content=body, extensions=request.extensions
     )
     # The library's own words for these may quote a header, and so a secret.

@@ -57,6 +57,7 @@ async def start(service: Service) -> None:
     notifications, workers = Notifications(service, origin, notices), ChannelWorkers(service, origin)
     add_ChannelServiceServicer_to_server(ChannelApi(service, workers), service.server)
     service.jobs += [workers.run, partial(forget_regularly, service.database), partial(report_once_a_day, service)]
+    service.jobs.append(workers.note_polls)
     service.jobs += [workers.look_for_work] if service.database.is_postgres else []
     service.cleanup.push_async_callback(workers.release)
     service.user_deletion.after.append(workers.look_again)

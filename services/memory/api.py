@@ -88,8 +88,8 @@ class MemoryApi(MemoryServiceServicer):
         owner = current_owner()
         query = rows_of(memories, owner).where(is_unexpired(), _VIEWS[to_word(pb.MemoryView, request.view)])
         for name, enum in (("topic", pb.MemoryTopic), ("use", pb.MemoryUse), ("scope", pb.MemoryScope)):
-            if number := getattr(request, name):
-                query = query.filter_by(**{name: records.known_word(enum, number, name)})
+            if word := to_word(enum, getattr(request, name)):
+                query = query.filter_by(**{name: word})
         rows, paging = await self._database.counted_page(
             query, request.page_size, request.page_token, request.newest_first
         )
@@ -103,9 +103,7 @@ class MemoryApi(MemoryServiceServicer):
         return pb.CountMemoriesResponse(topics=await self._database.read(lambda each: topic_counts(each, *conditions)))
 
     async def UpdateMemory(self, request: pb.UpdateMemoryRequest, context: Call) -> pb.UpdateMemoryResponse:
-        owner = current_owner()
-        use = request.use and records.known_word(pb.MemoryUse, request.use, "use")
-        scope = request.scope and records.known_word(pb.MemoryScope, request.scope, "scope")
+        owner, use, scope = current_owner(), to_word(pb.MemoryUse, request.use), to_word(pb.MemoryScope, request.scope)
         if scope == "conversation":
             raise HousekeyError("A memory can be kept to one conversation only when it is added.")
 

@@ -47,19 +47,15 @@ def checked_time(time: Timestamp) -> datetime:
     raise HousekeyError(f"A time must lie between the years {_YEARS.start} and {_YEARS.stop}.")
 
 
-def known_word(enum: Any, number: int, name: str) -> str:
-    """An unknown value may be a restriction, so it is not passed over."""
-    if not (word := to_word(enum, number)):
-        raise HousekeyError(f"The {name} {number} is not one that this Housekey knows.")
-    return word
-
-
 def chosen_options(message: pb.CreateMemoryRequest | pb.Memory) -> dict[str, Any]:
     """The kind, scope, use and expiry, where they are set."""
     options: dict[str, Any] = {}
     for name, enum in _ENUMS.items():
         if number := getattr(message, name):
-            options[name] = known_word(enum, number, name)
+            # An unknown value may be a restriction, so it is not passed over.
+            if not (word := to_word(enum, number)):
+                raise HousekeyError(f"The {name} {number} is not one that this Housekey knows.")
+            options[name] = word
     if options.get("scope") == "conversation" and not message.conversation.strip():
         raise HousekeyError("A memory for one conversation needs that conversation's id.")
     if message.HasField("expire_time"):

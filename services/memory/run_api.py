@@ -64,7 +64,7 @@ class RunMemoryApi(RunMemoryServiceServicer):
             if request.id:
                 rows = [_readable(RecordStore(connection, reader.owner), request.run, request.id, "look at")]
             elif request.topic:
-                page = newest.filter_by(topic=records.known_word(MemoryTopic, request.topic, "topic"))
+                page = newest.filter_by(topic=to_word(MemoryTopic, request.topic))
                 rows = list(connection.execute(page.offset(max(request.page, 0) * _A_PAGE).limit(_A_PAGE + 1)))
             else:  # an overview must not make the run untrusted
                 trusted = newest.filter_by(untrusted=False, state="current").limit(_OF_EACH_TOPIC)

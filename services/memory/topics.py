@@ -24,7 +24,7 @@ _PROJECT = re.compile(
 )
 
 
-def topic_of(record: Mapping[str, Any]) -> str:
+def topic_of(record: Mapping[Any, Any]) -> str:
     text, title = record["text"][:_READ_CHARACTERS], record["title"]
     if record["kind"] == "episode" and (record["speaker"] or record["origin"] == "conversation"):
         return "chats"

@@ -53,7 +53,7 @@ class Channel(_message.Message):
     """The caller is its `user`."""
     @_builtins.property
     def poll_time(self) -> _timestamp_pb2.Timestamp:
-        """When a poll last finished. A message that was sent does not count."""
+        """When a poll last finished, to within a minute. A message that was sent does not count."""
 
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp: ...

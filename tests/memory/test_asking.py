@@ -171,8 +171,8 @@ def test_a_stricter_use_reaches_the_turns_that_say_the_same(stack, user, model):
     stack.ok("memory", "set", record["id"], "--use", "automatic", "--shared")
     assert (user.get(record["id"])["use"], user.get(record["id"])["scope"]) == ("automatic", "shared")
     assert "--use" in stack.refuses("memory", "set", record["id"])
-    with refused("topic 99"):
-        stack.gateway.memory.ListMemories(pb.ListMemoriesRequest(topic=99))
+    with refused("only when it is added"):
+        stack.gateway.memory.UpdateMemory(pb.UpdateMemoryRequest(id=record["id"], scope=pb.MEMORY_SCOPE_CONVERSATION))
 
 
 def test_records_of_an_older_version_get_their_topics(stack, user):

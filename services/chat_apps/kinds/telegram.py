@@ -79,10 +79,10 @@ verify = identify
 
 async def listen(open_run: OpenRun, receiver: Receiver) -> None:
     """It keeps no offset: after a quiet week Telegram numbers afresh, and an old offset would discard what is new."""
-    async with open_run(_LISTENING) as run:
+    async with open_run(_LISTENING) as run, run.polling() as polling:
         end, seconds = time.monotonic() + _RUN_SECONDS, 0
         while time.monotonic() < end:
-            updates = await _call(run, "getUpdates", timeout=seconds)
+            updates = await _call(polling, "getUpdates", timeout=seconds)
             for group in _albums_in(updates := await _with_rest_of_album(run, updates)):
                 await _receive(run, receiver, group)
             if updates:

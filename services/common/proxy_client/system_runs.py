@@ -5,8 +5,9 @@ import json
 import socket
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -17,7 +18,7 @@ from housekey.common.database.engine import new_id
 from housekey.common.errors import StateError
 from housekey.common.handover import listen_at, unix_socket
 from housekey.common.home import Home
-from housekey.common.http_over_socket import exchange, open_tunnel, port_of
+from housekey.common.http_over_socket import KeptConnection, exchange, open_tunnel, port_of
 from housekey.common.proxy_client.local import keep_connected
 from housekey.common.rpc.clients import Peers
 from housekey.common.tasks import cancel_and_wait
@@ -37,6 +38,11 @@ NOTHING_SENT = "nothing was sent"
 
 def is_channel_account(name: str) -> bool:
     return name == CHANNEL_ACCOUNT or name.startswith(TRIAL_PREFIX)
+
+
+@lru_cache(maxsize=2)
+def _trusting(certificate: str) -> ssl.SSLContext:
+    return ssl.create_default_context(cadata=certificate)
 
 
 @dataclass(frozen=True)
@@ -61,6 +67,13 @@ class SystemRun:
     id: str
     proxy: OpenProxyResponse
     socket_path: Path
+    kept: KeptConnection | None = None
+
+    @asynccontextmanager
+    async def polling(self) -> AsyncIterator["SystemRun"]:
+        """This run, on one lasting connection, which spares a poll two handshakes. Only for reads at one HTTPS host."""
+        async with aclosing(KeptConnection()) as kept:
+            yield replace(self, kept=kept)
 
     async def send(
         self, method: str, url: str, headers: Mapping[str, str], body: bytes | None, seconds: float, max_bytes: int
@@ -76,11 +89,17 @@ class SystemRun:
     async def exchange(self, request: httpx2.Request, max_bytes: int) -> httpx2.Response:
         """On a socket of our own, since the library cannot use a proxy on a Unix socket."""
         url = request.url
+        if self.kept and self.kept.is_open:
+            with suppress(OSError):  # the other side may have closed it meanwhile
+                return await self.kept.exchange(request, max_bytes)
         with await self._connect() as proxy:
             if url.scheme != "https":
                 request.extensions["target"] = b"http://" + url.netloc + url.raw_path
             elif refusal := await open_tunnel(proxy, url.raw_host.decode(), port_of(url), {}, max_bytes):
                 return refusal
+            if self.kept:
+                await self.kept.open(proxy.dup(), url, self.tls())
+                return await self.kept.exchange(request, max_bytes)
             return await exchange(proxy.dup(), request, self.tls(), max_bytes)
 
     async def tunnel(self, url: str) -> socket.socket:
@@ -94,7 +113,7 @@ class SystemRun:
                 return proxy.dup()
 
     def tls(self) -> ssl.SSLContext:
-        return ssl.create_default_context(cadata=self.proxy.ca_certificate)
+        return _trusting(self.proxy.ca_certificate)
 
     async def _connect(self) -> socket.socket:
         with unix_socket() as proxy:

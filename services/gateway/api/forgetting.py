@@ -2,13 +2,12 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import Any
 
 import grpc
 
 from housekey.common.database.engine import Database
 from housekey.common.rpc.callers import HOSTS
-from housekey.common.rpc.clients import Peers, ignoring
+from housekey.common.rpc.clients import CallOptions, Peers, ignoring
 from housekey.common.rpc.server import Call, current_owner
 from housekey.gateway.api.forwarding import DEFAULT_TIMEOUT_SECONDS
 from housekey.gateway.tables import notices
@@ -62,7 +61,7 @@ async def _forget(
     request: pb.ForgetMemoryRequest,
     owner: str,
     scopes: Sequence[str],
-    options: dict[str, Any],
+    options: CallOptions,
 ) -> pb.ForgetMemoryResponse:
     planner = ForgettingServiceStub(peers.to("memory"))
     host_of = {

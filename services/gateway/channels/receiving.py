@@ -50,6 +50,8 @@ class ChannelReceiver:
         self._service, self._database, self._channel = service, service.database, channel
         self.bot, self.cursor = bot_of(channel), str(channel.cursor)
         self.mail_seconds = service.settings.channels.mail_interval.total_seconds()
+        # The database holds no problem of it; and it has finished a poll that the database does not know of.
+        self.is_well = self.has_polled = False
 
     async def is_expected(self, sender: str, text: str) -> bool:
         return bool(await self._code_in(text) or await self._database.all(self._pairings_of(sender)))
@@ -85,10 +87,13 @@ class ChannelReceiver:
             return explain(error)
 
     async def note_poll(self, cursor: str = "") -> None:
+        if self.is_well and cursor == self.cursor:  # so an idle channel leaves the database alone
+            self.has_polled = True
+            return
         noting = channels.update().where(channels.c.id == self._channel.id)
         noting = noting.values(poll_time=now(), problem="", cursor=cursor)
         await self._database.execute(self._channel.owner, noting)
-        self.cursor = cursor
+        self.cursor, self.is_well = cursor, True
 
     def _pairings_of(self, sender: str, with_held: bool = False) -> sa.Select[*tuple[object, ...]]:
         query = sa.select(pairings).where(pairings.c.channel_id == self._channel.id, pairings.c.sender == _fit(sender))

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 from datetime import datetime, timedelta
 from functools import partial
+from itertools import batched
 
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
@@ -27,7 +28,7 @@ from housekey.gateway.channels.sending import Sender
 from housekey.gateway.tables import channels, incoming, outgoing, overheard, pairing_codes
 
 LEASE = timedelta(seconds=30)
-_RENEW_SECONDS = 5
+_RENEW_SECONDS, _NOTE_SECONDS = 5, 60
 _QUIET_SECONDS = 3600
 _MAX_BACKOFF_SECONDS = 60
 # A reply by mail counts for as long as the mail that it answers is kept, and must be known for longer than that.
@@ -49,6 +50,7 @@ class ChannelWorkers:
         self._origin = origin
         self._service, self._database, self._holder = service, service.database, new_id("gtw")
         self._running: dict[tuple[str, int], asyncio.Task[None]] = {}
+        self._receivers: dict[str, ChannelReceiver] = {}
         self._queues, self._loop = Signals(), asyncio.get_running_loop()
         self._after_write, service.database.after_write = service.database.after_write, self._wake_if_queued
         self.changed = asyncio.Event()
@@ -96,6 +98,17 @@ class ChannelWorkers:
             for row in await self._database.all(busy) if self._running else ():
                 self._queues.send(row.channel_id)
 
+    async def note_polls(self) -> None:
+        """One system query for all channels that had nothing else to say."""
+        while True:
+            await asyncio.sleep(_NOTE_SECONDS)
+            polled = {key: each for key, each in self._receivers.items() if each.has_polled}
+            for each in polled.values():
+                each.has_polled = False
+            for ids in batched(polled, 10_000):
+                noting = channels.update().where(channels.c.id.in_(ids)).values(poll_time=now())
+                await self._database.execute(SYSTEM_OWNER, noting)
+
     async def _work(self, channel: Row) -> None:
         open_run, app = run_opener(self._service, channel.owner, channel.kind), app_of(channel.kind)
         receiver = ChannelReceiver(self._service, channel)
@@ -106,12 +119,15 @@ class ChannelWorkers:
             await app.listen(open_run, receiver)
 
         async def note_problem(cause: str) -> None:
+            receiver.is_well = False
             noting = channels.update().where(channels.c.id == channel.id).values(problem=cause)
             with suppress(sa.exc.DBAPIError, HousekeyError):
                 await self._database.execute(channel.owner, noting)
 
         with self._queues.listen(channel.id) as to_answer, self._queues.listen(channel.id) as to_send:
             async with AsyncExitStack() as cleanup, asyncio.TaskGroup() as tasks:
+                self._receivers[channel.id] = receiver
+                cleanup.callback(self._receivers.pop, channel.id)
                 cleanup.push_async_callback((signs := Background()).cancel)
                 tasks.create_task(_keep_trying(listen, note_problem))
                 tasks.create_task(_keep_trying(Answerer(self._service, channel, to_answer, signs).run))

@@ -233,11 +233,15 @@ def test_health_comes_from_polls_and_a_flood_is_cut_off(house, operator, telegra
     telegram.write(STRANGER, "This ends the poll that is under way.")
     eventually(lambda: telegram.hanging_count)
     long_ago = f"{now() - timedelta(minutes=10):%Y-%m-%d %H:%M:%S.%f}"
-    operator.sql("gateway", "UPDATE channels SET poll_time = ?, start_time = ?", long_ago, long_ago)
     house.ok("routines", "add", "ping", "--on", "never", "--remind", "Still sending.")
-    house.ok("routines", "run", "ping")
-    telegram.await_message("Still sending.")
-    [finding] = [each for each in json.loads(house.run("doctor", "--json").stdout) if each["id"] == "telegram"]
+    for _ in range(2):  # the last poll may be noted late, once
+        operator.sql("gateway", "UPDATE channels SET poll_time = ?, start_time = ?", long_ago, long_ago)
+        telegram.sent.clear()
+        house.ok("routines", "run", "ping")
+        telegram.await_message("Still sending.")
+        [finding] = [each for each in json.loads(house.run("doctor", "--json").stdout) if each["id"] == "telegram"]
+        if finding["level"] != "ok":
+            break
     assert finding["level"] == "problem"
     assert "No poll has finished for 1" in finding["message"]
 

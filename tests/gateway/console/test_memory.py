@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from housekey.v1.feed_pb2 import CreateFeedItemRequest, ListFeedItemsRequest
+from housekey.v1.memory_pb2 import CreateMemoryRequest, ImportMemoriesRequest
 from tests.gateway.console.test_browser import press
 from tests.support.console import PHONE, link_for
 
@@ -18,6 +19,33 @@ def open_memory(stack, page):
 
 def held(stack):
     return [each["text"] for each in stack.json("memory", "list")]
+
+
+def test_it_opens_on_facts_by_topic_and_changes_who_may_use_one(stack, new_page):
+    page = new_page(**PHONE)
+    facts = ["I live in Delhi", "My sister is a <b>pilot</b>", *(f"Project {'X' * n} is due" for n in range(1, 10))]
+    for text in facts:
+        stack.gateway.memory.CreateMemory(CreateMemoryRequest(text=text))
+    turns = [{"memory": {"text": f"Turn {n}", "speaker": "Ben", "kind": "MEMORY_KIND_EPISODE"}} for n in range(31)]
+    stack.gateway.memory.ImportMemories(ImportMemoriesRequest(memories=turns))
+    open_memory(stack, page)
+
+    expect(page.locator("main section h2")).to_have_text(["About you 1", "People 1", "Projects 9"])
+    expect(page.get_by_text("Turn 1")).to_have_count(0)
+    page.get_by_role("link", name=facts[1]).click()
+    page.get_by_label("The agent gets it").select_option("Never")
+    press(page, "Save who may use it")
+    expect(page.locator("#toast")).to_have_text("Saved.")
+    expect(page.get_by_label("The agent gets it")).to_have_value("owner-only")
+    page.go_back()
+    page.get_by_role("link", name="Chats 31").click()
+    expect(page.get_by_text("1–30 of 31")).to_be_visible()
+    page.get_by_label("Topic").select_option("Any")
+    page.get_by_label("The agent gets it").select_option("Never")
+    press(page, "Show")
+
+    expect(page.locator("main li a")).to_have_text([facts[1]])
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
 def test_a_look_alike_is_reviewed_and_the_supersession_undone(stack, new_page):

@@ -39,7 +39,7 @@ async def listing(visit: Visit) -> Response:
         request = build(pb.ListMemoriesRequest, filters, page_size=30, page_token=visit["page"], newest_first=True)
         return await visit.page("memory_list", listed=memory.ListMemories(request), counts=counts)
 
-    waiting = pb.ListMemoriesRequest(view=pb.MEMORY_VIEW_REVIEW, page_size=10, page_token=visit["review"])
+    waiting = pb.ListMemoriesRequest(view=pb.MEMORY_VIEW_REVIEW, page_size=2, page_token=visit["review"])
     to_review = await memory.ListMemories(waiting)
     latest = partial(build, pb.ListMemoriesRequest, {"page_size": _OF_EACH_TOPIC, "newest_first": True})
     topics = [topic for topic in counts if topic not in ("documents", "chats")]
