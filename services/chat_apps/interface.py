@@ -1,13 +1,15 @@
-"""The interface between the gateway and a chat app. An app only translates: it keeps no state and knows no user."""
+"""The interface between the gateway and a chat app. An app only translates, and knows no Housekey user."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from housekey.common.errors import StateError
 
-if TYPE_CHECKING:  # the command line reads this file too, and starts faster without it
+if TYPE_CHECKING:  # the command line reads this file too, and starts faster without these
+    import asyncio
+
     from housekey.common.proxy_client.system_runs import SystemRun
 
 # A piece of text, and the initials of its styles: bold, italic, struck, code, preformatted.
@@ -44,6 +46,8 @@ class Setup(NamedTuple):
     pairing_hint: str
     # From the bot's name and a code, a link that sends the code.
     pairing_url: Callable[[str, str], str] | None = None
+    # If the user names the server of its first credential's connector.
+    host_label: str = ""
 
     @property
     def is_mailbox(self) -> bool:
@@ -54,6 +58,44 @@ class Setup(NamedTuple):
 class Bot(NamedTuple):
     id: str
     name: str
+    # A public key that its login is known by already. Only a channel whose store has an entry of that name can use it.
+    key: str = ""
+
+
+class Paired(NamedTuple):
+    id: str
+    sender: str
+    address: str
+    is_group: bool
+
+
+class Entry(NamedTuple):
+    name: str
+    # Anything that JSON can hold.
+    value: Any
+    # Of one shelf's entries, only the `room` that were put last are kept.
+    shelf: str = ""
+    room: int = 1000
+    # A restore leaves it out, since an old value would do harm.
+    is_fleeting: bool = False
+
+
+class Store(Protocol):
+    """One channel's lasting state, for an app that needs more than a cursor. It ends with the channel."""
+
+    # Receiving and sending share it.
+    lock: "asyncio.Lock"
+
+    async def get(self, name: str) -> Any: ...
+
+    async def get_all(self, names: Sequence[str]) -> dict[str, Any]: ...
+
+    async def put(self, *entries: Entry) -> None:
+        """All of them or none."""
+
+    async def pairings(self) -> list[Paired]: ...
+
+    async def has_open_code(self) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -106,6 +148,11 @@ class Outgoing:
     files: Sequence[Document] = ()
     # Its one file is speech in Ogg Opus. An app with no voice messages sends it like any other.
     is_voice: bool = False
+    # The same each time that this message is tried.
+    key: str = ""
+    # For an app that encrypts.
+    pairing: Paired | None = None
+    store: Store | None = None
 
 
 class SendError(StateError):
@@ -122,6 +169,7 @@ class Receiver(Protocol):
     bot: Bot
     cursor: str
     mail_seconds: float
+    store: Store
 
     async def is_expected(self, sender: str, text: str) -> bool: ...
 
@@ -129,6 +177,9 @@ class Receiver(Protocol):
 
     async def press(self, sender: str, data: str) -> str:
         """Returns what to tell the sender, which for a stranger is nothing."""
+
+    async def tell(self, sender: str, key: str, text: str, reply: dict[str, str]) -> None:
+        """In the sender's private chat, once for each key. A stranger is told nothing."""
 
     async def note_poll(self, cursor: str = "") -> None: ...
 

@@ -60,6 +60,7 @@ def _hold_back(copy: Connection) -> int:
     # It may have been released since, and on another machine its path may be another folder's.
     stopped = {"is_kept": False, "problem": "A restore has stopped keeping it in step."}
     copy.execute(tables.imports.update().where(tables.imports.c.is_kept).values(stopped))
+    copy.execute(tables.channel_entries.delete().where(tables.channel_entries.c.is_fleeting))
     copy.execute(incoming.update().where(incoming.c.is_due).values(is_due=False, body={}))
     # The replies to these mails would be read again.
     copy.execute(outgoing.update().values(message_id=""))

@@ -92,6 +92,19 @@ channels = owned_table(
     id_prefix="chn",
 )
 
+# What a channel's app keeps. `Entry` explains the columns.
+channel_entries = owned_table(
+    "channel_entries",
+    metadata,
+    _part_of(channels),
+    text_column("name"),
+    _document("value"),
+    text_column("shelf"),
+    flag_column("is_fleeting"),
+    sa.Index("channel_entries_by_name", "channel_id", "name", unique=True),
+    sa.Index("channel_entries_by_shelf", "channel_id", "shelf", "position"),
+)
+
 pairing_codes = owned_table(
     "pairing_codes",
     metadata,

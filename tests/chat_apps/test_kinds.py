@@ -19,5 +19,5 @@ def test_an_app_has_every_member_and_uses_only_its_own_connectors_actions(kind):
 
 
 def test_only_a_file_of_the_folder_is_a_kind():
-    with pytest.raises(HousekeyError, match="there are: telegram, slack, email, discord"):
+    with pytest.raises(HousekeyError, match="there are: telegram, slack, matrix, email, discord"):
         app_of("__init__")

@@ -16,6 +16,7 @@ from tests.support.chat_apps import AppSockets, Telegram
 from tests.support.mail_servers import PASSWORD, reserve_port
 from tests.support.model import Model
 from tests.support.stack import Stack, eventually
+from tests.support.synapse import running_synapse
 from tests.support.world import connect_acme
 
 _numbers = itertools.count(1)
@@ -25,6 +26,12 @@ _numbers = itertools.count(1)
 def app_sockets(tmp_path_factory):
     with closing(AppSockets(tmp_path_factory.mktemp("slack"))) as sockets:
         yield sockets
+
+
+@pytest.fixture(scope="session")
+def synapse(tmp_path_factory):
+    with running_synapse(tmp_path_factory.mktemp("synapse")) as url:
+        yield url
 
 
 @pytest.fixture(scope="session")

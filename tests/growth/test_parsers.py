@@ -173,6 +173,8 @@ PARSERS = [
     ("formats.targets:read_targets", lambda read, given: read([given]), '"Boss, B" <a@x.test>; b@x.test, x.test/c'),
     ("common.times:parse_duration", text(), "1h 30.5 minutes"),
     ("chat_apps.formatting:from_markdown", text(), MARKDOWN),
+    ("chat_apps.matrix.reading:read", lambda read, given: read({"body": given, "formatted_body": given}, "@", 1), HTML),
+    ("chat_apps.matrix.sending:_without_links", text("b"), PROSE),
     ("gateway.channels.receiving:command_in", text(), "/approve@bot a b"),
     ("chat_apps.kinds.slack:_as_typed", text(), f"a <{URL}|b> &lt; <@U1>"),
     ("gateway.console.hostile_text:exact", text(), PROSE),

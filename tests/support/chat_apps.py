@@ -42,6 +42,9 @@ def telegram_complaint(message):
 class App:
     """`sent` holds what it accepted. Each of `failures`, a function, answers one send in its place."""
 
+    # For `channels add`.
+    options = ()
+
     def __init__(self):
         self.sent, self.documents, self.failures, self.send_times, self.typing = [], [], [], [], []
 

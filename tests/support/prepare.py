@@ -11,6 +11,7 @@ from tests.support.mail_servers import fetch_dovecot
 from tests.support.programs import HELM, fetched
 from tests.support.servers import find_engine
 from tests.support.speech import piper_voice, whisper
+from tests.support.synapse import synapse_python
 
 if __name__ == "__main__":
     for name in ("opa", "nats-server", "bwrap", "llama-server"):
@@ -22,6 +23,7 @@ if __name__ == "__main__":
     fetch(DEFAULT_EMBEDDING_MODEL, folder_of(DEFAULT_EMBEDDING_MODEL, Path()))
     whisper()
     piper_voice()
+    synapse_python()
     for kind in ("sandbox", "browser"):
         if (engine := find_engine()) and not engine.api.images(image_tag(engine.base_image, kind)):
             build_image(engine.api, engine.base_image, print, kind)

@@ -19,7 +19,7 @@ HOSTS += ("www.googleapis.com", "files.slack.com", "api.notion.com")
 HOSTS += ("graph.microsoft.com", "raw.githubusercontent.com", "gitlab.com")
 HOSTS += (*(f"{each}.googleapis.com" for each in ("docs", "sheets", "people", "tasks")), "oauth2.googleapis.com")
 HOSTS += ("api.todoist.com", "api.linear.app", "jira.test", "home-assistant.test", "login.microsoftonline.com")
-HOSTS += ("discord.com", "cdn.discordapp.com")
+HOSTS += ("discord.com", "cdn.discordapp.com", "matrix.test")
 # Providers of models, which are asked for their lists when a model is set.
 AZURE_HOST = "made-up.openai.azure.com"
 HOSTS += ("api.anthropic.com", "api.openai.com", "openrouter.ai", "generativelanguage.googleapis.com", AZURE_HOST)

@@ -12,7 +12,7 @@ from housekey.cli.prompts.asking import read_line
 from housekey.common.errors import HousekeyError
 from housekey.common.rpc.messages import to_plain
 from housekey.v1 import channels_pb2 as pb
-from housekey.v1.connections_pb2 import Mailbox
+from housekey.v1.connections_pb2 import Mailbox, SetConnectorHostsRequest
 
 _KINDS = ", ".join(KINDS)
 app = typer.Typer(help=f"Reach your agent from a chat app: {_KINDS}.")
@@ -32,6 +32,7 @@ def add(
     shared: Annotated[
         bool | None, typer.Option("--shared/--private", help="Whether every user may pair with it.", show_default=False)
     ] = None,
+    host: Annotated[str, typer.Option(help="Matrix: the homeserver's host, if none is named yet.")] = "",
     address: Annotated[str, typer.Option(help="Email: the agent's own address.")] = "",
     user: Annotated[str, typer.Option(help="Email: the name to sign in with, if it is not the address.")] = "",
     imap: Annotated[str, typer.Option(metavar="HOST[:PORT]", help="Email: the server to read from.")] = "",
@@ -43,6 +44,13 @@ def add(
         note(setup.instructions, "")
     if setup.is_mailbox and not address and has_terminal():
         address = read_line("The agent's mail address: ")
+    if setup.host_label and not host and has_terminal() and not token_stdin:
+        host = read_line(f"{setup.host_label} (empty for the same as before): ")
+    if host and not setup.host_label:
+        raise HousekeyError(f"{setup.title} takes no --host.")
+    if host:
+        naming = SetConnectorHostsRequest(connector=setup.credentials[0].connector, hosts=[host])
+        gateway.connections.SetConnectorHosts(naming)
     mailbox, secrets = Mailbox(address=address, imap=imap, smtp=smtp), _read_secrets(setup, token_stdin)
     request = pb.SetChannelRequest(kind=kind, shared=bool(shared), keep_sharing=shared is None)
     for connector, secret in secrets.items():

@@ -16,6 +16,7 @@ from housekey.gateway.channels.credentials import Credentials
 from housekey.gateway.channels.outgoing import private_pairing
 from housekey.gateway.channels.receiving import new_code
 from housekey.gateway.channels.speaking import set_spoken_replies
+from housekey.gateway.channels.store import ChannelStore
 from housekey.gateway.channels.workers import ChannelWorkers
 from housekey.gateway.tables import channels, outgoing, pairing_codes, pairings
 from housekey.gateway.users.accounts import current_token, digest
@@ -73,6 +74,7 @@ class ChannelApi(ChannelServiceServicer):
         credentials = Credentials(self._service, owner, kind)
         bot = await credentials.bot_for(request.credentials)
         await self._database.read(partial(_require_free, owner, kind, bot))
+        await self._require_keys(owner, kind, bot)
         await credentials.store(request.credentials)
 
         def store(connection: Connection) -> tuple[Row, int]:
@@ -90,6 +92,14 @@ class ChannelApi(ChannelServiceServicer):
         row, count = await self._database.write(owner, store)
         self._workers.changed.set()
         return pb.SetChannelResponse(channel=await self._describe(row), unpaired_count=count)
+
+    async def _require_keys(self, owner: str, kind: str, bot: Bot) -> None:
+        row = await self._database.first(rows_of(channels, owner).filter_by(kind=kind, bot_id=bot.id))
+        if bot.key and not (row and await ChannelStore(self._database, row).get(bot.key)):
+            raise StateError(
+                "That token's session has encryption keys that Housekey does not hold, so nothing was changed. "
+                "Get a token from a new login."
+            )
 
     async def ListChannels(self, request: pb.ListChannelsRequest, context: Call) -> pb.ListChannelsResponse:
         rows, paging = await self._database.counted_page(

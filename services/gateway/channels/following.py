@@ -30,7 +30,7 @@ _REPORT_SECONDS = 3600
 def set_followed(connection: Connection, pairing: Row, message: Incoming, is_followed: bool) -> None:
     """Only from inside the group, so that the group is told."""
     if not (pairing.is_group and app_of(pairing.kind).CAN_FOLLOW):
-        return say(connection, pairing, "I can follow only a channel of Slack or Discord.", reply=message.reply)
+        return say(connection, pairing, "I can follow only a group in Slack, Discord or Matrix.", reply=message.reply)
     update_row(connection, pairings, pairing, is_followed=is_followed)
     told = f"I now read along here for `{pairing.owner}`, and keep what is said for a week. `!unfollow` ends that."
     if not is_followed:

@@ -10,7 +10,7 @@ import grpc
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from housekey.chat_apps.interface import Incoming
+from housekey.chat_apps.interface import Incoming, Store
 from housekey.chat_apps.kinds import app_of
 from housekey.common.database.engine import Row, id_of_request, insert_row, new_id, rows_of
 from housekey.common.rpc.clients import explain
@@ -19,7 +19,7 @@ from housekey.common.service import Service
 from housekey.common.times import now
 from housekey.gateway.channels import buttons, following
 from housekey.gateway.channels.calling import bot_of
-from housekey.gateway.channels.outgoing import note_work, say
+from housekey.gateway.channels.outgoing import note_work, queue, say
 from housekey.gateway.tables import channels, incoming, notices, outgoing, pairing_codes, pairings
 from housekey.gateway.users.accounts import digest
 
@@ -46,9 +46,9 @@ def _fit(text: str) -> str:
 class ChannelReceiver:
     """One channel's `Receiver`. Its lookups are system queries: the sender is what tells the owner."""
 
-    def __init__(self, service: Service, channel: Row) -> None:
+    def __init__(self, service: Service, channel: Row, store: Store) -> None:
         self._service, self._database, self._channel = service, service.database, channel
-        self.bot, self.cursor = bot_of(channel), str(channel.cursor)
+        self.bot, self.cursor, self.store = bot_of(channel), str(channel.cursor), store
         self.mail_seconds = service.settings.channels.mail_interval.total_seconds()
         # The database holds no problem of it; and it has finished a poll that the database does not know of.
         self.is_well = self.has_polled = False
@@ -85,6 +85,18 @@ class ChannelReceiver:
             return await buttons.answer(self._service, asked, answer)
         except grpc.aio.AioRpcError as error:
             return explain(error)
+
+    async def tell(self, sender: str, key: str, text: str, reply: dict[str, str]) -> None:
+        private = self._pairings_of(sender).where(~pairings.c.is_group)
+        told = sa.select(incoming).filter_by(channel_id=self._channel.id, key=key)
+
+        def tell(connection: Connection) -> None:
+            if (pairing := connection.execute(private).first()) and not connection.execute(told).first():
+                self._record(connection, pairing, Incoming(key, sender, pairing.address, "", ""))
+                queue(connection, pairing, [(text, "")], reply=reply)
+
+        if (found := await self._database.first(private)) and not await self._database.first(told):
+            await self._database.write(found.owner, tell)
 
     async def note_poll(self, cursor: str = "") -> None:
         if self.is_well and cursor == self.cursor:  # so an idle channel leaves the database alone

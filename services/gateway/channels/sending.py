@@ -4,6 +4,7 @@ import asyncio
 import math
 import time
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from typing import Any
@@ -12,7 +13,7 @@ import grpc
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from housekey.chat_apps.interface import Document, Outgoing, SendError
+from housekey.chat_apps.interface import Document, Outgoing, Paired, SendError, Store
 from housekey.chat_apps.kinds import app_of
 from housekey.common.database.engine import Row, insert_row
 from housekey.common.rpc.clients import explain, is_outage
@@ -40,10 +41,10 @@ def report_on(message: Row, kind: str) -> ReportDeliveryRequest:
 
 
 class Sender:
-    def __init__(self, service: Service, channel: Row, origin: str, wake: asyncio.Event) -> None:
+    def __init__(self, service: Service, channel: Row, origin: str, wake: asyncio.Event, store: Store) -> None:
         self._database, self._peers, self._channel = service.database, service.peers, channel
         self._app, self._open_run = app_of(channel.kind), run_opener(service, channel.owner, channel.kind)
-        self._service, self._origin, self._wake = service, origin, wake
+        self._service, self._origin, self._wake, self._store = service, origin, wake, store
         # For each chat, when it may next be written to.
         self._turns: dict[str, float] = {}
 
@@ -54,7 +55,7 @@ class Sender:
             await self._settle(message, SendError("Housekey stopped while it was being sent.", "unknown"))
         first = sa.select(sa.func.min(outgoing.c.position)).where(is_ours, outgoing.c.state == "queued")
         heads = (
-            sa.select(outgoing, pairings.c.address, pairings.c.is_group, channels.c.quiet_time)
+            sa.select(outgoing, pairings.c.sender, pairings.c.address, pairings.c.is_group, channels.c.quiet_time)
             .join_from(outgoing, pairings, pairings.c.id == outgoing.c.pairing_id)
             .join(channels, channels.c.id == outgoing.c.channel_id)
             .where(outgoing.c.position.in_(first.group_by(outgoing.c.pairing_id).correlate(None)), ~pairings.c.held)
@@ -76,7 +77,9 @@ class Sender:
         outcome: str | SendError | None = None
         has_left = False
         try:
+            pairing = Paired(message.pairing_id, message.sender, message.address, message.is_group)
             part = await self._next_part(message)
+            part = replace(part, key=f"{message.id}.{message.sent_count}", pairing=pairing, store=self._store)
             async with self._open_run(sending_to(self._app, message.address, message.reply)) as run:
                 if has_left := bool(await self._move(message, "queued", state="sending")):
                     outcome = await self._app.send(run, bot_of(self._channel), part, self._open_run)

@@ -25,6 +25,7 @@ from housekey.gateway.channels.calling import cause_of, run_opener
 from housekey.gateway.channels.outgoing import QUEUED
 from housekey.gateway.channels.receiving import ChannelReceiver
 from housekey.gateway.channels.sending import Sender
+from housekey.gateway.channels.store import ChannelStore
 from housekey.gateway.tables import channels, incoming, outgoing, overheard, pairing_codes
 
 LEASE = timedelta(seconds=30)
@@ -111,7 +112,7 @@ class ChannelWorkers:
 
     async def _work(self, channel: Row) -> None:
         open_run, app = run_opener(self._service, channel.owner, channel.kind), app_of(channel.kind)
-        receiver = ChannelReceiver(self._service, channel)
+        receiver = ChannelReceiver(self._service, channel, store := ChannelStore(self._database, channel))
 
         async def listen() -> None:
             if (await app.identify(open_run)).id != channel.bot_id:
@@ -131,7 +132,7 @@ class ChannelWorkers:
                 cleanup.push_async_callback((signs := Background()).cancel)
                 tasks.create_task(_keep_trying(listen, note_problem))
                 tasks.create_task(_keep_trying(Answerer(self._service, channel, to_answer, signs).run))
-                tasks.create_task(_keep_trying(Sender(self._service, channel, self._origin, to_send).run))
+                tasks.create_task(_keep_trying(Sender(self._service, channel, self._origin, to_send, store).run))
 
 
 async def _keep_trying(

@@ -15,9 +15,10 @@ PERIOD = timedelta(days=1)
 
 
 def _key_of(details: dict[str, Any]) -> str:
-    """Covers all that the entry would say, but for the time, the run, and the digest of headers and body."""
+    """Covers all that the entry would say, but for the time, the run, a cursor, and the digest of headers and body."""
     judged = details["input"]
     run, request = judged["run"] | {"id": "", "conversation": ""}, judged["request"] | {"digest": ""}
+    request["query"] = {name: values for name, values in request["query"].items() if name != "since"}
     alike = details | {"run_id": "", "input": judged | {"time_ms": 0, "run": run, "request": request}}
     return hashlib.sha256(json.dumps(alike, sort_keys=True).encode()).hexdigest()
 

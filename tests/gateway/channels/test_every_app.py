@@ -1,4 +1,4 @@
-"""What every app with buttons must do. Each is a stand-in, and all of Housekey is real."""
+"""What every app with buttons must do. Each but Matrix is a stand-in, and all of Housekey is real."""
 
 import threading
 from contextlib import closing
@@ -10,6 +10,7 @@ from housekey.evaluation.demo.local_server import Reply
 from housekey.v1.notices_pb2 import ListNoticesRequest
 from tests.support.chat_apps import Slack, Telegram
 from tests.support.discord import ROLE, Discord
+from tests.support.matrix import Matrix
 from tests.support.model import call, shell
 from tests.support.stack import eventually
 from tests.support.world import API
@@ -17,7 +18,7 @@ from tests.support.world import API
 pytestmark = pytest.mark.thorough
 SEND = f'curl -s {API}/messages -H "Authorization: Bearer $ACME_TOKEN" -d "I am late"'
 OWN, STRANGER = "11", "99"
-STAND_INS = {"telegram": lambda world, _: Telegram(world), "slack": Slack, "discord": Discord}
+STAND_INS = {"telegram": lambda world, _: Telegram(world), "slack": Slack, "discord": Discord, "matrix": Matrix}
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -32,8 +33,9 @@ def quick_progress(shared_house):
 
 @pytest.fixture
 def app(request, house, operator, world, app_sockets):
-    with closing(STAND_INS[request.param](world, app_sockets)) as app:
-        house.ok("channels", "add", request.param, "--token-stdin", stdin=app.secrets)
+    server = request.getfixturevalue("synapse") if request.param == "matrix" else app_sockets
+    with closing(STAND_INS[request.param](world, server)) as app:
+        house.ok("channels", "add", request.param, *app.options, "--token-stdin", stdin=app.secrets)
         app.write(STRANGER, "Hello?")
         app.write(OWN, operator.code(request.param))
         app.await_message("Paired with owner.")

@@ -12,6 +12,7 @@ from housekey.v1.runs_pb2 import Attachment, CreateRunRequest, WatchRunRequest
 from tests.support.chat_apps import Slack, Telegram, json_reply
 from tests.support.console import PHONE, link_for, press, running_chromium, watched_pages
 from tests.support.discord import Discord
+from tests.support.matrix import Matrix
 from tests.support.speech import (
     NOTE,
     WORDS,
@@ -25,7 +26,7 @@ from tests.support.speech import (
 from tests.support.stack import eventually, processes_with
 
 pytestmark = pytest.mark.thorough
-STAND_INS = {"telegram": lambda world, _: Telegram(world), "slack": Slack, "discord": Discord}
+STAND_INS = {"telegram": lambda world, _: Telegram(world), "slack": Slack, "discord": Discord, "matrix": Matrix}
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -44,9 +45,10 @@ def speech_model(shared_house, tmp_path_factory):
 
 
 @pytest.mark.parametrize("kind", STAND_INS)
-def test_a_note_is_the_owners_words_unless_it_is_someone_elses(kind, house, operator, world, app_sockets):
-    with closing(STAND_INS[kind](world, app_sockets)) as app:
-        house.ok("channels", "add", kind, "--token-stdin", stdin=app.secrets)
+def test_a_note_is_the_owners_words_unless_it_is_someone_elses(kind, house, operator, world, request):
+    server = request.getfixturevalue("synapse" if kind == "matrix" else "app_sockets")
+    with closing(STAND_INS[kind](world, server)) as app:
+        house.ok("channels", "add", kind, *app.options, "--token-stdin", stdin=app.secrets)
         app.write("11", operator.code(kind))
         house.model.moves += ["Noted.", "That is a shopping list."]
 

@@ -11,7 +11,7 @@ from housekey.sentinel.policy.compiler import compile_policy
 from housekey.v1.decisions_pb2 import DecideRequest
 from tests.sentinel.rig import http
 
-SELF_HOSTED = ("caldav", "searxng", "home-assistant", "jira")
+SELF_HOSTED = ("caldav", "searxng", "home-assistant", "jira", "matrix")
 POLICY = compile_policy(
     {f"connectors/{name}.yaml": f"based_on: {name}\nhosts: {name}.test" for name in SELF_HOSTED}, {}
 )
@@ -149,6 +149,22 @@ TABLES = {
         ("GET /api/rtm.connect", "credential person"),
         ("GET /api/admin.users.setOwner", "security person"),
         ("GET /api/users.setPresence?presence=away", "other write"),
+    ],
+    "matrix": [
+        ("GET /_matrix/client/v3/sync?since=s1", "read read"),
+        ("POST /_matrix/client/v3/keys/query", "read read"),
+        ("PUT /_matrix/client/v3/rooms/%21a%3Ab.test/send/m.room.encrypted/1", "send write !a:b.test"),
+        ("PUT /_matrix/client/v3/rooms/!a/typing/@b:c.test", "typing write !a"),
+        ("POST /_matrix/client/v3/rooms/!a/leave", "join write !a"),
+        ("POST /_matrix/media/v3/upload", "upload write upload"),
+        ("POST /_matrix/client/v3/keys/claim", "keys write claim"),
+        ("PUT /_matrix/client/v3/sendToDevice/m.room.encrypted/1", "keys write m.room.encrypted"),
+        ("PUT /_matrix/client/v3/rooms/!a/send/m.room.redaction/1", "delete critical"),
+        ("PUT /_matrix/client/v3/rooms/!a/state/m.room.power_levels", "access critical"),
+        ("POST /_matrix/client/v3/pushers/set", "access critical"),
+        ("POST /_matrix/client/v1/login/get_token", "credential person"),
+        ("POST /_matrix/client/v3/keys/device_signing/upload", "keys write device_signing"),
+        ("GET /_synapse/admin/v2/users", "credential person"),
     ],
     "discord": [
         ("GET /api/v10/channels/5/messages", "read read"),

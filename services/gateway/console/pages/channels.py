@@ -7,7 +7,7 @@ from housekey.formats.recordings import FETCH_SECONDS
 from housekey.gateway.api.own_client import PATIENT
 from housekey.gateway.console.visit import Visit, done, route
 from housekey.v1 import channels_pb2 as pb
-from housekey.v1.connections_pb2 import Mailbox
+from housekey.v1.connections_pb2 import Mailbox, SetConnectorHostsRequest
 
 
 @route("GET /channels")
@@ -23,6 +23,9 @@ async def listing(visit: Visit) -> Response:
 @route("POST /channels")
 async def add(visit: Visit) -> Response:
     setup = app_of(kind := visit["kind"]).SETUP
+    if setup.host_label and (hosts := visit.words(f"host_{kind}")):
+        naming = SetConnectorHostsRequest(connector=setup.credentials[0].connector, hosts=hosts)
+        await visit.api.connections.SetConnectorHosts(naming)
     mailbox = Mailbox(address=visit["address"], imap=visit["imap"], smtp=visit["smtp"]) if setup.is_mailbox else None
     request = pb.SetChannelRequest(kind=kind, shared=bool(visit[f"share_{kind}"]), keep_sharing=True)
     for each in setup.credentials:

@@ -1,0 +1,1 @@
+"""The parts of the Matrix app. vodozemac does the ratchets; these files carry its messages and decide whom to trust."""
