@@ -18,9 +18,10 @@ from pathlib import Path
 from statistics import quantiles
 from typing import Any
 
-from benchmarks.memory_stack import conversations_in, lines_of, new_stack
+from benchmarks.memory_stack import Stack, conversations_in, lines_of, new_stack, search
 from housekey.cli.gateway import Gateway
 from housekey.v1 import memory_pb2 as pb
+from housekey.v1.memory_pb2_grpc import MemoryServiceStub
 
 TURNS_PER_CONVERSATION = 25
 QUERIES = 500
@@ -42,6 +43,26 @@ def write_records(file: Path, turns: list[dict[str, Any]], count: int) -> None:
             print(json.dumps(record | {"conversation": str(conversation), "time": moment.isoformat()}), file=lines)
 
 
+def time_search(memory: MemoryServiceStub, query: str) -> float:
+    began = time.perf_counter()
+    if not search(memory, query=query):
+        raise SystemExit(f"Nothing was found for {query!r}.")
+    return 1000 * (time.perf_counter() - began)
+
+
+def time_searches(stack: Stack, queries: list[str], name: str) -> dict[str, float]:
+    memory = Gateway.of_home(stack.home).memory
+    time_search(memory, queries[0])  # which loads the models
+    cpu = stack.cpu_seconds()
+    percentiles = quantiles((time_search(memory, query) for query in queries), n=100)
+    return {
+        f"{name} p50, ms": percentiles[49],
+        f"{name} p95, ms": percentiles[94],
+        f"{name}, CPU ms each": 1000 * (stack.cpu_seconds() - cpu) / len(queries),
+        f"{name}, load average": os.getloadavg()[0],
+    }
+
+
 def measure(turns: list[dict[str, Any]], queries: list[str], count: int, database_url: str) -> dict[str, float]:
     figures = {}
     with new_stack(database_url) as stack:
@@ -55,29 +76,19 @@ def measure(turns: list[dict[str, Any]], queries: list[str], count: int, databas
         figures["Import, records a second"] = added / (time.perf_counter() - began)
         figures["Import, CPU ms a record"] = 1000 * (stack.cpu_seconds() - cpu) / added
 
-        def search(query: str) -> float:
-            began = time.perf_counter()
-            if not memory.SearchMemories(pb.SearchMemoriesRequest(query=query)).memories:
-                raise SystemExit(f"Nothing was found for {query!r}.")
-            return 1000 * (time.perf_counter() - began)
-
-        cpu = stack.cpu_seconds()
-        percentiles = quantiles(map(search, queries), n=100)
-        figures["Search p50, ms"], figures["Search p95, ms"] = percentiles[49], percentiles[94]
-        figures["Search, CPU ms each"] = 1000 * (stack.cpu_seconds() - cpu) / len(queries)
-        figures["Load average"] = os.getloadavg()[0]
+        figures |= time_searches(stack, queries, "Reranked")
 
         saved = memory.CreateMemory(pb.CreateMemoryRequest(text="The spare key is under the mat.")).memory
-        figures["Search after a change, ms"], began = search(queries[0]), time.perf_counter()
+        figures["Search after a change, ms"], began = time_search(memory, queries[0]), time.perf_counter()
         memory.ForgetMemory(pb.ForgetMemoryRequest(id=saved.id), timeout=600)
         figures["Forget, ms"] = 1000 * (time.perf_counter() - began)
         figures["Peak memory, MB"] = stack.peak_megabytes()
         figures["SQLite file, MB"] = sum(each.stat().st_size for each in stack.home.state.glob("memory.db")) / 1e6
 
-        stack.command("down")
-        stack.command("up", "--detach")
+        stack.restart_without_reranker()
         memory = Gateway.of_home(stack.home).memory
-        figures["Search after a restart, ms"] = search(queries[0])
+        figures["Search after a restart, ms"] = time_search(memory, queries[0])
+        figures |= time_searches(stack, queries, "Search")
     return figures
 
 

@@ -16,7 +16,8 @@ from housekey.cli.gateway import Gateway
 from housekey.common.home import Home
 from housekey.common.settings import DEFAULT_EMBEDDING_MODEL
 from housekey.operations.supervisor.processes import pid_of
-from housekey.v1.memory_pb2 import GetMemoryStatusRequest
+from housekey.v1.memory_pb2 import GetMemoryStatusRequest, Memory, SearchMemoriesRequest
+from housekey.v1.memory_pb2_grpc import MemoryServiceStub
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,12 @@ class Stack:
         environment["HOUSEKEY_HOME"] = str(self.home.path)
         command = [sys.executable, "-P", "-m", "housekey", *map(str, arguments)]
         return subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+    def restart_without_reranker(self) -> None:
+        self.command("down")
+        file = self.home.path / "housekey.toml"
+        file.write_text(file.read_text().replace("[memory]\n", '[memory]\nreranking_model = ""\n'))
+        self.command("up", "--detach")
 
     def import_file(self, file: Path) -> int:
         added = int(json.loads(self.command("memory", "import", file, "--json"))["added"])
@@ -42,6 +49,13 @@ class Stack:
 
     def peak_megabytes(self) -> float:
         return megabytes(pid_of(self.home, "memory"), "VmHWM")
+
+
+def search(memory: MemoryServiceStub, **request: Any) -> list[Memory]:
+    found = memory.SearchMemories(SearchMemoriesRequest(**request))
+    if found.notes:
+        sys.exit(f"The figures would mislead. {' '.join(found.notes)}")
+    return list(found.memories)
 
 
 @contextmanager

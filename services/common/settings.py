@@ -19,6 +19,8 @@ from housekey.common.validation import Section, first_complaint
 
 FILE = "housekey.toml"
 DEFAULT_EMBEDDING_MODEL = "Xenova/all-MiniLM-L6-v2"
+DEFAULT_MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+DEFAULT_RERANKING_MODEL = "cross-encoder/ms-marco-MiniLM-L6-v2"
 
 
 def split_address(address: str) -> tuple[str, int]:
@@ -205,10 +207,20 @@ class Packages(Section):
 class Memory(Section):
     # A model's name on Hugging Face, or a folder. Empty means search by words alone.
     embedding_model: str = DEFAULT_EMBEDDING_MODEL
+    # For an owner with records in other languages. Unset, it goes only with the default embedding model.
+    multilingual_model: str | None = None
+    # The same holds for the model that reads the first results again.
+    reranking_model: str | None = None
     context_tokens: int = Field(default=600, ge=0, le=20_000)
     keep_conversations: Duration = timedelta(days=365)
     upkeep: bool = True
     upkeep_time: Annotated[time, BeforeValidator(_time_of_day)] = time(3)
+
+    def beside_embedding_model(self, chosen: str | None, default: str) -> str:
+        """Whoever names an embedding model, or none, may have a machine that should fetch no other."""
+        if chosen is None:
+            return default if self.embedding_model == DEFAULT_EMBEDDING_MODEL else ""
+        return chosen
 
 
 class Files(Section):

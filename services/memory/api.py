@@ -14,8 +14,9 @@ from housekey.memory import importing, records, revising
 from housekey.memory.forgetting import Planner
 from housekey.memory.listing import topic_counts
 from housekey.memory.look_alikes import look_alikes, similar_to
-from housekey.memory.retrieval.embedder import Embedder
+from housekey.memory.retrieval.embedder import Embedder, lacks_vector_of
 from housekey.memory.retrieval.readers import Reader, is_unexpired
+from housekey.memory.retrieval.reindexing import IS_OUTDATED
 from housekey.memory.retrieval.search import OWNER_PATIENCE, Search
 from housekey.memory.saving import Draft, save
 from housekey.memory.store import RecordStore, change
@@ -81,8 +82,10 @@ class MemoryApi(MemoryServiceServicer):
 
     async def SearchMemories(self, request: pb.SearchMemoriesRequest, context: Call) -> pb.SearchMemoriesResponse:
         owner, limit = current_owner(), min(request.limit, _MAX_RESULTS) if request.limit > 0 else 10
-        rows = await self._search.find(Reader(owner), request.query, limit, to_word(pb.SearchMethod, request.method))
-        return pb.SearchMemoriesResponse(memories=[records.brief_message(row, owner) for row in rows])
+        method = to_word(pb.SearchMethod, request.method)
+        rows = await self._search.find(Reader(owner), request.query, limit, method, rerank=True)
+        found = [records.brief_message(row, owner) for row in rows]
+        return pb.SearchMemoriesResponse(memories=found, notes=await self._search.notes(owner) if not method else [])
 
     async def ListMemories(self, request: pb.ListMemoriesRequest, context: Call) -> pb.ListMemoriesResponse:
         owner = current_owner()
@@ -165,7 +168,10 @@ class MemoryApi(MemoryServiceServicer):
 
     async def GetMemoryStatus(self, request: pb.GetMemoryStatusRequest, context: Call) -> pb.GetMemoryStatusResponse:
         owner = current_owner()
-        counted = (_IS_LIVE, _VIEWS["review"], _IS_LIVE & self._embedder.is_behind)
+        wanted = await self._embedder.model_of(owner)
+        model = (self._embedder.usual if await wanted.problem() else wanted).name
+        is_behind = IS_OUTDATED | lacks_vector_of(model) if model else IS_OUTDATED
+        counted = (_IS_LIVE, _VIEWS["review"], _IS_LIVE & is_behind)
         counts = sa.select(*(sa.func.count().filter(each) for each in counted))
         ((live, to_review, unindexed),) = await self._database.all(
             counts.where(memories.c.owner == owner, is_unexpired())
@@ -173,9 +179,10 @@ class MemoryApi(MemoryServiceServicer):
         return pb.GetMemoryStatusResponse(
             record_count=live,
             review_count=to_review,
-            embedding_model=self._embedder.model,
+            embedding_model=model,
             embedding_problem=await self._embedder.problem(),
-            unindexed_count=unindexed if self._embedder.model else 0,
+            unindexed_count=unindexed,
+            search_notes=await self._search.notes(owner),
             upkeep_problem="".join(head.upkeep_problem for head in await self._database.all(rows_of(heads, owner))),
         )
 

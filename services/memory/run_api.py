@@ -49,7 +49,7 @@ class RunMemoryApi(RunMemoryServiceServicer):
             profile = memories.select().where(reader.may_read(), memories.c.kind == "profile", memories.c.confirmed)
             core = await self._database.all(profile.order_by(memories.c.time.desc()).limit(_MAX_CORE))
         matches = await self._among(reader, request.memory_ids[:_MAX_CORRECTIONS])
-        matches += await self._search.find(reader, request.query, _MATCHES)
+        matches += await self._search.find(reader, request.query, _MATCHES, rerank=not request.automatic)
         return pb.FindForRunResponse(
             core=[records.brief_message(row, reader.owner) for row in core],
             matches=[records.brief_message(row, reader.owner) for row in matches],

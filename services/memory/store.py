@@ -15,6 +15,7 @@ from housekey.common.errors import NotFoundError
 from housekey.common.rpc.messages import build
 from housekey.common.times import now
 from housekey.memory.retrieval import word_index
+from housekey.memory.retrieval.languages import note_languages
 from housekey.memory.retrieval.readers import is_unexpired
 from housekey.memory.retrieval.traits import traits_of
 from housekey.memory.tables import derivations, heads, memories, statement_keys, vectors
@@ -41,7 +42,8 @@ _BLANK: dict[str, Any] = {
 
 
 def _about_text(text: str) -> dict[str, Any]:
-    return {"traits": traits_of(text), "length": max(len(text.encode()) // 6, 1), "embedded_with": ""}
+    length = max(len(text.encode()) // 6, 1)
+    return {"traits": traits_of(text), "length": length, "embedded_with": "", "index_version": word_index.VERSION}
 
 
 class RecordStore:
@@ -103,7 +105,7 @@ class RecordStore:
             self.connection.execute(vectors.delete().where(vectors.c.record == record.position))
         values["topic"] = topic_of({**record._mapping, **values})
         row = update_row(self.connection, memories, record, revision=self._revision, **values)
-        if is_reworded or (row.scope, row.kind) != (record.scope, record.kind):
+        if is_reworded or (row.scope, row.kind, row.time) != (record.scope, record.kind, record.time):
             word_index.remove(self.connection, [row.position])
             self.connection.execute(statement_keys.delete().where(statement_keys.c.record == row.position))
             self._index([row])
@@ -155,6 +157,7 @@ class RecordStore:
 
     def _index(self, rows: Sequence[Row]) -> None:
         word_index.add(self.connection, rows)
+        note_languages(self.connection, self.owner, (row.traits for row in rows))
         # Talk and documents are kept as they are: they do not merge.
         keys = [
             {"record": row.position, "owner": self.owner, "key": key}

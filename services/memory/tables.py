@@ -43,6 +43,8 @@ memories = owned_table(
     integer_column("length"),
     # The model that made its vector. Empty until one has.
     text_column("embedded_with"),
+    # The version of retrieval/word_index.py that indexed its words.
+    sa.Column("index_version", sa.BigInteger, nullable=False, server_default="0"),
     # For the nightly pass: "due", "on-request" or "done".
     text_column("upkeep"),
     # The owner's revision at its last change.
@@ -64,6 +66,8 @@ memories = owned_table(
     sa.Index("memories_by_revision", "owner", "revision"),
     sa.Index("memories_by_upkeep", "owner", "upkeep"),
     sa.Index("memories_by_model", "embedded_with"),
+    sa.Index("memories_by_owner_and_model", "owner", "embedded_with"),
+    sa.Index("memories_by_index_version", "index_version"),
 )
 
 # One row for each owner.
@@ -78,6 +82,8 @@ heads = owned_table(
     integer_column("purged"),
     # Derived records were withdrawn, and should not wait for the night.
     flag_column("needs_rebuild"),
+    # See retrieval/languages.py.
+    sa.Column("is_multilingual", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Column("upkeep_time", Time),
     text_column("upkeep_problem"),
     sa.Index("heads_of_owner", "owner", unique=True),

@@ -617,16 +617,22 @@ class SearchMemoriesResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     MEMORIES_FIELD_NUMBER: _builtins.int
+    NOTES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def memories(self) -> _containers.RepeatedCompositeFieldContainer[Global___Memory]: ...
+    @_builtins.property
+    def notes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Each says of a model that the search had to do without it, and why."""
+
     def __init__(
         self,
         *,
         memories: _abc.Iterable[Global___Memory] | None = ...,
+        notes: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["memories", b"memories"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["memories", b"memories", "notes", b"notes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1295,18 +1301,23 @@ class GetMemoryStatusResponse(_message.Message):
     EMBEDDING_PROBLEM_FIELD_NUMBER: _builtins.int
     UNINDEXED_COUNT_FIELD_NUMBER: _builtins.int
     UPKEEP_PROBLEM_FIELD_NUMBER: _builtins.int
+    SEARCH_NOTES_FIELD_NUMBER: _builtins.int
     record_count: _builtins.int
     """Those that a search can find."""
     review_count: _builtins.int
     """Those that wait for review."""
     embedding_model: _builtins.str
-    """As the settings name it. Empty if search by meaning is off."""
+    """The one that this owner's records call for, or the usual one until that is here. Empty if search by meaning is off."""
     embedding_problem: _builtins.str
     """Why search goes by words alone for now. Empty if the model is at hand."""
     unindexed_count: _builtins.int
-    """Records that wait to be indexed by that model."""
+    """Records that wait to be indexed, by that model or by this release's word forms."""
     upkeep_problem: _builtins.str
     """Why the last nightly pass failed."""
+    @_builtins.property
+    def search_notes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """As in `SearchMemoriesResponse`."""
+
     def __init__(
         self,
         *,
@@ -1316,10 +1327,11 @@ class GetMemoryStatusResponse(_message.Message):
         embedding_problem: _builtins.str = ...,
         unindexed_count: _builtins.int = ...,
         upkeep_problem: _builtins.str = ...,
+        search_notes: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["embedding_model", b"embedding_model", "embedding_problem", b"embedding_problem", "record_count", b"record_count", "review_count", b"review_count", "unindexed_count", b"unindexed_count", "upkeep_problem", b"upkeep_problem"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["embedding_model", b"embedding_model", "embedding_problem", b"embedding_problem", "record_count", b"record_count", "review_count", b"review_count", "search_notes", b"search_notes", "unindexed_count", b"unindexed_count", "upkeep_problem", b"upkeep_problem"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from housekey.agent.sandboxes.docker_image import build_image, image_tag
 from housekey.common.model_folders import folder_of
 from housekey.common.programs.finding import ensure_program
-from housekey.common.settings import DEFAULT_EMBEDDING_MODEL
-from housekey.memory.retrieval.encoder import fetch
+from housekey.common.settings import DEFAULT_EMBEDDING_MODEL, DEFAULT_MULTILINGUAL_MODEL, DEFAULT_RERANKING_MODEL
+from housekey.memory.retrieval.models import fetch
 from tests.support.mail_servers import fetch_dovecot
 from tests.support.programs import HELM, fetched
 from tests.support.servers import find_engine
@@ -20,7 +20,8 @@ if __name__ == "__main__":
     fetched("vault")
     for package in ("grpcurl", "docker-compose", HELM):
         fetched(package)
-    fetch(DEFAULT_EMBEDDING_MODEL, folder_of(DEFAULT_EMBEDDING_MODEL, Path()))
+    for model in (DEFAULT_EMBEDDING_MODEL, DEFAULT_MULTILINGUAL_MODEL, DEFAULT_RERANKING_MODEL):
+        fetch(model, folder_of(model, Path()))
     whisper()
     piper_voice()
     synapse_python()

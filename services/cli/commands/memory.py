@@ -84,12 +84,14 @@ def search(
     as_json: Json = False,
 ) -> None:
     """Find memories, best first."""
-    memory = connect().memory
+    memory, noted = connect().memory, set[str]()
     for line in sys.stdin.buffer if query == "-" else [query.encode(errors="replace")]:
         request = pb.SearchMemoriesRequest(query=line[:100_000].decode(errors="replace"), limit=limit)
-        _show_records(
-            [to_plain(each) for each in memory.SearchMemories(request).memories], as_json, "Nothing was found."
-        )
+        found = memory.SearchMemories(request)
+        _show_records([to_plain(each) for each in found.memories], as_json, "Nothing was found.")
+        for each in set(found.notes) - noted:
+            note(each)
+            noted.add(each)
 
 
 @app.command("list")

@@ -1,6 +1,7 @@
 """Cuts text in any script into the terms that are indexed. Both databases get these, so both find the same."""
 
 import unicodedata
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
 from typing import Literal
@@ -21,8 +22,9 @@ _IS_UNSPACED = regex.compile(f"[{UNSPACED}]")
 _CHARACTER = regex.compile(r".\p{M}*")
 _CYRILLIC = regex.compile(r"\p{Cyrillic}")
 # In these scripts people leave marks out when they type.
-_OPTIONAL_MARKS = regex.compile(r"(?<=[\p{Latin}\p{Greek}\p{Arabic}\p{Hebrew}])\p{Mn}+|[\u00ad\u200c\u200d\ufe0f]")
-_MAX_TERM = 64
+_OPTIONAL_MARKS = regex.compile(r"(?<=[\p{Latin}\p{Greek}\p{Arabic}\p{Hebrew}])\p{Mn}+")
+_INVISIBLE = regex.compile(r"[\u00ad\u200c\u200d\ufe0f]")
+MAX_TERM = 64
 # Normalising sorts a run of marks in quadratic time. No script needs more than these.
 _EXCESS_MARKS = regex.compile(r"([\p{M}\uff9e\uff9f]{30})[\p{M}\uff9e\uff9f]+")
 
@@ -55,35 +57,52 @@ def normalized(form: Literal["NFKC", "NFKD"], text: str) -> str:
 def words(text: str) -> list[str]:
     """In lower case. A run of a script without spaces counts as one."""
     bare = _OPTIONAL_MARKS.sub("", normalized("NFKD", text).casefold())
-    return _WORD.findall(normalized("NFKC", bare))
+    return _WORD.findall(normalized("NFKC", _INVISIBLE.sub("", bare)))
+
+
+def written_words(text: str) -> list[str]:
+    """As `words`, but with all their marks."""
+    return _WORD.findall(normalized("NFKC", _INVISIBLE.sub("", normalized("NFKD", text).casefold())))
+
+
+def is_unspaced(word: str) -> bool:
+    return bool(_IS_UNSPACED.match(word))
 
 
 def index_terms(text: str) -> set[str]:
     terms: set[str] = set()
     for word in words(text):
         terms.update(terms_of(word))
-        if _IS_UNSPACED.match(word):
+        if is_unspaced(word):
             terms.update(_CHARACTER.findall(word))
     return terms
 
 
-def query_terms(text: str) -> list[str]:
+def telling_words(text: str) -> list[str]:
     """Stop words count only in a query that has no other, such as "The Who"."""
     found = words(text)
-    telling = [word for word in found if word not in STOP_WORDS] or found
-    return list(dict.fromkeys(term for word in telling for term in terms_of(word)))
+    return [word for word in found if word not in STOP_WORDS] or found
+
+
+def query_terms(text: str) -> list[str]:
+    return list(dict.fromkeys(term for word in telling_words(text) for term in terms_of(word)))
 
 
 def terms_of(word: str) -> list[str]:
-    if not _IS_UNSPACED.match(word):
-        return [_stem(word[:_MAX_TERM])]
+    if not is_unspaced(word):
+        return [_stem(word[:MAX_TERM])]
     # With no dictionary to find the words, each pair of neighbours is a term.
     characters = [character[:8] for character in _CHARACTER.findall(word)]
     return [first + second for first, second in pairwise(characters)] or characters
 
 
+def stems_of(alike: Sequence[str]) -> list[str]:
+    """Of words in one script."""
+    # A stemmer cannot be shared between threads, and a new one costs little.
+    stemmer = Stemmer.Stemmer("russian" if alike and _CYRILLIC.match(alike[0]) else "english", 0)
+    return list(stemmer.stemWords([_BASE_FORMS.get(word, word) for word in alike]))
+
+
 @lru_cache(maxsize=20_000)
 def _stem(word: str) -> str:
-    # A stemmer cannot be shared between threads, and a new one costs little.
-    stemmer = Stemmer.Stemmer("russian" if _CYRILLIC.match(word) else "english", 0)
-    return str(stemmer.stemWord(_BASE_FORMS.get(word, word))) or word
+    return stems_of([word])[0] or word

@@ -119,6 +119,8 @@ async def _memory(api: Api) -> Findings:
         yield "memory", "note", f"search goes by words alone: {status.embedding_problem}"
     else:
         behind = f"; {status.unindexed_count:,} are still to be indexed" if status.unindexed_count else ""
+        for note in status.search_notes:
+            yield "memory", "note", note
         yield "memory", "ok", f"{status.record_count:,} records, searched with {status.embedding_model}{behind}"
     if status.review_count:
         yield "memory", "note", f"{status.review_count:,} to look at with `housekey memory review`"

@@ -1,54 +1,45 @@
-"""A sentence-embedding model in ONNX: where its files come from, and how a text becomes a vector."""
+"""A model in ONNX, and how a text becomes a vector with it."""
 
 import json
 import re
 import unicodedata
 from collections import Counter
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
+from housekey.common.database.engine import Row
 from housekey.common.errors import StateError
-from housekey.common.settings import DEFAULT_EMBEDDING_MODEL
 from housekey.formats.language.words import STOP_WORDS
+
+if TYPE_CHECKING:
+    from tokenizers import Encoding
 
 type Vector = NDArray[np.float32]
 
-_DEFAULT_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
-_TOKENIZER = "tokenizer.json"
+TOKENIZER = "tokenizer.json"
 # In order of preference: the quantised one is a quarter of the size, and quicker.
-_GRAPHS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx")
+GRAPHS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 _MAX_TOKENS = 256
 _MAX_CHARACTERS = 4000
 _WORDS_IN_A_KNOWN_SCRIPT = 1000
+# A tokenizer cuts a word of a language that it knows into longer pieces than this.
+_LETTERS_IN_A_PIECE_OF_NOISE, _MIN_PIECES_OF_NOISE = 2, 3
 _FILLERS = STOP_WORDS - {"no", "not"}
 _PUNCTUATION = re.compile(r"[\s!-/:-@\[-`{-~‘’“”–—…]+")
 
 
 def find_graph(folder: Path) -> Path | None:
     """None unless the folder holds a whole model."""
-    graphs = (folder / name for name in _GRAPHS if (folder / name).is_file())
-    return next(graphs, None) if (folder / _TOKENIZER).is_file() else None
+    graphs = (folder / name for name in GRAPHS if (folder / name).is_file())
+    return next(graphs, None) if (folder / TOKENIZER).is_file() else None
 
 
-def fetch(model: str, folder: Path) -> None:
-    from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import RemoteEntryNotFoundError
-    from huggingface_hub.utils.tqdm import disable_progress_bars
-
-    def download(name: str) -> None:
-        revision = _DEFAULT_REVISION if model == DEFAULT_EMBEDDING_MODEL else None
-        hf_hub_download(model, name, revision=revision, local_dir=folder, token=False)
-
-    disable_progress_bars()
-    download(_TOKENIZER)
-    for name in _GRAPHS:
-        try:
-            return download(name)
-        except RemoteEntryNotFoundError:
-            continue
-    raise StateError("it has no ONNX file")
+def speaker_of(row: Row) -> str:
+    """The speakers of Housekey's own chats are roles, not names."""
+    return "" if row.origin == "conversation" else str(row.speaker)
 
 
 def _script(word: str) -> str:
@@ -65,22 +56,47 @@ def _known_scripts(tokenizer: Path) -> set[str] | None:
     return {script for script, count in counts.items() if count >= _WORDS_IN_A_KNOWN_SCRIPT}
 
 
-class Encoder:
-    def __init__(self, folder: Path) -> None:
+class Network:
+    def __init__(self, folder: Path, max_tokens: int) -> None:
         import onnxruntime
         from tokenizers import Tokenizer, Truncation
 
         if (graph := find_graph(folder)) is None:
-            raise StateError(f"{folder} does not hold {_TOKENIZER} and one of {', '.join(_GRAPHS)}")
-        tokenizer = Tokenizer.from_file(folder / _TOKENIZER)
-        tokenizer.padding, tokenizer.truncation = None, Truncation(_MAX_TOKENS)
-        self._tokenizer, self._scripts = tokenizer.compile(), _known_scripts(folder / _TOKENIZER)
+            raise StateError(f"{folder} does not hold {TOKENIZER} and one of {', '.join(GRAPHS)}")
+        tokenizer = Tokenizer.from_file(folder / TOKENIZER)
+        tokenizer.padding, tokenizer.truncation = None, Truncation(max_tokens)
+        self.tokenizer = tokenizer.compile()
         options = onnxruntime.SessionOptions()
         # One thread a text, with several texts at once, is quicker than several threads on one.
         options.intra_op_num_threads, options.log_severity_level = 1, 4
         self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         self._inputs = [each.name for each in self._session.get_inputs()]
+
+    def run(self, tokens: "Encoding") -> Vector:
+        # Never in a batch: a quantised model's answer would depend on the other texts in it.
+        given = {"input_ids": tokens.ids, "attention_mask": tokens.attention_mask, "token_type_ids": tokens.type_ids}
+        return np.asarray(
+            self._session.run(None, {name: np.array([given[name]], np.int64) for name in self._inputs})[0][0]
+        )
+
+
+class Encoder:
+    def __init__(self, folder: Path) -> None:
+        self._network = Network(folder, _MAX_TOKENS)
+        self._scripts = _known_scripts(folder / TOKENIZER)
         self.encode_query("It works.")
+
+    def _pieces(self, word: str) -> int:
+        return len(self._network.tokenizer.encode(word, add_special_tokens=False))
+
+    def is_word(self, word: str) -> bool:
+        """So common that the model knows it whole."""
+        return self._pieces(word) == 1
+
+    def is_noise(self, word: str) -> bool:
+        """Such as "qwzxv". A model gives it a vector all the same, which lies near any short text."""
+        least = max(len(word) / _LETTERS_IN_A_PIECE_OF_NOISE, _MIN_PIECES_OF_NOISE)
+        return _script(word) in ("LATIN", "CYRILLIC") and self._pieces(word) >= least
 
     def encode_record(self, text: str) -> Vector | None:
         """Without its filler words a record takes half as long, and is found about as well."""
@@ -92,9 +108,6 @@ class Encoder:
         known = [word for word in text.split() if self._scripts is None or _script(word) in self._scripts]
         if not any(character.isalpha() for word in known for character in word):
             return None
-        # Never in a batch: a quantised model's answer would depend on the other texts in it.
-        ids = np.array([self._tokenizer.encode(" ".join(known)).ids], dtype=np.int64)
-        given = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-        output = self._session.run(None, {name: given[name] for name in self._inputs})[0][0]
+        output = self._network.run(self._network.tokenizer.encode(" ".join(known)))
         vector = output.mean(axis=0) if output.ndim == 2 else output
         return np.asarray(vector / np.linalg.norm(vector), dtype=np.float32)

@@ -15,13 +15,17 @@ from housekey.memory.retrieval.traits import Trait
 type Scores = NDArray[np.float32]
 
 # The best match by words gets this much, and the best conversation as a whole this much more.
-_WORDS, _WHOLE_CONVERSATION = 4.2, 1.2
+_WORDS, _WHOLE_CONVERSATION = 4.2, 1.8
 # How much of a word counts for the two turns after it, which may answer it, and the two before it.
 _CARRIED_FORWARD, _CARRIED_BACK = (0.6, 0.4), (0.3, 0.2)
 # For each standard deviation of cosine: its own, that of a question just before it, and that of the turns around it.
 _MEANING, _QUESTION_BEFORE, _TWO_BEFORE, _ONE_AFTER = 0.5, 0.25, 0.2, 0.1
-_SPEAKER, _PERIOD, _TELLS_WHEN = 2.5, 3.5, 2.0
-_TELLS_OF_SELF, _OPENS_CONVERSATION, _ENDS_ASKING = 0.55, 0.75, -0.4
+_SPEAKER, _PERIOD, _TELLS_WHEN = 2.5, 3.5, 2.4
+# A thing is mostly explained where it first comes up.
+_TELLS_OF_PERIOD, _NEW_TERMS, _NAMES_SOMETHING, _DATES_SOMETHING = 1.5, 0.45, 0.4, 0.25
+_TELLS_OF_SELF, _OPENS_CONVERSATION, _ENDS_ASKING = 0.55, 0.4, -0.4
+# "Same lol" seldom is the answer. Past so many words, length says nothing.
+_LENGTH, _FULL_LENGTH = 0.7, 15
 # Small beside the rest, so that an unused record fades among its equals and is still found by its words.
 _RECENCY, _HALF_LIFE_DAYS, _USE, _CONFIDENCE = 0.3, 180, 0.1, 0.5
 _MAX_COUNTED_READS = 10
@@ -31,7 +35,7 @@ _DAYS_BEFORE_PERIOD, _DAYS_AFTER_PERIOD = 2, 7
 _FADED = 6
 _SATURATION, _LENGTH_WEIGHT, _PLAIN_LENGTH_WEIGHT = 1.2, 0.3, 0.75
 # Below this, a record that shares no word with the query is no match.
-_MIN_COSINE = 0.25
+_MIN_COSINE, _MIN_COSINE_IF_OBSCURE = 0.25, 0.4
 # Old talk is put before a run unasked only if it is this close, or holds this many of its words, or most of them.
 _MIN_COSINE_OF_TALK, _MIN_WORDS_OF_TALK = 0.45, 3
 _MIN_SPREAD = 0.02
@@ -51,6 +55,10 @@ class Evidence:
     # Said by someone whom the query names.
     by_speaker: Mask
     periods: Sequence[Period]
+    # Those that tell of a day in them, whenever they were said.
+    on_those_days: Slots
+    # The query has no common word, so it may be nonsense, which is a little like everything.
+    is_obscure: bool
     asks_when: bool
     now: datetime
 
@@ -129,20 +137,32 @@ def _worth_offering(catalog: Catalog, evidence: Evidence, cosines: Scores) -> Ma
     return np.asarray(has_words | (cosines >= _MIN_COSINE_OF_TALK) | (catalog["thread"] == 0))
 
 
+def _new_terms(catalog: Catalog, evidence: Evidence) -> Scores:
+    """Without the query's own, by which an older answer would always beat a newer one."""
+    counts = catalog.new_terms.copy()
+    for slots in filter(len, evidence.holders):
+        counts[slots.min()] -= 1
+    return counts.clip(min=0)
+
+
 def among_best(scores: Scores, count: int) -> Mask:
     """More than `count` if there is a tie for the last place."""
     return np.asarray(scores >= (np.partition(scores, -count)[-count] if len(scores) > count else -np.inf))
 
 
-def fused(catalog: Catalog, evidence: Evidence, unasked: bool) -> tuple[Slots, Scores]:
-    """The records that match at all, and their scores."""
+def fused(catalog: Catalog, evidence: Evidence, unasked: bool) -> tuple[Slots, Scores, Scores]:
+    """The records that match at all, their scores, and the part of those that is for their likeness to the query."""
     words, conversations = _words_in_context(catalog, evidence)
     nearness = _nearness(catalog["time"], evidence.periods, evidence.now.tzinfo)
+    tells_of_period = np.zeros(len(catalog), np.bool_)
+    tells_of_period[evidence.on_those_days] = True
+    nearness[tells_of_period] = 1
     main = _WORDS * words + _WHOLE_CONVERSATION * conversations + _PERIOD * nearness
     main += np.float32(_SPEAKER) * evidence.by_speaker
     meaning = _standardised(cosines := evidence.cosines())
     main += _MEANING * meaning
-    matches = (words > 0) | (cosines >= _MIN_COSINE) | evidence.by_speaker
+    least = _MIN_COSINE_IF_OBSCURE if evidence.is_obscure else _MIN_COSINE
+    matches = (words > 0) | (cosines >= least) | evidence.by_speaker
     matches = matches & _worth_offering(catalog, evidence, cosines) if unasked else matches | (nearness == 1)
     slots = np.flatnonzero(matches & evidence.visible)
     slots = slots[among_best(main.take(slots), _SHORTLIST)]
@@ -154,11 +174,18 @@ def fused(catalog: Catalog, evidence: Evidence, unasked: bool) -> tuple[Slots, S
     before, after = catalog.before[slots], catalog.after[slots]
     stands_alone = catalog["thread"][slots] == 0
     age = (evidence.now.timestamp() / DAY - catalog["use_time"][slots]).clip(min=0)
-    signals = (
+    around = (
         (_QUESTION_BEFORE, meaning[before] * (stands_alone | (has(Trait.ASKS, before) & (before != slots)))),
         (_TWO_BEFORE, meaning[catalog.before[before]]),
         (_ONE_AFTER, meaning[after]),
+    )
+    signals = (
         (_TELLS_WHEN * evidence.asks_when, has(Trait.TELLS_WHEN)),
+        (_TELLS_OF_PERIOD, tells_of_period[slots]),
+        (_NEW_TERMS, np.log1p(np.where(stands_alone, 1, _new_terms(catalog, evidence)[slots]))),
+        (_NAMES_SOMETHING, has(Trait.NAMES_SOMETHING) | stands_alone),
+        (_DATES_SOMETHING, has(Trait.TELLS_WHEN) & ~stands_alone),
+        (_LENGTH, np.log1p(np.where(stands_alone, _FULL_LENGTH, catalog["length"][slots].clip(max=_FULL_LENGTH)))),
         (_TELLS_OF_SELF, has(Trait.TELLS_OF_SELF) | stands_alone),
         (_OPENS_CONVERSATION, before == slots),
         (_ENDS_ASKING, has(Trait.ENDS_ASKING)),
@@ -166,7 +193,5 @@ def fused(catalog: Catalog, evidence: Evidence, unasked: bool) -> tuple[Slots, S
         (_USE, np.log1p(catalog["read_count"][slots].clip(max=_MAX_COUNTED_READS))),
         (_CONFIDENCE, catalog["confidence"][slots]),
     )
-    scores = main[slots]
-    for weight, signal in signals:
-        scores += np.float32(weight) * signal
-    return slots, scores
+    context, rest = (sum(np.float32(weight) * signal for weight, signal in each) for each in (around, signals))
+    return slots, main[slots] + context + rest, _WORDS * words[slots] + _MEANING * meaning[slots] + context

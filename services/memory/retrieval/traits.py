@@ -3,13 +3,17 @@
 import re
 from enum import IntFlag
 
+from housekey.formats.language.detection import is_foreign
+
 _TIME_WORDS = re.compile(
-    r"\b(yesterday|today|tonight|tomorrow|ago|last|next|recently|since|weekend|weeks?|months?|years?|(19|20)\d\d"
+    r"\b(yesterday|today|tonight|tomorrow|tmrw?|yday|ago|last|next|recently|since|weekend|weeks?|months?|years?|(19|20)\d\d"
     r"|(mon|tues|wednes|thurs|fri|satur|sun)day"
     r"|january|february|march|april|june|july|august|september|october|november|december)\b",
     re.IGNORECASE,
 )
-_FIRST_PERSON = re.compile(r"\b(i|me|my|we|our)\b", re.IGNORECASE)
+_FIRST_PERSON = re.compile(r"\b(i|im|ive|me|my|we|our)\b", re.IGNORECASE)
+# A capital within a sentence, unless someone is being addressed.
+_NAME = re.compile(r"(?<!\bHey)(?<!\bHi)(?<!\b[Tt]hanks)(?<=[a-z]) (?!I\b)[A-Z\"“]")
 _ASKS_WHEN = re.compile(r"\W*(when|how long|since when|((in|on) )?(what|which) (year|month|day|date))\b", re.IGNORECASE)
 
 
@@ -18,6 +22,8 @@ class Trait(IntFlag):
     ENDS_ASKING = 2
     TELLS_OF_SELF = 4
     TELLS_WHEN = 8
+    NAMES_SOMETHING = 16
+    FOREIGN = 32
 
 
 def traits_of(text: str) -> int:
@@ -26,6 +32,8 @@ def traits_of(text: str) -> int:
         + Trait.ENDS_ASKING * text.rstrip().endswith(("?", "？", "؟"))
         + Trait.TELLS_OF_SELF * bool(_FIRST_PERSON.search(text))
         + Trait.TELLS_WHEN * bool(_TIME_WORDS.search(text))
+        + Trait.NAMES_SOMETHING * bool(_NAME.search(text))
+        + Trait.FOREIGN * is_foreign(text)
     )
 
 

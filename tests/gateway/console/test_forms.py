@@ -267,6 +267,7 @@ def test_a_memory_that_another_member_shared_is_theirs(bare, phone, ana):
     eventually(lambda: bare.json("memory", "search", "bins"))
     phone.goto("/memory?q=bins")
     expect(phone.locator(f"#{shared.id}")).to_contain_text("Shared by ana")
+    expect(phone.locator("main")).to_contain_text("Search goes by words alone")
     phone.get_by_role("link", name=shared.text).tap()
     expect(phone.locator("main")).to_contain_text("only they can change it")
     expect(phone.locator("main")).to_contain_text(shared.text)
