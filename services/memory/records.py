@@ -66,7 +66,8 @@ def chosen_options(message: pb.CreateMemoryRequest | pb.Memory) -> dict[str, Any
 def brief_message(record: Row, reader: str) -> pb.Memory:
     """As a search returns it. What another user shared is someone else's writing."""
     labels = ["private", "untrusted"] if record.untrusted or record.owner != reader else ["private"]
-    message = build(pb.Memory, record._mapping, labels=labels, reads=None, import_key=None)
+    # An older record has no topic until it has been sorted.
+    message = build(pb.Memory, record._mapping, labels=labels, topic=record.topic or None, reads=None, import_key=None)
     if record.owner != reader:
         message.shared_by, message.source = record.owner, f"shared by {record.owner}"
     return message

@@ -209,3 +209,11 @@ def test_without_a_model_words_carry_on_and_a_new_model_indexes_in_the_backgroun
     eventually(lambda: owner.call("GetMemoryStatus")["unindexed_count"] == 0)
     job.cancel()
     assert owner.search("vehicle") == ["My car needs new tyres."]
+
+
+def test_a_record_from_before_topics_is_found_and_listed_before_it_is_sorted(sqlite_owner, monkeypatch):
+    monkeypatch.setattr("housekey.memory.store.topic_of", lambda record: "")
+    sqlite_owner.put("The ferry leaves at nine.")
+
+    assert sqlite_owner.search("ferry") == ["The ferry leaves at nine."]
+    assert [each["topic"] for each in sqlite_owner.call("ListMemories")["memories"]] == [""]
