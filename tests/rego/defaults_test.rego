@@ -20,6 +20,13 @@ test_with_both_labels_a_given_link_is_followed if {
 	support.verdict([support.web("web.read", "read"), both, {"facts": {"known_link": true}}], []) == "allow"
 }
 
+test_with_both_labels_a_read_that_is_passed_on_asks if {
+	relay := support.action("acme.relay", "read")
+	support.verdict([relay, both], []) == "ask"
+	support.verdict([relay, support.labels(["private"])], []) == "allow"
+	support.verdict([relay, both, {"run": {"kind": "system", "actions": ["acme.relay"]}}], []) == "allow"
+}
+
 test_a_package_is_fetched_under_any_labels if {
 	support.verdict([support.web("package.fetch", "read"), both], []) == "allow"
 }

@@ -13,7 +13,7 @@ SETUP = Setup(
     pairing_hint="in a direct chat, once it has joined, which can take a minute",
     host_label="The homeserver's host",
 )
-SENDING, READING = Access("matrix", ("matrix.send", "matrix.typing", "matrix.read")), server.READING
+SENDING, READING = Access("matrix", ("matrix.send", "matrix.typing", *server.READING.actions)), server.READING
 HAS_BUTTONS, MAX_LENGTH = True, 4000
 HAS_ATTACHMENTS, MAX_SENT_BYTES = False, replies.MAX_FILE_BYTES
 PAUSE_SECONDS, TYPING_SECONDS = (1.0, 1.0), 5

@@ -5,6 +5,7 @@ owner can open an Olm session under it, so nothing that the homeserver says can 
 """
 
 import json
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -16,6 +17,8 @@ from housekey.chat_apps.matrix.server import MALFORMED, call, object_at
 from housekey.common.proxy_client.system_runs import SystemRun
 
 _MAX_ADDED = 20
+# On a key of 33 bytes the library panics, which no `except Exception` catches.
+_SIGNING_KEY = re.compile(r"[A-Za-z0-9+/]{43}")
 
 
 class Device(NamedTuple):
@@ -27,6 +30,8 @@ class Device(NamedTuple):
 
     def has_signed(self, document: dict[str, Any]) -> bool:
         with suppress(*MALFORMED):
+            if not _SIGNING_KEY.fullmatch(self.signing_key):
+                return False
             signature = Ed25519Signature.from_base64(document["signatures"][self.user][f"ed25519:{self.id}"])
             Ed25519PublicKey.from_base64(self.signing_key).verify_signature(signed_part(document), signature)
             return True

@@ -15,12 +15,12 @@ import vodozemac as olm
 
 from housekey.chat_apps.interface import Access, Entry, OpenRun, SendError, Store
 from housekey.chat_apps.matrix.devices import Device, signed_part
-from housekey.chat_apps.matrix.server import MALFORMED, call, object_at, text_at
+from housekey.chat_apps.matrix.server import MALFORMED, READING, call, object_at, text_at
 from housekey.common.json_values import parsed
 from housekey.common.proxy_client.system_runs import SystemRun
 
 OLM, MEGOLM, ONE_TIME = "m.olm.v1.curve25519-aes-sha2", "m.megolm.v1.aes-sha2", "signed_curve25519"
-KEYS = Access("matrix", ("matrix.read", "matrix.keys"), ("upload", "claim", "device_signing", "m.room.encrypted"))
+KEYS = Access("matrix", (*READING.actions, "matrix.keys"), ("upload", "claim", "device_signing", "m.room.encrypted"))
 # The library insists on one. A key that lay in the same database would protect nothing.
 _PICKLE_KEY = bytes(32)
 _ONE_TIME_KEYS, _SESSIONS_A_DEVICE = 50, 5
@@ -163,7 +163,8 @@ class OwnDevice:
             # A forwarded key is left out, since it proves nothing about who writes with it.
             if said.get("type") == "m.room_key" and text_at(said, "content", "algorithm") == MEGOLM and is_wanted(room):
                 inbound = olm.InboundGroupSession(olm.SessionKey(said["content"]["session_key"]))
-                if not await self._store.get(name := _inbound_name(room, event["sender"], inbound.session_id)):
+                name = _inbound_name(room, event["sender"], inbound.session_id)
+                if not await self._store.get_all([name, f"had/{name}"]):
                     entries.append(_inbound_entry(name, _new_inbound(inbound, identity_key), identity_key in trusted))
             elif not (sessions or identity_key in trusted):
                 return
@@ -189,7 +190,9 @@ class OwnDevice:
     async def note_seen(self, opened: Opened, is_trusted: bool) -> None:
         if kept := await self._store.get(opened.session):
             seen = sorted({*kept["seen"], opened.number})[-_MAX_SEEN:]
-            await self._store.put(_inbound_entry(opened.session, kept | {"seen": seen}, is_trusted))
+            # The name outlasts the session, whose key the homeserver could otherwise deliver again as new.
+            had = [Entry(f"had/{opened.session}", True, f"had/{kept['from']}", 100_000)] if is_trusted else []
+            await self._store.put(_inbound_entry(opened.session, kept | {"seen": seen}, is_trusted), *had)
 
     async def encrypt(
         self, open_run: OpenRun, room: str, readers: Sequence[Device], content: dict[str, Any]

@@ -22,6 +22,7 @@ from housekey.chat_apps.matrix.server import id_or_nothing, object_at, text_at
 from housekey.common.proxy_client.system_runs import SystemRun
 
 _TRUST_SECONDS = 600
+_STRANGER = "a stranger"
 _WARNINGS = {
     "undecryptable": "I could not decrypt a message from you, so I did nothing with it. Send it again. If that fails "
     "too, write /discardsession in Element, or pair in a new chat.",
@@ -139,7 +140,12 @@ class Inbox:
             return None
         is_group = here[0].is_group if here else await self._is_group(event)
         is_overheard = is_group and not said.is_mention
-        if not event.opened and any(map(pin_of, here)):
+        is_downgraded = not event.opened and any(map(pin_of, here))
+        if has_code and (is_group or is_downgraded):
+            # Others have read it. One that is handed in as from a group is spent, and pairs nothing.
+            await self._receiver.take(Incoming(event.key, _STRANGER, event.room, "", said.text, is_group=True))
+            return None if is_group else await self.warn(event.user, "unencrypted")
+        if is_downgraded:
             return None if is_overheard else await self.warn(event.user, "unencrypted")
         sender, name = pairing.sender if pairing else "", event.user
         if has_code and not event.opened:
@@ -160,7 +166,7 @@ class Inbox:
         message = Incoming(
             # What is overheard is sorted into threads by its event's id.
             key=f"{event.room}/{event.id}" if is_overheard else event.key,
-            sender=sender or "a stranger",
+            sender=sender or _STRANGER,
             sender_name=event.user,
             address=event.room,
             name=name,

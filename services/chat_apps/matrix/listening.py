@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import time
 from contextlib import suppress
 from typing import Any
@@ -14,8 +15,11 @@ from housekey.chat_apps.matrix.inbox import Event, Inbox
 from housekey.chat_apps.matrix.invitations import Invitations
 from housekey.chat_apps.matrix.reading import is_attachment
 from housekey.chat_apps.matrix.server import MALFORMED, is_id, object_at, objects_at, text_at
+from housekey.chat_apps.replies import MAX_REPLY_BYTES
 from housekey.common.errors import StateError
 from housekey.common.proxy_client.system_runs import SystemRun
+
+log = logging.getLogger(__name__)
 
 _POLL_SECONDS, _RUN_SECONDS = 50, 3600
 # Between two polls, however much a stranger sends.
@@ -66,7 +70,7 @@ class _Listener:
     async def poll(self, seconds: int) -> None:
         update = await self._sync(min(seconds, 2) if self._locked else seconds)
         has_news = any(object_at(update, "rooms").values()) or objects_at(update, "to_device", "events")
-        if has_news or self._locked:
+        if is_eventful := bool(has_news or self._locked):
             await self._handle(update)
         else:
             await self._keep_keys_in_stock(update)
@@ -78,20 +82,21 @@ class _Listener:
                 await self._receiver.note_poll(self._since)
             await self._store.put(Entry("listener", kept, is_fleeting=True))
             self._kept = kept
-        await self._receiver.note_poll(self._since)
+        # Other people's traffic moves the cursor too, which is not worth a write.
+        await self._receiver.note_poll(self._since if is_eventful or not seconds else self._receiver.cursor)
 
     async def _sync(self, seconds: int) -> dict[str, Any]:
-        async def ask(rooms: dict[str, Any]) -> dict[str, Any]:
+        async def ask(rooms: dict[str, Any], max_bytes: int) -> dict[str, Any]:
             wanted = json.dumps({"presence": _NONE, "account_data": _NONE, "room": rooms}, separators=(",", ":"))
             query = {"filter": wanted, "timeout": seconds * 1000} | ({"since": self._since} if self._since else {})
-            return await server.call(self._polling, "GET", "sync", query=query)
+            return await server.call(self._polling, "GET", "sync", query=query, max_bytes=max_bytes)
 
         try:
-            update = await ask(_OF_ROOMS)
+            update = await ask(_OF_ROOMS, MAX_REPLY_BYTES)
         except server.TooLargeError:
             # A flood must not stop the channel for good. It is passed over, and the paired rooms are read one by one.
             seconds, gap = 0, {"timeline": {"limited": True}}
-            update = await ask({"rooms": []})
+            update = await ask({"rooms": []}, server.MAX_BATCH_BYTES)
             update["rooms"] = {"join": {each.address: gap for each in await self._store.pairings()}}
         if not (cursor := text_at(update, "next_batch")) or not (cursor.isascii() and cursor.isprintable()):
             raise StateError("The homeserver's answer to a poll cannot be read.")
@@ -118,7 +123,11 @@ class _Listener:
             albums = _albums_in(events := events + more)
         for album in albums:
             # The one before may have paired a chat.
-            await Inbox(self._run, self._receiver, self._device, await self._store.pairings()).take(album)
+            inbox = Inbox(self._run, self._receiver, self._device, await self._store.pairings())
+            try:
+                await inbox.take(album)
+            except (*MALFORMED, RecursionError):  # it would come again with each poll, and hold up all that follow
+                log.exception("A Matrix event could not be read, and was passed over")
 
     async def _events_in(
         self, update: dict[str, Any], inbox: Inbox, pairings: list[Paired], has_code: bool

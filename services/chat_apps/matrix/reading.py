@@ -55,7 +55,7 @@ def _words(content: dict[str, Any], bot: str) -> Said:
         text = "\n".join(dropwhile(lambda line: line.startswith(">"), text.split("\n")))
     try:
         markup = _Markup(text_at(content, "formatted_body"))
-    except AssertionError:  # how the library refuses a broken declaration
+    except (AssertionError, ValueError):  # how the library refuses a broken declaration, and a huge number
         markup = _Markup("<blockquote>")
     mentioned = object_at(content, "m.mentions").get("user_ids")
     names = [bot] if bot in text else []

@@ -31,17 +31,22 @@ def _written(text: str, styles: str) -> str:
 
 def text_content(spans: Sequence[Span], is_encrypted: bool) -> dict[str, Any]:
     written = [(_written if is_encrypted else _without_links)(*each) for each in spans]
-    content = {"msgtype": "m.text", "body": plain(spans)}
+    content: dict[str, Any] = {"msgtype": "m.text", "body": plain(spans)}
+    if not is_encrypted:  # a bridge makes previews of its own, unless it is given a list of them
+        content["com.beeper.linkpreviews"] = []
     formatted = content | {"format": "org.matrix.custom.html", "formatted_body": "".join(written)}
     size = len(json.dumps(formatted, ensure_ascii=False).encode(errors="replace"))
-    return formatted if size <= _MAX_CONTENT_BYTES * (1 if is_encrypted else 2) else content
+    if size <= _MAX_CONTENT_BYTES * (1 if is_encrypted else 2):
+        return formatted
+    # As plain text, its links would be previewed.
+    return content if is_encrypted else formatted | {"formatted_body": _written(content["body"], "p")}
 
 
 def _without_links(text: str, styles: str) -> str:
     """In a room without encryption, a client has the homeserver fetch a preview of each link that is not code."""
     pieces, done = [], 0
     for word in _WORD.finditer(text) if styles not in ("c", "p") else ():
-        if "." in word[0].strip(".") and "/" in word[0]:
+        if "://" in word[0] or ("." in word[0].strip(".") and "/" in word[0]):
             pieces += [_written(text[done : word.start()], styles), _written(word[0], "c")]
             done = word.end()
     return "".join([*pieces, _written(text[done:], styles)])

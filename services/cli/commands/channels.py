@@ -50,7 +50,8 @@ def add(
         raise HousekeyError(f"{setup.title} takes no --host.")
     if host:
         naming = SetConnectorHostsRequest(connector=setup.credentials[0].connector, hosts=[host])
-        gateway.connections.SetConnectorHosts(naming)
+        if file := gateway.connections.SetConnectorHosts(naming).file:
+            note(f"Wrote {file} in the home.")
     mailbox, secrets = Mailbox(address=address, imap=imap, smtp=smtp), _read_secrets(setup, token_stdin)
     request = pb.SetChannelRequest(kind=kind, shared=bool(shared), keep_sharing=shared is None)
     for connector, secret in secrets.items():

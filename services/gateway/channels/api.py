@@ -97,7 +97,7 @@ class ChannelApi(ChannelServiceServicer):
         row = await self._database.first(rows_of(channels, owner).filter_by(kind=kind, bot_id=bot.id))
         if bot.key and not (row and await ChannelStore(self._database, row).get(bot.key)):
             raise StateError(
-                "That token's session has encryption keys that Housekey does not hold, so nothing was changed. "
+                "That token's session has encryption keys that Housekey does not hold, so it was not kept. "
                 "Get a token from a new login."
             )
 

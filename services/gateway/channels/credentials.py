@@ -55,4 +55,6 @@ class Credentials:
         try:
             return await app_of(self._kind).verify(run_opener(self._service, self._owner, self._kind, account))
         except Exception as error:
-            raise StateError(f"The channel does not work, so nothing was changed. {cause_of(error)}") from None
+            # Its host has been named by now.
+            outcome = "its token was not kept" if app_of(self._kind).SETUP.host_label else "nothing was changed"
+            raise StateError(f"The channel does not work, so {outcome}. {cause_of(error)}") from None

@@ -107,9 +107,9 @@ class ChannelReceiver:
         await self._database.execute(self._channel.owner, noting)
         self.cursor, self.is_well = cursor, True
 
-    def _pairings_of(self, sender: str, with_held: bool = False) -> sa.Select[*tuple[object, ...]]:
+    def _pairings_of(self, sender: str) -> sa.Select[*tuple[object, ...]]:
         query = sa.select(pairings).where(pairings.c.channel_id == self._channel.id, pairings.c.sender == _fit(sender))
-        return query if with_held else query.where(~pairings.c.held)
+        return query.where(~pairings.c.held)
 
     async def _code_in(self, text: str) -> Row | None:
         if not (found := _CODE.search(text)):
@@ -123,11 +123,11 @@ class ChannelReceiver:
         spent = connection.execute(pairing_codes.delete().where(pairing_codes.c.digest == code.digest)).rowcount
         if not spent or message.is_group:  # where others have seen it
             return
-        theirs = connection.execute(
-            self._pairings_of(message.sender, with_held=True).where(~pairings.c.is_group)
-        ).first()
+        # In Matrix, each of a person's sessions is another sender.
+        is_theirs = (pairings.c.sender == message.sender) | (pairings.c.address == message.address)
+        others = sa.select(pairings).filter_by(channel_id=self._channel.id, is_group=False)
         # Otherwise a tap on someone else's pairing link would lead this chat into their account.
-        if theirs and theirs.owner != owner:
+        if theirs := connection.execute(others.where(is_theirs, pairings.c.owner != owner)).first():
             say(connection, theirs, f"This chat is paired with `{theirs.owner}`, who must unpair it first.")
             return
         older = pairings.delete().where(pairings.c.owner == owner, pairings.c.kind == kind)

@@ -10,14 +10,19 @@ skill: |
   Read: GET /joined_rooms; GET /rooms/ROOM/messages?dir=b&limit=50.
   Send: PUT /rooms/ROOM/send/m.room.message/NEW_ID with --json '{"msgtype": "m.text", "body": TEXT}'.
 actions:
+  # The homeserver passes these on to other servers, such as the one in a user's id.
+  - name: matrix.relay
+    match:
+      - POST /_matrix/client/v3/keys/query
+      - GET /_matrix/client/v3/profile|directory/**
+      - GET /_matrix/client/v1/rooms/*/hierarchy|timestamp_to_event/**
+      - GET /_matrix/client/v1/media/download|thumbnail/**
+    risk: read
   - name: matrix.read
     match:
       - GET /_matrix/client/v3/account/whoami
-      - POST /_matrix/client/v3/keys/query
       - GET /_matrix/client/v3/sync|joined_rooms
-      - GET /_matrix/client/v3/rooms|profile|directory/**
-      - GET /_matrix/client/v1/rooms/**
-      - GET /_matrix/client/v1/media/download|thumbnail/**
+      - GET /_matrix/client/v1|v3/rooms/**
     risk: read
   - name: matrix.credential
     match:

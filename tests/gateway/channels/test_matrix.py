@@ -2,8 +2,8 @@
 
 import os
 import signal
+import threading
 from contextlib import ExitStack, closing
-from urllib.parse import quote
 
 import pytest
 
@@ -22,9 +22,9 @@ OWN, PHONE, STRANGER = "11", "11/phone", "99"
 
 @pytest.fixture
 def pair(house, operator, world, synapse):
-    def pair(**options):
+    def pair(*flags, **options):
         matrix = cleanup.enter_context(closing(Matrix(world, synapse, **options)))
-        house.ok("channels", "add", "matrix", *matrix.options, "--token-stdin", stdin=matrix.secrets)
+        house.ok("channels", "add", "matrix", *matrix.options, *flags, "--token-stdin", stdin=matrix.secrets)
         matrix.write(OWN, operator.code("matrix"))
         matrix.await_message("Paired with owner.")
         return matrix
@@ -92,6 +92,36 @@ def test_a_homeserver_can_neither_speak_nor_approve_for_the_owner(pair, house, o
     matrix.interfere = lambda request: "/download/" in request.path and Reply(body=b"other words")
     matrix.write_voice(OWN, b"my words")
     matrix.await_message("is not the file that you sent")
+
+
+def test_a_code_that_others_could_read_is_spent_and_another_users_takes_no_chat(pair, house, operator, new_member):
+    matrix = pair("--shared")
+    ben, before = new_member("ben"), house.json("channels", "pairings")
+
+    matrix.send_in_the_clear(OWN, code := operator.code("matrix"))
+    matrix.await_message("without encryption")
+    # The homeserver has read it, and tries it from a session of its own.
+    matrix.write(PHONE, code)
+    matrix.await_message("not paired")
+    matrix.write(PHONE, ben.code("matrix"))
+    matrix.await_message("must unpair it first")
+
+    assert house.json("channels", "pairings") == before
+    assert not ben.gateway.channels.ListPairings(ListPairingsRequest()).pairings
+
+
+def test_a_wrong_token_or_server_is_named(house, operator, world, synapse):
+    def refusal(host):
+        return house.refuses("channels", "add", "matrix", "--host", host, "--token-stdin", stdin="syt_wrong")
+
+    world.routes["web.test"] = lambda request: Reply(404)
+    assert "404. Check that web.test is the host that Matrix clients use." in refusal("web.test")
+    assert "other.test does not answer as a Matrix homeserver" in (said := refusal("other.test"))
+    assert "Wrote connectors/matrix.yaml" in said
+    assert "nothing was changed" not in said
+    with closing(Matrix(world, synapse)):
+        assert "401: The credential was rejected by its service" in refusal("matrix.test")
+    assert not [each for each in house.json("notices") if "trial" in each["text"]]
 
 
 def test_cross_signing_threads_links_places_quotations_and_albums(pair, house, operator):
@@ -206,13 +236,21 @@ def test_strangers_cost_little(pair, house, operator, world):
     matrix.wake()
     eventually(lambda: matrix.rooms_of_the_bot() == [matrix.rooms[OWN]])
 
-    def flood(request):
-        if "/sync" in request.path and quote('"rooms":[]') not in request.path:
-            floods.append(request)
-            return Reply(body=b" " * (9 << 20))
+    def hold(request):
+        if "/sync" in request.path:
+            held.append(request)
+            is_flooded.wait(30)
+        elif "/messages" in request.path:  # as if the room had been flooded too
+            return Reply(body=matrix.pass_on(request).body + b" " * (9 << 20))
         return None
 
-    floods, matrix.interfere = [], flood
+    # Anyone can write to a device, and no filter keeps that out of a poll.
+    held, is_flooded, matrix.interfere = [], threading.Event(), hold
     matrix.wake()
-    eventually(lambda: floods)
-    ask(house, matrix, OWN, "Still there?")
+    eventually(lambda: held)
+    for number in range(60):
+        matrix.call(token, "PUT", f"/sendToDevice/m.dummy/{number}", messages={matrix.bot: {"*": {"a": "é" * 30_000}}})
+    house.model.moves.append("Still here.")
+    matrix.write(OWN, "Still there?")
+    is_flooded.set()
+    matrix.await_message("Still here.")

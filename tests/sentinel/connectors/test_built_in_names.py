@@ -152,7 +152,11 @@ TABLES = {
     ],
     "matrix": [
         ("GET /_matrix/client/v3/sync?since=s1", "read read"),
-        ("POST /_matrix/client/v3/keys/query", "read read"),
+        ("POST /_matrix/client/v3/keys/query", "relay read"),
+        ("GET /_matrix/client/v3/profile/@secret:other.test", "relay read"),
+        ("GET /_matrix/client/v1/media/download/other.test/secret", "relay read"),
+        ("GET /_matrix/client/v1/rooms/!a/hierarchy", "relay read"),
+        ("GET /_matrix/client/v3/rooms/!a/messages", "read read"),
         ("PUT /_matrix/client/v3/rooms/%21a%3Ab.test/send/m.room.encrypted/1", "send write !a:b.test"),
         ("PUT /_matrix/client/v3/rooms/!a/typing/@b:c.test", "typing write !a"),
         ("POST /_matrix/client/v3/rooms/!a/leave", "join write !a"),

@@ -23,6 +23,10 @@ finding := _finding("ask", sprintf("The request was not understood: %s.", [input
 } else := _finding("ask", "The run has read someone else's words, and this question goes to the public web.") if {
 	input.action.name == "web.research"
 	"untrusted" in input.run.labels
+} else := _finding("ask", "The run has read private and untrusted data, and the service passes this on.") if {
+	endswith(input.action.name, ".relay")
+	input.run.kind != "system"
+	_has_both_labels
 } else := _finding("ask", "It is too large to be searched for links, which a later run would take as given.") if {
 	input.facts.unsearchable
 	"untrusted" in input.run.labels
