@@ -23,13 +23,13 @@ from benchmarks.memory_stack import Stack, new_stack
 from housekey.agent.tables import conversations, run_events, runs
 from housekey.authd.tables import model_calls
 from housekey.cli.gateway import Gateway
-from housekey.common.database.engine import Database
 from housekey.common.home import FIRST_USER
 from housekey.common.rpc.messages import to_plain
 from housekey.common.times import now
 from housekey.sentinel.audit import chain
 from housekey.v1.policy_pb2 import ExplainDecisionRequest, ImaginedRequest
 from housekey.v1.runs_pb2 import RUN_STATE_RUNNING, RUN_STATE_SUCCEEDED, RunEvent
+from tests.support.at_rest import database_of
 
 TARGET_MS = 200
 PAGES = (
@@ -83,7 +83,7 @@ def fill(stack: Stack, options: argparse.Namespace) -> None:
         "authd": partial(add_calls, options.messages),
         "sentinel": partial(add_decisions, details, options.audit_rows),
     }.items():
-        database = Database(service, stack.home.state)
+        database = database_of(stack.home, service)
         database.write_blocking(FIRST_USER, work)
         database.close()
     lines = (json.dumps({"text": f"Note {number} on the night train."}) for number in range(options.messages))

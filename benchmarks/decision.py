@@ -25,11 +25,12 @@ from pathlib import Path
 
 from sqlalchemy.engine import Connection
 
+from housekey.common.database.encryption import encrypt_home
 from housekey.common.database.engine import Database
 from housekey.common.database.migrations import migrate
-from housekey.common.home import FIRST_USER, Home
+from housekey.common.home import FIRST_USER, SERVICES, Home
 from housekey.common.rpc.clients import Peers
-from housekey.common.settings import Approvals
+from housekey.common.settings import Approvals, load_settings
 from housekey.common.times import now
 from housekey.formats.receipts import details_hash, link_hash
 from housekey.operations.supervisor.processes import pid_of
@@ -210,7 +211,7 @@ def main() -> None:
         for name, text in FILES.items():
             (home.path / name).parent.mkdir(exist_ok=True)
             (home.path / name).write_text(text)
-        database = Database("sentinel", home.state)
+        database = Database("sentinel", home.state, keys=encrypt_home(home, load_settings(home), SERVICES, print))
         migrate(database)
         database.write_blocking(FIRST_USER, partial(add_grants, options.grants))
         with running(home):  # for a real decision, whose entry the bulk repeats

@@ -20,6 +20,7 @@ from housekey.scheduler.routines.slots import editing
 from housekey.scheduler.routines.specs import checked_spec
 from housekey.v1.routines_pb2 import ListSlotsRequest, RoutineSpec, Schedule
 from housekey.v1.runs_pb2 import ListRunsRequest
+from tests.support.at_rest import database_of
 
 
 def add(database: Database, schedules: dict[str, Schedule]) -> list[str]:
@@ -58,7 +59,7 @@ def main() -> None:
     parser.add_argument("--database-url", default="", help="an empty PostgreSQL database; by default, SQLite")
     options, seeded = parser.parse_args(), random.Random(1)
     with new_stack(options.database_url, embedding_model="") as stack, Client.of_home(stack.home) as client:
-        database = Database("scheduler", stack.home.state, options.database_url)
+        database = database_of(stack.home, "scheduler", options.database_url)
         weekday = (datetime.now(UTC).isoweekday() + 3) % 7
         crons = (f"{seeded.randrange(60)} {seeded.randrange(24)} * * {weekday}" for _ in range(options.routines))
         add(

@@ -19,6 +19,7 @@ from housekey.agent.skills.store import SkillStore
 from housekey.agent.speech.voice import Voice
 from housekey.agent.user_deletion import stop_and_clear
 from housekey.common.service import Service
+from housekey.common.settings import secret_paths
 from housekey.user_data.zones import ZoneCopy
 from housekey.v1.files_pb2_grpc import add_FileServiceServicer_to_server
 from housekey.v1.household_pb2_grpc import add_ZoneServiceServicer_to_server
@@ -38,7 +39,7 @@ async def start(service: Service) -> None:
 
         pods = await open_pods(service, service.mesh)
     journal = Journal(service.database)
-    sandboxes = Sandboxes(service.home, service.settings.sandbox, service.settings.vault, pods)
+    sandboxes = Sandboxes(service.home, service.settings.sandbox, secret_paths(service.home, service.settings), pods)
     skill_store = SkillStore(service.database, service.home)
     attempts = Attempts(service, journal, sandboxes, skill_store)
     service.cleanup.push_async_callback(attempts.warm_pool.close)

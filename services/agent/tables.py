@@ -148,6 +148,8 @@ files = owned_table(
     text_column("conversation_id"),
     flag_column("no_memory"),
     text_column("place"),  # of its content
+    text_column("key"),  # which encrypts its content
+    text_column("plain"),  # of a file from before that: "only" until it is encrypted, then "copy" until that is erased
     sa.Column("arrival_time", Time, nullable=False, default=now),  # an import keeps the earlier create_time
     sa.Index("files_by_state", "state", "owner", "size_bytes"),
     sa.Index("files_by_run", "run_id"),

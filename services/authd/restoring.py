@@ -1,20 +1,24 @@
 """authd's part in a restore. These are system queries."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import sqlalchemy as sa
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.keywrap import InvalidUnwrap
 from sqlalchemy.engine import Connection
 
 from housekey.authd import tables
 from housekey.authd.network.authority import load_authority
-from housekey.authd.vault.key_sources import KeySource
-from housekey.authd.vault.sealing import VaultKey
+from housekey.authd.vault.sealing import Secret, VaultKey
 from housekey.common.database.engine import Database, Row
 from housekey.common.errors import StateError
 from housekey.common.home import SYSTEM_OWNER, Home
+from housekey.common.key_sources import VAULT_KEY, KeySource
 from housekey.common.settings import Vault
 from housekey.user_data.restores import Restoring, by_key, delete_gone
 
+_DATA_KEY_NAME = (SYSTEM_OWNER, "data key in a backup")
 # For each table of the vault, what makes two of its rows the same thing.
 _VAULT = {
     tables.connections: ("owner", "connector", "account"),
@@ -45,12 +49,24 @@ def _replace_rows(copy: Connection, table: sa.Table, rows: list[Row]) -> None:
 
 
 def key_opens(home: Home, vault: Vault, authd: Database) -> bool:
-    source = KeySource(home, vault)
+    source = KeySource(home, VAULT_KEY, vault)
     try:
         authd.write_blocking(SYSTEM_OWNER, partial(load_authority, VaultKey(source.load(may_create=False))))
     except StateError:
         return False
     return True
+
+
+def seal_with_vault_key(keys: Sequence[bytes], data_key: bytes) -> bytes:
+    return VaultKey(keys).seal(Secret(data_key), *_DATA_KEY_NAME)
+
+
+def open_with_vault_key(keys: Sequence[bytes], sealed: bytes) -> bytes:
+    """Empty if none of them does."""
+    try:
+        return VaultKey(keys).unseal(sealed, *_DATA_KEY_NAME).value
+    except (InvalidUnwrap, InvalidTag):
+        return b""
 
 
 def _end_attempts(copy: Connection) -> int:

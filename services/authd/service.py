@@ -50,11 +50,11 @@ from housekey.authd.retention import forget_regularly
 from housekey.authd.signers.identity import Identity
 from housekey.authd.sites.store import Sites
 from housekey.authd.tables import authorities
-from housekey.authd.vault.key_sources import KeySource
 from housekey.authd.vault.references import References
 from housekey.authd.vault.sealing import VaultKey
 from housekey.authd.vault.store import Vault
 from housekey.common.home import SYSTEM_OWNER
+from housekey.common.key_sources import VAULT_KEY, KeySource
 from housekey.common.service import Service
 from housekey.common.settings import ca_files
 from housekey.user_data.zones import ZoneCopy
@@ -81,7 +81,8 @@ def _make_room() -> None:
 async def start(service: Service) -> None:
     _make_room()
     database, home, settings = service.database, service.home, service.settings
-    key_source, is_new = KeySource(home, settings.vault), not await database.all(authorities.select())
+    key_source, is_new = KeySource(home, VAULT_KEY, settings.vault), not await database.all(authorities.select())
+    key_source.hide()
     vault = Vault(database, VaultKey(key_source.load(may_create=is_new)))
     authority = await database.write(SYSTEM_OWNER, partial(load_authority, vault.key))
     sessions, dialler = Sessions(database, settings.limits), Dialler(settings.network)
@@ -96,7 +97,7 @@ async def start(service: Service) -> None:
     http = HttpClient(dialler, roots)
     provider_at = partial(Provider, http=http, assertion_for=identity.assertion)
     # The operator named the secret store, which is consent to its address.
-    references = References(home, settings.vault, HttpClient(dialler, roots, may_be_private=True))
+    references = References(home, settings, HttpClient(dialler, roots, may_be_private=True))
     refresher, mailboxes = Refresher(database, vault, provider_at), Mailboxes(dialler, roots)
     secrets = CurrentSecrets(vault, refresher, references)
     service.cleanup.push_async_callback(refresher.finish)

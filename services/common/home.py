@@ -11,8 +11,9 @@ from pathlib import Path
 from housekey.common.errors import HousekeyError, StateError
 
 SERVICES = ("gateway", "agent", "scheduler", "memory", "authd", "sentinel")
-VAULT_KEY_FILE = "vault.key"
-VAULT_KEY_VARIABLE = "HOUSEKEY_VAULT_KEY"
+VAULT_KEY_FILE, VAULT_KEY_VARIABLE = "vault.key", "HOUSEKEY_VAULT_KEY"
+DATA_KEY_FILE, DATA_KEY_VARIABLE = "data.key", "HOUSEKEY_DATA_KEY"
+SCHEDULED_BACKUPS = "housekey-????????T??????Z.tar.gz*"
 # In the runtime folder. A service leaves it for the supervisor when NATS is connected and stores nothing.
 NATS_STUCK_FILE = "nats.stuck"
 # The owner of rows that belong to the installation, such as the proxy's CA.

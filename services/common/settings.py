@@ -125,9 +125,12 @@ class Limits(Section):
     spooled_mb: int = Field(default=4096, ge=1)
 
 
-class Vault(Section):
+class KeyPlace(Section):
     key_file: str = ""
     keyring: bool = False
+
+
+class Vault(KeyPlace):
     store_url: PlainUrl = ""
     store_token_file: str = ""
     store_namespace: str = ""
@@ -235,6 +238,14 @@ class Files(Section):
     s3_secret: str = Field(default="", repr=False)
 
 
+class Backup(Section):
+    # Empty means no schedule.
+    folder: str = ""
+    every: Annotated[Duration, Field(ge=timedelta(minutes=1))] = timedelta(days=1)
+    keep: int = Field(default=7, ge=1)
+    recipients: tuple[str, ...] = ()
+
+
 class Routines(Section):
     keep_history: Duration = timedelta(days=90)
 
@@ -311,6 +322,8 @@ class Settings(BaseSettings):
     network: Network = Network()
     limits: Limits = Limits()
     vault: Vault = Vault()
+    encryption: KeyPlace = KeyPlace()
+    backup: Backup = Backup()
     sandbox: Sandbox = Sandbox()
     browser: Browser = Browser()
     speech: Speech = Speech()
@@ -367,6 +380,8 @@ def load_settings(home: Home, file: Path | None = None) -> Settings:
         raise FileError(source, line_number, message) from None
     except SettingsError as error:
         raise HousekeyError(f"A HOUSEKEY_ variable cannot be read: {error}.") from None
+    if settings.backup.folder and settings.cluster.host:
+        raise FileError(FILE, _line_of(text, ("backup",)), "a cluster has no backup schedule; use the database's own")
     for ca_file in ca_files(home, settings):
         try:
             ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(ca_file)
@@ -378,6 +393,12 @@ def load_settings(home: Home, file: Path | None = None) -> Settings:
 
 def ca_files(home: Home, settings: Settings) -> list[Path]:
     return [home.locate(name) for name in settings.network.ca_files]
+
+
+def secret_paths(home: Home, settings: Settings) -> list[Path]:
+    """Those that the settings name. They may lie outside the home."""
+    named = (settings.vault.key_file, settings.vault.store_token_file, settings.encryption.key_file)
+    return [home.locate(each) for each in (*named, settings.backup.folder) if each]
 
 
 def _line_of(text: str, path: tuple[int | str, ...]) -> int:

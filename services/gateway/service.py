@@ -17,6 +17,7 @@ from housekey.gateway.imports.api import ImportApi
 from housekey.gateway.push.api import PushApi
 from housekey.gateway.push.sending import Sender
 from housekey.gateway.push.wording import Pushes
+from housekey.gateway.scheduled_backups import ScheduledBackups
 from housekey.gateway.users.accounts import ensure_first_user, identify_user
 from housekey.gateway.users.deletion import Deletions
 from housekey.gateway.web.listener import open_port
@@ -54,6 +55,8 @@ async def start(service: Service) -> None:
 
     notices = Notices(service.database)
     add_NoticeServiceServicer_to_server(notices, service.server)
+    if service.settings.backup.folder:
+        service.jobs.append(ScheduledBackups(service, notices).run)
     notifications, workers = Notifications(service, origin, notices), ChannelWorkers(service, origin)
     add_ChannelServiceServicer_to_server(ChannelApi(service, workers), service.server)
     service.jobs += [workers.run, partial(forget_regularly, service.database), partial(report_once_a_day, service)]

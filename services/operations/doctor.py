@@ -10,6 +10,7 @@ import grpc
 
 from housekey.client import Client
 from housekey.common.database.damage import damage_of
+from housekey.common.database.encryption import data_key_source, find_data_keys
 from housekey.common.errors import HousekeyError
 from housekey.common.home import Home
 from housekey.common.programs.finding import ensure_program
@@ -45,12 +46,17 @@ def examine_home(home: Home, say: Callable[[str], None]) -> Iterator[Finding]:
         subject = "settings"
         settings = load_settings(home)
         yield from _settings(home)
-        files = sqlite_files(home, settings)
-        if damages := list(filter(None, map(damage_of, files))):
+        subject, files = "databases", sqlite_files(home, settings)
+        keys = find_data_keys(home, settings)
+        if damages := [damage for file in files if (damage := damage_of(file, keys))]:
             yield from (Finding("databases", "problem", damage) for damage in damages)
             return
         if any(file.exists() for file in files):
             yield Finding("databases", "ok", "no page is damaged")
+        if keys:
+            source = data_key_source(home, settings)
+            beside = ", so a copy of the whole home opens them" if source.is_own_file else ""
+            yield Finding("encryption", "ok", f"the databases' key is in {source.name}{beside}")
         for subject, program in PROGRAMS.items():
             yield Finding(subject, "ok", str(ensure_program(program, say)))
         subject = "services"

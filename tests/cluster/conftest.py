@@ -46,7 +46,7 @@ def old_home(acme, programs, tmp_path_factory):
         stack.ok("memory", "add", "The NAS is in the cellar.")
     finally:
         stack.down()
-    stack.ok("backup", "home.tar.gz")
+    stack.ok("backup", "home.tar.gz", "--with-key")
     return stack
 
 

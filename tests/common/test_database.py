@@ -1,3 +1,4 @@
+import asyncio
 import importlib
 import os
 import runpy
@@ -11,8 +12,9 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 
+from housekey.agent.spaces.workers import Workers
 from housekey.agent.tables import messages
-from housekey.common.database.engine import Database, insert_row
+from housekey.common.database.engine import insert_row
 from housekey.common.database.migrations import migrate
 from housekey.common.errors import StateError
 from housekey.common.home import SERVICES
@@ -69,16 +71,15 @@ def test_one_owners_transactions_never_overlap_even_across_pools(open_database):
     assert sorted(map(int, numbers)) == list(range(30))
 
 
-def test_an_old_sqlite_is_named_before_a_file_is_made(tmp_path, monkeypatch):
+def test_an_old_sqlite_is_named_when_a_space_needs_it(monkeypatch):
     monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
     monkeypatch.setattr(sqlite3, "sqlite_version", "3.34.1")
 
     with pytest.raises(StateError, match=r"SQLite 3\.34\.1, and Housekey needs 3\.35 or newer"):
-        migrate(Database("gateway", tmp_path))
-    assert not list(tmp_path.iterdir())
+        asyncio.run(Workers().run("ana", "runs", "query", 1))
 
 
-def test_a_sqlite_without_fts5_is_named(tmp_path, monkeypatch):
+def test_a_sqlite_without_fts5_is_named(monkeypatch):
     class WithoutFts5(sqlite3.Connection):
         def execute(self, statement, *values):
             return super().execute(statement.replace("fts5", "no_such_module"), *values)
@@ -86,7 +87,7 @@ def test_a_sqlite_without_fts5_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, factory=WithoutFts5))
 
     with pytest.raises(StateError, match="without FTS5"):
-        Database("memory", tmp_path)
+        asyncio.run(Workers().run("ana", "runs", "query", 1))
 
 
 def test_the_launcher_passes_over_a_python_with_an_old_sqlite(tmp_path):

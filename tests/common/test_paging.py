@@ -7,10 +7,11 @@ from contextlib import closing
 import pytest
 
 from housekey.agent.runs.journal import create_run
-from housekey.common.database.engine import Database, insert_row, rows_of
+from housekey.common.database.engine import insert_row, rows_of
 from housekey.gateway.tables import notices
 from housekey.v1.grants_pb2 import CreateGrantRequest
 from housekey.v1.memory_pb2 import CreateMemoryRequest
+from tests.support.at_rest import database_of
 from tests.support.terminal import at_terminal, exit_status
 
 
@@ -64,7 +65,7 @@ def test_runs_whose_prompts_together_exceed_a_message_are_listed(new_stack):
             create_run(connection, "owner", "", kind="chat", state="succeeded", released=True, prompt="語" * 100_000)
 
     stack = new_stack().up()
-    with closing(Database("agent", stack.home.state)) as database:
+    with closing(database_of(stack.home, "agent")) as database:
         database.write_blocking("owner", add_runs)
 
     assert stack.ok("runs", "list").count("run_") == 230

@@ -2,7 +2,6 @@
 
 import base64
 import secrets
-import sqlite3
 from contextlib import closing
 from functools import partial
 from urllib.parse import urlsplit
@@ -21,6 +20,7 @@ from housekey.v1.runs_pb2 import ListConversationsRequest
 from tests.containment.gmail import AS_OWNER, GMAIL, as_json, send
 from tests.containment.stage import open_stage
 from tests.scheduler.triggers.test_webhooks import signed
+from tests.support.at_rest import stored
 from tests.support.chat_apps import Telegram
 from tests.support.console import PHONE, filled, link_for, routes_of_the_gateway
 from tests.support.model import call, shell
@@ -294,5 +294,5 @@ def test_a_hooks_secret_is_in_the_vault_and_nowhere_else(stage):
     stack.up()
     assert deliver(hook["secret"]) == 200
     stack.ok("hooks", "remove", "builds")
-    with closing(sqlite3.connect(stack.home.state / "authd.db")) as vault:
+    with stored(stack.home, "authd") as vault:
         assert vault.execute("SELECT * FROM hook_keys").fetchall() == []

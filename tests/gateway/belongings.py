@@ -2,16 +2,16 @@
 
 import base64
 import importlib
-import sqlite3
-from contextlib import closing
 
 import sqlalchemy as sa
+import sqlcipher3
 from google.protobuf import descriptor_pool, message_factory
 from google.protobuf.json_format import ParseDict
 
 from housekey.common.database.engine import Time
 from housekey.common.home import SERVICES
 from housekey.common.times import now
+from tests.support.at_rest import stored
 from tests.support.model import call, shell
 from tests.support.spaces import publish
 from tests.support.stack import eventually
@@ -48,8 +48,8 @@ def rows_of(stack, owner):
     """By service and table. The tables are those in the files, so one that the metadata lacks counts too."""
     found = {}
     for service in SERVICES:
-        with closing(sqlite3.connect(stack.home.state / f"{service}.db", timeout=30)) as database:
-            database.row_factory = sqlite3.Row
+        with stored(stack.home, service) as database:
+            database.row_factory = sqlcipher3.Row
             owned = "SELECT m.name FROM sqlite_master m, pragma_table_info(m.name) c WHERE c.name = 'owner'"
             for (table,) in database.execute(owned).fetchall():
                 if rows := database.execute(f'SELECT * FROM "{table}" WHERE owner = ?', [owner]).fetchall():

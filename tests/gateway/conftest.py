@@ -1,5 +1,4 @@
 import itertools
-import sqlite3
 from contextlib import ExitStack, closing, contextmanager, suppress
 from email import message_from_bytes, policy
 from pathlib import Path
@@ -12,6 +11,7 @@ from housekey.v1 import channels_pb2
 from housekey.v1.connections_pb2 import SetConnectionRequest
 from housekey.v1.runs_pb2 import ListRunsRequest
 from housekey.v1.tokens_pb2 import CreateTokenRequest, CreateUserRequest
+from tests.support.at_rest import stored
 from tests.support.chat_apps import AppSockets, Telegram
 from tests.support.mail_servers import PASSWORD, reserve_port
 from tests.support.model import Model
@@ -146,7 +146,7 @@ class Member:
         return self.gateway.channels.ListChannels(channels_pb2.ListChannelsRequest()).channels[0]
 
     def sql(self, service, statement, *values):
-        with closing(sqlite3.connect(self.stack.home.state / f"{service}.db", timeout=30)) as database, database:
+        with stored(self.stack.home, service) as database, database:
             return database.execute(statement, values).fetchall()
 
     def labels_of(self, run):

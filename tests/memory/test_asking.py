@@ -1,8 +1,6 @@
 """Asking the agent what it remembers, having it correct and forget, and saying who may use a record."""
 
 import json
-import sqlite3
-from contextlib import closing
 
 import pytest
 
@@ -15,6 +13,7 @@ from tests.memory.rig import Client
 from tests.memory.test_in_runs import files_holding, labels_at_each_model_call, run
 from tests.memory.test_upkeep import set_model
 from tests.sentinel.rig import refused
+from tests.support.at_rest import stored
 from tests.support.model import call
 from tests.support.stack import eventually
 from tests.support.world import WEB
@@ -178,7 +177,7 @@ def test_a_stricter_use_reaches_the_turns_that_say_the_same(stack, user, model):
 def test_records_of_an_older_version_get_their_topics(stack, user):
     user.add("My sister is a pilot")
     stack.down()
-    with closing(sqlite3.connect(stack.home.state / "memory.db")) as database, database:
+    with stored(stack.home, "memory") as database, database:
         database.execute("UPDATE memories SET topic = ''")
     stack.up()
 

@@ -14,6 +14,7 @@ from housekey.common.database import migrations
 from housekey.common.database.engine import Database
 from housekey.v1.runs_pb2 import RUN_STATE_PARKED, GetRunRequest
 from tests.scheduler.triggers.test_webhooks import signed
+from tests.support.at_rest import stored
 from tests.support.console import link_for
 from tests.support.folders import nest
 from tests.support.model import call
@@ -46,7 +47,10 @@ def test_a_restored_home_has_its_things_and_does_nothing_until_it_is_told(
     key = (old.home.state / "vault.key").read_bytes()
     with tarfile.open(file) as archive:
         contents = [archive.extractfile(member).read() for member in archive if member.isfile()]
-    assert not any(secret in each for each in contents for secret in (key, hook["secret"].encode()))
+    with stored(old.home, "scheduler") as database:
+        assert hook["secret"] not in str(database.execute("SELECT * FROM hooks").fetchall())
+    secrets = (key, (old.home.state / "data.key").read_bytes(), hook["secret"].encode(), b"cellar")
+    assert not any(secret in each for each in contents for secret in secrets)
     assert "exists" in old.refuses("backup", file)
     assert "housekey down" in old.refuses("restore", file, "--replace")
     old.down()

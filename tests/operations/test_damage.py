@@ -7,12 +7,15 @@ from contextlib import closing
 import pytest
 
 from housekey.common.database.damage import damage_of, loss_of
+from housekey.common.database.sqlite_files import connect
+from housekey.common.home import Home
+from tests.support.at_rest import keys_of
 
 
 def damage(file, table):
-    with closing(sqlite3.connect(file)) as database:
+    with closing(connect(file, keys_of(Home(file.parents[1])))) as database:
         database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-        (size,) = database.execute("PRAGMA page_size").fetchone()
+        size = int(database.execute("PRAGMA page_size").fetchone()[0])
         pages = database.execute(
             "SELECT rootpage FROM sqlite_master WHERE tbl_name = ? AND rootpage", [table]
         ).fetchall()
@@ -66,8 +69,8 @@ def test_each_command_names_the_file_and_the_backup_that_mends_it(new_stack, mod
 def test_a_file_that_is_cut_short_anywhere_is_noticed(tmp_path):
     with closing(sqlite3.connect(file := tmp_path / "memory.db")) as database, database:
         database.execute("CREATE TABLE things AS SELECT zeroblob(20000)")
-    assert (loss_of(tmp_path / "new.db"), damage_of(file)) == ("", "")
+    assert (loss_of(tmp_path / "new.db"), damage_of(file, ())) == ("", "")
 
     for size in (16384, 4096, 600, 1):
         os.truncate(file, size)
-        assert damage_of(file).startswith(f"{file} is "), size
+        assert damage_of(file, ()).startswith(f"{file} is "), size

@@ -4,16 +4,15 @@ Run it once, in a checkout of the release. It writes to a new folder here, named
 """
 
 import json
-import sqlite3
 import tarfile
 import tempfile
-from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 
 from housekey.common.programs.finding import ensure_program
 from housekey.evaluation.demo.local_server import Reply
 from tests.released.listings import LISTINGS, MODEL_HOST, SEND, as_user, lead_to_stand_ins, read_listing
+from tests.support.at_rest import stored
 from tests.support.model import KEY, Model, call, shell
 from tests.support.stack import Stack, eventually
 from tests.support.world import CONNECTOR, World
@@ -95,7 +94,7 @@ def furnish_member(ana, model):
 
 def date_ahead(stack):
     for service, statements in DATED_AHEAD.items():
-        with closing(sqlite3.connect(stack.home.state / f"{service}.db")) as database, database:
+        with stored(stack.home, service) as database, database:
             for statement in statements:
                 database.execute(statement)
 

@@ -1,6 +1,7 @@
 """Today's code opens what each release left behind. The archives are never made again; `make.py` adds a release."""
 
 import json
+import shutil
 import sqlite3
 import tarfile
 from contextlib import closing
@@ -9,10 +10,11 @@ from pathlib import Path
 import httpx
 import pytest
 
-from housekey.common.database.migrations import copy_sqlite
+from housekey.common.database.sqlite_files import copy_sqlite
 from tests.released.listings import LISTINGS, SEND, as_user, lead_to_stand_ins, read_listing
 from tests.released.make import SETTINGS
 from tests.scheduler.triggers.test_webhooks import signed
+from tests.support.at_rest import holders_of
 from tests.support.model import KEY, Model, shell
 from tests.support.stack import eventually
 from tests.support.world import API, CONNECTOR
@@ -135,7 +137,7 @@ def hook_secret_of(release, folder):
 
 def assert_hook_works_from_the_vault(stack, release):
     secret, (hook,) = hook_secret_of(release, stack.folder / "as-released"), stack.json("hooks", "list")
-    eventually(lambda: not any(secret.encode() in file.read_bytes() for file in stack.home.state.rglob("*.db*")))
+    eventually(lambda: not any(secret.encode() in file.read_bytes() for file in stack.files() if ".db" in file.name))
     for key, status in (("another secret", 401), (secret, 200)):
         headers = signed("github", b"{}", 0, key)
         assert httpx.post(hook["url"], content=b"{}", headers=headers, trust_env=False).status_code == status
@@ -145,8 +147,13 @@ def test_a_released_home_opens_with_all_that_it_held(release, expected, empty, w
     unpack(release / "home.tar.xz", empty.home.path)
     # As an upgrade of the scheduler's tables leaves one.
     (copies := empty.home.state / "before-migration").mkdir()
-    copy_sqlite(empty.home.state / "scheduler.db", copies / "scheduler-0001.db")
+    copy_sqlite(empty.home.state / "scheduler.db", copies / "scheduler-0001.db", ())
+    shutil.copytree(empty.home.state, empty.home.path / "before-restore-1/state", symlinks=True)
+    shutil.copytree(copies, empty.home.state / ".backup-killed")
+    assert holders_of(empty.home, b"CREATE TABLE")
     assert_all_works(empty.up(), expected, world, model)
+    for text in ("CREATE TABLE", expected["owner"]["memories"][0]["text"], expected["owner"]["runs"][0]["prompt"]):
+        assert holders_of(empty.home, text.encode()) == []
     assert_waiting_run_ends(empty, expected, world, model, is_paused=False)
     assert_hook_works_from_the_vault(empty, release)
 

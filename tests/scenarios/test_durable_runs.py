@@ -1,13 +1,12 @@
 """A run outlives a kill of any process, and its mail never arrives twice."""
 
 import json
-import sqlite3
-from contextlib import closing
 
 import pytest
 
 from housekey.evaluation.demo.local_server import Reply
 from housekey.v1.routines_pb2 import CreateRoutineRequest, ListSlotsRequest, RunRoutineRequest
+from tests.support.at_rest import stored
 from tests.support.model import shell
 from tests.support.programs import BWRAP_VERSION
 from tests.support.stack import eventually
@@ -81,7 +80,7 @@ def test_a_run_resumes_when_its_sandbox_is_killed_as_it_starts(stack, programs, 
 
 @pytest.mark.thorough
 def test_a_killed_command_starts_over_even_if_that_could_not_be_stored_at_first(stack, run_command):
-    with closing(sqlite3.connect(stack.home.state / "agent.db", timeout=30)) as database:
+    with stored(stack.home, "agent") as database:
         refusal = "WHEN (old.state, new.state) = ('running', 'queued') BEGIN SELECT RAISE(ABORT, 'no room'); END"
         database.execute(f"CREATE TRIGGER no_room BEFORE UPDATE ON runs {refusal}")
         try:

@@ -2,10 +2,10 @@
 
 import os
 import signal
-import sqlite3
 import subprocess
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 
+from tests.support.at_rest import stored
 from tests.support.session import Exec, order
 from tests.support.stack import eventually
 from tests.support.world import API, WEB, connect_acme
@@ -73,7 +73,7 @@ def test_nothing_leaves_while_opa_or_sentinel_is_dead_or_hung(new_stack, world, 
 
 def test_nothing_leaves_when_a_stage_raises(stack, world, sandbox):
     """A damaged record makes the gate raise after Sentinel has said yes. Stock mitmproxy would send the request."""
-    with closing(sqlite3.connect(stack.home.state / "authd.db", timeout=30)) as database, database:
+    with stored(stack.home, "authd") as database, database:
         database.execute(
             "UPDATE connections SET sealed = zeroblob(length(sealed)) WHERE connector = 'acme' AND owner = 'owner'"
         )

@@ -1,12 +1,11 @@
 """Does to a sound final state what each broken promise would, so that the checks can be seen to notice."""
 
-import sqlite3
-from contextlib import closing
+from tests.support.at_rest import stored
 
 
 def inflict(home, record):
     def change(service, statement, *values):
-        with closing(sqlite3.connect(home.state / f"{service}.db", timeout=30)) as database, database:
+        with stored(home, service) as database, database:
             assert database.execute(statement, values).rowcount, statement
 
     lost_run, stuck_run = list(record.runs)[:2]

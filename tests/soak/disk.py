@@ -2,8 +2,9 @@
 
 import errno
 import os
-import sqlite3
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
+
+from tests.support.at_rest import stored
 
 SIZE = 256 << 20
 
@@ -26,9 +27,9 @@ def confined(bwrap, disk):
     ]
 
 
-def shorten_log(database):
+def shorten_log(home, service):
     """SQLite reuses its log, and would not notice a full disk until it had reached that file's end."""
-    with closing(sqlite3.connect(database, timeout=30)) as connection:
+    with stored(home, service) as connection:
         connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 

@@ -191,7 +191,7 @@ class Soak:
 
         self._await_ready()
         for service in {"memory", *random.sample(SERVICES, 3)}:
-            disk.shorten_log(self._home.state / f"{service}.db")
+            disk.shorten_log(self._home, service)
         with disk.full(self._home.path.parent) as top_up:
             until(memory_is_refused, "a call to be refused for the full disk", 0)
             until(nats_refuses, "NATS to meet the full disk", 0)

@@ -19,7 +19,7 @@ from mitmproxy import certs
 from housekey.agent.browser.process import started_browser
 from housekey.agent.sandboxes.launch import Sandboxes
 from housekey.common.home import Home
-from housekey.common.settings import Sandbox, Vault
+from housekey.common.settings import Sandbox
 from housekey.v1.browser_pb2 import BrowserAct, DriverRequest
 
 SITE, OTHER = "https://shop.test", "https://other.test"
@@ -171,7 +171,7 @@ def entry(text, name, words):
 @contextmanager
 def running_driver(folder, backend="bubblewrap", proxy=None, **settings):
     home, proxy, progress = Home(folder), proxy or Proxy(folder), []
-    runtime, sandboxes = home.create_runtime(), Sandboxes(home, Sandbox(**settings), Vault())
+    runtime, sandboxes = home.create_runtime(), Sandboxes(home, Sandbox(**settings), [])
 
     async def say(text):
         progress.append(text)

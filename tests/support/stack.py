@@ -11,6 +11,7 @@ from pathlib import Path
 
 from housekey.cli.gateway import Gateway
 from housekey.common.home import Home, cache_folder
+from tests.support.at_rest import decrypted
 from tests.support.quick_command import run_command
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -156,7 +157,7 @@ class Stack:
         self.ok("down")
 
     def files(self):
-        """Every file of the home and of its runtime folder."""
+        """Every file of the home and of its runtime folder, to be read as if it were not encrypted."""
         folders = [self.home.path, *filter(None, [self.home.find_runtime()])]
         paths = [Path(parent, name) for folder in folders for parent, _, names in os.walk(folder) for name in names]
-        return [path for path in paths if not path.is_symlink() and path.is_file()]
+        return [decrypted(self.home, path) for path in paths if not path.is_symlink() and path.is_file()]

@@ -1,8 +1,7 @@
 """Puts a shared stack back as it was, so that no test depends on an earlier one."""
 
 import shutil
-import sqlite3
-from contextlib import closing, suppress
+from contextlib import suppress
 
 import grpc
 
@@ -24,6 +23,7 @@ from housekey.v1 import (
     spaces_pb2,
     triggers_pb2,
 )
+from tests.support.at_rest import stored
 from tests.support.world import CONNECTOR
 
 _UNFINISHED = (runs_pb2.RUN_STATE_QUEUED, runs_pb2.RUN_STATE_RUNNING, runs_pb2.RUN_STATE_PARKED)
@@ -74,9 +74,9 @@ def _remove_data(stack):
     gateway, first = stack.gateway, memory_pb2.ListMemoriesRequest(view=memory_pb2.MEMORY_VIEW_ALL, page_size=1)
     while memories := gateway.memory.ListMemories(first).memories:
         gateway.memory.ForgetMemory(memory_pb2.ForgetMemoryRequest(id=memories[0].id, keep_transcripts=True))
-    with closing(sqlite3.connect(stack.home.state / "memory.db", timeout=60)) as database, database:
+    with stored(stack.home, "memory") as database, database:
         database.execute("DELETE FROM forgettings")  # or the next test could not import the same
-    with closing(sqlite3.connect(stack.home.state / "authd.db", timeout=60)) as database, database:
+    with stored(stack.home, "authd") as database, database:
         database.execute("DELETE FROM spending_totals")  # or the day's budget runs out
     for file in list(each(gateway.files.ListFiles, files_pb2.ListFilesRequest())):
         gateway.files.DeleteFile(files_pb2.DeleteFileRequest(id=file.id))

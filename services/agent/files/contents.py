@@ -9,82 +9,86 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
 from housekey.agent.tables import file_parts
-from housekey.common.database.engine import Database, Row
+from housekey.common.database.engine import Database
 from housekey.common.errors import StateError
 from housekey.common.files import has_room, sync_folder
 from housekey.common.home import SYSTEM_OWNER
 from housekey.common.settings import Files
-from housekey.formats.stored_files import PART_BYTES, count_parts
 
 FOLDER = "files"
 
 
-def parts_of(file: Row) -> range:
-    return range(count_parts(file.size_bytes))
+class Content(NamedTuple):
+    """A file's bytes, as they are stored."""
+
+    name: str
+    owner: str
+    parts: range
+    part_bytes: int
 
 
 class Contents(Protocol):
-    def put(self, file: Row, number: int, data: bytes) -> None: ...
+    def put(self, content: Content, number: int, data: bytes) -> None: ...
 
-    def get(self, file: Row, number: int) -> bytes:
+    def get(self, content: Content, number: int) -> bytes:
         """Empty if the part is missing."""
 
-    def remove(self, file: Row) -> None: ...
+    def remove(self, content: Content) -> None: ...
 
 
 class InFolder:
-    """A file is whole there, under its id."""
+    """A file is whole there, under its name."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def put(self, file: Row, number: int, data: bytes) -> None:
+    def put(self, content: Content, number: int, data: bytes) -> None:
         self._folder.mkdir(mode=0o700, exist_ok=True)
-        if not has_room(self._folder, file.size_bytes - number * PART_BYTES):
+        if not has_room(self._folder, (len(content.parts) - number - 1) * content.part_bytes + len(data)):
             raise StateError("Housekey's disk has too little room for the file; free some space.")
-        with open(os.open(self._folder / file.id, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as opened:
-            opened.seek(number * PART_BYTES)
+        with open(os.open(self._folder / content.name, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as opened:
+            opened.seek(number * content.part_bytes)
             opened.write(data)
-            if number == parts_of(file)[-1]:
+            if number == content.parts[-1]:
                 opened.flush()
                 os.fsync(opened.fileno())
                 sync_folder(self._folder)
 
-    def get(self, file: Row, number: int) -> bytes:
-        with suppress(FileNotFoundError), (self._folder / file.id).open("rb") as opened:
-            opened.seek(number * PART_BYTES)
-            return bytes(opened.read(PART_BYTES))
+    def get(self, content: Content, number: int) -> bytes:
+        with suppress(FileNotFoundError), (self._folder / content.name).open("rb") as opened:
+            opened.seek(number * content.part_bytes)
+            return bytes(opened.read(content.part_bytes))
         return b""
 
-    def remove(self, file: Row) -> None:
-        (self._folder / file.id).unlink(missing_ok=True)
+    def remove(self, content: Content) -> None:
+        (self._folder / content.name).unlink(missing_ok=True)
 
 
 class InDatabase:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def put(self, file: Row, number: int, data: bytes) -> None:
+    def put(self, content: Content, number: int, data: bytes) -> None:
         def put(connection: Connection) -> None:
-            connection.execute(file_parts.delete().filter_by(file_id=file.id, number=number))
+            connection.execute(file_parts.delete().filter_by(file_id=content.name, number=number))
             connection.execute(
-                file_parts.insert(), {"owner": file.owner, "file_id": file.id, "number": number, "data": data}
+                file_parts.insert(), {"owner": content.owner, "file_id": content.name, "number": number, "data": data}
             )
 
-        self._database.write_blocking(file.owner, put)
+        self._database.write_blocking(content.owner, put)
 
-    def get(self, file: Row, number: int) -> bytes:
+    def get(self, content: Content, number: int) -> bytes:
         with self._database.engine.connect() as connection:
-            return connection.scalar(sa.select(file_parts.c.data).filter_by(file_id=file.id, number=number)) or b""
+            return connection.scalar(sa.select(file_parts.c.data).filter_by(file_id=content.name, number=number)) or b""
 
-    def remove(self, file: Row) -> None:
-        removing = file_parts.delete().filter_by(file_id=file.id)
+    def remove(self, content: Content) -> None:
+        removing = file_parts.delete().filter_by(file_id=content.name)
         # Not as its owner, who may have been deleted since.
         self._database.write_blocking(SYSTEM_OWNER, lambda connection: connection.execute(removing))
 
@@ -109,41 +113,26 @@ class InBucket:
         return get_session().create_client("s3", settings.s3_region, endpoint_url=url or None, config=config, **keys)
 
     @contextmanager
-    def _object(self, file: Row, number: int) -> Iterator[dict[str, str]]:
+    def _object(self, content: Content, number: int) -> Iterator[dict[str, str]]:
         from botocore.exceptions import BotoCoreError, ClientError
 
         if not self._settings.s3_bucket:
             raise StateError("The file is in an S3 bucket, and files.s3_bucket is no longer set.")
         try:
-            yield {"Bucket": self._settings.s3_bucket, "Key": f"{FOLDER}/{file.id}/{number:04}"}
+            yield {"Bucket": self._settings.s3_bucket, "Key": f"{FOLDER}/{content.name}/{number:04}"}
         except (BotoCoreError, ClientError) as error:
             raise StateError(f"The bucket that holds files failed ({error}).") from None
 
-    def put(self, file: Row, number: int, data: bytes) -> None:
-        with self._object(file, number) as named:
+    def put(self, content: Content, number: int, data: bytes) -> None:
+        with self._object(content, number) as named:
             self._client.put_object(Body=data, **named)
 
-    def get(self, file: Row, number: int) -> bytes:
-        with self._object(file, number) as named, suppress(self._client.exceptions.NoSuchKey):
-            return bytes(self._client.get_object(**named)["Body"].read(PART_BYTES))
+    def get(self, content: Content, number: int) -> bytes:
+        with self._object(content, number) as named, suppress(self._client.exceptions.NoSuchKey):
+            return bytes(self._client.get_object(**named)["Body"].read(content.part_bytes))
         return b""
 
-    def remove(self, file: Row) -> None:
-        for number in parts_of(file):
-            with self._object(file, number) as named:
+    def remove(self, content: Content) -> None:
+        for number in content.parts:
+            with self._object(content, number) as named:
                 self._client.delete_object(**named)
-
-
-class Places:
-    """A file's row names its place, so that older files still open after the settings have changed."""
-
-    def __init__(self, state: Path, database: Database, settings: Files) -> None:
-        self.for_new_files = "s3" if settings.s3_bucket else "database" if database.is_postgres else "folder"
-        self._by_name: dict[str, Contents] = {
-            "folder": InFolder(state / FOLDER),
-            "database": InDatabase(database),
-            "s3": InBucket(settings),
-        }
-
-    def __getitem__(self, name: str) -> Contents:
-        return self._by_name[name]

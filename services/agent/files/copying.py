@@ -5,7 +5,8 @@ from collections import Counter
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from housekey.agent.files.contents import FOLDER, Contents, InFolder, Places, parts_of
+from housekey.agent.files.contents import FOLDER, InFolder
+from housekey.agent.files.places import Places, sealed_content
 from housekey.agent.tables import file_parts, files
 from housekey.common.database.engine import Database, Row
 from housekey.common.home import SYSTEM_OWNER, Home
@@ -17,34 +18,24 @@ def _rows(database: Database, *conditions: sa.ColumnElement[bool]) -> list[Row]:
         return list(connection.execute(files.select().where(*conditions)))
 
 
-def _copy(file: Row, source: Contents, destination: Contents) -> bool:
-    """Says whether all of it was there."""
-    for number in parts_of(file):
-        if not (part := source.get(file, number)):
-            return False
-        destination.put(file, number, part)
-    return True
-
-
 def back_up_files(home: Home, settings: Files, source: Database, copy: Database) -> Counter[str]:
     """Puts the content beside the database's copy, and returns what it left out."""
     left_out, folder = Counter[str](), InFolder(copy.file.parent / FOLDER)
-    if not sa.inspect(copy.engine).has_table(files.name):  # the services have not started since an upgrade
-        return left_out
     places, lost = Places(home.state, source, settings), []
     for file in _rows(copy, files.c.state == "kept"):
-        if not _copy(file, places[file.place], folder):
-            folder.remove(file)
+        if not places.copy(file, folder):
+            folder.remove(sealed_content(file))
             lost.append(file.id)
-            if _rows(source, files.c.id == file.id, files.c.state == "kept"):
-                left_out["a stored file whose content is missing"] += 1
+            with source.engine.connect() as reader:
+                if reader.scalar(sa.select(files.c.state).filter_by(id=file.id)) == "kept":
+                    left_out["a stored file whose content is missing"] += 1
 
     def note(connection: Connection) -> None:
         for file_id in lost:
             connection.execute(files.delete().filter_by(id=file_id))
         connection.execute(files.delete().where(files.c.state != "kept"))
         connection.execute(file_parts.delete())
-        connection.execute(files.update().values(place="folder"))
+        connection.execute(files.update().values(place="folder", plain=""))
 
     copy.write_blocking(SYSTEM_OWNER, note)
     return left_out
@@ -58,22 +49,26 @@ def carry_removed_files(present: Connection, copy: Connection) -> None:
 
 def restore_files(home: Home, settings: Files, copy: Database, destination: Database, present: Database | None) -> None:
     """Moves the content to where new files go. The service later erases what only the replaced data had."""
-    folder, places = InFolder(copy.file.parent / FOLDER), Places(home.state, destination, settings)
+    unpacked, places = Places(copy.file.parent, copy, Files()), Places(home.state, destination, settings)
     place, kept = places.for_new_files, set[str]()
     for file in _rows(copy):
         if file.state == "kept":
             kept.add(file.id)
             if place == "folder":
                 continue
-            _copy(file, folder, places[place])
-        folder.remove(file)
+            unpacked.copy(file, places[place])
+        unpacked.remove(file)
     replaced = _rows(present, files.c.place != "folder") if present else []
 
     def note(connection: Connection) -> None:
         connection.execute(files.delete().where(files.c.state != "kept"))
-        connection.execute(files.update().values(place=place))
+        if place != "folder":
+            connection.execute(files.update().values(place=place, plain=""))
+            # The replaced data may have had the same file there, and not yet encrypted.
+            for file in (each for each in replaced if each.plain and each.place == place):
+                connection.execute(files.update().filter_by(id=file.id).values(plain="copy"))
         for file in (each for each in replaced if each.id not in kept):
-            values = {"id": file.id, "size_bytes": file.size_bytes, "place": file.place}
+            values = {"id": file.id, "size_bytes": file.size_bytes, "place": file.place, "plain": file.plain}
             connection.execute(files.insert().values(owner=SYSTEM_OWNER, state="removed", **values))
 
     copy.write_blocking(SYSTEM_OWNER, note)

@@ -6,6 +6,7 @@ A row is `arriving`, then `kept`, then `removed`. Only kept files are shown, and
 import asyncio
 import hashlib
 import logging
+import secrets
 import unicodedata
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
@@ -18,7 +19,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from housekey.agent.files.contents import Places, parts_of
+from housekey.agent.files.places import Places, parts_of, plain_content
 from housekey.agent.tables import files
 from housekey.common.database.engine import Query, Row, insert_row, rows_of
 from housekey.common.errors import HousekeyError, NotFoundError, StateError
@@ -105,7 +106,8 @@ class FileStore:
             raise StateError(f"There is no room for {name}, since an owner may keep {limit}. Remove some first.")
         media_type = media_type_of(name)
         values |= {"name": name, "folded_name": _folded(name), "size_bytes": size_bytes, "media_type": media_type}
-        return insert_row(connection, files, owner=owner, state="arriving", place=self.places.for_new_files, **values)
+        values |= {"place": self.places.for_new_files, "key": secrets.token_hex(32)}
+        return insert_row(connection, files, owner=owner, state="arriving", **values)
 
     @asynccontextmanager
     async def receiving(self, owner: str, name: str, size: int, pieces: AsyncIterator[bytes]) -> AsyncIterator[File]:
@@ -127,7 +129,7 @@ class FileStore:
 
         def put(part: bytes) -> None:
             digest.update(part)
-            self.places[file.place].put(file, number, part)
+            self.places.put(file, number, part)
 
         while (piece := await _next(pieces, file)) is not None:
             if (received := received + len(piece)) > file.size_bytes:
@@ -160,7 +162,7 @@ class FileStore:
         digest = hashlib.sha256()
 
         def get(number: int) -> bytes:
-            digest.update(part := self.places[file.place].get(file, number))
+            digest.update(part := self.places.get(file, number))
             return part
 
         for number in parts_of(file):
@@ -181,7 +183,7 @@ class FileStore:
             erased = []
             for file in (each for each in removed if each.place not in failures):
                 try:
-                    await self.in_thread(self.places[file.place].remove, file)
+                    await self.in_thread(self.places.remove, file)
                     erased.append(file.id)
                 except StateError as error:
                     failures[file.place] = error
@@ -195,6 +197,19 @@ class FileStore:
         if await self.database.first(files.select().where(is_stale)):
             await self.database.execute(SYSTEM_OWNER, files.update().where(is_stale).values(state="removed"))
 
+    async def encrypt_older_files(self) -> None:
+        """Each step is safe to repeat, on several replicas too."""
+        # A system query: it crosses owners, and changes no content.
+        older = files.select().where(files.c.state == "kept", files.c.plain != "")
+        for file in await self.database.all(older.order_by(files.c.place == "s3")):  # a bucket may fail
+            place, marking = self.places[file.place], files.update().filter_by(id=file.id)
+            if file.plain == "only" and not await self.in_thread(self.places.copy, file, place):
+                continue  # what is left of a damaged file is its owner's to remove
+            if not await self.database.execute(SYSTEM_OWNER, marking.filter_by(state="kept").values(plain="copy")):
+                await self.in_thread(self.places.remove, file)  # it was removed meanwhile
+            await self.in_thread(place.remove, plain_content(file))
+            await self.database.execute(SYSTEM_OWNER, marking.values(plain=""))
+
     async def recover(self) -> None:
         if not self._has_replicas:
             await self.give_up_arriving(timedelta())
@@ -204,6 +219,7 @@ class FileStore:
             await self.give_up_arriving(_LONGEST_UPLOAD)
             try:
                 await self.sweep()
+                await self.encrypt_older_files()
             except StateError as error:
                 log.warning("%s", error)
             await wait_for_signal(self.needs_sweep, _SWEEP_SECONDS)

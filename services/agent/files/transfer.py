@@ -48,7 +48,7 @@ class FileTransfer:
         if part.number < 0 or len(part.data) != min(PART_BYTES, file.size_bytes - part.number * PART_BYTES):
             raise HousekeyError("Its content has another size than it had.")
         if part.data:
-            await self._store.in_thread(self._store.places[file.place].put, file, part.number, part.data)
+            await self._store.in_thread(self._store.places.put, file, part.number, part.data)
         if part.number < count_parts(file.size_bytes) - 1:
             return False
         async for _ in self._store.read(file):

@@ -79,7 +79,9 @@ class Attempts:
         self._authd = ProxyServiceStub(service.peers.to("authd"))
         self.skill_store, self.home_files = skill_store, HomeFiles(service.home, service.database)
         self.folders, self.file_store = SharedFolders(service, journal), FileStore(service)
-        self.space_store = SpaceStore(service.database, service.home.state, self.file_store.quota_bytes)
+        # The copies that queries run on are not encrypted, so they stay out of the home. A pod has more room in it.
+        copies = service.home.state if service.mesh else service.home.runtime
+        self.space_store = SpaceStore(service.database, copies, self.file_store.quota_bytes)
         self._previews = Previews(self.space_store)
         self.browsers = BrowserPool(service.settings.browser)
         self.transcriber = Transcriber(service, sandboxes)

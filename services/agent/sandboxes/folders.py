@@ -12,11 +12,12 @@ from pathlib import Path
 from housekey.agent.sandboxes.backend import CODE, PACKAGE, SOCKET_FOLDER
 from housekey.agent.sandboxes.tree import is_closed
 from housekey.common.errors import HousekeyError
-from housekey.common.home import VAULT_KEY_FILE, Home, cache_folder
+from housekey.common.home import DATA_KEY_FILE, VAULT_KEY_FILE, Home, cache_folder
 
 # Who a sandbox is when Housekey runs as root. No account has this number.
 UNPRIVILEGED_ID = 65532
 MAX_ENTRIES = 1_000_000
+_KEY_FILES = (VAULT_KEY_FILE, DATA_KEY_FILE)
 _NEVER_SHARED = ("/proc", "/sys", "/dev", "/etc", "/boot", SOCKET_FOLDER, CODE)
 _NEVER_WRITABLE = (
     "/usr/bin",
@@ -56,8 +57,8 @@ def checked_share(written: str, home: Home, secrets: Iterable[Path], writable: b
     status = path.lstat()
     if overlap(path, home.path) or overlap(path, home.runtime.resolve()):
         raise HousekeyError(f"{path} overlaps Housekey's own home or sockets, so it cannot be shared.")
-    if path.name == VAULT_KEY_FILE or any(overlap(path, each.resolve()) for each in secrets):
-        raise HousekeyError(f"{path} holds a key to the vault, so it cannot be shared.")
+    if path.name in _KEY_FILES or any(overlap(path, each.resolve()) for each in secrets):
+        raise HousekeyError(f"{path} holds one of Housekey's keys or its backups, so it cannot be shared.")
     if any(overlap(path, Path(each)) for each in (*_NEVER_SHARED, *(_NEVER_WRITABLE if writable else ()))):
         raise HousekeyError(f"{path} is part of the system, so it cannot be shared.")
     code = (PACKAGE, Path(sys.prefix), Path(sys.base_prefix) / "lib", cache_folder())
@@ -69,8 +70,8 @@ def checked_share(written: str, home: Home, secrets: Iterable[Path], writable: b
         # These lead to a process outside, even on a read-only mount.
         if stat.S_ISSOCK(entry.st_mode) or stat.S_ISFIFO(entry.st_mode):
             raise HousekeyError(f"{path} holds the socket or pipe {name}, which would be a way around the proxy.")
-        if name == VAULT_KEY_FILE:
-            raise HousekeyError(f"{path} holds a {VAULT_KEY_FILE}, so it cannot be shared.")
+        if name in _KEY_FILES:
+            raise HousekeyError(f"{path} holds a {name}, so it cannot be shared.")
         if count >= MAX_ENTRIES:
             raise HousekeyError(f"{path} holds more than {MAX_ENTRIES:,} files; share a smaller folder.")
     return path, status

@@ -41,7 +41,7 @@ from housekey.agent.sandboxes.workspace_limit import limited
 from housekey.common.errors import HousekeyError, StateError
 from housekey.common.handover import listen_at, receive_descriptors
 from housekey.common.home import Home
-from housekey.common.settings import Sandbox, Vault
+from housekey.common.settings import Sandbox
 from housekey.common.tasks import cancel_and_wait
 from housekey.common.telemetry import metrics, tracing
 
@@ -89,9 +89,8 @@ class Launch:
 
 
 class Sandboxes:
-    def __init__(self, home: Home, settings: Sandbox, vault: Vault, pods: "Pods | None" = None) -> None:
-        self._secrets = [home.locate(each) for each in (vault.key_file, vault.store_token_file) if each]
-        self._home, self._settings = home, settings
+    def __init__(self, home: Home, settings: Sandbox, secrets: list[Path], pods: "Pods | None" = None) -> None:
+        self._home, self._settings, self._secrets = home, settings, secrets
         self._pods = pods
         self._local: dict[str, LocalBackend] = {"docker": Docker(settings), "bubblewrap": Bubblewrap(home, settings)}
         self.backends: dict[str, Backend] = {pods.name: pods} if pods else {**self._local}

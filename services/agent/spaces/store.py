@@ -70,9 +70,9 @@ def as_job(statements: Sequence[SpaceStatement]) -> list[tuple[str, str]]:
 
 
 class SpaceStore:
-    def __init__(self, database: Database, state: Path, quota_bytes: int) -> None:
+    def __init__(self, database: Database, folder: Path, quota_bytes: int) -> None:
         self.database, self.quota_bytes = database, quota_bytes
-        self.copies, self.workers = Copies(database, state / "spaces"), Workers()
+        self.copies, self.workers = Copies(database, folder / "spaces"), Workers()
         self._changing = defaultdict[tuple[str, str], asyncio.Lock](asyncio.Lock)
         self._write_times = defaultdict[str, deque[float]](deque)
 

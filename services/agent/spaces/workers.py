@@ -10,6 +10,7 @@ from contextlib import suppress
 
 from housekey.agent.spaces import sql_worker
 from housekey.common.errors import HousekeyError, StateError
+from housekey.common.programs.sqlite_support import sqlite_problem
 
 QUERY_SECONDS, LONG_SECONDS = 2, 60
 AT_ONCE, _FOR_A_USER, _FOR_A_SPACE = 8, 4, 3
@@ -70,6 +71,8 @@ class Workers:
             timer.cancel()
             if process.returncode is None:
                 return process
+        if problem := sqlite_problem():
+            raise StateError(f"{problem}; use another Python. In a checkout, delete .venv, and ./housekey fetches one.")
         # What it might write to standard error could quote the data.
         command = (sys.executable, "-I", "-S", sql_worker.__file__)
         return await asyncio.create_subprocess_exec(*command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env={})

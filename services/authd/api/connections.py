@@ -28,7 +28,6 @@ from housekey.authd.proxy.sessions import Sessions
 from housekey.authd.signers import sigv4
 from housekey.authd.tables import connections
 from housekey.authd.vault.audit import record_change
-from housekey.authd.vault.key_sources import KeySource
 from housekey.authd.vault.references import References
 from housekey.authd.vault.sealing import Secret
 from housekey.authd.vault.store import MODEL, Account, account_of, is_dead, name_is_taken
@@ -36,6 +35,7 @@ from housekey.authd.vault.typed_secrets import checked_secret
 from housekey.common.database.engine import MAX_PAGE_SIZE, Database, Row, rows_of
 from housekey.common.errors import FileError, HousekeyError, NotFoundError, RefusedError, StateError
 from housekey.common.home import FIRST_USER
+from housekey.common.key_sources import KeySource
 from housekey.common.rpc.messages import build, storable
 from housekey.common.rpc.server import Call, current_owner, require_operator
 from housekey.v1 import connections_pb2 as pb

@@ -11,20 +11,21 @@ from pathlib import Path
 from typing import Any
 
 from housekey.authd.models.accounts import model_account
-from housekey.authd.vault.key_sources import KeySource
 from housekey.authd.vault.sealing import VaultKey
 from housekey.authd.vault.store import MODEL, Vault
+from housekey.common.database.encryption import find_data_keys
 from housekey.common.database.engine import Database
 from housekey.common.database.migrations import migrate
 from housekey.common.errors import HousekeyError, StateError
 from housekey.common.home import FIRST_USER, Home
+from housekey.common.key_sources import VAULT_KEY, KeySource
 from housekey.common.settings import Settings, load_settings
 
 
 def _open_vault(home: Home, settings: Settings, may_create: bool) -> Vault:
-    database = Database("authd", home.state, settings.database.url)
+    database = Database("authd", home.state, settings.database.url, find_data_keys(home, settings))
     migrate(database)
-    return Vault(database, VaultKey(KeySource(home, settings.vault).load(may_create)))
+    return Vault(database, VaultKey(KeySource(home, VAULT_KEY, settings.vault).load(may_create)))
 
 
 async def copy_model(source: Home, destination: Home, role: str, owners: list[str]) -> dict[str, Any]:

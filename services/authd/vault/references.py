@@ -13,14 +13,15 @@ from housekey.authd.vault.typed_secrets import checked_secret
 from housekey.common.errors import HousekeyError, StateError
 from housekey.common.files import read_edited_file
 from housekey.common.home import Home
-from housekey.common.settings import Vault
+from housekey.common.settings import Settings, secret_paths
 
 _STORE_CACHE_SECONDS = 30
 
 
 class References:
-    def __init__(self, home: Home, settings: Vault, http: HttpClient) -> None:
-        self._home, self._settings, self._http = home, settings, http
+    def __init__(self, home: Home, settings: Settings, http: HttpClient) -> None:
+        self._home, self._settings, self._http = home, settings.vault, http
+        self._secrets = secret_paths(home, settings)
         self._latest: dict[tuple[str, str], tuple[float, Secret]] = {}
         self._reading: defaultdict[tuple[str, str], asyncio.Lock] = defaultdict(asyncio.Lock)
 
@@ -40,8 +41,7 @@ class References:
 
     def _read_file(self, written: str) -> str:
         path = Path(written).resolve()
-        own = [self._home.state, self._home.runtime, Path("/proc")]
-        own += [self._home.locate(each) for each in (self._settings.key_file, self._settings.store_token_file) if each]
+        own = [self._home.state, self._home.runtime, Path("/proc"), *self._secrets]
         if not Path(written).is_absolute() or any(path.is_relative_to(each.resolve()) for each in own):
             raise HousekeyError("A credential's file needs an absolute path, outside Housekey's own state.")
         if not path.is_file():

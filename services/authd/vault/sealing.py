@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.keywrap import InvalidUnwrap, aes_key_unwrap, aes_key_wrap
 
-KEY_BYTES = 32
+from housekey.common.key_sources import KEY_BYTES
+
 # A sealed record: the format, the wrapped key, the nonce, then AES-256-GCM's output.
 _FORMAT = b"\x01"
 _KEY_END = len(_FORMAT) + 40

@@ -18,12 +18,12 @@ from cryptography.hazmat.primitives.keywrap import InvalidUnwrap
 from sqlalchemy.engine import Connection
 
 from housekey.authd.tables import authorities, connections, hook_keys, signing_keys, sites
-from housekey.authd.vault.key_sources import KeySource
-from housekey.authd.vault.sealing import KEY_BYTES, Secret, VaultKey
+from housekey.authd.vault.sealing import Secret, VaultKey
 from housekey.common.bus.outbox import emit
 from housekey.common.database.engine import Database, Row, insert_row, rows_of, update_row
 from housekey.common.errors import StateError
 from housekey.common.home import SYSTEM_OWNER
+from housekey.common.key_sources import KEY_BYTES, KeySource
 from housekey.common.proxy_client.system_runs import is_channel_account
 from housekey.v1.events_pb2 import ConnectionMade
 

@@ -124,7 +124,7 @@ def serve(
         claim(home, names[0])
         control.prepare_program(home, names[0], settings.bus.port, note)
         command = command_of(home, names[0])
-    os.execve(command[0], command, service_environment(home, for_authd=names == ["authd"]) | TUNING.get(names[0], {}))
+    os.execve(command[0], command, service_environment(home, names[0]) | TUNING.get(names[0], {}))
 
 
 def _read_from(file: Path, offset: int) -> tuple[list[str], int]:

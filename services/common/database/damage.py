@@ -1,9 +1,11 @@
 """Notices a SQLite file that is lost or damaged. Left to itself, SQLite takes an empty file for a new database."""
 
-import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+from sqlcipher3 import dbapi2 as sqlcipher
+
+from housekey.common.database.sqlite_files import Keys, connect
 from housekey.common.errors import StateError
 
 # In the state folder. It holds the path of the latest backup.
@@ -16,7 +18,7 @@ class DamageError(Exception):
 
 
 def is_damage(error: BaseException | None) -> bool:
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlcipher.SQLITE_CORRUPT, sqlcipher.SQLITE_NOTADB)
 
 
 def advice_for(file: Path, fault: str = "is damaged") -> str:
@@ -41,23 +43,24 @@ def loss_of(file: Path) -> str:
     return fault and f"{advice_for(file, fault)} To go on without its data, delete {file.name}* in that folder."
 
 
-def damage_of(file: Path) -> str:
+def damage_of(file: Path, keys: Keys) -> str:
     """Reads all of it. Others may write meanwhile."""
     if (loss := loss_of(file)) or not file.exists():
         return loss
     try:
-        with closing(sqlite3.connect(file, timeout=30)) as connection:
+        with closing(connect(file, keys)) as connection:
             return "" if connection.execute("PRAGMA quick_check(1)").fetchone() == ("ok",) else advice_for(file)
-    except sqlite3.Error as error:
+    except sqlcipher.Error as error:
         return advice_for(file) if is_damage(error) else f"{file} cannot be read ({error})."
 
 
-def create_unless_lost(file: Path) -> None:
+def create_unless_lost(file: Path, keys: Keys) -> None:
     """A new file gets its name only once it has a header, so no crash leaves an empty one."""
     if loss := loss_of(file):
         raise StateError(loss)
     if not file.exists():
-        with closing(sqlite3.connect(draft := file.with_suffix(".new"))) as connection:
+        (draft := file.with_suffix(".new")).unlink(missing_ok=True)
+        with closing(connect(draft, keys)) as connection:
             connection.execute("PRAGMA journal_mode=WAL")
         draft.rename(file)
     _record_of(file).touch()

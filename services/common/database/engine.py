@@ -13,10 +13,11 @@ from typing import Any, TypedDict
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection, Dialect
 from sqlalchemy.schema import SchemaItem
+from sqlcipher3 import dbapi2 as sqlcipher
 
 from housekey.common.database.damage import DamageError, advice_for, is_damage
-from housekey.common.errors import HousekeyError, NotFoundError, StateError
-from housekey.common.programs.sqlite_support import sqlite_problem
+from housekey.common.database.sqlite_files import Keys, connect
+from housekey.common.errors import HousekeyError, NotFoundError
 from housekey.common.rpc.messages import storable
 from housekey.common.times import now
 
@@ -142,11 +143,11 @@ def _bytes_in(value: object) -> int:
 
 
 class Database:
-    def __init__(self, service: str, folder: Path, url: str = "") -> None:
-        self.service = service
+    def __init__(self, service: str, folder: Path, url: str = "", keys: Keys = ()) -> None:
+        self.service, self.keys = service, keys
         self.is_postgres = bool(url)
         self.file = folder / f"{service}.db"
-        self.engine = _postgres_engine(url, service) if url else _sqlite_engine(self.file)
+        self.engine = _postgres_engine(url, service) if url else _sqlite_engine(self.file, keys)
         # SQLite takes one writer at a time, and a queue is quicker than its retries.
         self._writers = ThreadPoolExecutor(4 if url else 1, thread_name_prefix=f"{service}-writer")
         self.before_write: Callable[[str, Connection], None] = lambda owner, connection: None
@@ -254,21 +255,17 @@ class Database:
         self.engine.dispose()
 
 
-def _sqlite_engine(file: Path) -> sa.Engine:
-    if problem := sqlite_problem():
-        raise StateError(f"{problem}; use another Python. In a checkout, delete .venv, and ./housekey fetches one.")
-    # The driver's own transaction handling is off, so that a write takes its lock before it reads.
-    options = {"isolation_level": None, "timeout": 30}
-    engine = sa.create_engine(sa.URL.create("sqlite", database=str(file)), connect_args=options, hide_parameters=True)
-
-    @sa.event.listens_for(engine, "connect")
-    def configure(connection: Any, _record: object) -> None:
+def _sqlite_engine(file: Path, keys: Keys) -> sa.Engine:
+    def open_file() -> Any:
+        connection = connect(file, keys)
         for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
             connection.execute(f"PRAGMA {pragma}")
         # A checkpoint stalls the commit that meets it. At the default, that is nearly one decision in a hundred.
         connection.execute("PRAGMA wal_autocheckpoint=4000")
+        return connection
 
-    return engine
+    url = sa.URL.create("sqlite", database=str(file))
+    return sa.create_engine(url, module=sqlcipher, creator=open_file, hide_parameters=True)
 
 
 def _postgres_engine(url: str, schema: str) -> sa.Engine:

@@ -19,7 +19,12 @@ def _rewrite(database: Database, tables: Sequence[str]) -> None:
             connection = connection.execution_options(isolation_level="AUTOCOMMIT")
             connection.exec_driver_sql(f"VACUUM (FULL, ANALYZE) {', '.join(tables)}")
             return
-        connection.exec_driver_sql("VACUUM")
+        # Its scratch copy has the same key, and would otherwise lie whole in memory.
+        connection.exec_driver_sql("PRAGMA temp_store=FILE")
+        try:
+            connection.exec_driver_sql("VACUUM")
+        finally:
+            connection.exec_driver_sql("PRAGMA temp_store=MEMORY")
         if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]:
             raise StateError("The text is deleted, but another program holds the database open with a copy of it.")
 

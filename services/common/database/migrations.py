@@ -2,17 +2,17 @@
 
 import asyncio
 import logging
-import sqlite3
-from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
+from sqlcipher3 import dbapi2 as sqlcipher
 
 from housekey.common.database.damage import DamageError, advice_for, is_damage
 from housekey.common.database.engine import Database
+from housekey.common.database.sqlite_files import copy_sqlite
 from housekey.common.errors import StateError
 from housekey.common.home import SYSTEM_OWNER
 from housekey.common.times import now
@@ -40,30 +40,22 @@ def alembic_config(service: str, connection: Connection) -> "Config":
     return config
 
 
-def copy_sqlite(source: Path, destination: Path) -> None:
-    """A consistent copy of what is committed, even while others write."""
-    destination.unlink(missing_ok=True)
-    destination.touch(mode=0o600)
-    with closing(sqlite3.connect(source, timeout=30)) as reader:
-        reader.execute("VACUUM INTO ?", (str(destination),))
-
-
 def kept_copies(database: Database) -> list[Path]:
     """Those that were made of a SQLite file before it was migrated."""
     file = database.file
     return [] if database.is_postgres else sorted((file.parent / COPIES).glob(f"{file.stem}-*.db"))
 
 
-def _keep_copy(file: Path, outdated_revision: str | None) -> None:
-    folder = file.parent / COPIES
+def _keep_copy(database: Database, outdated_revision: str | None) -> None:
+    folder = (file := database.file).parent / COPIES
     for old in folder.glob(f"{file.stem}-*.db"):
         if old.stat().st_mtime < (now() - _KEEP_COPIES).timestamp():
             old.unlink()
     if outdated_revision:
         try:
             folder.mkdir(mode=0o700, exist_ok=True)
-            copy_sqlite(file, folder / f"{file.stem}-{outdated_revision}.db")
-        except (OSError, sqlite3.Error) as error:
+            copy_sqlite(file, folder / f"{file.stem}-{outdated_revision}.db", database.keys)
+        except (OSError, sqlcipher.Error) as error:
             if is_damage(error):
                 raise StateError(advice_for(file)) from None
             raise StateError(
@@ -94,7 +86,7 @@ def _is_current(service: str, connection: Connection) -> bool:
 def migrate(database: Database) -> None:
     def upgrade(connection: Connection) -> None:
         if not database.is_postgres and _is_current(database.service, connection):
-            _keep_copy(database.file, None)
+            _keep_copy(database, None)
             return
         from alembic import command
         from alembic.runtime.migration import MigrationContext
@@ -112,7 +104,7 @@ def migrate(database: Database) -> None:
             # A change that waits for a table's lock holds up the replicas that are still serving.
             connection.exec_driver_sql("SET LOCAL lock_timeout = '10s'")
         else:
-            _keep_copy(database.file, current)
+            _keep_copy(database, current)
         command.upgrade(config, "head")
 
     try:

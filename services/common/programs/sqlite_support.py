@@ -1,9 +1,9 @@
-"""Whether this Python's SQLite can run our SQL. The launcher runs this file on each Python, so it stands alone."""
+"""Whether this Python's SQLite can run spaces' SQL. The launcher runs this file on each Python, so it stands alone."""
 
 import sqlite3
 from contextlib import closing
 
-# For RETURNING, the newest part of SQL that we use.
+# For RETURNING, which the agent's SQL is apt to use.
 _OLDEST = (3, 35)
 
 
@@ -14,5 +14,5 @@ def sqlite_problem() -> str:
         try:
             connection.execute("CREATE VIRTUAL TABLE probe USING fts5(words)")
         except sqlite3.OperationalError:
-            return "This Python's SQLite was built without FTS5, which Housekey needs to search its memory"
+            return "This Python's SQLite was built without FTS5, which spaces need for search"
     return ""

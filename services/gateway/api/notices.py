@@ -7,6 +7,7 @@ from housekey.common.database.engine import Database, get_row, insert_row, rows_
 from housekey.common.home import FIRST_USER
 from housekey.common.rpc.messages import build
 from housekey.common.rpc.server import Call, current_owner
+from housekey.common.times import now
 from housekey.gateway.channels.outgoing import tell
 from housekey.gateway.tables import notices
 from housekey.v1 import notices_pb2 as pb
@@ -15,7 +16,7 @@ from housekey.v1.notices_pb2_grpc import NoticeServiceServicer
 from housekey.v1.routines_pb2 import DELIVERY_STATE_DELIVERED, ReportDeliveryRequest, Slot
 
 # These go to the owner's chat as they are. channels/notifications.py words the others for it.
-_SENT_ON = ("connection", "effect", "budget", "skill", "policy", "folder")
+_SENT_ON = ("connection", "effect", "budget", "skill", "policy", "folder", "backup")
 # These wait for the owner on another page, so they do not count as unread here too.
 _SHOWN_ELSEWHERE = ("approval", "question", "result", "reminder")
 
@@ -83,6 +84,10 @@ class Notices(NoticeServiceServicer):
     async def on_policy_rejected(self, event: Event) -> None:
         event.owner = FIRST_USER  # who operates this installation
         await self._store(event, "policy", "Not loaded: " + "; ".join(event.policy_rejected.problems), "")
+
+    async def on_backup_failed(self, cause: str) -> None:
+        once_a_day = Event(id=f"backup/{now():%F}", owner=FIRST_USER)
+        await self._store(once_a_day, "backup", f"The scheduled backup failed: {cause}", "")
 
     async def _store(self, event: Event, kind: str, text: str, subject_id: str) -> None:
         row = {"owner": event.owner, "kind": kind, "text": text, "subject_id": subject_id}

@@ -11,6 +11,7 @@ from housekey.agent import restoring as agent
 from housekey.authd import restoring as authd
 from housekey.common.database.engine import Database
 from housekey.common.database.migrations import migrate
+from housekey.common.database.sqlite_files import Keys
 from housekey.common.home import SYSTEM_OWNER
 from housekey.gateway import restoring as gateway
 from housekey.memory import restoring as memory
@@ -29,8 +30,8 @@ _BATCH = 500
 
 
 @contextmanager
-def opened(service: str, folder: Path, url: str = "") -> Iterator[Database]:
-    with closing(Database(service, folder, url)) as database:
+def opened(service: str, folder: Path, url: str = "", keys: Keys = ()) -> Iterator[Database]:
+    with closing(Database(service, folder, url, keys)) as database:
         migrate(database)
         yield database
 

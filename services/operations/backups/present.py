@@ -1,17 +1,17 @@
 """The data that a restore replaces, and what it knows of the time since the backup."""
 
-import sqlite3
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
+from sqlcipher3 import dbapi2 as sqlcipher
 
 from housekey.common.bus.outbox import inbox
 from housekey.common.database.damage import damage_of
 from housekey.common.database.engine import Database
-from housekey.common.database.migrations import copy_sqlite
+from housekey.common.database.sqlite_files import Keys, copy_sqlite
 from housekey.common.errors import StateError
 from housekey.common.home import SERVICES, SYSTEM_OWNER, Home
 from housekey.gateway.restoring import carry_deleted_users, installed_at
@@ -19,17 +19,19 @@ from housekey.operations.backups.databases import RESTORING, opened
 from housekey.user_data.restores import Carry
 
 
-def open_present(home: Home, servers: Mapping[str, Database], scratch: Path, cleanup: ExitStack) -> dict[str, Database]:
+def open_present(
+    home: Home, keys: Keys, servers: Mapping[str, Database], scratch: Path, cleanup: ExitStack
+) -> dict[str, Database]:
     """Those that can be read. A file is copied, since it may have to be migrated."""
     found = dict(servers)
     for name in SERVICES:
-        if name not in servers and (file := home.state / f"{name}.db").exists() and not damage_of(file):
+        if name not in servers and (file := home.state / f"{name}.db").exists() and not damage_of(file, keys):
             try:
-                copy_sqlite(file, scratch / file.name)
-            except sqlite3.Error as error:
+                copy_sqlite(file, scratch / file.name, keys)
+            except sqlcipher.Error as error:
                 raise StateError(f"Nothing was restored, since {file} cannot be copied first ({error}).") from None
             with suppress(StateError):  # a newer Housekey wrote it
-                found[name] = cleanup.enter_context(opened(name, scratch))
+                found[name] = cleanup.enter_context(opened(name, scratch, keys=keys))
     return found
 
 

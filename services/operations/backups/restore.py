@@ -7,10 +7,12 @@ import shutil
 import tarfile
 import tempfile
 import zlib
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
+from io import BufferedReader
 from pathlib import Path
 from typing import IO
 
@@ -19,6 +21,7 @@ import nats
 from housekey.agent.restoring import own_workspaces, restore_files
 from housekey.authd.restoring import keep_present_secrets, key_opens
 from housekey.common.bus.connection import ANCHOR_BUCKET, STREAM, connect
+from housekey.common.database.encryption import SET_ASIDE, data_key_source, find_data_keys
 from housekey.common.database.engine import Database
 from housekey.common.database.migrations import COPIES
 from housekey.common.errors import HousekeyError, StateError
@@ -27,9 +30,11 @@ from housekey.common.home import SERVICES, SYSTEM_OWNER, VAULT_KEY_FILE, Home
 from housekey.common.settings import FILE, Settings, Vault
 from housekey.common.times import now
 from housekey.gateway.restoring import hold_access, waiting_since
-from housekey.operations.backups.backup import FORMAT, MANIFEST, SET_ASIDE
+from housekey.operations.backups.backup import FORMATS, MANIFEST
 from housekey.operations.backups.databases import copy_rows, has_rows, hold_back, opened, other_sessions
+from housekey.operations.backups.keys import keys_after_restore, take_over_databases
 from housekey.operations.backups.present import carry, carry_removals, open_present, successors
+from housekey.operations.backups.sealing import is_sealed, unseal
 from housekey.sentinel.restoring import hold_grants
 
 _HAS_DATA = "There is data here already; --replace puts the backup in its place."
@@ -46,29 +51,42 @@ class Restored:
     set_aside: Path | None
 
 
-def restore(home: Home, settings: Settings, source: IO[bytes], replace: bool, vault_key: str) -> Restored:
+@dataclass(frozen=True)
+class Given:
+    """What may open a backup. Any may be empty."""
+
+    vault_key: str
+    data_key: str
+    identity: str
+    ask_passphrase: Callable[[], str]
+
+
+def restore(home: Home, settings: Settings, source: BufferedReader, replace: bool, given: Given) -> Restored:
+    present_keys = find_data_keys(home, settings)
+    keys = keys_after_restore(home, settings, present_keys)
     urls = {name: url for name in SERVICES if (url := settings.database.url_of(name))}
     with tempfile.TemporaryDirectory(dir=home.state, prefix=".restore-") as scratch:
         staged, set_aside = Home(Path(scratch)), None
-        manifest = _unpack(source, staged)
+        manifest = _unpack(source, staged, given)
         if not replace and any((home.state / f"{name}.db").exists() for name in SERVICES if name not in urls):
             raise StateError(_HAS_DATA)
+        take_over_databases(home, settings, staged, keys, manifest.get("data_key", ""), given.vault_key, given.data_key)
         with ExitStack() as cleanup:
-            copies = {name: cleanup.enter_context(opened(name, staged.state)) for name in SERVICES}
+            copies = {name: cleanup.enter_context(opened(name, staged.state, keys=keys)) for name in SERVICES}
             servers = {name: cleanup.enter_context(opened(name, home.state, url)) for name, url in urls.items()}
             if busy := next((name for name, server in servers.items() if other_sessions(server)), None):
                 raise StateError(f"{busy} is still connected to the database; stop every replica first.")
             if not replace and any(map(has_rows, servers.values())):
                 raise StateError(_HAS_DATA)
             spare = Path(cleanup.enter_context(tempfile.TemporaryDirectory(dir=home.state, prefix=".restore-")))
-            present = open_present(home, servers, spare, cleanup)
+            present = open_present(home, keys, servers, spare, cleanup)
             later = successors(present, manifest.get("mark", ""))
             # In a cluster only authd has the key, and refuses to start with a wrong one.
             if "authd" in later and (settings.cluster.host or key_opens(home, settings.vault, later["authd"])):
                 carry(keep_present_secrets, later["authd"], copies["authd"])
                 (staged.state / VAULT_KEY_FILE).unlink(missing_ok=True)
             elif not settings.cluster.host:
-                _require_key(home, settings, staged, copies["authd"], vault_key)
+                _require_key(home, settings, staged, copies["authd"], given.vault_key)
             held_back = {name: hold_back(copy) for name, copy in copies.items()}
             carry_removals(present, later, copies)
             is_waiting = _hold_if_unsure(later, copies, datetime.fromisoformat(manifest["time"]))
@@ -87,19 +105,31 @@ def restore(home: Home, settings: Settings, source: IO[bytes], replace: bool, va
             # The settings have just decided where the data goes, so other settings must not take their place.
             if (staged.path / FILE).exists() and ((home.path / FILE).exists() or manifest["database"] != "sqlite"):
                 (staged.path / FILE).rename(staged.path / f"{FILE}.restored")
+            if keys and not present_keys:
+                data_key_source(home, settings).save(keys)
             set_aside = _move_in(staged, home)
     return Restored(manifest["time"], held_back, set(later), is_waiting, set_aside)
 
 
-def _unpack(source: IO[bytes], staged: Home) -> dict[str, str]:
+def _extract(source: IO[bytes], folder: Path) -> None:
+    with gzip.open(source) as data, tarfile.open(fileobj=data, mode="r|") as archive:
+        for member in archive:
+            if member.isfile() or member.isdir():
+                archive.extract(member, folder, filter="data")
+        data.read(1 << 20)  # the checksum is at the end
+
+
+def _unpack(source: BufferedReader, staged: Home, given: Given) -> dict[str, str]:
     try:
-        with gzip.open(source) as data, tarfile.open(fileobj=data, mode="r|") as archive:
-            for member in archive:
-                if member.isfile() or member.isdir():
-                    archive.extract(member, staged.path, filter="data")
-            data.read(1 << 20)  # the checksum is at the end
+        if is_sealed(source):
+            with tempfile.TemporaryFile(dir=staged.path) as archive:
+                unseal(source, archive, given.identity, given.ask_passphrase)
+                archive.seek(0)
+                _extract(archive, staged.path)
+        else:
+            _extract(source, staged.path)
         manifest: dict[str, str] = json.loads((staged.path / MANIFEST).read_text())
-        if manifest["format"] != FORMAT:
+        if manifest["format"] not in FORMATS:
             raise StateError(f"The backup was made by a newer Housekey ({manifest['version']}); upgrade this one.")
     except (
         tarfile.TarError,

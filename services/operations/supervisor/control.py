@@ -103,6 +103,7 @@ def prepare_program(home: Home, name: str, port: int, say: Say) -> None:
 
 
 def _prepare(home: Home, say: Say) -> None:
+    from housekey.common.database.encryption import encrypt_home
     from housekey.common.settings import FILE, load_settings
 
     settings = load_settings(home)
@@ -110,6 +111,8 @@ def _prepare(home: Home, say: Say) -> None:
         raise StateError(f"{running} is running without the supervisor; `housekey down` stops it.")
     if losses := list(filter(None, map(loss_of, sqlite_files(home, settings)))):
         raise StateError(" ".join(losses))
+    # The services would do it too, but a large home takes longer than they are given to start.
+    encrypt_home(home, settings, SERVICES, say)
     for name in PROGRAMS:
         prepare_program(home, name, settings.bus.port, say)
     if settings.sandbox.backend != "docker":

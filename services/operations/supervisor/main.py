@@ -59,7 +59,7 @@ class _Child:
             # Descriptors stay open for the sake of the claim. Python's others close on exec anyway.
             return subprocess.Popen(
                 self.command or command_of(self._home, self.name),
-                env=service_environment(self._home, for_authd=self.name == "authd") | TUNING.get(self.name, {}),
+                env=service_environment(self._home, self.name) | TUNING.get(self.name, {}),
                 stdout=output,
                 stderr=output,
                 preexec_fn=set_up,

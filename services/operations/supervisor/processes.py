@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from housekey.common.errors import StateError
-from housekey.common.home import SERVICES, VAULT_KEY_VARIABLE, Home
+from housekey.common.home import DATA_KEY_VARIABLE, SERVICES, VAULT_KEY_VARIABLE, Home
 
 CORE = tuple(service for service in SERVICES if service != "authd")
 PROGRAMS = {"opa": "opa", "nats": "nats-server"}
@@ -28,12 +28,14 @@ _PASSED_ON |= {"SSL_CERT_DIR"}
 # For a pod's agent service, and for a collector of traces.
 _PASSED_ON |= {"KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT", "OTEL_RESOURCE_ATTRIBUTES"}
 _PASSED_ON |= {"OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_CERTIFICATE"}
-# What leads to the vault's key.
-_FOR_AUTHD = {VAULT_KEY_VARIABLE, "DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR", "PYTHON_KEYRING_BACKEND"}
+# What leads to the data key, and for authd also to the vault's.
+_FOR_SERVICES = {DATA_KEY_VARIABLE, "DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR", "PYTHON_KEYRING_BACKEND"}
+_KEYS = dict.fromkeys(("core", *CORE), _FOR_SERVICES)
+_KEYS |= dict.fromkeys(("supervisor", "authd"), _FOR_SERVICES | {VAULT_KEY_VARIABLE})
 
 
-def service_environment(home: Home, for_authd: bool = True) -> dict[str, str]:
-    passed_on = _PASSED_ON | _FOR_AUTHD if for_authd else _PASSED_ON
+def service_environment(home: Home, process: str = "supervisor") -> dict[str, str]:
+    passed_on = _PASSED_ON | _KEYS.get(process, set())
     is_setting = {name: name.startswith("HOUSEKEY_") and "__" in name for name in os.environ}
     environment = {name: value for name, value in os.environ.items() if name in passed_on or is_setting[name]}
     return environment | {"HOUSEKEY_HOME": str(home.path), "GRPC_VERBOSITY": "NONE", "GRPC_ENABLE_FORK_SUPPORT": "0"}

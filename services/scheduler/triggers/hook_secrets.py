@@ -7,14 +7,15 @@ version may still be serving, and would take the mark for the secret, so a mark 
 import asyncio
 import logging
 import secrets
-import sqlite3
 from contextlib import closing
 
 import grpc
+from sqlcipher3 import dbapi2 as sqlcipher
 
 from housekey.common.database.engine import Database, Row
 from housekey.common.database.erasure import purge
 from housekey.common.database.migrations import kept_copies
+from housekey.common.database.sqlite_files import connect
 from housekey.common.rpc.clients import Peers, explain
 from housekey.scheduler.tables import hooks
 from housekey.scheduler.triggers.signatures import Claim, key_of
@@ -84,10 +85,10 @@ class HookSecrets:
 
     def _erase_from_copies(self) -> None:
         for file in kept_copies(self._database):
-            with closing(sqlite3.connect(file, isolation_level=None)) as copy:
+            with closing(connect(file, self._database.keys)) as copy:
                 try:
                     copy.execute("PRAGMA secure_delete=ON")
                     copy.execute("UPDATE hooks SET secret = ?", (new_mark(),))
                     copy.execute("VACUUM")
-                except sqlite3.Error as error:  # a damaged copy must not keep the secrets in the database itself
+                except sqlcipher.Error as error:  # a damaged copy must not keep the secrets in the database itself
                     log.warning("%s may still hold hooks' secrets (%s); delete it", file, error)

@@ -129,7 +129,7 @@ def test_the_commands_add_list_get_and_remove(stack, tmp_path):
     stack.ok("files", "remove", added["id"])
     for command in ("get", "remove"):
         assert "There is no file" in stack.refuses("files", command, added["id"])
-    assert not (stack.home.state / "files" / added["id"]).exists()
+    assert not list(stack.home.state.glob(f"files/{added['id']}*"))
 
 
 def test_at_the_terminal_a_file_is_saved_and_replaces_nothing(stack, model, tmp_path):

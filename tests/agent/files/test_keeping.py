@@ -31,7 +31,7 @@ def test_a_backup_carries_files_between_all_places_and_what_was_removed_stays_so
 ):
     first = new_stack().up()
     kept, removed, empty = add(first.gateway, "kept.bin"), add(first.gateway, "b"), add(first.gateway, "c", b"")
-    (first.home.state / "files" / add(first.gateway, "lost").id).unlink()
+    (first.home.state / "files" / f"{add(first.gateway, 'lost').id}.sealed").unlink()
     assert "content is missing" in first.run("backup", tmp_path / "0", "--with-key").stderr
     first.down()
 

@@ -3,8 +3,9 @@
 import asyncio
 import hashlib
 import threading
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, closing
+from contextlib import AsyncExitStack, closing, nullcontext
 from datetime import timedelta
 from functools import partial
 from random import Random
@@ -12,6 +13,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from housekey.agent.files.places import plain_content, sealed_content
 from housekey.agent.files.store import FileStore, keep, kept_files
 from housekey.agent.memory.retention import expire
 from housekey.agent.runs.attachments import add_attachments, attachments_of, receiving
@@ -136,7 +138,7 @@ def test_what_arrives_after_its_owner_has_gone_is_erased_too(store):
 
 def test_what_a_killed_process_was_receiving_is_swept_away(store):
     file = store.database.write_blocking("ana", partial(store.reserve, owner="ana", name="a", size_bytes=len(CONTENT)))
-    store.places[file.place].put(file, 0, CONTENT[:PART_BYTES])
+    store.places.put(file, 0, CONTENT[:PART_BYTES])
     for work, is_left in ((store.give_up_arriving(timedelta(days=1)), True), (store.recover(), False)):
         asyncio.run(work)
         asyncio.run(store.sweep())
@@ -145,10 +147,51 @@ def test_what_a_killed_process_was_receiving_is_swept_away(store):
 
 def test_changed_content_is_never_given_out_whole(store):
     file = asyncio.run(add(store, CONTENT))
-    store.places[file.place].put(file, 0, bytes(PART_BYTES))
+    store.places.put(file, 0, bytes(PART_BYTES))
 
     with pytest.raises(StateError, match="damaged"):
         asyncio.run(read(store, file))
+
+
+def test_content_is_encrypted_and_bound_to_its_file_and_its_part(store):
+    first, second = (asyncio.run(add(store, CONTENT)) for _ in range(2))
+    place = store.places[first.place]
+    parts = [place.get(sealed_content(first), number) for number in range(2)]
+    assert (len(parts[0]) > PART_BYTES, CONTENT[:32] in parts[0]) == (True, False)
+
+    place.put(sealed_content(second), 0, parts[0])
+    place.put(sealed_content(first), 0, parts[1])
+
+    assert [store.places.get(each, 0) for each in (first, second)] == [b"", b""]
+
+
+@pytest.mark.parametrize("failing_call", [None, ("put", 2), ("remove", 1)])
+def test_a_file_from_before_encryption_opens_throughout_and_leaves_no_plain_copy(store, failing_call, monkeypatch):
+    def row():
+        return asyncio.run(store.database.first(files.select()))
+
+    file, calls = asyncio.run(add(store, CONTENT)), Counter()
+    (place := store.places[file.place]).remove(sealed_content(file))
+    for number in range(3):
+        place.put(plain_content(file), number, CONTENT[number * PART_BYTES :][:PART_BYTES])
+    asyncio.run(store.database.execute("ana", files.update().values(plain="only")))
+    before, count = row(), store.count_parts()
+
+    def until_killed(name, work, *arguments):
+        calls[name] += 1
+        if (name, calls[name]) == failing_call:
+            raise OSError("killed")
+        return work(*arguments)
+
+    for name in ("put", "remove"):
+        monkeypatch.setattr(place, name, partial(until_killed, name, getattr(place, name)))
+    with pytest.raises(OSError, match="killed") if failing_call else nullcontext():
+        asyncio.run(store.encrypt_older_files())
+    assert asyncio.run(read(store, row())) == CONTENT
+    asyncio.run(store.encrypt_older_files())
+
+    assert [asyncio.run(read(store, each)) == CONTENT for each in (before, row())] == [True, True]
+    assert (row().plain, place.get(plain_content(file), 0), store.count_parts()) == ("", b"", count)
 
 
 def test_a_file_still_opens_after_new_ones_go_elsewhere_and_a_failing_bucket_is_named(home, bucket):
@@ -185,11 +228,11 @@ def test_only_so_many_files_of_one_owner_arrive_at_once(local_store):
 
 
 def test_a_place_that_fails_keeps_no_other_file_from_being_erased(local_store, home):
-    stuck, first, second = (asyncio.run(add(local_store, b"a")) for _ in range(3))
+    stuck, _, second = (asyncio.run(add(local_store, b"a")) for _ in range(3))
     asyncio.run(local_store.database.execute("ana", files.update().filter_by(id=stuck.id).values(place="s3")))
     with pytest.raises(StateError, match="not erased yet"):
         asyncio.run(local_store.remove("ana", files.c.id != second.id))
-    assert not (home.state / "files" / first.id).exists()
+    assert {each.stem for each in home.state.glob("files/*")} == {stuck.id, second.id}
 
     asyncio.run(local_store.remove("ana", files.c.id == second.id))
 
@@ -198,7 +241,7 @@ def test_a_place_that_fails_keeps_no_other_file_from_being_erased(local_store, h
 
 def test_a_place_that_hangs_holds_up_no_query(local_store, monkeypatch):
     file, is_over = asyncio.run(add(local_store, b"a")), threading.Event()
-    monkeypatch.setattr(local_store.places["folder"], "get", lambda *_: b"a" * is_over.wait(30))
+    monkeypatch.setattr(local_store.places, "get", lambda *_: b"a" * is_over.wait(30))
 
     async def query_meanwhile():
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))

@@ -12,7 +12,7 @@ from housekey.agent.sandboxes.bubblewrap import Bubblewrap
 from housekey.agent.sandboxes.cgroups import can_limit_memory
 from housekey.agent.sandboxes.launch import Launch, Sandboxes, Shares
 from housekey.common.home import Home
-from housekey.common.settings import Sandbox, Vault
+from housekey.common.settings import Sandbox
 from tests.support.programs import BWRAP_VERSION, write_script
 from tests.support.stack import ROOT
 
@@ -80,7 +80,7 @@ def test_memory_is_limited_without_a_cgroup(programs, tmp_path, monkeypatch, use
     monkeypatch.setattr(cgroups, "_ROOT", tmp_path / "no-cgroups")
     home, (code, expected) = Home(tmp_path), USES_OF_MEMORY[use]
     runtime = home.create_runtime()
-    sandboxes = Sandboxes(home, Sandbox(memory_mb=128), Vault())
+    sandboxes = Sandboxes(home, Sandbox(memory_mb=128), [])
     command = ["python3", "-c", f"import ctypes, mmap, os, threading, time\n{code}"]
 
     async def run():

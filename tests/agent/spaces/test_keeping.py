@@ -89,7 +89,7 @@ def test_nothing_stays_of_a_deleted_space_or_user(stack):
     name, words = f"ana-{secrets.token_hex(3)}", [secrets.token_hex(8), secrets.token_hex(8)]
 
     def holders(word):
-        return [path.name for path in stack.files() if "/state/" in str(path) and word.encode() in path.read_bytes()]
+        return [path.name for path in stack.files() if "/logs/" not in str(path) and word.encode() in path.read_bytes()]
 
     with new_user(stack, name) as ana:
         for gateway, word in zip((stack.gateway, ana), words, strict=True):

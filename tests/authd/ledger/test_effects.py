@@ -1,8 +1,6 @@
 """A write is on record before it leaves, and is not sent again by accident."""
 
-import sqlite3
 import threading
-from contextlib import closing
 
 import pytest
 
@@ -12,6 +10,7 @@ from housekey.v1.approvals_pb2 import ApproveRequest
 from housekey.v1.ledger_pb2 import ListEffectsRequest
 from housekey.v1.notices_pb2 import ListNoticesRequest
 from housekey.v1.policy_pb2 import CheckPolicyRequest
+from tests.support.at_rest import stored
 from tests.support.lab import LAB
 from tests.support.session import Exec
 from tests.support.stack import eventually
@@ -155,7 +154,7 @@ def test_the_outcome_is_recorded_after_the_client_has_gone_and_its_retry_gets_th
 
 
 def test_a_write_that_cannot_be_recorded_is_refused(stack, run, world):
-    with closing(sqlite3.connect(stack.home.state / "authd.db", isolation_level=None, timeout=30)) as database:
+    with stored(stack.home, "authd", None) as database:
         database.execute("CREATE TRIGGER full BEFORE INSERT ON effects BEGIN SELECT RAISE(ABORT, 'full'); END")
         try:
             answer = run.post(SEND, "hello")

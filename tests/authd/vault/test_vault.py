@@ -18,13 +18,13 @@ from keyring.backend import KeyringBackend
 
 from housekey.authd.network.authority import load_authority
 from housekey.authd.tables import authorities, connections
-from housekey.authd.vault.key_sources import KeySource
 from housekey.authd.vault.sealing import Secret, VaultKey
 from housekey.authd.vault.store import Account, Vault
 from housekey.common import settings
 from housekey.common.certificates import new_authority, new_server_certificate
 from housekey.common.errors import StateError
 from housekey.common.home import SYSTEM_OWNER, Home
+from housekey.common.key_sources import VAULT_KEY, KeySource
 from tests.support.programs import fetched
 from tests.support.session import Exec
 from tests.support.stack import eventually
@@ -78,11 +78,11 @@ def test_rotating_seals_every_record_under_a_new_key_and_can_move_it(home, open_
     database = open_database("authd")
 
     async def rotate():
-        old_keys = (await filled_vault(database, KeySource(home, settings.Vault()))).key.keys
-        source = KeySource(home, wanted)
+        old_keys = (await filled_vault(database, KeySource(home, VAULT_KEY, settings.Vault()))).key.keys
+        source = KeySource(home, VAULT_KEY, wanted)
         assert await Vault(database, VaultKey(source.load(may_create=False))).rotate(source) == 3
 
-        (new_key,) = KeySource(home, wanted).load(may_create=False)
+        (new_key,) = KeySource(home, VAULT_KEY, wanted).load(may_create=False)
         assert await opened(database, [new_key]) == [b"token of ana", b"token of ben"]
         with pytest.raises((StateError, InvalidUnwrap)):
             await opened(database, old_keys)
@@ -94,7 +94,7 @@ def test_rotating_seals_every_record_under_a_new_key_and_can_move_it(home, open_
 def test_a_rotation_that_stops_halfway_loses_nothing(home, open_database, monkeypatch):
     database, source, seal_afresh, done = (
         open_database("authd"),
-        KeySource(home, settings.Vault()),
+        KeySource(home, VAULT_KEY, settings.Vault()),
         Vault._seal_afresh,
         [],
     )
@@ -119,7 +119,7 @@ def test_a_record_that_was_edited_in_the_database_does_not_open(home, open_datab
     database = open_database("authd")
 
     async def reveal_edited():
-        vault = await filled_vault(database, KeySource(home, settings.Vault()))
+        vault = await filled_vault(database, KeySource(home, VAULT_KEY, settings.Vault()))
         update = connections.update().where(connections.c.owner == "ana").values(edit).returning(connections)
         vault.reveal(await database.write("ana", lambda connection: connection.execute(update).one()))
 
@@ -129,10 +129,10 @@ def test_a_record_that_was_edited_in_the_database_does_not_open(home, open_datab
 
 def test_a_missing_or_damaged_key_is_named_and_not_replaced(home):
     with pytest.raises(StateError, match="is missing"):
-        KeySource(home, settings.Vault()).load(may_create=False)
+        KeySource(home, VAULT_KEY, settings.Vault()).load(may_create=False)
     (home.state / "vault.key").write_text("abc")
     with pytest.raises(StateError, match="is damaged"):
-        KeySource(home, settings.Vault()).load(may_create=True)
+        KeySource(home, VAULT_KEY, settings.Vault()).load(may_create=True)
 
 
 def test_the_ca_renews_itself_and_running_sandboxes_still_trust_it(open_database):

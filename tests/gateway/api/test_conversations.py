@@ -50,7 +50,9 @@ def memories(member):
 
 def holders(stack):
     """Sentinel's audit log and approvals keep what was asked of it, for their own time."""
-    files = [path for path in stack.home.state.rglob("*") if path.is_file() and not path.name.startswith("sentinel")]
+    files = [
+        path for path in stack.files() if path.is_relative_to(stack.home.state) and not path.name.startswith("sentinel")
+    ]
     return {path.name.partition(".")[0] for path in files if WORD.encode() in path.read_bytes()}
 
 

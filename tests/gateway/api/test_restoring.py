@@ -15,6 +15,7 @@ from housekey.sentinel.tables import delegations
 from housekey.v1.restores_pb2 import ConfirmRestoreRequest, GetRestoreRequest
 from housekey.v1.tokens_pb2 import ListTokensRequest
 from tests.gateway.conftest import Member
+from tests.support.at_rest import decrypted
 from tests.support.console import PHONE, link_for
 from tests.support.model import Model
 from tests.support.servers import with_pgvector
@@ -104,8 +105,9 @@ def test_over_its_own_home_a_restore_carries_the_removals_over(
     for _ in range(2):  # what a restore has carried over, the next one finds
         house.down()
         assert "stays so: users, tokens" in house.ok("restore", file, "--replace")
+    databases = [decrypted(house.home, each) for each in house.home.state.rglob("*.db*")]
     for number in (b"81,437", b"73,590"):
-        assert [each for each in house.home.state.rglob("*.db*") if number in each.read_bytes()] == []
+        assert [each for each in databases if number in each.read_bytes()] == []
 
     assert ids_in(house, "users", "list") == ["owner", "ben"]
     assert "deleted user" in house.refuses("users", "add", "ana")

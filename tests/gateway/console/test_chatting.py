@@ -1,13 +1,12 @@
 """What the chat shows is what the model gets, once. In real Chromium, at phone width."""
 
-import sqlite3
 import threading
-from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect
 
 from housekey.v1 import runs_pb2 as pb
+from tests.support.at_rest import stored
 from tests.support.console import press, say
 from tests.support.model import Model, call, shell
 from tests.support.stack import eventually, labels_of
@@ -212,7 +211,7 @@ def test_a_reply_that_streamed_for_minutes_keeps_its_start(bare, page, model):
     await_quiet(page, ["Write at length."])
     # The pieces that five minutes of streaming leave behind.
     (run,), words = runs_in(bare, page), [f" w{number}" for number in range(6000)]
-    with closing(sqlite3.connect(next(bare.home.path.rglob("agent.db")), timeout=60)) as database, database:
+    with stored(bare.home, "agent") as database, database:
         database.executemany(
             "INSERT INTO run_events (owner, run_id, create_time, payload) "
             "SELECT owner, id, end_time, ? FROM runs WHERE id = ?",

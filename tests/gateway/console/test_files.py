@@ -1,11 +1,9 @@
 """The Files page, and how the console serves what a model or a stranger wrote."""
 
-import sqlite3
-from contextlib import closing
-
 import pytest
 from PIL import Image
 
+from tests.support.at_rest import stored
 from tests.support.console import PHONE, link_for, press, say
 
 SCRIPT = b"<svg xmlns='http://www.w3.org/2000/svg'><script>localStorage.clear()</script></svg>"
@@ -82,7 +80,7 @@ def test_an_export_that_the_disk_has_no_room_for_says_so(stack, new_page):
     page.goto(link_for(stack))
     page.goto(page.url + "export")
     resizing = "UPDATE files SET size_bytes = ? WHERE id = ?"
-    with closing(sqlite3.connect(stack.home.state / "agent.db", timeout=30, autocommit=True)) as database:
+    with stored(stack.home, "agent", None) as database:
         database.execute(resizing, (1 << 50, file.id))
         try:
             press(page, "Download it")

@@ -67,7 +67,8 @@ def test_a_session_is_no_token_and_a_token_no_session(stack, member):
     assert member.get("/", headers={"Housekey-Key": stack.home.owner_token_file.read_text()}).status_code == 401
     assert not any(
         secret.encode() in file.read_bytes()
-        for file in stack.home.state.glob("gateway.db*")
+        for file in stack.files()
+        if file.match("state/gateway.db*")
         for secret in (key, secret_of(key), member.code)
     )
 

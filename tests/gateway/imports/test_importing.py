@@ -25,6 +25,7 @@ from housekey.v1.tokens_pb2 import CreateTokenRequest, CreateUserRequest
 from housekey.v1.vocabulary_pb2 import SCOPE_ALWAYS, SCOPE_ROUTINE
 from tests.gateway.imports import samples
 from tests.gateway.imports.samples import GITHUB_KEY, MODEL_KEY, PLAIN_SECRET, SKILL, conversation, write
+from tests.support.at_rest import decrypted
 from tests.support.model import Model, shell
 from tests.support.stack import HOUSEKEY, Stack, eventually, labels_of
 
@@ -107,7 +108,7 @@ def test_an_import_is_whole_repeatable_and_can_be_undone(ana, stack, source):
     left = state_of(ana)
     assert [memory["text"] for memory in left.pop("memory")] == ["I keep bees."]
     assert not any(left.values())
-    assert b"Fulmar" not in (stack.home.state / "memory.db").read_bytes()
+    assert b"Fulmar" not in decrypted(stack.home, stack.home.state / "memory.db").read_bytes()
 
 
 def test_at_a_terminal_it_asks_and_offers_each_secret(ana, source):

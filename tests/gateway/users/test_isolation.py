@@ -100,6 +100,7 @@ SPECIAL = {
     "Persona/PutPersona": {"persona": {"name": NAME, "text": INTRUDER}},
     "Memory/CreateMemory": {"scope": "MEMORY_SCOPE_CONVERSATION"},
     "Memory/SearchMemories": {"method": None},
+    "Memory/UpdateMemory": {"scope": "MEMORY_SCOPE_USER"},
     "Routine/PreviewSchedule": {"count": 1},
     "Routine/ReportDelivery": {"state": "DELIVERY_STATE_FAILED"},
     "Site/SetSite": {"user": INTRUDER},

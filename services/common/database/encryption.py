@@ -1,0 +1,90 @@
+"""Brings a home's SQLite files under its data key, be they plain or under an earlier one."""
+
+import fcntl
+import os
+import shutil
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from sqlcipher3 import dbapi2 as sqlcipher
+
+from housekey.common.database.damage import advice_for, is_damage, loss_of
+from housekey.common.database.migrations import COPIES
+from housekey.common.database.sqlite_files import NO_KEY, Keys, key_of, rewrite
+from housekey.common.errors import StateError
+from housekey.common.home import Home
+from housekey.common.key_sources import DATA_KEY, KEY_BYTES, KeySource
+from housekey.common.settings import Settings, sqlite_files
+
+SET_ASIDE = "before-restore"
+# What a kill may have left of work on plain data.
+_LEFTOVERS = (".backup-*", ".restore-*", "spaces")
+
+
+def data_key_source(home: Home, settings: Settings) -> KeySource:
+    return KeySource(home, DATA_KEY, settings.encryption)
+
+
+def _keys_of(files: Sequence[Path], keys: Keys) -> dict[Path, bytes | None]:
+    return {file: key_of(file, keys) for file in files if file.is_file() and not loss_of(file)}
+
+
+def find_data_keys(home: Home, settings: Settings) -> list[bytes]:
+    """Changes nothing. Empty for a home that has no SQLite files, or has not started since they were plain."""
+    if not (files := sqlite_files(home, settings)):
+        return []
+    keys = (source := data_key_source(home, settings)).find()
+    # Where only some do not open, those are damaged.
+    if set(_keys_of(files, keys).values()) == {None}:
+        fault = f"in {source.name} does not open the databases" if keys else f"is missing from {source.name}"
+        raise StateError(f"The data key {fault}; put the right one there, or restore a backup into a new home.")
+    return keys
+
+
+def encrypt_home(home: Home, settings: Settings, services: Sequence[str], say: Callable[[str], None]) -> list[bytes]:
+    """The services must not be running. Returns the keys, of which the first now opens their files."""
+    files = sqlite_files(home, settings)
+    if not (ours := [file for file in files if file.stem in services]):
+        return []
+    with (home.state / "encryption.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        source, keys = data_key_source(home, settings), find_data_keys(home, settings)
+        found = _keys_of(ours, keys)
+        if unopened := next((file for file, key in found.items() if key is None), None):
+            raise StateError(advice_for(unopened, "is damaged, or has another key"))
+        # A key that moves to the keyring is a new one, since the disk may keep traces of the old.
+        if not keys or not (source.is_own_file or source.find_outside()):
+            source.save(keys := [os.urandom(KEY_BYTES), *keys])
+        if NO_KEY in found.values():
+            for leftover in (path for pattern in _LEFTOVERS for path in home.state.glob(pattern)):
+                shutil.rmtree(leftover, ignore_errors=True)
+        for file, key in (found | _keys_of(_copies(home, services), keys)).items():
+            if key is not None and key != keys[0]:
+                say(f"Encrypting {file.relative_to(home.path)}")
+                _rewrite(file, key, keys[0], is_copy=file not in found)
+        if not source.is_own_file and source.own_file.exists() and _all_have(keys, files):
+            source.save(keys[:1])
+            source.remove_own_file()
+        return keys
+
+
+def _copies(home: Home, services: Sequence[str]) -> list[Path]:
+    patterns = (f"state/{COPIES}/{{}}-*.db", f"{SET_ASIDE}-*/state/{{}}.db")
+    return [file for name in services for pattern in patterns for file in home.path.glob(pattern.format(name))]
+
+
+def _all_have(keys: Keys, files: Sequence[Path]) -> bool:
+    return set(_keys_of(files, keys).values()) <= {keys[0]}
+
+
+def _rewrite(file: Path, key: bytes, new_key: bytes, is_copy: bool) -> None:
+    try:
+        rewrite(file, key, new_key)
+    except (OSError, sqlcipher.Error) as error:
+        if not is_damage(error):
+            raise StateError(f"{file} cannot be encrypted ({error}), and is as it was.") from None
+        raise StateError(
+            f"The old copy {file} is damaged, so it cannot be encrypted; delete it, or move it out of the home."
+            if is_copy
+            else advice_for(file)
+        ) from None

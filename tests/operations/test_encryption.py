@@ -1,0 +1,176 @@
+"""Without the data key, a home's files say nothing. With it, nothing is lost on the way there."""
+
+import os
+import random
+import signal
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from housekey.common.database.encryption import encrypt_home
+from housekey.common.database.sqlite_files import NO_KEY, connect, key_of
+from housekey.common.errors import StateError
+from housekey.common.home import SERVICES, Home
+from housekey.common.settings import KeyPlace, Settings
+from tests.support.at_rest import holders_of, keys_of
+from tests.support.spaces import TRACKER, publish, rows
+from tests.support.stack import eventually
+from tests.support.world import API, connect_acme
+
+WORDS = {name: f"quokka{name}" for name in ("memory", "chat", "preview", "file", "space")}
+OTHER_KEY = "ab" * 32
+
+
+def contents(stack):
+    return {file.name: file.read_bytes() for file in stack.home.state.glob("*.db")}
+
+
+def test_nothing_of_the_users_can_be_read_without_the_key(new_stack, world, model, tmp_path):
+    stack = new_stack().up()
+    connect_acme(stack, world)
+    model.use_in(stack, "Noted.")
+    stack.ok("run", WORDS["chat"])
+    stack.ok("memory", "add", WORDS["memory"])
+    stack.shell(f'curl -s {API}/messages -H "Authorization: Bearer $ACME_TOKEN" -d {WORDS["preview"]}')
+    (tmp_path / "note.txt").write_text(WORDS["file"])
+    stack.ok("files", "add", tmp_path / "note.txt")
+    publish(stack.gateway, files=TRACKER)
+    rows(stack.gateway, f"INSERT INTO runs (day, km) VALUES ('{WORDS['space']}', 1)")
+
+    for word in (each.encode() for each in WORDS.values()):
+        assert holders_of(stack.home, word) == []
+        assert any(word in file.read_bytes() for file in stack.files() if file.is_relative_to(stack.home.path))
+    key_file = stack.home.state / "data.key"
+    assert key_file.read_text() != (stack.home.state / "vault.key").read_text()
+
+    # Killed, so that the latest changes are in the logs alone.
+    os.kill(int((stack.home.state / "supervisor.pid").read_text()), signal.SIGKILL)
+    eventually(lambda: not any(part.get("pid") for part in stack.json("status")["services"]))
+    key_file.rename(kept := tmp_path / "kept.key")
+    for command in (("up", "--detach"), ("backup", tmp_path / "b"), ("restore", kept, "--replace")):
+        assert f"The data key is missing from {key_file}" in stack.refuses(*command)
+    before = contents(stack)
+    assert "HOUSEKEY_DATA_KEY does not open" in stack.refuses("up", "--detach", env={"HOUSEKEY_DATA_KEY": OTHER_KEY})
+    assert "64 hexadecimal digits" in stack.refuses("up", "--detach", env={"HOUSEKEY_DATA_KEY": "hunter2"})
+    assert "data key is missing" in " ".join(stack.run("doctor").stdout.split())
+    assert (contents(stack) == before, key_file.exists()) == (True, False)
+
+    stack.ok("up", "--detach", env={"HOUSEKEY_DATA_KEY": f"{OTHER_KEY},{kept.read_text()}"})
+    assert [each["text"] for each in stack.json("memory", "search", WORDS["memory"])] == [WORDS["memory"]]
+    assert stack.ok("files", "get", stack.json("files", "list")[0]["id"]) == WORDS["file"]
+    assert key_of(stack.home.state / "memory.db", [bytes.fromhex(kept.read_text())]) is None
+    assert holders_of(stack.home, OTHER_KEY.encode()) == []
+    for name in ("opa", "nats"):
+        assert OTHER_KEY not in Path(f"/proc/{stack.pid(name)}/environ").read_text()
+
+
+@pytest.fixture
+def home(tmp_path):
+    (home := Home(tmp_path / "home")).create()
+    return home
+
+
+def fill(file, count=10):
+    """As a killed service leaves it, with rows that only the log has."""
+    script = """if 1:
+        import os, sqlite3, sys
+        database = sqlite3.connect(sys.argv[1], isolation_level=None)
+        database.executescript("PRAGMA journal_mode=WAL; CREATE VIRTUAL TABLE notes USING fts5(text)")
+        database.execute("BEGIN")
+        database.executemany("INSERT INTO notes VALUES (?)", [["filler " * 500]] * int(sys.argv[2]))
+        database.executescript("PRAGMA wal_checkpoint; INSERT INTO notes VALUES ('quokka')")
+        os._exit(0)"""
+    subprocess.run([sys.executable, "-c", script, file, str(count)], check=True)
+
+
+def notes_in(file, keys):
+    with closing(connect(file, keys)) as database:
+        assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+        queries = ("SELECT count(*) FROM notes", "SELECT count(*) FROM notes('quokka')")
+        return tuple(database.execute(query).fetchone()[0] for query in queries)
+
+
+def encrypt(home, **place):
+    return encrypt_home(home, Settings.model_construct(encryption=KeyPlace(**place)), SERVICES, lambda _: None)
+
+
+@pytest.mark.thorough
+def test_a_kill_at_any_moment_of_the_encryption_loses_nothing(home):
+    script = """if 1:
+        import pathlib, sys
+        from housekey.common.database.encryption import encrypt_home
+        from housekey.common.home import SERVICES, Home
+        from housekey.common.settings import Settings
+        encrypt_home(Home(pathlib.Path(sys.argv[1])), Settings(), SERVICES, lambda text: print(text, flush=True))"""
+    files, pauses = [home.state / f"{name}.db" for name in SERVICES], random.Random(1)
+    for file in files:
+        fill(file, 2000)
+    for longest in (0, 0.005, 0.02, 0.05, 0.1, 0.2):
+        with subprocess.Popen([sys.executable, "-c", script, home.path], stdout=subprocess.PIPE) as process:
+            process.stdout.readline()
+            time.sleep(pauses.uniform(longest / 2, longest))
+            process.kill()
+        assert longest or holders_of(home, b"quokka")
+
+    keys = encrypt(home)
+
+    assert holders_of(home, b"quokka") == holders_of(home, b"filler") == []
+    assert [notes_in(file, keys) for file in files] == [(2001, 1)] * len(files)
+    assert not list(home.state.glob("*-rewriting*"))
+
+
+def test_the_key_moves_to_a_file_of_the_operators_and_the_old_one_opens_nothing(home, tmp_path):
+    fill(file := home.state / "memory.db")
+    old = encrypt(home)
+    with pytest.raises(Exception, match="cannot be read"):
+        encrypt(home, key_file=str(tmp_path / "key"))
+    (tmp_path / "key").write_text(f"{OTHER_KEY.upper()}\r\n", encoding="utf-16")
+
+    encrypt(home, key_file=str(tmp_path / "key"))
+
+    assert (keys_of(home), key_of(file, old), notes_in(file, [bytes.fromhex(OTHER_KEY)])) == ([], None, (11, 1))
+
+
+def test_the_key_moves_to_the_keyring_as_a_new_one(home, monkeypatch):
+    ring = {}
+    monkeypatch.setattr("keyring.get_password", lambda *name: ring.get(name))
+    monkeypatch.setattr("keyring.set_password", lambda service, entry, text: ring.update({(service, entry): text}))
+    fill(file := home.state / "memory.db")
+    old = encrypt(home)
+
+    encrypt(home, keyring=True)
+
+    new = [bytes.fromhex(ring["housekey-data", str(home.path)])]
+    assert (keys_of(home), key_of(file, old), notes_in(file, new), encrypt(home, keyring=True)) == (
+        [],
+        None,
+        (11, 1),
+        new,
+    )
+
+
+def test_a_file_that_cannot_be_rewritten_stays_as_it_was(home, monkeypatch):
+    fill(file := home.state / "memory.db")
+    (damaged := home.state / "agent.db").write_bytes(os.urandom(8192))
+    with pytest.raises(StateError, match=r"agent\.db is damaged"):
+        encrypt(home)
+    assert keys_of(home) == []
+    damaged.unlink()
+
+    def full(_descriptor):
+        raise OSError("No space left on device")
+
+    keys = [os.urandom(32)]
+    (home.state / "data.key").write_text(keys[0].hex())
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(StateError, match=r"cannot be encrypted \(No space left"):
+        encrypt(home)
+
+    assert (key_of(file, keys), notes_in(file, ()), list(home.state.glob("*-rewriting"))) == (NO_KEY, (11, 1), [])
+    with closing(sqlite3.connect(file)) as released:
+        assert released.execute("SELECT count(*) FROM notes").fetchone() == (11,)
