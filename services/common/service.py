@@ -25,7 +25,6 @@ from housekey.common.database.migrations import migrate, wait_for_database
 from housekey.common.database.sqlite_files import Keys
 from housekey.common.database.user_deletion import UserDeletion
 from housekey.common.home import SERVICES, Home
-from housekey.common.key_sources import KeySource
 from housekey.common.proxy_client.relay import ProxyRelay
 from housekey.common.rpc.callers import served_by
 from housekey.common.rpc.clients import Peers
@@ -46,11 +45,8 @@ _COLLECTION_THRESHOLDS = (10_000, 2, 1)
 
 
 class Service:
-    def __init__(
-        self, name: str, home: Home, settings: Settings, key_source: KeySource, keys: Keys, cleanup: AsyncExitStack
-    ) -> None:
+    def __init__(self, name: str, home: Home, settings: Settings, cleanup: AsyncExitStack, keys: Keys = ()) -> None:
         self.name, self.home, self.settings, self.cleanup = name, home, settings, cleanup
-        self.data_key_source = key_source
         self.mesh = Mesh(settings.cluster) if settings.cluster.host else None
         self.database = Database(name, home.state, settings.database.url_of(name), keys)
         self.bus = Bus(home, self.database, settings.bus)
@@ -69,8 +65,8 @@ class Service:
 async def serve(names: Sequence[str], home: Home, settings: Settings) -> None:
     """Runs the services until the process is told to stop."""
     stop, services, telemetry = asyncio.Event(), list[Service](), settings.telemetry
-    keys, source = encrypt_home(home, settings, names, log.info), data_key_source(home, settings)
-    source.hide()
+    keys = encrypt_home(home, settings, names, log.info)
+    data_key_source(home, settings).hide()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with AsyncExitStack() as cleanup:
@@ -87,7 +83,7 @@ async def serve(names: Sequence[str], home: Home, settings: Settings) -> None:
             )
         # Callees first, so that they stop last.
         for name in sorted(names, key=SERVICES.index, reverse=True):
-            await _start(service := Service(name, home, settings, source, keys, cleanup))
+            await _start(service := Service(name, home, settings, cleanup, keys))
             services.append(service)
         files = [file for service in services for file in service.certificate_files]
         cleanup.push_async_callback(cancel_and_wait, asyncio.create_task(_stop_when_renewed(files, stop)))

@@ -13,6 +13,7 @@ from housekey.common.database.damage import LAST_BACKUP_FILE
 from housekey.common.errors import StateError
 from housekey.common.files import sync_folder
 from housekey.common.home import SCHEDULED_BACKUPS
+from housekey.common.key_sources import DATA_KEY, format_keys
 from housekey.common.service import Service
 from housekey.common.times import now
 from housekey.gateway.api.notices import Notices
@@ -68,8 +69,10 @@ class ScheduledBackups:
         await asyncio.to_thread(self._note_and_prune, file)
 
     async def _write(self, output: int) -> None:
-        source = self._service.data_key_source
-        environment = os.environ | ({source.kind.variable: source.given} if source.given else {})
+        environment, keys = dict(os.environ), self._service.database.keys
+        # It may have come in the environment, where this process no longer shows it.
+        if keys and not (self._service.home.state / DATA_KEY.file).exists():
+            environment[DATA_KEY.variable] = format_keys(keys)
         command = [sys.executable, "-P", "-m", "housekey", "backup", "-"]
         command += [f"--recipient={each}" for each in self._settings.recipients]
         process = await asyncio.create_subprocess_exec(
