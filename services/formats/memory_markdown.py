@@ -26,7 +26,7 @@ _TIMES = ("time", "create_time", "expire_time")
 # What the owner may edit. A change to any of them shows in the note's digest.
 _EDITABLE = ("text", "kind", "scope", "use", "source", "title", "speaker", "conversation", "confidence")
 _FOLDERS = {"profile": "Profile", "episode": "Episodes", "fact": "Facts", "procedure": "Procedures"}
-_FOLDERS |= {"proposed": "Proposals", "superseded": "History"}
+_FOLDERS |= {"principle": "Principles", "proposed": "Proposals", "superseded": "History"}
 # What Obsidian's links or some file system cannot take in a name.
 _UNFIT = re.compile(r'[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\\/:*?"<>|#^\[\]%`$]+')
 _NAME_BYTES = 60

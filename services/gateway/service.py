@@ -9,6 +9,7 @@ from housekey.gateway.api.notices import Notices
 from housekey.gateway.api.public_address import listen_publicly
 from housekey.gateway.api.restores import RestoreApi
 from housekey.gateway.api.tokens import TokenApi
+from housekey.gateway.channels import principles
 from housekey.gateway.channels.api import ChannelApi
 from housekey.gateway.channels.following import report_once_a_day
 from housekey.gateway.channels.notifications import Notifications
@@ -80,4 +81,5 @@ async def start(service: Service) -> None:
     service.bus.consume("budget_reached", notices.on_budget_reached)
     service.bus.consume("question_asked", notices.on_question_asked, notifications.on_question_asked, push)
     service.bus.consume("skill_proposed", notices.on_skill_proposed)
+    service.bus.consume("principle_proposed", partial(principles.ask, service, origin))
     service.bus.consume("folder_restored", notices.on_folder_restored)

@@ -10,7 +10,7 @@ from housekey.common.errors import HousekeyError
 from housekey.common.rpc.messages import storable, to_word
 from housekey.common.rpc.server import Call, current_owner
 from housekey.common.times import now
-from housekey.memory import importing, records, revising
+from housekey.memory import importing, principles, records, revising
 from housekey.memory.forgetting import Planner
 from housekey.memory.listing import topic_counts
 from housekey.memory.look_alikes import look_alikes, similar_to
@@ -165,6 +165,17 @@ class MemoryApi(MemoryServiceServicer):
 
     async def RunUpkeep(self, request: pb.RunUpkeepRequest, context: Call) -> pb.RunUpkeepResponse:
         return await self._nightly.run_pass(current_owner(), with_imports=True)
+
+    async def GetPrinciples(self, request: pb.GetPrinciplesRequest, context: Call) -> pb.GetPrinciplesResponse:
+        owner = current_owner()
+        return await self._database.read(lambda connection: principles.overview(RecordStore(connection, owner)))
+
+    async def SetPrincipleLearning(
+        self, request: pb.SetPrincipleLearningRequest, context: Call
+    ) -> pb.SetPrincipleLearningResponse:
+        await change(self._database, current_owner(), lambda each: principles.set_learning(each, request.is_learning))
+        self._nightly.wake.set()
+        return pb.SetPrincipleLearningResponse()
 
     async def GetMemoryStatus(self, request: pb.GetMemoryStatusRequest, context: Call) -> pb.GetMemoryStatusResponse:
         owner = current_owner()

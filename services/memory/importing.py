@@ -17,7 +17,7 @@ from housekey.memory import following, records
 from housekey.memory.forgettings import Forgettings
 from housekey.memory.revising import correct
 from housekey.memory.store import RecordStore
-from housekey.memory.withdrawal import supersede, withdraw
+from housekey.memory.withdrawal import only_cites, supersede, withdraw
 from housekey.v1 import memory_pb2 as pb
 
 MAX_BATCH = 500
@@ -162,6 +162,9 @@ def _not_retracted(record_store: RecordStore, items: list[Item]) -> list[Item]:
     stored = record_store.having("id", (source for item in items for source in item.derived_from))
     retractions, kept = {row.id: row.retract_time for row in stored}, []
     for item in items:
+        if only_cites(item.values["kind"], item.values["confirmed"]):
+            kept.append(item)
+            continue
         if item.fingerprint:  # the owner's words now, and no longer drawn from its sources
             item = Item(item.values | {"retract_time": now()}, (), item.fingerprint)
         changes = [retractions.get(source, now()) for source in item.derived_from]

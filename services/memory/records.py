@@ -94,6 +94,11 @@ def with_reason(record: Row, reader: str) -> pb.GetMemoryResponse:
 
 def reason_for(record: Row) -> str:
     reason = _REASONS[record.origin]
+    if record.kind == "principle":
+        if record.confirmed:
+            return "You confirmed it as a principle of yours."
+        answer = "You did not confirm it." if record.state == "superseded" else "Is it a principle of yours?"
+        return f"The agent inferred it from what you wrote. {answer}"
     if record.state == "proposed":
         cause = "The run had read untrusted text" if record.untrusted else "It would replace what you said"
         return f"{reason} {cause}, so it waits for your review."

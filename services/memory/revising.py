@@ -6,23 +6,29 @@ from housekey.common.database.engine import Row
 from housekey.common.errors import StateError
 from housekey.common.times import now
 from housekey.memory.store import RecordStore
-from housekey.memory.tables import memories
+from housekey.memory.tables import CORE_KINDS, memories
 from housekey.memory.withdrawal import derived_from, echoes_of, retract, supersede, withdraw
 
 AWAITS_REVIEW = (
     (memories.c.state == "proposed")
     | (memories.c.conflicts_with != "")
-    | ((memories.c.state == "current") & (memories.c.kind == "profile") & ~memories.c.confirmed)
+    | ((memories.c.state == "current") & memories.c.kind.in_(CORE_KINDS) & ~memories.c.confirmed)
 )
 _NOT_COPIED = ("position", "id", "import_key")
 # The strictest last.
 _USES = ("automatic", "on-request", "owner-only")
 
 
+def _is_inferred(record: Row) -> bool:
+    return bool(record.kind == "principle" and record.origin == "upkeep")
+
+
 def _vouched_for(record: Row) -> dict[str, Any]:
     """The owner has seen the whole text and stands by it, which clears `untrusted`."""
     values = {"state": "current", "untrusted": False, "confirmed": True, "confidence": 1.0, "upkeep": "due"}
     lapse = {"expire_time": None} if record.state == "proposed" else {}
+    if _is_inferred(record):
+        values |= {"origin": "owner", "source": "owner", "time": now(), "use": "automatic"}
     return values | lapse | {"superseded_by": "", "conflicts_with": ""}
 
 
@@ -37,15 +43,16 @@ def correct(record_store: RecordStore, record: Row, text: str) -> tuple[Row, lis
     history = {"state": "superseded", "superseded_by": record.id, "conflicts_with": "", "retract_time": now()}
     (earlier,) = record_store.add(copied | history)
     record_store.tie(earlier, record_store.sources_of([record])[record.position])
-    withdrawn = retract(record_store, record, text, earlier.id)
-    record_store.tie(record, [])
+    # A wrong guess says nothing against the notes that it was drawn from.
+    withdrawn = [] if _is_inferred(record) else retract(record_store, record, text, earlier.id)
+    if record.kind != "principle":
+        record_store.tie(record, [])
     record_store.mark((row.position for row in record_store.having("conflicts_with", [record.id])), conflicts_with="")
     # A turn keeps its place in its conversation.
     time = record.time if record.kind == "episode" else now()
     source = record.source if record.origin == "import" else "owner"
-    return record_store.update(
-        record, **_vouched_for(record), text=text, origin="owner", source=source, time=time
-    ), withdrawn
+    values = _vouched_for(record) | {"text": text, "origin": "owner", "source": source, "time": time}
+    return record_store.update(record, **values), withdrawn
 
 
 def set_use(record_store: RecordStore, record: Row, use: str, scope: str) -> tuple[Row, int]:
@@ -72,6 +79,8 @@ def review(record_store: RecordStore, record: Row, answer: str) -> None:
         )
         for rival in rivals if answer == "accept" else ():
             supersede(record_store, rival, record)
+    elif _is_inferred(record):  # it is kept, so that the owner is not asked again
+        record_store.update(record, state="superseded", expire_time=None)
     elif rivals and record.state != "proposed":
         supersede(record_store, record, rivals[0])
     elif record_store.where(memories.c.id == record.id, AWAITS_REVIEW):
@@ -92,5 +101,5 @@ def restore(record_store: RecordStore, record: Row) -> Row:
     for turn in record_store.having("id", (row.id for row in turns)):
         record_store.update(turn, state="current", superseded_by="")
     # A proposal that the owner never accepted may have been superseded too.
-    state = "proposed" if record.origin == "agent" and record.untrusted else "current"
+    state = "proposed" if _is_inferred(record) or (record.origin == "agent" and record.untrusted) else "current"
     return record_store.update(record, state=state, superseded_by="", upkeep="due")

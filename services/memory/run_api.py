@@ -25,7 +25,7 @@ from housekey.memory.retrieval.search import RUN_PATIENCE, Search
 from housekey.memory.revising import correct
 from housekey.memory.saving import Draft, Saved, save
 from housekey.memory.store import RecordStore, change
-from housekey.memory.tables import memories
+from housekey.memory.tables import CORE_KINDS, memories
 from housekey.memory.upkeep.nightly import Nightly
 from housekey.memory.upkeep.sweeping import purge_erased
 from housekey.v1 import run_memory_pb2 as pb
@@ -36,7 +36,7 @@ _MATCHES = 10
 _MAX_CORE = 100
 _MAX_CORRECTIONS = 200
 _A_PAGE, _OF_EACH_TOPIC = 30, 12
-_IN_AN_OVERVIEW = ("you", "people", "projects", "preferences", "other")
+_IN_AN_OVERVIEW = ("you", "people", "projects", "preferences", "principles", "other")
 
 
 class RunMemoryApi(RunMemoryServiceServicer):
@@ -46,8 +46,10 @@ class RunMemoryApi(RunMemoryServiceServicer):
     async def FindForRun(self, request: pb.FindForRunRequest, context: Call) -> pb.FindForRunResponse:
         reader, core = Reader(current_owner(), request.run.conversation_id, request.automatic, request.shared_only), []
         if request.automatic:
-            profile = memories.select().where(reader.may_read(), memories.c.kind == "profile", memories.c.confirmed)
-            core = await self._database.all(profile.order_by(memories.c.time.desc()).limit(_MAX_CORE))
+            held = memories.select().where(reader.may_read(), memories.c.kind.in_(CORE_KINDS), memories.c.confirmed)
+            # Another member's principles are not this owner's.
+            held = held.where((memories.c.kind == "profile") | (memories.c.owner == reader.owner))
+            core = await self._database.all(held.order_by(memories.c.time.desc()).limit(_MAX_CORE))
         matches = await self._among(reader, request.memory_ids[:_MAX_CORRECTIONS])
         matches += await self._search.find(reader, request.query, _MATCHES, rerank=not request.automatic)
         return pb.FindForRunResponse(

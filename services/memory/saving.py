@@ -12,7 +12,7 @@ from housekey.common.times import now
 from housekey.memory.records import CONFIDENCE, PROPOSAL_LIFE, UNTRUSTED_CONFIDENCE
 from housekey.memory.retrieval.readers import is_unexpired
 from housekey.memory.store import RecordStore
-from housekey.memory.tables import memories, statement_keys
+from housekey.memory.tables import CORE_KINDS, memories, statement_keys
 from housekey.memory.withdrawal import supersede
 from housekey.memory.wording import is_about_owner, leans_on_another, statements, wording_key
 
@@ -61,9 +61,9 @@ def save(record_store: RecordStore, draft: Draft) -> Saved:
     text = "\n".join(fresh) if is_cut else draft.text
     values: dict[str, Any] = {"kind": "profile" if is_about_owner(text) else "fact"}
     if (older := draft.replaces) is not None and draft.trust_replaces:
-        values |= {"use": older.use} | ({"kind": "profile"} if older.kind == "profile" else {})
+        values |= {"use": older.use} | ({"kind": older.kind} if older.kind in CORE_KINDS else {})
     values |= _provenance(draft) | draft.options | {"text": text, "conversation": draft.conversation}
-    values["confirmed"] |= draft.rests_on_owner and values["kind"] == "profile"
+    values["confirmed"] |= draft.rests_on_owner and values["kind"] in CORE_KINDS
     if draft.untrusted or (draft.trust_replaces and _overrules_owner(draft)):
         _require_room_for_proposal(record_store)
         values |= {"state": "proposed", "expire_time": now() + PROPOSAL_LIFE}

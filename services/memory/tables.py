@@ -8,6 +8,8 @@ from housekey.user_data.zones import zones
 metadata = service_metadata()
 zones.to_metadata(metadata)
 
+# Once confirmed, these go before every run.
+CORE_KINDS = ("profile", "principle")
 
 memories = owned_table(
     "memories",
@@ -86,6 +88,10 @@ heads = owned_table(
     sa.Column("is_multilingual", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Column("upkeep_time", Time),
     text_column("upkeep_problem"),
+    # See upkeep/themes.py. `themed_notes` is a digest of the ids and times of what the model last read there.
+    sa.Column("learns_principles", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("themed_notes", sa.Text, nullable=False, server_default=""),
+    sa.Column("question_time", Time),
     sa.Index("heads_of_owner", "owner", unique=True),
 )
 

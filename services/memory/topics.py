@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 _PAGES = {"People": "people", "Projects": "projects", "Preferences": "preferences", "Days": "chats"}
+_PAGES |= {"Themes": "principles"}
 _READ_CHARACTERS = 300
 _PREFERENCE = re.compile(
     r"\b(i|we|owner|user) (\w{1,12} )?(prefers?|likes?|loves?|hates?|dislikes?|enjoys?|avoids?|always|never|usually)\b"
@@ -28,6 +29,8 @@ def topic_of(record: Mapping[Any, Any]) -> str:
     text, title = record["text"][:_READ_CHARACTERS], record["title"]
     if record["kind"] == "episode" and (record["speaker"] or record["origin"] == "conversation"):
         return "chats"
+    if record["kind"] == "principle":
+        return "principles"
     if not record["import_key"] and (page := _PAGES.get(title.partition("/")[0])):
         return page
     if record["kind"] != "profile" and (title or record["origin"] == "import"):

@@ -75,11 +75,24 @@ def versions_of(record_store: RecordStore, record: Row) -> list[Row]:
     ]
 
 
+def is_page_sentence(record: Row) -> bool:
+    return bool(record.origin == "upkeep" and record.topic != "principles")
+
+
+def only_cites(kind: str, confirmed: bool) -> bool:
+    """A principle stands on the owner's word, so it outlasts its sources."""
+    return kind == "principle" and confirmed
+
+
 def derived_from(record_store: RecordStore, sources: Sequence[Row]) -> list[Row]:
     """At any remove."""
     seen, derived = {row.id for row in sources}, []
     latest: Iterable[Row] = sources
-    while latest := [row for row in record_store.derived_from([each.id for each in latest]) if row.id not in seen]:
+    while latest := [
+        row
+        for row in record_store.derived_from([each.id for each in latest])
+        if row.id not in seen and not only_cites(row.kind, row.confirmed)
+    ]:
         seen |= {row.id for row in latest}
         derived += latest
     return derived
@@ -96,7 +109,7 @@ def withdraw(record_store: RecordStore, sources: Sequence[Row], rebuild: bool = 
 
 def rebuild_pages(record_store: RecordStore, leaving: Iterable[Row]) -> None:
     """Has the sources of these read again, where they are sentences of pages."""
-    if sentences := [row for row in leaving if row.origin == "upkeep"]:
+    if sentences := list(filter(is_page_sentence, leaving)):
         siblings = {each for ids in record_store.sources_of(sentences).values() for each in ids}
         record_store.mark((row.position for row in record_store.having("id", siblings)), upkeep="due")
         record_store.set_head(needs_rebuild=True)

@@ -28,53 +28,55 @@ from housekey.v1 import runs_pb2 as housekey_dot_v1_dot_runs__pb2
 from housekey.v1 import vocabulary_pb2 as housekey_dot_v1_dot_vocabulary__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18housekey/v1/events.proto\x12\x0bhousekey.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1bhousekey/v1/approvals.proto\x1a\x16housekey/v1/runs.proto\x1a\x1chousekey/v1/vocabulary.proto\"\xc0\x08\n\x05\x45vent\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05owner\x18\x02 \x01(\t\x12/\n\x0b\x63reate_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x34\n\x0eroutines_fired\x18\x04 \x01(\x0b\x32\x1a.housekey.v1.RoutinesFiredH\x00\x12\x36\n\x0froutine_changed\x18\x05 \x01(\x0b\x32\x1b.housekey.v1.RoutineChangedH\x00\x12<\n\x12\x64\x65livery_requested\x18\x06 \x01(\x0b\x32\x1e.housekey.v1.DeliveryRequestedH\x00\x12\x38\n\x10routine_finished\x18\r \x01(\x0b\x32\x1c.housekey.v1.RoutineFinishedH\x00\x12*\n\trun_ended\x18\x07 \x01(\x0b\x32\x15.housekey.v1.RunEndedH\x00\x12<\n\x12\x61pproval_requested\x18\x08 \x01(\x0b\x32\x1e.housekey.v1.ApprovalRequestedH\x00\x12\x38\n\x10\x61pproval_settled\x18\t \x01(\x0b\x32\x1c.housekey.v1.ApprovalSettledH\x00\x12\x32\n\rgrant_revoked\x18\n \x01(\x0b\x32\x19.housekey.v1.GrantRevokedH\x00\x12:\n\x11\x63onnection_failed\x18\x14 \x01(\x0b\x32\x1d.housekey.v1.ConnectionFailedH\x00\x12\x36\n\x0fpolicy_rejected\x18\x0b \x01(\x0b\x32\x1b.housekey.v1.PolicyRejectedH\x00\x12\x34\n\x0e\x65\x66\x66\x65\x63t_unknown\x18\x1e \x01(\x0b\x32\x1a.housekey.v1.EffectUnknownH\x00\x12\x34\n\x0e\x62udget_reached\x18\x1f \x01(\x0b\x32\x1a.housekey.v1.BudgetReachedH\x00\x12\x34\n\x0equestion_asked\x18  \x01(\x0b\x32\x1a.housekey.v1.QuestionAskedH\x00\x12\x34\n\x0eskill_proposed\x18! \x01(\x0b\x32\x1a.housekey.v1.SkillProposedH\x00\x12\x36\n\x0f\x66older_restored\x18\x32 \x01(\x0b\x32\x1b.housekey.v1.FolderRestoredH\x00\x12\x34\n\x0ememory_changed\x18\x0c \x01(\x0b\x32\x1a.housekey.v1.MemoryChangedH\x00\x12\x36\n\x0f\x63onnection_made\x18n \x01(\x0b\x32\x1b.housekey.v1.ConnectionMadeH\x00\x12\x33\n\rspace_changed\x18\x82\x01 \x01(\x0b\x32\x19.housekey.v1.SpaceChangedH\x00\x42\x06\n\x04\x66\x61\x63t\"h\n\x06\x46iring\x12\x12\n\nroutine_id\x18\x01 \x01(\t\x12\x0f\n\x07slot_id\x18\x02 \x01(\t\x12\x0c\n\x04step\x18\x03 \x01(\x05\x12\x18\n\x10\x63onversation_key\x18\x04 \x01(\t\x12\x11\n\tis_repeat\x18\x05 \x01(\x08\"5\n\rRoutinesFired\x12$\n\x07\x66irings\x18\x01 \x03(\x0b\x32\x13.housekey.v1.Firing\"6\n\x0fRoutineFinished\x12\x12\n\nroutine_id\x18\x01 \x01(\t\x12\x0f\n\x07slot_id\x18\x02 \x01(\t\"6\n\x0eRoutineChanged\x12\x12\n\nroutine_id\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\x05\"$\n\x11\x44\x65liveryRequested\x12\x0f\n\x07slot_id\x18\x01 \x01(\t\"\x9f\x01\n\x08RunEnded\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\"\n\x04kind\x18\x02 \x01(\x0e\x32\x14.housekey.v1.RunKind\x12$\n\x05state\x18\x03 \x01(\x0e\x32\x15.housekey.v1.RunState\x12\x0f\n\x07slot_id\x18\x04 \x01(\t\x12\x11\n\tparent_id\x18\x05 \x01(\t\x12\x15\n\rforgotten_ids\x18\x06 \x03(\t\"H\n\x11\x41pprovalRequested\x12\x13\n\x0b\x61pproval_id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x03 \x01(\t\"a\n\x0f\x41pprovalSettled\x12\x13\n\x0b\x61pproval_id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12)\n\x05state\x18\x03 \x01(\x0e\x32\x1a.housekey.v1.ApprovalState\"]\n\x10\x43onnectionFailed\x12\x15\n\rconnection_id\x18\x01 \x01(\t\x12\x11\n\tconnector\x18\x02 \x01(\t\x12\x0f\n\x07\x61\x63\x63ount\x18\x03 \x01(\t\x12\x0e\n\x06\x61\x64vice\x18\x04 \x01(\t\"4\n\x0e\x43onnectionMade\x12\x11\n\tconnector\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x63\x63ount\x18\x02 \x01(\t\" \n\x0cGrantRevoked\x12\x10\n\x08grant_id\x18\x01 \x01(\t\"\"\n\x0ePolicyRejected\x12\x10\n\x08problems\x18\x01 \x03(\t\"^\n\rMemoryChanged\x12)\n\x06\x63hange\x18\x01 \x01(\x0e\x32\x19.housekey.v1.MemoryChange\x12\x12\n\nmemory_ids\x18\x02 \x03(\t\x12\x0e\n\x06run_id\x18\x03 \x01(\t\"B\n\rEffectUnknown\x12\x11\n\teffect_id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x03 \x01(\t\"5\n\rQuestionAsked\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x14\n\x0cis_hand_over\x18\x64 \x01(\x08\".\n\x0e\x46olderRestored\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\"2\n\rSkillProposed\x12\x13\n\x0brevision_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"/\n\rBudgetReached\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\" \n\x0cSpaceChanged\x12\x10\n\x08space_id\x18\x01 \x01(\t*\xb5\x01\n\x0cMemoryChange\x12\x1d\n\x19MEMORY_CHANGE_UNSPECIFIED\x10\x00\x12\x17\n\x13MEMORY_CHANGE_ADDED\x10\x01\x12\x1a\n\x16MEMORY_CHANGE_PROPOSED\x10\x02\x12\x19\n\x15MEMORY_CHANGE_UPDATED\x10\x03\x12\x1c\n\x18MEMORY_CHANGE_SUPERSEDED\x10\x04\x12\x18\n\x14MEMORY_CHANGE_ERASED\x10\x05\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18housekey/v1/events.proto\x12\x0bhousekey.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1bhousekey/v1/approvals.proto\x1a\x16housekey/v1/runs.proto\x1a\x1chousekey/v1/vocabulary.proto\"\xfe\x08\n\x05\x45vent\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05owner\x18\x02 \x01(\t\x12/\n\x0b\x63reate_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x34\n\x0eroutines_fired\x18\x04 \x01(\x0b\x32\x1a.housekey.v1.RoutinesFiredH\x00\x12\x36\n\x0froutine_changed\x18\x05 \x01(\x0b\x32\x1b.housekey.v1.RoutineChangedH\x00\x12<\n\x12\x64\x65livery_requested\x18\x06 \x01(\x0b\x32\x1e.housekey.v1.DeliveryRequestedH\x00\x12\x38\n\x10routine_finished\x18\r \x01(\x0b\x32\x1c.housekey.v1.RoutineFinishedH\x00\x12*\n\trun_ended\x18\x07 \x01(\x0b\x32\x15.housekey.v1.RunEndedH\x00\x12<\n\x12\x61pproval_requested\x18\x08 \x01(\x0b\x32\x1e.housekey.v1.ApprovalRequestedH\x00\x12\x38\n\x10\x61pproval_settled\x18\t \x01(\x0b\x32\x1c.housekey.v1.ApprovalSettledH\x00\x12\x32\n\rgrant_revoked\x18\n \x01(\x0b\x32\x19.housekey.v1.GrantRevokedH\x00\x12:\n\x11\x63onnection_failed\x18\x14 \x01(\x0b\x32\x1d.housekey.v1.ConnectionFailedH\x00\x12\x36\n\x0fpolicy_rejected\x18\x0b \x01(\x0b\x32\x1b.housekey.v1.PolicyRejectedH\x00\x12\x34\n\x0e\x65\x66\x66\x65\x63t_unknown\x18\x1e \x01(\x0b\x32\x1a.housekey.v1.EffectUnknownH\x00\x12\x34\n\x0e\x62udget_reached\x18\x1f \x01(\x0b\x32\x1a.housekey.v1.BudgetReachedH\x00\x12\x34\n\x0equestion_asked\x18  \x01(\x0b\x32\x1a.housekey.v1.QuestionAskedH\x00\x12\x34\n\x0eskill_proposed\x18! \x01(\x0b\x32\x1a.housekey.v1.SkillProposedH\x00\x12\x36\n\x0f\x66older_restored\x18\x32 \x01(\x0b\x32\x1b.housekey.v1.FolderRestoredH\x00\x12\x34\n\x0ememory_changed\x18\x0c \x01(\x0b\x32\x1a.housekey.v1.MemoryChangedH\x00\x12\x36\n\x0f\x63onnection_made\x18n \x01(\x0b\x32\x1b.housekey.v1.ConnectionMadeH\x00\x12\x33\n\rspace_changed\x18\x82\x01 \x01(\x0b\x32\x19.housekey.v1.SpaceChangedH\x00\x12<\n\x12principle_proposed\x18\x0e \x01(\x0b\x32\x1e.housekey.v1.PrincipleProposedH\x00\x42\x06\n\x04\x66\x61\x63t\"h\n\x06\x46iring\x12\x12\n\nroutine_id\x18\x01 \x01(\t\x12\x0f\n\x07slot_id\x18\x02 \x01(\t\x12\x0c\n\x04step\x18\x03 \x01(\x05\x12\x18\n\x10\x63onversation_key\x18\x04 \x01(\t\x12\x11\n\tis_repeat\x18\x05 \x01(\x08\"5\n\rRoutinesFired\x12$\n\x07\x66irings\x18\x01 \x03(\x0b\x32\x13.housekey.v1.Firing\"6\n\x0fRoutineFinished\x12\x12\n\nroutine_id\x18\x01 \x01(\t\x12\x0f\n\x07slot_id\x18\x02 \x01(\t\"6\n\x0eRoutineChanged\x12\x12\n\nroutine_id\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\x05\"$\n\x11\x44\x65liveryRequested\x12\x0f\n\x07slot_id\x18\x01 \x01(\t\"\x9f\x01\n\x08RunEnded\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\"\n\x04kind\x18\x02 \x01(\x0e\x32\x14.housekey.v1.RunKind\x12$\n\x05state\x18\x03 \x01(\x0e\x32\x15.housekey.v1.RunState\x12\x0f\n\x07slot_id\x18\x04 \x01(\t\x12\x11\n\tparent_id\x18\x05 \x01(\t\x12\x15\n\rforgotten_ids\x18\x06 \x03(\t\"H\n\x11\x41pprovalRequested\x12\x13\n\x0b\x61pproval_id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x03 \x01(\t\"a\n\x0f\x41pprovalSettled\x12\x13\n\x0b\x61pproval_id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12)\n\x05state\x18\x03 \x01(\x0e\x32\x1a.housekey.v1.ApprovalState\"]\n\x10\x43onnectionFailed\x12\x15\n\rconnection_id\x18\x01 \x01(\t\x12\x11\n\tconnector\x18\x02 \x01(\t\x12\x0f\n\x07\x61\x63\x63ount\x18\x03 \x01(\t\x12\x0e\n\x06\x61\x64vice\x18\x04 \x01(\t\"4\n\x0e\x43onnectionMade\x12\x11\n\tconnector\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x63\x63ount\x18\x02 \x01(\t\" \n\x0cGrantRevoked\x12\x10\n\x08grant_id\x18\x01 \x01(\t\"\"\n\x0ePolicyRejected\x12\x10\n\x08problems\x18\x01 \x03(\t\"^\n\rMemoryChanged\x12)\n\x06\x63hange\x18\x01 \x01(\x0e\x32\x19.housekey.v1.MemoryChange\x12\x12\n\nmemory_ids\x18\x02 \x03(\t\x12\x0e\n\x06run_id\x18\x03 \x01(\t\"&\n\x11PrincipleProposed\x12\x11\n\tmemory_id\x18\x01 \x01(\t\"B\n\rEffectUnknown\x12\x11\n\teffect_id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x03 \x01(\t\"5\n\rQuestionAsked\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x14\n\x0cis_hand_over\x18\x64 \x01(\x08\".\n\x0e\x46olderRestored\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\"2\n\rSkillProposed\x12\x13\n\x0brevision_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"/\n\rBudgetReached\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\" \n\x0cSpaceChanged\x12\x10\n\x08space_id\x18\x01 \x01(\t*\xb5\x01\n\x0cMemoryChange\x12\x1d\n\x19MEMORY_CHANGE_UNSPECIFIED\x10\x00\x12\x17\n\x13MEMORY_CHANGE_ADDED\x10\x01\x12\x1a\n\x16MEMORY_CHANGE_PROPOSED\x10\x02\x12\x19\n\x15MEMORY_CHANGE_UPDATED\x10\x03\x12\x1c\n\x18MEMORY_CHANGE_SUPERSEDED\x10\x04\x12\x18\n\x14MEMORY_CHANGE_ERASED\x10\x05\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'housekey.v1.events_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_MEMORYCHANGE']._serialized_start=2516
-  _globals['_MEMORYCHANGE']._serialized_end=2697
+  _globals['_MEMORYCHANGE']._serialized_start=2618
+  _globals['_MEMORYCHANGE']._serialized_end=2799
   _globals['_EVENT']._serialized_start=158
-  _globals['_EVENT']._serialized_end=1246
-  _globals['_FIRING']._serialized_start=1248
-  _globals['_FIRING']._serialized_end=1352
-  _globals['_ROUTINESFIRED']._serialized_start=1354
-  _globals['_ROUTINESFIRED']._serialized_end=1407
-  _globals['_ROUTINEFINISHED']._serialized_start=1409
-  _globals['_ROUTINEFINISHED']._serialized_end=1463
-  _globals['_ROUTINECHANGED']._serialized_start=1465
-  _globals['_ROUTINECHANGED']._serialized_end=1519
-  _globals['_DELIVERYREQUESTED']._serialized_start=1521
-  _globals['_DELIVERYREQUESTED']._serialized_end=1557
-  _globals['_RUNENDED']._serialized_start=1560
-  _globals['_RUNENDED']._serialized_end=1719
-  _globals['_APPROVALREQUESTED']._serialized_start=1721
-  _globals['_APPROVALREQUESTED']._serialized_end=1793
-  _globals['_APPROVALSETTLED']._serialized_start=1795
-  _globals['_APPROVALSETTLED']._serialized_end=1892
-  _globals['_CONNECTIONFAILED']._serialized_start=1894
-  _globals['_CONNECTIONFAILED']._serialized_end=1987
-  _globals['_CONNECTIONMADE']._serialized_start=1989
-  _globals['_CONNECTIONMADE']._serialized_end=2041
-  _globals['_GRANTREVOKED']._serialized_start=2043
-  _globals['_GRANTREVOKED']._serialized_end=2075
-  _globals['_POLICYREJECTED']._serialized_start=2077
-  _globals['_POLICYREJECTED']._serialized_end=2111
-  _globals['_MEMORYCHANGED']._serialized_start=2113
-  _globals['_MEMORYCHANGED']._serialized_end=2207
-  _globals['_EFFECTUNKNOWN']._serialized_start=2209
-  _globals['_EFFECTUNKNOWN']._serialized_end=2275
-  _globals['_QUESTIONASKED']._serialized_start=2277
-  _globals['_QUESTIONASKED']._serialized_end=2330
-  _globals['_FOLDERRESTORED']._serialized_start=2332
-  _globals['_FOLDERRESTORED']._serialized_end=2378
-  _globals['_SKILLPROPOSED']._serialized_start=2380
-  _globals['_SKILLPROPOSED']._serialized_end=2430
-  _globals['_BUDGETREACHED']._serialized_start=2432
-  _globals['_BUDGETREACHED']._serialized_end=2479
-  _globals['_SPACECHANGED']._serialized_start=2481
-  _globals['_SPACECHANGED']._serialized_end=2513
+  _globals['_EVENT']._serialized_end=1308
+  _globals['_FIRING']._serialized_start=1310
+  _globals['_FIRING']._serialized_end=1414
+  _globals['_ROUTINESFIRED']._serialized_start=1416
+  _globals['_ROUTINESFIRED']._serialized_end=1469
+  _globals['_ROUTINEFINISHED']._serialized_start=1471
+  _globals['_ROUTINEFINISHED']._serialized_end=1525
+  _globals['_ROUTINECHANGED']._serialized_start=1527
+  _globals['_ROUTINECHANGED']._serialized_end=1581
+  _globals['_DELIVERYREQUESTED']._serialized_start=1583
+  _globals['_DELIVERYREQUESTED']._serialized_end=1619
+  _globals['_RUNENDED']._serialized_start=1622
+  _globals['_RUNENDED']._serialized_end=1781
+  _globals['_APPROVALREQUESTED']._serialized_start=1783
+  _globals['_APPROVALREQUESTED']._serialized_end=1855
+  _globals['_APPROVALSETTLED']._serialized_start=1857
+  _globals['_APPROVALSETTLED']._serialized_end=1954
+  _globals['_CONNECTIONFAILED']._serialized_start=1956
+  _globals['_CONNECTIONFAILED']._serialized_end=2049
+  _globals['_CONNECTIONMADE']._serialized_start=2051
+  _globals['_CONNECTIONMADE']._serialized_end=2103
+  _globals['_GRANTREVOKED']._serialized_start=2105
+  _globals['_GRANTREVOKED']._serialized_end=2137
+  _globals['_POLICYREJECTED']._serialized_start=2139
+  _globals['_POLICYREJECTED']._serialized_end=2173
+  _globals['_MEMORYCHANGED']._serialized_start=2175
+  _globals['_MEMORYCHANGED']._serialized_end=2269
+  _globals['_PRINCIPLEPROPOSED']._serialized_start=2271
+  _globals['_PRINCIPLEPROPOSED']._serialized_end=2309
+  _globals['_EFFECTUNKNOWN']._serialized_start=2311
+  _globals['_EFFECTUNKNOWN']._serialized_end=2377
+  _globals['_QUESTIONASKED']._serialized_start=2379
+  _globals['_QUESTIONASKED']._serialized_end=2432
+  _globals['_FOLDERRESTORED']._serialized_start=2434
+  _globals['_FOLDERRESTORED']._serialized_end=2480
+  _globals['_SKILLPROPOSED']._serialized_start=2482
+  _globals['_SKILLPROPOSED']._serialized_end=2532
+  _globals['_BUDGETREACHED']._serialized_start=2534
+  _globals['_BUDGETREACHED']._serialized_end=2581
+  _globals['_SPACECHANGED']._serialized_start=2583
+  _globals['_SPACECHANGED']._serialized_end=2615
 # @@protoc_insertion_point(module_scope)

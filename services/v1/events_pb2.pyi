@@ -82,6 +82,7 @@ class Event(_message.Message):
     MEMORY_CHANGED_FIELD_NUMBER: _builtins.int
     CONNECTION_MADE_FIELD_NUMBER: _builtins.int
     SPACE_CHANGED_FIELD_NUMBER: _builtins.int
+    PRINCIPLE_PROPOSED_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     owner: _builtins.str
     @_builtins.property
@@ -122,6 +123,8 @@ class Event(_message.Message):
     def connection_made(self) -> Global___ConnectionMade: ...
     @_builtins.property
     def space_changed(self) -> Global___SpaceChanged: ...
+    @_builtins.property
+    def principle_proposed(self) -> Global___PrincipleProposed: ...
     def __init__(
         self,
         *,
@@ -146,12 +149,13 @@ class Event(_message.Message):
         memory_changed: Global___MemoryChanged | None = ...,
         connection_made: Global___ConnectionMade | None = ...,
         space_changed: Global___SpaceChanged | None = ...,
+        principle_proposed: Global___PrincipleProposed | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "budget_reached", b"budget_reached", "connection_failed", b"connection_failed", "connection_made", b"connection_made", "create_time", b"create_time", "delivery_requested", b"delivery_requested", "effect_unknown", b"effect_unknown", "fact", b"fact", "folder_restored", b"folder_restored", "grant_revoked", b"grant_revoked", "memory_changed", b"memory_changed", "policy_rejected", b"policy_rejected", "question_asked", b"question_asked", "routine_changed", b"routine_changed", "routine_finished", b"routine_finished", "routines_fired", b"routines_fired", "run_ended", b"run_ended", "skill_proposed", b"skill_proposed", "space_changed", b"space_changed"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "budget_reached", b"budget_reached", "connection_failed", b"connection_failed", "connection_made", b"connection_made", "create_time", b"create_time", "delivery_requested", b"delivery_requested", "effect_unknown", b"effect_unknown", "fact", b"fact", "folder_restored", b"folder_restored", "grant_revoked", b"grant_revoked", "memory_changed", b"memory_changed", "policy_rejected", b"policy_rejected", "principle_proposed", b"principle_proposed", "question_asked", b"question_asked", "routine_changed", b"routine_changed", "routine_finished", b"routine_finished", "routines_fired", b"routines_fired", "run_ended", b"run_ended", "skill_proposed", b"skill_proposed", "space_changed", b"space_changed"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "budget_reached", b"budget_reached", "connection_failed", b"connection_failed", "connection_made", b"connection_made", "create_time", b"create_time", "delivery_requested", b"delivery_requested", "effect_unknown", b"effect_unknown", "fact", b"fact", "folder_restored", b"folder_restored", "grant_revoked", b"grant_revoked", "id", b"id", "memory_changed", b"memory_changed", "owner", b"owner", "policy_rejected", b"policy_rejected", "question_asked", b"question_asked", "routine_changed", b"routine_changed", "routine_finished", b"routine_finished", "routines_fired", b"routines_fired", "run_ended", b"run_ended", "skill_proposed", b"skill_proposed", "space_changed", b"space_changed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "budget_reached", b"budget_reached", "connection_failed", b"connection_failed", "connection_made", b"connection_made", "create_time", b"create_time", "delivery_requested", b"delivery_requested", "effect_unknown", b"effect_unknown", "fact", b"fact", "folder_restored", b"folder_restored", "grant_revoked", b"grant_revoked", "id", b"id", "memory_changed", b"memory_changed", "owner", b"owner", "policy_rejected", b"policy_rejected", "principle_proposed", b"principle_proposed", "question_asked", b"question_asked", "routine_changed", b"routine_changed", "routine_finished", b"routine_finished", "routines_fired", b"routines_fired", "run_ended", b"run_ended", "skill_proposed", b"skill_proposed", "space_changed", b"space_changed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_fact: _TypeAlias = _typing.Literal["routines_fired", "routine_changed", "delivery_requested", "routine_finished", "run_ended", "approval_requested", "approval_settled", "grant_revoked", "connection_failed", "policy_rejected", "effect_unknown", "budget_reached", "question_asked", "skill_proposed", "folder_restored", "memory_changed", "connection_made", "space_changed"]  # noqa: Y015
+    _WhichOneofReturnType_fact: _TypeAlias = _typing.Literal["routines_fired", "routine_changed", "delivery_requested", "routine_finished", "run_ended", "approval_requested", "approval_settled", "grant_revoked", "connection_failed", "policy_rejected", "effect_unknown", "budget_reached", "question_asked", "skill_proposed", "folder_restored", "memory_changed", "connection_made", "space_changed", "principle_proposed"]  # noqa: Y015
     _WhichOneofArgType_fact: _TypeAlias = _typing.Literal["fact", b"fact"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_fact) -> _WhichOneofReturnType_fact | None: ...
 
@@ -510,6 +514,27 @@ class MemoryChanged(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___MemoryChanged: _TypeAlias = MemoryChanged  # noqa: Y015
+
+@_typing.final
+class PrincipleProposed(_message.Message):
+    """The owner is asked about a belief that the nightly pass has inferred."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MEMORY_ID_FIELD_NUMBER: _builtins.int
+    memory_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        memory_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["memory_id", b"memory_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PrincipleProposed: _TypeAlias = PrincipleProposed  # noqa: Y015
 
 @_typing.final
 class EffectUnknown(_message.Message):

@@ -35,6 +35,8 @@ class _MemoryKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_MemoryKind
     """Something that is so."""
     MEMORY_KIND_PROCEDURE: _MemoryKind.ValueType  # 4
     """How the owner wants something done."""
+    MEMORY_KIND_PRINCIPLE: _MemoryKind.ValueType  # 5
+    """How the owner decides. Once confirmed, it goes before every run, to guide drafts."""
 
 class MemoryKind(_MemoryKind, metaclass=_MemoryKindEnumTypeWrapper):
     """What sort of thing a record says."""
@@ -48,6 +50,8 @@ MEMORY_KIND_FACT: MemoryKind.ValueType  # 3
 """Something that is so."""
 MEMORY_KIND_PROCEDURE: MemoryKind.ValueType  # 4
 """How the owner wants something done."""
+MEMORY_KIND_PRINCIPLE: MemoryKind.ValueType  # 5
+"""How the owner decides. Once confirmed, it goes before every run, to guide drafts."""
 Global___MemoryKind: _TypeAlias = MemoryKind  # noqa: Y015
 
 class _MemoryScope:
@@ -177,6 +181,8 @@ class _MemoryTopicEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_MemoryTop
     """What was imported, but for chats and the profile."""
     MEMORY_TOPIC_CHATS: _MemoryTopic.ValueType  # 7
     """Turns of chats, and the nightly pass's notes on each day."""
+    MEMORY_TOPIC_PRINCIPLES: _MemoryTopic.ValueType  # 8
+    """Principles, and the themes that they are drawn from."""
 
 class MemoryTopic(_MemoryTopic, metaclass=_MemoryTopicEnumTypeWrapper):
     """What a record is about. Housekey works it out."""
@@ -192,6 +198,8 @@ MEMORY_TOPIC_DOCUMENTS: MemoryTopic.ValueType  # 6
 """What was imported, but for chats and the profile."""
 MEMORY_TOPIC_CHATS: MemoryTopic.ValueType  # 7
 """Turns of chats, and the nightly pass's notes on each day."""
+MEMORY_TOPIC_PRINCIPLES: MemoryTopic.ValueType  # 8
+"""Principles, and the themes that they are drawn from."""
 Global___MemoryTopic: _TypeAlias = MemoryTopic  # noqa: Y015
 
 class _SearchMethod:
@@ -258,7 +266,9 @@ class _MemoryAnswerEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_MemoryAn
     MEMORY_ANSWER_ACCEPT: _MemoryAnswer.ValueType  # 1
     """It holds, and the record that it conflicts with is superseded."""
     MEMORY_ANSWER_REJECT: _MemoryAnswer.ValueType  # 2
-    """A record in conflict is superseded by the other. A proposal, or an addition to the profile, is erased."""
+    """A record in conflict is superseded by the other. A proposal, or an addition to the profile, is erased.
+    An inferred principle becomes history, so that it is not asked about again.
+    """
     MEMORY_ANSWER_KEEP_BOTH: _MemoryAnswer.ValueType  # 3
     """It holds, and so does the record that it conflicts with."""
 
@@ -269,7 +279,9 @@ MEMORY_ANSWER_UNSPECIFIED: MemoryAnswer.ValueType  # 0
 MEMORY_ANSWER_ACCEPT: MemoryAnswer.ValueType  # 1
 """It holds, and the record that it conflicts with is superseded."""
 MEMORY_ANSWER_REJECT: MemoryAnswer.ValueType  # 2
-"""A record in conflict is superseded by the other. A proposal, or an addition to the profile, is erased."""
+"""A record in conflict is superseded by the other. A proposal, or an addition to the profile, is erased.
+An inferred principle becomes history, so that it is not asked about again.
+"""
 MEMORY_ANSWER_KEEP_BOTH: MemoryAnswer.ValueType  # 3
 """It holds, and so does the record that it conflicts with."""
 Global___MemoryAnswer: _TypeAlias = MemoryAnswer  # noqa: Y015
@@ -1255,26 +1267,149 @@ class RunUpkeepResponse(_message.Message):
     READ_COUNT_FIELD_NUMBER: _builtins.int
     WRITTEN_COUNT_FIELD_NUMBER: _builtins.int
     WAITING_COUNT_FIELD_NUMBER: _builtins.int
+    THEME_COUNT_FIELD_NUMBER: _builtins.int
+    QUESTION_ID_FIELD_NUMBER: _builtins.int
     read_count: _builtins.int
     """Records that the model read."""
     written_count: _builtins.int
     """Sentences that it wrote."""
     waiting_count: _builtins.int
     """Records that wait for another pass."""
+    theme_count: _builtins.int
+    """Themes that it found, if it looked for principles."""
+    question_id: _builtins.str
+    """The belief that the owner is now asked about."""
     def __init__(
         self,
         *,
         read_count: _builtins.int = ...,
         written_count: _builtins.int = ...,
         waiting_count: _builtins.int = ...,
+        theme_count: _builtins.int = ...,
+        question_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["read_count", b"read_count", "waiting_count", b"waiting_count", "written_count", b"written_count"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["question_id", b"question_id", "read_count", b"read_count", "theme_count", b"theme_count", "waiting_count", b"waiting_count", "written_count", b"written_count"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RunUpkeepResponse: _TypeAlias = RunUpkeepResponse  # noqa: Y015
+
+@_typing.final
+class GetPrinciplesRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetPrinciplesRequest: _TypeAlias = GetPrinciplesRequest  # noqa: Y015
+
+@_typing.final
+class SourcedMemory(_message.Message):
+    """A record with what it was drawn from."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MEMORY_FIELD_NUMBER: _builtins.int
+    SOURCES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def memory(self) -> Global___Memory: ...
+    @_builtins.property
+    def sources(self) -> _containers.RepeatedCompositeFieldContainer[Global___Memory]:
+        """Those that still hold."""
+
+    def __init__(
+        self,
+        *,
+        memory: Global___Memory | None = ...,
+        sources: _abc.Iterable[Global___Memory] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["memory", b"memory"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["memory", b"memory", "sources", b"sources"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SourcedMemory: _TypeAlias = SourcedMemory  # noqa: Y015
+
+@_typing.final
+class GetPrinciplesResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    IS_LEARNING_FIELD_NUMBER: _builtins.int
+    PRINCIPLES_FIELD_NUMBER: _builtins.int
+    QUESTIONS_FIELD_NUMBER: _builtins.int
+    THEMES_FIELD_NUMBER: _builtins.int
+    is_learning: _builtins.bool
+    """See SetPrincipleLearning."""
+    @_builtins.property
+    def principles(self) -> _containers.RepeatedCompositeFieldContainer[Global___SourcedMemory]:
+        """Up to 100, newest first. CorrectMemory edits one, and ForgetMemory erases it."""
+
+    @_builtins.property
+    def questions(self) -> _containers.RepeatedCompositeFieldContainer[Global___SourcedMemory]:
+        """Beliefs that wait for the owner. ReviewMemory answers, and CorrectMemory confirms one in other words."""
+
+    @_builtins.property
+    def themes(self) -> _containers.RepeatedCompositeFieldContainer[Global___SourcedMemory]:
+        """Each has its name after "Themes/" in its title. No run is given them."""
+
+    def __init__(
+        self,
+        *,
+        is_learning: _builtins.bool = ...,
+        principles: _abc.Iterable[Global___SourcedMemory] | None = ...,
+        questions: _abc.Iterable[Global___SourcedMemory] | None = ...,
+        themes: _abc.Iterable[Global___SourcedMemory] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["is_learning", b"is_learning", "principles", b"principles", "questions", b"questions", "themes", b"themes"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetPrinciplesResponse: _TypeAlias = GetPrinciplesResponse  # noqa: Y015
+
+@_typing.final
+class SetPrincipleLearningRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    IS_LEARNING_FIELD_NUMBER: _builtins.int
+    is_learning: _builtins.bool
+    def __init__(
+        self,
+        *,
+        is_learning: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["is_learning", b"is_learning"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SetPrincipleLearningRequest: _TypeAlias = SetPrincipleLearningRequest  # noqa: Y015
+
+@_typing.final
+class SetPrincipleLearningResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SetPrincipleLearningResponse: _TypeAlias = SetPrincipleLearningResponse  # noqa: Y015
 
 @_typing.final
 class GetMemoryStatusRequest(_message.Message):

@@ -95,6 +95,16 @@ class MemoryServiceStub:
                 request_serializer=housekey_dot_v1_dot_memory__pb2.RunUpkeepRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_memory__pb2.RunUpkeepResponse.FromString,
                 _registered_method=True)
+        self.GetPrinciples = channel.unary_unary(
+                '/housekey.v1.MemoryService/GetPrinciples',
+                request_serializer=housekey_dot_v1_dot_memory__pb2.GetPrinciplesRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_memory__pb2.GetPrinciplesResponse.FromString,
+                _registered_method=True)
+        self.SetPrincipleLearning = channel.unary_unary(
+                '/housekey.v1.MemoryService/SetPrincipleLearning',
+                request_serializer=housekey_dot_v1_dot_memory__pb2.SetPrincipleLearningRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_memory__pb2.SetPrincipleLearningResponse.FromString,
+                _registered_method=True)
         self.GetMemoryStatus = channel.unary_unary(
                 '/housekey.v1.MemoryService/GetMemoryStatus',
                 request_serializer=housekey_dot_v1_dot_memory__pb2.GetMemoryStatusRequest.SerializeToString,
@@ -191,6 +201,20 @@ class MemoryServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetPrinciples(self, request, context):
+        """Returns the owner's principles, the belief that they are asked about, and the themes of their notes.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SetPrincipleLearning(self, request, context):
+        """Says whether the nightly pass may look for principles. Switching it off erases the themes and the open question.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetMemoryStatus(self, request, context):
         """Says how search and upkeep are doing.
         """
@@ -260,6 +284,16 @@ def add_MemoryServiceServicer_to_server(servicer, server):
                     servicer.RunUpkeep,
                     request_deserializer=housekey_dot_v1_dot_memory__pb2.RunUpkeepRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_memory__pb2.RunUpkeepResponse.SerializeToString,
+            ),
+            'GetPrinciples': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetPrinciples,
+                    request_deserializer=housekey_dot_v1_dot_memory__pb2.GetPrinciplesRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_memory__pb2.GetPrinciplesResponse.SerializeToString,
+            ),
+            'SetPrincipleLearning': grpc.unary_unary_rpc_method_handler(
+                    servicer.SetPrincipleLearning,
+                    request_deserializer=housekey_dot_v1_dot_memory__pb2.SetPrincipleLearningRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_memory__pb2.SetPrincipleLearningResponse.SerializeToString,
             ),
             'GetMemoryStatus': grpc.unary_unary_rpc_method_handler(
                     servicer.GetMemoryStatus,
@@ -592,6 +626,60 @@ class MemoryService:
             '/housekey.v1.MemoryService/RunUpkeep',
             housekey_dot_v1_dot_memory__pb2.RunUpkeepRequest.SerializeToString,
             housekey_dot_v1_dot_memory__pb2.RunUpkeepResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetPrinciples(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.MemoryService/GetPrinciples',
+            housekey_dot_v1_dot_memory__pb2.GetPrinciplesRequest.SerializeToString,
+            housekey_dot_v1_dot_memory__pb2.GetPrinciplesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SetPrincipleLearning(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.MemoryService/SetPrincipleLearning',
+            housekey_dot_v1_dot_memory__pb2.SetPrincipleLearningRequest.SerializeToString,
+            housekey_dot_v1_dot_memory__pb2.SetPrincipleLearningResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -59,6 +59,10 @@ class MemoryServiceStub:
     """Stores records as they are, never merged, and returns once they can be found. It is safe to repeat."""
     RunUpkeep: _grpc.UnaryUnaryMultiCallable[_memory_pb2.RunUpkeepRequest, _memory_pb2.RunUpkeepResponse]
     """Runs the nightly pass now, on imported records too. It calls the model only if there is something new."""
+    GetPrinciples: _grpc.UnaryUnaryMultiCallable[_memory_pb2.GetPrinciplesRequest, _memory_pb2.GetPrinciplesResponse]
+    """Returns the owner's principles, the belief that they are asked about, and the themes of their notes."""
+    SetPrincipleLearning: _grpc.UnaryUnaryMultiCallable[_memory_pb2.SetPrincipleLearningRequest, _memory_pb2.SetPrincipleLearningResponse]
+    """Says whether the nightly pass may look for principles. Switching it off erases the themes and the open question."""
     GetMemoryStatus: _grpc.UnaryUnaryMultiCallable[_memory_pb2.GetMemoryStatusRequest, _memory_pb2.GetMemoryStatusResponse]
     """Says how search and upkeep are doing."""
 
@@ -93,6 +97,10 @@ class MemoryServiceAsyncStub(MemoryServiceStub):
     """Stores records as they are, never merged, and returns once they can be found. It is safe to repeat."""
     RunUpkeep: _aio.UnaryUnaryMultiCallable[_memory_pb2.RunUpkeepRequest, _memory_pb2.RunUpkeepResponse]  # type: ignore[assignment]
     """Runs the nightly pass now, on imported records too. It calls the model only if there is something new."""
+    GetPrinciples: _aio.UnaryUnaryMultiCallable[_memory_pb2.GetPrinciplesRequest, _memory_pb2.GetPrinciplesResponse]  # type: ignore[assignment]
+    """Returns the owner's principles, the belief that they are asked about, and the themes of their notes."""
+    SetPrincipleLearning: _aio.UnaryUnaryMultiCallable[_memory_pb2.SetPrincipleLearningRequest, _memory_pb2.SetPrincipleLearningResponse]  # type: ignore[assignment]
+    """Says whether the nightly pass may look for principles. Switching it off erases the themes and the open question."""
     GetMemoryStatus: _aio.UnaryUnaryMultiCallable[_memory_pb2.GetMemoryStatusRequest, _memory_pb2.GetMemoryStatusResponse]  # type: ignore[assignment]
     """Says how search and upkeep are doing."""
 
@@ -196,6 +204,22 @@ class MemoryServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_memory_pb2.RunUpkeepResponse, _abc.Awaitable[_memory_pb2.RunUpkeepResponse]]:
         """Runs the nightly pass now, on imported records too. It calls the model only if there is something new."""
+
+    @_abc_1.abstractmethod
+    def GetPrinciples(
+        self,
+        request: _memory_pb2.GetPrinciplesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_memory_pb2.GetPrinciplesResponse, _abc.Awaitable[_memory_pb2.GetPrinciplesResponse]]:
+        """Returns the owner's principles, the belief that they are asked about, and the themes of their notes."""
+
+    @_abc_1.abstractmethod
+    def SetPrincipleLearning(
+        self,
+        request: _memory_pb2.SetPrincipleLearningRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_memory_pb2.SetPrincipleLearningResponse, _abc.Awaitable[_memory_pb2.SetPrincipleLearningResponse]]:
+        """Says whether the nightly pass may look for principles. Switching it off erases the themes and the open question."""
 
     @_abc_1.abstractmethod
     def GetMemoryStatus(

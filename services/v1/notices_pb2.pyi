@@ -33,7 +33,9 @@ class Notice(_message.Message):
     READ_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     kind: _builtins.str
-    """Such as "approval", "result", "failure", "reminder", "limit", "policy", "connection", "effect", "budget", "folder", "backup" or "channel"."""
+    """Such as "approval", "result", "failure", "reminder", "limit", "policy", "connection", "effect", "budget", "folder", "backup",
+    "principle" or "channel".
+    """
     text: _builtins.str
     subject_id: _builtins.str
     """The approval, run or routine that it is about."""

@@ -51,8 +51,8 @@ def _show_records(records: Sequence[dict[str, Any]], as_json: bool, if_empty: st
 def add(
     text: Text,
     kind: Annotated[
-        Literal["profile", "episode", "fact", "procedure"] | None,
-        typer.Option(help="A profile goes before every run. Unset, it follows from the text."),
+        Literal["profile", "episode", "fact", "procedure", "principle"] | None,
+        typer.Option(help="A profile or a principle goes before every run. Unset, it follows from the text."),
     ] = None,
     use: Annotated[Use | None, typer.Option(help=_USE_HELP)] = None,
     shared: Annotated[bool, typer.Option("--shared", help="Let every user of this Housekey find it.")] = False,
@@ -100,7 +100,7 @@ def list_memories(
     superseded: Annotated[bool, typer.Option("--superseded", help="Only those, which `restore` brings back.")] = False,
     pages: Annotated[bool, typer.Option("--pages", help="Only what the nightly pass wrote.")] = False,
     topic: Annotated[
-        Literal["you", "people", "projects", "preferences", "other", "documents", "chats"] | None,
+        Literal["you", "people", "projects", "preferences", "principles", "other", "documents", "chats"] | None,
         typer.Option(help="Only those of this topic."),
     ] = None,
     use: Annotated[Use | None, typer.Option(help="Only those for this use.")] = None,
@@ -301,6 +301,35 @@ def _answer(gateway: Gateway, memory_id: str, answer: str) -> None:
     show("Both hold." if answer == "keep-both" else f"{answer.title()}ed {memory_id}.")
 
 
+@app.command()
+def principles(
+    learn: Annotated[
+        bool | None,
+        typer.Option("--on/--off", help="Whether the nightly pass looks for them.", show_default=False),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Show your principles, the question that waits for you, and the themes of your notes."""
+    memory = connect().memory
+    if learn is not None:
+        memory.SetPrincipleLearning(pb.SetPrincipleLearningRequest(is_learning=learn))
+    found = memory.GetPrinciples(pb.GetPrinciplesRequest())
+    if as_json:
+        return show_json(to_plain(found))
+    groups = {"Principle": found.principles, "Is this a principle of yours?": found.questions, "Theme": found.themes}
+    for heading, group in groups.items():
+        for each in group:
+            show(f"{heading} {each.memory.id}  {one_line(each.memory.title.partition('/')[2])}".strip(), "bold")
+            _show_quoted(each.memory.text)
+            for source in each.sources:
+                show(f"    from {source.id}  {one_line(source.text, 100)}")
+    if found.questions:
+        note("Answer with `housekey memory review ID accept|reject`, or in your words with `memory correct ID TEXT`.")
+    return note(
+        "The nightly pass looks for more." if found.is_learning else "With --on, the nightly pass looks for them."
+    )
+
+
 @app.command("import")
 def import_path(
     path: Annotated[Path, typer.Argument(help="JSON Lines, a note or a document, a folder of them, or an export.")],
@@ -356,7 +385,10 @@ def upkeep() -> None:
     done = connect().memory.RunUpkeep(pb.RunUpkeepRequest(), timeout=_LONG_SECONDS)
     if done.read_count:
         show(f"Read {_count(done.read_count, 'record')} and wrote {_count(done.written_count, 'sentence')}.")
+    if done.theme_count:
+        asked = " and has a question" * bool(done.question_id)
+        show(f"Found {_count(done.theme_count, 'theme')}{asked}: housekey memory principles")
     if done.waiting_count:
         show(f"{_count(done.waiting_count, 'record')} left for another pass.")
-    elif not done.read_count:
-        show("There is nothing new, so the model was not called.")
+    elif not (done.read_count or done.theme_count):
+        show("There is nothing new.")

@@ -62,6 +62,7 @@ _TABLE = {
         "MemoryService": {
             "user": "CreateMemory GetMemory SearchMemories ListMemories CorrectMemory ReviewMemory RestoreMemory"
             " CountMemories UpdateMemory ForgetMemory ImportMemories RunUpkeep GetMemoryStatus"
+            " GetPrinciples SetPrincipleLearning"
         },
         "RunMemoryService": {
             "agent": "FindForRun ListForRun CorrectFromRun RecordReads SaveFromRun"

@@ -17,7 +17,7 @@ from housekey.common.rpc.clients import explain
 from housekey.common.rpc.messages import storable
 from housekey.common.service import Service
 from housekey.common.times import now
-from housekey.gateway.channels import buttons, following
+from housekey.gateway.channels import buttons, following, principles
 from housekey.gateway.channels.calling import bot_of
 from housekey.gateway.channels.outgoing import note_work, queue, say
 from housekey.gateway.tables import channels, incoming, notices, outgoing, pairing_codes, pairings
@@ -82,6 +82,8 @@ class ChannelReceiver:
         if asked is None or answer not in (each for _, each in asked.buttons):
             return ""
         try:
+            if not asked.approval_id:
+                return await principles.answer(self._service, asked.owner, answer)
             return await buttons.answer(self._service, asked, answer)
         except grpc.aio.AioRpcError as error:
             return explain(error)

@@ -45,3 +45,8 @@ class Reader:
             # The run has its own conversation's turns in its history.
             conditions.append((record.origin != "conversation") | (record.conversation != self.conversation))
         return sa.and_(*conditions)
+
+
+def upkeep_reader(owner: str) -> Reader:
+    """The nightly pass reads what a clean run may be given unasked, so nothing untrusted can steer what it writes."""
+    return Reader(owner, conversation="", automatic=True)

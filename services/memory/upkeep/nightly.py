@@ -17,11 +17,11 @@ from housekey.common.settings import Memory
 from housekey.common.tasks import wait_for_signal
 from housekey.common.times import now
 from housekey.memory.retrieval.embedder import Embedder
-from housekey.memory.retrieval.readers import Reader
+from housekey.memory.retrieval.readers import upkeep_reader
 from housekey.memory.retrieval.search import Search
 from housekey.memory.store import RecordStore, change
 from housekey.memory.tables import heads, memories
-from housekey.memory.upkeep import pages
+from housekey.memory.upkeep import pages, themes
 from housekey.memory.upkeep.model_call import Ask
 from housekey.user_data.zones import read_zone
 from housekey.v1.memory_pb2 import RunUpkeepResponse
@@ -44,14 +44,11 @@ def last_slot(moment: datetime, upkeep_time: time) -> datetime:
     return next(slot for slot in slots if slot <= moment)
 
 
-def _reader(owner: str) -> Reader:
-    """The pass reads what a clean run may be given unasked, so nothing untrusted can steer what it writes."""
-    return Reader(owner, conversation="", automatic=True)
-
-
 def _waiting(owner: str, with_imports: bool) -> Query:
     is_new = memories.c.upkeep.in_(["due", "on-request"] if with_imports else ["due"])
-    return rows_of(memories, owner).where(is_new, memories.c.origin != "upkeep", _reader(owner).may_read())
+    return rows_of(memories, owner).where(
+        is_new, memories.c.origin != "upkeep", memories.c.kind != "principle", upkeep_reader(owner).may_read()
+    )
 
 
 class Nightly:
@@ -92,9 +89,10 @@ class Nightly:
         done, problem, waiting = RunUpkeepResponse(), "", _waiting(owner, with_imports)
         async with self._passing:
             try:
-                if await self._next_batch(waiting):
+                if await self._next_batch(waiting) or await self._notes_to_theme(owner):
                     async with self._open_run(owner) as (run_id, ask):
                         await self._read_batches(owner, run_id, ask, waiting, done)
+                        await self._find_themes(owner, run_id, ask, done)
             except (StateError, grpc.aio.AioRpcError) as error:
                 problem = str(error) if isinstance(error, StateError) else explain(error)
             await change(self._database, owner, partial(RecordStore.set_head, upkeep_problem=problem))
@@ -113,11 +111,20 @@ class Nightly:
             earlier = rows_of(memories, owner).where(memories.c.superseded_by.in_([row.id for row in new]))
             corrected = {row.superseded_by for row in await self._database.all(earlier)}
             material = pages.material(new, related, corrected, await read_zone(self._database, owner))
-            answer = pages.parse(await ask(pages.INSTRUCTIONS, material))
+            answer = pages.parse(await ask(pages.INSTRUCTIONS, material), *pages.LISTS)
             keep = partial(_keep, run_id, new, related, answer)
             if (written := await change(self._database, owner, keep)) is not None:
                 done.read_count += len(new)
                 done.written_count += written
+
+    async def _notes_to_theme(self, owner: str) -> themes.Material | None:
+        return await self._database.read(lambda connection: themes.new_material(RecordStore(connection, owner)))
+
+    async def _find_themes(self, owner: str, run_id: str, ask: Ask, done: RunUpkeepResponse) -> None:
+        if material := await self._notes_to_theme(owner):
+            answer = pages.parse(await ask(themes.INSTRUCTIONS, material.text), *themes.LISTS)
+            keep = partial(themes.write, run_id, material, answer)
+            done.theme_count, done.question_id = await change(self._database, owner, keep)
 
     async def _next_batch(self, waiting: Query) -> list[Row]:
         """The newest first, so that a backlog does not hold up today's notes."""
@@ -133,8 +140,12 @@ class Nightly:
         related: dict[str, Row] = {}
         new_ids = {row.id for row in new}
         for record in (row for row in new if row.kind != "episode"):
-            found = await self._search.find(_reader(owner), record.text, 10)
-            facts = [row for row in found if row.kind != "episode" and row.origin != "upkeep" and row.id not in new_ids]
+            found = await self._search.find(upkeep_reader(owner), record.text, 10)
+            facts = [
+                row
+                for row in found
+                if row.kind not in ("episode", "principle") and row.origin != "upkeep" and row.id not in new_ids
+            ]
             related |= {row.id: row for row in facts[:2]}
         return list(related.values())[:_MAX_RELATED]
 
@@ -144,7 +155,7 @@ def _keep(
 ) -> int | None:
     # A record that was corrected or forgotten while the model wrote may be in any sentence, cited or not.
     shown = {row.id: row.text for row in new + related}
-    stored = record_store.where(memories.c.id.in_(shown), _reader(record_store.owner).may_read())
+    stored = record_store.where(memories.c.id.in_(shown), upkeep_reader(record_store.owner).may_read())
     if {row.id: row.text for row in stored} != shown:
         return None
     return pages.write(record_store, run_id, new, related, answer)

@@ -14,7 +14,7 @@ from housekey.formats.secret_shapes import looks_secret
 from housekey.memory.forgettings import Forgettings
 from housekey.memory.records import CONFIDENCE
 from housekey.memory.store import RecordStore
-from housekey.memory.withdrawal import withdraw
+from housekey.memory.withdrawal import is_page_sentence, withdraw
 from housekey.memory.wording import wording_key
 from housekey.user_data.zones import zone_of
 
@@ -33,6 +33,7 @@ Also list the pairs of facts that cannot both be true.
 Answer with JSON alone:
 {"sentences": [{"page": "person", "title": "Anna", "text": "...", "sources": ["mem_..."]}], \
 "conflicts": [["mem_...", "mem_..."]]}"""
+LISTS = ("sentences", "conflicts")
 SHOWN_CHARACTERS = 1200
 _MAX_SENTENCES = 200
 _FOLDERS = {"person": "People", "project": "Projects"}
@@ -59,12 +60,12 @@ def material(new: Sequence[Row], related: Sequence[Row], corrected: set[str], zo
     return "\n".join(lines)
 
 
-def parse(answer: str) -> Answer:
+def parse(answer: str, needed: str, optional: str) -> Answer:
     """Models wrap JSON in a code fence, or think aloud before it."""
     text = answer.rpartition("</think>")[2]
     try:
         parsed = json.JSONDecoder().raw_decode(text, text.index("{"))[0]
-        lists = {"sentences": parsed["sentences"], "conflicts": parsed.get("conflicts") or []}
+        lists = {needed: parsed[needed], optional: parsed.get(optional) or []}
         if all(isinstance(each, list) for each in lists.values()):
             return lists
     except (ValueError, KeyError, RecursionError):
@@ -101,7 +102,7 @@ def write(record_store: RecordStore, run_id: str, new: Sequence[Row], related: S
     """Returns how many sentences were kept. One that is not tied to what the model was shown is dropped."""
     shown, new_ids = {row.id: row for row in (*new, *related)}, {row.id for row in new}
     # Where these records are read again, the new sentences take the place of those that rested on them alone.
-    earlier = [row for row in record_store.derived_from(new_ids) if row.origin == "upkeep" and not row.confirmed]
+    earlier = [row for row in record_store.derived_from(new_ids) if is_page_sentence(row) and not row.confirmed]
     sources = record_store.sources_of(earlier)
     replaced = [row for row in earlier if row.state == "current" and new_ids >= set(sources[row.position])]
     withdraw(record_store, replaced, rebuild=False)

@@ -8,6 +8,9 @@ import pytest
 from housekey.chat_apps.kinds import KINDS, app_of
 from housekey.evaluation.demo.local_server import Reply
 from housekey.v1.notices_pb2 import ListNoticesRequest
+from tests.memory.rig import Client
+from tests.memory.test_principles import BELIEF, NOTES, belief_from
+from tests.memory.test_upkeep import reply
 from tests.support.chat_apps import Slack, Telegram
 from tests.support.discord import ROLE, Discord
 from tests.support.matrix import Matrix
@@ -146,3 +149,17 @@ def test_a_private_thread_and_a_forums_post_are_groups_of_their_own(app, operato
     app.write(STRANGER, "For all.", channel="500", is_overheard=True)
 
     assert eventually(lambda: operator.sql("gateway", "SELECT text FROM overheard")) == [("For all.",)]
+
+
+@pytest.mark.parametrize("app", ["telegram", "matrix"], indirect=True)
+def test_a_belief_is_confirmed_with_a_press(app, house, operator):
+    memory = Client(operator.gateway.memory)
+    notes = [memory.add(f"{text} on {app.kind}") for text in NOTES]
+    house.model.moves += [reply(), belief_from(notes)]
+    memory.call("SetPrincipleLearning", is_learning=True)
+
+    asked = app.await_message(BELIEF)
+    app.press(OWN, asked, "Yes")
+
+    (principle,) = eventually(lambda: memory.call("GetPrinciples")["principles"])
+    assert principle["memory"]["text"] == BELIEF

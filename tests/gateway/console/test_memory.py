@@ -6,7 +6,10 @@ from playwright.sync_api import expect
 from housekey.v1.feed_pb2 import CreateFeedItemRequest, ListFeedItemsRequest
 from housekey.v1.memory_pb2 import CreateMemoryRequest, ImportMemoriesRequest
 from tests.gateway.console.test_browser import press
+from tests.memory.test_principles import NOTES, belief_from
+from tests.memory.test_upkeep import reply
 from tests.support.console import PHONE, link_for
+from tests.support.stack import eventually
 
 pytestmark = pytest.mark.thorough
 
@@ -85,3 +88,30 @@ def test_forgetting_shows_what_goes_with_it_and_erases_what_is_ticked(stack, new
     assert held(stack) == ["Ben still owes me money"]
     items = stack.gateway.feed.ListFeedItems(ListFeedItemsRequest(kind="FEED_KIND_NOTE")).items
     assert [each.text for each in items if each.id == item_id] == ["[forgotten]. It rains."]
+
+
+def test_a_belief_is_reworded_and_confirmed_and_a_principle_is_written(stack, model, new_page):
+    page, notes = new_page(**PHONE), [stack.json("memory", "add", text)["id"] for text in NOTES]
+    model.use_in(stack, reply(), belief_from(notes, "Keep <b>emails</b> to five lines."))
+    open_memory(stack, page)
+    page.get_by_role("link", name="Principles").click()
+    expect(page.get_by_text("No principles yet")).to_be_visible()
+
+    press(page, "Start looking")
+    eventually(lambda: stack.json("memory", "principles")["questions"])
+    page.reload()
+    page.screenshot(path="/var/tmp/p1.png", full_page=True)
+    expect(wording := page.get_by_label("which you can reword")).to_have_value("Keep <b>emails</b> to five lines.")
+    wording.fill("Keep <b>emails</b> short.")
+    press(page, "Yes, as written here")
+    page.locator("[id^=principle-]").get_by_text("From 2 notes of yours").click()
+    expect(page.locator("[id^=principle-]")).to_contain_text(["Keep <b>emails</b> short."])
+    expect(page.get_by_role("link", name=NOTES[0]).first).to_be_visible()
+    page.get_by_text("Write one yourself").click()
+    page.get_by_label("Your principle").fill("Never book before nine.")
+    page.screenshot(path="/var/tmp/p2.png", full_page=True)
+    press(page, "Add")
+    press(page, "Stop looking")
+
+    expect(page.get_by_role("button", name="Start looking")).to_be_visible()
+    assert (page.locator("[id^=principle-]").count(), page.locator("[id^=theme-]").count()) == (2, 0)

@@ -42,7 +42,7 @@ async def listing(visit: Visit) -> Response:
     waiting = pb.ListMemoriesRequest(view=pb.MEMORY_VIEW_REVIEW, page_size=2, page_token=visit["review"])
     to_review = await memory.ListMemories(waiting)
     latest = partial(build, pb.ListMemoriesRequest, {"page_size": _OF_EACH_TOPIC, "newest_first": True})
-    topics = [topic for topic in counts if topic not in ("documents", "chats")]
+    topics = [topic for topic in counts if topic not in ("documents", "chats", "principles")]
     groups = asyncio.gather(*(memory.ListMemories(latest(topic=topic)) for topic in topics))
     proposals = _with_rivals(visit, to_review.memories)
     return await visit.page("memory", counts=counts, groups=groups, to_review=to_review, proposals=proposals)
@@ -78,7 +78,7 @@ async def add(visit: Visit) -> Response:
 @route("POST /memory/{id}/correct")
 async def correct(visit: Visit) -> Response:
     await visit.api.memory.CorrectMemory(pb.CorrectMemoryRequest(id=visit["id"], text=visit["text"]))
-    return done("Corrected.")
+    return done("Confirmed." if visit["confirms"] else "Corrected.")
 
 
 @route("POST /memory/{id}/use")
