@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypedDict
 
 import grpc
-from google.rpc import error_details_pb2
+from google.rpc import error_details_pb2, status_pb2
 from grpc_status import rpc_status
 
 from housekey.common.home import Home
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 CALLER_KEY = "housekey-caller"
 OWNER_KEY = "housekey-owner"
 REQUEST_ID_KEY = "x-request-id"
+UPLOAD_STATUS_KEY = "housekey-status-bin"
 DISK_FULL = "DISK_FULL"
 MAX_MESSAGE_BYTES = 64 << 20
 OPTIONS: list[tuple[str, int | str]] = [
@@ -37,6 +38,19 @@ class CallOptions(TypedDict):
 def is_outage(error: Any) -> bool:
     """A peer that is stopping cancels the calls that it still has."""
     return error.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED)
+
+
+def as_sent(error: Any) -> Any:
+    """When a write crosses a refusal, grpc.aio puts "Internal error from Core" in place of the refusal's status.
+
+    So our servers give a failed upload's status in the initial metadata too.
+    """
+    if not (sent := dict(tuple(error.initial_metadata() or ())).get(UPLOAD_STATUS_KEY)):
+        return error
+    status = rpc_status.to_status(status_pb2.Status.FromString(sent))
+    return grpc.aio.AioRpcError(
+        status.code, grpc.aio.Metadata(), grpc.aio.Metadata(*status.trailing_metadata), status.details
+    )
 
 
 def error_info(error: Any) -> Any:
@@ -63,7 +77,7 @@ def explain(error: Any, address: str = "") -> str:
         return f"{address} does not answer, or HOUSEKEY_CA_FILE does not vouch for it ({cause})."
     if is_outage(error) and not (info and info.reason == DISK_FULL):
         return "A Housekey service is not answering; `housekey doctor` says which."
-    return str(error.details())
+    return str(as_sent(error).details())
 
 
 @contextmanager

@@ -107,7 +107,7 @@ class _Guard(grpc.aio.ServerInterceptor):
         behaviour = getattr(handler, shape)
 
         async def answer(request: Any, call: Call) -> Any:
-            async with self._serving(call, method, request):
+            async with self._serving(call, method, request, is_upload=handler.request_streaming):
                 return await behaviour(_checked(request), call)
 
         async def answer_with_stream(request: Any, call: Call) -> AsyncIterator[Any]:
@@ -118,7 +118,7 @@ class _Guard(grpc.aio.ServerInterceptor):
         return handler._replace(**{shape: answer_with_stream if handler.response_streaming else answer})
 
     @asynccontextmanager
-    async def _serving(self, call: Call, method: str, request: Any) -> AsyncIterator[None]:
+    async def _serving(self, call: Call, method: str, request: Any, is_upload: bool = False) -> AsyncIterator[None]:
         metadata: dict[str, str | bytes] = dict(tuple(call.invocation_metadata() or ()))
         metadata[METHOD_KEY] = method
         metadata[_PEER_NAMES_KEY] = b"\0".join(call.peer_identities() or ()).decode(errors="replace")
@@ -135,7 +135,7 @@ class _Guard(grpc.aio.ServerInterceptor):
         except Exception as error:
             failure = as_call_error(method, error)
             code = failure.code.name
-            await abort(call, failure)
+            await abort(call, failure, is_upload)
         finally:
             _CALLS.observe(time.monotonic() - began, name, code)
 

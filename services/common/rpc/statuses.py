@@ -12,7 +12,15 @@ from grpc_status import rpc_status
 
 from housekey.common.database.damage import DamageError
 from housekey.common.errors import FileError, HousekeyError, NotFoundError, RefusedError, StateError
-from housekey.common.rpc.clients import DISK_FULL, REQUEST_ID_KEY, error_info, explain, reason_of
+from housekey.common.rpc.clients import (
+    DISK_FULL,
+    REQUEST_ID_KEY,
+    UPLOAD_STATUS_KEY,
+    as_sent,
+    error_info,
+    explain,
+    reason_of,
+)
 from housekey.common.telemetry import logs
 
 log = logging.getLogger(__name__)
@@ -42,7 +50,7 @@ def as_call_error(method: str, error: Exception) -> CallError:
     if isinstance(error, HousekeyError):
         return CallError(*_STATUSES.get(type(error), (grpc.StatusCode.INVALID_ARGUMENT, "BAD_INPUT")), str(error))
     if isinstance(error, grpc.aio.AioRpcError):
-        if info := error_info(error):
+        if info := error_info(error := as_sent(error)):
             return CallError(error.code(), info.reason, str(error.details()), **info.metadata)
         # The peer's cancelling is not the caller's.
         code = grpc.StatusCode.UNAVAILABLE if error.code() == grpc.StatusCode.CANCELLED else error.code()
@@ -73,7 +81,7 @@ def is_database_outage(error: Exception) -> bool:
     )
 
 
-async def abort(call: grpc.aio.ServicerContext[Any, Any], error: CallError) -> NoReturn:
+async def abort(call: grpc.aio.ServicerContext[Any, Any], error: CallError, is_upload: bool) -> NoReturn:
     # gRPC refuses more than 8 KiB of trailers, and the message stands there twice, once in percent escapes.
     message, request_id = str(error).encode(errors="replace")[:1400].decode(errors="ignore"), logs.request_id.get()
     status = status_pb2.Status(code=error.code.value[0], message=message)
@@ -81,5 +89,7 @@ async def abort(call: grpc.aio.ServicerContext[Any, Any], error: CallError) -> N
     status.details.add().Pack(error_details_pb2.RequestInfo(request_id=request_id))
     if error.code == grpc.StatusCode.UNAVAILABLE:
         status.details.add().Pack(error_details_pb2.RetryInfo(retry_delay={"seconds": 1}))
+    if is_upload:  # see as_sent
+        await call.send_initial_metadata(((UPLOAD_STATUS_KEY, status.SerializeToString()),))
     trailers = rpc_status.to_status(status).trailing_metadata
     await call.abort(error.code, message, (*trailers, (REQUEST_ID_KEY, request_id)))

@@ -2,6 +2,7 @@
 
 import json
 import os
+from itertools import chain, repeat
 
 import pytest
 
@@ -9,6 +10,7 @@ from housekey.agent.harness.sending import linked_paths
 from housekey.client import each
 from housekey.v1 import files_pb2 as pb
 from housekey.v1.runs_pb2 import Attachment, CreateRunRequest
+from tests.sentinel.rig import refused
 from tests.support.model import call, shell, use_tool
 from tests.support.stack import labels_of
 from tests.support.world import API
@@ -161,3 +163,10 @@ def test_at_the_terminal_a_file_is_saved_and_replaces_nothing(stack, model, tmp_
 )
 def test_links_are_read_as_models_write_them(reply, paths):
     assert linked_paths(reply) == paths
+
+
+def test_an_upload_that_is_refused_on_its_way_always_gets_the_cause(stack):
+    first = pb.CreateFileRequest(start={"name": "huge", "size_bytes": 2 << 30})
+    for _ in range(150):
+        with refused("up to 1 GiB"):
+            stack.gateway.files.CreateFile(chain([first], repeat(pb.CreateFileRequest(data=b"x" * 1000))))
