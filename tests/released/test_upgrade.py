@@ -154,6 +154,7 @@ def test_a_released_home_opens_with_all_that_it_held(release, expected, empty, w
     assert_all_works(empty.up(), expected, world, model)
     for text in ("CREATE TABLE", expected["owner"]["memories"][0]["text"], expected["owner"]["runs"][0]["prompt"]):
         assert holders_of(empty.home, text.encode()) == []
+    shutil.rmtree(empty.home.path / "before-restore-1")  # it is kept whole, with the hook's secret
     assert_waiting_run_ends(empty, expected, world, model, is_paused=False)
     assert_hook_works_from_the_vault(empty, release)
 

@@ -69,7 +69,7 @@ def encrypt_home(home: Home, settings: Settings, services: Sequence[str], say: C
 
 
 def _copies(home: Home, services: Sequence[str]) -> list[Path]:
-    patterns = (f"state/{COPIES}/{{}}-*.db", f"{SET_ASIDE}-*/state/{{}}.db")
+    patterns = (f"state/{COPIES}/{{}}-*.db", f"{SET_ASIDE}-*/state/{{}}.db", f"{SET_ASIDE}-*/state/{COPIES}/{{}}-*.db")
     return [file for name in services for pattern in patterns for file in home.path.glob(pattern.format(name))]
 
 

@@ -50,13 +50,13 @@ def test_a_backup_carries_files_between_all_places_and_what_was_removed_stays_so
     stack.ok("restore", tmp_path / "2", "--replace")
     assert files_of(stack.up()) == [kept, empty]
     assert content_of(stack, kept) == CONTENT
-    eventually(lambda: {key.split("/")[1] for key in s3.keys_in(bucket)} == {kept.id})
+    eventually(lambda: {key.split("/")[1] for key in s3.keys_in(bucket)} == {f"{kept.id}.sealed"})
 
     first.up().ok("files", "remove", removed.id)
     first.down()
     first.ok("restore", tmp_path / "0", "--replace")
     assert [content_of(first, each) for each in files_of(first.up())] == [CONTENT, b""]
-    assert [path.name for path in first.home.state.glob("files/*")] == [kept.id]
+    assert [path.stem for path in first.home.state.glob("files/*")] == [kept.id]
     first.down()
     first.ok("restore", tmp_path / "2", "--replace")
     assert content_of(first.up(), kept) == CONTENT
@@ -71,7 +71,7 @@ def test_a_deleted_users_files_go_with_them(stack, add):
 
     stack.gateway.users.DeleteUser(DeleteUserRequest(id="has-files"))
 
-    assert [path.name for path in stack.home.state.glob("files/*")] == [own.id]
+    assert [path.stem for path in stack.home.state.glob("files/*")] == [own.id]
 
 
 def test_a_deleted_conversation_takes_its_attachments_and_leaves_what_the_agent_made(stack, model):
@@ -81,7 +81,7 @@ def test_a_deleted_conversation_takes_its_attachments_and_leaves_what_the_agent_
     stack.ok("conversations", "delete", run.conversation_id)
 
     assert [file.name for file in files_of(stack)] == ["other", "made.txt"]
-    assert {path.name for path in stack.home.state.glob("files/*")} == {file.id for file in files_of(stack)}
+    assert {path.stem for path in stack.home.state.glob("files/*")} == {file.id for file in files_of(stack)}
 
 
 def test_an_export_has_the_files_and_an_import_brings_them_back_whole_or_not_at_all(stack, add, tmp_path):
