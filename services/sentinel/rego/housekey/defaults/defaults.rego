@@ -31,15 +31,15 @@ finding := _finding("ask", sprintf("The request was not understood: %s.", [input
 	input.facts.unsearchable
 	"untrusted" in input.run.labels
 	_stays_with_the_owner
-} else := _finding("ask", "The run has read someone else's words, and would change what is remembered.") if {
-	_revises_memory
-	"untrusted" in input.run.labels
-} else := _finding("allow", "The owner has just said so.") if {
-	_revises_memory
-	input.action.risk == "draft"
+} else := _for_memory if {
+	input.action.name in {"memory.correct", "memory.forget"}
 } else := _by_risk
 
-_revises_memory if input.action.name in {"memory.correct", "memory.forget"}
+_for_memory := _finding("ask", "The run has read someone else's words, and would change what is remembered.") if {
+	"untrusted" in input.run.labels
+} else := _finding("allow", "The owner has just said so.") if {
+	input.action.risk == "draft"
+} else := _by_risk
 
 _by_risk := _finding("allow", "It only reads.") if {
 	input.action.risk == "read"
