@@ -47,7 +47,7 @@ def _with_sources(record_store: RecordStore, records: Sequence[Row]) -> list[pb.
 def set_learning(record_store: RecordStore, is_learning: bool) -> None:
     if is_learning == record_store.head().learns_principles:
         return
-    record_store.set_head(learns_principles=is_learning, themed_notes="")
+    record_store.set_head(learns_principles=is_learning, themed_notes="", question_time=None)
     if is_learning:
         record_store.set_head(needs_rebuild=True)
     else:

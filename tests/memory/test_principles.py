@@ -161,12 +161,12 @@ def test_a_note_taken_back_while_the_model_writes_leaves_nothing_behind(thinker,
 
 
 def test_a_reworded_principle_keeps_its_sources_and_outlasts_them(thinker, tmp_path):
-    thinker.run().chat(BELIEF, "Noted")
+    thinker.run().chat(said := f"{BELIEF} I mean it.", "Noted")
     question = thinker.night()
     for text in ("Keep emails to ten lines.", "Keep emails short."):
         thinker.call("CorrectMemory", id=question, text=text)
         assert thinker.shown("principles") == {text: [*NOTES]}
-    assert BELIEF in texts(thinker.list())
+    assert said in texts(thinker.list())
 
     thinker.call("ForgetMemory", id=thinker.notes[0])
     export(thinker, tmp_path / "folder")
@@ -199,6 +199,7 @@ def test_from_the_question_to_a_draft(stack, model):
     model.moves.insert(0, belief_from(notes))
 
     stack.ok("memory", "principles", "--on")
+    assert "Found 1 theme and has a question" in stack.ok("memory", "upkeep")
 
     (notice,) = eventually(lambda: stack.gateway.notices.ListNotices(ListNoticesRequest()).notices)
     assert BELIEF in notice.text

@@ -72,6 +72,7 @@ def _remove_permissions(gateway):
 
 def _remove_data(stack):
     gateway, first = stack.gateway, memory_pb2.ListMemoriesRequest(view=memory_pb2.MEMORY_VIEW_ALL, page_size=1)
+    gateway.memory.SetPrincipleLearning(memory_pb2.SetPrincipleLearningRequest())
     while memories := gateway.memory.ListMemories(first).memories:
         gateway.memory.ForgetMemory(memory_pb2.ForgetMemoryRequest(id=memories[0].id, keep_transcripts=True))
     with stored(stack.home, "memory") as database, database:

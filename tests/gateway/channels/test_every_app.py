@@ -9,7 +9,7 @@ from housekey.chat_apps.kinds import KINDS, app_of
 from housekey.evaluation.demo.local_server import Reply
 from housekey.v1.notices_pb2 import ListNoticesRequest
 from tests.memory.rig import Client
-from tests.memory.test_principles import BELIEF, NOTES, belief_from
+from tests.memory.test_principles import NOTES, belief_from
 from tests.memory.test_upkeep import reply
 from tests.support.chat_apps import Slack, Telegram
 from tests.support.discord import ROLE, Discord
@@ -155,11 +155,13 @@ def test_a_private_thread_and_a_forums_post_are_groups_of_their_own(app, operato
 def test_a_belief_is_confirmed_with_a_press(app, house, operator):
     memory = Client(operator.gateway.memory)
     notes = [memory.add(f"{text} on {app.kind}") for text in NOTES]
-    house.model.moves += [reply(), belief_from(notes)]
+    house.model.moves += [reply(), belief_from(notes, belief := f"Be brief on {app.kind}")]
     memory.call("SetPrincipleLearning", is_learning=True)
+    memory.call("RunUpkeep")
 
-    asked = app.await_message(BELIEF)
+    asked = app.await_message(belief)
     app.press(OWN, asked, "Yes")
 
-    (principle,) = eventually(lambda: memory.call("GetPrinciples")["principles"])
-    assert principle["memory"]["text"] == BELIEF
+    eventually(lambda: not memory.call("GetPrinciples")["questions"])
+    memory.call("SetPrincipleLearning", is_learning=False)
+    assert memory.call("GetPrinciples")["principles"][0]["memory"]["text"] == belief

@@ -9,7 +9,6 @@ from tests.gateway.console.test_browser import press
 from tests.memory.test_principles import NOTES, belief_from
 from tests.memory.test_upkeep import reply
 from tests.support.console import PHONE, link_for
-from tests.support.stack import eventually
 
 pytestmark = pytest.mark.thorough
 
@@ -98,9 +97,8 @@ def test_a_belief_is_reworded_and_confirmed_and_a_principle_is_written(stack, mo
     expect(page.get_by_text("No principles yet")).to_be_visible()
 
     press(page, "Start looking")
-    eventually(lambda: stack.json("memory", "principles")["questions"])
+    stack.ok("memory", "upkeep")
     page.reload()
-    page.screenshot(path="/var/tmp/p1.png", full_page=True)
     expect(wording := page.get_by_label("which you can reword")).to_have_value("Keep <b>emails</b> to five lines.")
     wording.fill("Keep <b>emails</b> short.")
     press(page, "Yes, as written here")
@@ -109,7 +107,6 @@ def test_a_belief_is_reworded_and_confirmed_and_a_principle_is_written(stack, mo
     expect(page.get_by_role("link", name=NOTES[0]).first).to_be_visible()
     page.get_by_text("Write one yourself").click()
     page.get_by_label("Your principle").fill("Never book before nine.")
-    page.screenshot(path="/var/tmp/p2.png", full_page=True)
     press(page, "Add")
     press(page, "Stop looking")
 
