@@ -33,9 +33,11 @@ class KeySource:
         self.given = os.environ.get(kind.variable, "")
         self._file = home.locate(settings.key_file) if settings.key_file else None
         self.is_managed = bool(self.given or self._file)
-        self._uses_keyring = settings.keyring and not self.is_managed
-        self.is_own_file = not self.is_managed and not self._uses_keyring
-        places = (self.given and kind.variable, self._file, self._uses_keyring and "the OS keyring")
+        self.uses_keyring = settings.keyring and not self.is_managed
+        # The settings may name that very file.
+        names_own = self._file is not None and not self.given and self._file.resolve() == self.own_file.resolve()
+        self.is_own_file = names_own or not (self.is_managed or self.uses_keyring)
+        places = (self.given and kind.variable, self._file, self.uses_keyring and "the OS keyring")
         self.name = str(next(filter(None, places), self.own_file))
 
     def hide(self) -> None:
@@ -44,16 +46,17 @@ class KeySource:
 
     def find_outside(self) -> list[bytes]:
         text = self.given or (read_edited_file(self._file, self.name) if self._file else "")
-        if self._uses_keyring:
+        if self.uses_keyring:
             text = self._keyring("get_password") or ""
         return parse_keys(text, self.kind, self.name) if text or self.is_managed else []
 
+    def find_own(self) -> list[bytes]:
+        name = str(self.own_file)
+        return parse_keys(read_edited_file(self.own_file, name), self.kind, name) if self.own_file.exists() else []
+
     def find(self) -> list[bytes]:
         """Our own file counts too for as long as it is there, which is how the key moves to another source."""
-        keys = self.find_outside()
-        if self.own_file.exists():
-            keys += parse_keys(read_edited_file(self.own_file, str(self.own_file)), self.kind, str(self.own_file))
-        return keys
+        return self.find_outside() + self.find_own()
 
     def load(self, may_create: bool) -> list[bytes]:
         if not (keys := self.find()):
@@ -63,8 +66,13 @@ class KeySource:
         return keys
 
     def save(self, keys: Sequence[bytes]) -> None:
-        if self._uses_keyring:
+        if self.uses_keyring:
             self._keyring("set_password", format_keys(keys))
+            # Some back ends take a password and keep nothing.
+            if self._keyring("get_password") != format_keys(keys):
+                raise StateError(
+                    f"The OS keyring does not keep what it is given; turn off {self.kind.section}.keyring."
+                )
         elif not self.is_managed:
             write_private_file(self.own_file, format_keys(keys).encode())
 

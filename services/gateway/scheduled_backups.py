@@ -1,6 +1,7 @@
 """Runs `housekey backup` on a schedule, and tells the operator when it fails."""
 
 import asyncio
+import logging
 import os
 import signal
 import sys
@@ -10,7 +11,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from housekey.common.database.damage import LAST_BACKUP_FILE
-from housekey.common.errors import StateError
+from housekey.common.database.encryption import data_key_source
+from housekey.common.errors import HousekeyError, StateError
 from housekey.common.files import sync_folder
 from housekey.common.home import SCHEDULED_BACKUPS
 from housekey.common.key_sources import DATA_KEY, format_keys
@@ -18,6 +20,7 @@ from housekey.common.service import Service
 from housekey.common.times import now
 from housekey.gateway.api.notices import Notices
 
+log = logging.getLogger(__name__)
 _NAME = "housekey-%Y%m%dT%H%M%SZ"
 _RETRY = timedelta(hours=1)
 # A machine that sleeps stops the timers too.
@@ -71,7 +74,7 @@ class ScheduledBackups:
     async def _write(self, output: int) -> None:
         environment, keys = dict(os.environ), self._service.database.keys
         # It may have come in the environment, where this process no longer shows it.
-        if keys and not (self._service.home.state / DATA_KEY.file).exists():
+        if keys and not await asyncio.to_thread(self._can_be_found, keys[0]):
             environment[DATA_KEY.variable] = format_keys(keys)
         command = [sys.executable, "-P", "-m", "housekey", "backup", "-"]
         command += [f"--recipient={each}" for each in self._settings.recipients]
@@ -86,6 +89,13 @@ class ScheduledBackups:
         if process.returncode:
             cause = said.decode(errors="replace").strip().rpartition("\n")[2].removeprefix("housekey: ")
             raise StateError(cause or "It was stopped.")
+        if said:
+            log.warning("Of the scheduled backup: %s", " ".join(said.decode(errors="replace").split()))
+
+    def _can_be_found(self, key: bytes) -> bool:
+        with suppress(HousekeyError):
+            return key in data_key_source(self._service.home, self._service.settings).find()
+        return False
 
     def _note_and_prune(self, file: Path) -> None:
         sync_folder(self._folder)

@@ -55,7 +55,7 @@ def examine_home(home: Home, say: Callable[[str], None]) -> Iterator[Finding]:
             yield Finding("databases", "ok", "no page is damaged")
         if keys:
             source = data_key_source(home, settings)
-            beside = ", so a copy of the whole home opens them" if source.is_own_file else ""
+            beside = ", so a copy of the whole home opens them" if source.own_file.exists() else ""
             yield Finding("encryption", "ok", f"the databases' key is in {source.name}{beside}")
         for subject, program in PROGRAMS.items():
             yield Finding(subject, "ok", str(ensure_program(program, say)))

@@ -2,6 +2,7 @@
 
 import os
 import random
+import resource
 import signal
 import sqlite3
 import subprocess
@@ -11,11 +12,13 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from sqlcipher3 import dbapi2 as sqlcipher
 
 from housekey.common.database.encryption import encrypt_home
 from housekey.common.database.sqlite_files import NO_KEY, connect, key_of
 from housekey.common.errors import StateError
 from housekey.common.home import SERVICES, Home
+from housekey.common.scratch import scratch_folder
 from housekey.common.settings import KeyPlace, Settings
 from tests.support.at_rest import holders_of, keys_of
 from tests.support.spaces import TRACKER, publish, rows
@@ -174,3 +177,89 @@ def test_a_file_that_cannot_be_rewritten_stays_as_it_was(home, monkeypatch):
     assert (key_of(file, keys), notes_in(file, ()), list(home.state.glob("*-rewriting"))) == (NO_KEY, (11, 1), [])
     with closing(sqlite3.connect(file)) as released:
         assert released.execute("SELECT count(*) FROM notes").fetchone() == (11,)
+
+
+def test_a_keyring_that_keeps_nothing_gets_no_key(home, monkeypatch):
+    for operation in ("get_password", "set_password"):
+        monkeypatch.setattr(f"keyring.{operation}", lambda *_: None)
+    fill(file := home.state / "memory.db")
+    encrypt(home)
+
+    with pytest.raises(StateError, match="does not keep"):
+        encrypt(home, keyring=True)
+
+    assert notes_in(file, keys_of(home)) == (11, 1)
+
+
+def test_the_key_file_stays_when_the_other_source_is_that_same_file(home, tmp_path, monkeypatch):
+    fill(home.state / "memory.db")
+    keys = encrypt(home)
+    (tmp_path / "link").symlink_to(own := home.state / "data.key")
+
+    for name in ("state/data.key", str(tmp_path / "link")):
+        encrypt(home, key_file=name)
+    monkeypatch.setenv("HOUSEKEY_DATA_KEY", own.read_text())
+    encrypt(home)
+
+    assert keys_of(home) == keys
+
+
+def test_a_full_disk_is_not_taken_for_a_finished_move_of_the_key(home, tmp_path):
+    fill(file := home.state / "memory.db")
+    keys = encrypt(home)
+    with closing(connect(file, keys)) as database:  # with a log, as a kill leaves it
+        database.executescript("PRAGMA journal_mode=WAL; INSERT INTO notes VALUES ('more')")
+        log = file.with_suffix(".db-wal").read_bytes()
+    file.with_suffix(".db-wal").write_bytes(log)
+    (tmp_path / "key").write_text(OTHER_KEY)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+    try:
+        with pytest.raises(StateError, match=r"memory\.db cannot be read"):
+            encrypt(home, key_file=str(tmp_path / "key"))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+    assert notes_in(file, keys_of(home)) == (12, 1)
+
+
+def test_the_old_key_stays_until_every_database_has_the_new_one(home, tmp_path):
+    for name in ("memory", "authd"):
+        fill(home.state / f"{name}.db")
+    keys = encrypt(home)
+    (tmp_path / "key").write_text(OTHER_KEY)
+    settings = Settings.model_construct(encryption=KeyPlace(key_file=str(tmp_path / "key")))
+
+    encrypt_home(home, settings, ["memory"], print)
+
+    assert keys_of(home) == keys
+
+
+def test_old_copies_are_encrypted_and_what_a_kill_left_is_removed(home):
+    fill(home.state / "memory.db")
+    copies = [home.state / "before-migration/memory-0001.db", home.path / "before-restore-1/state/memory.db"]
+    for file in (*copies, *(home.state / each / "a.db" for each in ("spaces", ".restore-1"))):
+        file.parent.mkdir(parents=True)
+        fill(file)
+
+    keys = encrypt(home)
+
+    assert (holders_of(home, b"quokka"), [notes_in(each, keys) for each in copies]) == ([], [(11, 1)] * 2)
+    with scratch_folder(home, "backup") as in_use:
+        (left := home.state / ".backup-1").mkdir()
+        encrypt(home)
+        assert in_use.exists()
+    encrypt(home)
+    assert not left.exists()
+
+
+def test_a_database_that_is_open_elsewhere_is_not_rewritten(home, monkeypatch):
+    fill(file := home.state / "memory.db")
+    opening = sqlcipher.connect
+    monkeypatch.setattr(sqlcipher, "connect", lambda name, **options: opening(name, **options | {"timeout": 0}))
+    with closing(connect(file, ())) as other:
+        other.execute("SELECT count(*) FROM notes").fetchall()
+
+        with pytest.raises(StateError, match="locked"):
+            encrypt(home)

@@ -1,5 +1,7 @@
 """A backup is never plainer than its home, and what opens it is said."""
 
+import io
+import shutil
 import tarfile
 from datetime import timedelta
 
@@ -8,7 +10,12 @@ import pytest
 from cryptography.hazmat.primitives import serialization as keys
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from housekey.common.database.encryption import encrypt_home
+from housekey.common.home import SERVICES, Home
+from housekey.common.settings import KeyPlace, Settings, Vault
 from housekey.common.times import now
+from housekey.operations.backups.backup import write_backup
+from housekey.operations.backups.sealing import Seal
 from tests.support.stack import Stack, eventually
 
 NOTE = "The NAS is in the cellar."
@@ -118,3 +125,61 @@ def test_a_schedule_keeps_the_latest_backups_and_tells_of_a_failure(new_stack, t
     (tmp_path / "key").write_text(data_key["HOUSEKEY_DATA_KEY"])
     (new := new_stack()).ok("restore", made, "--identity", tmp_path / "identity", "--data-key", tmp_path / "key")
     assert [each["text"] for each in new.json("memory", "list")] == [NOTE]
+
+
+@pytest.fixture
+def copied(old, tmp_path):
+    return Home(shutil.copytree(old.home.path, tmp_path / "copied", symlinks=True))
+
+
+@pytest.mark.parametrize("with_keys", [False, True])
+def test_a_backup_from_just_before_the_key_moves_still_opens(old, copied, new_stack, tmp_path, with_keys):
+    (tmp_path / "key").write_text("cd" * 32)
+    settings = Settings.model_construct(encryption=KeyPlace(key_file=str(tmp_path / "key")))
+    with (file := tmp_path / "backup").open("wb") as output:
+        assert "the data key" not in write_backup(copied, settings, output, with_keys, None, None).needs
+
+    new_stack().ok("restore", file, "--vault-key", old.home.state / "vault.key")
+
+    with tarfile.open(file) as archive:
+        assert any(name.endswith("data.key") for name in archive.getnames()) == with_keys
+
+
+def test_only_a_sealed_backup_holds_the_keys_of_the_keyring(copied, new_stack, tmp_path, monkeypatch):
+    ring = {"housekey": (copied.state / "vault.key").read_text()}
+    (copied.state / "vault.key").unlink()
+    monkeypatch.setattr("keyring.get_password", lambda service, _: ring.get(service))
+    monkeypatch.setattr("keyring.set_password", lambda service, _, text: ring.update({service: text}))
+    settings = Settings.model_construct(encryption=KeyPlace(keyring=True), vault=Vault(keyring=True))
+    encrypt_home(copied, settings, SERVICES, print)
+    (tmp_path / "identity").write_text(str(identity := pyrage.x25519.Identity.generate()))
+    with pytest.raises(Exception, match="No key is kept in the home"):
+        write_backup(copied, settings, io.BytesIO(), True, None, None)
+    assert len(write_backup(copied, settings, io.BytesIO(), False, None, None).needs) == 2
+
+    with (file := tmp_path / "backup").open("wb") as output:
+        written = write_backup(copied, settings, output, False, Seal([str(identity.to_public())], None), None)
+
+    assert written.needs == []
+    new_stack().ok("restore", file, "--identity", tmp_path / "identity")
+
+
+class Disk(io.BytesIO):
+    def __init__(self, room):
+        self._room = room
+
+    def write(self, data):
+        if self.tell() + len(data) > self._room:
+            raise OSError("No space left on device")
+        return super().write(data)
+
+
+def test_a_backup_whose_last_bytes_find_no_room_fails(copied):
+    seal = Seal([str(pyrage.x25519.Identity.generate().to_public())], None)
+    with pytest.raises(OSError, match="No space"):
+        seal.write(io.BytesIO(bytes(5000)), Disk(5000))
+
+    buffered = io.BufferedWriter(disk := Disk(0), 64 << 20)
+    with pytest.raises(OSError, match="No space"):
+        write_backup(copied, Settings.model_construct(), buffered, False, None, None)
+    disk.close()

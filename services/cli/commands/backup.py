@@ -79,7 +79,6 @@ def backup(
         with open(file, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as output:
             try:
                 written = write_backup(home, settings, output, with_key, seal, file.resolve())
-                output.flush()
                 os.fsync(output.fileno())
             except BaseException:
                 file.unlink()

@@ -4,6 +4,7 @@ import fcntl
 import os
 import shutil
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from sqlcipher3 import dbapi2 as sqlcipher
@@ -14,11 +15,10 @@ from housekey.common.database.sqlite_files import NO_KEY, Keys, key_of, rewrite
 from housekey.common.errors import StateError
 from housekey.common.home import Home
 from housekey.common.key_sources import DATA_KEY, KEY_BYTES, KeySource
+from housekey.common.scratch import remove_leftovers
 from housekey.common.settings import Settings, sqlite_files
 
 SET_ASIDE = "before-restore"
-# What a kill may have left of work on plain data.
-_LEFTOVERS = (".backup-*", ".restore-*", "spaces")
 
 
 def data_key_source(home: Home, settings: Settings) -> KeySource:
@@ -26,7 +26,13 @@ def data_key_source(home: Home, settings: Settings) -> KeySource:
 
 
 def _keys_of(files: Sequence[Path], keys: Keys) -> dict[Path, bytes | None]:
-    return {file: key_of(file, keys) for file in files if file.is_file() and not loss_of(file)}
+    found = {}
+    for file in (each for each in files if each.is_file() and not loss_of(each)):
+        try:
+            found[file] = key_of(file, keys)
+        except sqlcipher.Error as error:
+            raise StateError(f"{file} cannot be read ({error}).") from None
+    return found
 
 
 def find_data_keys(home: Home, settings: Settings) -> list[bytes]:
@@ -34,8 +40,12 @@ def find_data_keys(home: Home, settings: Settings) -> list[bytes]:
     if not (files := sqlite_files(home, settings)):
         return []
     keys = (source := data_key_source(home, settings)).find()
+    found = set[bytes | None]()
+    for file in files:
+        with suppress(StateError):  # a restore must be able to replace it
+            found.update(_keys_of([file], keys).values())
     # Where only some do not open, those are damaged.
-    if set(_keys_of(files, keys).values()) == {None}:
+    if found == {None}:
         fault = f"in {source.name} does not open the databases" if keys else f"is missing from {source.name}"
         raise StateError(f"The data key {fault}; put the right one there, or restore a backup into a new home.")
     return keys
@@ -43,6 +53,7 @@ def find_data_keys(home: Home, settings: Settings) -> list[bytes]:
 
 def encrypt_home(home: Home, settings: Settings, services: Sequence[str], say: Callable[[str], None]) -> list[bytes]:
     """The services must not be running. Returns the keys, of which the first now opens their files."""
+    remove_leftovers(home)
     files = sqlite_files(home, settings)
     if not (ours := [file for file in files if file.stem in services]):
         return []
@@ -56,16 +67,24 @@ def encrypt_home(home: Home, settings: Settings, services: Sequence[str], say: C
         if not keys or not (source.is_own_file or source.find_outside()):
             source.save(keys := [os.urandom(KEY_BYTES), *keys])
         if NO_KEY in found.values():
-            for leftover in (path for pattern in _LEFTOVERS for path in home.state.glob(pattern)):
-                shutil.rmtree(leftover, ignore_errors=True)
+            shutil.rmtree(home.state / "spaces", ignore_errors=True)  # plain copies that a kill left
         for file, key in (found | _keys_of(_copies(home, services), keys)).items():
             if key is not None and key != keys[0]:
                 say(f"Encrypting {file.relative_to(home.path)}")
                 _rewrite(file, key, keys[0], is_copy=file not in found)
         if not source.is_own_file and source.own_file.exists() and _all_have(keys, files):
-            source.save(keys[:1])
-            source.remove_own_file()
+            _leave_own_file(source, keys[0], say)
         return keys
+
+
+def _leave_own_file(source: KeySource, key: bytes, say: Callable[[str], None]) -> None:
+    # The variable may have been filled from that file, which is then the key's only lasting copy.
+    if source.given and key in source.find_own():
+        say(f"{source.own_file} still holds the data key; delete it once you keep the key elsewhere.")
+        return
+    source.save([key])
+    source.remove_own_file()
+    say(f"The data key is now only in {source.name}. Keep a copy, since the data is lost without it.")
 
 
 def _copies(home: Home, services: Sequence[str]) -> list[Path]:

@@ -39,6 +39,9 @@ def key_of(file: Path, keys: Keys) -> bytes | None:
             except sqlcipher.DatabaseError as error:
                 if error.sqlite_errorcode == sqlcipher.SQLITE_NOTADB:
                     continue
+                # A full disk, for one, fails with every key, and so tells nothing of this one.
+                if error.sqlite_errorcode & 0xFF != sqlcipher.SQLITE_CORRUPT:
+                    raise
             return key
     return None
 

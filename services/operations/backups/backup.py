@@ -19,13 +19,16 @@ from housekey.common.database.damage import damage_of
 from housekey.common.database.encryption import SET_ASIDE, data_key_source, find_data_keys
 from housekey.common.database.engine import Database
 from housekey.common.database.migrations import COPIES
-from housekey.common.database.sqlite_files import Keys, copy_sqlite
+from housekey.common.database.sqlite_files import Keys, copy_sqlite, key_of
 from housekey.common.errors import StateError
+from housekey.common.files import write_private_file
 from housekey.common.home import DATA_KEY_FILE, SCHEDULED_BACKUPS, SERVICES, SYSTEM_OWNER, VAULT_KEY_FILE, Home
+from housekey.common.key_sources import VAULT_KEY, KeySource, format_keys
+from housekey.common.scratch import scratch_folder
 from housekey.common.settings import Settings, sqlite_files
 from housekey.common.times import now
 from housekey.operations.backups.databases import copy_rows, opened
-from housekey.operations.backups.keys import data_key_for_manifest
+from housekey.operations.backups.keys import data_key_for_manifest, keys_to_carry
 from housekey.operations.backups.sealing import Seal
 
 MANIFEST = "backup.json"
@@ -51,34 +54,39 @@ def write_backup(
         raise StateError(f"No backup was made. {damage}")
     if not any(settings.database.url_of(name) or (home.state / f"{name}.db").exists() for name in SERVICES):
         raise StateError(f"{home.path} has nothing to back up yet.")
-    own = [VAULT_KEY_FILE, *[DATA_KEY_FILE] * data_key_source(home, settings).is_own_file]
-    added = [name for name in own if (with_keys or seal) and (home.state / name).exists()]
+    sources = [KeySource(home, VAULT_KEY, settings.vault), *[data_key_source(home, settings)] * bool(keys)]
+    carried = {each.kind.file: keys_to_carry(each, bool(seal)) for each in sources if with_keys or seal}
+    added = {name: its for name, its in carried.items() if its}
+    # Our own file counts even once the settings name another place, since the next start may delete it.
+    data_keys = added.get(DATA_KEY_FILE) or (data_key_source(home, settings).find_own() if keys else [])
+    wrapped = "" if DATA_KEY_FILE in added else data_key_for_manifest(home, settings, data_keys)
     if with_keys and not added:
         raise StateError("No key is kept in the home, so leave out --with-key and keep them yourself.")
     mark, left_out = BACKUP_MARK + secrets.token_hex(16), Counter[str]()
-    with tempfile.TemporaryDirectory(dir=home.state, prefix=".backup-") as scratch:
-        (state := Path(scratch) / "state").mkdir()
+    with scratch_folder(home, "backup") as scratch:
+        (state := scratch / "state").mkdir()
+        for name, its in added.items():
+            write_private_file(state / name, format_keys(its).encode())
         # The audit log's checkpoints come before its database, so that none of them is ahead of it.
         if not settings.cluster.host:
-            _copy_files(home, settings, Path(scratch), [*STATE_FILES, *added], skipping)
+            _copy_files(home, settings, scratch, skipping)
             if (home.state / "workspaces").is_dir():
                 left_out = copy_workspaces(home.state / "workspaces", state / "workspaces")
         left_out += _copy_databases(home, settings, keys, state, mark)
         manifest = {"format": FORMATS[-1], "version": version("housekey"), "time": now().isoformat(timespec="seconds")}
         manifest |= {"database": "postgresql" if any(map(settings.database.url_of, SERVICES)) else "sqlite"}
-        manifest |= {
-            "mark": mark,
-            "data_key": "" if DATA_KEY_FILE in added else data_key_for_manifest(home, settings, keys),
-        }
-        (Path(scratch) / MANIFEST).write_text(json.dumps(manifest))
+        manifest |= {"mark": mark, "data_key": wrapped}
+        held = data_keys if wrapped or DATA_KEY_FILE in added else []
+        has_data_key = all(key_of(file, held) is not None for file in state.glob("*.db"))
+        (scratch / MANIFEST).write_text(json.dumps(manifest))
         if seal:
             with tempfile.TemporaryFile(dir=home.state) as archive:
-                _pack(Path(scratch), archive)
+                _pack(scratch, archive)
                 archive.seek(0)
                 seal.write(archive, output)
         else:
-            _pack(Path(scratch), output)
-    has_data_key = not keys or manifest["data_key"] or DATA_KEY_FILE in added
+            _pack(scratch, output)
+    output.flush()
     return Written(
         left_out, ["the vault's key"] * (VAULT_KEY_FILE not in added) + ["the data key"] * (not has_data_key)
     )
@@ -121,7 +129,7 @@ def _leave_mark(database: Database, mark: str) -> None:
         raise StateError(f"No backup was made, since the {database.service} database fails ({error.orig}).") from None
 
 
-def _copy_files(home: Home, settings: Settings, scratch: Path, state_files: list[str], skipping: Path | None) -> None:
+def _copy_files(home: Home, settings: Settings, scratch: Path, skipping: Path | None) -> None:
     # A key that the settings point to is the operator's to keep apart.
     named = (settings.vault.key_file, settings.encryption.key_file)
     apart = {home.state, home.logs, skipping, *(home.locate(each).resolve() for each in named if each)}
@@ -132,7 +140,7 @@ def _copy_files(home: Home, settings: Settings, scratch: Path, state_files: list
     def left_out_of(folder: str, names: list[str]) -> list[str]:
         return [name for name in names if is_left_out(Path(folder, name))]
 
-    for path in [*home.path.iterdir(), *(home.state / name for name in state_files)]:
+    for path in [*home.path.iterdir(), *(home.state / name for name in STATE_FILES)]:
         copy = scratch / path.relative_to(home.path)
         if path in apart or is_left_out(path) or path.name.startswith(SET_ASIDE):
             continue

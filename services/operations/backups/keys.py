@@ -7,7 +7,6 @@ from contextlib import suppress
 from sqlcipher3 import dbapi2 as sqlcipher
 
 from housekey.authd.restoring import open_with_vault_key, seal_with_vault_key
-from housekey.common.database.encryption import data_key_source
 from housekey.common.database.sqlite_files import NO_KEY, Keys, key_of, rewrite
 from housekey.common.errors import HousekeyError, StateError
 from housekey.common.home import DATA_KEY_FILE, SERVICES, Home
@@ -15,9 +14,18 @@ from housekey.common.key_sources import DATA_KEY, KEY_BYTES, VAULT_KEY, KeySourc
 from housekey.common.settings import Settings, sqlite_files
 
 
+def keys_to_carry(source: KeySource, is_sealed: bool) -> list[bytes]:
+    """Those that we made. No one has seen one in the keyring, so it would be lost with the machine."""
+    keys = source.find_own()
+    if is_sealed and source.uses_keyring:
+        with suppress(StateError):
+            keys = source.find_outside() + keys
+    return keys
+
+
 def data_key_for_manifest(home: Home, settings: Settings, keys: Keys) -> str:
     """Whoever has never chosen a place for the data key may have kept only the vault's, which must then be enough."""
-    if keys and data_key_source(home, settings).is_own_file:
+    if keys:
         with suppress(StateError):
             vault_keys = KeySource(home, VAULT_KEY, settings.vault).load(may_create=False)
             return seal_with_vault_key(vault_keys, format_keys(keys).encode()).hex()
@@ -47,12 +55,12 @@ def take_over_databases(
     known += _candidates(home, settings, staged, sealed, vault_key)
     (staged.state / DATA_KEY_FILE).unlink(missing_ok=True)
     for file in (file for name in SERVICES if (file := staged.state / f"{name}.db").exists()):
-        if (key := key_of(file, known)) is None:
+        try:
+            if (key := key_of(file, known)) not in (None, wanted := keys[0] if keys else NO_KEY):
+                rewrite(file, key or NO_KEY, wanted)
+        except sqlcipher.Error as error:
+            raise HousekeyError(f"The backup's {file.stem} database cannot be taken over ({error}).") from None
+        if key is None:
             advice = "--vault-key FILE or --data-key FILE" if sealed else "--data-key FILE"
             advice = "make it with --with-key" if settings.cluster.host else f"give the one of that time with {advice}"
             raise StateError(f"No key here opens the backup's databases; {advice}.")
-        if key != (wanted := keys[0] if keys else NO_KEY):
-            try:
-                rewrite(file, key, wanted)
-            except sqlcipher.Error as error:
-                raise HousekeyError(f"The backup's {file.stem} database cannot be taken over ({error}).") from None

@@ -27,6 +27,7 @@ from housekey.common.database.migrations import COPIES
 from housekey.common.errors import HousekeyError, StateError
 from housekey.common.files import write_private_file
 from housekey.common.home import SERVICES, SYSTEM_OWNER, VAULT_KEY_FILE, Home
+from housekey.common.scratch import scratch_folder
 from housekey.common.settings import FILE, Settings, Vault
 from housekey.common.times import now
 from housekey.gateway.restoring import hold_access, waiting_since
@@ -65,8 +66,8 @@ def restore(home: Home, settings: Settings, source: BufferedReader, replace: boo
     present_keys = find_data_keys(home, settings)
     keys = keys_after_restore(home, settings, present_keys)
     urls = {name: url for name in SERVICES if (url := settings.database.url_of(name))}
-    with tempfile.TemporaryDirectory(dir=home.state, prefix=".restore-") as scratch:
-        staged, set_aside = Home(Path(scratch)), None
+    with scratch_folder(home, "restore") as scratch:
+        staged, set_aside = Home(scratch), None
         manifest = _unpack(source, staged, given)
         if not replace and any((home.state / f"{name}.db").exists() for name in SERVICES if name not in urls):
             raise StateError(_HAS_DATA)
@@ -78,7 +79,7 @@ def restore(home: Home, settings: Settings, source: BufferedReader, replace: boo
                 raise StateError(f"{busy} is still connected to the database; stop every replica first.")
             if not replace and any(map(has_rows, servers.values())):
                 raise StateError(_HAS_DATA)
-            spare = Path(cleanup.enter_context(tempfile.TemporaryDirectory(dir=home.state, prefix=".restore-")))
+            spare = cleanup.enter_context(scratch_folder(home, "restore"))
             present = open_present(home, keys, servers, spare, cleanup)
             later = successors(present, manifest.get("mark", ""))
             # In a cluster only authd has the key, and refuses to start with a wrong one.

@@ -17,6 +17,27 @@ _MAX_HEADER_LINES = 20
 MIN_PASSPHRASE = 12
 
 
+class _Watched:
+    """The library says nothing when its last write fails."""
+
+    def __init__(self, output: IO[bytes]) -> None:
+        self._output, self._failures = output, list[BaseException]()
+
+    def write(self, data: bytes) -> int:
+        try:
+            return self._output.write(data)
+        except BaseException as error:
+            self._failures.append(error)
+            raise
+
+    def __enter__(self) -> Any:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._failures:
+            raise self._failures[0]
+
+
 class Seal:
     def __init__(self, recipients: Sequence[str], passphrase: str | None) -> None:
         if recipients and passphrase is not None:
@@ -32,7 +53,8 @@ class Seal:
     def write(self, archive: IO[bytes], output: IO[bytes]) -> None:
         output.write(self._header)
         try:
-            pyrage.encrypt_io(archive, output, self._recipients)
+            with _Watched(output) as watched:
+                pyrage.encrypt_io(archive, watched, self._recipients)
         except pyrage.EncryptError as error:
             raise HousekeyError(f"The backup cannot be written ({error}).") from None
 
