@@ -58,7 +58,7 @@ def test_a_passphrase_alone_opens_a_backup(old, new_stack, tmp_path):
     words.write_text("Gruesse aus dem Keller")
     assert "not the backup's passphrase" in new.refuses("restore", file, "--passphrase-file", words)
     assert_untouched(new)
-    words.write_text("Gru\u0308\u00dfe aus dem Keller\r\n", encoding="utf-8-sig")
+    words.write_text("Gru\u0308\u00dfe aus\u00a0dem Keller\r\n", encoding="utf-8-sig")
     with file.open("rb") as source, new.spawn("restore", "-", "--passphrase-file", words, stdin=source) as restoring:
         assert restoring.wait() == 0
 

@@ -51,22 +51,25 @@ def restore_files(home: Home, settings: Files, copy: Database, destination: Data
     """Moves the content to where new files go. The service later erases what only the replaced data had."""
     unpacked, places = Places(copy.file.parent, copy, Files()), Places(home.state, destination, settings)
     place, kept = places.for_new_files, set[str]()
+    replaced = _rows(present, files.c.place != "folder") if present else []
+    # A backup from before encryption has other keys. What it writes over must still open if the restore then fails.
+    keys = {file.id: file.key for file in replaced if file.place == place}
     for file in _rows(copy):
         if file.state == "kept":
             kept.add(file.id)
             if place == "folder":
                 continue
-            unpacked.copy(file, places[place])
+            unpacked.copy(file, places[place], keys.get(file.id, ""))
         unpacked.remove(file)
-    replaced = _rows(present, files.c.place != "folder") if present else []
 
     def note(connection: Connection) -> None:
         connection.execute(files.delete().where(files.c.state != "kept"))
         if place != "folder":
             connection.execute(files.update().values(place=place, plain=""))
-            # The replaced data may have had the same file there, and not yet encrypted.
-            for file in (each for each in replaced if each.plain and each.place == place):
-                connection.execute(files.update().filter_by(id=file.id).values(plain="copy"))
+            # The replaced data may have had the same file there, perhaps not yet encrypted.
+            for file in (each for each in replaced if each.place == place):
+                same = files.update().filter_by(id=file.id)
+                connection.execute(same.values(key=file.key, plain=file.plain and "copy"))
         for file in (each for each in replaced if each.id not in kept):
             values = {"id": file.id, "size_bytes": file.size_bytes, "place": file.place, "plain": file.plain}
             connection.execute(files.insert().values(owner=SYSTEM_OWNER, state="removed", **values))

@@ -44,9 +44,9 @@ class Places:
     def __getitem__(self, name: str) -> Contents:
         return self._by_name[name]
 
-    def put(self, file: Row, number: int, data: bytes, place: Contents | None = None) -> None:
+    def put(self, file: Row, number: int, data: bytes, place: Contents | None = None, key: str = "") -> None:
         nonce = os.urandom(_NONCE_BYTES)
-        sealed = AESGCM(bytes.fromhex(file.key)).encrypt(nonce, data, str(number).encode())
+        sealed = AESGCM(bytes.fromhex(key or file.key)).encrypt(nonce, data, str(number).encode())
         (place or self[file.place]).put(sealed_content(file), number, nonce + sealed)
 
     def get(self, file: Row, number: int) -> bytes:
@@ -60,12 +60,12 @@ class Places:
         except (InvalidTag, ValueError):
             return b""
 
-    def copy(self, file: Row, destination: Contents) -> bool:
-        """The copy is encrypted. Says whether all of it was there."""
+    def copy(self, file: Row, destination: Contents, key: str = "") -> bool:
+        """The copy is encrypted, with the file's key unless another is given. Says whether all of it was there."""
         for number in parts_of(file):
             if not (part := self.get(file, number)):
                 return False
-            self.put(file, number, part, destination)
+            self.put(file, number, part, destination, key)
         return True
 
     def remove(self, file: Row) -> None:

@@ -20,6 +20,7 @@ import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
 from housekey.agent.files.places import Places, parts_of, plain_content
+from housekey.agent.files.set_aside import encrypt_set_aside_files
 from housekey.agent.tables import files
 from housekey.common.database.engine import Query, Row, insert_row, rows_of
 from housekey.common.errors import HousekeyError, NotFoundError, StateError
@@ -87,7 +88,7 @@ def mark_removed(connection: Connection, owner: str, *conditions: sa.ColumnEleme
 class FileStore:
     def __init__(self, service: Service) -> None:
         self.database, self._has_replicas = service.database, bool(service.mesh)
-        self.places = Places(service.home.state, service.database, service.settings.files)
+        self._home, self.places = service.home, Places(service.home.state, service.database, service.settings.files)
         self.quota_bytes = service.settings.files.quota_mb << 20
         self.needs_sweep = asyncio.Event()
         self._arriving = Counter[str]()
@@ -215,6 +216,7 @@ class FileStore:
             await self.give_up_arriving(timedelta())
 
     async def keep_sweeping(self) -> None:
+        await self.in_thread(encrypt_set_aside_files, self._home, self.database.keys)
         while True:
             await self.give_up_arriving(_LONGEST_UPLOAD)
             try:

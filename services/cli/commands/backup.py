@@ -40,7 +40,7 @@ def _passphrase(file: Path | None, prompt: str = "Passphrase") -> str:
         raise HousekeyError("There is no terminal to ask at; give the passphrase with --passphrase-file FILE.")
     text = _text_of(file) if file else read_secret(False, prompt, "")
     # The same words must give the same bytes, on any keyboard.
-    return unicodedata.normalize("NFC", text).strip()
+    return unicodedata.normalize("NFKC", text).strip()
 
 
 def _new_passphrase(file: Path | None) -> str:

@@ -13,6 +13,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from housekey.agent.files.copying import restore_files
 from housekey.agent.files.places import plain_content, sealed_content
 from housekey.agent.files.store import FileStore, keep, kept_files
 from housekey.agent.memory.retention import expire
@@ -27,6 +28,7 @@ from housekey.common.settings import Files
 from housekey.common.times import now
 from housekey.formats.stored_files import PART_BYTES, safe_name, size_in_words
 from housekey.v1.runs_pb2 import Attachment
+from tests.support.at_rest import holders_of
 
 CONTENT = Random(1).randbytes(2 * PART_BYTES + 5)
 
@@ -192,6 +194,51 @@ def test_a_file_from_before_encryption_opens_throughout_and_leaves_no_plain_copy
 
     assert [asyncio.run(read(store, each)) == CONTENT for each in (before, row())] == [True, True]
     assert (row().plain, place.get(plain_content(file), 0), store.count_parts()) == ("", b"", count)
+
+
+def older_file_in(home, database, **values):
+    """As it is just after the migration, and the store that has it."""
+    migrate(database)
+    store = store_for(home, database)
+    file = asyncio.run(add(store, b"quokka"))
+    asyncio.run(database.execute("ana", files.update().values(plain="only", **values)))
+    (home.state / "files" / sealed_content(file).name).unlink()
+    (home.state / "files" / values.get("id", file.id)).write_bytes(b"quokka")
+    return store
+
+
+def test_the_files_that_a_restore_set_aside_are_encrypted_too(local_store, home, caplog):
+    for name in ("whole", "damaged"):
+        (aside := Home(home.path / f"before-restore-{name}")).create()
+        with closing(Database("agent", aside.state)) as database:
+            older_file_in(aside, database)
+    (aside.state / "agent.db").write_bytes(CONTENT)
+
+    async def start():
+        sweeping = asyncio.create_task(local_store.keep_sweeping())
+        local_store.give_up_arriving = lambda _: asyncio.sleep(0, sweeping.cancel())
+        await asyncio.wait([sweeping])
+
+    asyncio.run(start())
+
+    whole = Home(home.path / "before-restore-whole")
+    assert holders_of(whole, b"quokka") == []
+    assert f"{aside.state} holds files that cannot be encrypted" in caplog.text
+    with closing(Database("agent", whole.state)) as database:
+        assert asyncio.run(read(store_for(whole, database), asyncio.run(database.first(files.select())))) == b"quokka"
+
+
+def test_an_older_backup_that_is_half_restored_spoils_no_file_in_the_bucket(home, bucket):
+    (staged := Home(home.path / "staged")).create()
+    with closing(Database("agent", home.state)) as present, closing(Database("agent", staged.state)) as copy:
+        migrate(present)
+        file = asyncio.run(add(store := store_for(home, present, **bucket), b"quokka"))
+        older_file_in(staged, copy, id=file.id)
+
+        restore_files(home, Files(**bucket), copy, copy, present)
+
+        rows = (file, asyncio.run(copy.first(files.select())))
+        assert [asyncio.run(read(store, each)) for each in rows] == [b"quokka"] * 2
 
 
 def test_a_file_still_opens_after_new_ones_go_elsewhere_and_a_failing_bucket_is_named(home, bucket):
