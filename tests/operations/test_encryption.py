@@ -1,8 +1,10 @@
 """Without the data key, a home's files say nothing. With it, nothing is lost on the way there."""
 
+import fcntl
 import os
 import random
 import resource
+import shutil
 import signal
 import sqlite3
 import subprocess
@@ -14,12 +16,13 @@ from pathlib import Path
 import pytest
 from sqlcipher3 import dbapi2 as sqlcipher
 
-from housekey.common.database.encryption import encrypt_home
+from housekey.agent.sandboxes.folders import checked_share
+from housekey.common.database.encryption import data_key_source, encrypt_home, find_data_keys
 from housekey.common.database.sqlite_files import NO_KEY, connect, key_of
-from housekey.common.errors import StateError
+from housekey.common.errors import HousekeyError, StateError
 from housekey.common.home import SERVICES, Home
 from housekey.common.scratch import scratch_folder
-from housekey.common.settings import KeyPlace, Settings
+from housekey.common.settings import KeyPlace, Settings, secret_paths
 from tests.support.at_rest import holders_of, keys_of
 from tests.support.spaces import TRACKER, publish, rows
 from tests.support.stack import eventually
@@ -254,12 +257,54 @@ def test_old_copies_are_encrypted_and_what_a_kill_left_is_removed(home):
     assert not left.exists()
 
 
-def test_a_database_that_is_open_elsewhere_is_not_rewritten(home, monkeypatch):
-    fill(file := home.state / "memory.db")
+@pytest.fixture
+def impatient(monkeypatch):
     opening = sqlcipher.connect
     monkeypatch.setattr(sqlcipher, "connect", lambda name, **options: opening(name, **options | {"timeout": 0}))
+
+
+def test_a_database_that_is_open_elsewhere_is_not_rewritten(home, impatient):
+    fill(file := home.state / "memory.db")
     with closing(connect(file, ())) as other:
         other.execute("SELECT count(*) FROM notes").fetchall()
 
         with pytest.raises(StateError, match="locked"):
             encrypt(home)
+
+
+def test_a_database_is_replaced_with_no_log_beside_it_and_no_one_else_at_work(home, impatient, monkeypatch):
+    fill(file := home.state / "memory.db")
+    replace, seen = Path.replace, []
+
+    def look_and_replace(draft, target):
+        seen.append(file.with_suffix(".db-wal").exists())
+        with closing(connect(file, ())) as other, pytest.raises(sqlcipher.Error, match="locked"):
+            other.execute("INSERT INTO notes VALUES ('lost')")
+        with (home.state / "encryption.lock").open() as lock, pytest.raises(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        # The key is still looked for, so that a restore can replace a file that cannot be read.
+        assert find_data_keys(home, Settings.model_construct()) == keys_of(home)
+        return replace(draft, target)
+
+    monkeypatch.setattr(Path, "replace", look_and_replace)
+    encrypt(home)
+
+    assert seen == [False]
+
+
+def test_the_key_is_kept_from_child_processes_and_shared_folders(home, tmp_path, monkeypatch):
+    settings = Settings.model_construct(encryption=KeyPlace(key_file=str(tmp_path / "named/key")))
+    monkeypatch.setenv("HOUSEKEY_DATA_KEY", OTHER_KEY)
+    data_key_source(home, settings).hide()
+    assert "HOUSEKEY_DATA_KEY" not in os.environ
+
+    runtime = home.create_runtime()
+    try:
+        for file in (tmp_path / "named/key", tmp_path / "copied/data.key"):
+            file.parent.mkdir()
+            file.touch()
+            for path in (file, file.parent):
+                with pytest.raises(HousekeyError, match=r"keys? .*cannot be shared|data\.key, so"):
+                    checked_share(str(path), home, secret_paths(home, settings), writable=False)
+    finally:
+        shutil.rmtree(runtime)

@@ -160,6 +160,8 @@ def test_content_is_encrypted_and_bound_to_its_file_and_its_part(store):
     place = store.places[first.place]
     parts = [place.get(sealed_content(first), number) for number in range(2)]
     assert (len(parts[0]) > PART_BYTES, CONTENT[:32] in parts[0]) == (True, False)
+    store.places.put(first, 0, CONTENT[:PART_BYTES])
+    assert len({part[:12] for part in (*parts, place.get(sealed_content(first), 0))}) == 3
 
     place.put(sealed_content(second), 0, parts[0])
     place.put(sealed_content(first), 0, parts[1])
@@ -205,6 +207,12 @@ def older_file_in(home, database, **values):
     (home.state / "files" / sealed_content(file).name).unlink()
     (home.state / "files" / values.get("id", file.id)).write_bytes(b"quokka")
     return store
+
+
+def test_a_file_that_is_removed_before_it_is_encrypted_is_erased(local_store, home):
+    asyncio.run(older_file_in(home, local_store.database).remove("ana"))
+
+    assert not list(home.state.glob("files/*"))
 
 
 def test_the_files_that_a_restore_set_aside_are_encrypted_too(local_store, home, caplog):
