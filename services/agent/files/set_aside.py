@@ -1,7 +1,6 @@
 """Encrypts the files that a restore set aside while they were plain. These are system queries."""
 
 import logging
-import shutil
 from contextlib import closing
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from housekey.agent.files.places import Places, plain_content
 from housekey.agent.tables import files
 from housekey.common.database.encryption import SET_ASIDE
 from housekey.common.database.engine import Database
-from housekey.common.database.migrations import COPIES, migrate
+from housekey.common.database.migrations import migrate
 from housekey.common.database.sqlite_files import Keys
 from housekey.common.errors import StateError
 from housekey.common.home import Home
@@ -37,7 +36,6 @@ def _plain_names(state: Path) -> set[str]:
 
 def _encrypt(state: Path, database: Database) -> None:
     migrate(database)
-    shutil.rmtree(state / COPIES, ignore_errors=True)
     places, names = Places(state, database, Files()), _plain_names(state)
     with database.engine.connect() as connection:
         for file in [each for each in connection.execute(files.select().filter_by(place="folder")) if each.id in names]:
