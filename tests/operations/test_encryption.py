@@ -207,6 +207,18 @@ def test_the_key_file_stays_when_the_other_source_is_that_same_file(home, tmp_pa
     assert keys_of(home) == keys
 
 
+def test_a_stray_variable_does_not_take_the_place_of_the_key_file(home, monkeypatch):
+    fill(home.state / "memory.db")
+    (key,) = encrypt(home)
+    monkeypatch.setenv("HOUSEKEY_DATA_KEY", OTHER_KEY)
+    with pytest.raises(StateError, match="not this home's data key"):
+        encrypt(home)
+    assert key_of(home.state / "memory.db", [key]) == key
+
+    monkeypatch.setenv("HOUSEKEY_DATA_KEY", f"{OTHER_KEY},{key.hex()}")
+    assert (encrypt(home)[0].hex(), (home.state / "data.key").exists()) == (OTHER_KEY, False)
+
+
 def test_a_full_disk_is_not_taken_for_a_finished_move_of_the_key(home, tmp_path):
     fill(file := home.state / "memory.db")
     keys = encrypt(home)

@@ -1,4 +1,5 @@
 import os
+import re
 import sys
 import unicodedata
 from functools import partial
@@ -32,6 +33,8 @@ PassphraseFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Take 
 
 
 def _text_of(file: Path | None) -> str:
+    if file and re.fullmatch(r"[0-9a-fA-F,]{64,}|AGE-SECRET-KEY-.*", str(file)):  # an error would repeat it
+        raise HousekeyError("Give the name of a file that holds the key, and not the key itself.")
     return read_edited_file(file.expanduser(), str(file)) if file else ""
 
 

@@ -60,6 +60,7 @@ def encrypt_home(home: Home, settings: Settings, services: Sequence[str], say: C
     with (home.state / "encryption.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         source, keys = data_key_source(home, settings), find_data_keys(home, settings)
+        _require_chosen_move(source)
         found = _keys_of(ours, keys)
         if unopened := next((file for file, key in found.items() if key is None), None):
             raise StateError(advice_for(unopened, "is damaged, or has another key"))
@@ -75,6 +76,15 @@ def encrypt_home(home: Home, settings: Settings, services: Sequence[str], say: C
         if not source.is_own_file and source.own_file.exists() and _all_have(keys, files):
             _leave_own_file(source, keys[0], say)
         return keys
+
+
+def _require_chosen_move(source: KeySource) -> None:
+    """A variable may be a throwaway, or another home's, and leaves no copy behind."""
+    if source.given and (own := source.find_own()) and not set(own) & set(source.find_outside()):
+        raise StateError(
+            f"{source.name} is not this home's data key, which is in {source.own_file}; "
+            "unset it, or start once with NEW,OLD in it to change the key."
+        )
 
 
 def _leave_own_file(source: KeySource, key: bytes, say: Callable[[str], None]) -> None:
