@@ -5,6 +5,8 @@ lint:
   use: [STANDARD, COMMENT_SERVICE, COMMENT_RPC, COMMENT_ENUM]
 breaking:
   use: [FILE]
+  # The baseline has no options for Go and Java.
+  except: [FILE_SAME_GO_PACKAGE, FILE_SAME_JAVA_MULTIPLE_FILES]
   # Only Housekey's own processes call these.
   ignore:
     - protos/housekey/v1/decisions.proto

@@ -15,6 +15,8 @@ from housekey.common.errors import HousekeyError
 from housekey.common.files import read_edited_file
 from housekey.common.home import Home
 from housekey.common.rpc.clients import OPTIONS, is_outage, reason_of
+from housekey.v1.approvals_pb2 import APPROVAL_STATE_PENDING, Approval, WatchApprovalsRequest
+from housekey.v1.audit_pb2 import AuditEntry, WatchAuditEntriesRequest
 from housekey.v1.approvals_pb2_grpc import ApprovalServiceStub
 from housekey.v1.audit_pb2_grpc import AuditServiceStub
 from housekey.v1.channels_pb2_grpc import ChannelServiceStub
@@ -155,13 +157,33 @@ class Client:
 
     def watch(self, run_id: str, after_sequence: int = 0) -> Iterator[RunEvent]:
         """Each of the run's events once, until it ends."""
-        request, failing_since = WatchRunRequest(id=run_id, after_sequence=after_sequence), None
+        request = WatchRunRequest(id=run_id, after_sequence=after_sequence)
+        for response in self._resuming(self.runs.WatchRun, request):
+            request.after_sequence = response.event.sequence
+            yield response.event
+
+    def pending_approvals(self) -> Iterator[Approval]:
+        """Each approval that waits, now and from now on. After an outage, those that still wait come again."""
+        for response in self._resuming(self.approvals.WatchApprovals, WatchApprovalsRequest()):
+            if response.approval.state == APPROVAL_STATE_PENDING:
+                yield response.approval
+
+    def audit_entries(self, request: WatchAuditEntriesRequest) -> Iterator[AuditEntry]:
+        """Each entry once. It keeps the request's `after_sequences` up to date."""
+        for response in self._resuming(self.audit.WatchAuditEntries, request):
+            for entry in response.entries:
+                request.after_sequences[entry.user] = entry.sequence
+                yield entry
+
+    def _resuming(self, watch: Callable[[Any], Any], request: Any) -> Iterator[Any]:
+        """Sends the request again after an outage, as the caller has left it."""
+        failing_since = None
         while True:
-            stream, began = self.runs.WatchRun(request), time.monotonic()
+            stream, began = watch(request), time.monotonic()
             try:
                 for response in stream:
-                    request.after_sequence, failing_since = response.event.sequence, None
-                    yield response.event
+                    failing_since = None
+                    yield response
                 return
             except grpc.RpcError as error:
                 # A stream that was quiet for long was not failing all that time.

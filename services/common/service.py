@@ -28,6 +28,7 @@ from housekey.common.home import SERVICES, Home
 from housekey.common.proxy_client.relay import ProxyRelay
 from housekey.common.rpc.callers import served_by
 from housekey.common.rpc.clients import Peers
+from housekey.common.rpc.descriptors import DescriptorsWithMethods
 from housekey.common.rpc.mutual_tls import GRPC_PORT, Mesh
 from housekey.common.rpc.server import Identify, identify_by_certificate, identify_services, new_server
 from housekey.common.settings import Settings
@@ -53,9 +54,9 @@ class Service:
         self.user_deletion = UserDeletion(self.database)
         self.peers = Peers(home, name, self.mesh)
         self.identify: Identify = identify_by_certificate(self.mesh) if self.mesh else identify_services(home)
-        self.server: grpc.aio.Server = new_server(
-            lambda metadata: self.identify(metadata), has_replicas=bool(self.mesh)
-        )
+        # Only users call the gateway, and `kubectl port-forward` ends with the first connection that a server closes.
+        rebalances = bool(self.mesh) and name != "gateway"
+        self.server: grpc.aio.Server = new_server(lambda metadata: self.identify(metadata), rebalances=rebalances)
         self.jobs: list[Job] = [self.bus.run]
         # Each takes on no more work, and returns when what it has is done. A replica waits for them before it stops.
         self.drains: list[Job] = []
@@ -118,7 +119,7 @@ async def _start(service: Service) -> None:
         reflection.SERVICE_NAME,
     ]
     health_pb2_grpc.add_HealthServicer_to_server(health.aio.HealthServicer(), service.server)
-    reflection.enable_server_reflection(listed, service.server)
+    reflection.enable_server_reflection(listed, service.server, DescriptorsWithMethods())
     service.server.add_insecure_port(f"unix:{service.home.socket(service.name)}")
     if service.mesh and service.name != "gateway":  # which no service calls
         service.server.add_secure_port(f"[::]:{GRPC_PORT}", service.mesh.server_credentials())

@@ -8,12 +8,17 @@ from housekey.common.files import read_edited_file
 
 # Hidden files are editors' swap and lock files.
 _PART = r"/[^/.\0][^/\0]*"
-POLICY_FILE = re.compile(rf"rules\.(?i:ya?ml)|connectors{_PART}\.(?i:ya?ml)|policies({_PART})+\.rego")
+POLICY_FILE = re.compile(rf"rules\.(?i:ya?ml)|connectors{_PART}\.(?i:ya?ml)|policies({_PART})+\.(rego|json|ya?ml)")
 
 
 def policy_name(written: str) -> str:
     """A file that is passed over drops its restrictions in silence, so `Rules.yaml` and `a.REGO` count too."""
-    return re.sub(r"(?i)^rules\.|\.rego$", lambda found: found[0].lower(), written)
+    endings = r"\.\w+$" if written.startswith("policies/") else r"^rules\."
+    return re.sub(f"(?i){endings}", lambda found: found[0].lower(), written)
+
+
+def is_data(name: str) -> bool:
+    return name.startswith("policies/") and not name.endswith(".rego")
 
 
 def policy_paths(folder: Path) -> dict[str, Path]:

@@ -8,6 +8,7 @@ from housekey.sentinel import tables
 from housekey.sentinel.audit import chain
 from housekey.sentinel.permissions import delegations
 from housekey.sentinel.permissions.grants import end_grants
+from housekey.sentinel.permissions.groups import groups_of, set_groups
 from housekey.sentinel.permissions.restores import hold_grants
 from housekey.sentinel.tables import grants
 from housekey.user_data.restores import Restoring, delete_gone, gone, without_position
@@ -31,6 +32,9 @@ def _carry_removals(present: Connection, copy: Connection) -> None:
         if mark.kind == "sensitive" and mark.owner in owners:
             insert_row(copy, tables.marks, **without_position(mark))
             chain.append(copy, mark.owner, "mark", {"event": mark.kind, "targets": [mark.target]})
+    # Joining a group and leaving one can each take something away.
+    for owner in owners & set(present.scalars(sa.select(tables.audit_heads.c.owner))):
+        set_groups(copy, owner, groups_of(present, owner))
 
 
 def _void_once_grants(connection: Connection) -> int:

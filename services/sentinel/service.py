@@ -28,6 +28,8 @@ from housekey.v1.decisions_pb2_grpc import add_DecisionServiceServicer_to_server
 from housekey.v1.delegations_pb2_grpc import add_DelegationServiceServicer_to_server
 from housekey.v1.events_pb2 import Event
 from housekey.v1.grants_pb2_grpc import add_GrantServiceServicer_to_server
+from housekey.v1.household_pb2_grpc import add_MembershipServiceServicer_to_server
+from housekey.sentinel.permissions.groups import MembershipApi
 from housekey.v1.policy_pb2_grpc import add_ConnectorFileServiceServicer_to_server, add_PolicyServiceServicer_to_server
 from housekey.v1.restores_pb2_grpc import add_HeldGrantServiceServicer_to_server
 from housekey.v1.transfer_pb2_grpc import add_TransferServiceServicer_to_server
@@ -53,6 +55,7 @@ async def start(service: Service) -> None:
     add_GrantServiceServicer_to_server(GrantApi(database, store, coverage), service.server)
     add_DelegationServiceServicer_to_server(DelegationApi(database, store), service.server)
     add_HeldGrantServiceServicer_to_server(HeldGrantApi(database, coverage), service.server)
+    add_MembershipServiceServicer_to_server(MembershipApi(database), service.server)
     add_PolicyServiceServicer_to_server(PolicyApi(database, store, judge), service.server)
     add_ConnectorFileServiceServicer_to_server(ConnectorFileApi(store), service.server)
     add_AuditServiceServicer_to_server(audit, service.server)

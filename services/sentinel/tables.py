@@ -136,6 +136,9 @@ marks = owned_table(
     id_prefix="mrk",
 )
 
+# The groups that the operator has put a user in.
+memberships = owned_table("memberships", metadata, text_column("name"))
+
 # The repeats of a poll that are not in the chain yet; see audit/polls.py.
 poll_counts = owned_table(
     "poll_counts",

@@ -82,7 +82,12 @@ labels(names) := {"run": {"labels": names}}
 # METADATA
 # description: A rule as Sentinel loads it.
 rule(pattern, mode, more) := object.union(
-	{"action": pattern, "mode": mode, "targets": ["*"], "users": [], "routines": [], "source": "rules", "reason": mode},
+	{
+		"action": pattern, "mode": mode, "source": "rules", "reason": mode,
+		"targets": ["*"], "except_targets": [], "risks": [],
+		"users": [], "groups": [], "routines": [],
+		"days": [], "hours": [], "zone": "UTC",
+	},
 	more,
 )
 

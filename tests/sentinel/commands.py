@@ -16,6 +16,9 @@ class Commands:
             def __getattr__(self, name):
                 return owner.rpc(name) if name[0].isupper() else self
 
+            def audit_entries(self, request):
+                return (entry for page in self.WatchAuditEntries(request) for entry in page.entries)
+
         for module in (approvals, audit, grants, policy, targets):
             monkeypatch.setattr(module, "connect", Service)
 

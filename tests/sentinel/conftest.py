@@ -61,6 +61,11 @@ def cli(owner, monkeypatch):
 
 
 @pytest.fixture
+def operators_cli(rig, monkeypatch):
+    return lambda *arguments, **options: Commands(Owner(rig, "owner"), monkeypatch)(*arguments, **options)
+
+
+@pytest.fixture
 def pass_time(monkeypatch):
     """A function that moves Sentinel's clock on."""
 

@@ -1,6 +1,7 @@
 """Runs and transcripts, as a client shows them."""
 
 from collections.abc import Sequence
+from datetime import UTC
 
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
@@ -9,7 +10,7 @@ from housekey.agent.tables import run_events, runs
 from housekey.common.database.engine import Query, Row
 from housekey.common.errors import HousekeyError, NotFoundError
 from housekey.common.rpc.messages import storable, to_word
-from housekey.v1.runs_pb2 import ListRunsRequest, RunEvent, RunTranscript
+from housekey.v1.runs_pb2 import ListRunsRequest, RunState, RunEvent, RunTranscript
 from housekey.v1.vocabulary_pb2 import RunKind
 
 _MAX_TRANSCRIPTS, _MAX_EVENTS = 50, 2000
@@ -29,6 +30,15 @@ _LATEST_EVENTS = (
 
 def runs_like(owner: str, request: ListRunsRequest) -> Query:
     query = sa.select(runs).where(runs.c.kind == to_word(RunKind, request.kind)) if request.kind else sa.select(runs)
+    if request.states:
+        query = query.where(runs.c.state.in_({to_word(RunState, each) for each in request.states}))
+    for name in ("routine_id", "parent_id"):
+        if wanted := storable(getattr(request, name)):
+            query = query.where(runs.c[name] == wanted)
+    if request.HasField("start_time"):
+        query = query.where(runs.c.create_time >= request.start_time.ToDatetime(UTC))
+    if request.HasField("end_time"):
+        query = query.where(runs.c.create_time < request.end_time.ToDatetime(UTC))
     if conversation_id := storable(request.conversation_id):
         return query.where(_owner == owner, runs.c.conversation_id == conversation_id, runs.c.parent_id == "")
     return query.where(runs.c.owner == owner)

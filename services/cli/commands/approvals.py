@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 from typing import Annotated
 
@@ -6,7 +7,7 @@ import typer
 from housekey.cli.commands.grants import For, describe_grant, lasting
 from housekey.cli.display.listings import Limit, latest
 from housekey.cli.gateway import Gateway, connect, each
-from housekey.cli.output import Json, cell, note, show, show_json, show_list
+from housekey.cli.output import Json, cell, note, one_line, show, show_json, show_list
 from housekey.cli.prompts.asking import describe
 from housekey.common.errors import HousekeyError, NotFoundError
 from housekey.common.files import read_edited_file
@@ -38,6 +39,14 @@ def list_approvals(
     )
     columns = ("id", "state" if include_settled else "expire_time", "run_id", "action", "summary")
     show_list(rows, columns, as_json, "Nothing waits for your answer.")
+
+
+@app.command()
+def watch(as_json: Json = False) -> None:
+    """Print each one that waits, now and from now on. With --json, one object a line."""
+    for each_one in map(to_plain, connect().pending_approvals()):
+        line = f"{each_one['id']}  {each_one['action']}  {one_line(each_one['summary'], 200)}"
+        print(json.dumps(each_one) if as_json else line, flush=True)
 
 
 @app.command("show")

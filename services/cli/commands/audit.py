@@ -7,6 +7,8 @@ import typer
 
 from housekey.cli.display.listings import Limit, latest_items
 from housekey.cli.gateway import connect, each
+from housekey.cli.moments import Since, Until, moment
+from housekey.formats.audit_kinds import AUDIT_KINDS
 from housekey.cli.output import Json, show, show_json, show_list
 from housekey.cli.user_zone import own_zone
 from housekey.common.errors import HousekeyError, StateError
@@ -17,48 +19,19 @@ from housekey.v1 import audit_pb2 as pb
 from housekey.v1.vocabulary_pb2 import Verdict
 
 app = typer.Typer(help="The record of every decision.")
-_KINDS = (
-    "decision",
-    "polls",
-    "approval",
-    "grant",
-    "replay",
-    "mark",
-    "connection",
-    "delegation",
-    "user",
-    "restore",
-    "erasure",
-)
 Run = Annotated[str, typer.Option(metavar="ID", help="Only this run's.")]
-Kind = Annotated[str, typer.Option(metavar="|".join(_KINDS), help="Only this kind.")]
+Kind = Annotated[str, typer.Option(metavar="|".join(AUDIT_KINDS), help="Only this kind.")]
 Action = Annotated[str, typer.Option(metavar="PATTERN", help="Only these actions, such as 'acme.*'.")]
 VerdictWord = Annotated[str, typer.Option("--verdict", metavar="allow|ask|hand-off|deny", help="Only this verdict.")]
 Target = Annotated[str, typer.Option(metavar="PATTERN", help="Only these targets, such as '*@example.com'.")]
-Since = Annotated[str, typer.Option(metavar="TIME", help="From this time, or from this long ago, such as 2h.")]
-Until = Annotated[str, typer.Option(metavar="TIME", help="Before this time, or before this long ago.")]
-
-
-def _moment(text: str) -> datetime | None:
-    if not text:
-        return None
-    try:
-        return parse_time(text, own_zone())
-    except HousekeyError:
-        try:
-            return now() - parse_duration(text)
-        except HousekeyError:
-            raise HousekeyError(f"{text!r} is neither a time like 2030-01-31T09:00 nor a duration like 2h.") from None
 
 
 def _request(
     run: str, kind: str, action: str, verdict: str, target: str, since: str, until: str
 ) -> pb.ListAuditEntriesRequest:
-    if kind and kind not in _KINDS:
-        raise HousekeyError(f"{kind!r} is not one of: {', '.join(_KINDS)}.")
     verdict = verdict and to_word(Verdict, from_word(Verdict, verdict))
     filters = {"run_id": run, "kind": kind, "action": action, "verdict": verdict, "target_pattern": target}
-    return build(pb.ListAuditEntriesRequest, filters, start_time=_moment(since), end_time=_moment(until))
+    return build(pb.ListAuditEntriesRequest, filters, start_time=moment(since), end_time=moment(until))
 
 
 def _row(entry: pb.AuditEntry) -> dict[str, Any]:
@@ -89,7 +62,7 @@ def list_entries(
     as_json: Json = False,
 ) -> None:
     """List entries, oldest first."""
-    gateway = connect()  # first, since a time is read in the zone that this learns
+    gateway = connect()
     request = _request(run, kind, action, verdict, target, since, until)
     if last and limit is not None:
         raise HousekeyError("Give either --last or --limit.")
@@ -109,12 +82,15 @@ def export(
     target: Target = "",
     since: Since = "",
     until: Until = "",
+    all_users: Annotated[bool, typer.Option("--all-users", help="Everyone's. For the operator.")] = False,
+    follow: Annotated[bool, typer.Option("--follow", help="Go on printing new ones.")] = False,
 ) -> None:
     """Print entries as JSON Lines."""
-    gateway = connect()  # first, since a time is read in the zone that this learns
-    request = _request(run, kind, action, verdict, target, since, until)
-    for entry in each(gateway.audit.ListAuditEntries, request):
-        print(json.dumps(_row(entry)))
+    gateway = connect()
+    like = _request(run, kind, action, verdict, target, since, until)
+    request = pb.WatchAuditEntriesRequest(like=like, all_users=all_users, past_only=not follow)
+    for entry in gateway.audit_entries(request):
+        print(json.dumps(_row(entry)), flush=follow)
 
 
 @app.command()

@@ -10,6 +10,8 @@ from housekey.cli.output import Json, cell, note, show, show_json, show_list
 from housekey.common.errors import FileError, HousekeyError
 from housekey.common.files import read_edited_file
 from housekey.common.rpc.messages import from_word, to_plain
+from housekey.cli.user_zone import own_zone
+from housekey.common.times import parse_time
 from housekey.formats.policy_files import policy_name, read_policy_files
 from housekey.v1 import policy_pb2 as pb
 from housekey.v1.routines_pb2 import GetRoutineRequest
@@ -25,6 +27,8 @@ def _draft(path: Path) -> pb.Draft:
         text = read_edited_file(path, str(path))
         if path.suffix.lower() == ".rego":
             return _rego_draft([path, *filter(Path.exists, [path.with_stem(f"{path.stem}_test")])])
+        if path.suffix.lower() == ".json" or path.stem.lower() == "data":
+            return _rego_draft([path])
         is_connector = re.search(r"""(?m)(^|[{,])[ \t]*+["']?(hosts|credential)["']?\s*+:""", text)
         return pb.Draft(files={f"connectors/{path.stem}.yaml" if is_connector else "rules.yaml": text})
     if files := read_policy_files(path):
@@ -32,7 +36,7 @@ def _draft(path: Path) -> pb.Draft:
             raise unreadable
         return pb.Draft(files={name: str(text) for name, text in files.items()}, complete=True)
     if loose := list(path.glob("[!.]*.rego", case_sensitive=False)):
-        return _rego_draft(loose)
+        return _rego_draft([*loose, *path.glob("data.*", case_sensitive=False)])
     raise HousekeyError(f"{path} holds no rules.yaml, connectors or Rego files.")
 
 
@@ -96,13 +100,17 @@ def explain(
     kind: Annotated[str, typer.Option(metavar="chat|routine|research|exec", help="The imagined run's kind.")] = "",
     routine: Annotated[str, typer.Option(metavar="NAME", help="Imagine a run of this routine.")] = "",
     account: Annotated[str, typer.Option("--as", metavar="ACCOUNT", help="With this account.")] = "",
+    user: Annotated[str, typer.Option(metavar="NAME", help="As this user's request. For the operator.")] = "",
+    at: Annotated[str, typer.Option(metavar="TIME", help="As if it were made then, such as 2030-01-31T22:00.")] = "",
     as_json: Json = False,
 ) -> None:
     """Tell why a past or imagined request gets its verdict."""
-    words, request = " ".join(subject).split(), pb.ExplainDecisionRequest()
+    words, request = " ".join(subject).split(), pb.ExplainDecisionRequest(user=user)
     if not 1 <= len(words) <= 2:
         raise HousekeyError("Give an id, or a method and a URL.")
     gateway = connect()
+    if at:
+        request.time.FromDatetime(parse_time(at, own_zone()))
     if len(words) == 1 and words[0].isdecimal() and len(words[0]) < 19:
         request.sequence = int(words[0])
     elif len(words) == 1 and words[0].startswith("apr_"):
@@ -115,7 +123,9 @@ def explain(
         imagined.kind = from_word(RunKind, kind or ("routine" if routine else "chat"))
         imagined.labels.extend(labels or ())
         imagined.with_own_connections = True
-        if routine:
+        if routine and user:  # another user's routines are not ours to look up
+            imagined.routine_name = routine
+        elif routine:
             found = gateway.routines.GetRoutine(GetRoutineRequest(routine=routine)).routine
             imagined.routine_id, imagined.routine_name = found.id, found.spec.name
             imagined.routine_revision = found.revision
@@ -133,6 +143,7 @@ def explain(
     show(f"Action  {action['name']} ({action['risk']}) on {cell('targets', action['targets'])}")
     if action["unclear"]:
         show(f"        not understood, since {action['unclear']}")
+    show(f"User    {result['input']['user']}, groups: {', '.join(result['input']['groups']) or 'none'}")
     show(f"Run     {run['kind']}, labels: {', '.join(run['labels']) or 'none'}")
     for finding in result["findings"]:
         show(f"  {finding['source']} says {finding['mode']}: {finding['reason']}")
@@ -153,11 +164,11 @@ def diff(
     ] = 10_000,
     as_json: Json = False,
 ) -> None:
-    """Replay the audit log against a draft, and list the verdicts that would change."""
+    """Replay all users' audit logs against a draft, and list the verdicts that would change."""
     draft = _draft(path)
     result = connect().policy.DiffPolicy(pb.DiffPolicyRequest(draft=draft, limit=limit), timeout=3600)
     if any(name.startswith("connectors/") for name in draft.files):
         note("The draft's connectors were not replayed, since the audit log holds no bodies.")
     rows = [{"id": str(change.sequence), **to_plain(change)} for change in result.changes]
-    show_list(rows, ("id", "action", "targets", "before", "after", "reason"), as_json, "No verdict would change.")
+    show_list(rows, ("user", "id", "action", "targets", "before", "after", "reason"), as_json, "No verdict would change.")
     note(f"{len(rows):,} of {result.replayed_count:,} replayed decisions would change.")

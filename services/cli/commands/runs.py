@@ -9,7 +9,9 @@ from housekey.cli.display.trace import show_trace
 from housekey.cli.gateway import connect
 from housekey.cli.output import Json, show, show_json, show_list
 from housekey.common.errors import StateError
-from housekey.common.rpc.messages import to_plain
+from housekey.common.rpc.messages import build, to_plain
+from housekey.cli.moments import Since, Until, moment
+from housekey.v1.routines_pb2 import GetRoutineRequest
 from housekey.v1 import runs_pb2 as pb
 
 app = typer.Typer(help="Tasks, past and present.")
@@ -18,10 +20,26 @@ Attach = Annotated[list[Path] | None, typer.Option(metavar="PATH", help="Send a 
 
 
 @app.command("list")
-def list_runs(limit: Limit = None, as_json: Json = False) -> None:
+def list_runs(
+    states: Annotated[
+        list[str] | None, typer.Option("--state", metavar="STATE", help="Only those in it, such as failed. Repeatable.")
+    ] = None,
+    kind: Annotated[str, typer.Option(metavar="chat|routine|research|exec", help="Only this kind.")] = "",
+    routine: Annotated[str, typer.Option(metavar="NAME", help="Only this routine's.")] = "",
+    since: Since = "",
+    until: Until = "",
+    limit: Limit = None,
+    as_json: Json = False,
+) -> None:
     """List them, oldest first."""
-    rows = latest(connect().runs.ListRuns, pb.ListRunsRequest(), limit, as_json)
-    show_list(rows, ("id", "create_time", "kind", "state", "restrictions", "prompt"), as_json, "There are no runs yet.")
+    gateway = connect()
+    filters = {"states": states, "kind": kind or None, "start_time": moment(since), "end_time": moment(until)}
+    request = build(pb.ListRunsRequest, filters)
+    if routine:
+        request.routine_id = gateway.routines.GetRoutine(GetRoutineRequest(routine=routine)).routine.id
+    if_empty = "There are no such runs." if request.ListFields() else "There are no runs yet."
+    rows = latest(gateway.runs.ListRuns, request, limit, as_json)
+    show_list(rows, ("id", "create_time", "kind", "state", "restrictions", "prompt"), as_json, if_empty)
 
 
 @app.command("show")

@@ -48,8 +48,23 @@ def _show_link(made: pb.SignInLink, advice: str, as_json: bool) -> None:
 def list_users(limit: Limit = None, as_json: Json = False) -> None:
     """List them, oldest first."""
     show_list(
-        latest(connect().users.ListUsers, pb.ListUsersRequest(), limit, as_json), ("id", "create_time"), as_json, ""
+        latest(connect().users.ListUsers, pb.ListUsersRequest(), limit, as_json), ("id", "create_time", "groups"), as_json, ""
     )
+
+
+@app.command()
+def groups(
+    name: Annotated[str, typer.Argument(help="The user.")],
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[GROUP...]", help="All of their groups.", show_default=False)
+    ] = None,
+) -> None:
+    """Set a user's groups, which rules may name. With none, they leave all; `users list` shows them."""
+    users = connect().users
+    before = users.GetUser(pb.GetUserRequest(user=name)).user
+    after = users.SetUserGroups(pb.SetUserGroupsRequest(user=name, groups=names)).groups
+    left = ", ".join(each for each in before.groups if each not in after)
+    show(f"{before.id} is in {', '.join(after) or 'no group'}{f', and has left {left}' if left else ''}.")
 
 
 @app.command()

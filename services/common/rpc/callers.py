@@ -21,6 +21,7 @@ _TABLE = {
         "TokenService": {"user": "CreateToken ListTokens RevokeToken"},
         "UserService": {
             "user": "CreateUser InviteUser CreateSignInLink ListUsers DeleteUser GetBudget SetBudget GetZone SetZone"
+            " GetUser SetUserGroups"
         },
     },
     "agent": {
@@ -89,8 +90,8 @@ _TABLE = {
         "SiteService": {"user": "SetSite ListSites DeleteSite"},
     },
     "sentinel": {
-        "ApprovalService": {"user agent": "ListApprovals", "user": "GetApproval Approve Deny RequestChanges"},
-        "AuditService": {"user": "ListAuditEntries VerifyAudit GetReceipt GetAuditKey"},
+        "ApprovalService": {"user agent": "ListApprovals", "user": "WatchApprovals GetApproval Approve Deny RequestChanges"},
+        "AuditService": {"user": "ListAuditEntries WatchAuditEntries VerifyAudit GetReceipt GetAuditKey"},
         "ConnectorFileService": {"authd": "WriteConnectorHosts WriteConnector RemoveConnector"},
         "DecisionService": {
             "gateway agent scheduler memory": "RegisterAttempt EndRun",
@@ -105,6 +106,7 @@ _TABLE = {
             "user agent": "ListGrants",
         },
         "HeldGrantService": {"gateway": "CountHeldGrants ReleaseHeldGrants"},
+        "MembershipService": {"gateway": "SetMemberships GetMemberships"},
         "PolicyService": {
             "user authd": "ListConnectors",
             "user": "CheckPolicy TestPolicy ExplainDecision DiffPolicy GetRules SetRules",

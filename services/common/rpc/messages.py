@@ -73,9 +73,20 @@ def _plain_value(field: FieldDescriptor | Any, value: Any) -> Any:
     if field.enum_type:
         return _word(field.enum_type, value)
     if isinstance(value, Message):
+        if value.DESCRIPTOR.full_name == "google.protobuf.Struct":
+            return _with_integers(json_format.MessageToDict(value))
         is_well_known = value.DESCRIPTOR.full_name.startswith("google.protobuf.")
         return json_format.MessageToDict(value) if is_well_known else to_plain(value)
     return base64.b64encode(value).decode() if isinstance(value, bytes) else value
+
+
+def _with_integers(value: Any) -> Any:
+    """A Struct holds every number as a float."""
+    if isinstance(value, dict):
+        return {name: _with_integers(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_with_integers, value))
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def checked_text(text: str, name: str, limit: int) -> str:

@@ -24,6 +24,8 @@ def _fields_to_check(kind: Any) -> list[Any]:
 
 
 def check_values(request: Any) -> None:
+    if getattr(request, "page_size", 0) < 0:
+        raise HousekeyError("page_size cannot be negative.")
     for field in _fields_to_check(request.DESCRIPTOR):
         value = getattr(request, field.name)
         if field.message_type and field.message_type.GetOptions().map_entry:

@@ -17,6 +17,7 @@ from housekey.common.home import FIRST_USER, SERVICES, Home
 from housekey.common.rpc.callers import may_call
 from housekey.common.rpc.clients import CALLER_KEY, MAX_MESSAGE_BYTES, OWNER_KEY, REQUEST_ID_KEY
 from housekey.common.rpc.mutual_tls import Mesh
+from housekey.common.rpc.page_tokens import PageTokens
 from housekey.common.rpc.request_values import check_values
 from housekey.common.rpc.statuses import CallError, abort, as_call_error
 from housekey.common.telemetry import logs, metrics, tracing
@@ -68,12 +69,12 @@ def new_server(
     identify: Identify,
     max_calls: int | None = None,
     max_message_bytes: int = MAX_MESSAGE_BYTES,
-    has_replicas: bool = False,
+    rebalances: bool = False,
 ) -> grpc.aio.Server:
     options = [("grpc.max_receive_message_length", max_message_bytes), ("grpc.so_reuseport", 0)]
     options += [("grpc.http2.min_ping_interval_without_data_ms", 4000)]
     # A client looks for new replicas only when a connection ends. Calls under way carry on.
-    options += [("grpc.max_connection_age_ms", 30_000)] if has_replicas else []
+    options += [("grpc.max_connection_age_ms", 30_000)] if rebalances else []
     return grpc.aio.server(interceptors=[_Guard(identify)], options=options, maximum_concurrent_rpcs=max_calls)
 
 
@@ -108,7 +109,13 @@ class _Guard(grpc.aio.ServerInterceptor):
 
         async def answer(request: Any, call: Call) -> Any:
             async with self._serving(call, method, request, is_upload=handler.request_streaming):
-                return await behaviour(_checked(request), call)
+                if not hasattr(request, "page_token"):
+                    return await behaviour(_checked(request), call)
+                tokens = PageTokens(current_owner(), _checked(request))
+                request.page_token = tokens.position_in(request.page_token)
+                page = await behaviour(request, call)
+                page.next_page_token = tokens.token_for(page.next_page_token)
+                return page
 
         async def answer_with_stream(request: Any, call: Call) -> AsyncIterator[Any]:
             async with self._serving(call, method, request), aclosing(behaviour(_checked(request), call)) as responses:

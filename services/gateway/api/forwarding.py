@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import grpc
+import sqlalchemy as sa
 
 from housekey import v1
 from housekey.common.database.engine import MAX_PAGE_SIZE, Database, rows_of
@@ -16,13 +17,13 @@ from housekey.common.proxy_client.system_runs import is_channel_account
 from housekey.common.rpc.callers import HOSTS, PUBLIC
 from housekey.common.rpc.clients import Peers
 from housekey.common.rpc.messages import storable
-from housekey.common.rpc.server import Call, current_owner
+from housekey.common.rpc.server import Call, current_owner, require_operator
 from housekey.gateway.tables import users
 from housekey.gateway.users.accounts import current_token, require_scope, require_scope_for_grants, until_token_ends
 from housekey.v1.connections_pb2 import Connection, GetModelRequest, ListConnectionsRequest
 from housekey.v1.connections_pb2_grpc import ConnectionServiceStub
 from housekey.v1.delegations_pb2 import CreateDelegationRequest
-from housekey.v1.policy_pb2 import ExplainDecisionRequest
+from housekey.v1.policy_pb2 import CheckPolicyRequest, ExplainDecisionRequest
 from housekey.v1.spaces_pb2 import ShareSpaceRequest
 
 DEFAULT_TIMEOUT_SECONDS = 30
@@ -54,7 +55,9 @@ def _forward(peers: Peers, database: Database, service: Any, method: Any) -> Any
         if method.name == "DeleteConversation":  # it erases memories too
             require_scope(current_token(), "/housekey.v1.MemoryService/ForgetMemory")
         if method.name == "ExplainDecision":
-            request = await _with_own_connections(peers, ExplainDecisionRequest.FromString(request))
+            request = await _with_own_connections(peers, database, ExplainDecisionRequest.FromString(request))
+        if method.name == "CheckPolicy":
+            request = await _with_known_users(database, CheckPolicyRequest.FromString(request))
         seconds = call.time_remaining() or (None if method.client_streaming else DEFAULT_TIMEOUT_SECONDS)
         options = peers.as_owner(current_owner(), seconds)
         if service.name == "BrowserService":
@@ -98,22 +101,32 @@ async def _require_parties(peers: Peers, database: Database, request: CreateDele
     """Sentinel knows neither who the users are nor what they have connected."""
     await _require_user(database, request.borrower)
     wanted = request.connector.strip().lower(), request.account.strip() or "default"
-    connected = await _connections(peers)
+    connected = await _connections(peers, current_owner())
     if is_channel_account(wanted[1]) or wanted not in ((each.connector, each.account) for each in connected):
         raise NotFoundError(
             f"You have no connection {'/'.join(wanted)[:200]} to lend; see `housekey connections list`."
         )
 
 
-async def _with_own_connections(peers: Peers, request: ExplainDecisionRequest) -> bytes:
-    if (imagined := request.request).with_own_connections:
-        require_scope(current_token(), "/housekey.v1.ConnectionService/ListConnections")
-        imagined.connected.extend(each.connector for each in await _connections(peers))
-        authd = ConnectionServiceStub(peers.to("authd"))
-        imagined.model.CopyFrom((await authd.GetModel(GetModelRequest(), **peers.as_owner(current_owner()))).model)
+async def _with_known_users(database: Database, request: CheckPolicyRequest) -> bytes:
+    # A system query: it reads only who they are.
+    request.known_users[:] = [row.owner for row in await database.all(sa.select(users.c.owner))]
     return request.SerializeToString()
 
 
-async def _connections(peers: Peers) -> Sequence[Connection]:
+async def _with_own_connections(peers: Peers, database: Database, request: ExplainDecisionRequest) -> bytes:
+    request.user = owner = request.user.strip().lower() or current_owner()
+    if owner != current_owner():
+        require_operator("explain another user's requests")
+        await _require_user(database, owner)
+    if (imagined := request.request).with_own_connections:
+        require_scope(current_token(), "/housekey.v1.ConnectionService/ListConnections")
+        imagined.connected.extend(each.connector for each in await _connections(peers, owner))
+        authd = ConnectionServiceStub(peers.to("authd"))
+        imagined.model.CopyFrom((await authd.GetModel(GetModelRequest(), **peers.as_owner(owner))).model)
+    return request.SerializeToString()
+
+
+async def _connections(peers: Peers, owner: str) -> Sequence[Connection]:
     authd, listing = ConnectionServiceStub(peers.to("authd")), ListConnectionsRequest(page_size=MAX_PAGE_SIZE)
-    return (await authd.ListConnections(listing, **peers.as_owner(current_owner()))).connections
+    return (await authd.ListConnections(listing, **peers.as_owner(owner))).connections

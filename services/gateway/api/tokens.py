@@ -20,8 +20,8 @@ from housekey.gateway.users.scopes import checked_scopes
 from housekey.gateway.users.sessions import create_link
 from housekey.gateway.users.zone import get_zone, set_zone
 from housekey.v1 import tokens_pb2 as pb
-from housekey.v1.household_pb2 import ChangeLimitsRequest
-from housekey.v1.household_pb2_grpc import BudgetServiceStub
+from housekey.v1.household_pb2 import ChangeLimitsRequest, GetMembershipsRequest, SetMembershipsRequest
+from housekey.v1.household_pb2_grpc import BudgetServiceStub, MembershipServiceStub
 from housekey.v1.tokens_pb2_grpc import TokenServiceServicer, UserServiceServicer
 
 MAX_TOKENS = 100
@@ -117,7 +117,24 @@ class TokenApi(TokenServiceServicer, UserServiceServicer):
         require_operator("list users")
         # A system query: it reads only who they are.
         rows, paging = await self._database.counted_page(sa.select(users), request.page_size, request.page_token)
-        return pb.ListUsersResponse(users=[build(pb.User, row._mapping, id=row.owner) for row in rows], **paging)
+        return pb.ListUsersResponse(users=await self._with_groups(rows), **paging)
+
+    async def GetUser(self, request: pb.GetUserRequest, context: Call) -> pb.GetUserResponse:
+        require_operator("see users")
+        (user,) = await self._with_groups(await self._database.all(rows_of(users, await self._user(request.user))))
+        return pb.GetUserResponse(user=user)
+
+    async def SetUserGroups(self, request: pb.SetUserGroupsRequest, context: Call) -> pb.SetUserGroupsResponse:
+        require_operator("set users' groups")
+        options = self._peers.as_owner(await self._user(request.user))
+        sentinel = MembershipServiceStub(self._peers.to("sentinel"))
+        stored = await sentinel.SetMemberships(SetMembershipsRequest(groups=request.groups), **options)
+        return pb.SetUserGroupsResponse(groups=stored.groups)
+
+    async def _with_groups(self, rows: list[Row]) -> list[pb.User]:
+        sentinel, asking = MembershipServiceStub(self._peers.to("sentinel")), GetMembershipsRequest(users=[row.owner for row in rows])
+        found = (await sentinel.GetMemberships(asking, **self._peers.as_owner(current_owner()))).users
+        return [build(pb.User, row._mapping, id=row.owner, groups=each.groups) for row, each in zip(rows, found, strict=True)]
 
     async def DeleteUser(self, request: pb.DeleteUserRequest, context: Call) -> pb.DeleteUserResponse:
         require_operator("delete users")

@@ -1,5 +1,7 @@
-from collections.abc import Callable, Sequence
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sequence
 
+import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
 from housekey.common.database.engine import Database, Row, rows_of
@@ -17,6 +19,8 @@ from housekey.v1.vocabulary_pb2 import Scope
 
 MAX_NOTE = 2000
 _MAX_RUNS = 100
+# The database is asked, since another replica may make the change.
+_LOOK_SECONDS = 0.2
 
 
 def _message(row: Row) -> pb.Approval:
@@ -41,6 +45,25 @@ class ApprovalApi(ApprovalServiceServicer):
             query = query.where(approvals.is_pending())
         rows, paging = await self._database.counted_page(query, request.page_size, request.page_token)
         return pb.ListApprovalsResponse(approvals=map(_message, rows), **paging)
+
+    async def WatchApprovals(
+        self, request: pb.WatchApprovalsRequest, context: Call
+    ) -> AsyncIterator[pb.WatchApprovalsResponse]:
+        owner, asked = current_owner(), tables.approvals.c
+        own = sa.select(asked.id, asked.position, asked.state, asked.expire_time).where(asked.owner == owner)
+        latest = await self._database.first(own.order_by(asked.position.desc()).limit(1))
+        last = latest.position if latest else 0
+        pending, wanted = set[int](), approvals.is_pending() | (asked.position > last)
+        while True:
+            for row in await self._database.all(own.where(wanted).order_by(asked.position)):
+                if row.position in pending and approvals.state_of(row) == "pending":
+                    continue
+                whole = await self._database.get(tables.approvals, owner, row.id, "approval")
+                (pending.add if approvals.state_of(whole) == "pending" else pending.discard)(row.position)
+                last = max(last, row.position)
+                yield pb.WatchApprovalsResponse(approval=_message(whole))
+            wanted = (asked.position > last) | asked.position.in_(pending)
+            await asyncio.sleep(_LOOK_SECONDS)
 
     async def GetApproval(self, request: pb.GetApprovalRequest, context: Call) -> pb.GetApprovalResponse:
         row = await self._database.get(tables.approvals, current_owner(), request.id, "approval")

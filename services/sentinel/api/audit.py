@@ -2,17 +2,21 @@ import asyncio
 import json
 import logging
 import re
+from collections.abc import AsyncIterator
 from datetime import UTC
 from typing import Any
 
 import sqlalchemy as sa
 from google.protobuf.struct_pb2 import Struct
 
-from housekey.common.database.engine import Database, Paging, Query, Row, size_of_page
-from housekey.common.errors import StateError
-from housekey.common.rpc.messages import build
+from housekey.common.database.engine import MAX_PAGE_SIZE, Database, Paging, Query, Row, size_of_page
+from housekey.common.errors import HousekeyError, StateError
+from housekey.common.rpc.messages import build, from_word, to_plain, to_word
 from housekey.common.rpc.server import Call, current_owner
 from housekey.sentinel.audit.chain import ENTRIES_WITH_DETAILS
+from housekey.formats.audit_kinds import AUDIT_KINDS
+from housekey.sentinel.audit.inspections import begin_inspection
+from housekey.v1.vocabulary_pb2 import Verdict
 from housekey.sentinel.audit.notary import Notary
 from housekey.sentinel.naming.routes import fits
 from housekey.sentinel.tables import IS_RARE_KIND, audit_details, audit_entries, audit_heads
@@ -21,6 +25,8 @@ from housekey.v1.audit_pb2_grpc import AuditServiceServicer
 
 log = logging.getLogger(__name__)
 _CHECKPOINT_SECONDS = 5
+# The database is asked, since another replica may make the entry.
+_LOOK_SECONDS, _LOOK_AT_ALL_SECONDS = 0.2, 1
 
 
 def _allowed_by(details: dict[str, Any]) -> str | None:
@@ -43,7 +49,7 @@ def _message(row: Row) -> pb.AuditEntry:
             allowed_by = _allowed_by(plain)
         except (ValueError, AttributeError, LookupError, TypeError):
             raise StateError(f"Audit entry {row.sequence} is damaged; run `housekey audit verify`.") from None
-    return build(pb.AuditEntry, row._mapping, details=details, allowed_by=allowed_by)
+    return build(pb.AuditEntry, row._mapping, details=details, allowed_by=allowed_by, user=row.owner)
 
 
 def _as_like(pattern: str) -> str:
@@ -53,11 +59,16 @@ def _as_like(pattern: str) -> str:
 def _sequences_like(owner: str, request: pb.ListAuditEntriesRequest) -> Query:
     """It reads indexes where it can, since a filter may have to pass over a whole log."""
     entries, details = audit_entries.c, audit_details.c
+    if request.kind not in ("", *AUDIT_KINDS):
+        raise HousekeyError(f"{request.kind[:100]!r} is not one of: {', '.join(AUDIT_KINDS)}.")
+    if request.last < 0:
+        raise HousekeyError("last cannot be negative.")
+    verdict = request.verdict and to_word(Verdict, from_word(Verdict, request.verdict[:100]))
     of_entries = [entries.kind == request.kind] if request.kind else []
     of_entries += [IS_RARE_KIND] if request.kind not in ("", "decision") else []
     of_entries += [entries.create_time >= request.start_time.ToDatetime(UTC)] if request.HasField("start_time") else []
     of_entries += [entries.create_time < request.end_time.ToDatetime(UTC)] if request.HasField("end_time") else []
-    of_details = [details[name] == wanted for name in ("run_id", "verdict") if (wanted := getattr(request, name))]
+    of_details = [details[name] == wanted for name, wanted in (("run_id", request.run_id), ("verdict", verdict)) if wanted]
     if request.action:
         of_details.append(details.action.like(_as_like(request.action), escape="/"))
     if request.target_pattern:
@@ -79,8 +90,41 @@ class AuditApi(AuditServiceServicer):
         self._signed: dict[str, int] = {}
 
     async def ListAuditEntries(self, request: pb.ListAuditEntriesRequest, context: Call) -> pb.ListAuditEntriesResponse:
-        query = _sequences_like(owner := current_owner(), request)
+        return await self._page(current_owner(), request)
+
+    async def WatchAuditEntries(
+        self, request: pb.WatchAuditEntriesRequest, context: Call
+    ) -> AsyncIterator[pb.WatchAuditEntriesResponse]:
+        like, sent = request.like, dict(request.after_sequences)
+        if like.page_size or like.page_token or like.last or like.newest_first or like.after_sequence:
+            raise HousekeyError("A watch takes only filters; after_sequences says where it starts.")
+        _sequences_like("", like)  # refuses a wrong filter, even while there are no entries
+        # With all_users, a system query.
+        heads = sa.select(audit_heads.c.owner, audit_heads.c.sequence).order_by(audit_heads.c.owner)
+        if request.all_users:
+            filters = {name: value for name, value in to_plain(like).items() if value}
+            await begin_inspection(self._database, "audit-read", "*", filters=filters, follows=not request.past_only)
+        else:
+            heads = heads.where(audit_heads.c.owner == current_owner())
+        while True:
+            for owner, head in await self._database.all(heads):
+                like.page_size, like.page_token = MAX_PAGE_SIZE, ""
+                like.after_sequence = sent.get(owner, 0)
+                while like.after_sequence < head:
+                    page = await self._page(owner, like, through=head)
+                    if page.entries:
+                        yield pb.WatchAuditEntriesResponse(entries=page.entries)
+                    sent[owner] = like.after_sequence = int(page.next_page_token or head)
+            if request.past_only:
+                return
+            await asyncio.sleep(_LOOK_AT_ALL_SECONDS if request.all_users else _LOOK_SECONDS)
+
+    async def _page(self, owner: str, request: pb.ListAuditEntriesRequest, through: int = 0) -> pb.ListAuditEntriesResponse:
+        """With `through`, it is one page of a watch, which ends at that entry and needs no total."""
+        query = _sequences_like(owner, request)
         sequence = query.selected_columns.position
+        query = query.where(sequence > request.after_sequence) if request.after_sequence else query
+        query = query.where(sequence <= through) if through else query
         if request.last > 0 and not request.page_token:
             if request.target_pattern:
                 latest, _ = await self._with_target(query, request.target_pattern, request.last, "", newest_first=True)
@@ -94,6 +138,9 @@ class AuditApi(AuditServiceServicer):
             found, token = await self._with_target(query, request.target_pattern, size, *place)
             # A count would mean reading every entry that might fit.
             paging: Paging = {"next_page_token": token, "total_size": 0 if token or place[0] else len(found)}
+        elif through:
+            found, token = await self._database.page(query, request.page_size, *place)
+            paging = {"next_page_token": token, "total_size": 0}
         else:
             found, paging = await self._database.counted_page(query, request.page_size, *place)
         is_found = (audit_entries.c.owner == owner) & audit_entries.c.sequence.in_([row.position for row in found])

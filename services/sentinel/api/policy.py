@@ -11,7 +11,10 @@ from housekey.common.rpc.messages import build, to_word
 from housekey.common.rpc.server import Call, current_owner, require_operator
 from housekey.formats.labels import checked_labels
 from housekey.formats.policy_files import POLICY_FILE, read_policy_files
-from housekey.sentinel.audit.chain import ENTRIES_WITH_DETAILS
+from housekey.sentinel.audit.inspections import begin_inspection
+from housekey.sentinel.policy.history import DECISIONS, latest_decisions
+from housekey.sentinel.policy.rules import unknown_names
+import sqlalchemy as sa
 from housekey.sentinel.decision.cases import Choices, at_this_time, gather_facts, open_case
 from housekey.sentinel.decision.judge import Judge
 from housekey.sentinel.naming.connectors import Connector
@@ -21,14 +24,13 @@ from housekey.sentinel.policy.operator_rego import is_test
 from housekey.sentinel.policy.rule_editing import etag_of, read_rules, write_rules
 from housekey.sentinel.policy.store import PolicyStore
 from housekey.sentinel.policy.trials import replay, replay_one, run_tests
-from housekey.sentinel.tables import approvals, audit_details, audit_entries
+from housekey.sentinel.tables import approvals, audit_entries, memberships
 from housekey.v1 import policy_pb2 as pb
 from housekey.v1.decisions_pb2 import Account, DecideRequest, HttpRequest
 from housekey.v1.policy_pb2_grpc import PolicyServiceServicer
 from housekey.v1.vocabulary_pb2 import RunKind
 
-_DEFAULT_REPLAY, _MAX_REPLAY, _REPLAY_BATCH = 10_000, 100_000, 2000
-_DECISIONS = ENTRIES_WITH_DETAILS.where(audit_entries.c.kind == "decision", audit_details.c.details.is_not(None))
+_DEFAULT_REPLAY, _MAX_REPLAY = 10_000, 100_000
 
 
 def _problems(errors: list[FileError]) -> list[pb.Problem]:
@@ -104,7 +106,11 @@ class PolicyApi(PolicyServiceServicer):
         in_force = policy = await self._store.refresh()
         if request.HasField("draft"):
             policy = await asyncio.to_thread(compile_policy, self._with_draft(request.draft), {})
-        return pb.CheckPolicyResponse(problems=_problems(policy.problems), revision=in_force.revision)
+        # A system query: it reads only which groups there are.
+        groups = {row.name for row in await self._database.all(sa.select(memberships.c.name).distinct())}
+        problems = [*policy.problems, *unknown_names(policy.rules, "group", groups)]
+        problems += unknown_names(policy.rules, "user", set(request.known_users)) if request.known_users else ()
+        return pb.CheckPolicyResponse(problems=_problems(problems), revision=in_force.revision)
 
     async def TestPolicy(self, request: pb.TestPolicyRequest, context: Call) -> pb.TestPolicyResponse:
         files = self._with_draft(request.draft)
@@ -115,8 +121,11 @@ class PolicyApi(PolicyServiceServicer):
         return pb.TestPolicyResponse(tests=results)
 
     async def ExplainDecision(self, request: pb.ExplainDecisionRequest, context: Call) -> pb.ExplainDecisionResponse:
-        owner, policy = current_owner(), await self._store.refresh()
+        owner, policy = request.user or current_owner(), await self._store.refresh()
+        if owner != current_owner():
+            await begin_inspection(self._database, "policy-explain", owner)
         past: dict[str, Any] = {}
+        time = {"time_ms": request.time.ToMilliseconds()} if request.HasField("time") else {}
         if request.HasField("request"):
             imagined = request.request
             case = open_case(_imagine(imagined, policy), policy)
@@ -126,16 +135,17 @@ class PolicyApi(PolicyServiceServicer):
             run.parent_id = ""
             run.kind, run.routine_id = to_word(RunKind, imagined.kind) or "chat", imagined.routine_id
             run.routine_name, run.routine_revision = imagined.routine_name, imagined.routine_revision
+            objection = policy.objection or policy.gap
             facts = await self._database.read(
-                lambda each: gather_facts(each, cast(Row, run), Choices(each, owner), case, policy.objection, False)
+                lambda each: gather_facts(each, cast(Row, run), Choices(each, owner), case, objection, False)
             )
-            policy_input = at_this_time(facts)
+            policy_input = at_this_time(facts) | time
             result = vars(await self._judge.evaluate(policy, policy_input, case.other_reading))
             if not result["findings"] and case.other_reading is None:
                 result = await asyncio.to_thread(replay_one, policy, policy_input)
         else:
             details = await self._past_decision(owner, request)
-            policy_input = details["input"]
+            policy_input = {"groups": []} | details["input"] | time
             past = {"past_verdict": details["verdict"], "past_reason": details["reason"]}
             result = await asyncio.to_thread(replay_one, policy, policy_input)
         response = build(pb.ExplainDecisionResponse, result | past, grant_ids=result["grants"])
@@ -149,21 +159,20 @@ class PolicyApi(PolicyServiceServicer):
             )
         in_force, draft = await self._store.refresh(), await _compile_sound(self._with_draft(request.draft))
         limit = min(request.limit, _MAX_REPLAY) if request.limit > 0 else _DEFAULT_REPLAY
-        latest = _DECISIONS.where(audit_entries.c.owner == current_owner()).order_by(audit_entries.c.sequence.desc())
-        changes, replayed, query = [], 0, latest
-        while rows := await self._database.all(query.limit(min(_REPLAY_BATCH, limit - replayed))):
-            inputs = [json.loads(row.details)["input"] for row in rows]
+        await begin_inspection(self._database, "policy-diff", "*")
+        response = pb.DiffPolicyResponse()
+        async for batch in latest_decisions(self._database, limit):
+            inputs = [each.input for each in batch]
             before, after = await asyncio.gather(
                 self._verdicts_in_force(in_force, inputs), asyncio.to_thread(replay, draft, inputs)
             )
-            for row, judged, old, new in zip(rows, inputs, before, after, strict=True):
+            for (sequence, judged), old, new in zip(batch, before, after, strict=True):
                 if old != new["verdict"]:
-                    change = {"sequence": row.sequence, "action": row.action, "targets": judged["action"]["targets"]}
-                    changes.append(
-                        build(pb.VerdictChange, change, before=old, after=new["verdict"], reason=new["reason"])
-                    )
-            replayed, query = replayed + len(rows), latest.where(audit_entries.c.sequence < rows[-1].sequence)
-        return pb.DiffPolicyResponse(changes=changes[::-1], replayed_count=replayed)
+                    change = {"user": judged["user"], "sequence": sequence, "before": old, "after": new["verdict"]}
+                    change |= {"action": judged["action"]["name"], "targets": judged["action"]["targets"]}
+                    response.changes.append(build(pb.VerdictChange, change, reason=new["reason"]))
+            response.replayed_count += len(batch)
+        return response
 
     async def GetRules(self, request: pb.GetRulesRequest, context: Call) -> pb.GetRulesResponse:
         require_operator("read the rules")
@@ -186,7 +195,7 @@ class PolicyApi(PolicyServiceServicer):
 
     def _with_draft(self, draft: pb.Draft) -> Files:
         if stray := next((name for name in draft.files if not POLICY_FILE.fullmatch(name)), None):
-            raise HousekeyError(f"{stray!r} is not rules.yaml, a connector file or a Rego file.")
+            raise HousekeyError(f"{stray!r} is not rules.yaml, a connector file, or Rego or data in policies/.")
         home = read_policy_files(self._store.folder)
         if draft.complete:
             home = {name: text for name, text in home.items() if name.startswith("connectors/")}
@@ -199,7 +208,7 @@ class PolicyApi(PolicyServiceServicer):
         sequence = request.sequence
         if request.approval_id:
             sequence = (await self._database.get(approvals, owner, request.approval_id, "approval")).audit_sequence
-        query = _DECISIONS.where(audit_entries.c.owner == owner, audit_entries.c.sequence == sequence)
+        query = DECISIONS.where(audit_entries.c.owner == owner, audit_entries.c.sequence == sequence)
         if not (row := await self._database.first(query)):
             raise NotFoundError(f"Audit entry {sequence} is not a decision; `housekey audit list` shows their numbers.")
         return json.loads(row.details)

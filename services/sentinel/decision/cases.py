@@ -27,6 +27,7 @@ from housekey.sentinel.naming.previews import body_as_text, clean, shortened
 from housekey.sentinel.naming.routes import fits, literal_path, normal_path
 from housekey.sentinel.naming.subtargets import qualified, shown_targets
 from housekey.sentinel.permissions.grants import candidate_grants, granted_actions
+from housekey.sentinel.permissions.groups import groups_of
 from housekey.sentinel.policy.compiler import Policy
 from housekey.sentinel.tables import marks
 from housekey.v1.decisions_pb2 import BrowsingKind, DecideRequest
@@ -184,10 +185,11 @@ def grantable_targets(action: Mapping[str, Any]) -> tuple[str, ...]:
 
 
 class Choices:
-    """What an owner has marked and granted."""
+    """What an owner has marked and granted, and their groups."""
 
     def __init__(self, connection: Connection, owner: str) -> None:
         self.marks = connection.execute(_MARKS, {"owner": owner}).all()
+        self.groups = groups_of(connection, owner)
         self._actions = granted_actions(connection, owner)
 
     def may_grant(self, action: str) -> bool:
@@ -227,6 +229,7 @@ def gather_facts(
         grants += candidate_grants(connection, run, link_limit.ACTION, (link_limit.TARGET,), "")
     return {
         "user": run.owner,
+        "groups": choices.groups,
         "action": described,
         "request": {
             "method": http.method,

@@ -19,6 +19,7 @@ from housekey.sentinel.decision.repeats import Answers, Repeat, answers_for, fin
 from housekey.sentinel.decision.runs import get_run
 from housekey.sentinel.naming.previews import clean
 from housekey.sentinel.permissions import approvals, delegations
+from housekey.sentinel.permissions.groups import groups_of
 from housekey.sentinel.policy.compiler import Policy
 from housekey.sentinel.policy.engine import Engine, NoVerdictError, OpaSilentError
 from housekey.sentinel.policy.store import PolicyStore
@@ -38,6 +39,7 @@ class _Pending:
 
     case: Case
     objection: str
+    policy_gap: str
     repeat: Repeat
     decision: Decision | None = None
     policy_input: dict[str, Any] = field(default_factory=dict)
@@ -104,7 +106,8 @@ class Judge:
                 return outcome
             request = policy_input["request"] | {"path": other_reading.path}
             reread = policy_input | {"action": describe_action(other_reading), "request": request}
-            if (await self._engine.evaluate(policy, reread))["mode"] != result["mode"]:
+            other = await self._engine.evaluate(policy, reread)
+            if other["mode"] != result["mode"] or (other["once_only"] and not result["once_only"]):
                 return Outcome(
                     "deny", "Its path can be read in two ways that get different verdicts; spell it plainly."
                 )
@@ -120,7 +123,8 @@ class Judge:
             outcome = silence or await self.evaluate(policy, pending.policy_input, case.other_reading, result)
             if case.lender and outcome.verdict in ("allow", "ask"):
                 # Nobody can lend what they may not do themselves.
-                lenders = await self.evaluate(policy, pending.policy_input | {"user": case.lender}, case.other_reading)
+                lender = {"user": case.lender, "groups": await self._database.look_up(partial(groups_of, owner=case.lender))}
+                lenders = await self.evaluate(policy, pending.policy_input | lender, case.other_reading)
                 outcome = outcome if lenders.verdict in ("allow", "ask") else lenders
             if outcome.is_transient:
                 silence = outcome  # or each would wait for OPA in its turn
@@ -166,6 +170,8 @@ class Judge:
         of_run = by_run[run_id]
         run = of_run.run
         objection = pending.objection or objection_to_source(run.sources, case)
+        # Channels go on, or the operator would not hear of it.
+        objection = objection or (pending.policy_gap if run.kind != "system" else "")
         objection = objection or delegations.objection_to_borrowing(connection, owner, case)
         if run.ended or run.attempt != case.request.attempt:
             objection = "This attempt of the run is over."
@@ -180,7 +186,7 @@ async def _open(request: DecideRequest, policy: Policy) -> _Pending:
     objection = request.objection or objection_to_credentials(request.http, case.action.places)
     if case.action.connector in request.http.withheld:
         objection = f"This run's persona was not given {case.action.connector}."
-    pending = _Pending(case, objection or policy.objection, find_repeat(case, Answers()))
+    pending = _Pending(case, objection or policy.objection, policy.gap, find_repeat(case, Answers()))
     # Whom it reaches bears on the verdict. Any other consequence is worked out only for the owner to see.
     needs_people = case.lacks_consequence and case.depends_on_service
     if (case.action.needs_body or pending.repeat.needs_body or (needs_people and not case.digest)) and not objection:

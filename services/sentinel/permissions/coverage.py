@@ -42,7 +42,7 @@ def _candidates(owner: str, connection: Connection) -> dict[str, tuple[Row, dict
         targets = (*approval.targets, *grantable_targets(asked_with["action"]))
         # A once grant is spent by one request, so it answers no second one.
         if grants := candidate_grants(connection, run, approval.action, targets, digest=""):
-            policy_input = asked_with | {"grants": grants}
+            policy_input = asked_with | {"grants": grants, "groups": choices.groups}
             policy_input["run"]["labels"] = run.labels
             policy_input["facts"] |= choices.marks_on(policy_input["action"], policy_input["request"]["host"])
             found[approval.id] = approval, policy_input

@@ -13,7 +13,8 @@ from housekey.formats.yaml_files import YamlFile
 from housekey.sentinel.naming.connectors import BUILT_IN_ACTIONS, Connector
 from housekey.sentinel.policy.built_ins import all_built_in, built_in_texts, parse_connector
 from housekey.sentinel.policy.opa_tool import built_in_modules
-from housekey.sentinel.policy.operator_rego import is_test, join_modules, split_module, with_revision
+from housekey.sentinel.policy.operator_rego import OperatorRego, check_data, is_test, join_modules, split_module
+from housekey.formats.policy_files import is_data
 from housekey.sentinel.policy.rego_mistakes import mistakes_in
 from housekey.sentinel.policy.rules import ineffective_rules, parse_rules
 
@@ -27,19 +28,17 @@ class Policy:
     files: dict[str, str]
     connectors: list[Connector]
     rules: list[dict[str, Any]]
-    operator_module: str
+    rego: OperatorRego
     problems: list[FileError]
     # Set when a broken file might hold restrictions and there is no good version to fall back on.
     objection: str
+    # The same for a new file beside a policy that is in force. It spares system runs.
+    gap: str
 
     @cached_property
     def revision(self) -> str:
         texts = [built_in_modules(), built_in_texts(), self.files]
         return hashlib.sha256(json.dumps(texts, sort_keys=True).encode()).hexdigest()[:16]
-
-    @property
-    def modules(self) -> dict[str, str]:
-        return {**built_in_modules(), "housekey/operator.rego": with_revision(self.operator_module, self.revision)}
 
     @property
     def data(self) -> dict[str, Any]:
@@ -60,11 +59,13 @@ def compile_policy(files: Files, last_good: Mapping[str, str] | None) -> Policy:
     compiler = _Compiler(files, last_good or {})
     connectors = compiler.connectors()
     rules = compiler.rules(_action_names(connectors))
-    module = compiler.operator_module(_action_names(connectors))
-    lost = [each for each in compiler.problems if each.file not in compiler.in_force]
-    lost = [each for each in lost if not each.file.startswith("connectors/")] if last_good is None else []
-    objection = f"No policy is in force until this is mended: {lost[0]}" if lost else ""
-    return Policy(compiler.in_force, connectors, rules, module, compiler.problems, objection)
+    rego = compiler.operator_rego(_action_names(connectors))
+    objection = gap = ""
+    if lost := {name for name in files.keys() - compiler.in_force if not (name.startswith("connectors/") or is_test(name))}:
+        fault = min(compiler.problems, key=lambda each: (each.file not in lost, each.file.startswith("connectors/")))
+        objection = f"No policy is in force until this is mended: {fault}" if last_good is None else ""
+        gap = f"A new policy file is broken, and may hold restrictions, so nothing runs until it is mended: {fault}"
+    return Policy(compiler.in_force, connectors, rules, rego, compiler.problems, objection, gap)
 
 
 class _Compiler:
@@ -124,14 +125,14 @@ class _Compiler:
 
         return [rule for rules in self._load("rules.", parse) for rule in rules]
 
-    def operator_module(self, actions: list[str]) -> str:
-        self._load("policies/", split_module)
+    def operator_rego(self, actions: list[str]) -> OperatorRego:
+        self._load("policies/", lambda name, text: check_data(name, text) if is_data(name) else split_module(name, text))
         texts = {name: text for name, text in self.in_force.items() if name.startswith("policies/")}
         # The files compile together, so try without one broken file at a time before giving up on all edits.
         earlier = {name: text for name, text in self._last_good.items() if name.startswith("policies/")}
         while True:
             try:
-                module = join_modules(texts)
+                rego = join_modules(texts)
                 break
             except FileError as error:
                 if texts == earlier:
@@ -144,5 +145,5 @@ class _Compiler:
                 else:
                     del texts[error.file]
         self.in_force = {name: text for name, text in self.in_force.items() if not name.startswith("policies/")} | texts
-        self.problems += mistakes_in(texts, actions)
-        return module
+        self.problems += mistakes_in(texts, actions, rego.data)
+        return rego

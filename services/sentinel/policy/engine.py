@@ -10,8 +10,12 @@ import aiohttp
 from opa_client import AsyncOpaClient
 
 from housekey.sentinel.policy.compiler import Policy
+from housekey.sentinel.policy.opa_tool import built_in_modules
+from housekey.sentinel.policy.operator_rego import PACKAGE, with_revision
+from functools import partial
 
 _TIMEOUT_SECONDS = 3
+_OPERATOR, _LIBRARY = "housekey/operator.rego", "library/"
 # Without this option, a built-in that fails would silence a deny rule.
 _STRICT = {"strict-builtin-errors": "true"}
 
@@ -78,9 +82,18 @@ class Engine:
         return result if result.get("revision") == policy.revision else None
 
     async def _upload(self, policy: Policy) -> None:
-        for name, text in policy.modules.items():
-            await self._client.update_policy_from_string(text, name, rego_compat=False)
-        await self._client.update_or_create_data(policy.data, "housekey/loaded")
+        """There is no verdict from the first step to the last, so none comes from a mix of two policies."""
+        client, put = self._client, partial(self._client.update_policy_from_string, rego_compat=False)
+        await client.update_or_create_data({}, "")
+        # OPA takes no change that leaves a module with an undefined function.
+        await put(f"package {PACKAGE}\n", _OPERATOR)
+        for name in sorted((name for name in await client.get_policies_list() if name.startswith(_LIBRARY)), reverse=True):
+            await client.delete_policy(name)
+        libraries = {f"{_LIBRARY}{number:05}.rego": text for number, text in enumerate(policy.rego.libraries)}
+        operator = {_OPERATOR: with_revision(policy.rego.module, policy.revision)}
+        for name, text in (built_in_modules() | libraries | operator).items():
+            await put(text, name)
+        await client.update_or_create_data(policy.rego.data | {"housekey": {"loaded": policy.data}}, "")
 
     async def close(self) -> None:
         await self._client.close_connection()

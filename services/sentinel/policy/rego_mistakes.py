@@ -8,27 +8,36 @@ from typing import Any
 
 from housekey.common.errors import FileError
 from housekey.sentinel.policy.opa_tool import CAPABILITIES, built_in_modules, run_opa
-from housekey.sentinel.policy.operator_rego import has_code
+from housekey.sentinel.policy.operator_rego import PACKAGE, has_code, split_module
+from housekey.formats.policy_files import is_data
 from housekey.sentinel.policy.rules import unknown_action
 
-_ANSWERS = ("deny", "ask", "allow")
+_ANSWERS = ("deny", "ask", "ask_always", "allow")
 _ACTION = re.compile(r'^[^#\n]*input\.action\.name\s*(?:[=!]=\s*("[^"\n]*")|in\s*[{\[]([^}\]]*))', re.M)
 _RULE_HEAD = re.compile(r"^(\w+)\s+(?:contains|if)\b", re.M)
+_NOT_CODE = re.compile(r'"[^"\n]*"|#.*')
+_DATA = re.compile(r"(?<![\w.])data\.(\w+(?:\.\w+)*)")
 _TEXT, _FLAG, _NUMBER = {"type": "string"}, {"type": "boolean"}, {"type": "number"}
 _TEXTS = {"type": "array", "items": _TEXT}
 
 
-def mistakes_in(files: Mapping[str, str], actions: Collection[str]) -> Iterator[FileError]:
+def mistakes_in(files: Mapping[str, str], actions: Collection[str], data: Mapping[str, Any]) -> Iterator[FileError]:
     """The files must compile."""
-    files = {name: text for name, text in files.items() if has_code(text)}
-    code = re.sub(r'"[^"\n]*"|#.*', "", "\n".join(files.values()))
+    files = {name: text for name, text in files.items() if has_code(text) and not is_data(name)}
+    code = _NOT_CODE.sub("", "\n".join(files.values()))
+    packages = [split_module(name, text).package.split(".") for name, text in files.items()]
     for name, text in files.items():
         complaints = [
             (found, unknown_action(action, actions))
             for found in _ACTION.finditer(text)
             for action in re.findall(r'"([^"]*)"', found[1] or found[2])
         ]
-        complaints += [(found, _unread_rule(found[1], code)) for found in _RULE_HEAD.finditer(text)]
+        if split_module(name, text).package == PACKAGE:
+            complaints += [(found, _unread_rule(found[1], code)) for found in _RULE_HEAD.finditer(text)]
+        else:
+            complaints += [(found, _unread_answer(found[1], code)) for found in _RULE_HEAD.finditer(text)]
+        blanked = _NOT_CODE.sub(lambda found: " " * len(found[0]), text)
+        complaints += [(found, _missing_data(found[1].split("."), data, packages)) for found in _DATA.finditer(blanked)]
         yield from (FileError(name, text.count("\n", 0, found.start()) + 1, each) for found, each in complaints if each)
     if files:
         schema = {"schema.json": json.dumps(INPUT_SCHEMA)}
@@ -48,6 +57,21 @@ def _unread_rule(name: str, code: str) -> str:
     return f"nothing reads the rule {name!r}; did you mean {guesses[0]!r}?"
 
 
+def _unread_answer(name: str, code: str) -> str:
+    is_unread = name in _ANSWERS and f".{name}" not in code
+    return f"nothing reads the rule {name!r}; the package must be {PACKAGE}" * is_unread
+
+
+def _missing_data(path: list[str], data: Any, packages: list[list[str]]) -> str:
+    if path[0] == "housekey" or any(path[: len(each)] == each[: len(path)] for each in packages):
+        return ""
+    for part in path:
+        if not isinstance(data, dict) or part not in data:
+            return f"no data file or package has data.{'.'.join(path)}"
+        data = data[part]
+    return ""
+
+
 def _fields(texts: str = "", lists: str = "", flags: str = "", numbers: str = "", **more: Any) -> dict[str, Any]:
     kinds = ((texts, _TEXT), (lists, _TEXTS), (flags, _FLAG), (numbers, _NUMBER))
     properties = {name: kind for names, kind in kinds for name in names.split()} | more
@@ -57,6 +81,7 @@ def _fields(texts: str = "", lists: str = "", flags: str = "", numbers: str = ""
 # So that OPA can point out a misspelt field. See docs/reference/policy-input.md.
 INPUT_SCHEMA = _fields(
     texts="user",
+    lists="groups",
     numbers="time_ms",
     action=_fields(
         texts="name risk connector account unclear unlisted",

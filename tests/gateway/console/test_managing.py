@@ -106,4 +106,4 @@ def test_a_long_list_is_paged_and_counted(member):
         counts += re.findall(r"\d+–\d+ of \d+", page)
         address = (onward := re.search(r'href="([^"]+)">More<', page)) and html.unescape(onward[1])
     assert counts == ["1–30 of 65", "31–60 of 65", "61–65 of 65"]
-    assert member.get("/goals?page=1&page_at=inf-<b>").status_code == 200
+    assert member.get("/goals?page=1&page_at=inf-<b>").status_code == 400

@@ -32,7 +32,8 @@ VALUES = {
         ("tasks", "add_tasks", "edit_tasks", "attachments", "documents", "resize", "stdin", "etag", "folder_name"), None
     ),
     **dict.fromkeys(("secret", "key"), f"{INTRUDER}-made-up-secret"),
-    "also": None,
+    **dict.fromkeys(("also", "like", "after_sequences", "known_users", "time"), None),
+    "groups": [INTRUDER],
     "author": f"{INTRUDER} <intruder@example.com>",
     "action": "acme.send",
     "actions": ["acme.read"],
@@ -90,6 +91,7 @@ SPECIAL = {
     "Approval/Approve": {"targets": None},
     "Audit/GetReceipt": {"sequence": 1},
     "Audit/ListAuditEntries": {"action": None},
+    "Audit/WatchAuditEntries": {"past_only": True},
     "Channel/SetChannel": {"kind": "telegram"},
     "Connection/BeginAuthorization": {"connector": "gmail", "scopes": None, "redirect_uri": "http://localhost:1/"},
     "File/CreateFile": {"start": {"name": INTRUDER}},
@@ -143,7 +145,7 @@ def requests_for(name, method, handles):
     values = {}
     for field in method.input_type.fields:
         if field.enum_type:
-            values[field.name] = field.enum_type.values[1].name
+            values[field.name] = [field.enum_type.values[1].name] if field.is_repeated else field.enum_type.values[1].name
         elif field.type in (field.TYPE_STRING, field.TYPE_BYTES, field.TYPE_MESSAGE) and not is_pointer(field):
             assert field.name in VALUES, f"add {name}'s field {field.name} to POINTERS or to VALUES"
             values[field.name] = VALUES[field.name]
@@ -195,6 +197,7 @@ def test_another_user_reads_nothing_and_changes_nothing(house, new_member, world
     tables = sorted(with_ids & before.keys() - {"sentinel.runs", "sentinel.conversations"})
     handles = [(table, before[table][-1]["id"]) for table in tables]
     ids, methods, unsound = {each for _, each in handles}, all_methods(), {}
+    del methods["Approval/WatchApprovals"]  # it never ends, and test_teams.py has it
     handles += [("", NAME), ("gateway", ana.name), ("gateway", "telegram")]
 
     # Reading comes first, since later he stores her ids in things of his own. Then he reads again.

@@ -50,6 +50,18 @@ FAULTS = {
     "connectors/acme.yaml:1: name: 'model' is reserved": connector("acme", "model"),
     "connectors/b.yaml:2: api.acme.test already belongs to": ("connectors/b.yaml", CONNECTOR.replace("acme", "b", 1)),
     "policies/a.rego:1: the package must be housekey.operator": ("policies/a.rego", "package housekey.guardrails"),
+    "policies/a.rego:2: the package must be": ("policies/a.rego", "\npackage system.authz"),
+    "policies/a.rego:2: nothing reads the rule 'deny'; the package": ("policies/a.rego", "package office\ndeny if true"),
+    "policies/a.rego:3: no data file or package has data.blocked": rego("deny if input.user in data.blocked"),
+    "policies/data.json:2: not valid JSON": ("policies/data.json", '{\n"a": 1,}'),
+    "policies/data.json: should hold keys and values": ("policies/data.json", "[1]"),
+    "policies/data.yaml: data.housekey is Housekey's own": ("policies/data.yaml", "housekey: {operator: {allow: true}}"),
+    "policies/housekey/data.json: data.housekey is": ("policies/housekey/data.json", "{}"),
+    "rules.yaml:3: a ! does not negate": rule("{action: acme.send, mode: deny, target: '!*@corp.example'}"),
+    "rules.yaml:3: 'weekend' is not a day": rule("{action: acme.send, mode: deny, days: weekend}"),
+    "rules.yaml:3: '9-17' is not a span": rule("{action: acme.send, mode: deny, hours: 9-17}"),
+    "rules.yaml:3: 'Mars' is not a time zone": rule("{action: acme.send, mode: deny, zone: Mars}"),
+    "rules.yaml:3: risk: should be 'read'": rule("{action: acme.send, mode: deny, risk: high}"),
     "policies/a.rego:3: http.send is not allowed": rego("deny if http.send({})"),
     "policies/a.rego:3: unexpected": rego("deny if }"),
     "policies/a.rego:3: no action is named 'acme.sned'": rego('deny if input.action.name in {"acme.sned"}'),
@@ -142,7 +154,7 @@ def test_with_no_good_version_a_broken_file_stops_everything(rig, run):
     assert run.verdict(READ) == "allow"
 
 
-def test_rego_files_hold_together_and_a_broken_one_spares_the_rest(rig, run):
+def test_rego_files_hold_together_and_a_broken_new_one_stops_all_but_system_runs(rig, owner, run):
     files = {
         "policies/a.rego": PACKAGE + 'import data.housekey.patterns\n\nask if patterns.matches("/in*", path)',
         "policies/b.rego": f"# METADATA\n# title: B\n{PACKAGE}path := input.request.path\n\nallow := true",
@@ -151,4 +163,49 @@ def test_rego_files_hold_together_and_a_broken_one_spares_the_rest(rig, run):
         "policies/.a.rego": "an editor's swap file",
     }
     assert rig.load(files) == ["policies/c.rego:3: undefined function nothing"]
+    assert "nothing runs until it is mended: policies/c.rego:3" in run.decide(message())["reason"]
+    assert owner.run("system", actions=["acme.payroll"]).verdict(PAYROLL) == "allow"
+
+    (rig.home.path / "policies/c.rego").unlink()
+    assert rig.load({}) == []
     assert [run.verdict(each) for each in (READ, message())] == ["ask", "allow"]
+
+
+@pytest.mark.parametrize(("name", "text"), [("rules.yaml", "rules: ["), ("policies/data.json", "{")])
+def test_a_broken_new_file_denies(rig, run, name, text):
+    assert len(rig.load({name: text})) == 1
+    assert run.verdict(READ) == "deny"
+
+
+WITH_LIBRARIES = {
+    "policies/a.rego": PACKAGE + "import data.corp.lookup\n\ndeny if lookup.is_closed(input.request.path)",
+    "policies/lib/lookup.rego": "package corp.lookup\n\nis_closed(path) if data.zz.tidy(path) in data.closed.paths",
+    "policies/lib/more.rego": "package corp.lookup\n\nis_closed(path) if count(path) > data.longest",
+    "policies/zz.rego": "package zz\n\ntidy(path) := lower(path)",
+    "policies/closed/Data.JSON": as_windows_saves('{"paths": ["/payroll"]}\n'),
+    "policies/limits.yaml": "longest: 9",
+}
+
+
+def test_data_files_and_libraries_are_loaded_and_follow_their_edits(rig, run):
+    def verdicts():
+        return [run.verdict(each) for each in (READ, PAYROLL, http("GET", "/a-long-path"))]
+
+    assert (rig.load(WITH_LIBRARIES), verdicts()) == ([], ["allow", "deny", "deny"])
+    assert rig.load({"policies/closed/Data.JSON": '{"paths": ["/inbox"]}'}) == []
+    assert verdicts() == ["deny", "allow", "deny"]
+
+    for name, broken in (
+        ("policies/closed/Data.JSON", '{"paths": ['),
+        ("policies/zz.rego", "package zz\n\ntidy(path) := lower(path)\n\nx if data.corp.lookup.is_closed(1)"),
+        ("policies/limits.yaml", "longest: 99\nzz: 1"),
+    ):
+        good = (rig.home.path / name).read_bytes()
+        assert (len(rig.load({name: broken})), verdicts()) == (1, ["deny", "allow", "deny"])
+        rig.write(name, good)
+
+    (rig.home.path / "policies/zz.rego").unlink()
+    assert rig.load({"policies/lib/lookup.rego": "package corp.lookup\n\nis_closed(_) if data.zz.tidy"}) != []
+    rig.stop_opa()
+    rig.start_opa()
+    assert verdicts() == ["allow", "allow", "deny"]

@@ -2,12 +2,13 @@
 
 import json
 import re
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from housekey.sentinel.policy.rego_mistakes import INPUT_SCHEMA
-from tests.sentinel.rig import ANA, BO, CONNECTOR, http, message
+from tests.sentinel.rig import ANA, BO, CONNECTOR, Owner, http, message, refused
 from tests.support.stack import ROOT
 
 EXAMPLES = ROOT / "examples/policies"
@@ -83,32 +84,39 @@ def test_explain_says_why_a_connector_was_passed_over(cli):
     assert "housekey connect" not in cli("policy", "explain", "web.test/a", both_streams=True)
 
 
-def test_a_policy_that_fails_denies_and_the_tools_help_to_mend_it(rig, cli, run, tmp_path):
+def changes_of(operators_cli, owner, *arguments):
+    rows = json.loads(operators_cli("policy", "diff", *arguments, "--json"))
+    return [(each["id"], each["before"], each["after"]) for each in rows if each["user"] == owner.name]
+
+
+def test_a_policy_that_fails_denies_and_the_tools_help_to_mend_it(rig, cli, operators_cli, owner, run, tmp_path):
     rig.rego(FAILING)
     assert [run.verdict(http("GET", f"/pay?amount={each}")) for each in ("5", "lots")] == ["allow", "deny"]
     assert "fails on this request: policies/office.rego:3: to_number" in cli("policy", "explain", 2)
 
     mended = write(tmp_path / "office.rego", "package housekey.operator\n")
-    assert [(each["id"], each["after"]) for each in json.loads(cli("policy", "diff", mended, "--json"))] == [
-        ("2", "allow")
-    ]
-    assert "office.rego:3: to_number" in cli.refuses("policy", "diff", rig.home.path / "policies/office.rego")
+    assert changes_of(operators_cli, owner, mended, "--limit", 2) == [("2", "deny", "allow")]
+    with refused("office.rego:3: to_number"):
+        operators_cli("policy", "diff", rig.home.path / "policies/office.rego", "--limit", 2)
 
 
 @pytest.mark.usefixtures("on_both_databases")
-def test_diff_lists_only_the_verdicts_that_would_change(cli, run, tmp_path):
+def test_diff_lists_only_the_verdicts_that_would_change(cli, operators_cli, owner, run, tmp_path):
     for request in (message(ANA), http("GET", "/inbox"), message(BO), http("GET", "/payroll")):
         run.decide(request)
     rules = f"rules:\n- {{action: acme.send, target: {ANA}, mode: allow}}\n- {{action: acme.payroll, mode: deny}}"
     draft = write(tmp_path / "draft/rules.yaml", rules)
 
-    def changes(*arguments):
-        rows = json.loads(cli("policy", "diff", *arguments, "--json"))
-        return [(each["id"], each["before"], each["after"]) for each in rows]
-
+    changes = partial(changes_of, operators_cli, owner)
+    assert "Only the operator" in cli.refuses("policy", "diff", draft)
     assert changes(draft) == [("1", "ask", "allow"), ("4", "allow", "deny")]
     assert changes(draft.parent, "--limit", 2) == [("4", "allow", "deny")]
     assert "cannot be replayed" in cli.refuses("policy", "diff", write(tmp_path / "acme.yaml", CONNECTOR))
+
+    owner.join(group := f"{owner.name}s")
+    write(draft, f"rules:\n- {{action: acme.read, group: {group}, mode: deny}}")
+    assert changes(draft) == [("2", "allow", "deny")]
+    assert Owner(owner.rig, "owner").audit(kind="inspection")[-1]["details"]["event"] == "policy-diff"
 
 
 def fields(tree, children):

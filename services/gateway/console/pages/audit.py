@@ -34,7 +34,7 @@ async def listing(visit: Visit) -> Response:
 @route("GET /audit/{sequence}")
 async def one(visit: Visit) -> Response:
     sequence = visit.number("sequence")
-    request = pb.ListAuditEntriesRequest(page_size=1, page_token=str(max(sequence - 1, 0)))
+    request = pb.ListAuditEntriesRequest(page_size=1, after_sequence=sequence - 1)
     entries = (await visit.api.audit.ListAuditEntries(request)).entries
     if not entries or entries[0].sequence != sequence:
         raise NotFoundError(f"There is no audit entry {sequence}.")

@@ -26,7 +26,14 @@ async def members(visit: Visit) -> Response:
 @route("GET /household/{id}")
 async def member(visit: Visit) -> Response:
     limits = visit.api.users.GetBudget(pb.GetBudgetRequest(user=visit["id"]))
-    return await visit.page("member", limits=limits, budget_names=BUDGET_NAMES)
+    found = visit.api.users.GetUser(pb.GetUserRequest(user=visit["id"]))
+    return await visit.page("member", found=found, limits=limits, budget_names=BUDGET_NAMES)
+
+
+@route("POST /household/{id}/groups")
+async def set_groups(visit: Visit) -> Response:
+    await visit.api.users.SetUserGroups(pb.SetUserGroupsRequest(user=visit["id"], groups=[visit["groups"]]))
+    return done("Saved.")
 
 
 @route("POST /household/invite")

@@ -15,7 +15,9 @@ from housekey.v1.vocabulary_pb2 import RunKind
 @route("GET /runs")
 async def listing(visit: Visit) -> Response:
     request = pb.ListRunsRequest(page_size=40, page_token=visit["page"], newest_first=True)
-    if visit["view"]:
+    if visit["view"] == "failed":
+        request.states.append(pb.RUN_STATE_FAILED)
+    elif visit["view"]:
         request.kind = from_word(RunKind, visit["view"])
     return await visit.page("runs", listed=visit.api.runs.ListRuns(request))
 

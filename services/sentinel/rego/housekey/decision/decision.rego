@@ -15,7 +15,7 @@ import data.housekey.rules
 result := object.union(_outcome, {
 	"mode": _strictest.mode,
 	"findings": _findings,
-	"once_only": guardrails.once_only,
+	"once_only": rules.once_only,
 	"link": _link,
 	"revision": data.housekey.loaded.revision,
 }) if {
@@ -36,7 +36,7 @@ results := [each |
 ]
 
 # Without a grant, pre-approved refuses where ask would ask, so it is the stricter.
-_strictness := {"allow": 0, "ask": 1, "pre-approved": 2, "hand-off": 3, "deny": 4}
+_strictness := {"allow": 0, "ask": 1, "ask-always": 1, "pre-approved": 2, "hand-off": 3, "deny": 4}
 
 _chosen := {defaults.finding} if count(rules.findings) == 0
 
@@ -46,7 +46,13 @@ _findings := array.concat(sort(guardrails.findings), sort(_chosen))
 
 _highest := max({_strictness[finding.mode] | some finding in _findings})
 
-_strictest := [finding | some finding in _findings; _strictness[finding.mode] == _highest][0]
+_leading := [finding | some finding in _findings; _strictness[finding.mode] == _highest]
+
+# It differs from ask only in which grants count.
+_strictest := object.union(always[0], {"mode": "ask"}) if {
+	always := [finding | some finding in _leading; finding.mode == "ask-always"]
+	count(always) > 0
+} else := _leading[0]
 
 _outcome := {"verdict": "allow", "reason": "A grant covers it.", "grants": grants.used} if {
 	_strictest.mode in {"ask", "pre-approved"}

@@ -2,8 +2,8 @@
 # description: Which of the owner's grants let this request pass.
 package housekey.grants
 
-import data.housekey.guardrails
 import data.housekey.patterns
+import data.housekey.rules
 
 # METADATA
 # description: The grants to use, or none. A once grant goes first, so that it is not left over for a second send.
@@ -13,7 +13,7 @@ default used := set()
 used := {min(_once)} if {
 	count(_once) > 0
 } else := {id | some target in input.action.targets; some id in _needed_for(target)} if {
-	guardrails.once_only == false
+	rules.once_only == false
 	all_targets_covered
 }
 

@@ -1,0 +1,141 @@
+"""Groups, the operator's view across users, and what a bot needs of gRPC."""
+
+import json
+import subprocess
+from contextlib import closing
+from datetime import timedelta
+
+import grpc
+import pytest
+from google.protobuf import descriptor_pool
+from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
+
+from housekey.common.rpc.callers import CALLERS
+from housekey.common.times import now
+from housekey.v1 import approvals_pb2, audit_pb2, runs_pb2
+from housekey.v1.grants_pb2 import CreateGrantRequest, ListGrantsRequest, ListMarksRequest
+from housekey.v1.policy_pb2 import ExplainDecisionRequest
+from housekey.v1.tokens_pb2 import GetUserRequest, SetUserGroupsRequest
+from tests.gateway.api.test_clients import fails
+from tests.support.model import shell
+from tests.support.world import API
+
+SEND = f'curl -s {API}/messages -H "Authorization: Bearer $ACME_TOKEN" -d hello'
+
+
+def grant(member, target):
+    member.gateway.grants.CreateGrant(CreateGrantRequest(action="web.write", targets=[target]))
+
+
+def test_the_operator_sets_groups_and_sees_what_a_rule_does_to_a_member(house, new_member):
+    ana, wrong = new_member("ana"), "{action: web.write, users: [nobdy, 'x*'], groups: intrens, mode: deny}"
+    assert "is in interns, sales" in house.ok("users", "groups", ana.name.upper(), "Sales", "interns")
+    house.write("rules.yaml", f"rules:\n- {{action: web.read, group: interns, mode: deny}}\n- {wrong}")
+
+    faults = house.run("policy", "check").stdout
+    assert "rules.yaml:3: there is no user 'nobdy'" in faults
+    assert "nobody is in the group 'intrens'; did you mean 'interns'?" in faults
+    explained = [house.json("policy", "explain", "web.test", *more) for more in ((), ("--user", ana.name, "--at", "2030-01-01T00:00Z"))]
+    assert [each["verdict"] for each in explained] == ["allow", "deny"]
+    assert str(explained[1]["input"]["time_ms"]) == "1893456000000"
+    assert house.json("audit", "list", "--kind", "inspection")[-1]["targets"] == [ana.name]
+    assert {each["id"]: each["groups"] for each in house.json("users", "list")}[ana.name] == ["interns", "sales"]
+    assert "no user" in house.refuses("users", "groups", "nobody", "sales")
+    for call, request in (
+        (ana.gateway.users.SetUserGroups, SetUserGroupsRequest(user=ana.name)),
+        (ana.gateway.users.GetUser, GetUserRequest()),
+        (ana.gateway.policy.ExplainDecision, ExplainDecisionRequest(user="owner", sequence=1)),
+    ):
+        with fails("REFUSED"):
+            call(request)
+    assert "has left interns, sales" in house.ok("users", "groups", ana.name)
+
+
+def test_the_operator_follows_every_users_audit_log_and_that_is_on_record(house, new_member):
+    ana, since = new_member("ana"), now().isoformat()
+    grant(ana, "first.test")
+    command = ("audit", "export", "--all-users", "--follow", "--kind", "grant", "--since", since)
+    with house.spawn(*command, stdout=subprocess.PIPE) as export:
+        try:
+            lines = [export.stdout.readline()]
+            grant(ben := new_member("ben"), "second.test")
+            grant(ana, "third.test")
+            lines += [export.stdout.readline() for _ in range(2)]
+        finally:
+            export.kill()
+
+    assert {(each["user"], *each["targets"]) for each in map(json.loads, lines)} == {
+        (ana.name, "first.test"),
+        (ben.name, "second.test"),
+        (ana.name, "third.test"),
+    }
+    record = house.json("audit", "list", "--kind", "inspection")[-1]
+    assert (record["event"], record["filters"]["kind"], record["follows"]) == ("audit-read", "grant", True)
+    with fails("REFUSED"):
+        next(ana.gateway.audit_entries(audit_pb2.WatchAuditEntriesRequest(all_users=True)))
+    own = audit_pb2.WatchAuditEntriesRequest(like={"kind": "grant"}, past_only=True)
+    (first, third) = ana.gateway.audit_entries(own)
+    own.after_sequences[ana.name] = first.sequence
+    assert list(ana.gateway.audit_entries(own)) == [third]
+
+
+@pytest.mark.usefixtures("world")
+def test_a_bot_hears_of_approvals_and_filters_runs(house, new_member):
+    ana, ben = new_member("ana"), new_member("ben")
+    ana.connect("acme", "made-up-token-of-ana")
+    house.model.moves += [shell(SEND), "Sent."]
+    watch = ana.gateway.approvals.WatchApprovals(approvals_pb2.WatchApprovalsRequest())
+    run = ana.gateway.start("Send it.")
+
+    asked = next(watch).approval
+    with closing(ana.gateway.pending_approvals()) as later:
+        assert next(later) == asked
+    ana.gateway.approvals.Approve(approvals_pb2.ApproveRequest(ids=[asked.id]))
+
+    assert (asked.run_id, next(watch).approval.state) == (run.id, approvals_pb2.APPROVAL_STATE_APPROVED)
+    watch.cancel()
+    with fails("DEADLINE_EXCEEDED"):
+        next(ben.gateway.approvals.WatchApprovals(approvals_pb2.WatchApprovalsRequest(), timeout=0.5))
+    ana.gateway.wait(run.id)
+    soon, done = now() + timedelta(minutes=1), runs_pb2.RUN_STATE_SUCCEEDED
+    for count, filters in (
+        (1, {"states": [runs_pb2.RUN_STATE_FAILED, done], "end_time": soon}),
+        (0, {"states": [runs_pb2.RUN_STATE_FAILED]}),
+        (0, {"start_time": soon}),
+        (0, {"routine_id": "rtn_other"}),
+        (0, {"parent_id": run.id}),
+    ):
+        assert len(ana.gateway.runs.ListRuns(runs_pb2.ListRunsRequest(**filters)).runs) == count
+    assert "is not one of" in house.refuses("runs", "list", "--state", "done")
+
+
+def test_a_page_token_is_bound_to_its_query_and_a_wrong_filter_is_refused(new_member):
+    ana, ben = new_member("ana"), new_member("ben")
+    for number in range(3):
+        grant(ana, f"{number}.test")
+    audit, like = ana.gateway.audit.ListAuditEntries, audit_pb2.ListAuditEntriesRequest
+    token = audit(like(page_size=1, kind="grant")).next_page_token
+
+    assert len(audit(like(page_size=5, kind="grant", page_token=token)).entries) == 2
+    for call, request in (
+        (audit, like(page_token=token)),
+        (audit, like(page_token=token, kind="grant", newest_first=True)),
+        (ben.gateway.audit.ListAuditEntries, like(page_token=token, kind="grant")),
+        (ana.gateway.grants.ListMarks, ListMarksRequest(page_token=token)),
+        *((audit, like(page_token=each, kind="grant")) for each in ("1", "é", token[:-1], "A" * 100_000)),
+        (ana.gateway.grants.ListGrants, ListGrantsRequest(page_size=-1)),
+        (audit, like(kind="grants")),
+        (audit, like(verdict="allowed")),
+    ):
+        with fails("BAD_INPUT"):
+            call(request)
+
+
+def test_reflection_finds_every_public_method_and_each_file_has_its_options(house):
+    with grpc.insecure_channel(f"unix:{house.home.socket('gateway')}") as channel:
+        for method in (name[1:].replace("/", ".") for name, callers in CALLERS.items() if "user" in callers):
+            file = ProtoReflectionDescriptorDatabase(channel).FindFileContainingSymbol(method)
+            assert file.options.go_package and file.options.java_multiple_files
+            described = descriptor_pool.Default().FindMethodByName(method)
+            is_paged = "page_token" in described.input_type.fields_by_name
+            assert is_paged == ("next_page_token" in described.output_type.fields_by_name)
