@@ -20,6 +20,7 @@ from housekey.authd.links.packages import find_indexes
 from housekey.authd.mailbox.own_drafts import OwnDrafts
 from housekey.authd.mcp.pins import CurrentTools
 from housekey.authd.mcp.sign_in import McpSignIns
+from housekey.authd.models.from_settings import share_from_settings
 from housekey.authd.network.authority import load_authority
 from housekey.authd.network.dialling import Dialler
 from housekey.authd.network.http_client import HttpClient
@@ -83,8 +84,9 @@ async def start(service: Service) -> None:
     database, home, settings = service.database, service.home, service.settings
     key_source, is_new = KeySource(home, VAULT_KEY, settings.vault), not await database.all(authorities.select())
     key_source.hide()
-    vault = Vault(database, VaultKey(key_source.load(may_create=is_new)))
+    vault = Vault(database, VaultKey(key_source.load(may_create=is_new)), settings.inference.allow_members_models)
     authority = await database.write(SYSTEM_OWNER, partial(load_authority, vault.key))
+    await share_from_settings(vault, settings.shared_model)
     sessions, dialler = Sessions(database, settings.limits), Dialler(settings.network)
     roots = write_upstream_roots(home.runtime / "upstream-roots.pem", ca_files(home, settings))
     indexes = asyncio.ensure_future(asyncio.to_thread(find_indexes, settings.packages))
@@ -111,7 +113,7 @@ async def start(service: Service) -> None:
     spending = Spending(database, settings.budget, Prices(settings.prices))
     service.cleanup.push_async_callback(spending.finish)
     add_BudgetServiceServicer_to_server(BudgetApi(database, spending), service.server)
-    add_LedgerServiceServicer_to_server(LedgerApi(database, spending), service.server)
+    add_LedgerServiceServicer_to_server(LedgerApi(database, spending, service.peers), service.server)
 
     drafts, kinds = OwnDrafts(database, secrets, http), Kinds(vault, identity, mailboxes, company_requests)
     sentinel = SentinelClient(service.peers, settings.approvals.hold_seconds)

@@ -12,6 +12,7 @@ from housekey.common.errors import HousekeyError, StateError
 
 SERVICES = ("gateway", "agent", "scheduler", "memory", "authd", "sentinel")
 VAULT_KEY_FILE, VAULT_KEY_VARIABLE = "vault.key", "HOUSEKEY_VAULT_KEY"
+SHARED_MODEL_KEY_VARIABLE = "HOUSEKEY_SHARED_MODEL_KEY"
 DATA_KEY_FILE, DATA_KEY_VARIABLE = "data.key", "HOUSEKEY_DATA_KEY"
 SCHEDULED_BACKUPS = "housekey-????????T??????Z.tar.gz*"
 # In the runtime folder. A service leaves it for the supervisor when NATS is connected and stores nothing.

@@ -166,8 +166,16 @@ class Speech(Section):
 class Inference(Section):
     allow_provider_tools: bool = False
     allow_remote_urls: bool = False
+    allow_members_models: bool = True
     silence_seconds: float = Field(default=270, gt=0, le=3600)
     local_silence_seconds: float = Field(default=1800, gt=0, le=3600)
+
+
+class SharedModel(Section):
+    api: Literal["chat", "responses", "anthropic"] = "chat"
+    base_url: str = ""
+    name: str = ""
+    context_tokens: int = Field(default=0, ge=0, le=100_000_000)
 
 
 class DollarBudgets(Section):
@@ -328,6 +336,7 @@ class Settings(BaseSettings):
     browser: Browser = Browser()
     speech: Speech = Speech()
     inference: Inference = Inference()
+    shared_model: SharedModel = SharedModel()
     budget: Budgets = Budgets()
     prices: dict[str, Price] = Field(default_factory=dict)
     packages: Packages = Packages()

@@ -133,3 +133,13 @@ def test_only_the_agent_service_and_the_toolbox_get_the_buckets_keys(render):
     files = tomllib.loads(objects["ConfigMap", "files"]["data"]["housekey.toml"])["files"]
     assert (Files(**files).s3_bucket, Files(**files).s3_url) == ("files", "https://s3.example")
     assert "/s3/url" in render(s3=s3 | {"url": "s3.example"})
+
+
+def test_only_authd_gets_the_key_of_the_shared_model(render, tmp_path):
+    given = {"api": "anthropic", "baseUrl": "https://model.test", "name": "m", "contextTokens": 2_000_000}
+    made = render(sharedModel=given | {"existingSecret": "model-key"})
+
+    assert [name for name, each in made.items() if "model-key" in json.dumps(each)] == [("Deployment", "authd")]
+    (tmp_path / "housekey.toml").write_text(made["ConfigMap", "files"]["data"]["housekey.toml"])
+    assert list(dict(load_settings(Home(tmp_path)).shared_model).values()) == list(given.values())
+    assert "sharedModel needs name" in render(sharedModel={"baseUrl": "https://model.test"})

@@ -22,6 +22,15 @@ drainSeconds: 20
 # packages.cache_mb (1024) is disk for each user's downloads from pip and npm, in each authd pod's emptyDir.
 settings: {}
 
+# The model of every user who has none. The Secret holds its key as `key`, and only authd gets that.
+# After changing the Secret, restart authd. settings.inference.allow_members_models: false forbids other models.
+sharedModel:
+  api: chat
+  baseUrl: ""
+  name: ""
+  contextTokens: 0
+  existingSecret: ""
+
 # The files of a home. These reload without a restart.
 # The list in rules.yaml.
 rules: []

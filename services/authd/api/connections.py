@@ -30,6 +30,8 @@ from housekey.authd.tables import connections
 from housekey.authd.vault.audit import record_change
 from housekey.authd.vault.references import References
 from housekey.authd.vault.sealing import Secret
+from housekey.authd.models.accounts import model_account
+from housekey.v1.vocabulary_pb2 import Model
 from housekey.authd.vault.store import MODEL, Account, account_of, is_dead, name_is_taken
 from housekey.authd.vault.typed_secrets import checked_secret
 from housekey.common.database.engine import MAX_PAGE_SIZE, Database, Row, rows_of
@@ -312,7 +314,16 @@ class ConnectionApi(ModelSetupApi):
         return pb.SetCommitAuthorResponse()
 
     async def DeleteConnection(self, request: pb.DeleteConnectionRequest, context: Call) -> pb.DeleteConnectionResponse:
-        return await self._disconnect(await self._find(request.connector, request.account))
+        if not request.shared:
+            return await self._disconnect(await self._find(request.connector, request.account))
+        shared = await self._vault.connections(await self._holder_of(Model(role=request.account, is_shared=True)))
+        if not (found := shared.get(Account(request.connector, model_account(request.account).name))):
+            raise NotFoundError("There is no such shared model; `housekey model list` shows them.")
+        response = await self._disconnect(found)
+        for user in self._sessions.owners():
+            if account_of(found) not in await self._vault.usable(user):
+                self._sessions.abort_streams(user, lambda stream: stream.account == account_of(found))
+        return response
 
     async def _disconnect(self, found: Row) -> pb.DeleteConnectionResponse:
         owner, account = found.owner, account_of(found)

@@ -20,10 +20,12 @@ from housekey.authd.vault.audit import record_change
 from housekey.authd.vault.sealing import Secret
 from housekey.authd.vault.store import Account, Vault
 from housekey.authd.vault.typed_secrets import checked_secret
-from housekey.common.errors import HousekeyError, StateError
+from housekey.common.errors import HousekeyError, RefusedError, StateError
+from housekey.common.home import SYSTEM_OWNER
+from housekey.authd.models.from_settings import FROM_SETTINGS
 from housekey.common.rpc.clients import Peers
 from housekey.common.rpc.messages import to_plain
-from housekey.common.rpc.server import Call, current_owner
+from housekey.common.rpc.server import Call, current_owner, require_operator
 from housekey.formats.providers import is_hosted
 from housekey.v1 import connections_pb2 as pb
 from housekey.v1.connections_pb2_grpc import ConnectionServiceServicer
@@ -45,17 +47,18 @@ class ModelSetupApi(ConnectionServiceServicer):
 
     async def SetModel(self, request: pb.SetModelRequest, context: Call) -> pb.SetModelResponse:
         owner, model = current_owner(), checked_model(request.model)
-        account = model_account(model.role)
+        account, holder = model_account(model.role), await self._holder_of(request.model)
         async with self._turn_of(owner):
-            models = models_in(await self._vault.connections(owner))
+            models = models_in(await self._vault.connections(holder))
             if account not in models and len(models) >= _MAX_MODELS:
                 raise StateError(f"There are {_MAX_MODELS} models already; remove one first.")
-            key = await self._key_for(owner, account, model, request.key)
+            key = await self._key_for(holder, account, model, request.key)
             response = await self._examine(await self._server(model, key, context), model, request.try_first)
-            if key != await self._key_for(owner, account, model, request.key):
+            if key != await self._key_for(holder, account, model, request.key):
                 raise StateError("The stored key was removed meanwhile; set the model again, with a key.")
-            await record_change(self._peers, owner, account, removed=False)
-            await self._vault.store(owner, account, "token", key, to_plain(response.model))
+            response.model.is_shared = request.model.is_shared
+            await record_change(self._peers, holder, account, removed=False)
+            await self._vault.store(holder, account, "token", key, to_plain(response.model))
         response.notes.extend(filter(None, [await asyncio.to_thread(self._spending.prices.caution, response.model)]))
         origin = origin_of(model.base_url)
         if request.key and origin.scheme == "http" and not _LOOPBACK.fullmatch(origin.host):
@@ -63,19 +66,33 @@ class ModelSetupApi(ConnectionServiceServicer):
         return response
 
     async def DiscoverModels(self, request: pb.DiscoverModelsRequest, context: Call) -> pb.DiscoverModelsResponse:
-        owner, model = current_owner(), checked_address(request.model)
-        async with self._turn_of(owner):
-            key = await self._key_for(owner, model_account(request.model.role), model, request.key)
+        model, holder = checked_address(request.model), await self._holder_of(request.model)
+        async with self._turn_of(current_owner()):
+            key = await self._key_for(holder, model_account(request.model.role), model, request.key)
             listing = await list_models(await self._server(model, key, context), model)
         return pb.DiscoverModelsResponse(names=sorted(listing, key=str.casefold))
 
     async def GetModel(self, request: pb.GetModelRequest, context: Call) -> pb.GetModelResponse:
-        stored, account = await self._vault.connections(current_owner()), model_account(request.role)
+        stored = await (self._vault.connections(SYSTEM_OWNER) if request.shared else self._vault.usable(current_owner()))
+        account = model_account(request.role)
         has_key = account in stored and bool(self._vault.reveal(stored[account]).value)
         return pb.GetModelResponse(model=models_in(stored).get(account), has_key=has_key)
 
     async def ListModels(self, request: pb.ListModelsRequest, context: Call) -> pb.ListModelsResponse:
-        return pb.ListModelsResponse(models=models_in(await self._vault.connections(current_owner())).values())
+        usable, shared = await self._vault.usable(current_owner()), await self._vault.connections(SYSTEM_OWNER)
+        return pb.ListModelsResponse(models=models_in(usable).values(), shared_models=models_in(shared).values())
+
+    async def _holder_of(self, model: Model) -> str:
+        """Whose it is to be, if the caller may change it."""
+        if not model.is_shared:
+            if not self._vault.may_have_models(current_owner()):
+                raise RefusedError("The operator allows only the shared model.")
+            return current_owner()
+        require_operator("change a shared model")
+        row = (await self._vault.connections(SYSTEM_OWNER)).get(model_account(model.role))
+        if row and row.settings.get(FROM_SETTINGS):
+            raise StateError("That model comes from shared_model in the settings; change it there.")
+        return SYSTEM_OWNER
 
     def _turn_of(self, owner: str) -> asyncio.Lock:
         """A slow server holds a thread, so each owner waits for one at a time."""

@@ -60,7 +60,7 @@ class ProxyApi(ProxyServiceServicer):
 
     async def OpenProxy(self, request: pb.OpenProxyRequest, context: Call) -> pb.OpenProxyResponse:
         owner = current_owner()
-        models = route(await self._vault.connections(owner), request.only_model, request.cheap_model)
+        models = route(await self._vault.usable(owner), request.only_model, request.cheap_model)
         may_borrow = request.kind != RUN_KIND_SYSTEM and not request.in_clean_room
         borrowed = await self._connections.borrowed(owner) if may_borrow else {}
         connected = await self._connections.describe(owner, borrowed)

@@ -7,6 +7,7 @@ from housekey.authd.network.urls import origin_of
 from housekey.authd.vault.store import MODEL, Account
 from housekey.common.database.engine import Row
 from housekey.common.errors import HousekeyError, StateError
+from housekey.common.home import SYSTEM_OWNER
 from housekey.common.rpc.messages import build
 from housekey.v1.vocabulary_pb2 import Model
 
@@ -22,8 +23,8 @@ def model_account(role: str) -> Account:
 
 def models_in(stored: dict[Account, Row]) -> dict[Account, Model]:
     models = {each: build(Model, row.settings) for each, row in stored.items() if each.connector == MODEL.connector}
-    for model in models.values():
-        model.is_local = is_local(model)
+    for account, model in models.items():
+        model.is_local, model.is_shared = is_local(model), stored[account].owner == SYSTEM_OWNER
     return models
 
 

@@ -194,6 +194,9 @@ class Sessions:
         if self._live.get(session.run_id) is session:
             self._end(session.owner, session.run_id)
 
+    def owners(self) -> set[str]:
+        return {session.owner for session in self._live.values()}
+
     def abort_streams(self, owner: str, is_affected: Callable[[Stream], bool]) -> None:
         for session in self._live.values():
             if session.owner == owner:

@@ -32,7 +32,7 @@ async def copy_model(source: Home, destination: Home, role: str, owners: list[st
     settings, account = load_settings(source), model_account(role)
     if settings.database.url or (source.state / "authd.db").exists():
         vault = _open_vault(source, settings, may_create=False)
-        if model := (await vault.connections(FIRST_USER)).get(account):
+        if model := (await vault.usable(FIRST_USER)).get(account):
             copy = _open_vault(destination, Settings.model_construct(), may_create=True)
             described: dict[str, Any] = model.settings | {"role": MODEL.name}
             for owner in owners:

@@ -1,4 +1,4 @@
-"""Owners' credentials. A model's key is one of them, under the connector "model".
+"""Owners' credentials. A model's key is one of them, under the connector "model". Shared models are the system's.
 
 What is sealed depends on the row's kind: for `token` and `mailbox` the secret itself, for `oauth` and `company` a
 document of tokens, and for `file` and `vault` where the secret is to be found.
@@ -22,7 +22,7 @@ from housekey.authd.vault.sealing import Secret, VaultKey
 from housekey.common.bus.outbox import emit
 from housekey.common.database.engine import Database, Row, insert_row, rows_of, update_row
 from housekey.common.errors import StateError
-from housekey.common.home import SYSTEM_OWNER
+from housekey.common.home import FIRST_USER, SYSTEM_OWNER
 from housekey.common.key_sources import KEY_BYTES, KeySource
 from housekey.common.proxy_client.system_runs import is_channel_account
 from housekey.v1.events_pb2 import ConnectionMade
@@ -97,8 +97,8 @@ def find_row(connection: Connection, owner: str, account: Account) -> Row | None
 
 
 class Vault:
-    def __init__(self, database: Database, key: VaultKey) -> None:
-        self._database, self.key = database, key
+    def __init__(self, database: Database, key: VaultKey, allows_members_models: bool = True) -> None:
+        self._database, self.key, self._allows_members_models = database, key, allows_members_models
         self._cached: dict[str, dict[Account, Row]] = {}
         self._writes = 0
         # No record may be sealed with a key that a rotation is about to drop.
@@ -117,15 +117,25 @@ class Vault:
                 self._cached[owner] = {account_of(row): row for row in rows}
         return self._cached[owner]
 
+    def may_have_models(self, owner: str) -> bool:
+        return self._allows_members_models or owner == FIRST_USER
+
+    async def usable(self, owner: str) -> dict[Account, Row]:
+        """Whoever has a default model gets no shared one, so their words go only where they chose."""
+        stored = await self.connections(owner)
+        if not self.may_have_models(owner):
+            stored = {account: row for account, row in stored.items() if account.connector != MODEL.connector}
+        return stored if MODEL in stored else await self.connections(SYSTEM_OWNER) | stored
+
     async def with_borrowed(self, owner: str, accounts: Iterable[Account | None]) -> dict[Account, Row]:
-        """The owner's own, and those among `accounts` that are another's. Sentinel judges each use of one."""
+        """Those that they can use, and those among `accounts` that are another's. Sentinel judges each use of one."""
         borrowed: dict[Account, Row] = {}
         for account in accounts:
             if account and account.lender:
                 lent = Account(account.connector, account.name.partition("/")[2])
                 row = (await self.connections(account.lender)).get(lent)
                 borrowed |= {account: row} if row and row.kind != "company" and not lent.is_for_channel else {}
-        stored = await self.connections(owner)
+        stored = await self.usable(owner)
         return stored | borrowed if borrowed else stored
 
     def reveal(self, row: Row) -> Secret:

@@ -27,17 +27,18 @@ def in_words(spending: Sequence[Spending]) -> str:
 @app.command()
 def cost(
     days: Annotated[int, typer.Option(min=1, max=400, metavar="N", help="How many days, up to today.")] = 30,
+    all_users: Annotated[bool, typer.Option("--all-users", help="Everyone's, by user. For the operator.")] = False,
     as_json: Json = False,
 ) -> None:
     """Show what the models have cost, by day, routine and model."""
-    spending = connect().ledger.GetSpending(GetSpendingRequest(days=days)).spending
+    spending = connect().ledger.GetSpending(GetSpendingRequest(days=days, all_users=all_users)).spending
     if as_json:
         show_json(
-            [{"id": f"{each.day} {each.spender} {each.model}", "dollars": None} | to_plain(each) for each in spending]
+            [{"id": f"{each.user or f'{each.day} {each.spender}'} {each.model}", "dollars": None} | to_plain(each) for each in spending]
         )
         return
     rows = [to_plain(each) | {"cost": _amount([each]) if each.HasField("dollars") else ""} for each in spending]
-    columns = ("day", "spender", "model", "calls", "input_tokens", "output_tokens", "cost")
+    columns = (*(["user"] if all_users else ["day", "spender"]), "model", "calls", "input_tokens", "output_tokens", "cost")
     show_list(rows, columns, False, "No model has been called.")
     if spending:
         show(f"In all: {in_words(spending)}.")

@@ -29,6 +29,7 @@ Role = Annotated[
     str, typer.Option("--as", metavar="ROLE", help="default, cheap, fallback, or a name for a persona to use.")
 ]
 KeyStdin = Annotated[bool, flag("--key-stdin", "Read its key from standard input.")]
+Shared = Annotated[bool, flag("--shared", "The operator's model, for every user who has none.")]
 _APIS = "chat|responses|anthropic"
 
 
@@ -43,16 +44,19 @@ def set_model(
         int, typer.Option(min=0, max=100_000_000, metavar="N", help="Its window, if Housekey cannot find that out.")
     ] = 0,
     no_try: Annotated[bool, flag("--no-try", "Make no test call.")] = False,
+    shared: Shared = False,
 ) -> None:
     """Choose a model, and try it with one tiny call. Without --key-stdin, a key stored for the same server is kept."""
     if not name and not has_terminal():
         raise HousekeyError("Give the model's name with --name; `housekey model available` lists a provider's.")
-    model = build(Model, {"api": api, "base_url": base_url}, role=role, context_tokens=context_tokens)
+    model = build(Model, {"api": api, "base_url": base_url}, role=role, context_tokens=context_tokens, is_shared=shared)
     key, gateway = read_secret(True, "Key", "--key-stdin") if key_stdin else "", connect()
     model.name = name or ask_for_name(gateway, model, key)
     made = gateway.connections.SetModel(SetModelRequest(model=model, key=key, try_first=not no_try))
     show(summary_of(made))
     show_notes(made)
+    if shared:
+        note("Every user who has no default model of their own now uses it, within their own budget.")
 
 
 @app.command()
@@ -104,7 +108,7 @@ def local(
         show_notes(made)
     for other in gateway.connections.ListModels(ListModelsRequest()).models:
         if earlier and other.base_url == f"{earlier.url}/v1":
-            gateway.connections.DeleteConnection(DeleteConnectionRequest(connector="model", account=other.role))
+            gateway.connections.DeleteConnection(DeleteConnectionRequest(connector="model", account=other.role, shared=other.is_shared))
             note(f"The role {other.role} has no model now.", "yellow")
         elif not stop and other.role in ("cheap", "fallback") and role == "default":
             note(f"Runs may still use {other.name} at {other.base_url}: housekey model remove {other.role}", "yellow")
@@ -118,22 +122,26 @@ def show_model(role: Role = "default", as_json: Json = False) -> None:
         raise StateError("No model is set; choose one with `housekey model set`.")
     model = to_plain(stored.model)
     text = f"{model['name']} at {url_of(stored.model)} ({model['api']} API, {'with' if stored.has_key else 'no'} key)"
+    text += ", shared by the operator" * stored.model.is_shared
     show_result(model | {"has_key": stored.has_key}, text, as_json)
 
 
 @app.command("list")
-def list_models(as_json: Json = False) -> None:
+def list_models(shared: Shared = False, as_json: Json = False) -> None:
     """List the models of all roles."""
-    rows = [{"id": each.role} | to_plain(each) for each in connect().connections.ListModels(ListModelsRequest()).models]
-    columns = ("role", "name", "base_url", "api", "context_tokens")
+    listed = connect().connections.ListModels(ListModelsRequest())
+    rows = [{"id": each.role} | to_plain(each) for each in (listed.shared_models if shared else listed.models)]
+    columns = ("role", "name", "base_url", "api", "context_tokens", *["is_shared"] * bool(listed.shared_models))
     show_list(rows, columns, as_json, "No model is set; choose one with `housekey model set`.")
 
 
 @app.command()
-def remove(role: Annotated[str, typer.Argument(help="Its role, as `model list` shows it.")]) -> None:
+def remove(role: Annotated[str, typer.Argument(help="Its role, as `model list` shows it.")], shared: Shared = False) -> None:
     """Remove a model, and erase its key."""
     gateway = connect()
-    if not (model := gateway.connections.GetModel(GetModelRequest(role=role)).model).role:
+    if not (model := gateway.connections.GetModel(GetModelRequest(role=role, shared=shared)).model).role:
         raise StateError(f"No model has the role {role!r}; `housekey model list` shows those that are set.")
-    gateway.connections.DeleteConnection(DeleteConnectionRequest(connector="model", account=model.role))
+    if model.is_shared and not shared:
+        raise StateError(f"{model.name} is shared with all users; the operator can remove it with --shared.")
+    gateway.connections.DeleteConnection(DeleteConnectionRequest(connector="model", account=model.role, shared=shared))
     show(f"Removed {model.name}.")

@@ -97,7 +97,7 @@ _TABLE = {
             "gateway agent scheduler memory": "RegisterAttempt EndRun",
             "agent": "AddLabels Decide EndHolds",
             "agent authd": "AwaitDecision",
-            "authd": "BatchDecide WorkOutConsequence RecordConnectionChange",
+            "authd": "BatchDecide WorkOutConsequence RecordConnectionChange RecordCostInspection",
             "scheduler": "GrantRoutine",
         },
         "DelegationService": {"user": "CreateDelegation RevokeDelegation", "user authd": "ListDelegations"},

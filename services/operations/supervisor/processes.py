@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from housekey.common.errors import StateError
-from housekey.common.home import DATA_KEY_VARIABLE, SERVICES, VAULT_KEY_VARIABLE, Home
+from housekey.common.home import DATA_KEY_VARIABLE, SERVICES, SHARED_MODEL_KEY_VARIABLE, VAULT_KEY_VARIABLE, Home
 
 CORE = tuple(service for service in SERVICES if service != "authd")
 PROGRAMS = {"opa": "opa", "nats": "nats-server"}
@@ -31,7 +31,7 @@ _PASSED_ON |= {"OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_CERTIFICATE"}
 # What leads to the data key, and for authd also to the vault's.
 _FOR_SERVICES = {DATA_KEY_VARIABLE, "DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR", "PYTHON_KEYRING_BACKEND"}
 _KEYS = dict.fromkeys(("core", *CORE), _FOR_SERVICES)
-_KEYS |= dict.fromkeys(("supervisor", "authd"), _FOR_SERVICES | {VAULT_KEY_VARIABLE})
+_KEYS |= dict.fromkeys(("supervisor", "authd"), _FOR_SERVICES | {VAULT_KEY_VARIABLE, SHARED_MODEL_KEY_VARIABLE})
 
 
 def service_environment(home: Home, process: str = "supervisor") -> dict[str, str]:

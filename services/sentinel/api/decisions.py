@@ -13,6 +13,7 @@ from housekey.formats.answers import AFTER_A_REQUEST_FOR_CHANGES, after_a_denial
 from housekey.sentinel import tables
 from housekey.sentinel.api.grants import checked_grant
 from housekey.sentinel.audit import chain
+from housekey.sentinel.audit.inspections import begin_inspection
 from housekey.sentinel.consequences.process import Readers
 from housekey.sentinel.decision.judge import Judge
 from housekey.sentinel.decision.recording import NEXT_STEPS
@@ -156,3 +157,9 @@ class DecisionApi(DecisionServiceServicer):
             lent = rows_of(tables.delegations, owner).filter_by(connector=account.connector, account=account.account)
             await delegations.end(self._database, lent, "ended")
         return pb.RecordConnectionChangeResponse()
+
+    async def RecordCostInspection(
+        self, request: pb.RecordCostInspectionRequest, context: Call
+    ) -> pb.RecordCostInspectionResponse:
+        await begin_inspection(self._database, "cost-read", "*")
+        return pb.RecordCostInspectionResponse()

@@ -156,6 +156,15 @@ telemetry: {listen: "[::]:9090"}
 {{- if not .Values.nats.existingSecret }}
 bus: {ca_file: /tls/ca.crt}
 {{- end }}
+{{- with .Values.sharedModel }}
+{{- if or .baseUrl .name .existingSecret }}
+shared_model:
+  api: {{ .api | quote }}
+  base_url: {{ required "sharedModel needs baseUrl" .baseUrl | quote }}
+  name: {{ required "sharedModel needs name" .name | quote }}
+  context_tokens: {{ int .contextTokens | quote }}
+{{- end }}
+{{- end }}
 {{- if .Values.s3.bucket }}
 files:
   s3_bucket: {{ .Values.s3.bucket | quote }}

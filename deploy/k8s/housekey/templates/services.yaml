@@ -86,6 +86,10 @@ spec:
             {{- if and (eq $service "agent") $.Values.s3.existingSecret }}
             {{- include "housekey.s3Variables" $ | trim | nindent 12 }}
             {{- end }}
+            {{- if and (eq $service "authd") $.Values.sharedModel.existingSecret }}
+            - name: HOUSEKEY_SHARED_MODEL_KEY
+              valueFrom: {secretKeyRef: {name: {{ $.Values.sharedModel.existingSecret | quote }}, key: key}}
+            {{- end }}
             {{- with $values.env }}
             {{- toYaml . | nindent 12 }}
             {{- end }}

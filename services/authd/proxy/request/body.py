@@ -82,8 +82,9 @@ class BodyReader:
             return Body()
 
     def _read_call(self, exchange: Exchange, described: Described, body: bytes) -> Call | None:
-        # A program that the owner starts chooses its models itself.
-        names = () if exchange.session.spender.kind == "exec" else [each.name for each in described.models]
+        # A program that the owner starts chooses its models itself, unless the key is not theirs.
+        is_free = exchange.session.spender.kind == "exec" and not any(each.is_shared for each in described.models)
+        names = () if is_free else [each.name for each in described.models]
         return read_call(described.http.target.partition("?")[0], body, inspect_request(body, self.inference, names))
 
 

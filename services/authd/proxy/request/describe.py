@@ -114,7 +114,7 @@ class Describer:
         # The settings, a package index and the operator's own choice of a model are each consent to an address.
         may_be_private = (
             self.dialler.is_named_by_operator(described.host, described.port)
-            or (bool(models) and session.owner == FIRST_USER)
+            or any(each.is_shared or session.owner == FIRST_USER for each in models)
             or (described.package and session.links.package_file(url) is not False)  # False: a public index listed it
         )
         if is_plainly_private(described.host) and not may_be_private:

@@ -11,6 +11,7 @@ from housekey.user_data.zones import zone_named
 from housekey.v1.ledger_pb2 import GetSpendingRequest, Spending
 from housekey.v1.tokens_pb2 import GetBudgetRequest
 
+_MAX_USERS = 100
 BUDGET_NAMES = {"day": "A day", "month": "A month", "run": "One run", "routine": "One routine, in a day"}
 BUDGET_NAMES |= {"exec": "Programs, in a day"}
 
@@ -54,3 +55,12 @@ async def chart(visit: Visit) -> Response:
         by_spender=_totals(spending, lambda each: each.spender),
         by_model=_totals(spending, lambda each: each.model),
     )
+
+
+@route("POST /costs/users")
+async def by_user(visit: Visit) -> Response:
+    """It is on record, so it takes a press."""
+    request = GetSpendingRequest(days=min(visit.number("view") or 30, 366), all_users=True)
+    totals = _totals((await visit.api.ledger.GetSpending(request)).spending, lambda each: each.user)
+    highest = sorted(totals.items(), key=lambda each: (each[1].dollars, each[1].tokens), reverse=True)
+    return await visit.part("costs_by_user", highest=highest[:_MAX_USERS], more=len(highest[_MAX_USERS:]))

@@ -26,7 +26,7 @@ _PRESETS = {
 
 @route("GET /connections/model")
 async def form(visit: Visit) -> Response:
-    found = await visit.api.connections.GetModel(pb.GetModelRequest(role=visit["role"]))
+    found = await visit.api.connections.GetModel(pb.GetModelRequest(role=visit["role"], shared=bool(visit["shared"])))
     model, (provider, fields) = found.model, next(iter(_PRESETS.items()))
     if found.HasField("model"):
         other = "Azure" if is_azure(model.base_url) else "Another"
@@ -39,7 +39,7 @@ async def form(visit: Visit) -> Response:
 
 
 def _model_in(visit: Visit) -> Model:
-    return build(Model, {name: visit[name] for name in ("api", "base_url", "name", "role")})
+    return build(Model, {name: visit[name] for name in ("api", "base_url", "name", "role")}, is_shared=bool(visit["shared"]))
 
 
 @route("POST /connections/model/available")
