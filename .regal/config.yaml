@@ -13,6 +13,7 @@ rules:
         - data.housekey.loaded
         - data.housekey.loaded.*
         - data.housekey.operator.housekey_revision
+        - data.housekey.operator.ask_always
   performance:
     with-outside-test-context:
       level: error

@@ -16,8 +16,8 @@ from housekey.common.files import read_edited_file
 from housekey.common.home import Home
 from housekey.common.rpc.clients import OPTIONS, is_outage, reason_of
 from housekey.v1.approvals_pb2 import APPROVAL_STATE_PENDING, Approval, WatchApprovalsRequest
-from housekey.v1.audit_pb2 import AuditEntry, WatchAuditEntriesRequest
 from housekey.v1.approvals_pb2_grpc import ApprovalServiceStub
+from housekey.v1.audit_pb2 import AuditEntry, WatchAuditEntriesRequest
 from housekey.v1.audit_pb2_grpc import AuditServiceStub
 from housekey.v1.channels_pb2_grpc import ChannelServiceStub
 from housekey.v1.connections_pb2_grpc import ConnectionServiceStub

@@ -11,7 +11,7 @@ import signal
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import grpc
 from grpc_health.v1 import health, health_pb2_grpc
@@ -119,7 +119,7 @@ async def _start(service: Service) -> None:
         reflection.SERVICE_NAME,
     ]
     health_pb2_grpc.add_HealthServicer_to_server(health.aio.HealthServicer(), service.server)
-    reflection.enable_server_reflection(listed, service.server, DescriptorsWithMethods())
+    reflection.enable_server_reflection(listed, service.server, cast(Any, DescriptorsWithMethods()))
     service.server.add_insecure_port(f"unix:{service.home.socket(service.name)}")
     if service.mesh and service.name != "gateway":  # which no service calls
         service.server.add_secure_port(f"[::]:{GRPC_PORT}", service.mesh.server_credentials())

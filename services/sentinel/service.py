@@ -17,6 +17,7 @@ from housekey.sentinel.decision.judge import Judge
 from housekey.sentinel.permissions.coverage import Coverage
 from housekey.sentinel.permissions.expiry import expire_regularly, forget_regularly
 from housekey.sentinel.permissions.grants import end_grants
+from housekey.sentinel.permissions.groups import MembershipApi
 from housekey.sentinel.permissions.restores import HeldGrantApi
 from housekey.sentinel.policy.engine import Engine
 from housekey.sentinel.policy.store import PolicyStore
@@ -29,7 +30,6 @@ from housekey.v1.delegations_pb2_grpc import add_DelegationServiceServicer_to_se
 from housekey.v1.events_pb2 import Event
 from housekey.v1.grants_pb2_grpc import add_GrantServiceServicer_to_server
 from housekey.v1.household_pb2_grpc import add_MembershipServiceServicer_to_server
-from housekey.sentinel.permissions.groups import MembershipApi
 from housekey.v1.policy_pb2_grpc import add_ConnectorFileServiceServicer_to_server, add_PolicyServiceServicer_to_server
 from housekey.v1.restores_pb2_grpc import add_HeldGrantServiceServicer_to_server
 from housekey.v1.transfer_pb2_grpc import add_TransferServiceServicer_to_server

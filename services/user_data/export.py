@@ -52,7 +52,11 @@ def _records(gateway: Client) -> dict[str, Iterable[Message]]:
         "approvals": each(gateway.approvals.ListApprovals, settled),
         "audit": each(gateway.audit.ListAuditEntries, audit_pb2.ListAuditEntriesRequest()),
         "connections": each(gateway.connections.ListConnections, connections_pb2.ListConnectionsRequest()),
-        "models": [each for each in gateway.connections.ListModels(connections_pb2.ListModelsRequest()).models if not each.is_shared],
+        "models": [
+            each
+            for each in gateway.connections.ListModels(connections_pb2.ListModelsRequest()).models
+            if not each.is_shared
+        ],
         "effects": each(gateway.ledger.ListEffects, ledger_pb2.ListEffectsRequest()),
         "spending": gateway.ledger.GetSpending(ledger_pb2.GetSpendingRequest(days=_ALL_DAYS)).spending,
         "notices": each(gateway.notices.ListNotices, notices_pb2.ListNoticesRequest()),

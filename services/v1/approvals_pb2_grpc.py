@@ -40,6 +40,11 @@ class ApprovalServiceStub:
                 request_serializer=housekey_dot_v1_dot_approvals__pb2.ListApprovalsRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_approvals__pb2.ListApprovalsResponse.FromString,
                 _registered_method=True)
+        self.WatchApprovals = channel.unary_stream(
+                '/housekey.v1.ApprovalService/WatchApprovals',
+                request_serializer=housekey_dot_v1_dot_approvals__pb2.WatchApprovalsRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_approvals__pb2.WatchApprovalsResponse.FromString,
+                _registered_method=True)
         self.GetApproval = channel.unary_unary(
                 '/housekey.v1.ApprovalService/GetApproval',
                 request_serializer=housekey_dot_v1_dot_approvals__pb2.GetApprovalRequest.SerializeToString,
@@ -68,6 +73,13 @@ class ApprovalServiceServicer:
 
     def ListApprovals(self, request, context):
         """Lists approvals, oldest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def WatchApprovals(self, request, context):
+        """Sends those that are pending, and then each that is asked or settled. It does not end by itself.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -108,6 +120,11 @@ def add_ApprovalServiceServicer_to_server(servicer, server):
                     servicer.ListApprovals,
                     request_deserializer=housekey_dot_v1_dot_approvals__pb2.ListApprovalsRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_approvals__pb2.ListApprovalsResponse.SerializeToString,
+            ),
+            'WatchApprovals': grpc.unary_stream_rpc_method_handler(
+                    servicer.WatchApprovals,
+                    request_deserializer=housekey_dot_v1_dot_approvals__pb2.WatchApprovalsRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_approvals__pb2.WatchApprovalsResponse.SerializeToString,
             ),
             'GetApproval': grpc.unary_unary_rpc_method_handler(
                     servicer.GetApproval,
@@ -158,6 +175,33 @@ class ApprovalService:
             '/housekey.v1.ApprovalService/ListApprovals',
             housekey_dot_v1_dot_approvals__pb2.ListApprovalsRequest.SerializeToString,
             housekey_dot_v1_dot_approvals__pb2.ListApprovalsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WatchApprovals(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/housekey.v1.ApprovalService/WatchApprovals',
+            housekey_dot_v1_dot_approvals__pb2.WatchApprovalsRequest.SerializeToString,
+            housekey_dot_v1_dot_approvals__pb2.WatchApprovalsResponse.FromString,
             options,
             channel_credentials,
             insecure,

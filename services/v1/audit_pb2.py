@@ -26,33 +26,42 @@ from google.protobuf import struct_pb2 as google_dot_protobuf_dot_struct__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17housekey/v1/audit.proto\x12\x0bhousekey.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc1\x01\n\nAuditEntry\x12\x10\n\x08sequence\x18\x01 \x01(\x03\x12/\n\x0b\x63reate_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0c\n\x04kind\x18\x03 \x01(\t\x12(\n\x07\x64\x65tails\x18\x04 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x0c\n\x04hash\x18\x05 \x01(\t\x12*\n\nallowed_by\x18P \x01(\x0e\x32\x16.housekey.v1.AllowedBy\"\x99\x02\n\x17ListAuditEntriesRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0e\n\x06run_id\x18\x03 \x01(\t\x12\x0c\n\x04kind\x18\x04 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x05 \x01(\t\x12\x0f\n\x07verdict\x18\x06 \x01(\t\x12.\n\nstart_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0c\n\x04last\x18\t \x01(\x05\x12\x14\n\x0cnewest_first\x18\n \x01(\x08\x12\x16\n\x0etarget_pattern\x18P \x01(\t\"q\n\x18ListAuditEntriesResponse\x12(\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x17.housekey.v1.AuditEntry\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x12\n\ntotal_size\x18Z \x01(\x05\"\x14\n\x12VerifyAuditRequest\";\n\x13VerifyAuditResponse\x12\x13\n\x0b\x65ntry_count\x18\x01 \x01(\x03\x12\x0f\n\x07problem\x18\x02 \x01(\t\"%\n\x11GetReceiptRequest\x12\x10\n\x08sequence\x18\x01 \x01(\x03\"%\n\x12GetReceiptResponse\x12\x0f\n\x07receipt\x18\x01 \x01(\t\"\x14\n\x12GetAuditKeyRequest\")\n\x13GetAuditKeyResponse\x12\x12\n\npublic_key\x18\x01 \x01(\t*j\n\tAllowedBy\x12\x1a\n\x16\x41LLOWED_BY_UNSPECIFIED\x10\x00\x12\x14\n\x10\x41LLOWED_BY_OWNER\x10\x01\x12\x14\n\x10\x41LLOWED_BY_GRANT\x10\x02\x12\x15\n\x11\x41LLOWED_BY_POLICY\x10\x03\x32\xe2\x02\n\x0c\x41uditService\x12_\n\x10ListAuditEntries\x12$.housekey.v1.ListAuditEntriesRequest\x1a%.housekey.v1.ListAuditEntriesResponse\x12P\n\x0bVerifyAudit\x12\x1f.housekey.v1.VerifyAuditRequest\x1a .housekey.v1.VerifyAuditResponse\x12M\n\nGetReceipt\x12\x1e.housekey.v1.GetReceiptRequest\x1a\x1f.housekey.v1.GetReceiptResponse\x12P\n\x0bGetAuditKey\x12\x1f.housekey.v1.GetAuditKeyRequest\x1a .housekey.v1.GetAuditKeyResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17housekey/v1/audit.proto\x12\x0bhousekey.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xcf\x01\n\nAuditEntry\x12\x10\n\x08sequence\x18\x01 \x01(\x03\x12/\n\x0b\x63reate_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0c\n\x04kind\x18\x03 \x01(\t\x12(\n\x07\x64\x65tails\x18\x04 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x0c\n\x04hash\x18\x05 \x01(\t\x12*\n\nallowed_by\x18P \x01(\x0e\x32\x16.housekey.v1.AllowedBy\x12\x0c\n\x04user\x18\x06 \x01(\t\"\xb1\x02\n\x17ListAuditEntriesRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0e\n\x06run_id\x18\x03 \x01(\t\x12\x0c\n\x04kind\x18\x04 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x05 \x01(\t\x12\x0f\n\x07verdict\x18\x06 \x01(\t\x12.\n\nstart_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0c\n\x04last\x18\t \x01(\x05\x12\x14\n\x0cnewest_first\x18\n \x01(\x08\x12\x16\n\x0etarget_pattern\x18P \x01(\t\x12\x16\n\x0e\x61\x66ter_sequence\x18\x0b \x01(\x03\"q\n\x18ListAuditEntriesResponse\x12(\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x17.housekey.v1.AuditEntry\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x12\n\ntotal_size\x18Z \x01(\x05\"\xff\x01\n\x18WatchAuditEntriesRequest\x12\x32\n\x04like\x18\x01 \x01(\x0b\x32$.housekey.v1.ListAuditEntriesRequest\x12\x11\n\tall_users\x18\x02 \x01(\x08\x12\x11\n\tpast_only\x18\x03 \x01(\x08\x12R\n\x0f\x61\x66ter_sequences\x18\x04 \x03(\x0b\x32\x39.housekey.v1.WatchAuditEntriesRequest.AfterSequencesEntry\x1a\x35\n\x13\x41\x66terSequencesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\"E\n\x19WatchAuditEntriesResponse\x12(\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x17.housekey.v1.AuditEntry\"\x14\n\x12VerifyAuditRequest\";\n\x13VerifyAuditResponse\x12\x13\n\x0b\x65ntry_count\x18\x01 \x01(\x03\x12\x0f\n\x07problem\x18\x02 \x01(\t\"%\n\x11GetReceiptRequest\x12\x10\n\x08sequence\x18\x01 \x01(\x03\"%\n\x12GetReceiptResponse\x12\x0f\n\x07receipt\x18\x01 \x01(\t\"\x14\n\x12GetAuditKeyRequest\")\n\x13GetAuditKeyResponse\x12\x12\n\npublic_key\x18\x01 \x01(\t*j\n\tAllowedBy\x12\x1a\n\x16\x41LLOWED_BY_UNSPECIFIED\x10\x00\x12\x14\n\x10\x41LLOWED_BY_OWNER\x10\x01\x12\x14\n\x10\x41LLOWED_BY_GRANT\x10\x02\x12\x15\n\x11\x41LLOWED_BY_POLICY\x10\x03\x32\xc8\x03\n\x0c\x41uditService\x12_\n\x10ListAuditEntries\x12$.housekey.v1.ListAuditEntriesRequest\x1a%.housekey.v1.ListAuditEntriesResponse\x12\x64\n\x11WatchAuditEntries\x12%.housekey.v1.WatchAuditEntriesRequest\x1a&.housekey.v1.WatchAuditEntriesResponse0\x01\x12P\n\x0bVerifyAudit\x12\x1f.housekey.v1.VerifyAuditRequest\x1a .housekey.v1.VerifyAuditResponse\x12M\n\nGetReceipt\x12\x1e.housekey.v1.GetReceiptRequest\x1a\x1f.housekey.v1.GetReceiptResponse\x12P\n\x0bGetAuditKey\x12\x1f.housekey.v1.GetAuditKeyRequest\x1a .housekey.v1.GetAuditKeyResponseB\x1aP\x01Z\x16housekey/v1;housekeyv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'housekey.v1.audit_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
-  _globals['_ALLOWEDBY']._serialized_start=924
-  _globals['_ALLOWEDBY']._serialized_end=1030
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'P\001Z\026housekey/v1;housekeyv1'
+  _globals['_WATCHAUDITENTRIESREQUEST_AFTERSEQUENCESENTRY']._loaded_options = None
+  _globals['_WATCHAUDITENTRIESREQUEST_AFTERSEQUENCESENTRY']._serialized_options = b'8\001'
+  _globals['_ALLOWEDBY']._serialized_start=1291
+  _globals['_ALLOWEDBY']._serialized_end=1397
   _globals['_AUDITENTRY']._serialized_start=104
-  _globals['_AUDITENTRY']._serialized_end=297
-  _globals['_LISTAUDITENTRIESREQUEST']._serialized_start=300
-  _globals['_LISTAUDITENTRIESREQUEST']._serialized_end=581
-  _globals['_LISTAUDITENTRIESRESPONSE']._serialized_start=583
-  _globals['_LISTAUDITENTRIESRESPONSE']._serialized_end=696
-  _globals['_VERIFYAUDITREQUEST']._serialized_start=698
-  _globals['_VERIFYAUDITREQUEST']._serialized_end=718
-  _globals['_VERIFYAUDITRESPONSE']._serialized_start=720
-  _globals['_VERIFYAUDITRESPONSE']._serialized_end=779
-  _globals['_GETRECEIPTREQUEST']._serialized_start=781
-  _globals['_GETRECEIPTREQUEST']._serialized_end=818
-  _globals['_GETRECEIPTRESPONSE']._serialized_start=820
-  _globals['_GETRECEIPTRESPONSE']._serialized_end=857
-  _globals['_GETAUDITKEYREQUEST']._serialized_start=859
-  _globals['_GETAUDITKEYREQUEST']._serialized_end=879
-  _globals['_GETAUDITKEYRESPONSE']._serialized_start=881
-  _globals['_GETAUDITKEYRESPONSE']._serialized_end=922
-  _globals['_AUDITSERVICE']._serialized_start=1033
-  _globals['_AUDITSERVICE']._serialized_end=1387
+  _globals['_AUDITENTRY']._serialized_end=311
+  _globals['_LISTAUDITENTRIESREQUEST']._serialized_start=314
+  _globals['_LISTAUDITENTRIESREQUEST']._serialized_end=619
+  _globals['_LISTAUDITENTRIESRESPONSE']._serialized_start=621
+  _globals['_LISTAUDITENTRIESRESPONSE']._serialized_end=734
+  _globals['_WATCHAUDITENTRIESREQUEST']._serialized_start=737
+  _globals['_WATCHAUDITENTRIESREQUEST']._serialized_end=992
+  _globals['_WATCHAUDITENTRIESREQUEST_AFTERSEQUENCESENTRY']._serialized_start=939
+  _globals['_WATCHAUDITENTRIESREQUEST_AFTERSEQUENCESENTRY']._serialized_end=992
+  _globals['_WATCHAUDITENTRIESRESPONSE']._serialized_start=994
+  _globals['_WATCHAUDITENTRIESRESPONSE']._serialized_end=1063
+  _globals['_VERIFYAUDITREQUEST']._serialized_start=1065
+  _globals['_VERIFYAUDITREQUEST']._serialized_end=1085
+  _globals['_VERIFYAUDITRESPONSE']._serialized_start=1087
+  _globals['_VERIFYAUDITRESPONSE']._serialized_end=1146
+  _globals['_GETRECEIPTREQUEST']._serialized_start=1148
+  _globals['_GETRECEIPTREQUEST']._serialized_end=1185
+  _globals['_GETRECEIPTRESPONSE']._serialized_start=1187
+  _globals['_GETRECEIPTRESPONSE']._serialized_end=1224
+  _globals['_GETAUDITKEYREQUEST']._serialized_start=1226
+  _globals['_GETAUDITKEYREQUEST']._serialized_end=1246
+  _globals['_GETAUDITKEYRESPONSE']._serialized_start=1248
+  _globals['_GETAUDITKEYRESPONSE']._serialized_end=1289
+  _globals['_AUDITSERVICE']._serialized_start=1400
+  _globals['_AUDITSERVICE']._serialized_end=1856
 # @@protoc_insertion_point(module_scope)

@@ -59,13 +59,16 @@ class AuditEntry(_message.Message):
     DETAILS_FIELD_NUMBER: _builtins.int
     HASH_FIELD_NUMBER: _builtins.int
     ALLOWED_BY_FIELD_NUMBER: _builtins.int
+    USER_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
     """Counts from 1 for each owner."""
     kind: _builtins.str
-    """"decision", "approval", "grant", "mark", "connection", "delegation", "user" or "erasure"."""
+    """Such as "decision" or "approval". docs/operating/audit.md lists them."""
     hash: _builtins.str
     allowed_by: Global___AllowedBy.ValueType
     """Set for a request that was allowed, and for an approval that was approved."""
+    user: _builtins.str
+    """Whose chain it is in."""
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -81,10 +84,11 @@ class AuditEntry(_message.Message):
         details: _struct_pb2.Struct | None = ...,
         hash: _builtins.str = ...,
         allowed_by: Global___AllowedBy.ValueType = ...,
+        user: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "details", b"details"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowed_by", b"allowed_by", "create_time", b"create_time", "details", b"details", "hash", b"hash", "kind", b"kind", "sequence", b"sequence"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowed_by", b"allowed_by", "create_time", b"create_time", "details", b"details", "hash", b"hash", "kind", b"kind", "sequence", b"sequence", "user", b"user"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -105,6 +109,7 @@ class ListAuditEntriesRequest(_message.Message):
     LAST_FIELD_NUMBER: _builtins.int
     NEWEST_FIRST_FIELD_NUMBER: _builtins.int
     TARGET_PATTERN_FIELD_NUMBER: _builtins.int
+    AFTER_SEQUENCE_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
     page_token: _builtins.str
     run_id: _builtins.str
@@ -118,6 +123,8 @@ class ListAuditEntriesRequest(_message.Message):
     newest_first: _builtins.bool
     target_pattern: _builtins.str
     """A pattern that one of the entry's targets must fit, in any letter case."""
+    after_sequence: _builtins.int
+    """Only the entries after this one."""
     @_builtins.property
     def start_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -136,10 +143,11 @@ class ListAuditEntriesRequest(_message.Message):
         last: _builtins.int = ...,
         newest_first: _builtins.bool = ...,
         target_pattern: _builtins.str = ...,
+        after_sequence: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "start_time", b"start_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "end_time", b"end_time", "kind", b"kind", "last", b"last", "newest_first", b"newest_first", "page_size", b"page_size", "page_token", b"page_token", "run_id", b"run_id", "start_time", b"start_time", "target_pattern", b"target_pattern", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "after_sequence", b"after_sequence", "end_time", b"end_time", "kind", b"kind", "last", b"last", "newest_first", b"newest_first", "page_size", b"page_size", "page_token", b"page_token", "run_id", b"run_id", "start_time", b"start_time", "target_pattern", b"target_pattern", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -171,6 +179,84 @@ class ListAuditEntriesResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ListAuditEntriesResponse: _TypeAlias = ListAuditEntriesResponse  # noqa: Y015
+
+@_typing.final
+class WatchAuditEntriesRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class AfterSequencesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    LIKE_FIELD_NUMBER: _builtins.int
+    ALL_USERS_FIELD_NUMBER: _builtins.int
+    PAST_ONLY_FIELD_NUMBER: _builtins.int
+    AFTER_SEQUENCES_FIELD_NUMBER: _builtins.int
+    all_users: _builtins.bool
+    """Every user's. Only the operator may ask, and it is put on their chain."""
+    past_only: _builtins.bool
+    """Ends after those that there are."""
+    @_builtins.property
+    def like(self) -> Global___ListAuditEntriesRequest:
+        """Its filters. It may not ask for a page, an order, or a place to start."""
+
+    @_builtins.property
+    def after_sequences(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
+        """To resume: by user, the last entry that the client has."""
+
+    def __init__(
+        self,
+        *,
+        like: Global___ListAuditEntriesRequest | None = ...,
+        all_users: _builtins.bool = ...,
+        past_only: _builtins.bool = ...,
+        after_sequences: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["like", b"like"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_sequences", b"after_sequences", "all_users", b"all_users", "like", b"like", "past_only", b"past_only"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WatchAuditEntriesRequest: _TypeAlias = WatchAuditEntriesRequest  # noqa: Y015
+
+@_typing.final
+class WatchAuditEntriesResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ENTRIES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def entries(self) -> _containers.RepeatedCompositeFieldContainer[Global___AuditEntry]:
+        """All of one user."""
+
+    def __init__(
+        self,
+        *,
+        entries: _abc.Iterable[Global___AuditEntry] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["entries", b"entries"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WatchAuditEntriesResponse: _TypeAlias = WatchAuditEntriesResponse  # noqa: Y015
 
 @_typing.final
 class VerifyAuditRequest(_message.Message):

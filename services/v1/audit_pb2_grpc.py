@@ -40,6 +40,11 @@ class AuditServiceStub:
                 request_serializer=housekey_dot_v1_dot_audit__pb2.ListAuditEntriesRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_audit__pb2.ListAuditEntriesResponse.FromString,
                 _registered_method=True)
+        self.WatchAuditEntries = channel.unary_stream(
+                '/housekey.v1.AuditService/WatchAuditEntries',
+                request_serializer=housekey_dot_v1_dot_audit__pb2.WatchAuditEntriesRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_audit__pb2.WatchAuditEntriesResponse.FromString,
+                _registered_method=True)
         self.VerifyAudit = channel.unary_unary(
                 '/housekey.v1.AuditService/VerifyAudit',
                 request_serializer=housekey_dot_v1_dot_audit__pb2.VerifyAuditRequest.SerializeToString,
@@ -63,6 +68,13 @@ class AuditServiceServicer:
 
     def ListAuditEntries(self, request, context):
         """Lists entries, oldest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def WatchAuditEntries(self, request, context):
+        """Sends the entries that there are, and then new ones as they are made. Each user's come in their order.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -96,6 +108,11 @@ def add_AuditServiceServicer_to_server(servicer, server):
                     servicer.ListAuditEntries,
                     request_deserializer=housekey_dot_v1_dot_audit__pb2.ListAuditEntriesRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_audit__pb2.ListAuditEntriesResponse.SerializeToString,
+            ),
+            'WatchAuditEntries': grpc.unary_stream_rpc_method_handler(
+                    servicer.WatchAuditEntries,
+                    request_deserializer=housekey_dot_v1_dot_audit__pb2.WatchAuditEntriesRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_audit__pb2.WatchAuditEntriesResponse.SerializeToString,
             ),
             'VerifyAudit': grpc.unary_unary_rpc_method_handler(
                     servicer.VerifyAudit,
@@ -141,6 +158,33 @@ class AuditService:
             '/housekey.v1.AuditService/ListAuditEntries',
             housekey_dot_v1_dot_audit__pb2.ListAuditEntriesRequest.SerializeToString,
             housekey_dot_v1_dot_audit__pb2.ListAuditEntriesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WatchAuditEntries(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/housekey.v1.AuditService/WatchAuditEntries',
+            housekey_dot_v1_dot_audit__pb2.WatchAuditEntriesRequest.SerializeToString,
+            housekey_dot_v1_dot_audit__pb2.WatchAuditEntriesResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -85,6 +85,11 @@ class DecisionServiceStub:
                 request_serializer=housekey_dot_v1_dot_decisions__pb2.RecordConnectionChangeRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_decisions__pb2.RecordConnectionChangeResponse.FromString,
                 _registered_method=True)
+        self.RecordCostInspection = channel.unary_unary(
+                '/housekey.v1.DecisionService/RecordCostInspection',
+                request_serializer=housekey_dot_v1_dot_decisions__pb2.RecordCostInspectionRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_decisions__pb2.RecordCostInspectionResponse.FromString,
+                _registered_method=True)
 
 
 class DecisionServiceServicer:
@@ -161,6 +166,13 @@ class DecisionServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def RecordCostInspection(self, request, context):
+        """Puts on the audit log that the owner reads all users' costs. It refuses anyone but the operator.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_DecisionServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -213,6 +225,11 @@ def add_DecisionServiceServicer_to_server(servicer, server):
                     servicer.RecordConnectionChange,
                     request_deserializer=housekey_dot_v1_dot_decisions__pb2.RecordConnectionChangeRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_decisions__pb2.RecordConnectionChangeResponse.SerializeToString,
+            ),
+            'RecordCostInspection': grpc.unary_unary_rpc_method_handler(
+                    servicer.RecordCostInspection,
+                    request_deserializer=housekey_dot_v1_dot_decisions__pb2.RecordCostInspectionRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_decisions__pb2.RecordCostInspectionResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -486,6 +503,33 @@ class DecisionService:
             '/housekey.v1.DecisionService/RecordConnectionChange',
             housekey_dot_v1_dot_decisions__pb2.RecordConnectionChangeRequest.SerializeToString,
             housekey_dot_v1_dot_decisions__pb2.RecordConnectionChangeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RecordCostInspection(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.DecisionService/RecordCostInspection',
+            housekey_dot_v1_dot_decisions__pb2.RecordCostInspectionRequest.SerializeToString,
+            housekey_dot_v1_dot_decisions__pb2.RecordCostInspectionResponse.FromString,
             options,
             channel_credentials,
             insecure,

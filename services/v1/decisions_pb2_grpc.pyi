@@ -53,6 +53,8 @@ class DecisionServiceStub:
     """Gives one revision of a routine the grants that its spec lists, all or none."""
     RecordConnectionChange: _grpc.UnaryUnaryMultiCallable[_decisions_pb2.RecordConnectionChangeRequest, _decisions_pb2.RecordConnectionChangeResponse]
     """Puts a change to the vault on the audit log."""
+    RecordCostInspection: _grpc.UnaryUnaryMultiCallable[_decisions_pb2.RecordCostInspectionRequest, _decisions_pb2.RecordCostInspectionResponse]
+    """Puts on the audit log that the owner reads all users' costs. It refuses anyone but the operator."""
 
 @_typing.type_check_only
 class DecisionServiceAsyncStub(DecisionServiceStub):
@@ -79,6 +81,8 @@ class DecisionServiceAsyncStub(DecisionServiceStub):
     """Gives one revision of a routine the grants that its spec lists, all or none."""
     RecordConnectionChange: _aio.UnaryUnaryMultiCallable[_decisions_pb2.RecordConnectionChangeRequest, _decisions_pb2.RecordConnectionChangeResponse]  # type: ignore[assignment]
     """Puts a change to the vault on the audit log."""
+    RecordCostInspection: _aio.UnaryUnaryMultiCallable[_decisions_pb2.RecordCostInspectionRequest, _decisions_pb2.RecordCostInspectionResponse]  # type: ignore[assignment]
+    """Puts on the audit log that the owner reads all users' costs. It refuses anyone but the operator."""
 
 class DecisionServiceServicer(metaclass=_abc_1.ABCMeta):
     """Judges what runs do. Served by Sentinel, for the agent service and authd only."""
@@ -162,5 +166,13 @@ class DecisionServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_decisions_pb2.RecordConnectionChangeResponse, _abc.Awaitable[_decisions_pb2.RecordConnectionChangeResponse]]:
         """Puts a change to the vault on the audit log."""
+
+    @_abc_1.abstractmethod
+    def RecordCostInspection(
+        self,
+        request: _decisions_pb2.RecordCostInspectionRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_decisions_pb2.RecordCostInspectionResponse, _abc.Awaitable[_decisions_pb2.RecordCostInspectionResponse]]:
+        """Puts on the audit log that the owner reads all users' costs. It refuses anyone but the operator."""
 
 def add_DecisionServiceServicer_to_server(servicer: DecisionServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

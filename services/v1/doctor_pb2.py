@@ -24,13 +24,14 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18housekey/v1/doctor.proto\x12\x0bhousekey.v1\"V\n\rDoctorFinding\x12\n\n\x02id\x18\x01 \x01(\t\x12(\n\x05level\x18\x02 \x01(\x0e\x32\x19.housekey.v1.FindingLevel\x12\x0f\n\x07message\x18\x03 \x01(\t\"\x15\n\x13ListFindingsRequest\"D\n\x14ListFindingsResponse\x12,\n\x08\x66indings\x18\x01 \x03(\x0b\x32\x1a.housekey.v1.DoctorFinding*v\n\x0c\x46indingLevel\x12\x1d\n\x19\x46INDING_LEVEL_UNSPECIFIED\x10\x00\x12\x14\n\x10\x46INDING_LEVEL_OK\x10\x01\x12\x16\n\x12\x46INDING_LEVEL_NOTE\x10\x02\x12\x19\n\x15\x46INDING_LEVEL_PROBLEM\x10\x03\x32\x64\n\rDoctorService\x12S\n\x0cListFindings\x12 .housekey.v1.ListFindingsRequest\x1a!.housekey.v1.ListFindingsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18housekey/v1/doctor.proto\x12\x0bhousekey.v1\"V\n\rDoctorFinding\x12\n\n\x02id\x18\x01 \x01(\t\x12(\n\x05level\x18\x02 \x01(\x0e\x32\x19.housekey.v1.FindingLevel\x12\x0f\n\x07message\x18\x03 \x01(\t\"\x15\n\x13ListFindingsRequest\"D\n\x14ListFindingsResponse\x12,\n\x08\x66indings\x18\x01 \x03(\x0b\x32\x1a.housekey.v1.DoctorFinding*v\n\x0c\x46indingLevel\x12\x1d\n\x19\x46INDING_LEVEL_UNSPECIFIED\x10\x00\x12\x14\n\x10\x46INDING_LEVEL_OK\x10\x01\x12\x16\n\x12\x46INDING_LEVEL_NOTE\x10\x02\x12\x19\n\x15\x46INDING_LEVEL_PROBLEM\x10\x03\x32\x64\n\rDoctorService\x12S\n\x0cListFindings\x12 .housekey.v1.ListFindingsRequest\x1a!.housekey.v1.ListFindingsResponseB\x1aP\x01Z\x16housekey/v1;housekeyv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'housekey.v1.doctor_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'P\001Z\026housekey/v1;housekeyv1'
   _globals['_FINDINGLEVEL']._serialized_start=222
   _globals['_FINDINGLEVEL']._serialized_end=340
   _globals['_DOCTORFINDING']._serialized_start=41

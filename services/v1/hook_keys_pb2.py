@@ -24,13 +24,14 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bhousekey/v1/hook_keys.proto\x12\x0bhousekey.v1\"O\n\x11SetHookKeyRequest\x12\x0f\n\x07hook_id\x18\x01 \x01(\t\x12\x10\n\x03key\x18\x02 \x01(\x0c\x42\x03\x80\x01\x01\x12\x17\n\x0fonly_if_missing\x18\x03 \x01(\x08\"\x14\n\x12SetHookKeyResponse\"\'\n\x14\x44\x65leteHookKeyRequest\x12\x0f\n\x07hook_id\x18\x01 \x01(\t\"\x17\n\x15\x44\x65leteHookKeyResponse\"R\n\x1aVerifyHookSignatureRequest\x12\x0f\n\x07hook_id\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\x0c\x12\x12\n\nsignatures\x18\x03 \x03(\x0c\",\n\x1bVerifyHookSignatureResponse\x12\r\n\x05valid\x18\x01 \x01(\x08\x32\xa1\x02\n\x0eHookKeyService\x12M\n\nSetHookKey\x12\x1e.housekey.v1.SetHookKeyRequest\x1a\x1f.housekey.v1.SetHookKeyResponse\x12V\n\rDeleteHookKey\x12!.housekey.v1.DeleteHookKeyRequest\x1a\".housekey.v1.DeleteHookKeyResponse\x12h\n\x13VerifyHookSignature\x12\'.housekey.v1.VerifyHookSignatureRequest\x1a(.housekey.v1.VerifyHookSignatureResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bhousekey/v1/hook_keys.proto\x12\x0bhousekey.v1\"O\n\x11SetHookKeyRequest\x12\x0f\n\x07hook_id\x18\x01 \x01(\t\x12\x10\n\x03key\x18\x02 \x01(\x0c\x42\x03\x80\x01\x01\x12\x17\n\x0fonly_if_missing\x18\x03 \x01(\x08\"\x14\n\x12SetHookKeyResponse\"\'\n\x14\x44\x65leteHookKeyRequest\x12\x0f\n\x07hook_id\x18\x01 \x01(\t\"\x17\n\x15\x44\x65leteHookKeyResponse\"R\n\x1aVerifyHookSignatureRequest\x12\x0f\n\x07hook_id\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\x0c\x12\x12\n\nsignatures\x18\x03 \x03(\x0c\",\n\x1bVerifyHookSignatureResponse\x12\r\n\x05valid\x18\x01 \x01(\x08\x32\xa1\x02\n\x0eHookKeyService\x12M\n\nSetHookKey\x12\x1e.housekey.v1.SetHookKeyRequest\x1a\x1f.housekey.v1.SetHookKeyResponse\x12V\n\rDeleteHookKey\x12!.housekey.v1.DeleteHookKeyRequest\x1a\".housekey.v1.DeleteHookKeyResponse\x12h\n\x13VerifyHookSignature\x12\'.housekey.v1.VerifyHookSignatureRequest\x1a(.housekey.v1.VerifyHookSignatureResponseB\x1aP\x01Z\x16housekey/v1;housekeyv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'housekey.v1.hook_keys_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'P\001Z\026housekey/v1;housekeyv1'
   _globals['_SETHOOKKEYREQUEST'].fields_by_name['key']._loaded_options = None
   _globals['_SETHOOKKEYREQUEST'].fields_by_name['key']._serialized_options = b'\200\001\001'
   _globals['_SETHOOKKEYREQUEST']._serialized_start=44

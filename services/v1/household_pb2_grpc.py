@@ -251,3 +251,123 @@ class ZoneService:
             timeout,
             metadata,
             _registered_method=True)
+
+
+class MembershipServiceStub:
+    """Users' groups. Served by Sentinel, for the gateway only.
+    """
+
+    def __init__(self, channel):
+        """Constructor.
+
+        Args:
+            channel: A grpc.Channel.
+        """
+        self.SetMemberships = channel.unary_unary(
+                '/housekey.v1.MembershipService/SetMemberships',
+                request_serializer=housekey_dot_v1_dot_household__pb2.SetMembershipsRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_household__pb2.SetMembershipsResponse.FromString,
+                _registered_method=True)
+        self.GetMemberships = channel.unary_unary(
+                '/housekey.v1.MembershipService/GetMemberships',
+                request_serializer=housekey_dot_v1_dot_household__pb2.GetMembershipsRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_household__pb2.GetMembershipsResponse.FromString,
+                _registered_method=True)
+
+
+class MembershipServiceServicer:
+    """Users' groups. Served by Sentinel, for the gateway only.
+    """
+
+    def SetMemberships(self, request, context):
+        """Replaces the groups of the call's owner.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetMemberships(self, request, context):
+        """Returns these users' groups. The call's owner must be the operator.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+
+def add_MembershipServiceServicer_to_server(servicer, server):
+    rpc_method_handlers = {
+            'SetMemberships': grpc.unary_unary_rpc_method_handler(
+                    servicer.SetMemberships,
+                    request_deserializer=housekey_dot_v1_dot_household__pb2.SetMembershipsRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_household__pb2.SetMembershipsResponse.SerializeToString,
+            ),
+            'GetMemberships': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetMemberships,
+                    request_deserializer=housekey_dot_v1_dot_household__pb2.GetMembershipsRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_household__pb2.GetMembershipsResponse.SerializeToString,
+            ),
+    }
+    generic_handler = grpc.method_handlers_generic_handler(
+            'housekey.v1.MembershipService', rpc_method_handlers)
+    server.add_generic_rpc_handlers((generic_handler,))
+    server.add_registered_method_handlers('housekey.v1.MembershipService', rpc_method_handlers)
+
+
+ # This class is part of an EXPERIMENTAL API.
+class MembershipService:
+    """Users' groups. Served by Sentinel, for the gateway only.
+    """
+
+    @staticmethod
+    def SetMemberships(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.MembershipService/SetMemberships',
+            housekey_dot_v1_dot_household__pb2.SetMembershipsRequest.SerializeToString,
+            housekey_dot_v1_dot_household__pb2.SetMembershipsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetMemberships(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.MembershipService/GetMemberships',
+            housekey_dot_v1_dot_household__pb2.GetMembershipsRequest.SerializeToString,
+            housekey_dot_v1_dot_household__pb2.GetMembershipsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)

@@ -118,3 +118,46 @@ class ZoneServiceServicer(metaclass=_abc_1.ABCMeta):
         """Keeps the zone of the call's owner, unless it has one that was set later."""
 
 def add_ZoneServiceServicer_to_server(servicer: ZoneServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
+
+class MembershipServiceStub:
+    """Users' groups. Served by Sentinel, for the gateway only."""
+
+    @_typing.overload
+    def __new__(cls, channel: _grpc.Channel) -> _Self: ...
+    @_typing.overload
+    def __new__(cls, channel: _aio.Channel) -> MembershipServiceAsyncStub: ...
+    SetMemberships: _grpc.UnaryUnaryMultiCallable[_household_pb2.SetMembershipsRequest, _household_pb2.SetMembershipsResponse]
+    """Replaces the groups of the call's owner."""
+    GetMemberships: _grpc.UnaryUnaryMultiCallable[_household_pb2.GetMembershipsRequest, _household_pb2.GetMembershipsResponse]
+    """Returns these users' groups. The call's owner must be the operator."""
+
+@_typing.type_check_only
+class MembershipServiceAsyncStub(MembershipServiceStub):
+    """Users' groups. Served by Sentinel, for the gateway only."""
+
+    def __init__(self, channel: _aio.Channel) -> None: ...
+    SetMemberships: _aio.UnaryUnaryMultiCallable[_household_pb2.SetMembershipsRequest, _household_pb2.SetMembershipsResponse]  # type: ignore[assignment]
+    """Replaces the groups of the call's owner."""
+    GetMemberships: _aio.UnaryUnaryMultiCallable[_household_pb2.GetMembershipsRequest, _household_pb2.GetMembershipsResponse]  # type: ignore[assignment]
+    """Returns these users' groups. The call's owner must be the operator."""
+
+class MembershipServiceServicer(metaclass=_abc_1.ABCMeta):
+    """Users' groups. Served by Sentinel, for the gateway only."""
+
+    @_abc_1.abstractmethod
+    def SetMemberships(
+        self,
+        request: _household_pb2.SetMembershipsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_household_pb2.SetMembershipsResponse, _abc.Awaitable[_household_pb2.SetMembershipsResponse]]:
+        """Replaces the groups of the call's owner."""
+
+    @_abc_1.abstractmethod
+    def GetMemberships(
+        self,
+        request: _household_pb2.GetMembershipsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_household_pb2.GetMembershipsResponse, _abc.Awaitable[_household_pb2.GetMembershipsResponse]]:
+        """Returns these users' groups. The call's owner must be the operator."""
+
+def add_MembershipServiceServicer_to_server(servicer: MembershipServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

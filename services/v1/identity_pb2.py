@@ -24,13 +24,14 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ahousekey/v1/identity.proto\x12\x0bhousekey.v1\"B\n\x0ePublicDocument\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x14\n\x0c\x63ontent_type\x18\x02 \x01(\t\x12\x0c\n\x04text\x18\x03 \x01(\t\"\x14\n\x12GetIdentityRequest\"\x83\x01\n\x13GetIdentityResponse\x12\x0b\n\x03url\x18\x01 \x01(\t\x12\x11\n\tclient_id\x18\x02 \x01(\t\x12.\n\tdocuments\x18\x03 \x03(\x0b\x32\x1b.housekey.v1.PublicDocument\x12\x1c\n\x14is_served_by_gateway\x18\x04 \x01(\x08\"1\n\x19RotateIdentityKeysRequest\x12\x14\n\x0cwithdraw_all\x18\x01 \x01(\x08\"\x1c\n\x1aRotateIdentityKeysResponse2\xca\x01\n\x0fIdentityService\x12P\n\x0bGetIdentity\x12\x1f.housekey.v1.GetIdentityRequest\x1a .housekey.v1.GetIdentityResponse\x12\x65\n\x12RotateIdentityKeys\x12&.housekey.v1.RotateIdentityKeysRequest\x1a\'.housekey.v1.RotateIdentityKeysResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ahousekey/v1/identity.proto\x12\x0bhousekey.v1\"B\n\x0ePublicDocument\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x14\n\x0c\x63ontent_type\x18\x02 \x01(\t\x12\x0c\n\x04text\x18\x03 \x01(\t\"\x14\n\x12GetIdentityRequest\"\x83\x01\n\x13GetIdentityResponse\x12\x0b\n\x03url\x18\x01 \x01(\t\x12\x11\n\tclient_id\x18\x02 \x01(\t\x12.\n\tdocuments\x18\x03 \x03(\x0b\x32\x1b.housekey.v1.PublicDocument\x12\x1c\n\x14is_served_by_gateway\x18\x04 \x01(\x08\"1\n\x19RotateIdentityKeysRequest\x12\x14\n\x0cwithdraw_all\x18\x01 \x01(\x08\"\x1c\n\x1aRotateIdentityKeysResponse2\xca\x01\n\x0fIdentityService\x12P\n\x0bGetIdentity\x12\x1f.housekey.v1.GetIdentityRequest\x1a .housekey.v1.GetIdentityResponse\x12\x65\n\x12RotateIdentityKeys\x12&.housekey.v1.RotateIdentityKeysRequest\x1a\'.housekey.v1.RotateIdentityKeysResponseB\x1aP\x01Z\x16housekey/v1;housekeyv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'housekey.v1.identity_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'P\001Z\026housekey/v1;housekeyv1'
   _globals['_PUBLICDOCUMENT']._serialized_start=43
   _globals['_PUBLICDOCUMENT']._serialized_end=109
   _globals['_GETIDENTITYREQUEST']._serialized_start=111

@@ -25,15 +25,16 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18housekey/v1/ledger.proto\x12\x0bhousekey.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd5\x01\n\x06\x45\x66\x66\x65\x63t\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x03 \x01(\t\x12\x0f\n\x07targets\x18\x04 \x03(\t\x12\x0f\n\x07summary\x18\x05 \x01(\t\x12\'\n\x05state\x18\x06 \x01(\x0e\x32\x18.housekey.v1.EffectState\x12\x0e\n\x06status\x18\x07 \x01(\x05\x12/\n\x0b\x63reate_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x13\n\x0b\x61pproval_id\x18P \x01(\t\"w\n\x12ListEffectsRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\x12\x14\n\x0cnewest_first\x18\x04 \x01(\x08\x12\x14\n\x0c\x61pproval_ids\x18P \x03(\t\"h\n\x13ListEffectsResponse\x12$\n\x07\x65\x66\x66\x65\x63ts\x18\x01 \x03(\x0b\x32\x13.housekey.v1.Effect\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x12\n\ntotal_size\x18Z \x01(\x05\"\xae\x01\n\x08Spending\x12\x0b\n\x03\x64\x61y\x18\x01 \x01(\t\x12\x0f\n\x07spender\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\x12\r\n\x05\x63\x61lls\x18\x04 \x01(\x05\x12\x14\n\x0cinput_tokens\x18\x05 \x01(\x03\x12\x15\n\routput_tokens\x18\x06 \x01(\x03\x12\x14\n\x07\x64ollars\x18\x07 \x01(\x01H\x00\x88\x01\x01\x12\x17\n\x0f\x65stimated_calls\x18\x08 \x01(\x05\x42\n\n\x08_dollars\"2\n\x12GetSpendingRequest\x12\x0c\n\x04\x64\x61ys\x18\x01 \x01(\r\x12\x0e\n\x06run_id\x18\x02 \x01(\t\">\n\x13GetSpendingResponse\x12\'\n\x08spending\x18\x01 \x03(\x0b\x32\x15.housekey.v1.Spending*\xaa\x01\n\x0b\x45\x66\x66\x65\x63tState\x12\x1c\n\x18\x45\x46\x46\x45\x43T_STATE_UNSPECIFIED\x10\x00\x12\x18\n\x14\x45\x46\x46\x45\x43T_STATE_SENDING\x10\x01\x12\x15\n\x11\x45\x46\x46\x45\x43T_STATE_DONE\x10\x02\x12\x19\n\x15\x45\x46\x46\x45\x43T_STATE_REJECTED\x10\x03\x12\x17\n\x13\x45\x46\x46\x45\x43T_STATE_UNSENT\x10\x04\x12\x18\n\x14\x45\x46\x46\x45\x43T_STATE_UNKNOWN\x10\x05\x32\xb3\x01\n\rLedgerService\x12P\n\x0bListEffects\x12\x1f.housekey.v1.ListEffectsRequest\x1a .housekey.v1.ListEffectsResponse\x12P\n\x0bGetSpending\x12\x1f.housekey.v1.GetSpendingRequest\x1a .housekey.v1.GetSpendingResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18housekey/v1/ledger.proto\x12\x0bhousekey.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd5\x01\n\x06\x45\x66\x66\x65\x63t\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x03 \x01(\t\x12\x0f\n\x07targets\x18\x04 \x03(\t\x12\x0f\n\x07summary\x18\x05 \x01(\t\x12\'\n\x05state\x18\x06 \x01(\x0e\x32\x18.housekey.v1.EffectState\x12\x0e\n\x06status\x18\x07 \x01(\x05\x12/\n\x0b\x63reate_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x13\n\x0b\x61pproval_id\x18P \x01(\t\"w\n\x12ListEffectsRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\x12\x14\n\x0cnewest_first\x18\x04 \x01(\x08\x12\x14\n\x0c\x61pproval_ids\x18P \x03(\t\"h\n\x13ListEffectsResponse\x12$\n\x07\x65\x66\x66\x65\x63ts\x18\x01 \x03(\x0b\x32\x13.housekey.v1.Effect\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x12\n\ntotal_size\x18Z \x01(\x05\"\xbc\x01\n\x08Spending\x12\x0b\n\x03\x64\x61y\x18\x01 \x01(\t\x12\x0f\n\x07spender\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\x12\r\n\x05\x63\x61lls\x18\x04 \x01(\x05\x12\x14\n\x0cinput_tokens\x18\x05 \x01(\x03\x12\x15\n\routput_tokens\x18\x06 \x01(\x03\x12\x14\n\x07\x64ollars\x18\x07 \x01(\x01H\x00\x88\x01\x01\x12\x17\n\x0f\x65stimated_calls\x18\x08 \x01(\x05\x12\x0c\n\x04user\x18\t \x01(\tB\n\n\x08_dollars\"E\n\x12GetSpendingRequest\x12\x0c\n\x04\x64\x61ys\x18\x01 \x01(\r\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x11\n\tall_users\x18\x03 \x01(\x08\">\n\x13GetSpendingResponse\x12\'\n\x08spending\x18\x01 \x03(\x0b\x32\x15.housekey.v1.Spending*\xaa\x01\n\x0b\x45\x66\x66\x65\x63tState\x12\x1c\n\x18\x45\x46\x46\x45\x43T_STATE_UNSPECIFIED\x10\x00\x12\x18\n\x14\x45\x46\x46\x45\x43T_STATE_SENDING\x10\x01\x12\x15\n\x11\x45\x46\x46\x45\x43T_STATE_DONE\x10\x02\x12\x19\n\x15\x45\x46\x46\x45\x43T_STATE_REJECTED\x10\x03\x12\x17\n\x13\x45\x46\x46\x45\x43T_STATE_UNSENT\x10\x04\x12\x18\n\x14\x45\x46\x46\x45\x43T_STATE_UNKNOWN\x10\x05\x32\xb3\x01\n\rLedgerService\x12P\n\x0bListEffects\x12\x1f.housekey.v1.ListEffectsRequest\x1a .housekey.v1.ListEffectsResponse\x12P\n\x0bGetSpending\x12\x1f.housekey.v1.GetSpendingRequest\x1a .housekey.v1.GetSpendingResponseB\x1aP\x01Z\x16housekey/v1;housekeyv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'housekey.v1.ledger_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
-  _globals['_EFFECTSTATE']._serialized_start=811
-  _globals['_EFFECTSTATE']._serialized_end=981
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'P\001Z\026housekey/v1;housekeyv1'
+  _globals['_EFFECTSTATE']._serialized_start=844
+  _globals['_EFFECTSTATE']._serialized_end=1014
   _globals['_EFFECT']._serialized_start=75
   _globals['_EFFECT']._serialized_end=288
   _globals['_LISTEFFECTSREQUEST']._serialized_start=290
@@ -41,11 +42,11 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LISTEFFECTSRESPONSE']._serialized_start=411
   _globals['_LISTEFFECTSRESPONSE']._serialized_end=515
   _globals['_SPENDING']._serialized_start=518
-  _globals['_SPENDING']._serialized_end=692
-  _globals['_GETSPENDINGREQUEST']._serialized_start=694
-  _globals['_GETSPENDINGREQUEST']._serialized_end=744
-  _globals['_GETSPENDINGRESPONSE']._serialized_start=746
-  _globals['_GETSPENDINGRESPONSE']._serialized_end=808
-  _globals['_LEDGERSERVICE']._serialized_start=984
-  _globals['_LEDGERSERVICE']._serialized_end=1163
+  _globals['_SPENDING']._serialized_end=706
+  _globals['_GETSPENDINGREQUEST']._serialized_start=708
+  _globals['_GETSPENDINGREQUEST']._serialized_end=777
+  _globals['_GETSPENDINGRESPONSE']._serialized_start=779
+  _globals['_GETSPENDINGRESPONSE']._serialized_end=841
+  _globals['_LEDGERSERVICE']._serialized_start=1017
+  _globals['_LEDGERSERVICE']._serialized_end=1196
 # @@protoc_insertion_point(module_scope)

@@ -180,6 +180,7 @@ class Spending(_message.Message):
     OUTPUT_TOKENS_FIELD_NUMBER: _builtins.int
     DOLLARS_FIELD_NUMBER: _builtins.int
     ESTIMATED_CALLS_FIELD_NUMBER: _builtins.int
+    USER_FIELD_NUMBER: _builtins.int
     day: _builtins.str
     """In the user's time zone, such as 2030-01-31."""
     spender: _builtins.str
@@ -193,6 +194,8 @@ class Spending(_message.Message):
     """0 for a local model. Unset only for calls that were recorded without a price."""
     estimated_calls: _builtins.int
     """Calls whose cost is an estimate: they are under way, were cut off or gave no figures, or the model has no known price."""
+    user: _builtins.str
+    """Only with `all_users`, which leaves `day` and `spender` empty."""
     def __init__(
         self,
         *,
@@ -204,10 +207,11 @@ class Spending(_message.Message):
         output_tokens: _builtins.int = ...,
         dollars: _builtins.float | None = ...,
         estimated_calls: _builtins.int = ...,
+        user: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_dollars", b"_dollars", "dollars", b"dollars"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_dollars", b"_dollars", "calls", b"calls", "day", b"day", "dollars", b"dollars", "estimated_calls", b"estimated_calls", "input_tokens", b"input_tokens", "model", b"model", "output_tokens", b"output_tokens", "spender", b"spender"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_dollars", b"_dollars", "calls", b"calls", "day", b"day", "dollars", b"dollars", "estimated_calls", b"estimated_calls", "input_tokens", b"input_tokens", "model", b"model", "output_tokens", b"output_tokens", "spender", b"spender", "user", b"user"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__dollars: _TypeAlias = _typing.Literal["dollars"]  # noqa: Y015
     _WhichOneofArgType__dollars: _TypeAlias = _typing.Literal["_dollars", b"_dollars"]  # noqa: Y015
@@ -221,19 +225,23 @@ class GetSpendingRequest(_message.Message):
 
     DAYS_FIELD_NUMBER: _builtins.int
     RUN_ID_FIELD_NUMBER: _builtins.int
+    ALL_USERS_FIELD_NUMBER: _builtins.int
     days: _builtins.int
     """How many days, up to today. 0 means 30."""
     run_id: _builtins.str
     """Only this run's, however old."""
+    all_users: _builtins.bool
+    """Every user's, summed by user and model. Only the operator may ask, and it is put on their audit log."""
     def __init__(
         self,
         *,
         days: _builtins.int = ...,
         run_id: _builtins.str = ...,
+        all_users: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["days", b"days", "run_id", b"run_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["all_users", b"all_users", "days", b"days", "run_id", b"run_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

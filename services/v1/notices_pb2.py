@@ -25,13 +25,14 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19housekey/v1/notices.proto\x12\x0bhousekey.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x83\x01\n\x06Notice\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0c\n\x04text\x18\x03 \x01(\t\x12\x12\n\nsubject_id\x18\x04 \x01(\t\x12/\n\x0b\x63reate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0c\n\x04read\x18\x06 \x01(\x08\"Q\n\x12ListNoticesRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x14\n\x0cnewest_first\x18\x03 \x01(\x08\"~\n\x13ListNoticesResponse\x12$\n\x07notices\x18\x01 \x03(\x0b\x32\x13.housekey.v1.Notice\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x14\n\x0cunread_count\x18\x03 \x01(\x05\x12\x12\n\ntotal_size\x18Z \x01(\x05\"*\n\x16MarkNoticesReadRequest\x12\x10\n\x08up_to_id\x18\x01 \x01(\t\"\x19\n\x17MarkNoticesReadResponse2\xbf\x01\n\rNoticeService\x12P\n\x0bListNotices\x12\x1f.housekey.v1.ListNoticesRequest\x1a .housekey.v1.ListNoticesResponse\x12\\\n\x0fMarkNoticesRead\x12#.housekey.v1.MarkNoticesReadRequest\x1a$.housekey.v1.MarkNoticesReadResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19housekey/v1/notices.proto\x12\x0bhousekey.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x83\x01\n\x06Notice\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0c\n\x04text\x18\x03 \x01(\t\x12\x12\n\nsubject_id\x18\x04 \x01(\t\x12/\n\x0b\x63reate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0c\n\x04read\x18\x06 \x01(\x08\"Q\n\x12ListNoticesRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x14\n\x0cnewest_first\x18\x03 \x01(\x08\"~\n\x13ListNoticesResponse\x12$\n\x07notices\x18\x01 \x03(\x0b\x32\x13.housekey.v1.Notice\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x14\n\x0cunread_count\x18\x03 \x01(\x05\x12\x12\n\ntotal_size\x18Z \x01(\x05\"*\n\x16MarkNoticesReadRequest\x12\x10\n\x08up_to_id\x18\x01 \x01(\t\"\x19\n\x17MarkNoticesReadResponse2\xbf\x01\n\rNoticeService\x12P\n\x0bListNotices\x12\x1f.housekey.v1.ListNoticesRequest\x1a .housekey.v1.ListNoticesResponse\x12\\\n\x0fMarkNoticesRead\x12#.housekey.v1.MarkNoticesReadRequest\x1a$.housekey.v1.MarkNoticesReadResponseB\x1aP\x01Z\x16housekey/v1;housekeyv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'housekey.v1.notices_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'P\001Z\026housekey/v1;housekeyv1'
   _globals['_NOTICE']._serialized_start=76
   _globals['_NOTICE']._serialized_end=207
   _globals['_LISTNOTICESREQUEST']._serialized_start=209

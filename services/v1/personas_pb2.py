@@ -24,13 +24,14 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ahousekey/v1/personas.proto\x12\x0bhousekey.v1\"(\n\nOwnPersona\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\"!\n\x11GetPersonaRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\">\n\x12GetPersonaResponse\x12(\n\x07persona\x18\x01 \x01(\x0b\x32\x17.housekey.v1.OwnPersona\"=\n\x11PutPersonaRequest\x12(\n\x07persona\x18\x01 \x01(\x0b\x32\x17.housekey.v1.OwnPersona\"\x14\n\x12PutPersonaResponse\"$\n\x14\x44\x65letePersonaRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x17\n\x15\x44\x65letePersonaResponse2\x86\x02\n\x0ePersonaService\x12M\n\nGetPersona\x12\x1e.housekey.v1.GetPersonaRequest\x1a\x1f.housekey.v1.GetPersonaResponse\x12M\n\nPutPersona\x12\x1e.housekey.v1.PutPersonaRequest\x1a\x1f.housekey.v1.PutPersonaResponse\x12V\n\rDeletePersona\x12!.housekey.v1.DeletePersonaRequest\x1a\".housekey.v1.DeletePersonaResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ahousekey/v1/personas.proto\x12\x0bhousekey.v1\"(\n\nOwnPersona\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\"!\n\x11GetPersonaRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\">\n\x12GetPersonaResponse\x12(\n\x07persona\x18\x01 \x01(\x0b\x32\x17.housekey.v1.OwnPersona\"=\n\x11PutPersonaRequest\x12(\n\x07persona\x18\x01 \x01(\x0b\x32\x17.housekey.v1.OwnPersona\"\x14\n\x12PutPersonaResponse\"$\n\x14\x44\x65letePersonaRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x17\n\x15\x44\x65letePersonaResponse2\x86\x02\n\x0ePersonaService\x12M\n\nGetPersona\x12\x1e.housekey.v1.GetPersonaRequest\x1a\x1f.housekey.v1.GetPersonaResponse\x12M\n\nPutPersona\x12\x1e.housekey.v1.PutPersonaRequest\x1a\x1f.housekey.v1.PutPersonaResponse\x12V\n\rDeletePersona\x12!.housekey.v1.DeletePersonaRequest\x1a\".housekey.v1.DeletePersonaResponseB\x1aP\x01Z\x16housekey/v1;housekeyv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'housekey.v1.personas_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'P\001Z\026housekey/v1;housekeyv1'
   _globals['_OWNPERSONA']._serialized_start=43
   _globals['_OWNPERSONA']._serialized_end=83
   _globals['_GETPERSONAREQUEST']._serialized_start=85

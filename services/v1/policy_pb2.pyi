@@ -7,6 +7,7 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf import struct_pb2 as _struct_pb2
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from housekey.v1 import vocabulary_pb2 as _vocabulary_pb2
 import builtins as _builtins
@@ -487,18 +488,24 @@ class CheckPolicyRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     DRAFT_FIELD_NUMBER: _builtins.int
+    KNOWN_USERS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def draft(self) -> Global___Draft:
         """Unset checks the home."""
+
+    @_builtins.property
+    def known_users(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The gateway fills this in, so that a rule for an unknown user is found."""
 
     def __init__(
         self,
         *,
         draft: Global___Draft | None = ...,
+        known_users: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["draft", b"draft"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["draft", b"draft"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["draft", b"draft", "known_users", b"known_users"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -677,22 +684,32 @@ class ExplainDecisionRequest(_message.Message):
     SEQUENCE_FIELD_NUMBER: _builtins.int
     APPROVAL_ID_FIELD_NUMBER: _builtins.int
     REQUEST_FIELD_NUMBER: _builtins.int
+    USER_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
     """A decision's number on the audit log."""
     approval_id: _builtins.str
     """The decision that raised this approval."""
+    user: _builtins.str
+    """Whose request it is. Empty means the caller. Only the operator may name another, and it is put on their audit log."""
     @_builtins.property
     def request(self) -> Global___ImaginedRequest: ...
+    @_builtins.property
+    def time(self) -> _timestamp_pb2.Timestamp:
+        """Judge it as if it were made at this time. Grants and groups are not wound back or forward."""
+
     def __init__(
         self,
         *,
         sequence: _builtins.int = ...,
         approval_id: _builtins.str = ...,
         request: Global___ImaginedRequest | None = ...,
+        user: _builtins.str = ...,
+        time: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "request", b"request", "sequence", b"sequence", "subject", b"subject"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "request", b"request", "sequence", b"sequence", "subject", b"subject", "time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "request", b"request", "sequence", b"sequence", "subject", b"subject"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "request", b"request", "sequence", b"sequence", "subject", b"subject", "time", b"time", "user", b"user"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_subject: _TypeAlias = _typing.Literal["sequence", "approval_id", "request"]  # noqa: Y015
     _WhichOneofArgType_subject: _TypeAlias = _typing.Literal["subject", b"subject"]  # noqa: Y015
@@ -712,7 +729,7 @@ class Finding(_message.Message):
     source: _builtins.str
     """"guardrail", "default", "policies", or a rule's file and line."""
     mode: _builtins.str
-    """"allow", "pre-approved", "ask", "hand-off" or "deny"."""
+    """"allow", "pre-approved", "ask", "ask-always", "hand-off" or "deny"."""
     reason: _builtins.str
     def __init__(
         self,
@@ -807,12 +824,15 @@ class VerdictChange(_message.Message):
     BEFORE_FIELD_NUMBER: _builtins.int
     AFTER_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
+    USER_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
     """Its number on the audit log."""
     action: _builtins.str
     before: _vocabulary_pb2.Verdict.ValueType
     after: _vocabulary_pb2.Verdict.ValueType
     reason: _builtins.str
+    user: _builtins.str
+    """Whose log that is."""
     @_builtins.property
     def targets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
@@ -824,10 +844,11 @@ class VerdictChange(_message.Message):
         before: _vocabulary_pb2.Verdict.ValueType = ...,
         after: _vocabulary_pb2.Verdict.ValueType = ...,
         reason: _builtins.str = ...,
+        user: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "after", b"after", "before", b"before", "reason", b"reason", "sequence", b"sequence", "targets", b"targets"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "after", b"after", "before", b"before", "reason", b"reason", "sequence", b"sequence", "targets", b"targets", "user", b"user"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

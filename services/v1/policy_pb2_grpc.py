@@ -98,14 +98,14 @@ class PolicyServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ExplainDecision(self, request, context):
-        """Tells why a past or imagined request gets its verdict. It asks nobody and records nothing.
+        """Tells why a past or imagined request gets its verdict. It asks nobody.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def DiffPolicy(self, request, context):
-        """Replays the audit log against a draft.
+        """Replays every user's audit log against a draft, with today's groups. That is put on the operator's own log.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

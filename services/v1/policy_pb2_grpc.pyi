@@ -40,9 +40,9 @@ class PolicyServiceStub:
     TestPolicy: _grpc.UnaryUnaryMultiCallable[_policy_pb2.TestPolicyRequest, _policy_pb2.TestPolicyResponse]
     """Runs the operator's Rego tests."""
     ExplainDecision: _grpc.UnaryUnaryMultiCallable[_policy_pb2.ExplainDecisionRequest, _policy_pb2.ExplainDecisionResponse]
-    """Tells why a past or imagined request gets its verdict. It asks nobody and records nothing."""
+    """Tells why a past or imagined request gets its verdict. It asks nobody."""
     DiffPolicy: _grpc.UnaryUnaryMultiCallable[_policy_pb2.DiffPolicyRequest, _policy_pb2.DiffPolicyResponse]
-    """Replays the audit log against a draft."""
+    """Replays every user's audit log against a draft, with today's groups. That is put on the operator's own log."""
     GetRules: _grpc.UnaryUnaryMultiCallable[_policy_pb2.GetRulesRequest, _policy_pb2.GetRulesResponse]
     """Returns the text of rules.yaml. For the operator only."""
     SetRules: _grpc.UnaryUnaryMultiCallable[_policy_pb2.SetRulesRequest, _policy_pb2.SetRulesResponse]
@@ -60,9 +60,9 @@ class PolicyServiceAsyncStub(PolicyServiceStub):
     TestPolicy: _aio.UnaryUnaryMultiCallable[_policy_pb2.TestPolicyRequest, _policy_pb2.TestPolicyResponse]  # type: ignore[assignment]
     """Runs the operator's Rego tests."""
     ExplainDecision: _aio.UnaryUnaryMultiCallable[_policy_pb2.ExplainDecisionRequest, _policy_pb2.ExplainDecisionResponse]  # type: ignore[assignment]
-    """Tells why a past or imagined request gets its verdict. It asks nobody and records nothing."""
+    """Tells why a past or imagined request gets its verdict. It asks nobody."""
     DiffPolicy: _aio.UnaryUnaryMultiCallable[_policy_pb2.DiffPolicyRequest, _policy_pb2.DiffPolicyResponse]  # type: ignore[assignment]
-    """Replays the audit log against a draft."""
+    """Replays every user's audit log against a draft, with today's groups. That is put on the operator's own log."""
     GetRules: _aio.UnaryUnaryMultiCallable[_policy_pb2.GetRulesRequest, _policy_pb2.GetRulesResponse]  # type: ignore[assignment]
     """Returns the text of rules.yaml. For the operator only."""
     SetRules: _aio.UnaryUnaryMultiCallable[_policy_pb2.SetRulesRequest, _policy_pb2.SetRulesResponse]  # type: ignore[assignment]
@@ -101,7 +101,7 @@ class PolicyServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _policy_pb2.ExplainDecisionRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_policy_pb2.ExplainDecisionResponse, _abc.Awaitable[_policy_pb2.ExplainDecisionResponse]]:
-        """Tells why a past or imagined request gets its verdict. It asks nobody and records nothing."""
+        """Tells why a past or imagined request gets its verdict. It asks nobody."""
 
     @_abc_1.abstractmethod
     def DiffPolicy(
@@ -109,7 +109,7 @@ class PolicyServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _policy_pb2.DiffPolicyRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_policy_pb2.DiffPolicyResponse, _abc.Awaitable[_policy_pb2.DiffPolicyResponse]]:
-        """Replays the audit log against a draft."""
+        """Replays every user's audit log against a draft, with today's groups. That is put on the operator's own log."""
 
     @_abc_1.abstractmethod
     def GetRules(

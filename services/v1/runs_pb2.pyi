@@ -604,6 +604,11 @@ class ListRunsRequest(_message.Message):
     NEWEST_FIRST_FIELD_NUMBER: _builtins.int
     CONVERSATION_ID_FIELD_NUMBER: _builtins.int
     KIND_FIELD_NUMBER: _builtins.int
+    STATES_FIELD_NUMBER: _builtins.int
+    ROUTINE_ID_FIELD_NUMBER: _builtins.int
+    PARENT_ID_FIELD_NUMBER: _builtins.int
+    START_TIME_FIELD_NUMBER: _builtins.int
+    END_TIME_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
     page_token: _builtins.str
     newest_first: _builtins.bool
@@ -611,6 +616,22 @@ class ListRunsRequest(_message.Message):
     """If set, only this conversation's, without child runs."""
     kind: _vocabulary_pb2.RunKind.ValueType
     """If set, only those of this kind."""
+    routine_id: _builtins.str
+    """If set, only those that this routine started."""
+    parent_id: _builtins.str
+    """If set, only this run's children."""
+    @_builtins.property
+    def states(self) -> _containers.RepeatedScalarFieldContainer[Global___RunState.ValueType]:
+        """If any are given, only those in one of these states."""
+
+    @_builtins.property
+    def start_time(self) -> _timestamp_pb2.Timestamp:
+        """If set, only those created from this time on."""
+
+    @_builtins.property
+    def end_time(self) -> _timestamp_pb2.Timestamp:
+        """If set, only those created before this time."""
+
     def __init__(
         self,
         *,
@@ -619,10 +640,15 @@ class ListRunsRequest(_message.Message):
         newest_first: _builtins.bool = ...,
         conversation_id: _builtins.str = ...,
         kind: _vocabulary_pb2.RunKind.ValueType = ...,
+        states: _abc.Iterable[Global___RunState.ValueType] | None = ...,
+        routine_id: _builtins.str = ...,
+        parent_id: _builtins.str = ...,
+        start_time: _timestamp_pb2.Timestamp | None = ...,
+        end_time: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "start_time", b"start_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation_id", b"conversation_id", "kind", b"kind", "newest_first", b"newest_first", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation_id", b"conversation_id", "end_time", b"end_time", "kind", b"kind", "newest_first", b"newest_first", "page_size", b"page_size", "page_token", b"page_token", "parent_id", b"parent_id", "routine_id", b"routine_id", "start_time", b"start_time", "states", b"states"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

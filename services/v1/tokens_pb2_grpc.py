@@ -221,6 +221,16 @@ class UserServiceStub:
                 request_serializer=housekey_dot_v1_dot_tokens__pb2.ListUsersRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_tokens__pb2.ListUsersResponse.FromString,
                 _registered_method=True)
+        self.GetUser = channel.unary_unary(
+                '/housekey.v1.UserService/GetUser',
+                request_serializer=housekey_dot_v1_dot_tokens__pb2.GetUserRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_tokens__pb2.GetUserResponse.FromString,
+                _registered_method=True)
+        self.SetUserGroups = channel.unary_unary(
+                '/housekey.v1.UserService/SetUserGroups',
+                request_serializer=housekey_dot_v1_dot_tokens__pb2.SetUserGroupsRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_tokens__pb2.SetUserGroupsResponse.FromString,
+                _registered_method=True)
         self.DeleteUser = channel.unary_unary(
                 '/housekey.v1.UserService/DeleteUser',
                 request_serializer=housekey_dot_v1_dot_tokens__pb2.DeleteUserRequest.SerializeToString,
@@ -276,6 +286,20 @@ class UserServiceServicer:
 
     def ListUsers(self, request, context):
         """Lists users, oldest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetUser(self, request, context):
+        """Returns one user.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SetUserGroups(self, request, context):
+        """Replaces a user's groups, which rules and Rego may name. It holds from their next request.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -339,6 +363,16 @@ def add_UserServiceServicer_to_server(servicer, server):
                     servicer.ListUsers,
                     request_deserializer=housekey_dot_v1_dot_tokens__pb2.ListUsersRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_tokens__pb2.ListUsersResponse.SerializeToString,
+            ),
+            'GetUser': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetUser,
+                    request_deserializer=housekey_dot_v1_dot_tokens__pb2.GetUserRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_tokens__pb2.GetUserResponse.SerializeToString,
+            ),
+            'SetUserGroups': grpc.unary_unary_rpc_method_handler(
+                    servicer.SetUserGroups,
+                    request_deserializer=housekey_dot_v1_dot_tokens__pb2.SetUserGroupsRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_tokens__pb2.SetUserGroupsResponse.SerializeToString,
             ),
             'DeleteUser': grpc.unary_unary_rpc_method_handler(
                     servicer.DeleteUser,
@@ -475,6 +509,60 @@ class UserService:
             '/housekey.v1.UserService/ListUsers',
             housekey_dot_v1_dot_tokens__pb2.ListUsersRequest.SerializeToString,
             housekey_dot_v1_dot_tokens__pb2.ListUsersResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetUser(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.UserService/GetUser',
+            housekey_dot_v1_dot_tokens__pb2.GetUserRequest.SerializeToString,
+            housekey_dot_v1_dot_tokens__pb2.GetUserResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SetUserGroups(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.UserService/SetUserGroups',
+            housekey_dot_v1_dot_tokens__pb2.SetUserGroupsRequest.SerializeToString,
+            housekey_dot_v1_dot_tokens__pb2.SetUserGroupsResponse.FromString,
             options,
             channel_credentials,
             insecure,

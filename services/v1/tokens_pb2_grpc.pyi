@@ -107,6 +107,10 @@ class UserServiceStub:
     """Returns a link that signs the caller in to the console once, within an hour. Any user may call it."""
     ListUsers: _grpc.UnaryUnaryMultiCallable[_tokens_pb2.ListUsersRequest, _tokens_pb2.ListUsersResponse]
     """Lists users, oldest first."""
+    GetUser: _grpc.UnaryUnaryMultiCallable[_tokens_pb2.GetUserRequest, _tokens_pb2.GetUserResponse]
+    """Returns one user."""
+    SetUserGroups: _grpc.UnaryUnaryMultiCallable[_tokens_pb2.SetUserGroupsRequest, _tokens_pb2.SetUserGroupsResponse]
+    """Replaces a user's groups, which rules and Rego may name. It holds from their next request."""
     DeleteUser: _grpc.UnaryUnaryMultiCallable[_tokens_pb2.DeleteUserRequest, _tokens_pb2.DeleteUserResponse]
     """Erases a user and all of theirs, in every service. Their name is never given out again.
     If it fails midway they are locked out, and it goes on by itself.
@@ -135,6 +139,10 @@ class UserServiceAsyncStub(UserServiceStub):
     """Returns a link that signs the caller in to the console once, within an hour. Any user may call it."""
     ListUsers: _aio.UnaryUnaryMultiCallable[_tokens_pb2.ListUsersRequest, _tokens_pb2.ListUsersResponse]  # type: ignore[assignment]
     """Lists users, oldest first."""
+    GetUser: _aio.UnaryUnaryMultiCallable[_tokens_pb2.GetUserRequest, _tokens_pb2.GetUserResponse]  # type: ignore[assignment]
+    """Returns one user."""
+    SetUserGroups: _aio.UnaryUnaryMultiCallable[_tokens_pb2.SetUserGroupsRequest, _tokens_pb2.SetUserGroupsResponse]  # type: ignore[assignment]
+    """Replaces a user's groups, which rules and Rego may name. It holds from their next request."""
     DeleteUser: _aio.UnaryUnaryMultiCallable[_tokens_pb2.DeleteUserRequest, _tokens_pb2.DeleteUserResponse]  # type: ignore[assignment]
     """Erases a user and all of theirs, in every service. Their name is never given out again.
     If it fails midway they are locked out, and it goes on by itself.
@@ -184,6 +192,22 @@ class UserServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_tokens_pb2.ListUsersResponse, _abc.Awaitable[_tokens_pb2.ListUsersResponse]]:
         """Lists users, oldest first."""
+
+    @_abc_1.abstractmethod
+    def GetUser(
+        self,
+        request: _tokens_pb2.GetUserRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tokens_pb2.GetUserResponse, _abc.Awaitable[_tokens_pb2.GetUserResponse]]:
+        """Returns one user."""
+
+    @_abc_1.abstractmethod
+    def SetUserGroups(
+        self,
+        request: _tokens_pb2.SetUserGroupsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tokens_pb2.SetUserGroupsResponse, _abc.Awaitable[_tokens_pb2.SetUserGroupsResponse]]:
+        """Replaces a user's groups, which rules and Rego may name. It holds from their next request."""
 
     @_abc_1.abstractmethod
     def DeleteUser(

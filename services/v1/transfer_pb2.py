@@ -25,13 +25,14 @@ _sym_db = _symbol_database.Default()
 from housekey.v1 import imports_pb2 as housekey_dot_v1_dot_imports__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ahousekey/v1/transfer.proto\x12\x0bhousekey.v1\x1a\x19housekey/v1/imports.proto\"]\n\x0f\x41\x64\x64ItemsRequest\x12\x11\n\timport_id\x18\x01 \x01(\t\x12 \n\x05items\x18\x02 \x03(\x0b\x32\x11.housekey.v1.Item\x12\x15\n\rvalidate_only\x18\x03 \x01(\x08\"<\n\x10\x41\x64\x64ItemsResponse\x12(\n\x07results\x18\x01 \x03(\x0b\x32\x17.housekey.v1.ItemResult\"\'\n\x12RemoveItemsRequest\x12\x11\n\timport_id\x18\x01 \x01(\t\",\n\x13RemoveItemsResponse\x12\x15\n\rremoved_count\x18\x01 \x01(\x03\"\x12\n\x10\x44umpItemsRequest\"5\n\x11\x44umpItemsResponse\x12 \n\x05items\x18\x01 \x03(\x0b\x32\x11.housekey.v1.Item2\xfa\x01\n\x0fTransferService\x12G\n\x08\x41\x64\x64Items\x12\x1c.housekey.v1.AddItemsRequest\x1a\x1d.housekey.v1.AddItemsResponse\x12P\n\x0bRemoveItems\x12\x1f.housekey.v1.RemoveItemsRequest\x1a .housekey.v1.RemoveItemsResponse\x12L\n\tDumpItems\x12\x1d.housekey.v1.DumpItemsRequest\x1a\x1e.housekey.v1.DumpItemsResponse0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ahousekey/v1/transfer.proto\x12\x0bhousekey.v1\x1a\x19housekey/v1/imports.proto\"]\n\x0f\x41\x64\x64ItemsRequest\x12\x11\n\timport_id\x18\x01 \x01(\t\x12 \n\x05items\x18\x02 \x03(\x0b\x32\x11.housekey.v1.Item\x12\x15\n\rvalidate_only\x18\x03 \x01(\x08\"<\n\x10\x41\x64\x64ItemsResponse\x12(\n\x07results\x18\x01 \x03(\x0b\x32\x17.housekey.v1.ItemResult\"\'\n\x12RemoveItemsRequest\x12\x11\n\timport_id\x18\x01 \x01(\t\",\n\x13RemoveItemsResponse\x12\x15\n\rremoved_count\x18\x01 \x01(\x03\"\x12\n\x10\x44umpItemsRequest\"5\n\x11\x44umpItemsResponse\x12 \n\x05items\x18\x01 \x03(\x0b\x32\x11.housekey.v1.Item2\xfa\x01\n\x0fTransferService\x12G\n\x08\x41\x64\x64Items\x12\x1c.housekey.v1.AddItemsRequest\x1a\x1d.housekey.v1.AddItemsResponse\x12P\n\x0bRemoveItems\x12\x1f.housekey.v1.RemoveItemsRequest\x1a .housekey.v1.RemoveItemsResponse\x12L\n\tDumpItems\x12\x1d.housekey.v1.DumpItemsRequest\x1a\x1e.housekey.v1.DumpItemsResponse0\x01\x42\x1aP\x01Z\x16housekey/v1;housekeyv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'housekey.v1.transfer_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'P\001Z\026housekey/v1;housekeyv1'
   _globals['_ADDITEMSREQUEST']._serialized_start=70
   _globals['_ADDITEMSREQUEST']._serialized_end=163
   _globals['_ADDITEMSRESPONSE']._serialized_start=165

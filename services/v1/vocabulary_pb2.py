@@ -24,25 +24,26 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1chousekey/v1/vocabulary.proto\x12\x0bhousekey.v1\"\xa8\x01\n\x05Model\x12\"\n\x03\x61pi\x18\x01 \x01(\x0e\x32\x15.housekey.v1.ModelApi\x12\x10\n\x08\x62\x61se_url\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x0c\n\x04role\x18\x04 \x01(\t\x12\x16\n\x0e\x63ontext_tokens\x18\x05 \x01(\r\x12\x13\n\x0b\x61pi_version\x18\x06 \x01(\t\x12\x0e\n\x06server\x18\x07 \x01(\t\x12\x10\n\x08is_local\x18\x08 \x01(\x08\"Z\n\tLinkOffer\x12\x12\n\nowner_text\x18\x01 \x01(\t\x12\x13\n\x0bpublic_text\x18\x02 \x01(\t\x12\x15\n\rpersonal_text\x18\x03 \x01(\t\x12\r\n\x05items\x18\x04 \x03(\t*\x8b\x01\n\x07RunKind\x12\x18\n\x14RUN_KIND_UNSPECIFIED\x10\x00\x12\x11\n\rRUN_KIND_CHAT\x10\x01\x12\x14\n\x10RUN_KIND_ROUTINE\x10\x02\x12\x15\n\x11RUN_KIND_RESEARCH\x10\x03\x12\x11\n\rRUN_KIND_EXEC\x10\x04\x12\x13\n\x0fRUN_KIND_SYSTEM\x10\x05*^\n\x04Risk\x12\x14\n\x10RISK_UNSPECIFIED\x10\x00\x12\r\n\tRISK_READ\x10\x01\x12\x0e\n\nRISK_DRAFT\x10\x02\x12\x0e\n\nRISK_WRITE\x10\x03\x12\x11\n\rRISK_CRITICAL\x10\x04*n\n\x07Verdict\x12\x17\n\x13VERDICT_UNSPECIFIED\x10\x00\x12\x11\n\rVERDICT_ALLOW\x10\x01\x12\x0f\n\x0bVERDICT_ASK\x10\x02\x12\x14\n\x10VERDICT_HAND_OFF\x10\x03\x12\x10\n\x0cVERDICT_DENY\x10\x04*v\n\x05Scope\x12\x15\n\x11SCOPE_UNSPECIFIED\x10\x00\x12\x0e\n\nSCOPE_ONCE\x10\x01\x12\x0e\n\nSCOPE_TASK\x10\x02\x12\x11\n\rSCOPE_SESSION\x10\x03\x12\x11\n\rSCOPE_ROUTINE\x10\x04\x12\x10\n\x0cSCOPE_ALWAYS\x10\x05*k\n\x08ModelApi\x12\x19\n\x15MODEL_API_UNSPECIFIED\x10\x00\x12\x12\n\x0eMODEL_API_CHAT\x10\x01\x12\x17\n\x13MODEL_API_RESPONSES\x10\x02\x12\x17\n\x13MODEL_API_ANTHROPIC\x10\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1chousekey/v1/vocabulary.proto\x12\x0bhousekey.v1\"\xbb\x01\n\x05Model\x12\"\n\x03\x61pi\x18\x01 \x01(\x0e\x32\x15.housekey.v1.ModelApi\x12\x10\n\x08\x62\x61se_url\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x0c\n\x04role\x18\x04 \x01(\t\x12\x16\n\x0e\x63ontext_tokens\x18\x05 \x01(\r\x12\x13\n\x0b\x61pi_version\x18\x06 \x01(\t\x12\x0e\n\x06server\x18\x07 \x01(\t\x12\x10\n\x08is_local\x18\x08 \x01(\x08\x12\x11\n\tis_shared\x18\t \x01(\x08\"Z\n\tLinkOffer\x12\x12\n\nowner_text\x18\x01 \x01(\t\x12\x13\n\x0bpublic_text\x18\x02 \x01(\t\x12\x15\n\rpersonal_text\x18\x03 \x01(\t\x12\r\n\x05items\x18\x04 \x03(\t*\x8b\x01\n\x07RunKind\x12\x18\n\x14RUN_KIND_UNSPECIFIED\x10\x00\x12\x11\n\rRUN_KIND_CHAT\x10\x01\x12\x14\n\x10RUN_KIND_ROUTINE\x10\x02\x12\x15\n\x11RUN_KIND_RESEARCH\x10\x03\x12\x11\n\rRUN_KIND_EXEC\x10\x04\x12\x13\n\x0fRUN_KIND_SYSTEM\x10\x05*^\n\x04Risk\x12\x14\n\x10RISK_UNSPECIFIED\x10\x00\x12\r\n\tRISK_READ\x10\x01\x12\x0e\n\nRISK_DRAFT\x10\x02\x12\x0e\n\nRISK_WRITE\x10\x03\x12\x11\n\rRISK_CRITICAL\x10\x04*n\n\x07Verdict\x12\x17\n\x13VERDICT_UNSPECIFIED\x10\x00\x12\x11\n\rVERDICT_ALLOW\x10\x01\x12\x0f\n\x0bVERDICT_ASK\x10\x02\x12\x14\n\x10VERDICT_HAND_OFF\x10\x03\x12\x10\n\x0cVERDICT_DENY\x10\x04*v\n\x05Scope\x12\x15\n\x11SCOPE_UNSPECIFIED\x10\x00\x12\x0e\n\nSCOPE_ONCE\x10\x01\x12\x0e\n\nSCOPE_TASK\x10\x02\x12\x11\n\rSCOPE_SESSION\x10\x03\x12\x11\n\rSCOPE_ROUTINE\x10\x04\x12\x10\n\x0cSCOPE_ALWAYS\x10\x05*k\n\x08ModelApi\x12\x19\n\x15MODEL_API_UNSPECIFIED\x10\x00\x12\x12\n\x0eMODEL_API_CHAT\x10\x01\x12\x17\n\x13MODEL_API_RESPONSES\x10\x02\x12\x17\n\x13MODEL_API_ANTHROPIC\x10\x03\x42\x1aP\x01Z\x16housekey/v1;housekeyv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'housekey.v1.vocabulary_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
-  _globals['_RUNKIND']._serialized_start=309
-  _globals['_RUNKIND']._serialized_end=448
-  _globals['_RISK']._serialized_start=450
-  _globals['_RISK']._serialized_end=544
-  _globals['_VERDICT']._serialized_start=546
-  _globals['_VERDICT']._serialized_end=656
-  _globals['_SCOPE']._serialized_start=658
-  _globals['_SCOPE']._serialized_end=776
-  _globals['_MODELAPI']._serialized_start=778
-  _globals['_MODELAPI']._serialized_end=885
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'P\001Z\026housekey/v1;housekeyv1'
+  _globals['_RUNKIND']._serialized_start=328
+  _globals['_RUNKIND']._serialized_end=467
+  _globals['_RISK']._serialized_start=469
+  _globals['_RISK']._serialized_end=563
+  _globals['_VERDICT']._serialized_start=565
+  _globals['_VERDICT']._serialized_end=675
+  _globals['_SCOPE']._serialized_start=677
+  _globals['_SCOPE']._serialized_end=795
+  _globals['_MODELAPI']._serialized_start=797
+  _globals['_MODELAPI']._serialized_end=904
   _globals['_MODEL']._serialized_start=46
-  _globals['_MODEL']._serialized_end=214
-  _globals['_LINKOFFER']._serialized_start=216
-  _globals['_LINKOFFER']._serialized_end=306
+  _globals['_MODEL']._serialized_end=233
+  _globals['_LINKOFFER']._serialized_start=235
+  _globals['_LINKOFFER']._serialized_end=325
 # @@protoc_insertion_point(module_scope)

@@ -187,6 +187,7 @@ class Model(_message.Message):
     API_VERSION_FIELD_NUMBER: _builtins.int
     SERVER_FIELD_NUMBER: _builtins.int
     IS_LOCAL_FIELD_NUMBER: _builtins.int
+    IS_SHARED_FIELD_NUMBER: _builtins.int
     api: Global___ModelApi.ValueType
     base_url: _builtins.str
     name: _builtins.str
@@ -202,6 +203,8 @@ class Model(_message.Message):
     """
     is_local: _builtins.bool
     """Its address is on the owner's own machine or network. Housekey works this out, and ignores what a client says."""
+    is_shared: _builtins.bool
+    """It is the operator's, for every user who has none. In SetModel, that asks for it to be so."""
     def __init__(
         self,
         *,
@@ -213,10 +216,11 @@ class Model(_message.Message):
         api_version: _builtins.str = ...,
         server: _builtins.str = ...,
         is_local: _builtins.bool = ...,
+        is_shared: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["api", b"api", "api_version", b"api_version", "base_url", b"base_url", "context_tokens", b"context_tokens", "is_local", b"is_local", "name", b"name", "role", b"role", "server", b"server"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["api", b"api", "api_version", b"api_version", "base_url", b"base_url", "context_tokens", b"context_tokens", "is_local", b"is_local", "is_shared", b"is_shared", "name", b"name", "role", b"role", "server", b"server"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -123,7 +123,8 @@ def test_a_schedule_keeps_the_latest_backups_and_tells_of_a_failure(new_stack, t
     assert "its backups, so it cannot be shared" in stack.refuses("exec", "--mount", folder.parent, "--", "true")
     (tmp_path / "identity").write_text(str(identity))
     (tmp_path / "key").write_text(data_key["HOUSEKEY_DATA_KEY"])
-    assert "ef" * 32 not in (new := new_stack()).refuses("restore", made, "--data-key", "ef" * 32)
+    new = new_stack()
+    assert "ef" * 32 not in new.refuses("restore", made, "--data-key", "ef" * 32)
     new.ok("restore", made, "--identity", tmp_path / "identity", "--data-key", tmp_path / "key")
     assert [each["text"] for each in new.json("memory", "list")] == [NOTE]
 

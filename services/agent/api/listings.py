@@ -10,7 +10,7 @@ from housekey.agent.tables import run_events, runs
 from housekey.common.database.engine import Query, Row
 from housekey.common.errors import HousekeyError, NotFoundError
 from housekey.common.rpc.messages import storable, to_word
-from housekey.v1.runs_pb2 import ListRunsRequest, RunState, RunEvent, RunTranscript
+from housekey.v1.runs_pb2 import ListRunsRequest, RunEvent, RunState, RunTranscript
 from housekey.v1.vocabulary_pb2 import RunKind
 
 _MAX_TRANSCRIPTS, _MAX_EVENTS = 50, 2000

@@ -16,6 +16,7 @@ from housekey.authd.credentials.placeholders import variable_names
 from housekey.authd.mcp.listing import list_tools
 from housekey.authd.mcp.pins import Pins
 from housekey.authd.mcp.sign_in import McpSignIns
+from housekey.authd.models.accounts import model_account
 from housekey.authd.network.http_client import HttpClient
 from housekey.authd.oauth.authorizations import Authorization, Authorizations
 from housekey.authd.oauth.provider import Tokens
@@ -30,8 +31,6 @@ from housekey.authd.tables import connections
 from housekey.authd.vault.audit import record_change
 from housekey.authd.vault.references import References
 from housekey.authd.vault.sealing import Secret
-from housekey.authd.models.accounts import model_account
-from housekey.v1.vocabulary_pb2 import Model
 from housekey.authd.vault.store import MODEL, Account, account_of, is_dead, name_is_taken
 from housekey.authd.vault.typed_secrets import checked_secret
 from housekey.common.database.engine import MAX_PAGE_SIZE, Database, Row, rows_of
@@ -45,6 +44,7 @@ from housekey.v1.delegations_pb2 import ListDelegationsRequest
 from housekey.v1.delegations_pb2_grpc import DelegationServiceStub
 from housekey.v1.policy_pb2 import Connector, ListConnectorsRequest, ListConnectorsResponse, WriteConnectorHostsRequest
 from housekey.v1.policy_pb2_grpc import ConnectorFileServiceStub, PolicyServiceStub
+from housekey.v1.vocabulary_pb2 import Model
 
 
 def checked_account(connector: str, name: str) -> Account:

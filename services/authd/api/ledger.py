@@ -7,10 +7,10 @@ from housekey.authd.ledger.spending import Spending, today
 from housekey.authd.tables import effects, model_calls
 from housekey.common.database.engine import MAX_PAGE_SIZE, Database, rows_of
 from housekey.common.errors import HousekeyError
+from housekey.common.rpc.clients import Peers
 from housekey.common.rpc.messages import build
 from housekey.common.rpc.server import Call, current_owner
 from housekey.v1 import ledger_pb2 as pb
-from housekey.common.rpc.clients import Peers
 from housekey.v1.decisions_pb2 import RecordCostInspectionRequest
 from housekey.v1.decisions_pb2_grpc import DecisionServiceStub
 from housekey.v1.ledger_pb2_grpc import LedgerServiceServicer
@@ -45,9 +45,7 @@ class LedgerApi(LedgerServiceServicer):
         summed = (calls.input_tokens, calls.output_tokens, calls.micro_dollars, estimates)
         totals = [sa.cast(sa.func.sum(column), sa.BigInteger).label(column.name) for column in summed]
         is_wanted = calls.run_id == request.run_id if request.run_id else calls.day >= first_day.isoformat()
-        query = sa.select(*groups, sa.func.count().label("calls"), *totals).where(
-            is_theirs, is_wanted
-        )
+        query = sa.select(*groups, sa.func.count().label("calls"), *totals).where(is_theirs, is_wanted)
         rows = await self._database.all(query.group_by(*groups).order_by(*groups))
         return pb.GetSpendingResponse(
             spending=[

@@ -11,6 +11,7 @@ from housekey.authd.ledger.spending import Spending
 from housekey.authd.models.accounts import is_local, model_account, models_in
 from housekey.authd.models.address import checked_address, checked_model
 from housekey.authd.models.context_window import find_window, identify
+from housekey.authd.models.from_settings import FROM_SETTINGS
 from housekey.authd.models.listing import Listing, list_models, near_names
 from housekey.authd.models.server import ModelServer
 from housekey.authd.models.trial import Outcome, Trial
@@ -22,7 +23,6 @@ from housekey.authd.vault.store import Account, Vault
 from housekey.authd.vault.typed_secrets import checked_secret
 from housekey.common.errors import HousekeyError, RefusedError, StateError
 from housekey.common.home import SYSTEM_OWNER
-from housekey.authd.models.from_settings import FROM_SETTINGS
 from housekey.common.rpc.clients import Peers
 from housekey.common.rpc.messages import to_plain
 from housekey.common.rpc.server import Call, current_owner, require_operator
@@ -73,7 +73,9 @@ class ModelSetupApi(ConnectionServiceServicer):
         return pb.DiscoverModelsResponse(names=sorted(listing, key=str.casefold))
 
     async def GetModel(self, request: pb.GetModelRequest, context: Call) -> pb.GetModelResponse:
-        stored = await (self._vault.connections(SYSTEM_OWNER) if request.shared else self._vault.usable(current_owner()))
+        stored = await (
+            self._vault.connections(SYSTEM_OWNER) if request.shared else self._vault.usable(current_owner())
+        )
         account = model_account(request.role)
         has_key = account in stored and bool(self._vault.reveal(stored[account]).value)
         return pb.GetModelResponse(model=models_in(stored).get(account), has_key=has_key)

@@ -1,20 +1,17 @@
 import json
-from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from housekey.cli.display.listings import Limit, latest_items
-from housekey.cli.gateway import connect, each
+from housekey.cli.gateway import connect
 from housekey.cli.moments import Since, Until, moment
-from housekey.formats.audit_kinds import AUDIT_KINDS
 from housekey.cli.output import Json, show, show_json, show_list
-from housekey.cli.user_zone import own_zone
 from housekey.common.errors import HousekeyError, StateError
 from housekey.common.files import read_edited_file
 from housekey.common.rpc.messages import build, from_word, to_plain, to_word
-from housekey.common.times import now, parse_duration, parse_time
+from housekey.formats.audit_kinds import AUDIT_KINDS
 from housekey.v1 import audit_pb2 as pb
 from housekey.v1.vocabulary_pb2 import Verdict
 

@@ -34,11 +34,21 @@ def cost(
     spending = connect().ledger.GetSpending(GetSpendingRequest(days=days, all_users=all_users)).spending
     if as_json:
         show_json(
-            [{"id": f"{each.user or f'{each.day} {each.spender}'} {each.model}", "dollars": None} | to_plain(each) for each in spending]
+            [
+                {"id": f"{each.user or f'{each.day} {each.spender}'} {each.model}", "dollars": None} | to_plain(each)
+                for each in spending
+            ]
         )
         return
     rows = [to_plain(each) | {"cost": _amount([each]) if each.HasField("dollars") else ""} for each in spending]
-    columns = (*(["user"] if all_users else ["day", "spender"]), "model", "calls", "input_tokens", "output_tokens", "cost")
+    columns = (
+        *(["user"] if all_users else ["day", "spender"]),
+        "model",
+        "calls",
+        "input_tokens",
+        "output_tokens",
+        "cost",
+    )
     show_list(rows, columns, False, "No model has been called.")
     if spending:
         show(f"In all: {in_words(spending)}.")

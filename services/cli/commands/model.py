@@ -108,7 +108,9 @@ def local(
         show_notes(made)
     for other in gateway.connections.ListModels(ListModelsRequest()).models:
         if earlier and other.base_url == f"{earlier.url}/v1":
-            gateway.connections.DeleteConnection(DeleteConnectionRequest(connector="model", account=other.role, shared=other.is_shared))
+            gateway.connections.DeleteConnection(
+                DeleteConnectionRequest(connector="model", account=other.role, shared=other.is_shared)
+            )
             note(f"The role {other.role} has no model now.", "yellow")
         elif not stop and other.role in ("cheap", "fallback") and role == "default":
             note(f"Runs may still use {other.name} at {other.base_url}: housekey model remove {other.role}", "yellow")
@@ -136,7 +138,9 @@ def list_models(shared: Shared = False, as_json: Json = False) -> None:
 
 
 @app.command()
-def remove(role: Annotated[str, typer.Argument(help="Its role, as `model list` shows it.")], shared: Shared = False) -> None:
+def remove(
+    role: Annotated[str, typer.Argument(help="Its role, as `model list` shows it.")], shared: Shared = False
+) -> None:
     """Remove a model, and erase its key."""
     gateway = connect()
     if not (model := gateway.connections.GetModel(GetModelRequest(role=role, shared=shared)).model).role:

@@ -7,10 +7,10 @@ import typer
 
 from housekey.cli.gateway import connect
 from housekey.cli.output import Json, cell, note, show, show_json, show_list
+from housekey.cli.user_zone import own_zone
 from housekey.common.errors import FileError, HousekeyError
 from housekey.common.files import read_edited_file
 from housekey.common.rpc.messages import from_word, to_plain
-from housekey.cli.user_zone import own_zone
 from housekey.common.times import parse_time
 from housekey.formats.policy_files import policy_name, read_policy_files
 from housekey.v1 import policy_pb2 as pb
@@ -170,5 +170,7 @@ def diff(
     if any(name.startswith("connectors/") for name in draft.files):
         note("The draft's connectors were not replayed, since the audit log holds no bodies.")
     rows = [{"id": str(change.sequence), **to_plain(change)} for change in result.changes]
-    show_list(rows, ("user", "id", "action", "targets", "before", "after", "reason"), as_json, "No verdict would change.")
+    show_list(
+        rows, ("user", "id", "action", "targets", "before", "after", "reason"), as_json, "No verdict would change."
+    )
     note(f"{len(rows):,} of {result.replayed_count:,} replayed decisions would change.")

@@ -7,12 +7,12 @@ from housekey.cli.chatting.turns import attachment_from
 from housekey.cli.display.listings import Limit, latest
 from housekey.cli.display.trace import show_trace
 from housekey.cli.gateway import connect
+from housekey.cli.moments import Since, Until, moment
 from housekey.cli.output import Json, show, show_json, show_list
 from housekey.common.errors import StateError
 from housekey.common.rpc.messages import build, to_plain
-from housekey.cli.moments import Since, Until, moment
-from housekey.v1.routines_pb2 import GetRoutineRequest
 from housekey.v1 import runs_pb2 as pb
+from housekey.v1.routines_pb2 import GetRoutineRequest
 
 app = typer.Typer(help="Tasks, past and present.")
 RunId = Annotated[str, typer.Argument(metavar="ID", help="The run.")]

@@ -48,7 +48,10 @@ def _show_link(made: pb.SignInLink, advice: str, as_json: bool) -> None:
 def list_users(limit: Limit = None, as_json: Json = False) -> None:
     """List them, oldest first."""
     show_list(
-        latest(connect().users.ListUsers, pb.ListUsersRequest(), limit, as_json), ("id", "create_time", "groups"), as_json, ""
+        latest(connect().users.ListUsers, pb.ListUsersRequest(), limit, as_json),
+        ("id", "create_time", "groups"),
+        as_json,
+        "",
     )
 
 

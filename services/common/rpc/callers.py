@@ -90,7 +90,10 @@ _TABLE = {
         "SiteService": {"user": "SetSite ListSites DeleteSite"},
     },
     "sentinel": {
-        "ApprovalService": {"user agent": "ListApprovals", "user": "WatchApprovals GetApproval Approve Deny RequestChanges"},
+        "ApprovalService": {
+            "user agent": "ListApprovals",
+            "user": "WatchApprovals GetApproval Approve Deny RequestChanges",
+        },
         "AuditService": {"user": "ListAuditEntries WatchAuditEntries VerifyAudit GetReceipt GetAuditKey"},
         "ConnectorFileService": {"authd": "WriteConnectorHosts WriteConnector RemoveConnector"},
         "DecisionService": {

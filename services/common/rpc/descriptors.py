@@ -11,7 +11,7 @@ class DescriptorsWithMethods:
     def __getattr__(self, name: str) -> Any:
         return getattr(descriptor_pool.Default(), name)
 
-    def FindFileContainingSymbol(self, symbol: str) -> Any:  # noqa: N802
+    def FindFileContainingSymbol(self, symbol: str) -> Any:
         pool = descriptor_pool.Default()
         try:
             return pool.FindFileContainingSymbol(symbol)

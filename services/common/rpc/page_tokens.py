@@ -17,7 +17,9 @@ class PageTokens:
         query = type(request)()
         query.CopyFrom(request)
         query.page_token, query.page_size = "", 0
-        self._query = f"{owner}\0{request.DESCRIPTOR.full_name}\0".encode() + query.SerializeToString(deterministic=True)
+        self._query = f"{owner}\0{request.DESCRIPTOR.full_name}\0".encode() + query.SerializeToString(
+            deterministic=True
+        )
 
     def token_for(self, position: str) -> str:
         digest = hashlib.sha256(position.encode() + b"\0" + self._query).digest()[:_DIGEST_BYTES]

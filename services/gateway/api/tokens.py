@@ -132,9 +132,15 @@ class TokenApi(TokenServiceServicer, UserServiceServicer):
         return pb.SetUserGroupsResponse(groups=stored.groups)
 
     async def _with_groups(self, rows: list[Row]) -> list[pb.User]:
-        sentinel, asking = MembershipServiceStub(self._peers.to("sentinel")), GetMembershipsRequest(users=[row.owner for row in rows])
+        sentinel, asking = (
+            MembershipServiceStub(self._peers.to("sentinel")),
+            GetMembershipsRequest(users=[row.owner for row in rows]),
+        )
         found = (await sentinel.GetMemberships(asking, **self._peers.as_owner(current_owner()))).users
-        return [build(pb.User, row._mapping, id=row.owner, groups=each.groups) for row, each in zip(rows, found, strict=True)]
+        return [
+            build(pb.User, row._mapping, id=row.owner, groups=each.groups)
+            for row, each in zip(rows, found, strict=True)
+        ]
 
     async def DeleteUser(self, request: pb.DeleteUserRequest, context: Call) -> pb.DeleteUserResponse:
         require_operator("delete users")

@@ -13,15 +13,15 @@ from housekey.common.database.engine import MAX_PAGE_SIZE, Database, Paging, Que
 from housekey.common.errors import HousekeyError, StateError
 from housekey.common.rpc.messages import build, from_word, to_plain, to_word
 from housekey.common.rpc.server import Call, current_owner
-from housekey.sentinel.audit.chain import ENTRIES_WITH_DETAILS
 from housekey.formats.audit_kinds import AUDIT_KINDS
+from housekey.sentinel.audit.chain import ENTRIES_WITH_DETAILS
 from housekey.sentinel.audit.inspections import begin_inspection
-from housekey.v1.vocabulary_pb2 import Verdict
 from housekey.sentinel.audit.notary import Notary
 from housekey.sentinel.naming.routes import fits
 from housekey.sentinel.tables import IS_RARE_KIND, audit_details, audit_entries, audit_heads
 from housekey.v1 import audit_pb2 as pb
 from housekey.v1.audit_pb2_grpc import AuditServiceServicer
+from housekey.v1.vocabulary_pb2 import Verdict
 
 log = logging.getLogger(__name__)
 _CHECKPOINT_SECONDS = 5
@@ -68,7 +68,9 @@ def _sequences_like(owner: str, request: pb.ListAuditEntriesRequest) -> Query:
     of_entries += [IS_RARE_KIND] if request.kind not in ("", "decision") else []
     of_entries += [entries.create_time >= request.start_time.ToDatetime(UTC)] if request.HasField("start_time") else []
     of_entries += [entries.create_time < request.end_time.ToDatetime(UTC)] if request.HasField("end_time") else []
-    of_details = [details[name] == wanted for name, wanted in (("run_id", request.run_id), ("verdict", verdict)) if wanted]
+    of_details = [
+        details[name] == wanted for name, wanted in (("run_id", request.run_id), ("verdict", verdict)) if wanted
+    ]
     if request.action:
         of_details.append(details.action.like(_as_like(request.action), escape="/"))
     if request.target_pattern:
@@ -119,7 +121,9 @@ class AuditApi(AuditServiceServicer):
                 return
             await asyncio.sleep(_LOOK_AT_ALL_SECONDS if request.all_users else _LOOK_SECONDS)
 
-    async def _page(self, owner: str, request: pb.ListAuditEntriesRequest, through: int = 0) -> pb.ListAuditEntriesResponse:
+    async def _page(
+        self, owner: str, request: pb.ListAuditEntriesRequest, through: int = 0
+    ) -> pb.ListAuditEntriesResponse:
         """With `through`, it is one page of a watch, which ends at that entry and needs no total."""
         query = _sequences_like(owner, request)
         sequence = query.selected_columns.position

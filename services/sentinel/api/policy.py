@@ -5,6 +5,8 @@ from types import SimpleNamespace
 from typing import Any, cast
 from urllib.parse import urlsplit
 
+import sqlalchemy as sa
+
 from housekey.common.database.engine import Database, Row
 from housekey.common.errors import FileError, HousekeyError, NotFoundError
 from housekey.common.rpc.messages import build, to_word
@@ -12,16 +14,15 @@ from housekey.common.rpc.server import Call, current_owner, require_operator
 from housekey.formats.labels import checked_labels
 from housekey.formats.policy_files import POLICY_FILE, read_policy_files
 from housekey.sentinel.audit.inspections import begin_inspection
-from housekey.sentinel.policy.history import DECISIONS, latest_decisions
-from housekey.sentinel.policy.rules import unknown_names
-import sqlalchemy as sa
 from housekey.sentinel.decision.cases import Choices, at_this_time, gather_facts, open_case
 from housekey.sentinel.decision.judge import Judge
 from housekey.sentinel.naming.connectors import Connector
 from housekey.sentinel.policy.built_ins import all_built_in, takes_hosts
 from housekey.sentinel.policy.compiler import Files, Policy, compile_policy
+from housekey.sentinel.policy.history import DECISIONS, latest_decisions
 from housekey.sentinel.policy.operator_rego import is_test
 from housekey.sentinel.policy.rule_editing import etag_of, read_rules, write_rules
+from housekey.sentinel.policy.rules import unknown_names
 from housekey.sentinel.policy.store import PolicyStore
 from housekey.sentinel.policy.trials import replay, replay_one, run_tests
 from housekey.sentinel.tables import approvals, audit_entries, memberships

@@ -11,4 +11,6 @@ from housekey.sentinel.audit import chain
 async def begin_inspection(database: Database, event: str, users: str, **more: Any) -> None:
     require_operator("read other users' records")
     details = {"event": event, "targets": [users], **more}
-    await database.write(current_owner(), partial(chain.append, owner=current_owner(), kind="inspection", details=details))
+    await database.write(
+        current_owner(), partial(chain.append, owner=current_owner(), kind="inspection", details=details)
+    )

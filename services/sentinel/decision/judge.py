@@ -123,7 +123,10 @@ class Judge:
             outcome = silence or await self.evaluate(policy, pending.policy_input, case.other_reading, result)
             if case.lender and outcome.verdict in ("allow", "ask"):
                 # Nobody can lend what they may not do themselves.
-                lender = {"user": case.lender, "groups": await self._database.look_up(partial(groups_of, owner=case.lender))}
+                lender = {
+                    "user": case.lender,
+                    "groups": await self._database.look_up(partial(groups_of, owner=case.lender)),
+                }
                 lenders = await self.evaluate(policy, pending.policy_input | lender, case.other_reading)
                 outcome = outcome if lenders.verdict in ("allow", "ask") else lenders
             if outcome.is_transient:

@@ -16,7 +16,9 @@ from housekey.v1.household_pb2_grpc import MembershipServiceServicer
 from housekey.v1.tokens_pb2 import User
 
 _MAX_GROUPS = 200
-_NAMES = sa.select(memberships.c.name).where(memberships.c.owner == sa.bindparam("whose")).order_by(memberships.c.position)
+_NAMES = (
+    sa.select(memberships.c.name).where(memberships.c.owner == sa.bindparam("whose")).order_by(memberships.c.position)
+)
 
 
 def groups_of(connection: Connection, owner: str) -> list[str]:
@@ -52,7 +54,9 @@ class MembershipApi(MembershipServiceServicer):
     async def GetMemberships(self, request: pb.GetMembershipsRequest, context: Call) -> pb.GetMembershipsResponse:
         require_operator("see users' groups")
         # A system query.
-        found = sa.select(memberships).where(memberships.c.owner.in_(list(request.users))).order_by(memberships.c.position)
+        found = (
+            sa.select(memberships).where(memberships.c.owner.in_(list(request.users))).order_by(memberships.c.position)
+        )
         users = {name: User(id=name) for name in request.users}
         for row in await self._database.all(found):
             users[row.owner].groups.append(row.name)

@@ -9,12 +9,12 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from housekey.common.errors import FileError
+from housekey.formats.policy_files import is_data
 from housekey.formats.yaml_files import YamlFile
 from housekey.sentinel.naming.connectors import BUILT_IN_ACTIONS, Connector
 from housekey.sentinel.policy.built_ins import all_built_in, built_in_texts, parse_connector
 from housekey.sentinel.policy.opa_tool import built_in_modules
 from housekey.sentinel.policy.operator_rego import OperatorRego, check_data, is_test, join_modules, split_module
-from housekey.formats.policy_files import is_data
 from housekey.sentinel.policy.rego_mistakes import mistakes_in
 from housekey.sentinel.policy.rules import ineffective_rules, parse_rules
 
@@ -61,7 +61,9 @@ def compile_policy(files: Files, last_good: Mapping[str, str] | None) -> Policy:
     rules = compiler.rules(_action_names(connectors))
     rego = compiler.operator_rego(_action_names(connectors))
     objection = gap = ""
-    if lost := {name for name in files.keys() - compiler.in_force if not (name.startswith("connectors/") or is_test(name))}:
+    if lost := {
+        name for name in files.keys() - compiler.in_force if not (name.startswith("connectors/") or is_test(name))
+    }:
         fault = min(compiler.problems, key=lambda each: (each.file not in lost, each.file.startswith("connectors/")))
         objection = f"No policy is in force until this is mended: {fault}" if last_good is None else ""
         gap = f"A new policy file is broken, and may hold restrictions, so nothing runs until it is mended: {fault}"
@@ -126,7 +128,9 @@ class _Compiler:
         return [rule for rules in self._load("rules.", parse) for rule in rules]
 
     def operator_rego(self, actions: list[str]) -> OperatorRego:
-        self._load("policies/", lambda name, text: check_data(name, text) if is_data(name) else split_module(name, text))
+        self._load(
+            "policies/", lambda name, text: check_data(name, text) if is_data(name) else split_module(name, text)
+        )
         texts = {name: text for name, text in self.in_force.items() if name.startswith("policies/")}
         # The files compile together, so try without one broken file at a time before giving up on all edits.
         earlier = {name: text for name, text in self._last_good.items() if name.startswith("policies/")}

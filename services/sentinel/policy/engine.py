@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,6 @@ from opa_client import AsyncOpaClient
 from housekey.sentinel.policy.compiler import Policy
 from housekey.sentinel.policy.opa_tool import built_in_modules
 from housekey.sentinel.policy.operator_rego import PACKAGE, with_revision
-from functools import partial
 
 _TIMEOUT_SECONDS = 3
 _OPERATOR, _LIBRARY = "housekey/operator.rego", "library/"
@@ -87,7 +87,9 @@ class Engine:
         await client.update_or_create_data({}, "")
         # OPA takes no change that leaves a module with an undefined function.
         await put(f"package {PACKAGE}\n", _OPERATOR)
-        for name in sorted((name for name in await client.get_policies_list() if name.startswith(_LIBRARY)), reverse=True):
+        for name in sorted(
+            (name for name in await client.get_policies_list() if name.startswith(_LIBRARY)), reverse=True
+        ):
             await client.delete_policy(name)
         libraries = {f"{_LIBRARY}{number:05}.rego": text for number, text in enumerate(policy.rego.libraries)}
         operator = {_OPERATOR: with_revision(policy.rego.module, policy.revision)}

@@ -70,7 +70,9 @@ def check_data(name: str, text: str) -> None:
         try:
             json.loads(text)
         except (ValueError, RecursionError) as error:
-            raise FileError(name, getattr(error, "lineno", 0), f"not valid JSON ({getattr(error, 'msg', 'too deep')})") from None
+            raise FileError(
+                name, getattr(error, "lineno", 0), f"not valid JSON ({getattr(error, 'msg', 'too deep')})"
+            ) from None
     else:
         YamlFile(name, text)
     try:
@@ -97,7 +99,9 @@ def _libraries_in_order(packages: Mapping[str, str], files: Mapping[str, Module]
         code, parts = re.sub(r"#.*", "", text), package.split(".")
         parents = (re.escape(".".join(parts[:count])) for count in range(1, len(parts)))
         is_through_parent = any(re.search(rf"import data\.{each}(?![\w.])", code) for each in parents)
-        return bool(re.search(rf"\bdata\.{re.escape(package)}\b", code) or (is_through_parent and f".{parts[-1]}" in code))
+        return bool(
+            re.search(rf"\bdata\.{re.escape(package)}\b", code) or (is_through_parent and f".{parts[-1]}" in code)
+        )
 
     needs = {name: {each for each in packages if each != name and uses(text, each)} for name, text in packages.items()}
     # The operator's package is loaded last.

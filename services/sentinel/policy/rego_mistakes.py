@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from housekey.common.errors import FileError
+from housekey.formats.policy_files import is_data
 from housekey.sentinel.policy.opa_tool import CAPABILITIES, built_in_modules, run_opa
 from housekey.sentinel.policy.operator_rego import PACKAGE, has_code, split_module
-from housekey.formats.policy_files import is_data
 from housekey.sentinel.policy.rules import unknown_action
 
 _ANSWERS = ("deny", "ask", "ask_always", "allow")

@@ -66,7 +66,10 @@ def parse_rules(name: str, text: str) -> list[dict[str, Any]]:
             read |= {"days": read_days(rule.days), "hours": read_hours(rule.hours), "zone": zone_named(rule.zone).key}
         except HousekeyError as error:
             raise FileError(name, line, str(error)) from None
-        read |= {key: [part.strip() for each in getattr(rule, key) for part in each.split(",")] for key in ("users", "groups")}
+        read |= {
+            key: [part.strip() for each in getattr(rule, key) for part in each.split(",")]
+            for key in ("users", "groups")
+        }
         rules.append(rule.model_dump(mode="json") | read | {"source": f"{name}:{line}", "reason": reason})
     return rules
 
@@ -111,6 +114,8 @@ def unknown_names(rules: list[dict[str, Any]], noun: str, names: Collection[str]
         file, _, line = rule["source"].rpartition(":")
         for pattern in rule[f"{noun}s"]:
             if "*" not in pattern and pattern.lower() not in names:
-                guesses = "".join(f"; did you mean {each!r}?" for each in difflib.get_close_matches(pattern.lower(), names, n=1))
+                guesses = "".join(
+                    f"; did you mean {each!r}?" for each in difflib.get_close_matches(pattern.lower(), names, n=1)
+                )
                 fault = f"there is no user {pattern!r}" if noun == "user" else f"nobody is in the group {pattern!r}"
                 yield FileError(file, int(line), fault + guesses)

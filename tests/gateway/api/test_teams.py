@@ -35,7 +35,10 @@ def test_the_operator_sets_groups_and_sees_what_a_rule_does_to_a_member(house, n
     faults = house.run("policy", "check").stdout
     assert "rules.yaml:3: there is no user 'nobdy'" in faults
     assert "nobody is in the group 'intrens'; did you mean 'interns'?" in faults
-    explained = [house.json("policy", "explain", "web.test", *more) for more in ((), ("--user", ana.name, "--at", "2030-01-01T00:00Z"))]
+    explained = [
+        house.json("policy", "explain", "web.test", *more)
+        for more in ((), ("--user", ana.name, "--at", "2030-01-01T00:00Z"))
+    ]
     assert [each["verdict"] for each in explained] == ["allow", "deny"]
     assert str(explained[1]["input"]["time_ms"]) == "1893456000000"
     assert house.json("audit", "list", "--kind", "inspection")[-1]["targets"] == [ana.name]
@@ -135,7 +138,7 @@ def test_reflection_finds_every_public_method_and_each_file_has_its_options(hous
     with grpc.insecure_channel(f"unix:{house.home.socket('gateway')}") as channel:
         for method in (name[1:].replace("/", ".") for name, callers in CALLERS.items() if "user" in callers):
             file = ProtoReflectionDescriptorDatabase(channel).FindFileContainingSymbol(method)
-            assert file.options.go_package and file.options.java_multiple_files
+            assert (file.options.go_package, file.options.java_multiple_files) == ("housekey/v1;housekeyv1", True)
             described = descriptor_pool.Default().FindMethodByName(method)
             is_paged = "page_token" in described.input_type.fields_by_name
             assert is_paged == ("next_page_token" in described.output_type.fields_by_name)

@@ -145,7 +145,9 @@ def requests_for(name, method, handles):
     values = {}
     for field in method.input_type.fields:
         if field.enum_type:
-            values[field.name] = [field.enum_type.values[1].name] if field.is_repeated else field.enum_type.values[1].name
+            values[field.name] = (
+                [field.enum_type.values[1].name] if field.is_repeated else field.enum_type.values[1].name
+            )
         elif field.type in (field.TYPE_STRING, field.TYPE_BYTES, field.TYPE_MESSAGE) and not is_pointer(field):
             assert field.name in VALUES, f"add {name}'s field {field.name} to POINTERS or to VALUES"
             values[field.name] = VALUES[field.name]

@@ -6,12 +6,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from housekey.v1.connections_pb2 import DeleteConnectionRequest, DiscoverModelsRequest, ListModelsRequest, SetModelRequest
 from housekey.client import Client
+from housekey.v1.connections_pb2 import (
+    DeleteConnectionRequest,
+    DiscoverModelsRequest,
+    ListModelsRequest,
+    SetModelRequest,
+)
 from housekey.v1.ledger_pb2 import GetSpendingRequest
 from housekey.v1.tokens_pb2 import SetBudgetRequest
-from housekey.v1.vocabulary_pb2 import MODEL_API_CHAT
-from housekey.v1.vocabulary_pb2 import Model as ModelMessage
 from tests.gateway.api.test_clients import fails
 from tests.support.model import Model
 from tests.support.stack import eventually
@@ -34,7 +37,19 @@ def answer_for(member):
 def test_members_without_a_model_use_the_shared_one_within_their_own_budgets(house, new_member, shared):
     ana, ben, url = new_member("ana"), new_member("ben"), f"http://{shared.address}/v1"
     ana.gateway.connections.DeleteConnection(DeleteConnectionRequest(connector="model"))
-    house.ok("model", "set", "--shared", "--api", "chat", "--base-url", url, "--name", "ours", "--key-stdin", stdin=SHARED_KEY)
+    house.ok(
+        "model",
+        "set",
+        "--shared",
+        "--api",
+        "chat",
+        "--base-url",
+        url,
+        "--name",
+        "ours",
+        "--key-stdin",
+        stdin=SHARED_KEY,
+    )
     shared.moves += ["From the shared one."]
     house.model.moves += ["From his own."]
 
@@ -45,8 +60,13 @@ def test_members_without_a_model_use_the_shared_one_within_their_own_budgets(hou
     assert spent >= {(ana.name, "ours"), (ben.name, "unheard-of")}
     assert house.json("audit", "list", "--kind", "inspection")[-1]["event"] == "cost-read"
 
-    script = f'curl -s {url}/chat/completions -H "Authorization: Bearer $HOUSEKEY_MODEL_KEY" --json \'{{"model": "dear"}}\''
-    assert "only these models there: ours" in house.run("exec", "--", "sh", "-c", script, env={"HOUSEKEY_TOKEN": ana.token}).stdout
+    script = (
+        f'curl -s {url}/chat/completions -H "Authorization: Bearer $HOUSEKEY_MODEL_KEY" --json \'{{"model": "dear"}}\''
+    )
+    assert (
+        "only these models there: ours"
+        in house.run("exec", "--", "sh", "-c", script, env={"HOUSEKEY_TOKEN": ana.token}).stdout
+    )
     for call, request in (
         (ana.gateway.connections.SetModel, SetModelRequest(model=listed)),
         (ana.gateway.connections.DiscoverModels, DiscoverModelsRequest(model=listed)),

@@ -59,7 +59,10 @@ def test_all_but_these_targets(rig, run, rule, verdicts):
 
 def test_an_exception_spares_no_request_that_was_not_understood(rig, run):
     rig.rules("{action: acme.send, mode: deny, except_targets: '*'}")
-    assert [run.verdict(each) for each in (message(), http("POST", "/messages", "{", "application/json"))] == ["ask", "deny"]
+    assert [run.verdict(each) for each in (message(), http("POST", "/messages", "{", "application/json"))] == [
+        "ask",
+        "deny",
+    ]
 
 
 def test_a_rule_matches_on_risk(rig, run):

@@ -169,7 +169,9 @@ async def set_author(visit: Visit) -> Response:
 
 @route("POST /connections/remove")
 async def disconnect(visit: Visit) -> Response:
-    request = pb.DeleteConnectionRequest(connector=visit["connector"], account=visit["account"], shared=bool(visit["shared"]))
+    request = pb.DeleteConnectionRequest(
+        connector=visit["connector"], account=visit["account"], shared=bool(visit["shared"])
+    )
     gone = await visit.api.connections.DeleteConnection(request, timeout=PATIENT)
     if gone.still_used_by:
         return done(f"Removed. Its sign-in stays, for {', '.join(gone.still_used_by)}.")

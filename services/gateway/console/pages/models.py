@@ -39,7 +39,9 @@ async def form(visit: Visit) -> Response:
 
 
 def _model_in(visit: Visit) -> Model:
-    return build(Model, {name: visit[name] for name in ("api", "base_url", "name", "role")}, is_shared=bool(visit["shared"]))
+    return build(
+        Model, {name: visit[name] for name in ("api", "base_url", "name", "role")}, is_shared=bool(visit["shared"])
+    )
 
 
 @route("POST /connections/model/available")
