@@ -24,7 +24,7 @@ SEND = f'curl -s {API}/messages -H "Authorization: Bearer $ACME_TOKEN" -d hello'
 
 
 def grant(member, target):
-    member.gateway.grants.CreateGrant(CreateGrantRequest(action="web.write", targets=[target]))
+    member.gateway.grants.CreateGrant(CreateGrantRequest(action="web.read", targets=[target]))
 
 
 def test_the_operator_sets_groups_and_sees_what_a_rule_does_to_a_member(house, new_member):

@@ -87,7 +87,7 @@ def test_members_without_a_model_use_the_shared_one_within_their_own_budgets(hou
 
 
 def test_the_settings_give_the_shared_model_and_forbid_others(new_stack, shared, model):
-    stack = new_stack({"network": {"connect_to": {model.address: model.address}}}).up()
+    stack = new_stack({"network.connect_to": {model.address: model.address}}).up()
     stack.ok("users", "add", "ana")
     with Client.of_home(stack.home, stack.ok("tokens", "create", "t", "--user", "ana")) as gateway:
         model.use_in(ana := SimpleNamespace(gateway=gateway), "From her own.")

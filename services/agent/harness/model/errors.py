@@ -79,6 +79,8 @@ def failure_of(model: Model, cause: Exception) -> ModelError:
 
 
 def _sentence(model: Model, status: int, cause: str) -> str:
+    if status == 401 and model.is_shared:
+        return f"The shared model at {model.base_url} did not accept its key; the operator must replace it."
     if status == 401:
         role = "" if model.role == "default" else f" --as {model.role}"
         mend = f"set another with `housekey model set --key-stdin{role}`"
