@@ -11,7 +11,7 @@ from housekey.memory.retrieval.encoder import Network, speaker_of
 from housekey.memory.retrieval.traits import Trait
 
 # Its time goes by tokens, so of long records it reads fewer.
-MAX_RERANKED, _TOKENS_IN_ALL, _MAX_TOKENS = 30, 2400, 192
+MAX_RERANKED, _TOKENS_IN_ALL, _MAX_TOKENS = 30, 1300, 192
 _MAX_QUERY, _MAX_CHARACTERS = 300, 1200
 # A turn is read after so many words of those before it, since "Biscuit!" says little by itself.
 TURNS_OF_CONTEXT, _WORDS_OF_CONTEXT = 3, 20

@@ -89,14 +89,17 @@ def test_members_without_a_model_use_the_shared_one_within_their_own_budgets(hou
 def test_the_settings_give_the_shared_model_and_forbid_others(new_stack, shared, model):
     stack = new_stack({"network.connect_to": {model.address: model.address}}).up()
     stack.ok("users", "add", "ana")
-    with Client.of_home(stack.home, stack.ok("tokens", "create", "t", "--user", "ana")) as gateway:
-        model.use_in(ana := SimpleNamespace(gateway=gateway), "From her own.")
-        stack.down()
-        given = {"base_url": f"http://{shared.address}/v1", "name": "ours"}
-        stack.configure({"shared_model": given, "inference": {"allow_members_models": False}})
-        stack.ok("up", "--detach", env={"HOUSEKEY_SHARED_MODEL_KEY": f"{SHARED_KEY}\n"})
-        shared.moves += ["From the shared one."]
+    token = stack.ok("tokens", "create", "t", "--user", "ana")
+    with Client.of_home(stack.home, token) as gateway:
+        model.use_in(SimpleNamespace(gateway=gateway), "From her own.")
+    stack.down()
+    given = {"base_url": f"http://{shared.address}/v1", "name": "ours"}
+    stack.configure({"shared_model": given, "inference": {"allow_members_models": False}})
+    stack.ok("up", "--detach", env={"HOUSEKEY_SHARED_MODEL_KEY": f"{SHARED_KEY}\n"})
+    shared.moves += ["From the shared one."]
 
+    with Client.of_home(stack.home, token) as gateway:
+        ana = SimpleNamespace(gateway=gateway)
         assert answer_for(ana) == "From the shared one."
         with fails("REFUSED"):
             model.use_in(ana)
