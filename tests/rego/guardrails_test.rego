@@ -54,6 +54,8 @@ test_a_channel_writes_only_to_the_paired_address if {
 	support.verdict([run, both], [support.rule("acme.send", "allow", {})]) == "deny"
 	support.verdict([run, {"action": {"risk": "critical"}}], []) == "deny"
 	support.verdict([run], [support.rule("acme.send", "deny", {})]) == "deny"
+	support.verdict([run], [support.rule("acme.send", "ask", {})]) == "allow"
+	support.verdict([run], [support.rule("acme.send", "ask-always", {})]) == "deny"
 }
 
 test_a_system_run_is_denied_where_another_would_ask if {

@@ -25,7 +25,7 @@ from housekey.common.service import Service
 from housekey.common.settings import Settings
 from housekey.operations.supervisor.processes import command_of
 from housekey.sentinel.service import start as start_service
-from housekey.v1 import approvals_pb2, audit_pb2, decisions_pb2, grants_pb2, household_pb2, policy_pb2
+from housekey.v1 import approvals_pb2, audit_pb2, decisions_pb2, delegations_pb2, grants_pb2, household_pb2, policy_pb2
 from housekey.v1.events_pb2 import Event, RoutineChanged
 from tests.support.stack import eventually
 
@@ -48,7 +48,7 @@ actions:
 ANA, BO = "ana@example.com", "bo@example.org"
 _RPCS = {
     method.name: (f"/{each.full_name}/{method.name}", module)
-    for module in (approvals_pb2, audit_pb2, decisions_pb2, grants_pb2, household_pb2, policy_pb2)
+    for module in (approvals_pb2, audit_pb2, decisions_pb2, delegations_pb2, grants_pb2, household_pb2, policy_pb2)
     for each in module.DESCRIPTOR.services_by_name.values()
     for method in each.methods
 }

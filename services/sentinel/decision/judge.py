@@ -128,7 +128,10 @@ class Judge:
                     "groups": await self._database.look_up(partial(groups_of, owner=case.lender)),
                 }
                 lenders = await self.evaluate(policy, pending.policy_input | lender, case.other_reading)
-                outcome = outcome if lenders.verdict in ("allow", "ask") else lenders
+                if lenders.verdict not in ("allow", "ask"):
+                    outcome = lenders
+                elif any(each["mode"] == "ask-always" for each in lenders.findings):
+                    outcome = Outcome("deny", delegations.only_the_lender(case.lender), findings=lenders.findings)
             if outcome.is_transient:
                 silence = outcome  # or each would wait for OPA in its turn
             elif case.request.http.is_look_up and (outcome.verdict == "ask" or case.action.risk != "read"):

@@ -44,8 +44,12 @@ def objection_to_borrowing(connection: Connection, borrower: str, case: Case) ->
     sensitive = connection.execute(rows_of(marks, lender).where(marks.c.kind == "sensitive")).all()
     is_marked = any(_touches(mark.target, case) for mark in sensitive)
     if is_marked or action.risk == "critical" or action.unclear:
-        return f"Only {lender} can decide on this request, so no delegation covers it."
+        return only_the_lender(lender)
     return ""
+
+
+def only_the_lender(lender: str) -> str:
+    return f"Only {lender} can decide on this request, so no delegation covers it."
 
 
 def _touches(pattern: str, case: Case) -> bool:

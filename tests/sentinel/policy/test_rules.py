@@ -91,3 +91,21 @@ def test_a_rule_matches_on_the_day_and_the_hour_in_its_zone(rig, owner):
         time: owner.call("ExplainDecision", request=request, time=datetime.fromisoformat(time))["verdict"]
         for time in verdicts
     }
+
+
+@pytest.mark.parametrize(("mode", "verdict"), [("ask", "allow"), ("ask-always", "deny"), ("deny", "deny")])
+def test_a_rule_on_the_lenders_group_holds_for_the_borrower(rig, owner, run, mode, verdict):
+    (lender := Owner(rig)).join("interns")
+    lender.call(
+        "CreateDelegation", borrower=owner.name, connector="acme", actions=["acme.send"], duration={"seconds": 600}
+    )
+    rig.rules("{action: acme.send, mode: allow}", f"{{action: acme.send, groups: interns, mode: {mode}}}")
+
+    assert run.verdict(message(account=f"{lender.name}/default")) == verdict
+
+
+def test_another_spelling_of_a_path_does_not_waive_ask_always(rig, owner, run):
+    rig.rego('ask := true\n\nask_always if startswith(input.request.path, "/hr")')
+    owner.grant("*", action="acme.read")
+
+    assert [run.verdict(http("GET", path)) for path in ("/inbox", "/hr/../inbox")] == ["allow", "deny"]

@@ -64,7 +64,7 @@ _outcome := {"verdict": "allow", "reason": "A grant covers it.", "grants": grant
 	_strictest.mode == "ask"
 	input.run.kind == "system"
 	count(input.run.targets) > 0
-	guardrails.once_only == false
+	rules.once_only == false
 } else := {"verdict": "ask", "reason": input.facts.repeat, "grants": []} if {
 	# A denial would stop a routine for good, since the owner would never get to decide.
 	_strictest.mode == "pre-approved"
