@@ -15,7 +15,7 @@ from housekey.sentinel.naming.connectors import BUILT_IN_ACTIONS, Connector
 from housekey.sentinel.policy.built_ins import all_built_in, built_in_texts, parse_connector
 from housekey.sentinel.policy.opa_tool import built_in_modules
 from housekey.sentinel.policy.operator_rego import OperatorRego, check_data, is_test, join_modules, split_module
-from housekey.sentinel.policy.rego_mistakes import mistakes_in
+from housekey.sentinel.policy.rego_mistakes import loose_ends, mistakes_in
 from housekey.sentinel.policy.rules import ineffective_rules, parse_rules
 
 # A file's text, or why it cannot be read.
@@ -137,6 +137,9 @@ class _Compiler:
         while True:
             try:
                 rego = join_modules(texts)
+                # What was in force is all that there is to fall back on.
+                if (loose := list(loose_ends(texts, rego.data))) and texts != earlier:
+                    raise loose[0]
                 break
             except FileError as error:
                 if texts == earlier:
@@ -149,5 +152,5 @@ class _Compiler:
                 else:
                     del texts[error.file]
         self.in_force = {name: text for name, text in self.in_force.items() if not name.startswith("policies/")} | texts
-        self.problems += mistakes_in(texts, actions, rego.data)
+        self.problems += [*loose, *mistakes_in(texts, actions)]
         return rego

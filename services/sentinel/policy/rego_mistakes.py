@@ -15,17 +15,38 @@ from housekey.sentinel.policy.rules import unknown_action
 _ANSWERS = ("deny", "ask", "ask_always", "allow")
 _ACTION = re.compile(r'^[^#\n]*input\.action\.name\s*(?:[=!]=\s*("[^"\n]*")|in\s*[{\[]([^}\]]*))', re.M)
 _RULE_HEAD = re.compile(r"^(\w+)\s+(?:contains|if)\b", re.M)
-_NOT_CODE = re.compile(r'"[^"\n]*"|#.*')
+_ANSWER_HEAD = re.compile(rf"^({'|'.join(_ANSWERS)})(?:\s+(?:contains|if)\b|\s*(?::?=|\[))", re.M)
+_NOT_CODE = re.compile(r'"(?:[^"\\\n]|\\.)*"|`[^`]*`|#.*')
 _DATA = re.compile(r"(?<![\w.])data\.(\w+(?:\.\w+)*)")
 _TEXT, _FLAG, _NUMBER = {"type": "string"}, {"type": "boolean"}, {"type": "number"}
 _TEXTS = {"type": "array", "items": _TEXT}
 
 
-def mistakes_in(files: Mapping[str, str], actions: Collection[str], data: Mapping[str, Any]) -> Iterator[FileError]:
-    """The files must compile."""
-    files = {name: text for name, text in files.items() if has_code(text) and not is_data(name)}
-    code = _NOT_CODE.sub("", "\n".join(files.values()))
+def _rego_in(files: Mapping[str, str]) -> tuple[dict[str, str], str]:
+    """The Rego files, and all their code without strings and comments."""
+    rego = {name: text for name, text in files.items() if has_code(text) and not is_data(name)}
+    return rego, _NOT_CODE.sub("", "\n".join(rego.values()))
+
+
+def _located(name: str, text: str, complaints: list[tuple[re.Match[str], str]]) -> Iterator[FileError]:
+    return (FileError(name, text.count("\n", 0, found.start()) + 1, each) for found, each in complaints if each)
+
+
+def loose_ends(files: Mapping[str, str], data: Mapping[str, Any]) -> Iterator[FileError]:
+    """Data that is not there, and answers in a library. Either silences a restriction. The files must compile."""
+    files, code = _rego_in(files)
     packages = [split_module(name, text).package.split(".") for name, text in files.items()]
+    for name, text in files.items():
+        blanked = _NOT_CODE.sub(lambda found: " " * len(found[0]), text)
+        complaints = [(found, _missing_data(found[1].split("."), data, packages)) for found in _DATA.finditer(blanked)]
+        if split_module(name, text).package != PACKAGE:
+            complaints += [(found, _unread_answer(found[1], code)) for found in _ANSWER_HEAD.finditer(text)]
+        yield from _located(name, text, complaints)
+
+
+def mistakes_in(files: Mapping[str, str], actions: Collection[str]) -> Iterator[FileError]:
+    """The files must compile."""
+    files, code = _rego_in(files)
     for name, text in files.items():
         complaints = [
             (found, unknown_action(action, actions))
@@ -34,11 +55,7 @@ def mistakes_in(files: Mapping[str, str], actions: Collection[str], data: Mappin
         ]
         if split_module(name, text).package == PACKAGE:
             complaints += [(found, _unread_rule(found[1], code)) for found in _RULE_HEAD.finditer(text)]
-        else:
-            complaints += [(found, _unread_answer(found[1], code)) for found in _RULE_HEAD.finditer(text)]
-        blanked = _NOT_CODE.sub(lambda found: " " * len(found[0]), text)
-        complaints += [(found, _missing_data(found[1].split("."), data, packages)) for found in _DATA.finditer(blanked)]
-        yield from (FileError(name, text.count("\n", 0, found.start()) + 1, each) for found, each in complaints if each)
+        yield from _located(name, text, complaints)
     if files:
         schema = {"schema.json": json.dumps(INPUT_SCHEMA)}
         try:
@@ -58,7 +75,7 @@ def _unread_rule(name: str, code: str) -> str:
 
 
 def _unread_answer(name: str, code: str) -> str:
-    is_unread = name in _ANSWERS and f".{name}" not in code
+    is_unread = not re.search(rf"\.{name}\b", code)
     return f"nothing reads the rule {name!r}; the package must be {PACKAGE}" * is_unread
 
 

@@ -88,6 +88,11 @@ def test_a_helper_named_like_an_answer_is_no_fault():
     assert faults(*rego('allowed if input.request.query.a == ["b"]\n\ndeny if not allowed')) == []
 
 
+@pytest.mark.usefixtures("programs")
+def test_a_string_that_looks_like_data_is_no_fault():
+    assert faults(*rego('deny if input.request.host in {`data.a.test`, "\\"data.b.test"}')) == []
+
+
 def as_windows_saves(text, encoding="utf-8-sig"):
     return text.replace("\n", "\r\n").encode(encoding)
 
@@ -177,7 +182,15 @@ def test_rego_files_hold_together_and_a_broken_new_one_stops_all_but_system_runs
     assert [run.verdict(each) for each in (READ, message())] == ["ask", "allow"]
 
 
-@pytest.mark.parametrize(("name", "text"), [("rules.yaml", "rules: ["), ("policies/data.json", "{")])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("rules.yaml", "rules: ["),
+        ("policies/data.json", "{"),
+        rego("deny if input.user in data.blocked"),
+        ("policies/a.rego", "package office\n\ndeny := true"),
+    ],
+)
 def test_a_broken_new_file_denies(rig, run, name, text):
     assert len(rig.load({name: text})) == 1
     assert run.verdict(READ) == "deny"
@@ -203,6 +216,9 @@ def test_data_files_and_libraries_are_loaded_and_follow_their_edits(rig, run):
 
     for name, broken in (
         ("policies/closed/Data.JSON", '{"paths": ['),
+        ("policies/closed/Data.JSON", '{"pahts": ["/inbox"]}'),
+        ("policies/closed/Data.JSON", ""),
+        ("policies/a.rego", WITH_LIBRARIES["policies/a.rego"].replace("housekey", "houskey")),
         ("policies/zz.rego", "package zz\n\ntidy(path) := lower(path)\n\nx if data.corp.lookup.is_closed(1)"),
         ("policies/limits.yaml", "longest: 99\nzz: 1"),
     ):
@@ -211,7 +227,7 @@ def test_data_files_and_libraries_are_loaded_and_follow_their_edits(rig, run):
         rig.write(name, good)
 
     (rig.home.path / "policies/zz.rego").unlink()
-    assert rig.load({"policies/lib/lookup.rego": "package corp.lookup\n\nis_closed(_) if data.zz.tidy"}) != []
+    assert rig.load({"policies/lib/lookup.rego": "package corp.lookup\n\nis_closed(_) if false"}) == []
     rig.stop_opa()
     rig.start_opa()
     assert verdicts() == ["allow", "allow", "deny"]
