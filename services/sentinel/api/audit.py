@@ -112,6 +112,11 @@ class AuditApi(AuditServiceServicer):
             for owner, head in await self._database.all(heads):
                 like.page_size, like.page_token = MAX_PAGE_SIZE, ""
                 like.after_sequence = sent.get(owner, 0)
+                if like.after_sequence > head:  # or the entries up to there would be passed over
+                    raise StateError(
+                        f"The audit log of {owner} ends at entry {head}, before {like.after_sequence}; "
+                        "a backup may have been restored, so read it afresh."
+                    )
                 while like.after_sequence < head:
                     page = await self._page(owner, like, through=head)
                     if page.entries:

@@ -80,6 +80,9 @@ def test_the_operator_follows_every_users_audit_log_and_that_is_on_record(house,
     (first, third) = ana.gateway.audit_entries(own)
     own.after_sequences[ana.name] = first.sequence
     assert list(ana.gateway.audit_entries(own)) == [third]
+    own.after_sequences[ana.name] += 1000
+    with pytest.raises(grpc.RpcError, match="a backup may have been restored"):
+        list(ana.gateway.audit_entries(own))
 
 
 @pytest.mark.usefixtures("world")
