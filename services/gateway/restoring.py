@@ -33,9 +33,13 @@ def _carry_removals(present: Connection, copy: Connection) -> None:
         delete_gone(present, copy, table)
 
 
+def users_in(connection: Connection) -> list[str]:
+    return list(connection.scalars(sa.select(users.c.owner)))
+
+
 def carry_deleted_users(present: Connection, copy: Connection) -> None:
     """From any service's present database to the gateway's copy. The gateway finishes each deletion as it starts."""
-    names = copy.scalars(sa.select(users.c.owner)).all()
+    names = users_in(copy)
     leaving = set(copy.scalars(sa.select(leavers.c.name)))
     for name in names:
         if has_departed(name, present) and name not in leaving:

@@ -13,7 +13,7 @@ from housekey.sentinel.permissions.restores import hold_grants
 from housekey.sentinel.tables import grants
 from housekey.user_data.restores import Restoring, delete_gone, gone, without_position
 
-__all__ = ["RESTORING", "hold_grants"]
+__all__ = ["RESTORING", "carry_groups", "hold_grants"]
 
 _WHY = "ended before a restore"
 
@@ -32,9 +32,12 @@ def _carry_removals(present: Connection, copy: Connection) -> None:
         if mark.kind == "sensitive" and mark.owner in owners:
             insert_row(copy, tables.marks, **without_position(mark))
             chain.append(copy, mark.owner, "mark", {"event": mark.kind, "targets": [mark.target]})
-    # Joining a group and leaving one can each take something away.
-    for owner in owners & set(present.scalars(sa.select(tables.audit_heads.c.owner))):
-        set_groups(copy, owner, groups_of(present, owner))
+
+
+def carry_groups(users: list[str], present: Connection, copy: Connection) -> None:
+    """Joining a group and leaving one can each take something away. Sentinel may not know all the copy's users."""
+    for user in users:
+        set_groups(copy, user, groups_of(present, user))
 
 
 def _void_once_grants(connection: Connection) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -14,8 +15,9 @@ from housekey.common.database.engine import Database
 from housekey.common.database.sqlite_files import Keys, copy_sqlite
 from housekey.common.errors import StateError
 from housekey.common.home import SERVICES, SYSTEM_OWNER, Home
-from housekey.gateway.restoring import carry_deleted_users, installed_at
+from housekey.gateway.restoring import carry_deleted_users, installed_at, users_in
 from housekey.operations.backups.databases import RESTORING, opened
+from housekey.sentinel.restoring import carry_groups
 from housekey.user_data.restores import Carry
 
 
@@ -35,7 +37,7 @@ def open_present(
     return found
 
 
-def _read(database: Database, work: Callable[[Connection], object]) -> object:
+def _read[T](database: Database, work: Callable[[Connection], T]) -> T:
     with database.engine.connect() as connection:
         return work(connection)
 
@@ -65,3 +67,5 @@ def carry_removals(
     ):
         for database in present.values():
             carry(carry_deleted_users, database, copies["gateway"])
+    if "sentinel" in later:
+        carry(partial(carry_groups, _read(copies["gateway"], users_in)), later["sentinel"], copies["sentinel"])

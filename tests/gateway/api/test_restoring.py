@@ -83,8 +83,12 @@ def test_over_its_own_home_a_restore_carries_the_removals_over(
     house.ok("connect", "github", "--token-stdin", stdin="made-up-and-disconnected")
     house.ok("hooks", "add", "builds")
     assert verdict_on_sending(house) == "allow"
+    house.ok("users", "add", "cy")  # who has no audit log yet
+    house.ok("users", "groups", "ben", "admins")
     house.ok("backup", file)
 
+    house.ok("users", "groups", "ben")
+    house.ok("users", "groups", "cy", "interns")
     house.ok("grants", "revoke", revoked)
     house.ok("delegations", "revoke", loan)
     house.ok("tokens", "revoke", stolen["id"])
@@ -109,7 +113,8 @@ def test_over_its_own_home_a_restore_carries_the_removals_over(
     for number in (b"81,437", b"73,590"):
         assert [each for each in databases if number in each.read_bytes()] == []
 
-    assert ids_in(house, "users", "list") == ["owner", "ben"]
+    groups = {each["id"]: each["groups"] for each in house.json("users", "list")}
+    assert groups == {"owner": [], "ben": [], "cy": ["interns"]}
     assert "deleted user" in house.refuses("users", "add", "ana")
     assert [answer_to(house, each) for each in (stolen["secret"], ana.token, ben.token)] == ["BAD_TOKEN"] * 2 + ["OK"]
     assert ids_in(house, "grants", "list") == [kept]
