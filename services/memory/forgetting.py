@@ -12,6 +12,7 @@ from housekey.common.rpc.server import Call, current_owner
 from housekey.common.times import now
 from housekey.formats.language.statements import Statement, facts_in, is_distinctive
 from housekey.memory.forgettings import Forgettings
+from housekey.memory.principles import guessed_since
 from housekey.memory.retrieval.embedder import Embedder
 from housekey.memory.retrieval.readers import Reader
 from housekey.memory.retrieval.search import OWNER_PATIENCE, Search
@@ -160,6 +161,8 @@ def _plan(record_store: RecordStore, request: ForgetMemoryRequest, close: Sequen
     emptied = [row for row in touched if not Statement(erase(_holder(row), row.text)).content]
     gone = [record, *history, *emptied]
     derived = derived_from(record_store, [record, *history, *touched])
+    going = {row.id for row in (*gone, *derived)}
+    derived += [row for row in guessed_since(record_store, record) if row.id not in going]
     unlisted = [_whole(row) for row in (*history, *derived)]
     for mention in unlisted:
         mention.is_erased = mention.is_tied = True

@@ -13,6 +13,7 @@ _MAX_LISTED = 100
 IS_THEME = (memories.c.topic == "principles") & (memories.c.kind != "principle") & (memories.c.origin == "upkeep")
 IS_QUESTION = (memories.c.kind == "principle") & (memories.c.state != "superseded") & ~memories.c.confirmed
 IS_PRINCIPLE = (memories.c.kind == "principle") & (memories.c.state == "current") & memories.c.confirmed
+_IS_GUESS = IS_THEME | (IS_QUESTION & (memories.c.origin == "upkeep"))
 
 
 def overview(record_store: RecordStore) -> pb.GetPrinciplesResponse:
@@ -44,6 +45,13 @@ def _with_sources(record_store: RecordStore, records: Sequence[Row]) -> list[pb.
     ]
 
 
+def guessed_since(record_store: RecordStore, record: Row) -> list[Row]:
+    """The themes and the open question that may repeat it. The model read more notes than it cites."""
+    if record.origin == "upkeep":
+        return []
+    return list(record_store.where(_IS_GUESS, memories.c.position > record.position))
+
+
 def set_learning(record_store: RecordStore, is_learning: bool) -> None:
     if is_learning == record_store.head().learns_principles:
         return
@@ -51,4 +59,4 @@ def set_learning(record_store: RecordStore, is_learning: bool) -> None:
     if is_learning:
         record_store.set_head(needs_rebuild=True)
     else:
-        record_store.erase(record_store.where(IS_THEME | (IS_QUESTION & (memories.c.origin == "upkeep"))))
+        record_store.erase(record_store.where(_IS_GUESS))

@@ -207,3 +207,14 @@ def test_from_the_question_to_a_draft(stack, model):
     stack.ok("memory", "review", notice.subject_id, "accept")
     stack.ok("run", "Write to Sam")
     assert all(each in model.last_heard for each in (f"principle) {BELIEF}", "no leave to decide for the owner"))
+
+
+def test_a_forgotten_note_takes_the_guesses_that_do_not_cite_it(thinker):
+    gone = thinker.add("I have asthma")
+    thinker.night([claim("Spare my lungs.", *thinker.notes)], [claim("Is short of breath.", *thinker.notes)])
+    thinker.call("ForgetMemory", id=thinker.add("The shed is green"))
+    assert [len(thinker.shown(each)) for each in ("questions", "themes")] == [1, 1]
+
+    thinker.call("ForgetMemory", id=gone)
+
+    assert sorted(texts(thinker.list("all"))) == sorted(NOTES)
