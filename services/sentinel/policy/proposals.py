@@ -78,5 +78,6 @@ def _require_no_looser(proposal: _Proposal, existing: Connector, policy: Policy)
         earlier = [f"{name}.read"] * bool(methods & {"GET", "HEAD", "*"}) + [f"{name}.other"] * (not only_reads)
         patterns = [rule["action"] for rule in policy.rules]
         is_ruled = any(fits(each, old) != fits(each, action.name) for each in patterns for old in earlier)
-        if is_ruled or f"{name}." in "".join(policy.files[name] for name in policy.files if name.startswith("policies/")):
+        rego = "".join(text for file, text in policy.files.items() if file.startswith("policies/"))
+        if is_ruled or f"{name}." in rego:
             raise StateError(f"The operator's rules would apply differently to {action.name}; only they may add it.")
