@@ -19,6 +19,7 @@ VALID = {
     "CreateToken": {"name": "extreme", "scopes": ["read"]},
     "PreviewSchedule": {"schedule": {"cron": "0 8 * * *"}},
     "SearchMemories": {"query": "shed"},
+    "WatchAuditEntries": {"past_only": True},
 }
 
 

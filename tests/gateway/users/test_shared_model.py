@@ -104,7 +104,7 @@ def test_the_settings_give_the_shared_model_and_forbid_others(new_stack, shared,
         with fails("REFUSED"):
             model.use_in(ana)
     assert "change it there" in stack.refuses("model", "remove", "default", "--shared")
-    assert SHARED_KEY not in Path(f"/proc/{stack.pid('core')}/environ").read_text()
+    assert SHARED_KEY not in Path(f"/proc/{stack.pid('gateway')}/environ").read_text()
 
     stack.down()
     stack.configure({"shared_model": {"base_url": "", "name": ""}})
