@@ -74,7 +74,7 @@ class Toolbox:
         return await search_web(self._engines, query)
 
     async def load(self, name: str) -> str | Output:
-        """Get a skill's instructions, or the tools of a tool set or MCP server. Loading permits nothing."""
+        """Get a skill, or the tools of a tool set or MCP server. Loading permits nothing."""
         name = name.strip().lower()
         if toolset := TOOLSETS.get(name):
             lines = [_listing(toolset), *([await load_skill(self._host, name)] if name == "spaces" else [])]

@@ -74,7 +74,7 @@ async def fetch_url(host: Host, url: str) -> str:
 async def research(host: Host, question: str) -> str:
     """Have the web searched and read for you. Use it for all open-ended reading, and make all such calls together,
     before you read mail or pages. The researcher knows only the question, which becomes public: make it stand alone,
-    and keep the owner's private details out of it."""
+    with none of the owner's private details."""
     await host.Research(pb.ResearchRequest(question=question))
     return "Started. The answer follows."
 
@@ -83,7 +83,7 @@ async def remember(
     host: Host, text: str, kind: str = "fact", replaces: str = "", this_conversation_only: bool = False
 ) -> str:
     """Save one thing for later. Quote the owner's whole sentence where it says it. `kind` is fact, profile, episode
-    or procedure. `replaces` is the id of a memory that this makes outdated."""
+    or procedure. `replaces` is the id of a memory that this outdates."""
     if (name := f"MEMORY_KIND_{kind.upper()}") not in MemoryKind.DESCRIPTOR.values_by_name:
         raise ToolError("`kind` is fact, profile, episode or procedure.")
     request = pb.RememberRequest(
@@ -95,7 +95,7 @@ async def remember(
 
 
 async def recall(host: Host, query: str) -> str:
-    """Search memory, notes and past conversations. An empty query lists what you know of the owner."""
+    """Search memory, notes and past chats. An empty query lists what you know."""
     return "\n".join((await host.Recall(pb.RecallRequest(query=query))).lines) or "Nothing found."
 
 

@@ -1,4 +1,4 @@
-"""Hand work to another agent, or to a stronger model."""
+"""Hand work to another agent or a stronger model."""
 
 from housekey.agent.harness.host import Host
 from housekey.v1 import harness_pb2 as pb

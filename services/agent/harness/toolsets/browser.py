@@ -1,4 +1,4 @@
-"""Use web pages that need scripts, clicks or forms, or the owner's login."""
+"""Use pages that need scripts, clicks, forms or the owner's login."""
 
 import asyncio
 import tempfile

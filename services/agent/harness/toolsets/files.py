@@ -1,4 +1,4 @@
-"""Fetch the owner's earlier files, from any conversation."""
+"""Fetch the owner's files from any conversation."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""The owner's goals and tasks, ideas to propose, their feed, your notes."""
+"""The owner's goals, tasks and feed, your ideas and notes."""
 
 from typing import Literal
 

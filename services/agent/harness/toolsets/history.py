@@ -1,4 +1,4 @@
-"""Search this conversation, also where it was summarised."""
+"""Search this conversation, summarised parts too."""
 
 from housekey.agent.harness.host import Host
 from housekey.agent.harness.model.conversation import lines_in

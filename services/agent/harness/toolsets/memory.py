@@ -8,9 +8,9 @@ from housekey.v1.memory_pb2 import MemoryTopic
 
 async def list_memories(host: Host, topic: str = "", page: int = 1) -> str:
     """List what you know, newest first, with when and why you kept it. `topic` is you (the owner), people, projects,
-    preferences, other, documents or chats. With none, it gives a few of each."""
+    preferences, principles, other, documents or chats. With none, it gives a few of each."""
     if (name := f"MEMORY_TOPIC_{topic.strip().upper() or 'UNSPECIFIED'}") not in MemoryTopic.DESCRIPTOR.values_by_name:
-        raise ToolError("`topic` is you, people, projects, preferences, other, documents or chats.")
+        raise ToolError("`topic` is you, people, projects, preferences, principles, other, documents or chats.")
     request = pb.BrowseMemoryRequest(topic=MemoryTopic.Value(name), page=min(max(page, 1), 100_000) - 1)
     return "\n".join((await host.BrowseMemory(request)).lines)
 

@@ -1,4 +1,4 @@
-"""Do something later, regularly, or when something happens."""
+"""Do something later, regularly, or on an event."""
 
 import json
 from typing import Any, Literal
