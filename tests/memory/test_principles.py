@@ -201,7 +201,9 @@ def test_from_the_question_to_a_draft(stack, model):
     stack.ok("memory", "principles", "--on")
     assert "Found 1 theme and has a question" in stack.ok("memory", "upkeep")
 
-    (notice,) = eventually(lambda: stack.gateway.notices.ListNotices(ListNoticesRequest()).notices)
+    (question,) = (each["memory"]["id"] for each in user.call("GetPrinciples")["questions"])
+    latest = partial(stack.gateway.notices.ListNotices, ListNoticesRequest(newest_first=True))
+    (notice,) = eventually(lambda: [each for each in latest().notices if each.subject_id == question])
     assert BELIEF in notice.text
     assert all(each in stack.ok("memory", "principles") for each in (BELIEF, "Values brevity.", *NOTES))
     stack.ok("memory", "review", notice.subject_id, "accept")

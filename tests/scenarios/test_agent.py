@@ -198,6 +198,7 @@ def test_first_use_offers_a_key_from_the_environment_or_a_running_ollama(stack, 
             "api_version": "",
             "server": "ollama",
             "is_local": True,
+            "is_shared": False,
             "has_key": False,
         }
 

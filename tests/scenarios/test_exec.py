@@ -136,7 +136,7 @@ def test_a_key_to_the_vault_cannot_be_shared_under_any_name(tmp_path):
     (key := tmp_path / "keys/master").touch()
     try:
         for path in (key, key.parent):
-            with pytest.raises(HousekeyError, match="key to the vault"):
+            with pytest.raises(HousekeyError, match="one of Housekey's keys"):
                 checked_share(str(path), home, [key], writable=False)
     finally:
         shutil.rmtree(home.runtime)

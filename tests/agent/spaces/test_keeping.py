@@ -66,7 +66,7 @@ def test_an_export_brings_the_data_and_every_revision_back(stack, tmp_path):
     archive.write_bytes(damaged := whole.replace(b"SQLite format 3", b"SQLite format 4"))
     digests = (hashlib.sha256(each).hexdigest() for each in (whole, damaged))
     (folder / "spaces.jsonl").write_text(line.replace(*digests))
-    assert "archive is damaged" in stack.run("import", folder, "--yes", "--json").stdout
+    assert "archive is damaged" in stack.refuses("import", folder, "--yes")
     archive.write_bytes(whole)
     (folder / "spaces.jsonl").write_text(line)
 

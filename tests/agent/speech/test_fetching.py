@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from housekey.agent.speech.fetching import prepare
+from housekey.agent.speech.fetching import prepare_whisper
 from housekey.common.errors import StateError
 
 
@@ -12,4 +12,4 @@ def test_a_folder_without_a_converted_model_is_refused_before_anything_is_fetche
         (tmp_path / "mine" / name).touch()
 
     with pytest.raises(StateError, match=r"mine has no model\.bin"):
-        asyncio.run(prepare("mine", tmp_path, pytest.fail))
+        asyncio.run(prepare_whisper("mine", tmp_path, pytest.fail))
