@@ -23,9 +23,9 @@ class _Client(smtplib.SMTP):
         # By default smtplib looks up this machine's name, which then travels in the message's headers.
         super().__init__(host, port, local_hostname="[127.0.0.1]")
 
-    def connect(self, host: str = "", port: int = 0, source_address: object = None) -> tuple[int, bytes]:
-        self.sock = self._connected
-        return self.getreply()
+    def _get_socket(self, host: str, port: int, timeout: object) -> socket.socket:
+        """There is no public way to give it a socket that the address guard has dialled."""
+        return self._connected
 
 
 @contextmanager
