@@ -10,7 +10,8 @@ _DAY_MINUTES = 24 * 60
 
 
 def _ranges(written: Iterable[str]) -> Iterator[list[str]]:
-    return (re.split(r"\s*[-–—]\s*|\s+to\s+", part.strip()) for each in written for part in each.split(","))
+    parts = (" ".join(part.split()) for each in written for part in each.split(","))
+    return (re.split(r" ?[-–—] ?| to ", part) for part in parts)
 
 
 def _day(word: str) -> int:

@@ -84,6 +84,16 @@ def test_only_tokens_change_wherever_the_stream_is_cut(document, cuts):
     assert json.loads(b"".join(output) + tokens.finish()) == withheld(document)
 
 
+@pytest.mark.parametrize("size", [1, 2, 3, 100])
+def test_a_long_token_in_pieces_is_withheld_and_what_follows_is_not_held_back(size):
+    data = json.dumps({"access_token": 'a"b\\' * 200 + "\\", "n": [1] * 50}).encode()
+    tokens = TokenFilter(is_form=False)
+
+    passed = b"".join(tokens.feed(data[at : at + size]) for at in range(0, len(data), size))
+
+    assert json.loads(passed) == {"access_token": "hk_withheld", "n": [1] * 50}
+
+
 @pytest.mark.parametrize("name", ["accessToken", "temp_clone_token_secret", "client-secret", "secret_access_key"])
 @pytest.mark.parametrize("spell", [str, str.upper])
 def test_each_kind_of_name_is_found_in_any_letter_case(name, spell):

@@ -27,6 +27,9 @@ _MAX_NAME_BYTES = 56
 _ENDINGS_AS_KEY = bytes.maketrans(b"KrREnNtTY", b"kkkeyyyyy")
 _MEMBER = re.compile(rb'("(%s)"\s{0,64}:\s{0,64}")((?:[^"\\\n]|\\.)*+)(?=")' % _NAMES, re.I)
 _UNFINISHED = re.compile(rb'"(?:[\w-]{0,54}|(?:%s)"\s{0,64}(?::\s{0,64}(?:"(?:[^"\\\n]|\\.)*+\\?)?)?)\Z' % _NAMES, re.I)
+_MORE_OF_A_VALUE = re.compile(rb'(?:[^"\\\n]|\\.)*+\\?')
+# What is held and longer than this has reached its value.
+_MAX_BYTES_BEFORE_VALUE = 256
 _FIELD = re.compile(rb"((?:^|[?&#])(%s)=)([^&#\s]*)" % _NAMES, re.I)
 _XML_KEY = re.compile(rb"(<(?:SecretAccessKey|SessionToken)>)[^<]*")
 _MAX_TOKEN_BYTES = 64 << 10
@@ -125,12 +128,19 @@ class TokenFilter:
         if self._is_form:
             end = data.rfind(b"&") + 1
             pieces = [_FIELD.sub(_withhold, data[:end])]
+        elif self._continues_value(chunk):
+            pieces, end = [], 0
         else:
             pieces, end = _without_members(data)
         if len(data) - end > _MAX_TOKEN_BYTES:
             raise ValueError("a token has no end")
         self._held = data[end:]
         return b"".join(pieces)
+
+    def _continues_value(self, chunk: bytes) -> bool:
+        """Spares reading a long value again with each of its pieces."""
+        open_escape = b"\\" * ((len(self._held) - len(self._held.rstrip(b"\\"))) % 2)
+        return len(self._held) > _MAX_BYTES_BEFORE_VALUE and bool(_MORE_OF_A_VALUE.fullmatch(open_escape + chunk))
 
     def finish(self) -> bytes:
         rest, self._held = self._held, b""
