@@ -25,7 +25,8 @@ def synapse_python():
     folder.parent.mkdir(parents=True, exist_ok=True)
     with folder.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (folder / ".complete").exists():
+        # The link is dead once the Python that made it has been removed.
+        if not all((folder / name).exists() for name in (".complete", "bin/python")):
             shutil.rmtree(folder, ignore_errors=True)
             subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
             install = ["--python", folder / "bin/python", "install", "--quiet", "--no-deps", "--require-hashes"]

@@ -77,7 +77,9 @@ def test_a_driver_that_was_taken_over_is_not_believed(tmp_path, monkeypatch, out
 
 
 def test_its_sandbox_holds_nothing_of_a_run(tmp_path, monkeypatch):
-    code = "import os, sys; sys.exit(str([os.listdir('.'), os.path.exists('/workspace'), sorted(os.environ)]))"
+    # A Python that is installed below /tmp shows there.
+    files = "[each for each in os.listdir() if not sys.base_prefix.startswith(os.path.abspath(each) + '/')]"
+    code = f"import os, sys; sys.exit(str([{files}, os.path.exists('/workspace'), sorted(os.environ)]))"
     monkeypatch.setattr(process, "driver_command", lambda backend, program: [backend.python, "-c", code])
 
     with running_driver(tmp_path) as driver, pytest.raises(StateError) as raised:

@@ -62,7 +62,8 @@ USES_OF_MEMORY = {
         137,
     ),
     "a file in memory": (
-        "file = os.memfd_create('x')\nfor _ in range(200): os.write(file, bytes(1 << 20))\ntime.sleep(20)",
+        "file = ctypes.CDLL(None).memfd_create(b'x', 0)\n"  # not every build of Python has it in `os`
+        "for _ in range(200): os.write(file, bytes(1 << 20))\ntime.sleep(20)",
         137,
     ),
     "a thread that outlives the first": (

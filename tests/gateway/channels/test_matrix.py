@@ -117,11 +117,11 @@ def test_a_wrong_token_or_server_is_named(house, operator, world, synapse):
     world.routes["web.test"] = lambda request: Reply(404)
     assert "404. Check that web.test is the host that Matrix clients use." in refusal("web.test")
     assert "other.test does not answer as a Matrix homeserver" in (said := refusal("other.test"))
-    assert "Wrote connectors/matrix.yaml" in said
-    assert "nothing was changed" not in said
+    assert "nothing was changed" not in said  # the connector's file names the new host
+    assert "other.test" in (house.home.path / "connectors/matrix.yaml").read_text()
     with closing(Matrix(world, synapse)):
         assert "401: The credential was rejected by its service" in refusal("matrix.test")
-    assert not [each for each in house.json("notices") if "trial" in each["text"]]
+    assert not [each for each in house.json("notices", "list") if "trial" in each["text"]]
 
 
 def test_cross_signing_threads_links_places_quotations_and_albums(pair, house, operator):

@@ -225,7 +225,7 @@ def test_every_page_fits_a_phone_and_names_its_controls(furnished, new_page):
     page.get_by_role("link", name="Memory").tap()
     proposal = page.locator("article", has_text="Linden Street")
     proposal.get_by_role("button", name="Accept").tap()
-    expect(page.locator(".rows")).to_contain_text("Linden Street")
+    expect(page.locator(".rows", has_text="Linden Street")).to_be_visible()
 
 
 def test_links_reload_back_new_tabs_and_downloads_work_without_a_cookie(furnished, new_page):

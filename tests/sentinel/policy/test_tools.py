@@ -89,6 +89,13 @@ def changes_of(operators_cli, owner, *arguments):
     return [(each["id"], each["before"], each["after"]) for each in rows if each["user"] == owner.name]
 
 
+@pytest.fixture
+def latest(pass_time):
+    """`--limit` counts all users' decisions, and other tests leave some that are dated ahead."""
+    pass_time(days=5000)
+
+
+@pytest.mark.usefixtures("latest")
 def test_a_policy_that_fails_denies_and_the_tools_help_to_mend_it(rig, cli, operators_cli, owner, run, tmp_path):
     rig.rego(FAILING)
     assert [run.verdict(http("GET", f"/pay?amount={each}")) for each in ("5", "lots")] == ["allow", "deny"]
@@ -100,7 +107,7 @@ def test_a_policy_that_fails_denies_and_the_tools_help_to_mend_it(rig, cli, oper
         operators_cli("policy", "diff", rig.home.path / "policies/office.rego", "--limit", 2)
 
 
-@pytest.mark.usefixtures("on_both_databases")
+@pytest.mark.usefixtures("on_both_databases", "latest")
 def test_diff_lists_only_the_verdicts_that_would_change(cli, operators_cli, owner, run, tmp_path):
     for request in (message(ANA), http("GET", "/inbox"), message(BO), http("GET", "/payroll")):
         run.decide(request)
