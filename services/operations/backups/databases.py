@@ -1,5 +1,6 @@
 """Copies a service's rows between SQLite and PostgreSQL, and readies restored ones for a world that has moved on."""
 
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -18,6 +19,8 @@ from housekey.memory import restoring as memory
 from housekey.scheduler import restoring as scheduler
 from housekey.sentinel import restoring as sentinel
 
+# The server lists a session for a moment after its client has closed it.
+_CLOSING_SECONDS = 3
 RESTORING = {
     "gateway": gateway.RESTORING,
     "agent": agent.RESTORING,
@@ -46,8 +49,13 @@ def other_sessions(database: Database) -> int:
     """Of PostgreSQL, under this service's name."""
     others = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
     database.engine.dispose()
+    counting = sa.text(f"{others} AND application_name = current_setting('application_name')")
+    deadline = time.monotonic() + _CLOSING_SECONDS
     with database.engine.connect() as connection:
-        return int(connection.scalar(sa.text(f"{others} AND application_name = current_setting('application_name')")))
+        while (count := int(connection.scalar(counting))) and time.monotonic() < deadline:
+            connection.rollback()  # a transaction keeps its first view of the sessions
+            time.sleep(0.05)
+    return count
 
 
 def copy_rows(source: Database, destination: Database) -> None:
