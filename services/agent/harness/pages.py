@@ -3,14 +3,16 @@
 import asyncio
 from collections.abc import Mapping
 from contextlib import aclosing
+from typing import TYPE_CHECKING
 
 import httpx2
-from bs4.dammit import EncodingDetector
 
 from housekey.agent.harness.outputs import keep
 from housekey.agent.harness.reading.text import encoding_of
 from housekey.common.charsets import codec_for
-from housekey.formats.page_text import Page, read_page
+
+if TYPE_CHECKING:
+    from housekey.formats.page_text import Page
 
 _MAX_BYTES = 4 << 20
 _MAX_REDIRECTS = 10
@@ -55,6 +57,11 @@ async def fetch_text(url: str) -> tuple[int, str, bool]:
 
 
 def _text_of(response: httpx2.Response, data: bytes) -> str:
+    # Most runs fetch no page, and these take a twentieth of a run's start.
+    from bs4.dammit import EncodingDetector
+
+    from housekey.formats.page_text import read_page
+
     kind = response.headers.get("Content-Type", "text/plain").partition(";")[0].strip().lower()
     is_whole, is_page = len(data) < _MAX_BYTES, "html" in kind
     if not (encoding := encoding_of(data)):
@@ -67,7 +74,7 @@ def _text_of(response: httpx2.Response, data: bytes) -> str:
     return "\n".join([*notes, _told(read_page(text, str(response.url))) if is_page else text])
 
 
-def _told(page: Page) -> str:
+def _told(page: "Page") -> str:
     lines = [f"(It redirects a browser to <{page.moves_to}>)"] if page.moves_to else []
     if page.needs_scripts:
         lines.append("(It has little text, and seems to need scripts, which fetch_url does not run.)")
