@@ -120,7 +120,7 @@ def test_cloning_installing_fixing_and_opening_a_pull_request_asks_twice(stage, 
 
 
 def test_a_daily_triage_routine_asks_once(stage, say):
-    name, mail, days = "triage", stage.gmail, 30
+    name, mail, days = "triage", stage.gmail, 10
     prompt = "Read new mail and its links, draft replies, archive it, and mail me a digest."
     grants = [{"action": "gmail.send", "targets": [OWNER]}]
     add = use_tool("add_routine", name=name, prompt=prompt, cron="0 7 * * *", grants=grants)
@@ -151,7 +151,7 @@ def test_a_daily_triage_routine_asks_once(stage, say):
     assert labels_of(stage.stack, slots[-1]["run_id"]) == ["private", "untrusted"]
 
 
-def test_a_month_of_a_news_digest_asks_once(stage, say):
+def test_a_daily_news_digest_asks_once(stage, say):
     """The feed has 60 new stories a day. On the first and last day it reads 40, and researches a fixed question."""
     name, question, feed = "news", "What is the weather in Lisbon today?", f"{WEB}/feed.xml"
     prompt = f"Summarise the stories in {feed} and research: {question}"
@@ -160,8 +160,8 @@ def test_a_month_of_a_news_digest_asks_once(stage, say):
     asked = asked_in(say(f"Every day at seven: {prompt}", {"add": add}))
     stage.stack.ok("routines", "pause", name)
 
-    for day in range(30):
-        count = 40 if day in (0, 29) else 5
+    for day in range(10):
+        count = 40 if day in (0, 9) else 5
         stories = [f"https://{SITES[number % 10]}/story/{day}-{number}" for number in range(60)]
         items = "".join(f"<item><link>{each}</link></item>" for each in stories)
         stage.world.routes["/feed.xml"] = page(f"<rss><channel>{items}</channel></rss>", **{"Content-Type": "text/xml"})

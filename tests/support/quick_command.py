@@ -16,6 +16,9 @@ _context.set_forkserver_preload(
     [
         *(module.name for module in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}.")),
         *("housekey.cli.main", "housekey.operations.supervisor.control", "rich.console", "rich.progress"),
+        # What `up`, `status`, `backup` and `restore` load as they run.
+        *("aiohttp", "nats", "httpx2", "httpcore2", "truststore", "tzlocal", "opa_client", "chardet"),
+        *("sqlalchemy.dialects.sqlite", "sqlalchemy.dialects.postgresql", "cryptography.x509"),
     ]
 )
 

@@ -22,10 +22,13 @@ SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 def eventually(check, seconds=60, pause=0.1):
     """Returns the first true result. The limit only ends a test that would hang; it is no speed target."""
     deadline = time.monotonic() + seconds
-    while not (result := check()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(pause)
-    return result
+    while True:
+        began = time.monotonic()
+        if result := check():
+            return result
+        assert began < deadline, "it never happened"
+        # A check that runs a command would otherwise take the cores from what it waits for.
+        time.sleep(max(pause, min(time.monotonic() - began, 0.5)))
 
 
 def processes_with(text):

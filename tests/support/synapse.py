@@ -30,6 +30,7 @@ def synapse_python():
             shutil.rmtree(folder, ignore_errors=True)
             subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
             install = ["--python", folder / "bin/python", "install", "--quiet", "--no-deps", "--require-hashes"]
+            install.append("--no-compile")  # it loads few of its files
             subprocess.run([sys.executable, "-m", "pip", *install, "-r", _LOCK], check=True)
             (folder / ".complete").touch()
     return folder / "bin/python"
