@@ -1,6 +1,7 @@
 """What the reader makes of each kind of document."""
 
 import os
+import re
 import signal
 import socket
 import time
@@ -31,6 +32,14 @@ def test_a_pdf_keeps_its_pages_and_loses_its_secrets(read, tmp_path):
     assert {(each.source, each.title) for each in lease.memories} == {(str(tmp_path / "lease.pdf"), "lease.pdf")}
     assert (lease.kind, lease.damaged, list(lease.secrets.values())) == ("documents", {}, [GITHUB_KEY])
     assert "no text" in lease.skipped["lease.pdf, page 2"]
+
+
+@pytest.mark.parametrize(("name", "text"), [("a.vcf", CONTACTS), ("a.ics", CALENDAR)], ids=["vcf", "ics"])
+def test_spaces_at_the_end_of_lines_change_nothing(read, name, text):
+    clean = read(name, text).texts
+    spaced = read(name, re.sub(r"(?<!=)\n(?![ \t])", " \t\n", text))
+
+    assert (spaced.texts, spaced.damaged) == (clean, {})
 
 
 def test_a_bad_document_costs_only_itself_and_retires_nothing(tmp_path):

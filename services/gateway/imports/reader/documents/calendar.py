@@ -9,6 +9,7 @@ import icalendar
 from housekey.common.errors import FileError
 from housekey.formats.documents.events import event_in
 from housekey.gateway.imports.reader.documents.apart import apart
+from housekey.gateway.imports.reader.documents.folded_lines import without_trailing_spaces
 from housekey.gateway.imports.reader.parts import Part
 from housekey.gateway.imports.reader.source import MAX_DOCUMENT_MIB, Source
 from housekey.gateway.imports.reader.tree import File
@@ -22,8 +23,7 @@ def parts_of(source: Source, file: File) -> list[Part]:
 
 
 def entries_in(text: str, zone: tzinfo) -> Iterator[Part]:
-    lines = text.replace("\ufeff", "").strip().split("\n")
-    tidy = "\n".join(line.rstrip() if line.upper().startswith(("BEGIN:", "END:")) else line for line in lines)
+    tidy = without_trailing_spaces(text.replace("\ufeff", "")).strip()
     if tidy and not tidy.upper().endswith("END:VCALENDAR"):
         raise FileError("", 0, "is cut off, or is no calendar")
     # As bytes, since the library takes a text for a file's name.

@@ -8,6 +8,7 @@ import vobject
 
 from housekey.common.errors import FileError
 from housekey.gateway.imports.reader.documents.apart import apart
+from housekey.gateway.imports.reader.documents.folded_lines import without_trailing_spaces
 from housekey.gateway.imports.reader.parts import Part
 from housekey.gateway.imports.reader.source import MAX_DOCUMENT_MIB, Source
 from housekey.gateway.imports.reader.tree import File
@@ -28,7 +29,7 @@ def parts_of(source: Source, file: File) -> list[Part]:
 
 
 def cards_in(text: str) -> Iterator[Part]:
-    if not (cards := _BEGIN.split(text.strip())[1:]) and text.strip():
+    if not (cards := _BEGIN.split(without_trailing_spaces(text).strip())[1:]) and text.strip():
         raise FileError("", 0, "holds no contact: no line says BEGIN:VCARD")
     for number, card in enumerate(cards, 1):
         try:
