@@ -57,24 +57,24 @@ def test_slack_has_threads_mentions_and_buttons(house, operator, world, app_sock
 
 
 def test_in_slack_follow_ups_are_sent_back_with_a_note_or_approved_together(house, operator, world, app_sockets):
-    slack, names = Slack(world, app_sockets), ("Ana", "Ben", "Cy")
+    slack, names = Slack(world, app_sockets), ("Eva", "Flo", "Gus")
     house.ok("channels", "add", "slack", "--token-stdin", stdin=f"{slack.bot_token}\n{slack.app_token}\n")
     slack.write("UOWN", operator.code("slack"))
     slack.await_message("Paired with owner.")
     house.model.moves += [shell("; ".join(SEND.replace("late", name) for name in names)), "I will think."]
     slack.write("UOWN", "Follow up.")
-    ana, _, cy = (slack.await_message(f"I am {name}") for name in names)
+    eva, _, gus = (slack.await_message(f"I am {name}") for name in names)
 
-    slack.press("USTRANGER", cy, "Approve all 3")
-    slack.press("UOWN", ana, "Ask for changes")
+    slack.press("USTRANGER", gus, "Approve all 3")
+    slack.press("UOWN", eva, "Ask for changes")
     slack.await_message("Your next message tells the agent what to change")
     slack.write("UOWN", "Mention the discount.")
     eventually(lambda: "Their note: Mention the discount." in house.model.last_heard)
 
     house.model.moves += [shell("; ".join(SEND.replace("late", name) for name in names[1:])), "Two were sent."]
-    slack.press("UOWN", cy, "Approve all 3")
+    slack.press("UOWN", gus, "Approve all 3")
     slack.await_message("Two were sent.")
-    assert [each.body for each in world.requests if each.path == "/messages"] == [b"I am Ben", b"I am Cy"]
+    assert [each.body for each in world.requests if each.path == "/messages"] == [b"I am Flo", b"I am Gus"]
 
 
 def test_a_mail_counts_only_as_a_reply_and_approvals_link_to_the_console(house, operator, mail_servers):
