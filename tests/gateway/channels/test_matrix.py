@@ -116,8 +116,11 @@ def test_a_wrong_token_or_server_is_named(house, operator, world, synapse):
 
     world.routes["web.test"] = lambda request: Reply(404)
     assert "404. Check that web.test is the host that Matrix clients use." in refusal("web.test")
-    assert "other.test does not answer as a Matrix homeserver" in (said := refusal("other.test"))
-    assert "nothing was changed" not in said  # the connector's file names the new host
+    done = house.run("channels", "add", "matrix", "--host", "other.test", "--token-stdin", stdin="syt_wrong")
+    assert done.returncode != 0
+    assert "other.test does not answer as a Matrix homeserver" in done.stderr
+    assert "Wrote connectors/matrix.yaml" in done.stderr
+    assert "nothing was changed" not in done.stderr
     assert "other.test" in (house.home.path / "connectors/matrix.yaml").read_text()
     with closing(Matrix(world, synapse)):
         assert "401: The credential was rejected by its service" in refusal("matrix.test")
