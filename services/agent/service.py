@@ -42,6 +42,7 @@ async def start(service: Service) -> None:
     sandboxes = Sandboxes(service.home, service.settings.sandbox, secret_paths(service.home, service.settings), pods)
     skill_store = SkillStore(service.database, service.home)
     attempts = Attempts(service, journal, sandboxes, skill_store)
+    service.cleanup.push_async_callback(sandboxes.fork_server.close)
     service.cleanup.push_async_callback(attempts.warm_pool.close)
     service.cleanup.push_async_callback(attempts.browsers.close)
     service.cleanup.push_async_callback(attempts.transcriber.close)

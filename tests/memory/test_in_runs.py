@@ -149,17 +149,22 @@ def test_forget_shows_what_it_will_erase_and_then_no_file_holds_the_text(stack, 
 
 def test_forgetting_reaches_every_place_that_says_the_same_and_that_the_token_may_change(stack, user, model):
     gateway = stack.gateway
-    model.moves += [call("remember", text="The user's salary is 87,350 euros"), "Noted: 87,350.", "87350 is plenty."]
-    first = run(stack, "My salary is 87,350 euros. The roof leaks.")
-    run(stack, "I earn €87,350 a year, so what rent can I afford?")
+    # A shorter number would turn up by chance among the audit log's times and hashes.
+    model.moves += [
+        call("remember", text="The user's salary is 48,735,062 euros"),
+        "Noted: 48,735,062.",
+        "48735062 is plenty.",
+    ]
+    first = run(stack, "My salary is 48,735,062 euros. The roof leaks.")
+    run(stack, "I earn €48,735,062 a year, so what rent can I afford?")
     (memory_id,) = [each["id"] for each in user.list() if each["origin"] == "agent"]
-    item = {"kind": "FEED_KIND_NOTE", "title": "Pay", "text": "Rates rose. Your salary of 87,350 euros is average."}
+    item = {"kind": "FEED_KIND_NOTE", "title": "Pay", "text": "Rates rose. Your salary of 48,735,062 euros is average."}
     gateway.feed.CreateFeedItem(CreateFeedItemRequest(item=item))
-    tasks = [{"text": "Get more than 87,350"}, {"text": "Update the CV", "deadline": "2099-03-01"}]
+    tasks = [{"text": "Get more than 48,735,062"}, {"text": "Update the CV", "deadline": "2099-03-01"}]
     goal = gateway.goals.CreateGoal(CreateGoalRequest(title="A raise", tasks=tasks)).goal
-    routine = make_routine(stack, "pay", reminder="Your salary is 87,350 euros.")
+    routine = make_routine(stack, "pay", reminder="Your salary is 48,735,062 euros.")
     gateway.routines.RunRoutine(RunRoutineRequest(routine=routine))
-    eventually(lambda: "87,350" in stack.ok("notices", "list", "--json"))
+    eventually(lambda: "48,735,062" in stack.ok("notices", "list", "--json"))
 
     narrow = stack.json("tokens", "create", "notes", "--scope", "memory")["secret"]
     seen = json.loads(stack.ok("memory", "forget", memory_id, "--dry-run", "--json", env={"HOUSEKEY_TOKEN": narrow}))
@@ -175,11 +180,11 @@ def test_forgetting_reaches_every_place_that_says_the_same_and_that_the_token_ma
     ]
     assert stack.json("feed", "list", "--kind", "note")[0]["text"] == "Rates rose. [forgotten]."
     gateway.routines.DeleteRoutine(DeleteRoutineRequest(routine=routine))
-    assert "87,350" not in stack.ok("notices", "list", "--json")
-    for written in (b"87,350", b"87350"):
+    assert "48,735,062" not in stack.ok("notices", "list", "--json")
+    for written in (b"48,735,062", b"48735062"):
         assert {name.removesuffix("-wal") for name in files_holding(stack, written)} <= {"scheduler.db"}
     run(stack, "What is my salary?", conversation_id=first["conversation_id"])
-    assert ("87,350" in last_prompt(model), "The roof leaks" in last_prompt(model)) == (False, True)
+    assert ("48,735,062" in last_prompt(model), "The roof leaks" in last_prompt(model)) == (False, True)
 
 
 def last_prompt(model):

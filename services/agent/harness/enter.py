@@ -21,6 +21,10 @@ CONTROL_SOCKET = "/run/housekey/enter.sock"
 _PR_SET_PDEATHSIG, _PR_SET_DUMPABLE, _PR_SET_SECCOMP, _PR_CAPBSET_DROP, _PR_SET_NO_NEW_PRIVS = 1, 4, 22, 24, 38
 _SECCOMP_MODE_FILTER = 2
 _CAPABILITY_VERSION_3 = 0x20080522
+# Not every build of Python has these calls in `os`.
+_PIDFD_OPEN = 434
+# Of mounts, cgroups, the host's name, IPC, processes and the network; and of users.
+_NAMESPACES, _USER_NAMESPACE = 0x6E020000, 0x10000000
 # Memory is measured again before a program that takes it at this speed could reach the limit.
 _BYTES_A_SECOND, _LEAST_PAUSE_SECONDS, _PAUSE_FACTOR = 4 << 30, 0.02, 10
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -35,25 +39,23 @@ def _prctl(option: int, first: int, second: int = 0) -> None:
         raise OSError(ctypes.get_errno(), f"prctl({option}) failed")
 
 
-def _give_up_root(uid: int, gid: int) -> None:
+def _give_up_privileges(uid: int, gid: int) -> None:
     """Started by root, bubblewrap leaves us just the capabilities that this takes."""
     with open("/proc/sys/kernel/cap_last_cap") as last:
         for capability in range(int(last.read()) + 1):
             _prctl(_PR_CAPBSET_DROP, capability)
-    os.setgroups([])
-    os.setresgid(gid, gid, gid)
-    os.setresuid(uid, uid, uid)
+    if os.getuid() == 0:
+        os.setgroups([])
+        os.setresgid(gid, gid, gid)
+        os.setresuid(uid, uid, uid)
     if _libc.capset((ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0), (ctypes.c_uint32 * 6)()):
         raise OSError(ctypes.get_errno(), "capset failed")
 
 
-def _confine(uid: int, gid: int, seccomp: bytes, process_limit: int) -> None:
-    if os.getuid() == 0:
-        _give_up_root(uid, gid)
+def _confine(seccomp: bytes, process_limit: int) -> None:
     if process_limit:
         resource.setrlimit(resource.RLIMIT_NPROC, (process_limit, process_limit))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # changing user cleared it
     _prctl(_PR_SET_DUMPABLE, 0)  # so that the command cannot trace us, and keep the sandbox alive
     _prctl(_PR_SET_NO_NEW_PRIVS, 1)
     program = _Filter(len(seccomp) // 8, seccomp)
@@ -71,13 +73,17 @@ def _open_streams(terminal: list[int] | None) -> tuple[list[int], list[int]]:
     return [stdin[0], stdout[1], stderr[1]], [stdin[1], stdout[0], stderr[0]]
 
 
-def _become(command: list[str], environment: dict[str, str], streams: list[int]) -> None:
+def _take(streams: list[int]) -> None:
     os.setsid()
     if os.isatty(streams[0]):
         fcntl.ioctl(streams[0], termios.TIOCSCTTY, 0)
     for number, stream in enumerate(streams):
         os.dup2(stream, number)
     os.closerange(3, 1024)
+
+
+def _become(command: list[str], environment: dict[str, str], streams: list[int]) -> None:
+    _take(streams)
     for ignored in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTERM):
         signal.signal(ignored, signal.SIG_DFL)
     try:
@@ -87,6 +93,38 @@ def _become(command: list[str], environment: dict[str, str], streams: list[int])
         os._exit(127)
     except OSError as error:
         os.write(2, f"housekey: {command[0]} cannot be run ({error.strerror}).\n".encode())
+
+
+def _invite(line: socket.socket, orders: bytes, streams: list[int]) -> bool:
+    """Leaves on the line what `join` needs. Says whether this kernel allows that."""
+    if (own := _libc.syscall(_PIDFD_OPEN, os.getpid(), 0)) < 0:
+        return False
+    socket.send_fds(line, [orders], [own, *streams])
+    os.close(own)
+    return True
+
+
+def join(line: socket.socket) -> None:
+    """For a child of the fork server. It returns in a process of the sandbox, confined as a command of it would be."""
+    orders, (first_process, *streams), _, _ = socket.recv_fds(line, 1 << 17, 4)
+    launch = json.loads(orders)
+    if _libc.setns(first_process, _NAMESPACES | (_USER_NAMESPACE if os.getuid() else 0)):
+        raise OSError(ctypes.get_errno(), "setns failed")
+    _give_up_privileges(launch["uid"], launch["gid"])
+    _confine(bytes.fromhex(launch["seccomp"]), launch["process_limit"])
+    os.chdir(launch["directory"])
+    # Only a child enters the namespace of processes, and only an orphan becomes the child of its process 1.
+    if child := os.fork():
+        os.waitpid(child, 0)
+        os._exit(0)
+    if os.fork():
+        os._exit(0)
+    _prctl(_PR_SET_DUMPABLE, 1)  # as after an exec, so that its memory can be measured
+    os.environ.clear()
+    os.environ.update(launch["environment"])
+    line.send(str(os.getpid()).encode())
+    line.close()
+    _take(streams)
 
 
 def _bytes_in(file: str, names: tuple[bytes, ...]) -> int:
@@ -168,19 +206,31 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     control = socket.socket(socket.AF_UNIX)
     control.connect(CONTROL_SOCKET)
-    launch = json.loads(control.makefile("rb").readline())
-    _confine(launch["uid"], launch["gid"], bytes.fromhex(launch["seccomp"]), launch["process_limit"])
+    launch = json.loads(orders := control.makefile("rb").readline())
+    if os.getuid() == 0:
+        _give_up_privileges(launch["uid"], launch["gid"])
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # changing user cleared it
+    _confine(bytes.fromhex(launch["seccomp"]), launch["process_limit"])
     for path, inode in launch["inodes"].items():
         if os.stat(path).st_ino != inode:
             sys.exit(f"{path} was replaced after it was checked")
     os.chdir(launch["directory"])
 
     inner, outer = _open_streams(launch["terminal"])
+    line, far_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    if launch["is_forked"] and _invite(line, orders, inner):
+        outer += [far_end.detach(), os.open(sys.executable, os.O_RDONLY)]
+    far_end.close()
     with socket.create_server(("127.0.0.1", launch["proxy_port"]), backlog=512) as listener:
         control.sendmsg([b"1"], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [listener.fileno(), *outer]))])
     for descriptor in outer:
         os.close(descriptor)
-    if (child := os.fork()) == 0:
+    child = 0
+    with line, contextlib.suppress(ConnectionResetError):
+        child = int(line.recv(16) or 0)
+        line.recv(1)  # the line ends after that process's parent, so it is our child by then
+    # If no process has joined, the command starts the slow way.
+    if not child and (child := os.fork()) == 0:
         try:
             _become(launch["command"], launch["environment"], inner)
         finally:

@@ -1,9 +1,7 @@
 """The agent's loop: ask the model, run the tools that it calls, and repeat."""
 
 import asyncio
-import gc
 import os
-import select
 import sys
 from collections import deque
 
@@ -14,14 +12,13 @@ from housekey.agent.harness.host import Host, connect
 from housekey.agent.harness.model.clients import Patience
 from housekey.agent.harness.model.conversation import Conversation, tokens_in
 from housekey.agent.harness.model.errors import ModelError
-from housekey.agent.harness.model.rehearsal import rehearse
 from housekey.agent.harness.model.routing import Router
 from housekey.agent.harness.outputs import Output
 from housekey.agent.harness.overlap import is_held, may_overlap
 from housekey.agent.harness.prompt import instructions_for, opening_of, save_attachments
 from housekey.agent.harness.reporting import LiveReply
 from housekey.agent.harness.sending import send_linked_files
-from housekey.agent.harness.toolbox import CORE, Toolbox
+from housekey.agent.harness.toolbox import Toolbox
 from housekey.v1 import harness_pb2 as pb
 from housekey.v1.runs_pb2 import ToolCall, ToolResult
 
@@ -33,17 +30,7 @@ _MAX_REPLY_PARTS = 4
 _CUT_CALL = "Not run: the call was cut off at your output limit. Do it in smaller parts."
 
 
-async def _await_run() -> None:
-    """The end of input says that there is a run. A sandbox that was started ahead of it waits here."""
-    api = os.environ.pop("HOUSEKEY_PRELOAD")
-    if not select.select([sys.stdin], [], [], 0)[0]:
-        await rehearse(api, [tool.spec for tool in CORE.values()])
-        gc.freeze()
-    sys.stdin.read()
-
-
 async def run_attempt() -> None:
-    await _await_run()
     host = connect()
     try:
         task = await host.GetTask(pb.GetTaskRequest())

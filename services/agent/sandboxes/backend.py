@@ -1,6 +1,6 @@
 """What a back end must provide, and where things are inside every sandbox."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -43,6 +43,10 @@ class Limits:
 
 class Container(Protocol):
     limits: Limits
+
+    @property
+    def cgroups(self) -> Sequence[Path]:
+        """Those that a process which joins it must enter."""
 
     async def wait(self) -> str:
         """Returns, once the container has ended, the last that it printed outside the command's own streams."""

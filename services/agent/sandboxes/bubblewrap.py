@@ -12,7 +12,13 @@ from housekey.agent.sandboxes import host_browser
 from housekey.agent.sandboxes.apparmor import apparmor_advice
 from housekey.agent.sandboxes.backend import CODE, ENTER, PACKAGE, SYSTEM_PATH, Mount, Progress, SandboxLostError
 from housekey.agent.sandboxes.cgroups import Cgroup, can_limit_memory
-from housekey.agent.sandboxes.host_python import ENVIRONMENT, library_paths, python_folders, write_environment
+from housekey.agent.sandboxes.host_python import (
+    ENVIRONMENT,
+    IMPORTED_FROM,
+    library_paths,
+    python_folders,
+    write_environment,
+)
 from housekey.common.errors import StateError
 from housekey.common.home import Home
 from housekey.common.programs.finding import require_program
@@ -120,6 +126,7 @@ class Bubblewrap:
         for folder in ("/tmp", "/dev/shm"):
             options += ["--perms", "1777", "--size", str(self._settings.tmp_mb << 20), "--tmpfs", folder]
         system = [Path("/usr"), *(Path("/etc", name) for name in _HARMLESS_IN_ETC), *python_folders()]
+        system.append(IMPORTED_FROM)  # where a forked harness goes on looking for our code
         for link in map(Path, _ROOT_LINKS):
             if link.is_symlink():
                 options += ["--symlink", os.readlink(link), str(link)]
@@ -154,6 +161,7 @@ def _kill(process: asyncio.subprocess.Process) -> None:
 class _Process:
     def __init__(self, process: asyncio.subprocess.Process, cgroup: Cgroup) -> None:
         self._process, self._cgroup, self.limits = process, cgroup, cgroup.unenforced
+        self.cgroups = cgroup.folders
 
     async def wait(self) -> str:
         assert self._process.stderr

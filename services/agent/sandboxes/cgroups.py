@@ -42,6 +42,7 @@ class Cgroup:
             for file, value in limits[controller].items():
                 if (group / file).exists():
                     (group / file).write_text(str(value))
+        self.folders = sorted(set(self._groups.values()))
         self.unenforced = Limits(
             0 if "pids" in self._groups else processes, 0 if "memory" in self._groups else memory_bytes
         )

@@ -127,7 +127,7 @@ async def _call(work: Any) -> Any:
 
 
 class _Container:
-    limits = Limits()
+    limits, cgroups = Limits(), ()
 
     def __init__(self, api: "APIClient", name: str, output: Iterable[bytes]) -> None:
         self._api, self._name = api, name

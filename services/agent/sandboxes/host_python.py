@@ -6,10 +6,13 @@ import site
 import sys
 from pathlib import Path
 
+import housekey
 from housekey.agent.sandboxes.backend import CODE, INSTALLED
 
 # Where a sandbox finds what `write_environment` makes.
 ENVIRONMENT = f"{CODE}/python"
+# In a checkout this is a link.
+IMPORTED_FROM = Path(housekey.__file__).parent
 
 
 def python_folders() -> list[Path]:

@@ -34,6 +34,7 @@ from housekey.agent.sandboxes.bubblewrap import Bubblewrap
 from housekey.agent.sandboxes.client_setup import CLIENT_VARIABLES, INSTALLER_VARIABLES, PROXY_PORT, client_files
 from housekey.agent.sandboxes.docker_engine import Docker
 from housekey.agent.sandboxes.folders import checked_share, identity_for
+from housekey.agent.sandboxes.fork_server import ForkServer
 from housekey.agent.sandboxes.running import RunningSandbox
 from housekey.agent.sandboxes.seccomp import seccomp_filter
 from housekey.agent.sandboxes.tree import remove_tree
@@ -94,6 +95,7 @@ class Sandboxes:
         self._pods = pods
         self._local: dict[str, LocalBackend] = {"docker": Docker(settings), "bubblewrap": Bubblewrap(home, settings)}
         self.backends: dict[str, Backend] = {pods.name: pods} if pods else {**self._local}
+        self.fork_server = ForkServer()
         self._unbuildable: dict[str, str] = {}
         self._prefix = f"housekey-{hashlib.sha256(bytes(home.path)).hexdigest()[:8]}-"
 
@@ -209,7 +211,10 @@ class Sandboxes:
 
             orders = _orders(backend, launch, uid, gid, container.limits)
             control, descriptors = await _meet(entrance, container, json.dumps(orders).encode() + b"\n")
-            yield cleanup.enter_context(control), descriptors
+            cleanup.enter_context(control)
+            if invitation := descriptors[4:]:
+                await self.fork_server.fork(launch.environment["HOUSEKEY_PRELOAD"], invitation, container.cgroups)
+            yield control, descriptors[:4]
 
     def _lay_out(self, socket_folder: Path, launch: Launch, uid: int, gid: int) -> list[Mount]:
         mounts = {SOCKET_FOLDER: Mount(socket_folder, SOCKET_FOLDER)}
@@ -243,6 +248,7 @@ def _orders(backend: Backend, launch: Launch, uid: int, gid: int, limits: Limits
     """For `enter.py`."""
     return {
         "command": launch.command or [backend.python, "-P", "-s", "-m", "housekey.agent.harness"],
+        "is_forked": launch.command is None and isinstance(backend, Bubblewrap),
         "environment": browser_environment(backend) if launch.is_browser else _environment(backend, launch),
         "directory": SCRATCH if launch.is_browser else str(launch.shares.folder or WORKSPACE),
         "inodes": launch.shares.inodes,
@@ -290,7 +296,7 @@ async def _meet(entrance: socket.socket, container: Container, orders: bytes) ->
         entrance.close()  # it is for process 1 alone, and must be gone before anything untrusted runs
         try:
             await loop.sock_sendall(control, orders)
-            _, descriptors = await receive_descriptors(control, 4)
+            _, descriptors = await receive_descriptors(control, 6)
             if not descriptors:
                 await asyncio.Future()  # it has failed, and the container's end will say why
         except BaseException:
