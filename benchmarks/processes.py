@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 
 
-def cpu_seconds(pid: int) -> float:
+def cpu_seconds(pid: int, with_ended_children: bool = False) -> float:
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    return sum(map(int, fields[11 : 15 if with_ended_children else 13])) / os.sysconf("SC_CLK_TCK")
 
 
 def megabytes(pid: int, field: str) -> float:

@@ -62,7 +62,7 @@ def with_pgvector(url):
 
 
 @contextmanager
-def postgres_server():
+def postgres_server(*settings):
     """Starts a server on a Unix socket, and yields a function that returns the URL of a new database."""
     if not (initdb := _find_initdb()):
         pytest.skip("needs PostgreSQL: initdb is not installed")
@@ -73,6 +73,7 @@ def postgres_server():
             options |= {"user": NOBODY, "group": NOBODY, "extra_groups": []}
         subprocess.run([initdb, "-D", "data", "-U", "test", "-A", "trust", "-E", "UTF8", "-N"], check=True, **options)
         command = [Path(initdb).with_name("postgres"), "-D", "data", "-k", folder, "-h", "", "-F"]
+        command += [f"--{each}" for each in settings]
         with subprocess.Popen(command, **options) as server:
 
             def connect():

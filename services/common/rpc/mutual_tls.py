@@ -25,6 +25,9 @@ _CLIENT_OPTIONS: list[tuple[str, int | str]] = [
 
 
 class Mesh:
+    # Where this replica listens for its peers. Empty means on all of its addresses.
+    own_address = ""
+
     def __init__(self, settings: Cluster) -> None:
         self._host, folder = settings.host, Path(settings.tls_folder)
         self.files = folder / "ca.crt", folder / "tls.key", folder / "tls.crt"
@@ -47,9 +50,12 @@ class Mesh:
         found = await asyncio.get_running_loop().getaddrinfo(f"{self.host_of(service)}.", None, type=socket.SOCK_STREAM)
         return sorted({str(each[4][0]) for each in found})
 
+    def target_of(self, service: str) -> str:
+        return f"dns:///{self.host_of(service)}:{GRPC_PORT}"
+
     def to(self, service: str, options: list[tuple[str, int | str]], replica: str = "") -> grpc.aio.Channel:
         credentials = grpc.ssl_channel_credentials(self.authority, self._key, self._certificate)
-        target = f"dns:///{self.host_of(service)}:{GRPC_PORT}"
+        target = self.target_of(service)
         if replica:
             target = f"{f'[{replica}]' if ':' in replica else replica}:{GRPC_PORT}"
             options = [*options, ("grpc.default_authority", self.host_of(service))]

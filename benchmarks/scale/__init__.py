@@ -1,0 +1,1 @@
+"""A cluster under load, with many users. See `__main__.py`."""
