@@ -29,7 +29,8 @@ _POSTGRES = ("shared_preload_libraries=pg_stat_statements", "max_connections=400
 _STATEMENTS = """SELECT rolname, query, sum(calls), sum(total_exec_time) FROM pg_stat_statements
     JOIN pg_roles ON pg_roles.oid = userid WHERE rolname <> 'test' GROUP BY 1, 2"""
 _ROWS = """SELECT schemaname || '.' || relname, seq_tup_read + coalesce(
-    (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes AS i WHERE i.relid = t.relid), 0) FROM pg_stat_user_tables AS t"""
+    (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes AS i WHERE i.relid = t.relid), 0)
+    FROM pg_stat_user_tables AS t"""
 
 
 @dataclass

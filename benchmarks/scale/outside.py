@@ -44,7 +44,9 @@ class Outside:
     def write_to_bot(self, sender: int, text: str) -> None:
         number = next(self._numbers)
         message = {"message_id": number, "from": {"id": sender}, "chat": {"id": sender, "type": "private"}}
-        self._loop.call_soon_threadsafe(self._updates.append, {"update_id": number, "message": message | {"text": text}})
+        self._loop.call_soon_threadsafe(
+            self._updates.append, {"update_id": number, "message": message | {"text": text}}
+        )
         self._loop.call_soon_threadsafe(self._news[SHARED_BOT].set)
 
     async def _answer(self, request: web.BaseRequest) -> web.Response:
@@ -98,7 +100,9 @@ class Outside:
         messages = [{"role": "user", "content": task.prompt + " And so on." * 400}]
         for step in range(2):
             await host.BeginStep(pb.BeginStepRequest())
-            await host.AppendMessage(pb.AppendMessageRequest(message=json.dumps(messages[0] | {"content": task.prompt})))
+            await host.AppendMessage(
+                pb.AppendMessageRequest(message=json.dumps(messages[0] | {"content": task.prompt}))
+            )
             asking = {"model": task.models[0].name, "messages": messages, "max_tokens": 1000}
             await send(to_model, "POST", f"https://{MODEL}/v1/chat/completions", "HOUSEKEY_MODEL_KEY_DEFAULT", asking)
             await host.AppendMessage(pb.AppendMessageRequest(message='{"role": "assistant", "content": "Done."}'))

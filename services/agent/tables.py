@@ -8,6 +8,7 @@ from housekey.common.database.engine import (
     list_column,
     new_id,
     owned_table,
+    partial_index,
     text_column,
 )
 from housekey.common.times import now
@@ -24,10 +25,6 @@ IS_DUE_CHAT, IS_DUE_ROUTINE = f"{IS_DUE} AND routine_id = ''", f"{IS_DUE} AND ro
 IS_UNEXPLAINED = f"{IS_DUE} AND wait_reason = ''"
 IS_CLAIMED = "worker <> '' AND NOT released"
 AWAITS_RELEASE = "worker = '' AND NOT released AND state IN ('succeeded', 'failed', 'cancelled')"
-
-
-def _partial_index(name: str, condition: str, *columns: str) -> sa.Index:
-    return sa.Index(name, *columns, sqlite_where=sa.text(condition), postgresql_where=sa.text(condition))
 
 
 conversations = owned_table(
@@ -98,12 +95,12 @@ runs = owned_table(
     sa.Index("runs_by_conversation", "conversation_id", "position"),
     sa.Index("runs_by_parent", "parent_id"),
     sa.Index("runs_by_slot", "slot_id"),
-    _partial_index("runs_due", IS_DUE, "conversation_id", "position"),
-    _partial_index("runs_due_chats", IS_DUE_CHAT, "owner", "position", "conversation_id"),
-    _partial_index("runs_due_routines", IS_DUE_ROUTINE, "owner", "position", "conversation_id"),
-    _partial_index("runs_unexplained", IS_UNEXPLAINED, "owner", "position"),
-    _partial_index("runs_claimed", IS_CLAIMED, "conversation_id"),
-    _partial_index("runs_awaiting_release", AWAITS_RELEASE, "position"),
+    partial_index("runs_due", IS_DUE, "conversation_id", "position"),
+    partial_index("runs_due_chats", IS_DUE_CHAT, "owner", "position", "conversation_id"),
+    partial_index("runs_due_routines", IS_DUE_ROUTINE, "owner", "position", "conversation_id"),
+    partial_index("runs_unexplained", IS_UNEXPLAINED, "owner", "position"),
+    partial_index("runs_claimed", IS_CLAIMED, "conversation_id"),
+    partial_index("runs_awaiting_release", AWAITS_RELEASE, "position"),
     id_prefix="run",
 )
 

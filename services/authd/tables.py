@@ -21,6 +21,7 @@ connections = owned_table(
     sa.Column("refresh_time", Time),
     sa.Column("lease_time", Time),  # until then, some process is refreshing it
     sa.Index("connections_by_account", "owner", "connector", "account", unique=True),
+    sa.Index("connections_by_refresh_time", "refresh_time"),
     id_prefix="con",
 )
 

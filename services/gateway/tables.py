@@ -1,12 +1,22 @@
 import sqlalchemy as sa
 
 from housekey.common.bus.outbox import service_metadata
-from housekey.common.database.engine import Time, flag_column, integer_column, list_column, owned_table, text_column
+from housekey.common.database.engine import (
+    Time,
+    flag_column,
+    integer_column,
+    list_column,
+    owned_table,
+    partial_index,
+    text_column,
+)
 from housekey.user_data.restores import held_column
 from housekey.user_data.zones import zones
 
 metadata = service_metadata()
 zones.to_metadata(metadata)
+
+IS_DUE, IS_QUEUED = "is_due", "state = 'queued'"
 
 users = owned_table("users", metadata, sa.Index("users_by_name", "owner", unique=True))
 
@@ -89,8 +99,12 @@ channels = owned_table(
     sa.Column("quiet_time", Time),  # its service has asked for no message until then
     sa.Index("channels_by_kind", "owner", "kind", unique=True),
     sa.Index("channels_by_bot", "kind", "bot_id", unique=True),
+    sa.Index("channels_by_sharing", "is_shared"),
     id_prefix="chn",
 )
+
+# The replicas that share out the channels. They are the system's rows.
+holders = owned_table("holders", metadata, text_column("name"), sa.Column("lease_time", Time, nullable=False))
 
 # What a channel's app keeps. `Entry` explains the columns.
 channel_entries = owned_table(
@@ -174,6 +188,7 @@ incoming = owned_table(
     text_column("run_id"),
     sa.Index("incoming_by_key", "channel_id", "key", unique=True),
     sa.Index("incoming_by_due", "channel_id", "is_due"),
+    partial_index("incoming_due", IS_DUE, "channel_id"),
     sa.Index("incoming_by_run", "run_id"),
     id_prefix="msg",
 )
@@ -199,6 +214,7 @@ outgoing = owned_table(
     sa.Column("due_time", Time),
     text_column("error"),
     sa.Index("outgoing_by_state", "channel_id", "state"),
+    partial_index("outgoing_queued", IS_QUEUED, "channel_id"),
     id_prefix="out",
 )
 

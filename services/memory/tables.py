@@ -93,6 +93,8 @@ heads = owned_table(
     sa.Column("themed_notes", sa.Text, nullable=False, server_default=""),
     sa.Column("question_time", Time),
     sa.Index("heads_of_owner", "owner", unique=True),
+    sa.Index("heads_by_sharing", "has_shared"),
+    sa.Index("heads_by_language", "is_multilingual"),
 )
 
 # What the owner has forgotten, so that neither an import nor a restore brings it back: see forgettings.py.

@@ -13,6 +13,7 @@ from housekey.sentinel.api.policy import PolicyApi
 from housekey.sentinel.api.transfer import transfer
 from housekey.sentinel.audit.anchors import BusAnchors
 from housekey.sentinel.audit.notary import Notary
+from housekey.sentinel.audit.signing import Signing
 from housekey.sentinel.decision.judge import Judge
 from housekey.sentinel.permissions.coverage import Coverage
 from housekey.sentinel.permissions.expiry import expire_regularly, forget_regularly
@@ -48,7 +49,7 @@ async def start(service: Service) -> None:
     audit = AuditApi(database, notary := Notary(service.home.state / "audit", database, key_file, anchors))
     service.user_deletion.before.append(partial(end_delegations, database))
     service.user_deletion.after.append(partial(close_chain, database, notary))
-    service.cleanup.push_async_callback(audit.sign_heads)
+    service.cleanup.push_async_callback((signing := Signing(database, notary)).sign)
 
     add_DecisionServiceServicer_to_server(DecisionApi(database, judge, answers, store, coverage), service.server)
     add_ApprovalServiceServicer_to_server(ApprovalApi(database, answers, coverage), service.server)
@@ -70,7 +71,8 @@ async def start(service: Service) -> None:
     service.jobs += [
         store.watch,
         coverage.settle_regularly,
-        audit.sign_regularly,
+        signing.catch_up,
+        signing.sign_regularly,
         partial(expire_regularly, database),
         partial(forget_regularly, database, service.settings.audit.keep_details),
     ]

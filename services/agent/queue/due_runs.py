@@ -1,10 +1,11 @@
 """Reads the runs that are due. These are system queries, since the queue crosses owners.
 
-Each goes through a partial index, has a limit, and reads no prompt. So a look at the queue takes longer with the
-number of owners who wait, and not with the number of their runs.
+Each goes through a partial index, has a limit, and reads no prompt. So a look at the queue takes no longer with the
+number of owners who wait, or with the number of their runs.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import chain, groupby, islice
 
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
@@ -12,7 +13,7 @@ from sqlalchemy.engine import Connection
 from housekey.agent.tables import IS_CLAIMED, IS_DUE, IS_DUE_CHAT, IS_DUE_ROUTINE, IS_UNEXPLAINED, runs
 from housekey.common.database.engine import Query, Row, count_rows
 
-MAX_COUNTED, UNEXPLAINED_AT_ONCE = 1000, 200
+MAX_COUNTED, UNEXPLAINED_AT_ONCE, OWNERS_AT_ONCE = 1000, 200, 20
 
 # The conditions name no table, so in a subquery they speak of this one.
 _other = runs.alias()
@@ -25,10 +26,10 @@ _IS_BEHIND = sa.case(
 )
 
 _COLUMNS = sa.select(runs.c.id, runs.c.owner, runs.c.conversation_id, runs.c.routine_id, runs.c.wait_reason)
-_FIRST_IN_LINE = [
-    _COLUMNS.where(sa.text(is_of_kind), ~_IS_BEHIND).order_by(runs.c.owner, runs.c.position).limit(1)
-    for is_of_kind in (IS_DUE_CHAT, IS_DUE_ROUTINE)
-]
+_FIRST_IN_LINE = {
+    kind: _COLUMNS.where(sa.text(is_of_kind), ~_IS_BEHIND).order_by(runs.c.owner, runs.c.position).limit(OWNERS_AT_ONCE)
+    for kind, is_of_kind in (("chat", IS_DUE_CHAT), ("routine", IS_DUE_ROUTINE))
+}
 _UNEXPLAINED = (
     _COLUMNS.add_columns(_IS_BEHIND.label("is_behind"))
     .where(sa.text(IS_UNEXPLAINED))
@@ -38,24 +39,34 @@ _UNEXPLAINED = (
 _COUNTED = sa.select(runs.c.position).where(sa.text(IS_DUE)).order_by(runs.c.conversation_id).limit(MAX_COUNTED)
 
 
-def first_in_line(connection: Connection) -> list[Row]:
-    """Each owner's oldest chat and oldest routine that no other run of its conversation keeps waiting."""
-    return [row for query in _FIRST_IN_LINE for row in _for_each_owner(connection, query, is_descending=False)]
+def first_in_line(last_served: Mapping[str, str], busy_count: int, connection: Connection) -> list[Row]:
+    """Each owner's oldest chat and oldest routine that no other run of its conversation keeps waiting.
+
+    Of many owners it reads those who come next in a circle, after the one who was last served that kind. They are
+    more than the `busy_count` who have a place here, so that those cannot hide the rest.
+    """
+    found = []
+    for kind, query in _FIRST_IN_LINE.items():
+        last = last_served.get(kind, "")
+        halves = [query.where(runs.c.owner > last), query.where(runs.c.owner <= last)] if last else [query]
+        circle = chain.from_iterable(_by_owner(connection, half, is_descending=False) for half in halves)
+        found += [rows[0] for rows in islice(circle, OWNERS_AT_ONCE + busy_count)]
+    return found
 
 
 def unexplained(connection: Connection) -> list[Row]:
-    """Each owner's newest runs that have not said why they wait. The older ones are the likelier to start soon."""
-    return list(_for_each_owner(connection, _UNEXPLAINED, is_descending=True))
+    """Some owners' newest runs that have not said why they wait. The older ones are the likelier to start soon."""
+    return list(chain(*islice(_by_owner(connection, _UNEXPLAINED, is_descending=True), OWNERS_AT_ONCE)))
 
 
 def count(connection: Connection) -> int:
     return count_rows(connection, _COUNTED)
 
 
-def _for_each_owner(connection: Connection, query: Query, is_descending: bool) -> Iterator[Row]:
+def _by_owner(connection: Connection, query: Query, is_descending: bool) -> Iterator[list[Row]]:
     """Runs the query again from the next owner on, which skips all that is left of the last one."""
     rows = connection.execute(query).all()
     while rows:
-        yield from rows
+        yield from (list(theirs) for _, theirs in groupby(rows, lambda row: row.owner))
         is_further = runs.c.owner < rows[-1].owner if is_descending else runs.c.owner > rows[-1].owner
         rows = connection.execute(query.where(is_further)).all()

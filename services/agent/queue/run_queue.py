@@ -67,6 +67,8 @@ class RunQueue:
         self._tickets: dict[Job, Ticket] = {}
         self._turns, self._last_turns = count(1), dict[str, int]()
         self._first_seen: dict[Job, float] = {}
+        # For each kind of job, an owner.
+        self._last_served: dict[str, str] = {}
         self._filling, self._is_anyone_waiting = asyncio.Lock(), asyncio.Event()
         self.wake = asyncio.Event()
 
@@ -102,7 +104,7 @@ class RunQueue:
     async def fill(self) -> None:
         async with self._filling:
             try:
-                while not self._is_draining and await self._start_next(await self._first_in_line()):
+                while self._takes_runs and await self._start_next(await self._first_in_line()):
                     pass
             finally:
                 # Even if the database fails, which the exec then meets itself, and tells its caller.
@@ -140,6 +142,10 @@ class RunQueue:
             with suppress(grpc.aio.AioRpcError):  # the next review tries again
                 await self._held_runs.make_room(waiting, running, self._places, able_to_park)
 
+    @property
+    def _takes_runs(self) -> bool:
+        return not self._is_draining and len(self._running) < self._places
+
     def _not_new(self, jobs: list[Job]) -> list[Job]:
         """A wait of a moment is not worth a word, and another replica may be about to end it."""
         time_now, seconds = time.monotonic(), 2 * BEAT_SECONDS if self._has_replicas else 0
@@ -147,7 +153,8 @@ class RunQueue:
         return [job for job in jobs if self._first_seen[job] < time_now - seconds]
 
     async def _first_in_line(self) -> dict[Job, Row]:
-        rows = await self._database.read(due_runs.first_in_line)
+        busy = {job.owner for job in self._running}
+        rows = await self._database.read(partial(due_runs.first_in_line, dict(self._last_served), len(busy)))
         # The database may have let go of a conversation whose work here is still winding up.
         return {_job_of(row): row for row in rows if row.conversation_id not in self._running.values()}
 
@@ -164,7 +171,7 @@ class RunQueue:
             self._start(run).add_done_callback(lambda _: self.leave(job))
         else:
             return True
-        self._last_turns[job.owner] = next(self._turns)
+        self._last_turns[job.owner], self._last_served[job.kind] = next(self._turns), job.owner
         self._first_seen.pop(job, None)
         return True
 

@@ -19,11 +19,12 @@ from housekey.authd.ledger.spending import Spender
 from housekey.authd.links.given import Links
 from housekey.authd.proxy.limits import RunUsage
 from housekey.authd.proxy.pages import Pages
-from housekey.authd.tables import attempts
-from housekey.authd.vault.store import Account
+from housekey.authd.tables import attempts, connections
+from housekey.authd.vault.store import MODEL, Account
 from housekey.common.database.engine import Database, insert_row, rows_of
 from housekey.common.errors import StateError
 from housekey.common.proxy_client.local import BROWSER_PREFIX
+from housekey.common.proxy_client.system_runs import CHANNEL_ACCOUNT
 from housekey.common.rpc.messages import to_word
 from housekey.common.settings import Limits
 from housekey.common.times import now
@@ -183,6 +184,15 @@ class Sessions:
             if (session.run_id, session.attempt) not in held:
                 self.release(session)
         return [session for session in live if not session.closed.is_set()]
+
+    async def channel_accounts(self) -> set[tuple[str, Account]]:
+        """Those that are still connected, of the owners who have an attempt here. A system query."""
+        owners = sa.select(attempts.c.owner).where(attempts.c.holder == self._holder)
+        query = sa.select(connections.c.owner, connections.c.connector).filter_by(account=CHANNEL_ACCOUNT)
+        rows = await self._database.all(query.where(connections.c.owner.in_(owners)))
+        return {
+            (owner, Account(connector, CHANNEL_ACCOUNT)) for owner, connector in rows if connector != MODEL.connector
+        }
 
     def has_writes_under_way(self) -> bool:
         return any(writes.under_way for writes in self._writes.values())

@@ -89,6 +89,11 @@ def list_column(name: str) -> sa.Column[Any]:
     return sa.Column(name, sa.JSON, nullable=False, default=list)
 
 
+def partial_index(name: str, condition: str, *columns: str) -> sa.Index:
+    """A query can use it only if it has the same condition, with no parameter in it."""
+    return sa.Index(name, *columns, sqlite_where=sa.text(condition), postgresql_where=sa.text(condition))
+
+
 def owned_table(name: str, metadata: sa.MetaData, *columns: SchemaItem, id_prefix: str = "") -> sa.Table:
     """A table whose rows have an owner, an order and a time. With a prefix they also get an `id`."""
     common: list[SchemaItem] = [
@@ -190,21 +195,29 @@ class Database:
     async def look_up[T](self, work: Callable[[Connection], T]) -> T:
         """For a few rows by index. A SQLite reader never waits for a lock, and is done sooner than a thread starts."""
         if self.is_postgres:
-            return await self.read(work)
+            return await self._read_at_once(work)
         with self._connected() as connection:
             return work(connection)
 
+    async def _read_at_once[T](self, work: Callable[[Connection], T]) -> T:
+        """With no transaction, which only a stream of rows needs. In PostgreSQL it would add two round trips, and its
+        rollback would make the driver forget the connection's prepared statements.
+        """
+        if not self.is_postgres:
+            return await self.read(work)
+        return await self.read(lambda connection: work(connection.execution_options(isolation_level="AUTOCOMMIT")))
+
     async def all(self, query: Query) -> list[Row]:
-        return await self.read(lambda connection: list(connection.execute(query)))
+        return await self._read_at_once(lambda connection: list(connection.execute(query)))
 
     async def first(self, query: Query) -> Row | None:
-        return await self.read(lambda connection: connection.execute(query).first())
+        return await self._read_at_once(lambda connection: connection.execute(query).first())
 
     async def get(self, table: sa.Table, owner: str, row_id: str, noun: str) -> Row:
-        return await self.read(lambda connection: get_row(connection, table, owner, row_id, noun))
+        return await self._read_at_once(lambda connection: get_row(connection, table, owner, row_id, noun))
 
     async def count(self, query: Query) -> int:
-        return await self.read(lambda connection: count_rows(connection, query))
+        return await self._read_at_once(lambda connection: count_rows(connection, query))
 
     async def execute(self, owner: str, statement: sa.Executable) -> int:
         """Returns the number of rows that it changed."""

@@ -18,7 +18,7 @@ from housekey.common.tasks import cancel_and_wait
 
 SESSION, CONNECTION = b"session", b"connection"
 # authd sends a byte this often on a session's stream.
-BEAT_SECONDS = 2
+BEAT_SECONDS = 5
 _SILENT_SECONDS = 15
 
 

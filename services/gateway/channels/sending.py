@@ -54,20 +54,24 @@ class Sender:
         for message in await self._database.all(sa.select(outgoing).where(is_ours, outgoing.c.state == "sending")):
             await self._settle(message, SendError("Housekey stopped while it was being sent.", "unknown"))
         first = sa.select(sa.func.min(outgoing.c.position)).where(is_ours, outgoing.c.state == "queued")
-        heads = (
+        messages = (
             sa.select(outgoing, pairings.c.sender, pairings.c.address, pairings.c.is_group, channels.c.quiet_time)
             .join_from(outgoing, pairings, pairings.c.id == outgoing.c.pairing_id)
             .join(channels, channels.c.id == outgoing.c.channel_id)
-            .where(outgoing.c.position.in_(first.group_by(outgoing.c.pairing_id).correlate(None)), ~pairings.c.held)
+            .where(~pairings.c.held)
             .order_by(outgoing.c.position)
         )
+        heads = messages.where(outgoing.c.position.in_(first.group_by(outgoing.c.pairing_id).correlate(None)))
         while True:
-            waits = [(self._seconds_until_due(each), each) for each in await self._database.all(heads)]
-            if due := next((each for wait, each in waits if not wait), None):
-                await self._send(due)
-                self._turns[due.address] = time.monotonic() + self._app.PAUSE_SECONDS[due.is_group]
-            else:
-                await wait_for_signal(self._wake, min((wait for wait, _ in waits), default=math.inf))
+            # Once for a whole round of the chats, since a shared channel may have thousands waiting.
+            waits = {each.id: self._seconds_until_due(each) for each in await self._database.all(heads)}
+            for message_id in [message_id for message_id, wait in waits.items() if not wait]:
+                due = await self._database.first(messages.where(outgoing.c.id == message_id))
+                if due and due.state == "queued" and not self._seconds_until_due(due):
+                    await self._send(due)
+                    self._turns[due.address] = time.monotonic() + self._app.PAUSE_SECONDS[due.is_group]
+            if all(waits.values()):
+                await wait_for_signal(self._wake, min(waits.values(), default=math.inf))
 
     def _seconds_until_due(self, message: Row) -> float:
         waits = [(each - now()).total_seconds() for each in (message.due_time, message.quiet_time) if each]

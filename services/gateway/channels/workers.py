@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
-from datetime import datetime, timedelta
+from datetime import timedelta
 from functools import partial
 from itertools import batched
 
@@ -19,7 +19,7 @@ from housekey.common.home import SYSTEM_OWNER
 from housekey.common.service import Service
 from housekey.common.tasks import Background, Signals, cancel_and_wait, wait_for_signal
 from housekey.common.times import now
-from housekey.gateway.channels import following
+from housekey.gateway.channels import following, leases
 from housekey.gateway.channels.answering import Answerer
 from housekey.gateway.channels.calling import cause_of, run_opener
 from housekey.gateway.channels.outgoing import QUEUED
@@ -28,22 +28,12 @@ from housekey.gateway.channels.sending import Sender
 from housekey.gateway.channels.store import ChannelStore
 from housekey.gateway.tables import channels, incoming, outgoing, overheard, pairing_codes
 
-LEASE = timedelta(seconds=30)
 _RENEW_SECONDS, _NOTE_SECONDS = 5, 60
 _QUIET_SECONDS = 3600
 _MAX_BACKOFF_SECONDS = 60
 # A reply by mail counts for as long as the mail that it answers is kept, and must be known for longer than that.
 _LIFETIMES = {outgoing: timedelta(days=30), incoming: timedelta(days=60), pairing_codes: timedelta(days=1)}
 _LIFETIMES[overheard] = following.LIFETIME
-
-
-def claim(holder: str, has_replicas: bool, moment: datetime, connection: Connection) -> list[Row]:
-    """Takes the channels that nobody holds, and returns all of this holder's. A system query."""
-    is_free = (channels.c.lease_time <= moment) | (channels.c.holder == "") if has_replicas else sa.true()
-    taking = channels.update().where(channels.c.holder != holder, is_free)
-    connection.execute(taking.values(holder=holder, start_time=moment))
-    renewing = channels.update().where(channels.c.holder == holder).values(lease_time=moment + LEASE)
-    return list(connection.execute(renewing.returning(channels)))
 
 
 class ChannelWorkers:
@@ -58,19 +48,21 @@ class ChannelWorkers:
 
     async def run(self) -> None:
         has_replicas = self._database.is_postgres
+        claim = leases.claim_share if has_replicas else leases.claim_all
         try:
             while True:
                 # A replica that cannot renew stops well before another may take over.
-                async with asyncio.timeout(LEASE.total_seconds() / 2):
-                    held = []
+                async with asyncio.timeout(leases.LEASE.total_seconds() / 2):
+                    held, spare = list[Row](), list[str]()
                     if await self._database.all(sa.select(channels.c.id).limit(1)):
-                        held = await self._database.write(
-                            SYSTEM_OWNER, partial(claim, self._holder, has_replicas, now())
-                        )
+                        held, spare = await self._database.write(SYSTEM_OWNER, partial(claim, self._holder, now()))
                 wanted = {(channel.id, channel.revision): channel for channel in held}
                 await cancel_and_wait(*(self._running.pop(key) for key in self._running.keys() - wanted.keys()))
                 for key in wanted.keys() - self._running.keys():
                     self._running[key] = asyncio.create_task(self._work(wanted[key]))
+                if spare:
+                    async with asyncio.timeout(_RENEW_SECONDS):
+                        await self._database.write(SYSTEM_OWNER, partial(leases.release, self._holder, spare))
                 await wait_for_signal(self.changed, _RENEW_SECONDS if has_replicas else _QUIET_SECONDS)
         finally:
             running, self._running = self._running, {}
@@ -80,10 +72,8 @@ class ChannelWorkers:
         self.changed.set()
 
     async def release(self) -> None:
-        """So that another replica need not wait for the lease to end."""
-        freeing = channels.update().where(channels.c.holder == self._holder).values(holder="")
         with suppress(sa.exc.DBAPIError):
-            await self._database.execute(SYSTEM_OWNER, freeing)
+            await self._database.write(SYSTEM_OWNER, partial(leases.leave, self._holder))
 
     def _wake_if_queued(self, connection: Connection) -> None:
         self._after_write(connection)
@@ -92,8 +82,7 @@ class ChannelWorkers:
 
     async def look_for_work(self) -> None:
         """Another replica cannot wake this one. One system query does for all channels, however many there are."""
-        due = sa.select(incoming.c.channel_id).where(incoming.c.is_due)
-        busy = sa.select(sa.union(due, sa.select(outgoing.c.channel_id).filter_by(state="queued")).subquery())
+        busy = sa.select(leases.WITH_WORK.subquery())
         while True:
             await asyncio.sleep(1)
             for row in await self._database.all(busy) if self._running else ():

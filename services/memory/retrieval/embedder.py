@@ -81,10 +81,9 @@ class Embedder:
             return
         # A system query: it crosses owners.
         behind = sa.select(memories.c.owner).where(lacks_vector_of(*self.models)).distinct()
-        rows = [
-            *await self._database.all(behind),
-            *await self._database.all(heads.select().where(heads.c.is_multilingual)),
-        ]
+        has_others = sa.exists().where(memories.c.owner == heads.c.owner, lacks_vector_of(self._multilingual.name))
+        switching = sa.select(heads.c.owner).where(heads.c.is_multilingual, has_others)
+        rows = [*await self._database.all(behind), *await self._database.all(switching)]
         owners = deque({row.owner for row in rows})
         while owners:
             for _ in range(len(owners)):

@@ -19,9 +19,13 @@ _SWEEP_SECONDS = 3600
 _TABLES_WITH_TEXT = ("memories", "word_index", "vectors", "statement_keys")
 
 
-def _erase_overdue(keep_conversations: timedelta, record_store: RecordStore) -> None:
+def _is_overdue(keep_conversations: timedelta) -> sa.ColumnElement[bool]:
     is_old_turn = (memories.c.origin == "conversation") & (memories.c.time < now() - keep_conversations)
-    overdue = {row.id: row for row in record_store.where((memories.c.expire_time <= now()) | is_old_turn)}
+    return (memories.c.expire_time <= now()) | is_old_turn
+
+
+def _erase_overdue(keep_conversations: timedelta, record_store: RecordStore) -> None:
+    overdue = {row.id: row for row in record_store.where(_is_overdue(keep_conversations))}
     for record in [row for row in overdue.values() if row.origin != "conversation"]:
         overdue |= {row.id: row for row in history_of(record_store, record)}
     # Nothing new has happened, so no model is called to rebuild.
@@ -40,9 +44,9 @@ async def purge_erased(database: Database) -> None:
 
 
 async def sweep(database: Database, keep_conversations: timedelta) -> None:
-    # A system query: it reads only who has records.
-    for head in await database.all(sa.select(heads.c.owner)):
-        await change(database, head.owner, partial(_erase_overdue, keep_conversations))
+    # A system query: it reads only who has records that have run out.
+    for row in await database.all(sa.select(memories.c.owner).where(_is_overdue(keep_conversations)).distinct()):
+        await change(database, row.owner, partial(_erase_overdue, keep_conversations))
     await purge_erased(database)
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import random
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from functools import partial
@@ -25,7 +26,7 @@ _MAX_SLEEP_SECONDS = 5
 # A system query: it crosses owners, and reads only ids and times.
 _SOONEST = sa.select(routines.c.owner, routines.c.id, routines.c.wake_time).where(routines.c.wake_time.is_not(None))
 _SOONEST = _SOONEST.order_by(routines.c.wake_time)
-_AT_ONCE = 500
+_AT_ONCE, _OWNERS_AT_ONCE = 500, 25
 
 
 class Clock:
@@ -57,7 +58,9 @@ class Clock:
             if rows[0].wake_time > (time := self._now()):
                 return rows[0].wake_time  # type: ignore[no-any-return]
             due = await self._database.all(_SOONEST.where(routines.c.wake_time <= time).limit(_AT_ONCE))
-            for owner in {row.owner for row in due}:
+            # A few by chance, and then a fresh look, so that replicas share a rush and do not each go through it all.
+            owners = list({row.owner for row in due})
+            for owner in random.sample(owners, min(len(owners), _OWNERS_AT_ONCE)):
                 await self._look_at(owner, [row.id for row in due if row.owner == owner])
         return None
 

@@ -24,7 +24,6 @@ from housekey.v1.audit_pb2_grpc import AuditServiceServicer
 from housekey.v1.vocabulary_pb2 import Verdict
 
 log = logging.getLogger(__name__)
-_CHECKPOINT_SECONDS = 5
 # The database is asked, since another replica may make the entry.
 _LOOK_SECONDS, _LOOK_AT_ALL_SECONDS = 0.2, 1
 
@@ -89,7 +88,6 @@ def _sequences_like(owner: str, request: pb.ListAuditEntriesRequest) -> Query:
 class AuditApi(AuditServiceServicer):
     def __init__(self, database: Database, notary: Notary) -> None:
         self._database, self._notary = database, notary
-        self._signed: dict[str, int] = {}
 
     async def ListAuditEntries(self, request: pb.ListAuditEntriesRequest, context: Call) -> pb.ListAuditEntriesResponse:
         return await self._page(current_owner(), request)
@@ -184,21 +182,3 @@ class AuditApi(AuditServiceServicer):
 
     async def GetAuditKey(self, request: pb.GetAuditKeyRequest, context: Call) -> pb.GetAuditKeyResponse:
         return pb.GetAuditKeyResponse(public_key=self._notary.public_key)
-
-    async def sign_regularly(self) -> None:
-        while True:
-            await asyncio.sleep(_CHECKPOINT_SECONDS)
-            await self.sign_heads()
-
-    async def sign_heads(self) -> None:
-        # A system query: it crosses owners, and reads only how long each chain is.
-        for head in await self._database.all(sa.select(audit_heads.c.owner, audit_heads.c.sequence)):
-            if self._signed.get(head.owner) != head.sequence:
-                try:
-                    fault = await asyncio.to_thread(self._notary.sign_head, head.owner)
-                except StateError as error:
-                    log.warning("%s", error)
-                    return
-                if fault:
-                    log.error("The audit chain of %s is broken: %s", head.owner, fault)
-                self._signed[head.owner] = head.sequence

@@ -14,17 +14,19 @@ from housekey.formats.receipts import details_hash, link_hash
 from housekey.sentinel.tables import audit_details, audit_entries, audit_heads
 
 FILTERS = ("run_id", "action", "verdict")
+# In a connection's `info`: the owners whose chains its transaction has added to.
+APPENDED = "housekey.appended"
 
 _is_owner = audit_heads.c.owner == sa.bindparam("whose")
 _HEAD = sa.select(audit_heads.c.sequence, audit_heads.c.hash).where(_is_owner)
 _MOVE_HEAD = audit_heads.update().where(_is_owner).values(sequence=sa.bindparam("last"), hash=sa.bindparam("top"))
 
+_IS_ITS_ENTRY = (audit_details.c.owner == audit_entries.c.owner) & (
+    audit_details.c.sequence == audit_entries.c.sequence
+)
 ENTRIES_WITH_DETAILS = sa.select(
     audit_entries, *(audit_details.c[name] for name in ("salt", "details", *FILTERS))
-).outerjoin(
-    audit_details,
-    (audit_details.c.owner == audit_entries.c.owner) & (audit_details.c.sequence == audit_entries.c.sequence),
-)
+).outerjoin(audit_details, _IS_ITS_ENTRY)
 
 
 def link_of(entry: Mapping[Any, Any], previous_hash: str) -> dict[str, Any]:
@@ -55,7 +57,16 @@ def append(connection: Connection, owner: str, kind: str, details: dict[str, Any
         connection.execute(_MOVE_HEAD, {"whose": owner, "last": last + 1, "top": entry["hash"]})
     else:
         connection.execute(audit_heads.insert(), key | {"hash": entry["hash"]})
+    connection.info.setdefault(APPENDED, set()).add(owner)
     return last + 1
+
+
+def owners_with_details(before: datetime) -> sa.Select[tuple[str]]:
+    """Those for whom `erase_details` has work. It reads one entry of each chain."""
+    detailed = sa.select(audit_entries.c.create_time).join_from(audit_details, audit_entries, _IS_ITS_ENTRY)
+    detailed = detailed.where(audit_details.c.owner == audit_heads.c.owner, audit_entries.c.kind != "erasure")
+    oldest = detailed.order_by(audit_details.c.sequence).limit(1).scalar_subquery()
+    return sa.select(audit_heads.c.owner).where(oldest < before)
 
 
 def erase_details(connection: Connection, owner: str, before: datetime) -> None:

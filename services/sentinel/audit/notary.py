@@ -6,7 +6,8 @@ neither rebuild a chain nor cut it short.
 
 import json
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -70,6 +71,16 @@ class Notary:
                 self._database.write_blocking(owner, lambda writer: _store(writer, owner, checkpoint))
                 self._anchors.store(owner, json.dumps(checkpoint).encode())
             return ""
+
+    def unsigned_among(self, heads: Iterable[Row]) -> list[str]:
+        """The owners of those that are not their chain's latest checkpoint."""
+
+        def is_signed_head(head: Row) -> bool:
+            with suppress(_BrokenChainError):
+                return (self._anchor(head.owner) or ())[:2] == (head.sequence, head.hash)
+            return False
+
+        return [head.owner for head in heads if not is_signed_head(head)]
 
     def forget(self, owner: str) -> None:
         with self._signing:

@@ -11,12 +11,12 @@ from housekey.common.bus.outbox import emit
 from housekey.common.database.engine import Database, rows_of
 from housekey.common.times import now
 from housekey.sentinel.audit import polls
-from housekey.sentinel.audit.chain import erase_details
+from housekey.sentinel.audit.chain import erase_details, owners_with_details
 from housekey.sentinel.permissions.approvals import settle
 from housekey.sentinel.permissions.delegations import end as end_delegations
 from housekey.sentinel.permissions.grants import end_grants
 from housekey.sentinel.permissions.suggestions import WINDOW
-from housekey.sentinel.tables import approvals, audit_heads, delegations, grants
+from housekey.sentinel.tables import approvals, delegations, grants, poll_counts
 from housekey.v1.events_pb2 import GrantRevoked
 
 _SWEEP_SECONDS = 5
@@ -48,8 +48,18 @@ async def expire_regularly(database: Database) -> None:
         await asyncio.sleep(_SWEEP_SECONDS)
 
 
+async def forget_all_old(database: Database, keep: timedelta) -> None:
+    # System queries: they cross owners, and read only who has something that old.
+    owners = sa.union(
+        sa.select(poll_counts.c.owner).where(poll_counts.c.create_time < now() - polls.PERIOD),
+        owners_with_details(before=now() - keep),
+        sa.select(approvals.c.owner).where(approvals.c.settle_time < now() - WINDOW),
+    )
+    for row in await database.all(sa.select(owners.subquery())):
+        await database.write(row.owner, partial(forget_old, row.owner, keep))
+
+
 async def forget_regularly(database: Database, keep: timedelta) -> None:
     while True:
-        for row in await database.all(sa.select(audit_heads.c.owner)):
-            await database.write(row.owner, partial(forget_old, row.owner, keep))
+        await forget_all_old(database, keep)
         await asyncio.sleep(_ERASE_SECONDS)

@@ -1,7 +1,6 @@
 """The queue on both databases. tests/scenarios/test_sharing_places.py has it in a whole Housekey."""
 
 import asyncio
-from contextlib import contextmanager
 
 import pytest
 import sqlalchemy as sa
@@ -9,6 +8,7 @@ import sqlalchemy as sa
 from housekey.agent.queue import due_runs
 from housekey.agent.runs.dispatcher import AWAITING_RELEASE
 from housekey.agent.tables import runs
+from tests.support.queries import effort_of, recording_reads
 from tests.support.queues import Replica, add_runs
 
 ROUTINE = {"kind": "routine", "routine_id": "rtn_a"}
@@ -17,37 +17,6 @@ ROUTINE = {"kind": "routine", "routine_id": "rtn_a"}
 @pytest.fixture(params=["sqlite", "postgresql"])
 def url(request):
     return request.getfixturevalue("new_postgres_database")() if request.param == "postgresql" else ""
-
-
-@contextmanager
-def recording_reads(database):
-    reads = []
-
-    def record(connection, cursor, statement, parameters, context, executemany):
-        if statement.startswith("SELECT"):
-            reads.append((statement, parameters))
-
-    sa.event.listen(database.engine, "before_cursor_execute", record)
-    yield reads
-    sa.event.remove(database.engine, "before_cursor_execute", record)
-
-
-def effort_of(database, statement, parameters):
-    """The rows that PostgreSQL goes through, or SQLite's steps in twenties, which is about as many."""
-
-    def rows_in(node):
-        own = (node["Actual Rows"] + node.get("Rows Removed by Filter", 0)) * node["Actual Loops"]
-        return max([own, *map(rows_in, node.get("Plans", ()))])
-
-    with database.engine.connect() as connection:
-        if database.is_postgres:
-            (plan,) = connection.exec_driver_sql(f"EXPLAIN (ANALYZE, FORMAT JSON) {statement}", parameters).scalar()
-            return rows_in(plan["Plan"])
-        steps, driver = [], connection.connection.driver_connection
-        driver.set_progress_handler(lambda: steps.append(1), 20)
-        driver.execute(statement, parameters).fetchall()
-        driver.set_progress_handler(None, 0)
-        return len(steps)
 
 
 @pytest.mark.parametrize("has_statistics", [False, True])
@@ -72,6 +41,36 @@ def test_a_long_queue_hides_nobody_and_is_not_read(url, tmp_path, has_statistics
 
             assert list(replica.working) == [own_chat, others, oldest]
             assert [read for read in (*reads, *more) if effort_of(database, *read) > 1500] == []
+
+    asyncio.run(scenario())
+
+
+def test_a_rush_of_many_owners_is_served_in_a_circle_and_not_read(url, tmp_path):
+    async def scenario():
+        async with Replica(tmp_path, url, places=3) as replica:
+            database, queue, owners = replica.database, replica.queue, [f"user{each:04}" for each in range(2000)]
+            rows = [{"owner": each, "conversation_id": each, "state": "queued"} | ROUTINE for each in owners]
+            database.write_blocking("system", lambda connection: connection.execute(runs.insert(), rows))
+
+            with recording_reads(database) as reads:
+                await queue.fill()
+                await queue.review()
+                await queue.review()
+            assert len(reads) < 200
+            assert max(effort_of(database, *read) for read in reads) <= 1500
+
+            (chat,) = add_runs(database, owners[-1])
+            await queue.fill()
+            assert chat in replica.working
+            # Those who come again at once do not keep the rest from their turns.
+            served = []
+            while len(served) < due_runs.OWNERS_AT_ONCE + 10:
+                run = next(run for run, _ in replica.working.values() if run.routine_id)
+                served.append(run.owner)
+                add_runs(database, run.owner, **ROUTINE)
+                await replica.finish(run.id)
+                await queue.fill()
+            assert served == owners[: len(served)]
 
     asyncio.run(scenario())
 

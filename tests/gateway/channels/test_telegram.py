@@ -19,8 +19,8 @@ from housekey.common.proxy_client import system_runs
 from housekey.common.proxy_client.system_runs import NOTHING_SENT
 from housekey.common.times import now
 from housekey.evaluation.demo.local_server import Reply
+from housekey.gateway.channels.leases import LEASE, claim_share
 from housekey.gateway.channels.receiving import MESSAGES_A_MINUTE
-from housekey.gateway.channels.workers import LEASE, claim
 from housekey.gateway.tables import channels, incoming, outgoing
 from housekey.operations.backups.databases import hold_back
 from housekey.v1.approvals_pb2 import ListApprovalsRequest
@@ -251,7 +251,7 @@ def test_one_replica_holds_a_channel_until_its_lease_ends(open_database):
     database.write_blocking("ana", lambda connection: insert_row(connection, channels, owner="ana", kind="telegram"))
 
     def holds(replica, moment):
-        return bool(database.write_blocking("system", partial(claim, replica, True, moment)))
+        return bool(database.write_blocking("system", partial(claim_share, replica, moment))[0])
 
     assert (holds("a", start), holds("b", start), holds("a", start + LEASE / 2)) == (True, False, True)
     assert not holds("b", start + LEASE)

@@ -1,6 +1,5 @@
 import json
 from datetime import timedelta
-from functools import partial
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -9,7 +8,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from housekey.common.errors import HousekeyError
 from housekey.formats.receipts import check_receipt
 from housekey.sentinel.audit import chain
-from housekey.sentinel.permissions.expiry import forget_old
+from housekey.sentinel.permissions.expiry import forget_all_old
 from tests.sentinel.rig import ANA, Owner, http, message, refused
 
 both = pytest.mark.usefixtures("on_both_databases")
@@ -163,7 +162,7 @@ def test_old_details_are_erased_and_the_chain_still_verifies(rig, owner, run, hi
     pass_time(days=91)
     run.decide(http("GET", "/inbox"))
     for _ in range(2):
-        rig.database.write_blocking(owner.name, partial(forget_old, owner.name, timedelta(days=30)))
+        rig.wait(forget_all_old(rig.database, timedelta(days=30)))
 
     assert [each["kind"] for each in owner.audit() if each["details"]] == ["decision", "erasure"]
     assert owner.call("VerifyAudit") == {"entry_count": 8, "problem": ""}
@@ -184,7 +183,7 @@ def test_a_pages_refusals_are_counted_as_refusals_and_its_address_shows_no_key(r
     assert key not in first["details"]["page"]
 
     pass_time(days=1, seconds=1)
-    rig.database.write_blocking(owner.name, partial(forget_old, owner.name, timedelta(days=9)))
+    rig.wait(forget_all_old(rig.database, timedelta(days=9)))
     (counted,) = owner.audit(kind="polls")
     assert (counted["details"]["count"], counted["details"]["verdict"]) == (2, "deny")
 
@@ -196,7 +195,7 @@ def test_a_repeated_poll_is_counted_in_one_entry_and_any_other_request_is_not(ri
 
     def end_day():
         pass_time(days=1, seconds=1)
-        rig.database.write_blocking(owner.name, partial(forget_old, owner.name, timedelta(days=9)))
+        rig.wait(forget_all_old(rig.database, timedelta(days=9)))
 
     assert [*(poll() for _ in range(5)), poll("/other")] == ["allow"] * 6
     assert [run.verdict(http("GET", "/updates")) for _ in range(2)] == ["allow"] * 2
