@@ -7,6 +7,8 @@ It needs PostgreSQL with pgvector on PATH. It counts CPU time, statements and ro
 
 import argparse
 import os
+import signal
+import sys
 import tempfile
 import time
 from collections import Counter
@@ -18,12 +20,12 @@ from benchmarks.scale.cluster import Cluster, Usage
 from benchmarks.scale.seeding import FIRST_SENDER, add_bot, copy_users, make_first_user, token_of
 from housekey.v1.channels_pb2 import ListChannelsRequest
 from housekey.v1.grants_pb2 import ListGrantsRequest
-from housekey.v1.memory_pb2 import SearchMemoriesRequest
+from housekey.v1.memory_pb2 import ForgetMemoryRequest, ListMemoriesRequest, SearchMemoriesRequest
 from housekey.v1.routines_pb2 import ListRoutinesRequest
 from housekey.v1.runs_pb2 import RUN_STATE_SUCCEEDED, ListRunsRequest
 from tests.support.stack import eventually
 
-LOADS = ("calls", "chats", "requests", "bots", "rush")
+LOADS = ("calls", "chats", "requests", "forget", "bots", "rush")
 _CALLERS, _CHATS, _READS, _RUSH_RUNS = 50, 20, 200, 60
 _LATE_SECONDS, _POLL_SECONDS = 11, 50
 
@@ -93,6 +95,13 @@ class Bench:
         self.outside.reads = 0
         return 2 * _READS
 
+    def forget(self) -> int:
+        with self.cluster.client(token_of(1)) as client:
+            memories = client.memory.ListMemories(ListMemoriesRequest()).memories
+            record = next(each for each in memories if "owls" in each.text)
+            client.memory.ForgetMemory(ForgetMemoryRequest(id=record.id), timeout=self.options.patience)
+        return 1
+
     def bots(self) -> None:
         count = self.options.bots
         with ThreadPoolExecutor(4) as pool:
@@ -103,7 +112,7 @@ class Bench:
         held = self.cluster.database.execute("SELECT count(*) FROM gateway.channels GROUP BY holder").fetchall()
         print(f"  Channels of each gateway: {[count for (count,) in held]}\n  MB: {self.memory()}")
         self.cluster.database.execute("DELETE FROM gateway.channels WHERE NOT is_shared")
-        time.sleep(30)
+        eventually(lambda: self.cluster.ask("SELECT count(*) < 2 FROM authd.attempts"), 300, pause=1)
 
     def rush(self) -> None:
         """A routine of every user comes due in the same second."""
@@ -155,6 +164,7 @@ class Bench:
             "calls": lambda: self.measure("A call to the API", lambda: self.calls(range(4, 4 + _CALLERS))),
             "chats": lambda: self.measure("A chat's run", lambda: self.chats(range(4, 4 + _CHATS))),
             "requests": lambda: self.measure("A further request of a run", self.requests),
+            "forget": lambda: self.measure("A forgetting", self.forget),
             "bots": self.bots,
             "rush": self.rush,
         }
@@ -188,6 +198,7 @@ def main() -> None:
     options = parser.parse_args()
     if options.users < max(options.bots, 4 + _CALLERS):
         parser.error(f"--users must be at least {4 + _CALLERS}, and no less than --bots")
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that its processes end with it
     with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder), options.replicas) as cluster:
         cluster.open()
         try:

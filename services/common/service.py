@@ -122,7 +122,9 @@ async def _start(service: Service) -> None:
     reflection.enable_server_reflection(listed, service.server, cast(Any, DescriptorsWithMethods()))
     service.server.add_insecure_port(f"unix:{service.home.socket(service.name)}")
     if service.mesh and service.name != "gateway":  # which no service calls
-        service.server.add_secure_port(f"{service.mesh.own_address or '[::]'}:{GRPC_PORT}", service.mesh.server_credentials())
+        service.server.add_secure_port(
+            f"{service.mesh.own_address or '[::]'}:{GRPC_PORT}", service.mesh.server_credentials()
+        )
     await service.server.start()
     service.cleanup.push_async_callback(service.server.stop, 0.2)
     service.cleanup.push_async_callback(cancel_and_wait, *(asyncio.create_task(_keep_up(job)) for job in service.jobs))

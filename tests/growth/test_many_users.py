@@ -124,7 +124,7 @@ def test_sentinel_signs_and_sweeps_only_what_has_changed_and_finds_what_a_kill_l
 
     notary = Notary(tmp_path, database := database_of("sentinel"))
     append(*USERS)
-    # As after a kill: nothing has told this one of those entries.
+    database.engine.dispose()  # as a kill would, so that nothing remembers those entries
     asyncio.run((signing := Signing(database, notary)).find_unsigned())
     asyncio.run(signing.sign())
     assert owners_in(database, audit_checkpoints) == sorted(USERS)

@@ -45,6 +45,7 @@ def first_in_line(last_served: Mapping[str, str], busy_count: int, connection: C
     Of many owners it reads those who come next in a circle, after the one who was last served that kind. They are
     more than the `busy_count` who have a place here, so that those cannot hide the rest.
     """
+    _keep_to_indexes(connection)
     found = []
     for kind, query in _FIRST_IN_LINE.items():
         last = last_served.get(kind, "")
@@ -56,11 +57,18 @@ def first_in_line(last_served: Mapping[str, str], busy_count: int, connection: C
 
 def unexplained(connection: Connection) -> list[Row]:
     """Some owners' newest runs that have not said why they wait. The older ones are the likelier to start soon."""
+    _keep_to_indexes(connection)
     return list(chain(*islice(_by_owner(connection, _UNEXPLAINED, is_descending=True), OWNERS_AT_ONCE)))
 
 
 def count(connection: Connection) -> int:
     return count_rows(connection, _COUNTED)
+
+
+def _keep_to_indexes(connection: Connection) -> None:
+    """PostgreSQL's statistics are from before a rush, so it expects a short queue, and would read and sort it all."""
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql("SET LOCAL enable_sort = off")
 
 
 def _by_owner(connection: Connection, query: Query, is_descending: bool) -> Iterator[list[Row]]:

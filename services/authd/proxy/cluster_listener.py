@@ -26,7 +26,12 @@ class ClusterListener:
     async def open(self) -> None:
         tls = self._mesh.context(ssl.Purpose.CLIENT_AUTH)
         self._server = await asyncio.start_server(
-            self._serve_caller, self._mesh.own_address, PROXY_PORT, ssl=tls, ssl_shutdown_timeout=CLOSING_SECONDS, backlog=1024
+            self._serve_caller,
+            self._mesh.own_address,
+            PROXY_PORT,
+            ssl=tls,
+            ssl_shutdown_timeout=CLOSING_SECONDS,
+            backlog=1024,
         )
 
     async def drain(self) -> None:

@@ -45,6 +45,14 @@ def test_a_long_queue_hides_nobody_and_is_not_read(url, tmp_path, has_statistics
     asyncio.run(scenario())
 
 
+def rows_read_in_a_look(connection):
+    read = sa.text("SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'runs'")
+    before = connection.scalar(read)
+    due_runs.first_in_line({"routine": "user0001"}, 2, connection)
+    due_runs.unexplained(connection)
+    return connection.scalar(read) - before
+
+
 def test_a_rush_of_many_owners_is_served_in_a_circle_and_not_read(url, tmp_path):
     async def scenario():
         async with Replica(tmp_path, url, places=3) as replica:
@@ -57,7 +65,7 @@ def test_a_rush_of_many_owners_is_served_in_a_circle_and_not_read(url, tmp_path)
                 await queue.review()
                 await queue.review()
             assert len(reads) < 200
-            assert max(effort_of(database, *read) for read in reads) <= 1500
+            assert not database.is_postgres or await database.read(rows_read_in_a_look) < 1000
 
             (chat,) = add_runs(database, owners[-1])
             await queue.fill()
