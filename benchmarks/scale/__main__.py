@@ -60,13 +60,13 @@ class Bench:
             print(f"    {milliseconds:7,.0f} ms  {query[:60]} ... {query.partition(' FROM ')[2][:200]}", flush=True)
 
     def start(self) -> int:
-        """Until the first round of each sweep is over, when fewer than 100 statements a second are left."""
+        """Until the first round of each sweep is over, when PostgreSQL and NATS have gone quiet."""
         self.cluster.start()
-        last, count = -1000, 0
-        while count - last > 300:
-            time.sleep(3)
-            last, count = count, self.cluster.usage().statements.total()
-        return 1
+        while True:
+            before = self.cluster.usage()
+            time.sleep(5)
+            if (used := self.cluster.usage() - before).statements.total() < 500 and used.cpu["nats"] < 0.025:
+                return 1
 
     def calls(self, numbers: range) -> int:
         for number in numbers:

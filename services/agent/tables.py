@@ -23,6 +23,8 @@ imported.to_metadata(metadata)
 IS_DUE = "worker = '' AND (state = 'queued' OR (state = 'parked' AND has_news))"
 IS_DUE_CHAT, IS_DUE_ROUTINE = f"{IS_DUE} AND routine_id = ''", f"{IS_DUE} AND routine_id <> ''"
 IS_UNEXPLAINED = f"{IS_DUE} AND wait_reason = ''"
+# Of one run, found by its id. No index matches it, or PostgreSQL might go through the whole queue for that run.
+IS_STILL_DUE = f"coalesce({IS_DUE}, false)"
 IS_CLAIMED = "worker <> '' AND NOT released"
 AWAITS_RELEASE = "worker = '' AND NOT released AND state IN ('succeeded', 'failed', 'cancelled')"
 

@@ -68,7 +68,9 @@ def count(connection: Connection) -> int:
 def _keep_to_indexes(connection: Connection) -> None:
     """PostgreSQL's statistics are from before a rush, so it expects a short queue, and would read and sort it all."""
     if connection.dialect.name == "postgresql":
-        connection.exec_driver_sql("SET LOCAL enable_sort = off")
+        connection.execute(
+            sa.select(*(sa.func.set_config(f"enable_{way}", "off", True) for way in ("sort", "seqscan")))
+        )
 
 
 def _by_owner(connection: Connection, query: Query, is_descending: bool) -> Iterator[list[Row]]:

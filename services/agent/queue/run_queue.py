@@ -19,7 +19,7 @@ from housekey.agent.queue.places import Job, next_to_start, obstacle
 from housekey.agent.queue.reasons import wait_message
 from housekey.agent.runs.journal import Journal, add_event
 from housekey.agent.runs.leases import BEAT_SECONDS
-from housekey.agent.tables import IS_DUE, runs
+from housekey.agent.tables import IS_STILL_DUE, runs
 from housekey.common.database.engine import Row, new_id
 from housekey.common.service import Service
 from housekey.common.tasks import wait_for_signal
@@ -183,7 +183,7 @@ def _job_of(run: Row) -> Job:
 
 def _store_reasons(reasons: Mapping[str, str], connection: Connection) -> None:
     columns = sa.select(runs.c.id, runs.c.owner, runs.c.wait_reason).where(runs.c.id == sa.bindparam("run_id"))
-    still_due = columns.where(sa.text(IS_DUE))
+    still_due = columns.where(sa.text(IS_STILL_DUE))
     change = runs.update().where(runs.c.id == sa.bindparam("run_id")).values(wait_reason=sa.bindparam("reason"))
     for run_id, reason in reasons.items():
         if (run := connection.execute(still_due, {"run_id": run_id}).first()) and run.wait_reason != reason:

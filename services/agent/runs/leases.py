@@ -10,7 +10,7 @@ from datetime import timedelta
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from housekey.agent.tables import IS_CLAIMED, IS_DUE, runs, workers
+from housekey.agent.tables import IS_CLAIMED, IS_STILL_DUE, runs, workers
 from housekey.common.database.engine import Database, Row, insert_row
 from housekey.common.errors import StateError
 from housekey.common.home import SYSTEM_OWNER
@@ -44,7 +44,9 @@ class Leases:
     async def claim(self, run: Row) -> Row | None:
         """Returns the whole run, unless it is no longer due or its conversation is taken."""
         rival = sa.select(runs.c.position).where(sa.text(IS_CLAIMED), runs.c.conversation_id == run.conversation_id)
-        claiming = runs.update().where(runs.c.id == run.id, sa.text(IS_DUE)).values(worker=self.worker, wait_reason="")
+        claiming = (
+            runs.update().where(runs.c.id == run.id, sa.text(IS_STILL_DUE)).values(worker=self.worker, wait_reason="")
+        )
 
         def claim(connection: Connection) -> Row | None:
             if connection.execute(rival.limit(1)).first():
