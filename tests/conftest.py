@@ -206,3 +206,13 @@ def new_page(chromium):
     """A function that opens a browser with no cookies. A script's error, or a refusal by the policy, fails the test."""
     with watched_pages(chromium) as new_page:
         yield new_page
+
+
+@pytest.fixture(scope="session")
+def oauth_server(tmp_path_factory):
+    """Django can be set up only once in a process."""
+    from tests.support.oauth_server import OAuthServer
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")  # Playwright keeps an event loop in this thread
+        yield OAuthServer(tmp_path_factory.mktemp("provider"))

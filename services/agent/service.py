@@ -68,6 +68,7 @@ async def start(service: Service) -> None:
     service.drains.append(dispatcher.drain)
     service.bus.consume("approval_requested", dispatcher.on_approval_requested)
     service.bus.consume("approval_settled", dispatcher.on_approval_settled)
+    service.bus.consume("user_suspended", dispatcher.on_user_suspended)
     service.bus.consume("connection_made", dispatcher.on_connection_made)
     add_ZoneServiceServicer_to_server(ZoneCopy(service.database), service.server)
     add_BrowserServiceServicer_to_server(

@@ -27,6 +27,7 @@ from housekey.authd.network.http_client import HttpClient
 from housekey.authd.oauth.authorizations import Authorizations
 from housekey.authd.oauth.provider import Provider
 from housekey.authd.oauth.refresher import Refresher
+from housekey.authd.oauth.sso import SsoApi
 from housekey.authd.poppy.company_request import CompanyRequests
 from housekey.authd.poppy.connecting import Companies
 from housekey.authd.poppy.fetching import Fetcher
@@ -68,6 +69,7 @@ from housekey.v1.ledger_pb2_grpc import add_LedgerServiceServicer_to_server
 from housekey.v1.proxy_pb2_grpc import add_ProxyServiceServicer_to_server
 from housekey.v1.push_pb2_grpc import add_PushKeyServiceServicer_to_server
 from housekey.v1.sites_pb2_grpc import add_SiteServiceServicer_to_server
+from housekey.v1.sso_pb2_grpc import add_SsoServiceServicer_to_server
 
 _THREADS = 64
 
@@ -98,8 +100,9 @@ async def start(service: Service) -> None:
     add_PushKeyServiceServicer_to_server(PushKeyApi(database, vault, settings.web.public_url), service.server)
     http = HttpClient(dialler, roots)
     provider_at = partial(Provider, http=http, assertion_for=identity.assertion)
-    # The operator named the secret store, which is consent to its address.
-    references = References(home, settings, HttpClient(dialler, roots, may_be_private=True))
+    # The operator named the secret store and the sign-in provider, which is consent to their addresses.
+    references = References(home, settings, to_named := HttpClient(dialler, roots, may_be_private=True))
+    add_SsoServiceServicer_to_server(SsoApi(settings.sso, to_named), service.server)
     refresher, mailboxes = Refresher(database, vault, provider_at), Mailboxes(dialler, roots)
     secrets = CurrentSecrets(vault, refresher, references)
     service.cleanup.push_async_callback(refresher.finish)
@@ -150,3 +153,4 @@ async def start(service: Service) -> None:
         sessions.end_grant(event.owner, event.grant_revoked.grant_id)
 
     service.bus.observe("grant_revoked", close_granted_streams)
+    service.bus.observe("user_suspended", lambda event: sessions.end_all_of(event.owner))

@@ -20,6 +20,8 @@ NATS_STUCK_FILE = "nats.stuck"
 # The owner of rows that belong to the installation, such as the proxy's CA.
 SYSTEM_OWNER = "system"
 FIRST_USER = "owner"
+# For one user.
+MAX_GROUPS = 200
 # A socket's path may hold about 100 bytes, and ours add up to 55 to the temporary folder's.
 _MAX_TEMPORARY_FOLDER_BYTES = 45
 

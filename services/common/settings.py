@@ -6,9 +6,9 @@ import ssl
 import tomllib
 from datetime import time, timedelta
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
 from housekey.common.errors import FileError, HousekeyError
@@ -94,6 +94,16 @@ def _identity_url(url: str) -> str:
     if url and not found:
         raise ValueError("should be written as https://host or https://host/folder")
     return found[1].lower() + found[2] if found else ""
+
+
+def is_safe_for_secrets(url: str) -> bool:
+    return bool(re.match(r"https://|http://(127\.0\.0\.1|localhost)(:\d+)?(/|$)", url))
+
+
+def _issuer(url: str) -> str:
+    if url and not is_safe_for_secrets(_plain_url(url)):
+        raise ValueError("should start with https://")
+    return url.strip()
 
 
 PlainUrl = Annotated[str, AfterValidator(_plain_url)]
@@ -322,6 +332,34 @@ class Identity(Section):
     name: str = Field(default="Housekey", min_length=1, max_length=100)
 
 
+class Sso(Section):
+    """Sign-in by OpenID Connect."""
+
+    issuer: Annotated[str, AfterValidator(_issuer)] = ""
+    client_id: str = ""
+    client_secret: str = Field(default="", repr=False)
+    # Besides openid.
+    scopes: tuple[str, ...] = ("profile", "email", "offline_access")
+    parameters: dict[str, str] = Field(default_factory=dict)
+    name_claim: str = "preferred_username"
+    groups_claim: str = "groups"
+    allowed_groups: tuple[str, ...] = ()
+    operator_groups: tuple[str, ...] = ()
+    check_every: Duration = timedelta(minutes=10)
+    max_unconfirmed: Duration = timedelta(hours=12)
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if self.issuer and not self.client_id:
+            raise ValueError("client_id is missing")
+        # Some providers vouch for anyone in the world.
+        if self.issuer and not self.allowed_groups:
+            raise ValueError('allowed_groups must say who may sign in; ["*"] is everyone whom the provider admits')
+        if self.max_unconfirmed < 2 * self.check_every:
+            raise ValueError("max_unconfirmed must be at least twice check_every")
+        return self
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="HOUSEKEY_", env_nested_delimiter="__", extra="forbid", frozen=True)
 
@@ -348,6 +386,7 @@ class Settings(BaseSettings):
     bus: Bus = Bus()
     web: Web = Web()
     identity: Identity = Identity()
+    sso: Sso = Sso()
 
     grpc: Grpc = Grpc()
     telemetry: Telemetry = Telemetry()

@@ -10,6 +10,7 @@ from housekey.common.bus.outbox import inbox, is_first
 from housekey.common.database.engine import insert_row
 from housekey.common.database.user_deletion import MARK, has_departed, mark_of
 from housekey.common.home import FIRST_USER, SYSTEM_OWNER
+from housekey.common.times import now
 from housekey.gateway import tables
 from housekey.gateway.tables import channels, incoming, leavers, outgoing, pairings, restores, tokens, users
 from housekey.gateway.users.accounts import HOME_TOKEN
@@ -29,6 +30,11 @@ def _carry_removals(present: Connection, copy: Connection) -> None:
     _follow(present, copy, tokens, "parent_id")
     _follow(present, copy, pairings, "token_id")
     _follow(present, copy, channels, "is_shared")
+    # Who is an operator, and whom the provider has removed. Its refresh tokens, too, have moved on.
+    for user in present.execute(sa.select(users)):
+        standing = {key: value for key, value in user._asdict().items() if key not in ("position", "create_time")}
+        copy.execute(users.update().filter_by(issuer=user.issuer or "", subject=user.subject).values(subject=None))
+        copy.execute(users.update().filter_by(owner=user.owner).values(standing))
     for table in (tokens, pairings, channels, tables.push_devices):
         delete_gone(present, copy, table)
 
@@ -61,6 +67,8 @@ def _hold_back(copy: Connection) -> int:
     """Links and codes may have been used or revoked since the backup, and what waits may have been handled."""
     for table in (tables.sign_in_links, tables.pairing_codes, tables.pushes, tables.import_files):
         copy.execute(table.delete())
+    # Sentinel's copy may not agree with this one about who is suspended.
+    copy.execute(users.update().where(users.c.owner != FIRST_USER).values(check_time=now()))
     # It may have been released since, and on another machine its path may be another folder's.
     stopped = {"is_kept": False, "problem": "A restore has stopped keeping it in step."}
     copy.execute(tables.imports.update().where(tables.imports.c.is_kept).values(stopped))

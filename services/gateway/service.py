@@ -21,6 +21,7 @@ from housekey.gateway.push.wording import Pushes
 from housekey.gateway.scheduled_backups import ScheduledBackups
 from housekey.gateway.users.accounts import ensure_first_user, identify_user
 from housekey.gateway.users.deletion import Deletions
+from housekey.gateway.users.sso import SingleSignOn
 from housekey.gateway.web.listener import open_port
 from housekey.v1.channels_pb2_grpc import add_ChannelServiceServicer_to_server
 from housekey.v1.doctor_pb2_grpc import add_DoctorServiceServicer_to_server
@@ -44,6 +45,7 @@ async def start(service: Service) -> None:
     service.server.add_generic_rpc_handlers(handlers)
     origin = open_port(service)
     service.jobs.append((deletions := Deletions(service)).finish_regularly)
+    service.jobs.append(SingleSignOn(service, origin).check_regularly)
     tokens = TokenApi(service, deletions, origin)
     add_TokenServiceServicer_to_server(tokens, service.server)
     add_UserServiceServicer_to_server(tokens, service.server)

@@ -18,7 +18,22 @@ zones.to_metadata(metadata)
 
 IS_DUE, IS_QUEUED = "is_due", "state = 'queued'"
 
-users = owned_table("users", metadata, sa.Index("users_by_name", "owner", unique=True))
+users = owned_table(
+    "users",
+    metadata,
+    # Either makes them an operator.
+    sa.Column("is_appointed", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("in_operator_group", sa.Boolean, nullable=False, server_default=sa.false()),
+    # The rest is for those whom an OpenID provider vouches for.
+    sa.Column("issuer", sa.Text),
+    sa.Column("subject", sa.Text),
+    sa.Column("refresh_token", sa.Text, nullable=False, server_default=""),
+    sa.Column("check_time", Time),
+    sa.Column("access_end_time", Time),  # each yes from the provider moves it on
+    sa.Index("users_by_name", "owner", unique=True),
+    sa.Index("users_by_subject", "issuer", "subject", unique=True),
+    sa.Index("users_by_check_time", "check_time"),
+)
 
 # The users whose deletion is under way. They are the system's rows.
 leavers = owned_table("leavers", metadata, text_column("name"))

@@ -139,6 +139,16 @@ marks = owned_table(
 # The groups that the operator has put a user in.
 memberships = owned_table("memberships", metadata, text_column("name"))
 
+# What the gateway last said of a user. Most have no row.
+standings = owned_table(
+    "standings",
+    metadata,
+    flag_column("is_suspended"),
+    flag_column("is_operator"),
+    text_column("subject"),
+    sa.Column("read_time", Time, nullable=False),
+)
+
 # The repeats of a poll that are not in the chain yet; see audit/polls.py.
 poll_counts = owned_table(
     "poll_counts",

@@ -83,6 +83,7 @@ class Event(_message.Message):
     CONNECTION_MADE_FIELD_NUMBER: _builtins.int
     SPACE_CHANGED_FIELD_NUMBER: _builtins.int
     PRINCIPLE_PROPOSED_FIELD_NUMBER: _builtins.int
+    USER_SUSPENDED_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     owner: _builtins.str
     @_builtins.property
@@ -125,6 +126,8 @@ class Event(_message.Message):
     def space_changed(self) -> Global___SpaceChanged: ...
     @_builtins.property
     def principle_proposed(self) -> Global___PrincipleProposed: ...
+    @_builtins.property
+    def user_suspended(self) -> Global___UserSuspended: ...
     def __init__(
         self,
         *,
@@ -150,12 +153,13 @@ class Event(_message.Message):
         connection_made: Global___ConnectionMade | None = ...,
         space_changed: Global___SpaceChanged | None = ...,
         principle_proposed: Global___PrincipleProposed | None = ...,
+        user_suspended: Global___UserSuspended | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "budget_reached", b"budget_reached", "connection_failed", b"connection_failed", "connection_made", b"connection_made", "create_time", b"create_time", "delivery_requested", b"delivery_requested", "effect_unknown", b"effect_unknown", "fact", b"fact", "folder_restored", b"folder_restored", "grant_revoked", b"grant_revoked", "memory_changed", b"memory_changed", "policy_rejected", b"policy_rejected", "principle_proposed", b"principle_proposed", "question_asked", b"question_asked", "routine_changed", b"routine_changed", "routine_finished", b"routine_finished", "routines_fired", b"routines_fired", "run_ended", b"run_ended", "skill_proposed", b"skill_proposed", "space_changed", b"space_changed"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "budget_reached", b"budget_reached", "connection_failed", b"connection_failed", "connection_made", b"connection_made", "create_time", b"create_time", "delivery_requested", b"delivery_requested", "effect_unknown", b"effect_unknown", "fact", b"fact", "folder_restored", b"folder_restored", "grant_revoked", b"grant_revoked", "memory_changed", b"memory_changed", "policy_rejected", b"policy_rejected", "principle_proposed", b"principle_proposed", "question_asked", b"question_asked", "routine_changed", b"routine_changed", "routine_finished", b"routine_finished", "routines_fired", b"routines_fired", "run_ended", b"run_ended", "skill_proposed", b"skill_proposed", "space_changed", b"space_changed", "user_suspended", b"user_suspended"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "budget_reached", b"budget_reached", "connection_failed", b"connection_failed", "connection_made", b"connection_made", "create_time", b"create_time", "delivery_requested", b"delivery_requested", "effect_unknown", b"effect_unknown", "fact", b"fact", "folder_restored", b"folder_restored", "grant_revoked", b"grant_revoked", "id", b"id", "memory_changed", b"memory_changed", "owner", b"owner", "policy_rejected", b"policy_rejected", "principle_proposed", b"principle_proposed", "question_asked", b"question_asked", "routine_changed", b"routine_changed", "routine_finished", b"routine_finished", "routines_fired", b"routines_fired", "run_ended", b"run_ended", "skill_proposed", b"skill_proposed", "space_changed", b"space_changed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "budget_reached", b"budget_reached", "connection_failed", b"connection_failed", "connection_made", b"connection_made", "create_time", b"create_time", "delivery_requested", b"delivery_requested", "effect_unknown", b"effect_unknown", "fact", b"fact", "folder_restored", b"folder_restored", "grant_revoked", b"grant_revoked", "id", b"id", "memory_changed", b"memory_changed", "owner", b"owner", "policy_rejected", b"policy_rejected", "principle_proposed", b"principle_proposed", "question_asked", b"question_asked", "routine_changed", b"routine_changed", "routine_finished", b"routine_finished", "routines_fired", b"routines_fired", "run_ended", b"run_ended", "skill_proposed", b"skill_proposed", "space_changed", b"space_changed", "user_suspended", b"user_suspended"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_fact: _TypeAlias = _typing.Literal["routines_fired", "routine_changed", "delivery_requested", "routine_finished", "run_ended", "approval_requested", "approval_settled", "grant_revoked", "connection_failed", "policy_rejected", "effect_unknown", "budget_reached", "question_asked", "skill_proposed", "folder_restored", "memory_changed", "connection_made", "space_changed", "principle_proposed"]  # noqa: Y015
+    _WhichOneofReturnType_fact: _TypeAlias = _typing.Literal["routines_fired", "routine_changed", "delivery_requested", "routine_finished", "run_ended", "approval_requested", "approval_settled", "grant_revoked", "connection_failed", "policy_rejected", "effect_unknown", "budget_reached", "question_asked", "skill_proposed", "folder_restored", "memory_changed", "connection_made", "space_changed", "principle_proposed", "user_suspended"]  # noqa: Y015
     _WhichOneofArgType_fact: _TypeAlias = _typing.Literal["fact", b"fact"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_fact) -> _WhichOneofReturnType_fact | None: ...
 
@@ -383,6 +387,23 @@ class ApprovalSettled(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ApprovalSettled: _TypeAlias = ApprovalSettled  # noqa: Y015
+
+@_typing.final
+class UserSuspended(_message.Message):
+    """The sign-in provider no longer vouches for the owner, so their work stops."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UserSuspended: _TypeAlias = UserSuspended  # noqa: Y015
 
 @_typing.final
 class ConnectionFailed(_message.Message):

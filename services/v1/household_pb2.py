@@ -26,7 +26,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from housekey.v1 import tokens_pb2 as housekey_dot_v1_dot_tokens__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bhousekey/v1/household.proto\x12\x0bhousekey.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18housekey/v1/tokens.proto\"\'\n\x15SetMembershipsRequest\x12\x0e\n\x06groups\x18\x01 \x03(\t\"(\n\x16SetMembershipsResponse\x12\x0e\n\x06groups\x18\x01 \x03(\t\"&\n\x15GetMembershipsRequest\x12\r\n\x05users\x18\x01 \x03(\t\":\n\x16GetMembershipsResponse\x12 \n\x05users\x18\x01 \x03(\x0b\x32\x11.housekey.v1.User\"M\n\x0f\x43opyZoneRequest\x12\x0c\n\x04zone\x18\x01 \x01(\t\x12,\n\x08set_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x12\n\x10\x43opyZoneResponse\"\x13\n\x11\x45raseOwnerRequest\"\x14\n\x12\x45raseOwnerResponse\"D\n\x13\x43hangeLimitsRequest\x12-\n\x06\x63hange\x18\x01 \x01(\x0b\x32\x1d.housekey.v1.SetBudgetRequest\";\n\x14\x43hangeLimitsResponse\x12#\n\x06\x62udget\x18\x01 \x01(\x0b\x32\x13.housekey.v1.Budget2_\n\x0e\x45rasureService\x12M\n\nEraseOwner\x12\x1e.housekey.v1.EraseOwnerRequest\x1a\x1f.housekey.v1.EraseOwnerResponse2d\n\rBudgetService\x12S\n\x0c\x43hangeLimits\x12 .housekey.v1.ChangeLimitsRequest\x1a!.housekey.v1.ChangeLimitsResponse2V\n\x0bZoneService\x12G\n\x08\x43opyZone\x12\x1c.housekey.v1.CopyZoneRequest\x1a\x1d.housekey.v1.CopyZoneResponse2\xc9\x01\n\x11MembershipService\x12Y\n\x0eSetMemberships\x12\".housekey.v1.SetMembershipsRequest\x1a#.housekey.v1.SetMembershipsResponse\x12Y\n\x0eGetMemberships\x12\".housekey.v1.GetMembershipsRequest\x1a#.housekey.v1.GetMembershipsResponseB\x1aP\x01Z\x16housekey/v1;housekeyv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bhousekey/v1/household.proto\x12\x0bhousekey.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18housekey/v1/tokens.proto\"\x7f\n\x12SetStandingRequest\x12\x14\n\x0cis_suspended\x18\x01 \x01(\x08\x12\x13\n\x0bis_operator\x18\x02 \x01(\x08\x12\x0f\n\x07subject\x18\x03 \x01(\t\x12-\n\tread_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x15\n\x13SetStandingResponse\"\'\n\x15SetMembershipsRequest\x12\x0e\n\x06groups\x18\x01 \x03(\t\"(\n\x16SetMembershipsResponse\x12\x0e\n\x06groups\x18\x01 \x03(\t\"&\n\x15GetMembershipsRequest\x12\r\n\x05users\x18\x01 \x03(\t\":\n\x16GetMembershipsResponse\x12 \n\x05users\x18\x01 \x03(\x0b\x32\x11.housekey.v1.User\"M\n\x0f\x43opyZoneRequest\x12\x0c\n\x04zone\x18\x01 \x01(\t\x12,\n\x08set_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x12\n\x10\x43opyZoneResponse\"\x13\n\x11\x45raseOwnerRequest\"\x14\n\x12\x45raseOwnerResponse\"D\n\x13\x43hangeLimitsRequest\x12-\n\x06\x63hange\x18\x01 \x01(\x0b\x32\x1d.housekey.v1.SetBudgetRequest\";\n\x14\x43hangeLimitsResponse\x12#\n\x06\x62udget\x18\x01 \x01(\x0b\x32\x13.housekey.v1.Budget2_\n\x0e\x45rasureService\x12M\n\nEraseOwner\x12\x1e.housekey.v1.EraseOwnerRequest\x1a\x1f.housekey.v1.EraseOwnerResponse2d\n\rBudgetService\x12S\n\x0c\x43hangeLimits\x12 .housekey.v1.ChangeLimitsRequest\x1a!.housekey.v1.ChangeLimitsResponse2V\n\x0bZoneService\x12G\n\x08\x43opyZone\x12\x1c.housekey.v1.CopyZoneRequest\x1a\x1d.housekey.v1.CopyZoneResponse2\x9b\x02\n\x11MembershipService\x12Y\n\x0eSetMemberships\x12\".housekey.v1.SetMembershipsRequest\x1a#.housekey.v1.SetMembershipsResponse\x12Y\n\x0eGetMemberships\x12\".housekey.v1.GetMembershipsRequest\x1a#.housekey.v1.GetMembershipsResponse\x12P\n\x0bSetStanding\x12\x1f.housekey.v1.SetStandingRequest\x1a .housekey.v1.SetStandingResponseB\x1aP\x01Z\x16housekey/v1;housekeyv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,32 +34,36 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'housekey.v1.household_pb2',
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'P\001Z\026housekey/v1;housekeyv1'
-  _globals['_SETMEMBERSHIPSREQUEST']._serialized_start=103
-  _globals['_SETMEMBERSHIPSREQUEST']._serialized_end=142
-  _globals['_SETMEMBERSHIPSRESPONSE']._serialized_start=144
-  _globals['_SETMEMBERSHIPSRESPONSE']._serialized_end=184
-  _globals['_GETMEMBERSHIPSREQUEST']._serialized_start=186
-  _globals['_GETMEMBERSHIPSREQUEST']._serialized_end=224
-  _globals['_GETMEMBERSHIPSRESPONSE']._serialized_start=226
-  _globals['_GETMEMBERSHIPSRESPONSE']._serialized_end=284
-  _globals['_COPYZONEREQUEST']._serialized_start=286
-  _globals['_COPYZONEREQUEST']._serialized_end=363
-  _globals['_COPYZONERESPONSE']._serialized_start=365
-  _globals['_COPYZONERESPONSE']._serialized_end=383
-  _globals['_ERASEOWNERREQUEST']._serialized_start=385
-  _globals['_ERASEOWNERREQUEST']._serialized_end=404
-  _globals['_ERASEOWNERRESPONSE']._serialized_start=406
-  _globals['_ERASEOWNERRESPONSE']._serialized_end=426
-  _globals['_CHANGELIMITSREQUEST']._serialized_start=428
-  _globals['_CHANGELIMITSREQUEST']._serialized_end=496
-  _globals['_CHANGELIMITSRESPONSE']._serialized_start=498
-  _globals['_CHANGELIMITSRESPONSE']._serialized_end=557
-  _globals['_ERASURESERVICE']._serialized_start=559
-  _globals['_ERASURESERVICE']._serialized_end=654
-  _globals['_BUDGETSERVICE']._serialized_start=656
-  _globals['_BUDGETSERVICE']._serialized_end=756
-  _globals['_ZONESERVICE']._serialized_start=758
-  _globals['_ZONESERVICE']._serialized_end=844
-  _globals['_MEMBERSHIPSERVICE']._serialized_start=847
-  _globals['_MEMBERSHIPSERVICE']._serialized_end=1048
+  _globals['_SETSTANDINGREQUEST']._serialized_start=103
+  _globals['_SETSTANDINGREQUEST']._serialized_end=230
+  _globals['_SETSTANDINGRESPONSE']._serialized_start=232
+  _globals['_SETSTANDINGRESPONSE']._serialized_end=253
+  _globals['_SETMEMBERSHIPSREQUEST']._serialized_start=255
+  _globals['_SETMEMBERSHIPSREQUEST']._serialized_end=294
+  _globals['_SETMEMBERSHIPSRESPONSE']._serialized_start=296
+  _globals['_SETMEMBERSHIPSRESPONSE']._serialized_end=336
+  _globals['_GETMEMBERSHIPSREQUEST']._serialized_start=338
+  _globals['_GETMEMBERSHIPSREQUEST']._serialized_end=376
+  _globals['_GETMEMBERSHIPSRESPONSE']._serialized_start=378
+  _globals['_GETMEMBERSHIPSRESPONSE']._serialized_end=436
+  _globals['_COPYZONEREQUEST']._serialized_start=438
+  _globals['_COPYZONEREQUEST']._serialized_end=515
+  _globals['_COPYZONERESPONSE']._serialized_start=517
+  _globals['_COPYZONERESPONSE']._serialized_end=535
+  _globals['_ERASEOWNERREQUEST']._serialized_start=537
+  _globals['_ERASEOWNERREQUEST']._serialized_end=556
+  _globals['_ERASEOWNERRESPONSE']._serialized_start=558
+  _globals['_ERASEOWNERRESPONSE']._serialized_end=578
+  _globals['_CHANGELIMITSREQUEST']._serialized_start=580
+  _globals['_CHANGELIMITSREQUEST']._serialized_end=648
+  _globals['_CHANGELIMITSRESPONSE']._serialized_start=650
+  _globals['_CHANGELIMITSRESPONSE']._serialized_end=709
+  _globals['_ERASURESERVICE']._serialized_start=711
+  _globals['_ERASURESERVICE']._serialized_end=806
+  _globals['_BUDGETSERVICE']._serialized_start=808
+  _globals['_BUDGETSERVICE']._serialized_end=908
+  _globals['_ZONESERVICE']._serialized_start=910
+  _globals['_ZONESERVICE']._serialized_end=996
+  _globals['_MEMBERSHIPSERVICE']._serialized_start=999
+  _globals['_MEMBERSHIPSERVICE']._serialized_end=1282
 # @@protoc_insertion_point(module_scope)

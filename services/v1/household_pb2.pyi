@@ -21,6 +21,52 @@ else:
 DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
+class SetStandingRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    IS_SUSPENDED_FIELD_NUMBER: _builtins.int
+    IS_OPERATOR_FIELD_NUMBER: _builtins.int
+    SUBJECT_FIELD_NUMBER: _builtins.int
+    READ_TIME_FIELD_NUMBER: _builtins.int
+    is_suspended: _builtins.bool
+    is_operator: _builtins.bool
+    subject: _builtins.str
+    @_builtins.property
+    def read_time(self) -> _timestamp_pb2.Timestamp:
+        """When the gateway read it. One that is older than the last is passed over."""
+
+    def __init__(
+        self,
+        *,
+        is_suspended: _builtins.bool = ...,
+        is_operator: _builtins.bool = ...,
+        subject: _builtins.str = ...,
+        read_time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["read_time", b"read_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["is_operator", b"is_operator", "is_suspended", b"is_suspended", "read_time", b"read_time", "subject", b"subject"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SetStandingRequest: _TypeAlias = SetStandingRequest  # noqa: Y015
+
+@_typing.final
+class SetStandingResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SetStandingResponse: _TypeAlias = SetStandingResponse  # noqa: Y015
+
+@_typing.final
 class SetMembershipsRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -254,7 +254,7 @@ class ZoneService:
 
 
 class MembershipServiceStub:
-    """Users' groups. Served by Sentinel, for the gateway only.
+    """Users' groups and standing. Served by Sentinel, for the gateway only.
     """
 
     def __init__(self, channel):
@@ -273,10 +273,15 @@ class MembershipServiceStub:
                 request_serializer=housekey_dot_v1_dot_household__pb2.GetMembershipsRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_household__pb2.GetMembershipsResponse.FromString,
                 _registered_method=True)
+        self.SetStanding = channel.unary_unary(
+                '/housekey.v1.MembershipService/SetStanding',
+                request_serializer=housekey_dot_v1_dot_household__pb2.SetStandingRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_household__pb2.SetStandingResponse.FromString,
+                _registered_method=True)
 
 
 class MembershipServiceServicer:
-    """Users' groups. Served by Sentinel, for the gateway only.
+    """Users' groups and standing. Served by Sentinel, for the gateway only.
     """
 
     def SetMemberships(self, request, context):
@@ -287,7 +292,14 @@ class MembershipServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetMemberships(self, request, context):
-        """Returns these users' groups. The call's owner must be the operator.
+        """Returns these users' groups. The call's owner must be an operator.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SetStanding(self, request, context):
+        """Records the standing of the call's owner. While they are suspended, nothing runs in their name.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -306,6 +318,11 @@ def add_MembershipServiceServicer_to_server(servicer, server):
                     request_deserializer=housekey_dot_v1_dot_household__pb2.GetMembershipsRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_household__pb2.GetMembershipsResponse.SerializeToString,
             ),
+            'SetStanding': grpc.unary_unary_rpc_method_handler(
+                    servicer.SetStanding,
+                    request_deserializer=housekey_dot_v1_dot_household__pb2.SetStandingRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_household__pb2.SetStandingResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'housekey.v1.MembershipService', rpc_method_handlers)
@@ -315,7 +332,7 @@ def add_MembershipServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class MembershipService:
-    """Users' groups. Served by Sentinel, for the gateway only.
+    """Users' groups and standing. Served by Sentinel, for the gateway only.
     """
 
     @staticmethod
@@ -362,6 +379,33 @@ class MembershipService:
             '/housekey.v1.MembershipService/GetMemberships',
             housekey_dot_v1_dot_household__pb2.GetMembershipsRequest.SerializeToString,
             housekey_dot_v1_dot_household__pb2.GetMembershipsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SetStanding(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.MembershipService/SetStanding',
+            housekey_dot_v1_dot_household__pb2.SetStandingRequest.SerializeToString,
+            housekey_dot_v1_dot_household__pb2.SetStandingResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -120,7 +120,7 @@ class ZoneServiceServicer(metaclass=_abc_1.ABCMeta):
 def add_ZoneServiceServicer_to_server(servicer: ZoneServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
 
 class MembershipServiceStub:
-    """Users' groups. Served by Sentinel, for the gateway only."""
+    """Users' groups and standing. Served by Sentinel, for the gateway only."""
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
@@ -129,20 +129,24 @@ class MembershipServiceStub:
     SetMemberships: _grpc.UnaryUnaryMultiCallable[_household_pb2.SetMembershipsRequest, _household_pb2.SetMembershipsResponse]
     """Replaces the groups of the call's owner."""
     GetMemberships: _grpc.UnaryUnaryMultiCallable[_household_pb2.GetMembershipsRequest, _household_pb2.GetMembershipsResponse]
-    """Returns these users' groups. The call's owner must be the operator."""
+    """Returns these users' groups. The call's owner must be an operator."""
+    SetStanding: _grpc.UnaryUnaryMultiCallable[_household_pb2.SetStandingRequest, _household_pb2.SetStandingResponse]
+    """Records the standing of the call's owner. While they are suspended, nothing runs in their name."""
 
 @_typing.type_check_only
 class MembershipServiceAsyncStub(MembershipServiceStub):
-    """Users' groups. Served by Sentinel, for the gateway only."""
+    """Users' groups and standing. Served by Sentinel, for the gateway only."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     SetMemberships: _aio.UnaryUnaryMultiCallable[_household_pb2.SetMembershipsRequest, _household_pb2.SetMembershipsResponse]  # type: ignore[assignment]
     """Replaces the groups of the call's owner."""
     GetMemberships: _aio.UnaryUnaryMultiCallable[_household_pb2.GetMembershipsRequest, _household_pb2.GetMembershipsResponse]  # type: ignore[assignment]
-    """Returns these users' groups. The call's owner must be the operator."""
+    """Returns these users' groups. The call's owner must be an operator."""
+    SetStanding: _aio.UnaryUnaryMultiCallable[_household_pb2.SetStandingRequest, _household_pb2.SetStandingResponse]  # type: ignore[assignment]
+    """Records the standing of the call's owner. While they are suspended, nothing runs in their name."""
 
 class MembershipServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Users' groups. Served by Sentinel, for the gateway only."""
+    """Users' groups and standing. Served by Sentinel, for the gateway only."""
 
     @_abc_1.abstractmethod
     def SetMemberships(
@@ -158,6 +162,14 @@ class MembershipServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _household_pb2.GetMembershipsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_household_pb2.GetMembershipsResponse, _abc.Awaitable[_household_pb2.GetMembershipsResponse]]:
-        """Returns these users' groups. The call's owner must be the operator."""
+        """Returns these users' groups. The call's owner must be an operator."""
+
+    @_abc_1.abstractmethod
+    def SetStanding(
+        self,
+        request: _household_pb2.SetStandingRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_household_pb2.SetStandingResponse, _abc.Awaitable[_household_pb2.SetStandingResponse]]:
+        """Records the standing of the call's owner. While they are suspended, nothing runs in their name."""
 
 def add_MembershipServiceServicer_to_server(servicer: MembershipServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -231,6 +231,16 @@ class UserServiceStub:
                 request_serializer=housekey_dot_v1_dot_tokens__pb2.SetUserGroupsRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_tokens__pb2.SetUserGroupsResponse.FromString,
                 _registered_method=True)
+        self.SetOperator = channel.unary_unary(
+                '/housekey.v1.UserService/SetOperator',
+                request_serializer=housekey_dot_v1_dot_tokens__pb2.SetOperatorRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_tokens__pb2.SetOperatorResponse.FromString,
+                _registered_method=True)
+        self.BindUser = channel.unary_unary(
+                '/housekey.v1.UserService/BindUser',
+                request_serializer=housekey_dot_v1_dot_tokens__pb2.BindUserRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_tokens__pb2.BindUserResponse.FromString,
+                _registered_method=True)
         self.DeleteUser = channel.unary_unary(
                 '/housekey.v1.UserService/DeleteUser',
                 request_serializer=housekey_dot_v1_dot_tokens__pb2.DeleteUserRequest.SerializeToString,
@@ -271,7 +281,7 @@ class UserServiceServicer:
 
     def InviteUser(self, request, context):
         """Adds the user if need be, and returns a link that signs them in to the console once, within seven days.
-        It replaces their earlier invitation.
+        It replaces their earlier invitation. Only "owner" may invite a user who exists.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -300,6 +310,20 @@ class UserServiceServicer:
 
     def SetUserGroups(self, request, context):
         """Replaces a user's groups, which rules and Rego may name. It holds from their next request.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SetOperator(self, request, context):
+        """Makes a user an operator, or takes that back. Only "owner" may.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def BindUser(self, request, context):
+        """Says which person at the OpenID provider a user is. Only "owner" may.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -373,6 +397,16 @@ def add_UserServiceServicer_to_server(servicer, server):
                     servicer.SetUserGroups,
                     request_deserializer=housekey_dot_v1_dot_tokens__pb2.SetUserGroupsRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_tokens__pb2.SetUserGroupsResponse.SerializeToString,
+            ),
+            'SetOperator': grpc.unary_unary_rpc_method_handler(
+                    servicer.SetOperator,
+                    request_deserializer=housekey_dot_v1_dot_tokens__pb2.SetOperatorRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_tokens__pb2.SetOperatorResponse.SerializeToString,
+            ),
+            'BindUser': grpc.unary_unary_rpc_method_handler(
+                    servicer.BindUser,
+                    request_deserializer=housekey_dot_v1_dot_tokens__pb2.BindUserRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_tokens__pb2.BindUserResponse.SerializeToString,
             ),
             'DeleteUser': grpc.unary_unary_rpc_method_handler(
                     servicer.DeleteUser,
@@ -563,6 +597,60 @@ class UserService:
             '/housekey.v1.UserService/SetUserGroups',
             housekey_dot_v1_dot_tokens__pb2.SetUserGroupsRequest.SerializeToString,
             housekey_dot_v1_dot_tokens__pb2.SetUserGroupsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SetOperator(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.UserService/SetOperator',
+            housekey_dot_v1_dot_tokens__pb2.SetOperatorRequest.SerializeToString,
+            housekey_dot_v1_dot_tokens__pb2.SetOperatorResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def BindUser(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.UserService/BindUser',
+            housekey_dot_v1_dot_tokens__pb2.BindUserRequest.SerializeToString,
+            housekey_dot_v1_dot_tokens__pb2.BindUserResponse.FromString,
             options,
             channel_credentials,
             insecure,

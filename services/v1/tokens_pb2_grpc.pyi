@@ -101,7 +101,7 @@ class UserServiceStub:
     """Adds a user, who then needs a token. FAILED_PRECONDITION if the name is taken."""
     InviteUser: _grpc.UnaryUnaryMultiCallable[_tokens_pb2.InviteUserRequest, _tokens_pb2.InviteUserResponse]
     """Adds the user if need be, and returns a link that signs them in to the console once, within seven days.
-    It replaces their earlier invitation.
+    It replaces their earlier invitation. Only "owner" may invite a user who exists.
     """
     CreateSignInLink: _grpc.UnaryUnaryMultiCallable[_tokens_pb2.CreateSignInLinkRequest, _tokens_pb2.CreateSignInLinkResponse]
     """Returns a link that signs the caller in to the console once, within an hour. Any user may call it."""
@@ -111,6 +111,10 @@ class UserServiceStub:
     """Returns one user."""
     SetUserGroups: _grpc.UnaryUnaryMultiCallable[_tokens_pb2.SetUserGroupsRequest, _tokens_pb2.SetUserGroupsResponse]
     """Replaces a user's groups, which rules and Rego may name. It holds from their next request."""
+    SetOperator: _grpc.UnaryUnaryMultiCallable[_tokens_pb2.SetOperatorRequest, _tokens_pb2.SetOperatorResponse]
+    """Makes a user an operator, or takes that back. Only "owner" may."""
+    BindUser: _grpc.UnaryUnaryMultiCallable[_tokens_pb2.BindUserRequest, _tokens_pb2.BindUserResponse]
+    """Says which person at the OpenID provider a user is. Only "owner" may."""
     DeleteUser: _grpc.UnaryUnaryMultiCallable[_tokens_pb2.DeleteUserRequest, _tokens_pb2.DeleteUserResponse]
     """Erases a user and all of theirs, in every service. Their name is never given out again.
     If it fails midway they are locked out, and it goes on by itself.
@@ -133,7 +137,7 @@ class UserServiceAsyncStub(UserServiceStub):
     """Adds a user, who then needs a token. FAILED_PRECONDITION if the name is taken."""
     InviteUser: _aio.UnaryUnaryMultiCallable[_tokens_pb2.InviteUserRequest, _tokens_pb2.InviteUserResponse]  # type: ignore[assignment]
     """Adds the user if need be, and returns a link that signs them in to the console once, within seven days.
-    It replaces their earlier invitation.
+    It replaces their earlier invitation. Only "owner" may invite a user who exists.
     """
     CreateSignInLink: _aio.UnaryUnaryMultiCallable[_tokens_pb2.CreateSignInLinkRequest, _tokens_pb2.CreateSignInLinkResponse]  # type: ignore[assignment]
     """Returns a link that signs the caller in to the console once, within an hour. Any user may call it."""
@@ -143,6 +147,10 @@ class UserServiceAsyncStub(UserServiceStub):
     """Returns one user."""
     SetUserGroups: _aio.UnaryUnaryMultiCallable[_tokens_pb2.SetUserGroupsRequest, _tokens_pb2.SetUserGroupsResponse]  # type: ignore[assignment]
     """Replaces a user's groups, which rules and Rego may name. It holds from their next request."""
+    SetOperator: _aio.UnaryUnaryMultiCallable[_tokens_pb2.SetOperatorRequest, _tokens_pb2.SetOperatorResponse]  # type: ignore[assignment]
+    """Makes a user an operator, or takes that back. Only "owner" may."""
+    BindUser: _aio.UnaryUnaryMultiCallable[_tokens_pb2.BindUserRequest, _tokens_pb2.BindUserResponse]  # type: ignore[assignment]
+    """Says which person at the OpenID provider a user is. Only "owner" may."""
     DeleteUser: _aio.UnaryUnaryMultiCallable[_tokens_pb2.DeleteUserRequest, _tokens_pb2.DeleteUserResponse]  # type: ignore[assignment]
     """Erases a user and all of theirs, in every service. Their name is never given out again.
     If it fails midway they are locked out, and it goes on by itself.
@@ -174,7 +182,7 @@ class UserServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_tokens_pb2.InviteUserResponse, _abc.Awaitable[_tokens_pb2.InviteUserResponse]]:
         """Adds the user if need be, and returns a link that signs them in to the console once, within seven days.
-        It replaces their earlier invitation.
+        It replaces their earlier invitation. Only "owner" may invite a user who exists.
         """
 
     @_abc_1.abstractmethod
@@ -208,6 +216,22 @@ class UserServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_tokens_pb2.SetUserGroupsResponse, _abc.Awaitable[_tokens_pb2.SetUserGroupsResponse]]:
         """Replaces a user's groups, which rules and Rego may name. It holds from their next request."""
+
+    @_abc_1.abstractmethod
+    def SetOperator(
+        self,
+        request: _tokens_pb2.SetOperatorRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tokens_pb2.SetOperatorResponse, _abc.Awaitable[_tokens_pb2.SetOperatorResponse]]:
+        """Makes a user an operator, or takes that back. Only "owner" may."""
+
+    @_abc_1.abstractmethod
+    def BindUser(
+        self,
+        request: _tokens_pb2.BindUserRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tokens_pb2.BindUserResponse, _abc.Awaitable[_tokens_pb2.BindUserResponse]]:
+        """Says which person at the OpenID provider a user is. Only "owner" may."""
 
     @_abc_1.abstractmethod
     def DeleteUser(

@@ -1,4 +1,4 @@
-"""Django OAuth Toolkit as the provider: single-use refresh tokens, required PKCE, and the device flow."""
+"""Django OAuth Toolkit as the provider: single-use refresh tokens, PKCE, the device flow, and OpenID Connect."""
 
 import logging
 import secrets
@@ -9,10 +9,14 @@ from urllib.parse import parse_qsl, urlsplit
 
 import django
 from django.conf import settings
+from joserfc.jwk import RSAKey
 
 from tests.support.lab import LAB
 
 CLIENT_SECRET = "the-clients-secret"
+PASSWORD = "made-up-password"
+_LOGIN_PAGE = """<!doctype html><meta name="viewport" content="width=device-width"><link rel="icon" href="data:,">
+<form method="post">{% csrf_token %}{{ form.as_p }}<button>Log in</button></form>"""
 
 
 def _set_up(folder):
@@ -31,8 +35,23 @@ def _set_up(folder):
             "django.contrib.sessions.middleware.SessionMiddleware",
             "django.contrib.auth.middleware.AuthenticationMiddleware",
         ],
+        PASSWORD_HASHERS=["django.contrib.auth.hashers.MD5PasswordHasher"],
+        TEMPLATES=[
+            {
+                "BACKEND": "django.template.backends.django.DjangoTemplates",
+                "OPTIONS": {
+                    "loaders": [("django.template.loaders.locmem.Loader", {"registration/login.html": _LOGIN_PAGE})]
+                },
+            }
+        ],
         OAUTH2_PROVIDER={
-            "SCOPES": {"read": "Read", "write": "Write"},
+            "SCOPES": {
+                name: name.title() for name in ("read", "write", "openid", "profile", "email", "offline_access")
+            },
+            "DEFAULT_SCOPES": ["read", "write"],
+            "OIDC_ENABLED": True,
+            "OIDC_RSA_PRIVATE_KEY": RSAKey.generate_key(2048).as_pem(private=True).decode(),
+            "OAUTH2_VALIDATOR_CLASS": "provider_urls.Validator",
             "PKCE_REQUIRED": True,
             "ROTATE_REFRESH_TOKEN": True,
             "REFRESH_TOKEN_REUSE_PROTECTION": True,
@@ -40,7 +59,19 @@ def _set_up(folder):
             "DEVICE_FLOW_INTERVAL": 1,
         },
     )
+    urls = sys.modules["provider_urls"] = types.ModuleType("provider_urls")
     django.setup()
+    from oauth2_provider.oauth2_validators import OAuth2Validator
+
+    class Validator(OAuth2Validator):
+        oidc_claim_scope = None
+
+        def get_additional_claims(self, request):
+            groups = [each.name for each in request.user.groups.all()]
+            return {"preferred_username": request.user.first_name, "groups": groups}
+
+    urls.Validator = Validator
+    from django.contrib.auth.views import LoginView
     from django.core.management import call_command
     from django.http import JsonResponse
     from django.urls import include, path
@@ -51,8 +82,8 @@ def _set_up(folder):
         about = {"user": found.user.username, "scope": found.access_token.scope} if is_valid else {}
         return JsonResponse(about | {"echo": request.headers.get("Authorization")}, status=200 if is_valid else 401)
 
-    urls = sys.modules["provider_urls"] = types.ModuleType("provider_urls")
     urls.urlpatterns = [path("o/", include("oauth2_provider.urls")), path("me", me)]
+    urls.urlpatterns.append(path("accounts/login/", LoginView.as_view()))
     call_command("migrate", run_syncdb=True, verbosity=0)
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
 

@@ -28,7 +28,7 @@ from housekey.common.database.engine import MAX_PAGE_SIZE, Row, get_row, id_of_r
 from housekey.common.errors import HousekeyError, NotFoundError, StateError
 from housekey.common.home import FIRST_USER
 from housekey.common.rpc.messages import build, checked_text
-from housekey.common.rpc.server import Call, current_owner, require_operator
+from housekey.common.rpc.server import Call, current_owner, require_first_user
 from housekey.common.service import Service
 from housekey.common.tasks import Background
 from housekey.common.times import now
@@ -222,7 +222,7 @@ class RunApi(RunServiceServicer):
             raise HousekeyError("There is no command to run, or it holds a NUL.")
         self._sandboxes.require_known(start.sandbox)
         if start.shared_folder or start.read_only_paths:
-            require_operator("share this machine's folders")
+            require_first_user("share this machine's folders")
         check_shares = partial(
             self._sandboxes.check_shares, start.shared_folder, list(start.read_only_paths), start.vouched
         )
@@ -318,7 +318,7 @@ class RunApi(RunServiceServicer):
         )
 
     async def VouchForFolder(self, request: pb.VouchForFolderRequest, context: Call) -> pb.VouchForFolderResponse:
-        require_operator("vouch for this machine's folders")
+        require_first_user("vouch for this machine's folders")
         if not request.path.startswith("/") or "\0" in request.path:
             raise HousekeyError("Give the folder's whole path, from /.")
         path = await asyncio.to_thread(Path(request.path).resolve)

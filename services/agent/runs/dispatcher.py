@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from datetime import UTC
 from functools import partial
 from pathlib import Path
 
@@ -230,6 +231,12 @@ class Dispatcher:
 
         await handle_once(self._database, event, tell_watchers)
         self._journal.changes.send(asked.run_id)
+
+    async def on_user_suspended(self, event: Event) -> None:
+        """The event may come late, when they are back and have started more."""
+        is_older = runs.c.create_time <= event.create_time.ToDatetime(UTC)
+        for run in await self._database.all(rows_of(runs, event.owner).where(runs.c.state.not_in(ENDED), is_older)):
+            await self.cancel(run)
 
     async def on_connection_made(self, event: Event) -> None:
         answer = partial(answer_connect_requests, owner=event.owner, connector=event.connection_made.connector)

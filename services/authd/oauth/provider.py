@@ -5,7 +5,7 @@ import re
 import secrets
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial, wraps
 from typing import Any, Self
@@ -189,26 +189,33 @@ class Provider:
         self._nonces.note(key, url, reply.headers.get("DPoP-Nonce", ""))
         return reply
 
-    @asynccontextmanager
-    async def _session(self, client: Tokens, url: str) -> AsyncIterator[Any]:
-        from authlib.integrations.httpx_client import AsyncOAuth2Client, OAuthError  # slow to import
+    def _session(self, client: Tokens, url: str) -> AbstractAsyncContextManager[Any]:
+        return oauth_session(client, url, partial(self._send_signed, client))
 
-        method = "client_secret_basic" if client.uses_basic_auth else "client_secret_post"
-        method = method if client.client_secret else "none"
-        methods = {"token_endpoint_auth_method": method, "revocation_endpoint_auth_method": method}
-        transport, host = Transport(partial(self._send_signed, client)), urlsplit(url).netloc
-        # With a transport of its own, the client takes no proxy from the environment.
-        options: dict[str, Any] = {"code_challenge_method": "S256", "transport": transport, **methods}
-        try:
-            yield AsyncOAuth2Client(client.client_id, client.client_secret, **options)
-        except httpx2.HTTPStatusError as error:
-            raise StateError(f"{host} answered HTTP {error.response.status_code}.") from None
-        except OAuthError as error:
-            raise ProviderError(host, error.error) from None
-        except (ValueError, KeyError, TypeError, AttributeError):
-            raise StateError(f"{host} did not answer as an OAuth server does.") from None
-        except (OSError, httpx2.InvalidURL) as error:
-            raise StateError(f"{host} failed ({cause_of(error)}).") from None
+
+@asynccontextmanager
+async def oauth_session(
+    client: Tokens, url: str, send: Callable[[httpx2.Request], Awaitable[httpx2.Response]]
+) -> AsyncIterator[Any]:
+    """Authlib's client. Whatever fails within becomes a StateError that names the server."""
+    from authlib.integrations.httpx_client import AsyncOAuth2Client, OAuthError  # slow to import
+
+    method = "client_secret_basic" if client.uses_basic_auth else "client_secret_post"
+    method = method if client.client_secret else "none"
+    methods = {"token_endpoint_auth_method": method, "revocation_endpoint_auth_method": method}
+    transport, host = Transport(send), urlsplit(url).netloc
+    # With a transport of its own, the client takes no proxy from the environment.
+    options: dict[str, Any] = {"code_challenge_method": "S256", "transport": transport, **methods}
+    try:
+        yield AsyncOAuth2Client(client.client_id, client.client_secret, **options)
+    except httpx2.HTTPStatusError as error:
+        raise StateError(f"{host} answered HTTP {error.response.status_code}.") from None
+    except OAuthError as error:
+        raise ProviderError(host, error.error) from None
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise StateError(f"{host} did not answer as an OAuth server does.") from None
+    except (OSError, httpx2.InvalidURL) as error:
+        raise StateError(f"{host} failed ({cause_of(error)}).") from None
 
 
 def _renewed(earlier: Tokens, answer: Mapping[str, Any]) -> Tokens:

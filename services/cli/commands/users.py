@@ -49,7 +49,7 @@ def list_users(limit: Limit = None, as_json: Json = False) -> None:
     """List them, oldest first."""
     show_list(
         latest(connect().users.ListUsers, pb.ListUsersRequest(), limit, as_json),
-        ("id", "create_time", "groups"),
+        ("id", "create_time", "is_operator", "is_suspended", "groups"),
         as_json,
         "",
     )
@@ -68,6 +68,31 @@ def groups(
     after = users.SetUserGroups(pb.SetUserGroupsRequest(user=name, groups=names)).groups
     left = ", ".join(each for each in before.groups if each not in after)
     show(f"{before.id} is in {', '.join(after) or 'no group'}{f', and has left {left}' if left else ''}.")
+
+
+@app.command()
+def operator(
+    name: Annotated[str, typer.Argument(help="The user.")],
+    remove: Annotated[bool, typer.Option("--remove", help="End their appointment.")] = False,
+) -> None:
+    """Make a user an operator, who manages users, budgets and rules."""
+    user = connect().users.SetOperator(pb.SetOperatorRequest(user=name, is_operator=not remove)).user
+    if remove and user.is_operator:
+        raise HousekeyError(f"{user.id} is still an operator, by a group at the sign-in provider; change that there.")
+    show(f"{user.id} is {'an' if user.is_operator else 'no'} operator.")
+
+
+@app.command()
+def bind(
+    name: Annotated[str, typer.Argument(help="The user.")],
+    subject: Annotated[str, typer.Argument(help="Their `sub` at the provider.", show_default=False)] = "",
+    remove: Annotated[bool, typer.Option("--remove", help="Make them a local user.")] = False,
+) -> None:
+    """Let a person at the sign-in provider sign in as a user who exists."""
+    if bool(subject.strip()) == remove:
+        raise HousekeyError("Give either a subject or --remove.")
+    user = connect().users.BindUser(pb.BindUserRequest(user=name, subject=subject)).user
+    show(f"{user.id} is a local user." if remove else f"The subject {user.subject} now signs in as {user.id}.")
 
 
 @app.command()

@@ -21,7 +21,7 @@ _TABLE = {
         "TokenService": {"user": "CreateToken ListTokens RevokeToken"},
         "UserService": {
             "user": "CreateUser InviteUser CreateSignInLink ListUsers DeleteUser GetBudget SetBudget GetZone SetZone"
-            " GetUser SetUserGroups"
+            " GetUser SetUserGroups SetOperator BindUser"
         },
     },
     "agent": {
@@ -88,6 +88,7 @@ _TABLE = {
         },
         "PushKeyService": {"gateway": "SignForPush"},
         "SiteService": {"user": "SetSite ListSites DeleteSite"},
+        "SsoService": {"gateway": "BeginSso FinishSso RenewSso"},
     },
     "sentinel": {
         "ApprovalService": {
@@ -109,7 +110,7 @@ _TABLE = {
             "user agent": "ListGrants",
         },
         "HeldGrantService": {"gateway": "CountHeldGrants ReleaseHeldGrants"},
-        "MembershipService": {"gateway": "SetMemberships GetMemberships"},
+        "MembershipService": {"gateway": "SetMemberships GetMemberships SetStanding"},
         "PolicyService": {
             "user authd": "ListConnectors",
             "user": "CheckPolicy TestPolicy ExplainDecision DiffPolicy GetRules SetRules",

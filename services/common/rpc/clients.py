@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypedDict
 
 import grpc
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 CALLER_KEY = "housekey-caller"
 OWNER_KEY = "housekey-owner"
+OPERATOR_KEY = "housekey-operator"
 REQUEST_ID_KEY = "x-request-id"
 UPLOAD_STATUS_KEY = "housekey-status-bin"
 DISK_FULL = "DISK_FULL"
@@ -27,6 +29,8 @@ OPTIONS: list[tuple[str, int | str]] = [
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 500),
 ]
+# The user of the call being served, if the gateway found them to be an operator. Calls on their behalf pass it on.
+calling_operator = ContextVar("calling_operator", default="")
 
 
 class CallOptions(TypedDict):
@@ -131,6 +135,7 @@ class Peers:
         """The options for one call. It waits for a peer that is restarting, up to the timeout."""
         metadata = ((CALLER_KEY, self._credential), (OWNER_KEY, owner), *tracing.metadata())
         metadata += ((REQUEST_ID_KEY, request_id),) if (request_id := logs.request_id.get()) else ()
+        metadata += ((OPERATOR_KEY, "yes"),) if owner == calling_operator.get() else ()
         return {"metadata": metadata, "timeout": timeout, "wait_for_ready": timeout is not None}
 
     async def close(self) -> None:

@@ -15,7 +15,14 @@ from google.protobuf.message import Message
 from housekey.common.errors import RefusedError
 from housekey.common.home import FIRST_USER, SERVICES, Home
 from housekey.common.rpc.callers import may_call
-from housekey.common.rpc.clients import CALLER_KEY, MAX_MESSAGE_BYTES, OWNER_KEY, REQUEST_ID_KEY
+from housekey.common.rpc.clients import (
+    CALLER_KEY,
+    MAX_MESSAGE_BYTES,
+    OPERATOR_KEY,
+    OWNER_KEY,
+    REQUEST_ID_KEY,
+    calling_operator,
+)
 from housekey.common.rpc.mutual_tls import Mesh
 from housekey.common.rpc.page_tokens import PageTokens
 from housekey.common.rpc.request_values import check_values
@@ -39,9 +46,20 @@ def current_owner() -> str:
     return _owner.get()
 
 
+def is_operator_calling() -> bool:
+    return current_owner() in (FIRST_USER, calling_operator.get())
+
+
 def require_operator(deed: str) -> None:
-    if current_owner() != FIRST_USER:
+    if not is_operator_calling():
         raise RefusedError(f"Only the operator may {deed}.")
+
+
+def require_first_user(deed: str) -> None:
+    """For what reaches the machine, or another user's account. An operator could keep that after their removal."""
+    require_operator(deed)
+    if current_owner() != FIRST_USER:
+        raise RefusedError(f"Of the operators, only {FIRST_USER} may {deed}.")
 
 
 def identify_services(home: Home) -> Identify:
@@ -147,6 +165,7 @@ class _Guard(grpc.aio.ServerInterceptor):
             _CALLS.observe(time.monotonic() - began, name, code)
 
     async def _admit(self, metadata: Mapping[str, str | bytes], method: str) -> None:
+        calling_operator.set("")
         if (identity := await self._identify(metadata)) is None:
             raise CallError(
                 grpc.StatusCode.UNAUTHENTICATED, "BAD_TOKEN", "The token is missing, wrong, expired or revoked."
@@ -155,3 +174,5 @@ class _Guard(grpc.aio.ServerInterceptor):
         if not may_call(caller, method):
             raise RefusedError(f"The caller {caller} may not call {method}.")
         _owner.set(owner)
+        if caller in SERVICES and OPERATOR_KEY in metadata:  # no user and no sandbox is believed
+            calling_operator.set(owner)

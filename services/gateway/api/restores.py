@@ -15,10 +15,11 @@ from housekey.common.errors import StateError
 from housekey.common.home import FIRST_USER, SYSTEM_OWNER
 from housekey.common.rpc.clients import Peers
 from housekey.common.rpc.messages import build
-from housekey.common.rpc.server import Call, current_owner, require_operator
+from housekey.common.rpc.server import Call, current_owner, require_first_user
+from housekey.common.times import now
 from housekey.gateway.channels.outgoing import note_work
 from housekey.gateway.restoring import HELD_TABLES, waiting_since
-from housekey.gateway.tables import channels, notices, restores, users
+from housekey.gateway.tables import channels, notices, pairings, restores, users
 from housekey.user_data.restores import count_held
 from housekey.v1 import restores_pb2 as pb
 from housekey.v1.restores_pb2_grpc import HeldGrantServiceStub, RestoreServiceServicer
@@ -29,6 +30,8 @@ def _release(backup_time: datetime, connection: Connection) -> None:
         return
     for table in HELD_TABLES:
         connection.execute(table.update().where(table.c.held).values(held=False))
+    suspended = sa.select(users.c.owner).where(users.c.access_end_time <= now())
+    connection.execute(pairings.update().where(pairings.c.owner.in_(suspended)).values(held=True))
     text = (
         f"Housekey was restored from a backup of {backup_time:%Y-%m-%d %H:%M} UTC. If you revoked a grant, "
         "a delegation, a token or a paired chat after that, or forgot a memory, check that it is gone."
@@ -47,7 +50,7 @@ class RestoreApi(RestoreServiceServicer):
         return pb.GetRestoreResponse(restore=await self._describe(backup_time) if backup_time else None)
 
     async def ConfirmRestore(self, request: pb.ConfirmRestoreRequest, context: Call) -> pb.ConfirmRestoreResponse:
-        require_operator("confirm a restore")
+        require_first_user("confirm a restore")
         if (backup_time := await self._database.look_up(waiting_since)) is None:
             raise StateError("No restore waits for a confirmation.")
         restore = await self._describe(backup_time)

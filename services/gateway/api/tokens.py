@@ -6,18 +6,20 @@ import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
 from housekey.common.database.engine import Row, insert_row, rows_of
-from housekey.common.errors import HousekeyError, NotFoundError, StateError
+from housekey.common.errors import HousekeyError, NotFoundError, RefusedError, StateError
 from housekey.common.home import FIRST_USER, SYSTEM_OWNER
 from housekey.common.rpc.messages import build, checked_text, storable
-from housekey.common.rpc.server import Call, current_owner, require_operator
+from housekey.common.rpc.server import Call, current_owner, require_first_user, require_operator
 from housekey.common.service import Service
 from housekey.common.times import now
 from housekey.gateway.tables import tokens, users
-from housekey.gateway.users.accounts import HOME_TOKEN, current_token, digest, new_secret
+from housekey.gateway.users.accounts import HOME_TOKEN, current_token, digest, has_lapsed, is_operator, new_secret
 from housekey.gateway.users.deletion import Deletions
 from housekey.gateway.users.revocation import require_unrevoked, retire, revoke
 from housekey.gateway.users.scopes import checked_scopes
 from housekey.gateway.users.sessions import create_link
+from housekey.gateway.users.sso import bind
+from housekey.gateway.users.standing import put_in_force
 from housekey.gateway.users.zone import get_zone, set_zone
 from housekey.v1 import tokens_pb2 as pb
 from housekey.v1.household_pb2 import ChangeLimitsRequest, GetMembershipsRequest, SetMembershipsRequest
@@ -41,9 +43,12 @@ def _checked_name(written: str) -> str:
 class TokenApi(TokenServiceServicer, UserServiceServicer):
     def __init__(self, service: Service, deletions: Deletions, origin: str) -> None:
         self._database, self._peers, self._deletions, self._origin = service.database, service.peers, deletions, origin
+        self._sso = service.settings.sso
 
     async def CreateToken(self, request: pb.CreateTokenRequest, context: Call) -> pb.CreateTokenResponse:
         user, secret = await self._user(request.user), new_secret()
+        if user != current_owner():
+            require_first_user("make another user's token")
         name, scopes = checked_text(request.name, "token's name", 100).strip(), checked_scopes(request.scopes)
         maker = current_token()
         ends = [maker.expire_time]
@@ -72,6 +77,8 @@ class TokenApi(TokenServiceServicer, UserServiceServicer):
 
     async def RevokeToken(self, request: pb.RevokeTokenRequest, context: Call) -> pb.RevokeTokenResponse:
         user, wanted, caller = await self._user(request.user), storable(request.token.strip()), current_token()
+        if user == FIRST_USER:
+            require_first_user(f"revoke the tokens of {FIRST_USER}")
 
         def end(connection: Connection) -> tuple[list[Row], list[Row]]:
             found = rows_of(tokens, user).where((tokens.c.id == wanted) | (tokens.c.name == wanted))
@@ -105,6 +112,10 @@ class TokenApi(TokenServiceServicer, UserServiceServicer):
         def invite(connection: Connection) -> pb.SignInLink:
             if not connection.execute(rows_of(users, name)).first():
                 insert_row(connection, users, owner=name)
+            elif maker.owner != FIRST_USER:
+                raise RefusedError(
+                    f"{name} exists, and only {FIRST_USER} may make a link that signs in as another user."
+                )
             return create_link(self._origin, name, maker, True, connection)
 
         return pb.InviteUserResponse(link=await self._database.write(name, invite))
@@ -126,10 +137,33 @@ class TokenApi(TokenServiceServicer, UserServiceServicer):
 
     async def SetUserGroups(self, request: pb.SetUserGroupsRequest, context: Call) -> pb.SetUserGroupsResponse:
         require_operator("set users' groups")
-        options = self._peers.as_owner(await self._user(request.user))
+        options = self._peers.as_owner(name := await self._user(request.user))
+        if await self._database.first(rows_of(users, name).where(users.c.subject.is_not(None))):
+            raise StateError(f"The groups of {name} come from the sign-in provider; change them there.")
         sentinel = MembershipServiceStub(self._peers.to("sentinel"))
         stored = await sentinel.SetMemberships(SetMembershipsRequest(groups=request.groups), **options)
         return pb.SetUserGroupsResponse(groups=stored.groups)
+
+    async def SetOperator(self, request: pb.SetOperatorRequest, context: Call) -> pb.SetOperatorResponse:
+        require_first_user("appoint operators")
+        if (name := await self._user(request.user)) == FIRST_USER:
+            raise StateError(f"{FIRST_USER} is always an operator.")
+        await self._database.execute(
+            name, users.update().filter_by(owner=name).values(is_appointed=request.is_operator)
+        )
+        return pb.SetOperatorResponse(user=await self._in_force(name))
+
+    async def BindUser(self, request: pb.BindUserRequest, context: Call) -> pb.BindUserResponse:
+        require_first_user("bind users to the sign-in provider")
+        name, subject = await self._user(request.user), request.subject.strip()
+        await self._database.write(
+            name, partial(bind, self._sso, name, subject and checked_text(subject, "subject", 255))
+        )
+        return pb.BindUserResponse(user=await self._in_force(name))
+
+    async def _in_force(self, name: str) -> pb.User:
+        await put_in_force(self._database, self._peers, name)
+        return (await self._with_groups(await self._database.all(rows_of(users, name))))[0]
 
     async def _with_groups(self, rows: list[Row]) -> list[pb.User]:
         sentinel, asking = (
@@ -138,13 +172,23 @@ class TokenApi(TokenServiceServicer, UserServiceServicer):
         )
         found = (await sentinel.GetMemberships(asking, **self._peers.as_owner(current_owner()))).users
         return [
-            build(pb.User, row._mapping, id=row.owner, groups=each.groups)
+            build(
+                pb.User,
+                row._mapping,
+                id=row.owner,
+                groups=each.groups,
+                is_operator=is_operator(row),
+                is_suspended=has_lapsed(row),
+            )
             for row, each in zip(rows, found, strict=True)
         ]
 
     async def DeleteUser(self, request: pb.DeleteUserRequest, context: Call) -> pb.DeleteUserResponse:
         require_operator("delete users")
-        await self._deletions.delete(storable(request.id.strip().lower()))
+        name = storable(request.id.strip().lower())
+        if any(map(is_operator, await self._database.all(rows_of(users, name)))):
+            require_first_user("delete an operator")
+        await self._deletions.delete(name)
         return pb.DeleteUserResponse()
 
     async def GetBudget(self, request: pb.GetBudgetRequest, context: Call) -> pb.GetBudgetResponse:

@@ -33,8 +33,9 @@ from housekey.gateway.console.pages import (
 )
 from housekey.gateway.console.visit import HANDLERS, Handler, Visit, render_in_thread
 from housekey.gateway.users.sessions import find_session
+from housekey.gateway.users.sso import SingleSignOn
 
-_OPEN = (sign_in.follow, sign_in.accept)
+_OPEN = (sign_in.follow, sign_in.accept, sign_in.go_to_provider, sign_in.come_back, sign_in.accept_providers_word)
 _NOT_PAGES = (
     live.listen,
     audit.receipt,
@@ -61,12 +62,13 @@ _STATUSES = {
 
 
 def routes(service: Service, origin: str) -> list[Route]:
-    channel, changes = to_own_socket(service), Changes(service)
+    channel, changes, sso = to_own_socket(service), Changes(service), SingleSignOn(service, origin)
 
     def guarded(handler: Handler) -> Callable[[Request], Awaitable[Response]]:
         async def answer(request: Request) -> Response:
             site = guards.Site(request, service.settings.web.public_url)
-            visit = Visit(request, site, service.home, service.database, changes, Api(channel, site.session_secret))
+            api = Api(channel, site.session_secret)
+            visit = Visit(request, site, service.home, service.database, changes, api, sso)
             try:
                 response = await (_loader(visit, handler) if site.is_navigation else _admit(visit, handler))
             except Exception as error:

@@ -19,6 +19,8 @@ from housekey.common.times import parse_duration
 from housekey.gateway.api.own_client import Api
 from housekey.gateway.console.changes import Changes
 from housekey.gateway.console.guards import Site
+from housekey.gateway.users.accounts import is_operator
+from housekey.gateway.users.sso import SingleSignOn
 from housekey.v1.approvals_pb2 import ListApprovalsRequest
 from housekey.v1.feed_pb2 import ListFeedItemsRequest, ListFeedItemsResponse
 from housekey.v1.notices_pb2 import ListNoticesRequest, ListNoticesResponse
@@ -63,6 +65,7 @@ class Visit:
     database: Database
     changes: Changes
     api: Api
+    sso: SingleSignOn
     session: Row | None = None
     form: FormData = field(default_factory=FormData)
     # The user's time zone. Empty until they have one.
@@ -94,6 +97,10 @@ class Visit:
 
     @property
     def is_operator(self) -> bool:
+        return self.session is not None and is_operator(self.session)
+
+    @property
+    def is_first_user(self) -> bool:
         return self.user == FIRST_USER
 
     async def render(self, template: str, /, **values: Any) -> str:

@@ -16,6 +16,7 @@ from housekey.common.database.engine import Database, Row, insert_row, rows_of
 from housekey.common.errors import RefusedError, StateError
 from housekey.common.files import read_edited_file, write_private_file
 from housekey.common.home import FIRST_USER
+from housekey.common.rpc.clients import calling_operator
 from housekey.common.rpc.server import METHOD_KEY
 from housekey.common.rpc.statuses import CallError
 from housekey.common.times import now
@@ -64,10 +65,21 @@ def ensure_first_user(token_file: Path, connection: Connection, is_given: bool =
     insert_row(connection, tokens, owner=FIRST_USER, name=HOME_TOKEN, scopes=[ALL], digest=digest(secret))
 
 
+def is_operator(user: Row) -> bool:
+    """Also of a token's user, as `find_token` returns it."""
+    return bool(user.owner == FIRST_USER or user.is_appointed or user.in_operator_group)
+
+
+def has_lapsed(user: Row) -> bool:
+    return bool(user.access_end_time and user.access_end_time <= now())
+
+
 async def find_token(database: Database, token_digest: str) -> Row | None:
     # A system query: the token is what tells the owner.
     is_valid = tokens.c.expire_time.is_(None) | (tokens.c.expire_time > now())
-    return await database.first(sa.select(tokens).where(tokens.c.digest == token_digest, is_valid))
+    query = sa.select(tokens, users.c.is_appointed, users.c.in_operator_group, users.c.access_end_time)
+    query = query.outerjoin(users, users.c.owner == tokens.c.owner)
+    return await database.first(query.where(tokens.c.digest == token_digest, is_valid))
 
 
 def bearer_token(metadata: Mapping[str, str | bytes]) -> str:
@@ -83,10 +95,14 @@ async def identify_user(database: Database, metadata: Mapping[str, str | bytes])
     if token.held:
         message = "Housekey was restored from a backup, and this token works once the operator has confirmed that."
         raise CallError(grpc.StatusCode.UNAUTHENTICATED, "RESTORE_UNCONFIRMED", message)
+    if has_lapsed(token):
+        message = "The sign-in provider has not vouched for you lately. Sign in to the console, and this works again."
+        raise CallError(grpc.StatusCode.UNAUTHENTICATED, "SIGN_IN_UNCONFIRMED", message)
     require_scope(token, str(metadata[METHOD_KEY]))
-    if token.owner != FIRST_USER and str(metadata[METHOD_KEY]).rpartition("/")[2] in _RUN_DRAFTS:
+    if not is_operator(token) and str(metadata[METHOD_KEY]).rpartition("/")[2] in _RUN_DRAFTS:
         raise RefusedError("Only the operator may check, test or compare policy files.")
     _token.set(token)
+    calling_operator.set(token.owner if is_operator(token) else "")
     return "user", token.owner
 
 
@@ -105,7 +121,8 @@ def require_scope(token: Row, method: str) -> None:
 
 async def require_live_token(database: Database) -> None:
     """The database is asked, since another replica may revoke it."""
-    if await find_token(database, current_token().digest) is None:
+    token = await find_token(database, current_token().digest)
+    if token is None or has_lapsed(token) or (is_operator(current_token()) and not is_operator(token)):
         raise token_ended()
 
 

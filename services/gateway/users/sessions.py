@@ -10,7 +10,7 @@ from housekey.common.database.engine import Database, Row, insert_row, new_id, u
 from housekey.common.rpc.messages import build
 from housekey.common.times import now
 from housekey.gateway.tables import sign_in_links, tokens
-from housekey.gateway.users.accounts import digest, find_token
+from housekey.gateway.users.accounts import digest, find_token, has_lapsed
 from housekey.gateway.users.revocation import require_unrevoked, retire
 from housekey.gateway.users.scopes import CONSOLE
 from housekey.v1.tokens_pb2 import SignInLink
@@ -45,16 +45,16 @@ async def begin_session(database: Database, link: Row, secret: str, browser: str
     def begin(connection: Connection) -> bool:
         if not connection.execute(sign_in_links.delete().where(sign_in_links.c.digest == link.digest)).rowcount:
             return False
-        values = {"id": (token_id := new_id("tok")), "name": f"{browser} ({token_id[-4:]})", "scopes": [CONSOLE]}
-        times = {"expire_time": link.session_end_time, "use_time": now()}
-        insert_row(
-            connection, tokens, owner=link.owner, digest=digest(secret), parent_id=link.token_id, **values, **times
-        )
-        is_session = (tokens.c.owner == link.owner) & tokens.c.use_time.is_not(None)
-        retire(connection, _all_but_latest(tokens, is_session, _MAX_KEPT))
+        add_session(link.owner, secret, browser, connection, parent_id=link.token_id, expire_time=link.session_end_time)
         return True
 
     return await database.write(link.owner, begin)
+
+
+def add_session(owner: str, secret: str, browser: str, connection: Connection, **more: object) -> None:
+    values = {"id": (token_id := new_id("tok")), "name": f"{browser} ({token_id[-4:]})", "scopes": [CONSOLE]}
+    insert_row(connection, tokens, owner=owner, digest=digest(secret), use_time=now(), **values, **more)
+    retire(connection, _all_but_latest(tokens, (tokens.c.owner == owner) & tokens.c.use_time.is_not(None), _MAX_KEPT))
 
 
 async def find_session(database: Database, secret: str) -> Row | None:
@@ -63,7 +63,9 @@ async def find_session(database: Database, secret: str) -> Row | None:
 
 async def _session_with_digest(database: Database, token_digest: str) -> Row | None:
     session = await find_token(database, token_digest)
-    if session is None or session.held or CONSOLE not in session.scopes or now() - session.use_time > MAX_UNUSED:
+    if session is None or session.held or has_lapsed(session):
+        return None
+    if CONSOLE not in session.scopes or now() - session.use_time > MAX_UNUSED:
         return None
     if now() - session.use_time > timedelta(days=1):
         await database.write(session.owner, lambda connection: update_row(connection, tokens, session, use_time=now()))

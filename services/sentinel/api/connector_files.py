@@ -8,8 +8,7 @@ from contextlib import suppress
 from urllib.parse import urlsplit
 
 from housekey.common.errors import FileError, HousekeyError, StateError
-from housekey.common.home import FIRST_USER
-from housekey.common.rpc.server import Call, current_owner, require_operator
+from housekey.common.rpc.server import Call, is_operator_calling, require_operator
 from housekey.formats.policy_files import read_policy_files
 from housekey.formats.yaml_files import YamlFile
 from housekey.sentinel.api.policy import describe_connector
@@ -95,7 +94,7 @@ class ConnectorFileApi(ConnectorFileServiceServicer):
             policy, file = await self._store.refresh(), f"connectors/{request.name}.yaml"
             found = _named(request.name, policy)
             is_ours = found and found.mcp and is_unedited(found, policy.files.get(file))
-            if is_ours and current_owner() == FIRST_USER:
+            if is_ours and is_operator_calling():
                 with suppress(OSError):  # in a cluster the file comes from the chart
                     (self._store.folder / file).unlink()
                     await self._store.refresh()

@@ -20,6 +20,7 @@ from housekey.sentinel.decision.runs import get_run
 from housekey.sentinel.naming.previews import clean
 from housekey.sentinel.permissions import approvals, delegations
 from housekey.sentinel.permissions.groups import groups_of
+from housekey.sentinel.permissions.standings import SUSPENDED
 from housekey.sentinel.policy.compiler import Policy
 from housekey.sentinel.policy.engine import Engine, NoVerdictError, OpaSilentError
 from housekey.sentinel.policy.store import PolicyStore
@@ -181,6 +182,7 @@ class Judge:
         objection = objection or delegations.objection_to_borrowing(connection, owner, case)
         if run.ended or run.attempt != case.request.attempt:
             objection = "This attempt of the run is over."
+        objection = SUSPENDED if run.is_suspended else objection
         return run, gather_facts(
             connection, run, of_run.choices, case, objection, of_run.is_paused, pending.repeat.reason
         )

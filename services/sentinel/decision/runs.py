@@ -9,13 +9,18 @@ from housekey.common.database.engine import Row, insert_row, rows_of, update_row
 from housekey.common.errors import HousekeyError, NotFoundError, StateError
 from housekey.common.rpc.messages import to_word
 from housekey.formats.labels import checked_labels
-from housekey.sentinel.tables import conversations, runs
+from housekey.sentinel.permissions.standings import SUSPENDED, is_suspended
+from housekey.sentinel.tables import conversations, runs, standings
 from housekey.v1.decisions_pb2 import RegisterAttemptRequest
 from housekey.v1.vocabulary_pb2 import RunKind
 
 # Runs of one conversation share a history and a workspace, so they share their labels too.
 _RUN = (
-    sa.select(*(each for each in runs.c if each.name != "create_time"), conversations.c.labels)
+    sa.select(
+        *(each for each in runs.c if each.name != "create_time"), conversations.c.labels, standings.c.is_suspended
+    )
+    .select_from(runs)
+    .outerjoin(standings, standings.c.owner == runs.c.owner)
     .join(conversations, (conversations.c.owner == runs.c.owner) & (conversations.c.id == runs.c.conversation_id))
     .where(runs.c.owner == sa.bindparam("owner"), runs.c.id == sa.bindparam("id"))
 )
@@ -33,6 +38,8 @@ def register_attempt(connection: Connection, owner: str, request: RegisterAttemp
         raise HousekeyError("An attempt needs a run, a kind and a conversation.")
     if (kind != "research" and (kind == "system") != bool(actions)) or (request.targets and kind != "system"):
         raise HousekeyError("A system run needs a list of actions, and only research may have one too.")
+    if is_suspended(connection, owner):
+        raise StateError(SUSPENDED)
     if not connection.execute(rows_of(conversations, owner).filter_by(id=request.conversation_id)).first():
         insert_row(connection, conversations, owner=owner, id=request.conversation_id)
     known = connection.execute(rows_of(runs, owner).where(runs.c.id == request.run_id)).first()

@@ -15,6 +15,7 @@ from housekey.common.times import now
 from housekey.sentinel.audit import chain
 from housekey.sentinel.decision.cases import Case
 from housekey.sentinel.naming.routes import fits
+from housekey.sentinel.permissions.standings import is_suspended
 from housekey.sentinel.tables import delegations, marks
 from housekey.v1.events_pb2 import GrantRevoked
 
@@ -40,6 +41,8 @@ def objection_to_borrowing(connection: Connection, borrower: str, case: Case) ->
         return ""
     if covering(connection, borrower, case) is None:
         return f"{lender} has not delegated {action.name} on that connection, or the delegation has ended."
+    if is_suspended(connection, lender):
+        return f"{lender} is suspended, and so is what they have lent."
     # Each of these needs a fresh yes, which is the lender's to give.
     sensitive = connection.execute(rows_of(marks, lender).where(marks.c.kind == "sensitive")).all()
     is_marked = any(_touches(mark.target, case) for mark in sensitive)

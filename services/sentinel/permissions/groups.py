@@ -8,14 +8,15 @@ from sqlalchemy.engine import Connection
 
 from housekey.common.database.engine import Database
 from housekey.common.errors import HousekeyError
+from housekey.common.home import MAX_GROUPS
 from housekey.common.rpc.server import Call, current_owner, require_operator
 from housekey.sentinel.audit import chain
+from housekey.sentinel.permissions.standings import set_standing
 from housekey.sentinel.tables import memberships
 from housekey.v1 import household_pb2 as pb
 from housekey.v1.household_pb2_grpc import MembershipServiceServicer
 from housekey.v1.tokens_pb2 import User
 
-_MAX_GROUPS = 200
 _NAMES = (
     sa.select(memberships.c.name).where(memberships.c.owner == sa.bindparam("whose")).order_by(memberships.c.position)
 )
@@ -29,8 +30,8 @@ def _checked(written: Iterable[str]) -> list[str]:
     names = sorted({" ".join(name.lower().split()) for each in written for name in each.split(",")} - {""})
     if wrong := next((name for name in names if len(name) > 200 or "*" in name or not name.isprintable()), None):
         raise HousekeyError(f"{wrong[:100]!r} is no name for a group: it may have 200 characters, and no *.")
-    if len(names) > _MAX_GROUPS:
-        raise HousekeyError(f"A user may be in {_MAX_GROUPS} groups.")
+    if len(names) > MAX_GROUPS:
+        raise HousekeyError(f"A user may be in {MAX_GROUPS} groups.")
     return names
 
 
@@ -50,6 +51,10 @@ class MembershipApi(MembershipServiceServicer):
         owner, names = current_owner(), _checked(request.groups)
         await self._database.write(owner, partial(set_groups, owner=owner, names=names))
         return pb.SetMembershipsResponse(groups=names)
+
+    async def SetStanding(self, request: pb.SetStandingRequest, context: Call) -> pb.SetStandingResponse:
+        await self._database.write(current_owner(), partial(set_standing, current_owner(), request))
+        return pb.SetStandingResponse()
 
     async def GetMemberships(self, request: pb.GetMembershipsRequest, context: Call) -> pb.GetMembershipsResponse:
         require_operator("see users' groups")

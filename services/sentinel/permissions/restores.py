@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
 from housekey.common.database.engine import Database
-from housekey.common.rpc.server import Call, require_operator
+from housekey.common.rpc.server import Call, require_first_user
 from housekey.sentinel.audit import chain
 from housekey.sentinel.permissions.coverage import Coverage
 from housekey.sentinel.tables import delegations, grants
@@ -43,7 +43,7 @@ class HeldGrantApi(HeldGrantServiceServicer):
     async def ReleaseHeldGrants(
         self, request: pb.ReleaseHeldGrantsRequest, context: Call
     ) -> pb.ReleaseHeldGrantsResponse:
-        require_operator("confirm a restore")
+        require_first_user("confirm a restore")
         for owner in {each.id for each in await self._database.read(partial(count_held, _TABLES))}:
             await self._database.write(owner, partial(_set_held, owner, False))
             await self._coverage.settle(owner)

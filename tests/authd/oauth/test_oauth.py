@@ -21,7 +21,7 @@ from housekey.common.times import now
 from housekey.v1 import connections_pb2 as pb
 from housekey.v1.notices_pb2 import ListNoticesRequest
 from tests.support.lab import LAB
-from tests.support.oauth_server import CLIENT_SECRET, OAuthServer
+from tests.support.oauth_server import CLIENT_SECRET
 from tests.support.session import Exec, order
 from tests.support.stack import eventually
 
@@ -37,11 +37,6 @@ oauth:
   setup: Register a desktop client first.
   warning: Tokens of an unpublished app last a week.
 """
-
-
-@pytest.fixture(scope="session")
-def oauth_server(tmp_path_factory):
-    return OAuthServer(tmp_path_factory.mktemp("provider"))
 
 
 @pytest.fixture

@@ -85,8 +85,10 @@ def test_over_its_own_home_a_restore_carries_the_removals_over(
     assert verdict_on_sending(house) == "allow"
     house.ok("users", "add", "cy")  # who has no audit log yet
     house.ok("users", "groups", "ben", "admins")
+    house.ok("users", "operator", "ben")
     house.ok("backup", file)
 
+    house.ok("users", "operator", "ben", "--remove")
     house.ok("users", "groups", "ben")
     house.ok("users", "groups", "cy", "interns")
     house.ok("grants", "revoke", revoked)
@@ -115,6 +117,7 @@ def test_over_its_own_home_a_restore_carries_the_removals_over(
 
     groups = {each["id"]: each["groups"] for each in house.json("users", "list")}
     assert groups == {"owner": [], "ben": [], "cy": ["interns"]}
+    assert [each["id"] for each in house.json("users", "list") if each["is_operator"]] == ["owner"]
     assert "deleted user" in house.refuses("users", "add", "ana")
     assert [answer_to(house, each) for each in (stolen["secret"], ana.token, ben.token)] == ["BAD_TOKEN"] * 2 + ["OK"]
     assert ids_in(house, "grants", "list") == [kept]

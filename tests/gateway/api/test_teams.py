@@ -11,10 +11,12 @@ from google.protobuf import descriptor_pool
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 
 from housekey.common.rpc.callers import CALLERS
+from housekey.common.rpc.clients import OPERATOR_KEY
 from housekey.common.times import now
-from housekey.v1 import approvals_pb2, audit_pb2, runs_pb2
+from housekey.v1 import approvals_pb2, audit_pb2, runs_pb2, tokens_pb2
 from housekey.v1.grants_pb2 import CreateGrantRequest, ListGrantsRequest, ListMarksRequest
-from housekey.v1.policy_pb2 import ExplainDecisionRequest
+from housekey.v1.policy_pb2 import ExplainDecisionRequest, GetRulesRequest
+from housekey.v1.policy_pb2_grpc import PolicyServiceStub
 from housekey.v1.tokens_pb2 import GetUserRequest, SetUserGroupsRequest
 from tests.gateway.api.test_clients import fails
 from tests.support.model import shell
@@ -145,3 +147,37 @@ def test_reflection_finds_every_public_method_and_each_file_has_its_options(hous
             described = descriptor_pool.Default().FindMethodByName(method)
             is_paged = "page_token" in described.input_type.fields_by_name
             assert is_paged == ("next_page_token" in described.output_type.fields_by_name)
+
+
+def test_a_second_operator_manages_but_cannot_act_as_anyone(house, new_member):
+    ana, ben = new_member("ana"), new_member("ben")
+    users, everyones = ana.gateway.users, audit_pb2.WatchAuditEntriesRequest(all_users=True, like={"kind": "user"})
+    claim = (("authorization", f"Bearer {ana.token}"), (OPERATOR_KEY, "yes"))
+    with grpc.insecure_channel(f"unix:{house.home.socket('gateway')}") as channel, fails("REFUSED"):
+        PolicyServiceStub(channel).GetRules(GetRulesRequest(), metadata=claim)
+
+    assert "is an operator" in house.ok("users", "operator", ana.name)
+
+    ana.gateway.policy.GetRules(GetRulesRequest())
+    users.SetUserGroups(SetUserGroupsRequest(user=ben.name, groups=["sales"]))
+    users.InviteUser(tokens_pb2.InviteUserRequest(id=f"guest-of-{ana.name}"))
+    next(following := ana.gateway.audit.WatchAuditEntries(everyones))
+    for call, request in (
+        (ana.gateway.tokens.CreateToken, tokens_pb2.CreateTokenRequest(name="mine", scopes=["all"], user=ben.name)),
+        (ana.gateway.tokens.RevokeToken, tokens_pb2.RevokeTokenRequest(token="any", user="owner")),
+        (users.InviteUser, tokens_pb2.InviteUserRequest(id=ben.name)),
+        (users.SetOperator, tokens_pb2.SetOperatorRequest(user=ben.name, is_operator=True)),
+        (users.BindUser, tokens_pb2.BindUserRequest(user=ben.name)),
+        (users.DeleteUser, tokens_pb2.DeleteUserRequest(id=ana.name)),
+        (ana.gateway.runs.VouchForFolder, runs_pb2.VouchForFolderRequest()),
+        (ben.gateway.policy.GetRules, GetRulesRequest()),
+    ):
+        with fails("REFUSED"):
+            call(request)
+
+    assert "is no operator" in house.ok("users", "operator", ana.name, "--remove")
+    with fails("BAD_TOKEN"):
+        list(following)
+    with fails("REFUSED"):
+        ana.gateway.policy.GetRules(GetRulesRequest())
+    assert "always an operator" in house.refuses("users", "operator", "owner", "--remove")

@@ -28,6 +28,7 @@ pytestmark = pytest.mark.thorough
 FOR_ANYONE = ("/healthz", "/agent.json", "/jwks.json", "/mcp-client.json", "/.well-known/", "/static/")
 # A frame has a ticket in place of a session, which test_spaces.py tries.
 FOR_ANYONE += ("/frames/",)
+OPEN_POSTS = {"/sign-in": 403, "/sign-in/provider": 404, "/sign-in/callback": 404, "/hooks/{hook}": 404}
 PRIVATE = ("sam@example.com", "dessert", "Linden", "hazelnuts", "water-the-fern", "Lisbon", "fares", "night train")
 PRIVATE += ("family.example", "kitchen-tablet", "unheard-of", "Which mails", "grandma", "pack-a-bag", "bakery")
 PRIVATE += ("jam-jars",)
@@ -105,7 +106,7 @@ def test_nobody_gets_nothing(furnished, visitor_at, ids):
     stack = furnished[0]
     before = everything_of(stack.gateway)
     for method, path, reply in ask_everywhere(visitor_at(link_for(stack)), ids):
-        assert reply.status_code == {"POST /sign-in": 403, "POST /hooks/{hook}": 404}.get(f"{method} {path}", 401), path
+        assert reply.status_code == (OPEN_POSTS.get(path, 401) if method == "POST" else 401), path
         assert not [word for word in PRIVATE if word in reply.text], path
     assert everything_of(stack.gateway) == before
 

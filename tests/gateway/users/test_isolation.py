@@ -34,6 +34,7 @@ VALUES = {
     **dict.fromkeys(("secret", "key"), f"{INTRUDER}-made-up-secret"),
     **dict.fromkeys(("also", "like", "after_sequences", "known_users", "time"), None),
     "groups": [INTRUDER],
+    "subject": INTRUDER,
     "author": f"{INTRUDER} <intruder@example.com>",
     "action": "acme.send",
     "actions": ["acme.read"],

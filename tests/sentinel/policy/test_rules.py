@@ -109,3 +109,21 @@ def test_another_spelling_of_a_path_does_not_waive_ask_always(rig, owner, run):
     owner.grant("*", action="acme.read")
 
     assert [run.verdict(http("GET", path)) for path in ("/inbox", "/hr/../inbox")] == ["allow", "deny"]
+
+
+@pytest.mark.usefixtures("on_both_databases")
+def test_nothing_runs_for_a_suspended_user_or_on_what_they_lent(rig, owner, run):
+    borrower, borrowed = Owner(rig), http("GET", "/inbox", account=f"{owner.name}/default")
+    owner.call(
+        "CreateDelegation", borrower=borrower.name, connector="acme", actions=["acme.read"], duration={"seconds": 9000}
+    )
+    theirs = borrower.run()
+
+    owner.call("SetStanding", is_suspended=True, read_time={"seconds": 2})
+    owner.call("SetStanding", read_time={"seconds": 1})
+
+    assert [run.verdict(READ), theirs.verdict(borrowed), theirs.verdict(READ)] == ["deny", "deny", "allow"]
+    with refused("no longer vouches"):
+        owner.run()
+    owner.call("SetStanding", read_time={"seconds": 3})
+    assert [run.verdict(READ), theirs.verdict(borrowed)] == ["allow", "allow"]

@@ -36,6 +36,18 @@ async def set_groups(visit: Visit) -> Response:
     return done("Saved.")
 
 
+@route("POST /household/{id}/operator")
+async def set_operator(visit: Visit) -> Response:
+    await visit.api.users.SetOperator(pb.SetOperatorRequest(user=visit["id"], is_operator=bool(visit["is_operator"])))
+    return done("Saved.")
+
+
+@route("POST /household/{id}/subject")
+async def bind(visit: Visit) -> Response:
+    await visit.api.users.BindUser(pb.BindUserRequest(user=visit["id"], subject=visit["subject"]))
+    return done("Saved.")
+
+
 @route("POST /household/invite")
 async def invite(visit: Visit) -> Response:
     return await show_link(visit, (await visit.api.users.InviteUser(pb.InviteUserRequest(id=visit["name"]))).link)

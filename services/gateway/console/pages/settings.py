@@ -9,6 +9,7 @@ from starlette.responses import JSONResponse, Response
 
 from housekey.common.rpc.messages import build
 from housekey.gateway.console.visit import Visit, done, route
+from housekey.gateway.users.scopes import ALL
 from housekey.user_data.zones import chosen_zone
 from housekey.v1 import push_pb2
 from housekey.v1 import tokens_pb2 as pb
@@ -68,6 +69,12 @@ async def show_link(visit: Visit, link: pb.SignInLink) -> Response:
 @route("POST /settings/link")
 async def own_link(visit: Visit) -> Response:
     return await show_link(visit, (await visit.api.users.CreateSignInLink(pb.CreateSignInLinkRequest())).link)
+
+
+@route("POST /settings/tokens")
+async def create_token(visit: Visit) -> Response:
+    request = build(pb.CreateTokenRequest, {"name": visit["name"], "scopes": [ALL], "duration": visit.duration("for")})
+    return await visit.part("token", secret=(await visit.api.tokens.CreateToken(request)).secret)
 
 
 @route("POST /settings/tokens/{id}/revoke")

@@ -56,6 +56,7 @@ async function send(form, button) {
   if (form.matches("[data-ends-draft]")) localStorage.removeItem(draftKey());
   form.closest(":popover-open")?.hidePopover();
   if (answer.key) keepKey(answer.key);
+  if (answer.proof) localStorage.setItem("proof", answer.proof);
   if (answer.fields) {
     for (const [name, value] of Object.entries(answer.fields)) form.elements[name].value = value;
     form.dataset.edited = "";
