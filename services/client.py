@@ -162,9 +162,11 @@ class Client:
             request.after_sequence = response.event.sequence
             yield response.event
 
-    def pending_approvals(self) -> Iterator[Approval]:
+    def pending_approvals(self, include_referred: bool = False) -> Iterator[Approval]:
         """Each approval that waits, now and from now on. After an outage, those that still wait come again."""
-        for response in self._resuming(self.approvals.WatchApprovals, WatchApprovalsRequest()):
+        for response in self._resuming(
+            self.approvals.WatchApprovals, WatchApprovalsRequest(include_referred=include_referred)
+        ):
             if response.approval.state == APPROVAL_STATE_PENDING:
                 yield response.approval
 

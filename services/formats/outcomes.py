@@ -24,9 +24,19 @@ _OUTCOMES = {
 
 
 def answer_to(approval: pb.Approval) -> str:
+    if approval.denied_by:
+        return f"Denied by {approval.denied_by}"
+    if approval.state == pb.APPROVAL_STATE_APPROVED and approval.seconded_by:
+        return f"Approved by you and {', '.join(approval.seconded_by)}"
     if approval.covered_by:
         return "Covered by a grant"
     return "Approved with your text" if approval.edited_text else _ANSWERS[approval.state]
+
+
+def still_waiting(response: pb.ApproveResponse) -> str:
+    """Empty if that yes was all that it took."""
+    needed = ", and of ".join(response.approvers)
+    return needed and f"Your yes is on record. What needs a second person still waits for that of {needed}."
 
 
 def outcome_of(approval: pb.Approval, effects: Iterable[ledger.Effect]) -> str:

@@ -73,6 +73,7 @@ async def start(service: Service) -> None:
     push = Pushes(service, push_sender).on_event
 
     service.bus.consume("approval_requested", notices.on_approval_requested, notifications.on_approval_requested, push)
+    service.bus.consume("approval_referred", notices.on_approval_referred, push)
     service.bus.consume("approval_settled", notifications.on_approval_settled)
     forget = partial(forget_after_run, service.peers, service.database)
     service.bus.consume("run_ended", notifications.on_run_ended, forget, push)

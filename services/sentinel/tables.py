@@ -76,11 +76,26 @@ approvals = owned_table(
     sa.Column("edited_text", sa.Text, nullable=False, server_default=""),
     # A request has passed on this yes.
     sa.Column("is_used", sa.Boolean, nullable=False, server_default=sa.false()),
+    # Lists of users and groups. After the owner's yes refers it, one of each list must say yes.
+    sa.Column("approvers", sa.JSON, nullable=False, server_default="[]"),
+    # For each list, who has said yes, or "". Empty until it is referred.
+    sa.Column("seconds", sa.JSON, nullable=False, server_default="[]"),
+    sa.Column("denied_by", sa.Text, nullable=False, server_default=""),
+    sa.Column("approver_note", sa.Text, nullable=False, server_default=""),
     sa.Column("settle_time", Time),
     sa.Column("expire_time", Time, nullable=False),
     sa.Index("approvals_by_run", "run_id", "state"),
     sa.Index("approvals_by_state", "state", "owner"),
     id_prefix="apr",
+)
+
+# An index from a user or a group to the approvals that wait for them as a second person.
+referrals = owned_table(
+    "referrals",
+    metadata,
+    text_column("approval_id"),
+    text_column("approver"),
+    sa.Index("referrals_by_approver", "approver"),
 )
 
 # A grant that is spent, revoked or over is deleted. The audit log remembers it.
@@ -95,6 +110,8 @@ grants = owned_table(
     text_column("scope_id"),  # for `once`, the request's digest
     integer_column("routine_revision"),
     text_column("approval_id"),
+    # The lists of approvers of which one said yes.
+    sa.Column("seconded", sa.JSON, nullable=False, server_default="[]"),
     sa.Column("expire_time", Time),
     held_column(),
     sa.Index("grants_by_scope", "scope_id"),
@@ -137,7 +154,7 @@ marks = owned_table(
 )
 
 # The groups that the operator has put a user in.
-memberships = owned_table("memberships", metadata, text_column("name"))
+memberships = owned_table("memberships", metadata, text_column("name"), sa.Index("memberships_by_name", "name"))
 
 # What the gateway last said of a user. Most have no row.
 standings = owned_table(

@@ -28,7 +28,7 @@ from housekey.v1 import grants_pb2 as housekey_dot_v1_dot_grants__pb2
 from housekey.v1 import vocabulary_pb2 as housekey_dot_v1_dot_vocabulary__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bhousekey/v1/approvals.proto\x12\x0bhousekey.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18housekey/v1/grants.proto\x1a\x1chousekey/v1/vocabulary.proto\"k\n\x0b\x43onsequence\x12\x0f\n\x07summary\x18\x01 \x01(\t\x12+\n\x05\x66\x61\x63ts\x18\x02 \x03(\x0b\x32\x1c.housekey.v1.ConsequenceFact\x12\x0c\n\x04text\x18\x03 \x01(\t\x12\x10\n\x08unknowns\x18\x04 \x03(\t\".\n\x0f\x43onsequenceFact\x12\r\n\x05label\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\"\xb0\x04\n\x08\x41pproval\x12\n\n\x02id\x18\x01 \x01(\t\x12)\n\x05state\x18\x02 \x01(\x0e\x32\x1a.housekey.v1.ApprovalState\x12\x0e\n\x06run_id\x18\x03 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x04 \x01(\t\x12\x1f\n\x04risk\x18\x05 \x01(\x0e\x32\x11.housekey.v1.Risk\x12\x0f\n\x07targets\x18\x06 \x03(\t\x12\x0f\n\x07\x61\x63\x63ount\x18\x07 \x01(\t\x12\x0f\n\x07summary\x18\x08 \x01(\t\x12\x0f\n\x07preview\x18\t \x01(\t\x12\x0e\n\x06reason\x18\n \x01(\t\x12\"\n\x06scopes\x18\x0b \x03(\x0e\x32\x12.housekey.v1.Scope\x12\x0c\n\x04note\x18\x0c \x01(\t\x12/\n\x0b\x63reate_time\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x65xpire_time\x18\x0e \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x18\n\x10\x61nswer_delivered\x18\x0f \x01(\x08\x12\x12\n\ncovered_by\x18\x10 \x03(\t\x12-\n\x0b\x63onsequence\x18\x11 \x01(\x0b\x32\x18.housekey.v1.Consequence\x12\x17\n\x0frequest_summary\x18\x12 \x01(\t\x12\x16\n\tmail_text\x18\x13 \x01(\tH\x00\x88\x01\x01\x12\x13\n\x0b\x65\x64ited_text\x18\x14 \x01(\t\x12\x13\n\x0bhas_picture\x18\x64 \x01(\x08\x42\x0c\n\n_mail_text\"w\n\x14ListApprovalsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0e\n\x06run_id\x18\x03 \x01(\t\x12\x17\n\x0finclude_settled\x18\x04 \x01(\x08\x12\x0f\n\x07run_ids\x18\x05 \x03(\t\"n\n\x15ListApprovalsResponse\x12(\n\tapprovals\x18\x01 \x03(\x0b\x32\x15.housekey.v1.Approval\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x12\n\ntotal_size\x18Z \x01(\x05\"\x17\n\x15WatchApprovalsRequest\"A\n\x16WatchApprovalsResponse\x12\'\n\x08\x61pproval\x18\x01 \x01(\x0b\x32\x15.housekey.v1.Approval\" \n\x12GetApprovalRequest\x12\n\n\x02id\x18\x01 \x01(\t\"O\n\x13GetApprovalResponse\x12\'\n\x08\x61pproval\x18\x01 \x01(\x0b\x32\x15.housekey.v1.Approval\x12\x0f\n\x07picture\x18\x64 \x01(\x0c\"\xa8\x01\n\x0e\x41pproveRequest\x12\x0b\n\x03ids\x18\x01 \x03(\t\x12!\n\x05scope\x18\x02 \x01(\x0e\x32\x12.housekey.v1.Scope\x12+\n\x08\x64uration\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x0f\n\x07targets\x18\x04 \x03(\t\x12\x18\n\x0b\x65\x64ited_text\x18\x05 \x01(\tH\x00\x88\x01\x01\x42\x0e\n\x0c_edited_text\"5\n\x0f\x41pproveResponse\x12\"\n\x06grants\x18\x01 \x03(\x0b\x32\x12.housekey.v1.Grant\"(\n\x0b\x44\x65nyRequest\x12\x0b\n\x03ids\x18\x01 \x03(\t\x12\x0c\n\x04note\x18\x02 \x01(\t\"\x0e\n\x0c\x44\x65nyResponse\"1\n\x15RequestChangesRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04note\x18\x02 \x01(\t\"\x18\n\x16RequestChangesResponse*\xe3\x01\n\rApprovalState\x12\x1e\n\x1a\x41PPROVAL_STATE_UNSPECIFIED\x10\x00\x12\x1a\n\x16\x41PPROVAL_STATE_PENDING\x10\x01\x12\x1b\n\x17\x41PPROVAL_STATE_APPROVED\x10\x02\x12\x19\n\x15\x41PPROVAL_STATE_DENIED\x10\x03\x12\x1a\n\x16\x41PPROVAL_STATE_EXPIRED\x10\x04\x12\x1c\n\x18\x41PPROVAL_STATE_WITHDRAWN\x10\x05\x12$\n APPROVAL_STATE_CHANGES_REQUESTED\x10\x06\x32\xf6\x03\n\x0f\x41pprovalService\x12V\n\rListApprovals\x12!.housekey.v1.ListApprovalsRequest\x1a\".housekey.v1.ListApprovalsResponse\x12[\n\x0eWatchApprovals\x12\".housekey.v1.WatchApprovalsRequest\x1a#.housekey.v1.WatchApprovalsResponse0\x01\x12P\n\x0bGetApproval\x12\x1f.housekey.v1.GetApprovalRequest\x1a .housekey.v1.GetApprovalResponse\x12\x44\n\x07\x41pprove\x12\x1b.housekey.v1.ApproveRequest\x1a\x1c.housekey.v1.ApproveResponse\x12;\n\x04\x44\x65ny\x12\x18.housekey.v1.DenyRequest\x1a\x19.housekey.v1.DenyResponse\x12Y\n\x0eRequestChanges\x12\".housekey.v1.RequestChangesRequest\x1a#.housekey.v1.RequestChangesResponseB\x1aP\x01Z\x16housekey/v1;housekeyv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bhousekey/v1/approvals.proto\x12\x0bhousekey.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18housekey/v1/grants.proto\x1a\x1chousekey/v1/vocabulary.proto\"k\n\x0b\x43onsequence\x12\x0f\n\x07summary\x18\x01 \x01(\t\x12+\n\x05\x66\x61\x63ts\x18\x02 \x03(\x0b\x32\x1c.housekey.v1.ConsequenceFact\x12\x0c\n\x04text\x18\x03 \x01(\t\x12\x10\n\x08unknowns\x18\x04 \x03(\t\".\n\x0f\x43onsequenceFact\x12\r\n\x05label\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\"\xa5\x05\n\x08\x41pproval\x12\n\n\x02id\x18\x01 \x01(\t\x12)\n\x05state\x18\x02 \x01(\x0e\x32\x1a.housekey.v1.ApprovalState\x12\x0e\n\x06run_id\x18\x03 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x04 \x01(\t\x12\x1f\n\x04risk\x18\x05 \x01(\x0e\x32\x11.housekey.v1.Risk\x12\x0f\n\x07targets\x18\x06 \x03(\t\x12\x0f\n\x07\x61\x63\x63ount\x18\x07 \x01(\t\x12\x0f\n\x07summary\x18\x08 \x01(\t\x12\x0f\n\x07preview\x18\t \x01(\t\x12\x0e\n\x06reason\x18\n \x01(\t\x12\"\n\x06scopes\x18\x0b \x03(\x0e\x32\x12.housekey.v1.Scope\x12\x0c\n\x04note\x18\x0c \x01(\t\x12/\n\x0b\x63reate_time\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x65xpire_time\x18\x0e \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x18\n\x10\x61nswer_delivered\x18\x0f \x01(\x08\x12\x12\n\ncovered_by\x18\x10 \x03(\t\x12-\n\x0b\x63onsequence\x18\x11 \x01(\x0b\x32\x18.housekey.v1.Consequence\x12\x17\n\x0frequest_summary\x18\x12 \x01(\t\x12\x16\n\tmail_text\x18\x13 \x01(\tH\x00\x88\x01\x01\x12\x13\n\x0b\x65\x64ited_text\x18\x14 \x01(\t\x12\x13\n\x0bhas_picture\x18\x64 \x01(\x08\x12\x0c\n\x04user\x18\x15 \x01(\t\x12\x11\n\tapprovers\x18\x16 \x03(\t\x12\x13\n\x0bis_referred\x18\x17 \x01(\x08\x12\x13\n\x0bseconded_by\x18\x18 \x03(\t\x12\x11\n\tdenied_by\x18\x19 \x01(\t\x12\x15\n\rapprover_note\x18\x1a \x01(\tB\x0c\n\n_mail_text\"\x91\x01\n\x14ListApprovalsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0e\n\x06run_id\x18\x03 \x01(\t\x12\x17\n\x0finclude_settled\x18\x04 \x01(\x08\x12\x0f\n\x07run_ids\x18\x05 \x03(\t\x12\x18\n\x10include_referred\x18\x06 \x01(\x08\"n\n\x15ListApprovalsResponse\x12(\n\tapprovals\x18\x01 \x03(\x0b\x32\x15.housekey.v1.Approval\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x12\n\ntotal_size\x18Z \x01(\x05\"1\n\x15WatchApprovalsRequest\x12\x18\n\x10include_referred\x18\x01 \x01(\x08\"A\n\x16WatchApprovalsResponse\x12\'\n\x08\x61pproval\x18\x01 \x01(\x0b\x32\x15.housekey.v1.Approval\" \n\x12GetApprovalRequest\x12\n\n\x02id\x18\x01 \x01(\t\"O\n\x13GetApprovalResponse\x12\'\n\x08\x61pproval\x18\x01 \x01(\x0b\x32\x15.housekey.v1.Approval\x12\x0f\n\x07picture\x18\x64 \x01(\x0c\"\xa8\x01\n\x0e\x41pproveRequest\x12\x0b\n\x03ids\x18\x01 \x03(\t\x12!\n\x05scope\x18\x02 \x01(\x0e\x32\x12.housekey.v1.Scope\x12+\n\x08\x64uration\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x0f\n\x07targets\x18\x04 \x03(\t\x12\x18\n\x0b\x65\x64ited_text\x18\x05 \x01(\tH\x00\x88\x01\x01\x42\x0e\n\x0c_edited_text\"H\n\x0f\x41pproveResponse\x12\"\n\x06grants\x18\x01 \x03(\x0b\x32\x12.housekey.v1.Grant\x12\x11\n\tapprovers\x18\x02 \x03(\t\"(\n\x0b\x44\x65nyRequest\x12\x0b\n\x03ids\x18\x01 \x03(\t\x12\x0c\n\x04note\x18\x02 \x01(\t\"\x0e\n\x0c\x44\x65nyResponse\"1\n\x15RequestChangesRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04note\x18\x02 \x01(\t\"\x18\n\x16RequestChangesResponse*\xe3\x01\n\rApprovalState\x12\x1e\n\x1a\x41PPROVAL_STATE_UNSPECIFIED\x10\x00\x12\x1a\n\x16\x41PPROVAL_STATE_PENDING\x10\x01\x12\x1b\n\x17\x41PPROVAL_STATE_APPROVED\x10\x02\x12\x19\n\x15\x41PPROVAL_STATE_DENIED\x10\x03\x12\x1a\n\x16\x41PPROVAL_STATE_EXPIRED\x10\x04\x12\x1c\n\x18\x41PPROVAL_STATE_WITHDRAWN\x10\x05\x12$\n APPROVAL_STATE_CHANGES_REQUESTED\x10\x06\x32\xf6\x03\n\x0f\x41pprovalService\x12V\n\rListApprovals\x12!.housekey.v1.ListApprovalsRequest\x1a\".housekey.v1.ListApprovalsResponse\x12[\n\x0eWatchApprovals\x12\".housekey.v1.WatchApprovalsRequest\x1a#.housekey.v1.WatchApprovalsResponse0\x01\x12P\n\x0bGetApproval\x12\x1f.housekey.v1.GetApprovalRequest\x1a .housekey.v1.GetApprovalResponse\x12\x44\n\x07\x41pprove\x12\x1b.housekey.v1.ApproveRequest\x1a\x1c.housekey.v1.ApproveResponse\x12;\n\x04\x44\x65ny\x12\x18.housekey.v1.DenyRequest\x1a\x19.housekey.v1.DenyResponse\x12Y\n\x0eRequestChanges\x12\".housekey.v1.RequestChangesRequest\x1a#.housekey.v1.RequestChangesResponseB\x1aP\x01Z\x16housekey/v1;housekeyv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,38 +36,38 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'housekey.v1.approvals_pb2',
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'P\001Z\026housekey/v1;housekeyv1'
-  _globals['_APPROVALSTATE']._serialized_start=1687
-  _globals['_APPROVALSTATE']._serialized_end=1914
+  _globals['_APPROVALSTATE']._serialized_start=1876
+  _globals['_APPROVALSTATE']._serialized_end=2103
   _globals['_CONSEQUENCE']._serialized_start=165
   _globals['_CONSEQUENCE']._serialized_end=272
   _globals['_CONSEQUENCEFACT']._serialized_start=274
   _globals['_CONSEQUENCEFACT']._serialized_end=320
   _globals['_APPROVAL']._serialized_start=323
-  _globals['_APPROVAL']._serialized_end=883
-  _globals['_LISTAPPROVALSREQUEST']._serialized_start=885
-  _globals['_LISTAPPROVALSREQUEST']._serialized_end=1004
-  _globals['_LISTAPPROVALSRESPONSE']._serialized_start=1006
-  _globals['_LISTAPPROVALSRESPONSE']._serialized_end=1116
-  _globals['_WATCHAPPROVALSREQUEST']._serialized_start=1118
-  _globals['_WATCHAPPROVALSREQUEST']._serialized_end=1141
-  _globals['_WATCHAPPROVALSRESPONSE']._serialized_start=1143
-  _globals['_WATCHAPPROVALSRESPONSE']._serialized_end=1208
-  _globals['_GETAPPROVALREQUEST']._serialized_start=1210
-  _globals['_GETAPPROVALREQUEST']._serialized_end=1242
-  _globals['_GETAPPROVALRESPONSE']._serialized_start=1244
-  _globals['_GETAPPROVALRESPONSE']._serialized_end=1323
-  _globals['_APPROVEREQUEST']._serialized_start=1326
-  _globals['_APPROVEREQUEST']._serialized_end=1494
-  _globals['_APPROVERESPONSE']._serialized_start=1496
-  _globals['_APPROVERESPONSE']._serialized_end=1549
-  _globals['_DENYREQUEST']._serialized_start=1551
-  _globals['_DENYREQUEST']._serialized_end=1591
-  _globals['_DENYRESPONSE']._serialized_start=1593
-  _globals['_DENYRESPONSE']._serialized_end=1607
-  _globals['_REQUESTCHANGESREQUEST']._serialized_start=1609
-  _globals['_REQUESTCHANGESREQUEST']._serialized_end=1658
-  _globals['_REQUESTCHANGESRESPONSE']._serialized_start=1660
-  _globals['_REQUESTCHANGESRESPONSE']._serialized_end=1684
-  _globals['_APPROVALSERVICE']._serialized_start=1917
-  _globals['_APPROVALSERVICE']._serialized_end=2419
+  _globals['_APPROVAL']._serialized_end=1000
+  _globals['_LISTAPPROVALSREQUEST']._serialized_start=1003
+  _globals['_LISTAPPROVALSREQUEST']._serialized_end=1148
+  _globals['_LISTAPPROVALSRESPONSE']._serialized_start=1150
+  _globals['_LISTAPPROVALSRESPONSE']._serialized_end=1260
+  _globals['_WATCHAPPROVALSREQUEST']._serialized_start=1262
+  _globals['_WATCHAPPROVALSREQUEST']._serialized_end=1311
+  _globals['_WATCHAPPROVALSRESPONSE']._serialized_start=1313
+  _globals['_WATCHAPPROVALSRESPONSE']._serialized_end=1378
+  _globals['_GETAPPROVALREQUEST']._serialized_start=1380
+  _globals['_GETAPPROVALREQUEST']._serialized_end=1412
+  _globals['_GETAPPROVALRESPONSE']._serialized_start=1414
+  _globals['_GETAPPROVALRESPONSE']._serialized_end=1493
+  _globals['_APPROVEREQUEST']._serialized_start=1496
+  _globals['_APPROVEREQUEST']._serialized_end=1664
+  _globals['_APPROVERESPONSE']._serialized_start=1666
+  _globals['_APPROVERESPONSE']._serialized_end=1738
+  _globals['_DENYREQUEST']._serialized_start=1740
+  _globals['_DENYREQUEST']._serialized_end=1780
+  _globals['_DENYRESPONSE']._serialized_start=1782
+  _globals['_DENYRESPONSE']._serialized_end=1796
+  _globals['_REQUESTCHANGESREQUEST']._serialized_start=1798
+  _globals['_REQUESTCHANGESREQUEST']._serialized_end=1847
+  _globals['_REQUESTCHANGESRESPONSE']._serialized_start=1849
+  _globals['_REQUESTCHANGESRESPONSE']._serialized_end=1873
+  _globals['_APPROVALSERVICE']._serialized_start=2106
+  _globals['_APPROVALSERVICE']._serialized_end=2608
 # @@protoc_insertion_point(module_scope)

@@ -142,6 +142,12 @@ class Approval(_message.Message):
     MAIL_TEXT_FIELD_NUMBER: _builtins.int
     EDITED_TEXT_FIELD_NUMBER: _builtins.int
     HAS_PICTURE_FIELD_NUMBER: _builtins.int
+    USER_FIELD_NUMBER: _builtins.int
+    APPROVERS_FIELD_NUMBER: _builtins.int
+    IS_REFERRED_FIELD_NUMBER: _builtins.int
+    SECONDED_BY_FIELD_NUMBER: _builtins.int
+    DENIED_BY_FIELD_NUMBER: _builtins.int
+    APPROVER_NOTE_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     state: Global___ApprovalState.ValueType
     run_id: _builtins.str
@@ -166,6 +172,13 @@ class Approval(_message.Message):
     """The owner's text, which takes the place of the agent's."""
     has_picture: _builtins.bool
     """While it is pending, if it comes from a page in the browser. GetApproval has the picture."""
+    user: _builtins.str
+    """Whose it is, if it is not the caller's. It then has no `run_id`."""
+    is_referred: _builtins.bool
+    """The owner has said yes, so it waits for the approvers."""
+    denied_by: _builtins.str
+    """The approver who said no, and their note. That is for the owner, and the agent is not told it."""
+    approver_note: _builtins.str
     @_builtins.property
     def targets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -183,6 +196,14 @@ class Approval(_message.Message):
     @_builtins.property
     def consequence(self) -> Global___Consequence:
         """For a calendar change, a push or a stored draft. Only its summary is kept once the approval is no longer pending."""
+
+    @_builtins.property
+    def approvers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Who must still say yes after the owner: one person for each entry, such as "ben or group:finance"."""
+
+    @_builtins.property
+    def seconded_by(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The approvers who have said yes."""
 
     def __init__(
         self,
@@ -208,10 +229,16 @@ class Approval(_message.Message):
         mail_text: _builtins.str | None = ...,
         edited_text: _builtins.str = ...,
         has_picture: _builtins.bool = ...,
+        user: _builtins.str = ...,
+        approvers: _abc.Iterable[_builtins.str] | None = ...,
+        is_referred: _builtins.bool = ...,
+        seconded_by: _abc.Iterable[_builtins.str] | None = ...,
+        denied_by: _builtins.str = ...,
+        approver_note: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_mail_text", b"_mail_text", "consequence", b"consequence", "create_time", b"create_time", "expire_time", b"expire_time", "mail_text", b"mail_text"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mail_text", b"_mail_text", "account", b"account", "action", b"action", "answer_delivered", b"answer_delivered", "consequence", b"consequence", "covered_by", b"covered_by", "create_time", b"create_time", "edited_text", b"edited_text", "expire_time", b"expire_time", "has_picture", b"has_picture", "id", b"id", "mail_text", b"mail_text", "note", b"note", "preview", b"preview", "reason", b"reason", "request_summary", b"request_summary", "risk", b"risk", "run_id", b"run_id", "scopes", b"scopes", "state", b"state", "summary", b"summary", "targets", b"targets"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mail_text", b"_mail_text", "account", b"account", "action", b"action", "answer_delivered", b"answer_delivered", "approver_note", b"approver_note", "approvers", b"approvers", "consequence", b"consequence", "covered_by", b"covered_by", "create_time", b"create_time", "denied_by", b"denied_by", "edited_text", b"edited_text", "expire_time", b"expire_time", "has_picture", b"has_picture", "id", b"id", "is_referred", b"is_referred", "mail_text", b"mail_text", "note", b"note", "preview", b"preview", "reason", b"reason", "request_summary", b"request_summary", "risk", b"risk", "run_id", b"run_id", "scopes", b"scopes", "seconded_by", b"seconded_by", "state", b"state", "summary", b"summary", "targets", b"targets", "user", b"user"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__mail_text: _TypeAlias = _typing.Literal["mail_text"]  # noqa: Y015
     _WhichOneofArgType__mail_text: _TypeAlias = _typing.Literal["_mail_text", b"_mail_text"]  # noqa: Y015
@@ -228,12 +255,15 @@ class ListApprovalsRequest(_message.Message):
     RUN_ID_FIELD_NUMBER: _builtins.int
     INCLUDE_SETTLED_FIELD_NUMBER: _builtins.int
     RUN_IDS_FIELD_NUMBER: _builtins.int
+    INCLUDE_REFERRED_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
     page_token: _builtins.str
     run_id: _builtins.str
     """Only this run's."""
     include_settled: _builtins.bool
     """Also those that are no longer pending."""
+    include_referred: _builtins.bool
+    """Also other users' that wait for the caller as a second person. Not with a filter on runs."""
     @_builtins.property
     def run_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Only those of these runs. At most 100."""
@@ -246,10 +276,11 @@ class ListApprovalsRequest(_message.Message):
         run_id: _builtins.str = ...,
         include_settled: _builtins.bool = ...,
         run_ids: _abc.Iterable[_builtins.str] | None = ...,
+        include_referred: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["include_settled", b"include_settled", "page_size", b"page_size", "page_token", b"page_token", "run_id", b"run_id", "run_ids", b"run_ids"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["include_referred", b"include_referred", "include_settled", b"include_settled", "page_size", b"page_size", "page_token", b"page_token", "run_id", b"run_id", "run_ids", b"run_ids"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -286,12 +317,17 @@ Global___ListApprovalsResponse: _TypeAlias = ListApprovalsResponse  # noqa: Y015
 class WatchApprovalsRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    INCLUDE_REFERRED_FIELD_NUMBER: _builtins.int
+    include_referred: _builtins.bool
+    """As in ListApprovalsRequest."""
     def __init__(
         self,
+        *,
+        include_referred: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["include_referred", b"include_referred"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -409,16 +445,24 @@ class ApproveResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     GRANTS_FIELD_NUMBER: _builtins.int
+    APPROVERS_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def grants(self) -> _containers.RepeatedCompositeFieldContainer[_grants_pb2.Grant]: ...
+    def grants(self) -> _containers.RepeatedCompositeFieldContainer[_grants_pb2.Grant]:
+        """None for an approval that is another user's, or that still waits."""
+
+    @_builtins.property
+    def approvers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Who must still say yes, as in Approval."""
+
     def __init__(
         self,
         *,
         grants: _abc.Iterable[_grants_pb2.Grant] | None = ...,
+        approvers: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["grants", b"grants"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approvers", b"approvers", "grants", b"grants"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -431,7 +475,7 @@ class DenyRequest(_message.Message):
     IDS_FIELD_NUMBER: _builtins.int
     NOTE_FIELD_NUMBER: _builtins.int
     note: _builtins.str
-    """For the agent, at most 2,000 characters."""
+    """For the agent, or from a second person for the owner. At most 2,000 characters."""
     @_builtins.property
     def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(

@@ -80,20 +80,22 @@ class ApprovalServiceServicer:
 
     def WatchApprovals(self, request, context):
         """Sends those that are pending, and then each that is asked or settled. It does not end by itself.
+        Of another user's that is settled, it sends only the id and the state.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def GetApproval(self, request, context):
-        """Returns one approval.
+        """Returns one approval: the caller's own, or one that waits for them as a second person.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Approve(self, request, context):
-        """Says yes to all of these or to none. FAILED_PRECONDITION if one is no longer pending.
+        """Says yes to all of these or to none. FAILED_PRECONDITION if one is no longer pending. They must be one user's.
+        One that has approvers stays pending until they have said yes too.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

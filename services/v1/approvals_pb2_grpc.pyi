@@ -36,11 +36,15 @@ class ApprovalServiceStub:
     ListApprovals: _grpc.UnaryUnaryMultiCallable[_approvals_pb2.ListApprovalsRequest, _approvals_pb2.ListApprovalsResponse]
     """Lists approvals, oldest first."""
     WatchApprovals: _grpc.UnaryStreamMultiCallable[_approvals_pb2.WatchApprovalsRequest, _approvals_pb2.WatchApprovalsResponse]
-    """Sends those that are pending, and then each that is asked or settled. It does not end by itself."""
+    """Sends those that are pending, and then each that is asked or settled. It does not end by itself.
+    Of another user's that is settled, it sends only the id and the state.
+    """
     GetApproval: _grpc.UnaryUnaryMultiCallable[_approvals_pb2.GetApprovalRequest, _approvals_pb2.GetApprovalResponse]
-    """Returns one approval."""
+    """Returns one approval: the caller's own, or one that waits for them as a second person."""
     Approve: _grpc.UnaryUnaryMultiCallable[_approvals_pb2.ApproveRequest, _approvals_pb2.ApproveResponse]
-    """Says yes to all of these or to none. FAILED_PRECONDITION if one is no longer pending."""
+    """Says yes to all of these or to none. FAILED_PRECONDITION if one is no longer pending. They must be one user's.
+    One that has approvers stays pending until they have said yes too.
+    """
     Deny: _grpc.UnaryUnaryMultiCallable[_approvals_pb2.DenyRequest, _approvals_pb2.DenyResponse]
     """Says no to all of these or to none. FAILED_PRECONDITION if one is no longer pending."""
     RequestChanges: _grpc.UnaryUnaryMultiCallable[_approvals_pb2.RequestChangesRequest, _approvals_pb2.RequestChangesResponse]
@@ -54,11 +58,15 @@ class ApprovalServiceAsyncStub(ApprovalServiceStub):
     ListApprovals: _aio.UnaryUnaryMultiCallable[_approvals_pb2.ListApprovalsRequest, _approvals_pb2.ListApprovalsResponse]  # type: ignore[assignment]
     """Lists approvals, oldest first."""
     WatchApprovals: _aio.UnaryStreamMultiCallable[_approvals_pb2.WatchApprovalsRequest, _approvals_pb2.WatchApprovalsResponse]  # type: ignore[assignment]
-    """Sends those that are pending, and then each that is asked or settled. It does not end by itself."""
+    """Sends those that are pending, and then each that is asked or settled. It does not end by itself.
+    Of another user's that is settled, it sends only the id and the state.
+    """
     GetApproval: _aio.UnaryUnaryMultiCallable[_approvals_pb2.GetApprovalRequest, _approvals_pb2.GetApprovalResponse]  # type: ignore[assignment]
-    """Returns one approval."""
+    """Returns one approval: the caller's own, or one that waits for them as a second person."""
     Approve: _aio.UnaryUnaryMultiCallable[_approvals_pb2.ApproveRequest, _approvals_pb2.ApproveResponse]  # type: ignore[assignment]
-    """Says yes to all of these or to none. FAILED_PRECONDITION if one is no longer pending."""
+    """Says yes to all of these or to none. FAILED_PRECONDITION if one is no longer pending. They must be one user's.
+    One that has approvers stays pending until they have said yes too.
+    """
     Deny: _aio.UnaryUnaryMultiCallable[_approvals_pb2.DenyRequest, _approvals_pb2.DenyResponse]  # type: ignore[assignment]
     """Says no to all of these or to none. FAILED_PRECONDITION if one is no longer pending."""
     RequestChanges: _aio.UnaryUnaryMultiCallable[_approvals_pb2.RequestChangesRequest, _approvals_pb2.RequestChangesResponse]  # type: ignore[assignment]
@@ -81,7 +89,9 @@ class ApprovalServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _approvals_pb2.WatchApprovalsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_approvals_pb2.WatchApprovalsResponse], _abc.AsyncIterator[_approvals_pb2.WatchApprovalsResponse]]:
-        """Sends those that are pending, and then each that is asked or settled. It does not end by itself."""
+        """Sends those that are pending, and then each that is asked or settled. It does not end by itself.
+        Of another user's that is settled, it sends only the id and the state.
+        """
 
     @_abc_1.abstractmethod
     def GetApproval(
@@ -89,7 +99,7 @@ class ApprovalServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _approvals_pb2.GetApprovalRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_approvals_pb2.GetApprovalResponse, _abc.Awaitable[_approvals_pb2.GetApprovalResponse]]:
-        """Returns one approval."""
+        """Returns one approval: the caller's own, or one that waits for them as a second person."""
 
     @_abc_1.abstractmethod
     def Approve(
@@ -97,7 +107,9 @@ class ApprovalServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _approvals_pb2.ApproveRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_approvals_pb2.ApproveResponse, _abc.Awaitable[_approvals_pb2.ApproveResponse]]:
-        """Says yes to all of these or to none. FAILED_PRECONDITION if one is no longer pending."""
+        """Says yes to all of these or to none. FAILED_PRECONDITION if one is no longer pending. They must be one user's.
+        One that has approvers stays pending until they have said yes too.
+        """
 
     @_abc_1.abstractmethod
     def Deny(

@@ -84,6 +84,7 @@ class Event(_message.Message):
     SPACE_CHANGED_FIELD_NUMBER: _builtins.int
     PRINCIPLE_PROPOSED_FIELD_NUMBER: _builtins.int
     USER_SUSPENDED_FIELD_NUMBER: _builtins.int
+    APPROVAL_REFERRED_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     owner: _builtins.str
     @_builtins.property
@@ -128,6 +129,8 @@ class Event(_message.Message):
     def principle_proposed(self) -> Global___PrincipleProposed: ...
     @_builtins.property
     def user_suspended(self) -> Global___UserSuspended: ...
+    @_builtins.property
+    def approval_referred(self) -> Global___ApprovalReferred: ...
     def __init__(
         self,
         *,
@@ -154,12 +157,13 @@ class Event(_message.Message):
         space_changed: Global___SpaceChanged | None = ...,
         principle_proposed: Global___PrincipleProposed | None = ...,
         user_suspended: Global___UserSuspended | None = ...,
+        approval_referred: Global___ApprovalReferred | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "budget_reached", b"budget_reached", "connection_failed", b"connection_failed", "connection_made", b"connection_made", "create_time", b"create_time", "delivery_requested", b"delivery_requested", "effect_unknown", b"effect_unknown", "fact", b"fact", "folder_restored", b"folder_restored", "grant_revoked", b"grant_revoked", "memory_changed", b"memory_changed", "policy_rejected", b"policy_rejected", "principle_proposed", b"principle_proposed", "question_asked", b"question_asked", "routine_changed", b"routine_changed", "routine_finished", b"routine_finished", "routines_fired", b"routines_fired", "run_ended", b"run_ended", "skill_proposed", b"skill_proposed", "space_changed", b"space_changed", "user_suspended", b"user_suspended"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["approval_referred", b"approval_referred", "approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "budget_reached", b"budget_reached", "connection_failed", b"connection_failed", "connection_made", b"connection_made", "create_time", b"create_time", "delivery_requested", b"delivery_requested", "effect_unknown", b"effect_unknown", "fact", b"fact", "folder_restored", b"folder_restored", "grant_revoked", b"grant_revoked", "memory_changed", b"memory_changed", "policy_rejected", b"policy_rejected", "principle_proposed", b"principle_proposed", "question_asked", b"question_asked", "routine_changed", b"routine_changed", "routine_finished", b"routine_finished", "routines_fired", b"routines_fired", "run_ended", b"run_ended", "skill_proposed", b"skill_proposed", "space_changed", b"space_changed", "user_suspended", b"user_suspended"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "budget_reached", b"budget_reached", "connection_failed", b"connection_failed", "connection_made", b"connection_made", "create_time", b"create_time", "delivery_requested", b"delivery_requested", "effect_unknown", b"effect_unknown", "fact", b"fact", "folder_restored", b"folder_restored", "grant_revoked", b"grant_revoked", "id", b"id", "memory_changed", b"memory_changed", "owner", b"owner", "policy_rejected", b"policy_rejected", "principle_proposed", b"principle_proposed", "question_asked", b"question_asked", "routine_changed", b"routine_changed", "routine_finished", b"routine_finished", "routines_fired", b"routines_fired", "run_ended", b"run_ended", "skill_proposed", b"skill_proposed", "space_changed", b"space_changed", "user_suspended", b"user_suspended"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_referred", b"approval_referred", "approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "budget_reached", b"budget_reached", "connection_failed", b"connection_failed", "connection_made", b"connection_made", "create_time", b"create_time", "delivery_requested", b"delivery_requested", "effect_unknown", b"effect_unknown", "fact", b"fact", "folder_restored", b"folder_restored", "grant_revoked", b"grant_revoked", "id", b"id", "memory_changed", b"memory_changed", "owner", b"owner", "policy_rejected", b"policy_rejected", "principle_proposed", b"principle_proposed", "question_asked", b"question_asked", "routine_changed", b"routine_changed", "routine_finished", b"routine_finished", "routines_fired", b"routines_fired", "run_ended", b"run_ended", "skill_proposed", b"skill_proposed", "space_changed", b"space_changed", "user_suspended", b"user_suspended"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_fact: _TypeAlias = _typing.Literal["routines_fired", "routine_changed", "delivery_requested", "routine_finished", "run_ended", "approval_requested", "approval_settled", "grant_revoked", "connection_failed", "policy_rejected", "effect_unknown", "budget_reached", "question_asked", "skill_proposed", "folder_restored", "memory_changed", "connection_made", "space_changed", "principle_proposed", "user_suspended"]  # noqa: Y015
+    _WhichOneofReturnType_fact: _TypeAlias = _typing.Literal["routines_fired", "routine_changed", "delivery_requested", "routine_finished", "run_ended", "approval_requested", "approval_settled", "grant_revoked", "connection_failed", "policy_rejected", "effect_unknown", "budget_reached", "question_asked", "skill_proposed", "folder_restored", "memory_changed", "connection_made", "space_changed", "principle_proposed", "user_suspended", "approval_referred"]  # noqa: Y015
     _WhichOneofArgType_fact: _TypeAlias = _typing.Literal["fact", b"fact"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_fact) -> _WhichOneofReturnType_fact | None: ...
 
@@ -360,6 +364,33 @@ class ApprovalRequested(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ApprovalRequested: _TypeAlias = ApprovalRequested  # noqa: Y015
+
+@_typing.final
+class ApprovalReferred(_message.Message):
+    """Another user's request needs the yes of this event's owner, as a second person."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    APPROVAL_ID_FIELD_NUMBER: _builtins.int
+    USER_FIELD_NUMBER: _builtins.int
+    ACTION_FIELD_NUMBER: _builtins.int
+    approval_id: _builtins.str
+    user: _builtins.str
+    action: _builtins.str
+    def __init__(
+        self,
+        *,
+        approval_id: _builtins.str = ...,
+        user: _builtins.str = ...,
+        action: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "approval_id", b"approval_id", "user", b"user"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ApprovalReferred: _TypeAlias = ApprovalReferred  # noqa: Y015
 
 @_typing.final
 class ApprovalSettled(_message.Message):

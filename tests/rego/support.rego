@@ -85,7 +85,7 @@ rule(pattern, mode, more) := object.union(
 	{
 		"action": pattern, "mode": mode, "source": "rules", "reason": mode,
 		"targets": ["*"], "except_targets": [], "risks": [],
-		"users": [], "groups": [], "routines": [],
+		"users": [], "groups": [], "routines": [], "approvers": [],
 		"days": [], "hours": [], "zone": "UTC",
 	},
 	more,

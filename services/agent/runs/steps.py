@@ -107,11 +107,13 @@ def describe_approvals(approvals: Iterable[pb.Approval]) -> str:
 def _describe_answer(approval: pb.Approval) -> str:
     what, note = f"{approval.id} ({approval.request_summary})", approval.note and f" Their note: {approval.note}"
     if approval.state == pb.APPROVAL_STATE_DENIED:
-        return f"The owner denied {what}.{note}\n{after_a_denial(approval.note)}"
+        who = f"The approver {approval.denied_by}" if approval.denied_by else "The owner"
+        return f"{who} denied {what}.{note}\n{after_a_denial(approval.note)}"
     if approval.state == pb.APPROVAL_STATE_CHANGES_REQUESTED:
         return f"The owner asks for changes to {what}, so it was not sent.{note}\n{AFTER_A_REQUEST_FOR_CHANGES}"
     if approval.state != pb.APPROVAL_STATE_APPROVED:
-        return f"The owner did not answer {what} in time, so it did not happen."
+        who = "The second person" if approval.is_referred else "The owner"
+        return f"{who} did not answer {what} in time, so it did not happen."
     if approval.answer_delivered:
         told = f"The owner approved {what}, and your request went ahead. Do not repeat it."
     else:

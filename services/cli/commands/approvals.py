@@ -12,7 +12,7 @@ from housekey.cli.prompts.asking import describe
 from housekey.common.errors import HousekeyError, NotFoundError
 from housekey.common.files import read_edited_file
 from housekey.common.rpc.messages import from_word, to_plain
-from housekey.formats.outcomes import answer_to, outcome_of
+from housekey.formats.outcomes import answer_to, outcome_of, still_waiting
 from housekey.v1 import approvals_pb2 as pb
 from housekey.v1.grants_pb2 import ListSuggestionsRequest
 from housekey.v1.ledger_pb2 import ListEffectsRequest
@@ -33,19 +33,21 @@ def list_approvals(
     """List the pending ones, oldest first."""
     rows = latest(
         connect().approvals.ListApprovals,
-        pb.ListApprovalsRequest(run_id=run, include_settled=include_settled),
+        pb.ListApprovalsRequest(run_id=run, include_settled=include_settled, include_referred=True),
         limit,
         as_json,
     )
     columns = ("id", "state" if include_settled else "expire_time", "run_id", "action", "summary")
+    columns += ("user", "approvers") if any(row["approvers"] for row in rows) else ()
     show_list(rows, columns, as_json, "Nothing waits for your answer.")
 
 
 @app.command()
 def watch(as_json: Json = False) -> None:
     """Print each one that waits, now and from now on. With --json, one object a line."""
-    for each_one in map(to_plain, connect().pending_approvals()):
+    for each_one in map(to_plain, connect().pending_approvals(include_referred=True)):
         line = f"{each_one['id']}  {each_one['action']}  {one_line(each_one['summary'], 200)}"
+        line += f"  (of {each_one['user']})" if each_one["user"] else ""
         print(json.dumps(each_one) if as_json else line, flush=True)
 
 
@@ -67,7 +69,12 @@ def show_approval(
     if plain["state"] == "pending":
         show(f"Pending until {cell('expire_time', plain['expire_time'])}. Scopes: {', '.join(plain['scopes'])}.")
     else:
-        answer = f" {answer_to(approval)}." if approval.covered_by or approval.edited_text else ""
+        answer = (
+            f" {answer_to(approval)}."
+            if approval.covered_by or approval.edited_text or approval.seconded_by or approval.denied_by
+            else ""
+        )
+        answer += f" Their note: {one_line(approval.approver_note, 2000)}" if approval.approver_note else ""
         show(f"It is {plain['state']}.{answer}" + (f" Outcome: {plain['outcome']}." if plain["outcome"] else ""))
 
 
@@ -93,10 +100,15 @@ def approve(
         request.edited_text = read_edited_file(text_file, str(text_file))
     gateway = connect()
     request.ids.extend(_chosen(gateway, ids, run))
-    grants = [to_plain(grant) for grant in gateway.approvals.Approve(request).grants]
+    response = gateway.approvals.Approve(request)
+    grants = [to_plain(grant) for grant in response.grants]
+    if response.approvers:
+        note(still_waiting(response), "")
     if as_json:
         show_json(grants)
         return
+    if not (grants or response.approvers):
+        show(f"Approved {', '.join(request.ids)}.")
     for grant in grants:
         show(f"Approved {describe_grant(grant)}")
     for suggestion in gateway.grants.ListSuggestions(ListSuggestionsRequest()).suggestions:

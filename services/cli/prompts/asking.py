@@ -18,6 +18,7 @@ from housekey.common.files import read_edited_file
 from housekey.common.rpc.clients import explain
 from housekey.common.rpc.messages import to_word
 from housekey.formats.disguises import spelt_out
+from housekey.formats.outcomes import still_waiting
 from housekey.v1 import approvals_pb2 as pb
 from housekey.v1.runs_pb2 import Run, SteerRunRequest
 from housekey.v1.vocabulary_pb2 import SCOPE_ALWAYS, SCOPE_ONCE, SCOPE_ROUTINE, SCOPE_SESSION, SCOPE_TASK, Risk
@@ -39,6 +40,12 @@ def describe(approval: pb.Approval, whole: bool) -> list[str]:
     targets = one_line(spelt_out(", ".join(approval.targets)), 200_000)
     lines.append(f"  {approval.action} ({to_word(Risk, approval.risk)}){account} on {targets}")
     lines.append(f"  Why: {one_line(spelt_out(approval.reason), 500)}")
+    if approval.is_referred:
+        lines.append(f"  Has the yes of: {', '.join([approval.user or 'you', *approval.seconded_by])}")
+    lines += [
+        f"  {'Waits for' if approval.is_referred else 'Then shown to'}: {one_line(each, 2000)}"
+        for each in approval.approvers
+    ]
     consequence = approval.consequence
     lines += [f"  ! {one_line(spelt_out(text), 2000)}" for text in consequence.unknowns]
     lines += [f"  {fact.label}: {one_line(spelt_out(fact.text), 20_000)}" for fact in consequence.facts]
@@ -58,6 +65,9 @@ def put_to_owner(gateway: Gateway, approval_id: str) -> bool:
     approval = gateway.approvals.GetApproval(pb.GetApprovalRequest(id=approval_id)).approval
     if approval.state != pb.APPROVAL_STATE_PENDING:
         return False
+    if approval.is_referred:
+        note(f"{approval.id} waits for the yes of {', and of '.join(approval.approvers)}.", "")
+        return True
     if not has_terminal():
         summary = one_line(spelt_out(approval.summary))
         note(f"Approval needed: {summary}. Answer with: housekey approvals approve {approval.id}", "")
@@ -90,8 +100,7 @@ def _answer(gateway: Gateway, approval: pb.Approval) -> bool:
         answer = answer.lower().rstrip(",.")
         for scope in approval.scopes:
             if answer in (_CHOICES[scope][0], _CHOICES[scope][0][0]) and not comment:
-                gateway.approvals.Approve(pb.ApproveRequest(ids=[approval.id], scope=scope))
-                return False
+                return _approve(gateway, pb.ApproveRequest(ids=[approval.id], scope=scope))
         if answer in ("n", "no"):
             gateway.approvals.Deny(pb.DenyRequest(ids=[approval.id], note=comment))
             return False
@@ -102,7 +111,7 @@ def _answer(gateway: Gateway, approval: pb.Approval) -> bool:
             continue
         if answer == "all" or (answer in ("e", "edit") and approval.HasField("mail_text")):
             if (_approve_all if answer == "all" else _approve_edited)(gateway, approval):
-                return False
+                return bool(approval.approvers)
             continue
         if answer in ("l", "later"):
             note(f"It stays pending. Answer with: housekey approvals approve {approval.id}")
@@ -113,9 +122,16 @@ def _answer(gateway: Gateway, approval: pb.Approval) -> bool:
             note("Type one of the letters. Words after `c` or `n` go to the agent as a note.")
 
 
+def _approve(gateway: Gateway, request: pb.ApproveRequest) -> bool:
+    """Says whether something still waits."""
+    if waiting := still_waiting(gateway.approvals.Approve(request)):
+        note(waiting, "")
+    return bool(waiting)
+
+
 def _others(gateway: Gateway, approval: pb.Approval) -> list[pb.Approval]:
     pending = each(gateway.approvals.ListApprovals, pb.ListApprovalsRequest(run_id=approval.run_id))
-    return [other for other in pending if other.id != approval.id]
+    return [other for other in pending if other.id != approval.id and not other.is_referred]
 
 
 def _is_yes(question: str) -> bool:
@@ -128,7 +144,7 @@ def _approve_all(gateway: Gateway, approval: pb.Approval) -> bool:
     for other in others:
         note("\n" + "\n".join(describe(other, whole=True)), "")
     if is_agreed := not others or _is_yes(f"Approve all {len(others) + 1}, once each?"):
-        gateway.approvals.Approve(pb.ApproveRequest(ids=[approval.id, *(other.id for other in others)]))
+        _approve(gateway, pb.ApproveRequest(ids=[approval.id, *(other.id for other in others)]))
     return is_agreed
 
 

@@ -16,9 +16,9 @@ from housekey.v1.notices_pb2_grpc import NoticeServiceServicer
 from housekey.v1.routines_pb2 import DELIVERY_STATE_DELIVERED, ReportDeliveryRequest, Slot
 
 # These go to the owner's chat as they are. channels/notifications.py words the others for it.
-_SENT_ON = ("connection", "effect", "budget", "skill", "policy", "folder", "backup")
+_SENT_ON = ("connection", "effect", "budget", "skill", "policy", "folder", "backup", "referral")
 # These wait for the owner on another page, so they do not count as unread here too.
-_SHOWN_ELSEWHERE = ("approval", "question", "result", "reminder")
+_SHOWN_ELSEWHERE = ("approval", "question", "result", "reminder", "referral")
 
 
 class Notices(NoticeServiceServicer):
@@ -50,6 +50,11 @@ class Notices(NoticeServiceServicer):
         asked = event.approval_requested
         text = f"{asked.action} waits for your answer: housekey approvals show {asked.approval_id}"
         await self._store(event, "approval", text, asked.approval_id)
+
+    async def on_approval_referred(self, event: Event) -> None:
+        asked = event.approval_referred
+        text = f"{asked.user} needs your yes to {asked.action}: housekey approvals show {asked.approval_id}"
+        await self._store(event, "referral", text, asked.approval_id)
 
     async def on_connection_failed(self, event: Event) -> None:
         failed = event.connection_failed

@@ -10,6 +10,7 @@ from housekey.common.database.engine import Row
 from housekey.common.rpc.clients import Peers, all_pages
 from housekey.common.rpc.messages import build
 from housekey.common.service import Service
+from housekey.formats.outcomes import still_waiting
 from housekey.gateway.channels.outgoing import queue, update_chat
 from housekey.gateway.tables import outgoing, pairings
 from housekey.v1 import approvals_pb2 as pb
@@ -35,8 +36,8 @@ async def answer(service: Service, asked: Row, pressed: str) -> str:
         await sentinel.Deny(pb.DenyRequest(ids=[asked.approval_id]), **options)
         return "Denied."
     if pressed not in ("all", "changes"):
-        await sentinel.Approve(build(pb.ApproveRequest, {"ids": [asked.approval_id], "scope": pressed}), **options)
-        return "Approved."
+        request = build(pb.ApproveRequest, {"ids": [asked.approval_id], "scope": pressed})
+        return still_waiting(await sentinel.Approve(request, **options)) or "Approved."
     approval = (await sentinel.GetApproval(pb.GetApprovalRequest(id=asked.approval_id), **options)).approval
     if approval.state != pb.APPROVAL_STATE_PENDING:
         return "It is no longer pending."
@@ -47,8 +48,8 @@ async def answer(service: Service, asked: Row, pressed: str) -> str:
     shown = await service.database.read(partial(approvable_with, pairing_id=asked.pairing_id, approval_ids=pending))
     # Neither one that came after this message, nor one that never reached the chat.
     earlier = [row.approval_id for row in shown if row.position < asked.position and row.state == "sent"]
-    await sentinel.Approve(pb.ApproveRequest(ids=[*earlier, approval.id]), **options)
-    return f"Approved {len(earlier) + 1}."
+    response = await sentinel.Approve(pb.ApproveRequest(ids=[*earlier, approval.id]), **options)
+    return still_waiting(response) or f"Approved {len(earlier) + 1}."
 
 
 def _await_note(asked: Row, approval: pb.Approval, connection: Connection) -> None:

@@ -187,6 +187,7 @@ class Notifications:
         consequence = approval.consequence
         spans += [span for fact in consequence.facts for span in ((f"\n{fact.label}: ", "b"), (fact.text, "c"))]
         spans += [span for text in consequence.unknowns for span in (("\nNote: ", "b"), (text, "c"))]
+        spans += [span for each in approval.approvers for span in (("\nThen shown to: ", "b"), (each, "c"))]
         spans += [("\nWhy: ", "b"), (f"{approval.reason}\n", "")]
         spans += [(consequence.text, "p")] if consequence.text else []
         if consequence.summary and not consequence.unknowns:

@@ -108,7 +108,7 @@ class Visit:
 
     async def page(self, template: str, /, **values: Any) -> Response:
         """Values that are calls under way are awaited, all at once."""
-        values["pending"] = self.api.approvals.ListApprovals(ListApprovalsRequest())
+        values["pending"] = self.api.approvals.ListApprovals(ListApprovalsRequest(include_referred=True))
         values["restored"] = self.api.restores.GetRestore(GetRestoreRequest())
         values["unread_items"] = _unread(
             self.api.feed.ListFeedItems(ListFeedItemsRequest(page_size=1), timeout=_COUNT_SECONDS)

@@ -50,8 +50,8 @@ class Pushes:
 
     async def _push_for(self, event: Event) -> None:
         options, once, push = self._peers.as_owner(event.owner), event.id, None
-        if event.HasField("approval_requested"):
-            request = GetApprovalRequest(id=event.approval_requested.approval_id)
+        if approval_id := event.approval_requested.approval_id or event.approval_referred.approval_id:
+            request = GetApprovalRequest(id=approval_id)
             approval = (await ApprovalServiceStub(self._peers.to("sentinel")).GetApproval(request, **options)).approval
             if approval.state == APPROVAL_STATE_PENDING:
                 push = Push("An approval waits for you", f"/approvals/{approval.id}", approval.summary)

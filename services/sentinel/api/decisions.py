@@ -113,6 +113,10 @@ class DecisionApi(DecisionServiceServicer):
                     is_final = state == "denied"
                     decision.next_step = after_a_denial(approval.note) if is_final else AFTER_A_REQUEST_FOR_CHANGES
                 decision.reason = _REFUSALS[state] + (f" Their note: {approval.note}" if approval.note else "")
+                if approval.denied_by:
+                    decision.reason = f"The approver {approval.denied_by} denied it."
+                elif approval.seconds and state == "expired":
+                    decision.reason = "The second person did not answer in time."
             return pb.AwaitDecisionResponse(decision=decision)
 
     async def WorkOutConsequence(

@@ -103,12 +103,14 @@ class Judge:
             outcome = Outcome(
                 result["verdict"], reason, result["grants"], result["findings"], result["once_only"], result["link"]
             )
+            outcome = replace(outcome, approvers=result["approvers"]) if result["approvers"] else outcome
             if other_reading is None or outcome.verdict == "deny":
                 return outcome
             request = policy_input["request"] | {"path": other_reading.path}
             reread = policy_input | {"action": describe_action(other_reading), "request": request}
             other = await self._engine.evaluate(policy, reread)
-            if other["mode"] != result["mode"] or (other["once_only"] and not result["once_only"]):
+            is_stricter = other["once_only"] and not result["once_only"]
+            if other["mode"] != result["mode"] or is_stricter or other["approvers"] != result["approvers"]:
                 return Outcome(
                     "deny", "Its path can be read in two ways that get different verdicts; spell it plainly."
                 )

@@ -16,7 +16,7 @@ from housekey.sentinel.decision import link_limit
 from housekey.sentinel.decision.cases import Case, path_without_keys, without_secrets
 from housekey.sentinel.decision.repeats import Repeat, write_of
 from housekey.sentinel.decision.runs import add_labels
-from housekey.sentinel.permissions import approvals, delegations
+from housekey.sentinel.permissions import approvals, delegations, referrals
 from housekey.sentinel.permissions.grants import end_grants
 from housekey.sentinel.policy.compiler import Policy
 from housekey.v1.decisions_pb2 import Decision
@@ -43,6 +43,8 @@ class Outcome:
     preview: str = ""
     is_transient: bool = False
     effect_ids: tuple[str, ...] = ()
+    # One of each list must say yes after the owner.
+    approvers: list[list[str]] = field(default_factory=list)
 
 
 def record_verdict(
@@ -71,6 +73,7 @@ def record_verdict(
     if verdict == "ask":
         approval = _ask(connection, run, case, outcome, settings)
         decision.approval_id = details["approval_id"] = approval.id
+        details |= {"approvers": referrals.still_needed(approval)} if approval.approvers else {}
     elif verdict == "allow":
         decision.connector, decision.holds_mail = action.connector, action.holds_mail
         decision.is_owners_service = "private" in action.labels
@@ -133,6 +136,8 @@ def _carry_out(approval: Row, case: Case, decision: Decision) -> dict[str, Any]:
         decision.write.approval_id = approval.id
     if not approval.covered_by:
         details |= {"by_owner": True, "reason": "The owner approved this request."}
+    if seconders := referrals.seconders(approval):
+        details |= {"seconded_by": seconders, "reason": f"The owner and {', '.join(seconders)} approved this request."}
     decision.new_body = case.request.http.worked_out.pinned_body
     if approval.edited_text:
         assert case.action.editable_mail, "a changed connector must not let the agent's text leave"
@@ -161,7 +166,9 @@ def _ask(connection: Connection, run: Row, case: Case, outcome: Outcome, setting
     action, http = case.action, case.request.http
     question |= {"branches": list(action.branches), "people": list(action.people)}
     question["consequence"] = to_plain(http.worked_out.consequence) if http.HasField("worked_out") else None
-    question["mail_text"] = action.editable_mail.text if action.editable_mail else None
+    question["approvers"] = outcome.approvers
+    # A second person is shown the request, so that is what must leave.
+    question["mail_text"] = action.editable_mail.text if action.editable_mail and not outcome.approvers else None
     question["picture"] = http.browsing.picture or None
     if action.name in _FOR_A_TASK and not outcome.once_only:  # or each field and each page would ask
         question["scopes"].remove("once")

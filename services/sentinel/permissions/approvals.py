@@ -18,6 +18,7 @@ from housekey.sentinel.decision import link_limit
 from housekey.sentinel.decision.runs import get_run
 from housekey.sentinel.naming.previews import MAX_PREVIEW_CHARACTERS
 from housekey.sentinel.naming.subtargets import left_out, narrowest_grant, shown_targets
+from housekey.sentinel.permissions import referrals
 from housekey.sentinel.permissions.grants import checked_patterns, create_grant
 from housekey.sentinel.tables import approvals, runs
 from housekey.v1.approvals_pb2 import ApprovalState
@@ -79,12 +80,16 @@ def ask(connection: Connection, run: Row, **question: Any) -> Row:
     same = next(
         (row for row in connection.execute(identical.where(is_mergeable)) if row.targets == question["targets"]), None
     )
-    if same and same.run_id == run.id:
-        # It may have come to repeat a write since it was asked, and the owner must see that before they answer.
-        is_current = same.effect_ids == question["effect_ids"]
-        return same if is_current else update_row(connection, approvals, same, **question)
     if same:
-        approval = update_row(connection, approvals, same, run_id=run.id, **question)
+        # It may have come to repeat a write, or to need other approvers. All must see that before they answer.
+        is_current = (same.effect_ids, same.approvers) == (question["effect_ids"], question["approvers"])
+        if is_current and same.run_id == run.id:
+            return same
+        if not is_current:
+            referrals.withdraw(connection, same)
+        approval = update_row(connection, approvals, same, run_id=run.id, seconds=same.seconds * is_current, **question)
+        if same.run_id == run.id and not same.seconds:
+            return approval
     else:
         approval = insert_row(connection, approvals, owner=run.owner, run_id=run.id, state="pending", **question)
     asked = ApprovalRequested(approval_id=approval.id, run_id=run.id, action=approval.action)
@@ -111,6 +116,8 @@ def settle(connection: Connection, approval: Row, state: str, note: str = "", co
     details = {name: getattr(approval, name) for name in ("run_id", "action", "account")}
     details |= {"targets": targets_of(approval)} | ({"edited": True} if approval.edited_text else {})
     details |= {"grant_ids": list(covered_by)} if covered_by else {}
+    details |= {"approver": approval.denied_by} if approval.denied_by else {}
+    referrals.withdraw(connection, approval)
     chain.append(connection, approval.owner, "approval", {"event": state, "approval_id": approval.id} | details)
     settled = ApprovalSettled(approval_id=approval.id, run_id=approval.run_id, state=from_word(ApprovalState, state))
     emit(connection, approval.owner, approval_settled=settled)
@@ -118,6 +125,7 @@ def settle(connection: Connection, approval: Row, state: str, note: str = "", co
 
 def approve(connection: Connection, approval: Row, scope: str, duration: timedelta | None, widen: Sequence[str]) -> Row:
     """Returns the grant that the yes creates."""
+    assert not referrals.still_needed(approval)
     scope = approval.scopes[0] if scope == "once" else scope  # a plain yes is the narrowest on offer
     if scope not in approval.scopes:
         offered = ", ".join(approval.scopes)
@@ -152,11 +160,16 @@ def approve(connection: Connection, approval: Row, scope: str, duration: timedel
         scope_id=scope_ids.get(scope, ""),
         routine_revision=run.routine_revision if scope == "routine" else 0,
         approval_id=approval.id,
+        seconded=approval.approvers,
         expire_time=now() + duration if duration else None,
     )
 
 
 def edit_mail(connection: Connection, approval: Row, text: str) -> Row:
+    if approval.approvers:
+        raise HousekeyError(
+            f"The approval {approval.id} needs a second person, so it cannot be edited; ask for changes."
+        )
     if approval.mail_text is None:
         raise HousekeyError(f"The approval {approval.id} is not for a mail with one plain text; ask for changes.")
     # Browsers and editors change line ends, and that is no edit.

@@ -35,6 +35,7 @@ _FOR_POLICY = (
     "scope_id",
     "routine_revision",
     "approval_id",
+    "seconded",
 )
 
 _filed = sa.select(grant_keys.c.grant_position).where(grant_keys.c.key.in_(list(map(sa.bindparam, _KEY_SLOTS))))

@@ -22,6 +22,8 @@ Pattern = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, 
 Patterns = Annotated[tuple[Pattern, ...], BeforeValidator(as_list), Field(min_length=1)]
 Risk = Annotated[Literal["read", "draft", "write", "critical"], BeforeValidator(as_word)]
 
+# Among approvers. No user's name has a colon.
+GROUP_PREFIX = "group:"
 _UNCONNECTED = ("web.", "package.")
 _TARGET_KEYS = ("targets", "except_targets")
 _REASONS = {
@@ -48,6 +50,7 @@ class Rule(Section):
     hours: Patterns = ()
     zone: str = ""
     routines: Patterns = Field((), validation_alias=AliasChoices("routines", "routine"))
+    approvers: Patterns = Field((), validation_alias=AliasChoices("approvers", "approver"))
     reason: str = ""
 
 
@@ -64,14 +67,27 @@ def parse_rules(name: str, text: str) -> list[dict[str, Any]]:
         try:
             read: dict[str, Any] = {key: read_targets(getattr(rule, key), rule.action) for key in _TARGET_KEYS}
             read |= {"days": read_days(rule.days), "hours": read_hours(rule.hours), "zone": zone_named(rule.zone).key}
+            read["approvers"] = _approvers_of(rule)
         except HousekeyError as error:
             raise FileError(name, line, str(error)) from None
         read |= {
             key: [part.strip() for each in getattr(rule, key) for part in each.split(",")]
             for key in ("users", "groups")
         }
+        if rule.approvers and not rule.reason:
+            reason = f"The rule at {name}:{line} wants a second person's yes too."
         rules.append(rule.model_dump(mode="json") | read | {"source": f"{name}:{line}", "reason": reason})
     return rules
+
+
+def _approvers_of(rule: Rule) -> list[str]:
+    if rule.approvers and rule.mode != "ask-always":
+        raise HousekeyError("a rule with approvers needs the mode ask-always")
+    written = (" ".join(part.lower().split()) for each in rule.approvers for part in each.split(","))
+    names = sorted({re.sub(r"^group ?: ?", GROUP_PREFIX, each) for each in written})
+    if wrong := [each for each in names if not re.fullmatch(rf"[a-z0-9.@_-]+|{GROUP_PREFIX}[^*]+", each)]:
+        raise HousekeyError(f"{wrong[0]!r} is no approver; write a user's name or {GROUP_PREFIX}NAME, with no *")
+    return names
 
 
 def unknown_action(pattern: str, actions: Collection[str]) -> str:
@@ -112,7 +128,8 @@ def unknown_names(rules: list[dict[str, Any]], noun: str, names: Collection[str]
     """Users and groups come and go, so this is no reason to leave a file out."""
     for rule in rules:
         file, _, line = rule["source"].rpartition(":")
-        for pattern in rule[f"{noun}s"]:
+        approvers = [each for each in rule["approvers"] if each.startswith(GROUP_PREFIX) == (noun == "group")]
+        for pattern in (*rule[f"{noun}s"], *(each.removeprefix(GROUP_PREFIX) for each in approvers)):
             if "*" not in pattern and pattern.lower() not in names:
                 guesses = "".join(
                     f"; did you mean {each!r}?" for each in difflib.get_close_matches(pattern.lower(), names, n=1)

@@ -9,17 +9,21 @@ import grpc
 import pytest
 from google.protobuf import descriptor_pool
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
+from playwright.sync_api import expect
 
 from housekey.common.rpc.callers import CALLERS
 from housekey.common.rpc.clients import OPERATOR_KEY
 from housekey.common.times import now
 from housekey.v1 import approvals_pb2, audit_pb2, runs_pb2, tokens_pb2
 from housekey.v1.grants_pb2 import CreateGrantRequest, ListGrantsRequest, ListMarksRequest
+from housekey.v1.notices_pb2 import ListNoticesRequest
 from housekey.v1.policy_pb2 import ExplainDecisionRequest, GetRulesRequest
 from housekey.v1.policy_pb2_grpc import PolicyServiceStub
 from housekey.v1.tokens_pb2 import GetUserRequest, SetUserGroupsRequest
 from tests.gateway.api.test_clients import fails
+from tests.support.console import PHONE, link_for, press
 from tests.support.model import shell
+from tests.support.stack import eventually
 from tests.support.world import API
 
 SEND = f'curl -s {API}/messages -H "Authorization: Bearer $ACME_TOKEN" -d hello'
@@ -181,3 +185,39 @@ def test_a_second_operator_manages_but_cannot_act_as_anyone(house, new_member):
     with fails("REFUSED"):
         ana.gateway.policy.GetRules(GetRulesRequest())
     assert "always an operator" in house.refuses("users", "operator", "owner", "--remove")
+
+
+@pytest.mark.thorough
+def test_a_second_person_answers_by_command_and_on_a_phone(house, new_member, new_page, world):
+    ana, ben = new_member("ana"), new_member("ben")
+    ana.connect("acme", "made-up-token-of-ana")
+    house.write("rules.yaml", f"rules: [{{action: acme.send, mode: ask-always, approvers: {ben.name}}}]")
+    house.ok("policy", "check")
+    house.model.moves += [shell(SEND), shell(f"{SEND}-again"), shell(f"{SEND}-again"), "Sent."]
+    run, asking = ana.gateway.start("Send it, and keep this quiet."), ana.gateway.pending_approvals()
+    as_ana, as_ben = ({"env": {"HOUSEKEY_TOKEN": each.token}} for each in (ana, ben))
+
+    first = next(asking).id
+    assert f"still waits for that of {ben.name}" in house.run("approvals", "approve", first, **as_ana).stderr
+    assert [each["user"] for each in house.json("approvals", "list", **as_ben)] == [ana.name]
+    house.ok("approvals", "deny", first, "--note", "Ask Sam first.", **as_ben)
+    assert f"Denied by {ben.name}. Their note: Ask Sam" in house.ok("approvals", "show", first, **as_ana)
+
+    ana.gateway.approvals.Approve(approvals_pb2.ApproveRequest(ids=[second := next(asking).id]))
+    asking.close()
+    page, link = new_page(**PHONE), link_for(house, ben.name)
+    page.goto(link)
+    press(page, "Sign in")
+    expect(page.locator("#bar .count").first).to_have_text("1")
+    page.goto(f"{link.partition('/sign-in')[0]}/approvals/{second}")
+    expect(page.get_by_role("article")).to_contain_text(f"{ana.name} needs your approval")
+    assert ("hello-again" in page.content(), run.id in page.content()) == (True, False)
+    assert [each for each in world.requests if each.path == "/messages"] == []
+    press(page, "Approve")
+    expect(page.get_by_text("Nothing waits for you")).to_be_visible()
+
+    assert ana.gateway.wait(run.id).result == "Sent."
+    assert [each.body for each in world.requests if each.path == "/messages"] == [b"hello-again"]
+    told = str(house.model.requests[-1].body)
+    assert (f"The approver {ben.name} denied" in told, "Ask Sam" in told) == (True, False)
+    eventually(lambda: second in str(ben.gateway.notices.ListNotices(ListNoticesRequest())))

@@ -8,7 +8,7 @@ from starlette.responses import Response
 from housekey.common.database.engine import MAX_PAGE_SIZE
 from housekey.common.rpc.clients import all_pages
 from housekey.common.rpc.messages import from_word, to_plain
-from housekey.formats.outcomes import answer_to, outcome_of
+from housekey.formats.outcomes import answer_to, outcome_of, still_waiting
 from housekey.gateway.console.visit import Visit, done, route
 from housekey.v1 import approvals_pb2 as pb
 from housekey.v1.audit_pb2 import ListAuditEntriesRequest
@@ -35,6 +35,11 @@ async def _with_outcomes(visit: Visit, approvals: Sequence[pb.Approval]) -> list
     return [to_plain(each) | {"answer": answer_to(each), "outcome": outcome_of(each, effects)} for each in approvals]
 
 
+def _onward(visit: Visit) -> str:
+    """Another user's approval is gone from sight once it is answered, and so is its page."""
+    return "/approvals" if visit["is_anothers"] else ""
+
+
 @route("GET /approvals")
 async def waiting(visit: Visit) -> Response:
     answers = ListAuditEntriesRequest(kind="approval", newest_first=True, page_size=8)
@@ -59,8 +64,8 @@ async def picture(visit: Visit) -> Response:
 
 @route("POST /approvals/approve-all")
 async def approve_all(visit: Visit) -> Response:
-    await visit.api.approvals.Approve(pb.ApproveRequest(ids=(ids := visit.words("ids"))))
-    return done(f"Approved {len(ids)}.")
+    response = await visit.api.approvals.Approve(pb.ApproveRequest(ids=(ids := visit.words("ids"))))
+    return done(still_waiting(response) or f"Approved {len(ids)}.")
 
 
 @route("POST /approvals/{id}/approve")
@@ -73,8 +78,7 @@ async def approve(visit: Visit) -> Response:
             request.duration.FromTimedelta(duration)
     if "text" in visit.form:
         request.edited_text = visit.text("text")
-    await visit.api.approvals.Approve(request)
-    return done("Approved.")
+    return done(still_waiting(await visit.api.approvals.Approve(request)) or "Approved.", _onward(visit))
 
 
 @route("POST /approvals/{id}/changes")
@@ -86,4 +90,4 @@ async def request_changes(visit: Visit) -> Response:
 @route("POST /approvals/{id}/deny")
 async def deny(visit: Visit) -> Response:
     await visit.api.approvals.Deny(pb.DenyRequest(ids=[visit["id"]], note=visit["note"]))
-    return done("Denied.")
+    return done("Denied.", _onward(visit))

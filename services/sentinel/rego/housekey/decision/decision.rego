@@ -16,6 +16,7 @@ result := object.union(_outcome, {
 	"mode": _strictest.mode,
 	"findings": _findings,
 	"once_only": rules.once_only,
+	"approvers": rules.approvers,
 	"link": _link,
 	"revision": data.housekey.loaded.revision,
 }) if {

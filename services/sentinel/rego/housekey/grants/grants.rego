@@ -51,6 +51,11 @@ _once contains grant.id if {
 	grant.scope == "once"
 	grant.scope_id == input.request.digest
 	grant.targets == input.action.targets
+
+	# The owner's yes may be older than the rule.
+	every choices in rules.approvers {
+		choices in grant.seconded
+	}
 }
 
 _needed_for(target) := {min(_covering(target))} if {

@@ -43,6 +43,13 @@ once_only := false if {
 }
 
 # METADATA
+# description: For each rule that wants a second person's yes, those who may give it.
+approvers contains rule.approvers if {
+	some rule in _restrictions
+	count(rule.approvers) > 0
+}
+
+# METADATA
 # description: The rules that allow this action, on whichever targets.
 permissions contains rule if {
 	some rule in _applicable
