@@ -55,7 +55,15 @@ test_a_channel_writes_only_to_the_paired_address if {
 	support.verdict([run, {"action": {"risk": "critical"}}], []) == "deny"
 	support.verdict([run], [support.rule("acme.send", "deny", {})]) == "deny"
 	support.verdict([run], [support.rule("acme.send", "ask", {})]) == "allow"
-	support.verdict([run], [support.rule("acme.send", "ask-always", {})]) == "deny"
+	support.verdict([run], [support.rule("acme.send", "ask-always", {})]) == "allow"
+}
+
+test_a_rule_that_asks_stops_a_watchers_poll_and_not_a_channels if {
+	poll := {"run": {"kind": "system", "actions": ["acme.send"]}, "action": {"risk": "read"}}
+	asking := [support.rule("*", "ask-always", {})]
+	support.verdict([poll], asking) == "deny"
+	support.verdict([poll, {"action": {"account": "channel"}}], asking) == "allow"
+	support.verdict([{"action": {"account": "channel"}}], asking) == "ask"
 }
 
 test_a_system_run_is_denied_where_another_would_ask if {

@@ -60,10 +60,20 @@ def _uncounted_bytes(content: Any) -> Iterator[tuple[str, int]]:
             yield part["type"], max(len(data) - _BYTES_FOR_A_FILE, 0)
 
 
-def _names_stored_input(history: Any) -> bool:
-    parts = (part for each in _listed(history) for part in (each, *_listed(field_of(each, "content"))))
+def names_stored_input(request: dict[str, Any]) -> bool:
+    """Whether it would have the provider read something that it keeps under the key."""
+    if request.get("previous_response_id") or request.get("conversation"):
+        return True
+    history = [*_listed(request.get("input")), *_listed(request.get("messages"))]
+    # A reference may leave out its type.
+    if any(field_of(each, "id") and not (field_of(each, "type") or field_of(each, "role")) for each in history):
+        return True
+    parts = (part for each in history for part in (each, *_listed(field_of(each, "content"))))
     return any(
-        field_of(part, "type") == "item_reference" or field_of(part, "file_id") or field_of(part, "file", "file_id")
+        field_of(part, "type") == "item_reference"
+        or field_of(part, "file_id")
+        or field_of(part, "file", "file_id")
+        or field_of(part, "source", "file_id")
         for part in parts
     )
 
@@ -76,7 +86,7 @@ def read_call(path: str, body: bytes, request: dict[str, Any]) -> Call | None:
     files = [file for each in _listed(history) for file in _uncounted_bytes(field_of(each, "content"))]
     size = len(body) - sum(count for _, count in files)
     hidden = min(sum(count for kind, count in files if kind in _DOCUMENTS) // _BYTES_PER_TOKEN, _USUAL_WINDOW)
-    if request.get("previous_response_id") or request.get("conversation") or _names_stored_input(history):
+    if names_stored_input(request):
         hidden = _USUAL_WINDOW
     # A server may ignore a field that is another API's.
     fields = ("max_output_tokens",) if "responses" in path else ("max_tokens", "max_completion_tokens")

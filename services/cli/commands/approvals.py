@@ -37,7 +37,7 @@ def list_approvals(
         limit,
         as_json,
     )
-    columns = ("id", "state" if include_settled else "expire_time", "run_id", "action", "summary")
+    columns: tuple[str, ...] = ("id", "state" if include_settled else "expire_time", "run_id", "action", "summary")
     columns += ("user", "approvers") if any(row["approvers"] for row in rows) else ()
     show_list(rows, columns, as_json, "Nothing waits for your answer.")
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -14,7 +15,14 @@ from housekey.formats.yaml_files import YamlFile
 from housekey.sentinel.naming.connectors import BUILT_IN_ACTIONS, Connector
 from housekey.sentinel.policy.built_ins import all_built_in, built_in_texts, parse_connector
 from housekey.sentinel.policy.opa_tool import built_in_modules
-from housekey.sentinel.policy.operator_rego import OperatorRego, check_data, is_test, join_modules, split_module
+from housekey.sentinel.policy.operator_rego import (
+    OperatorRego,
+    check_data,
+    has_code,
+    is_test,
+    join_modules,
+    split_module,
+)
 from housekey.sentinel.policy.rego_mistakes import loose_ends, mistakes_in
 from housekey.sentinel.policy.rules import ineffective_rules, parse_rules
 
@@ -54,9 +62,22 @@ def _action_names(connectors: list[Connector]) -> list[str]:
     return [*BUILT_IN_ACTIONS, *(name for connector in connectors for name in connector.action_names)]
 
 
+def _is_blank(name: str, text: str) -> bool:
+    with suppress(FileError):  # an older version may have accepted it
+        if name.startswith("rules."):
+            return not parse_rules(name, text)
+        if name.startswith("policies/"):
+            return not has_code(text if is_data(name) else split_module(name, text).body)
+    return False
+
+
 def compile_policy(files: Files, last_good: Mapping[str, str] | None) -> Policy:
     """`last_good` is None if no policy was ever in force."""
-    compiler = _Compiler(files, last_good or {})
+    # To fall back on a text that says nothing would drop the restrictions of a broken edit.
+    fallbacks = {
+        name: text for name, text in (last_good or {}).items() if files.get(name) == text or not _is_blank(name, text)
+    }
+    compiler = _Compiler(files, fallbacks)
     connectors = compiler.connectors()
     rules = compiler.rules(_action_names(connectors))
     rego = compiler.operator_rego(_action_names(connectors))

@@ -17,7 +17,8 @@ _ACTION = re.compile(r'^[^#\n]*input\.action\.name\s*(?:[=!]=\s*("[^"\n]*")|in\s
 _RULE_HEAD = re.compile(r"^(\w+)\s+(?:contains|if)\b", re.M)
 _ANSWER_HEAD = re.compile(rf"^({'|'.join(_ANSWERS)})(?:\s+(?:contains|if)\b|\s*(?::?=|\[))", re.M)
 _NOT_CODE = re.compile(r'"(?:[^"\\\n]|\\.)*"|`[^`]*`|#.*')
-_DATA = re.compile(r"(?<![\w.])data\.(\w+(?:\.\w+)*)")
+_REFERENCE = re.compile(r"(?<![\w.])(\w+)((?:\.\w+)+)")
+_IMPORT = re.compile(r"\bimport\s+data((?:\.\w+)*)(?:\s+as\s+(\w+))?(?![\w.\[])")
 _TEXT, _FLAG, _NUMBER = {"type": "string"}, {"type": "boolean"}, {"type": "number"}
 _TEXTS = {"type": "array", "items": _TEXT}
 
@@ -32,13 +33,21 @@ def _located(name: str, text: str, complaints: list[tuple[re.Match[str], str]]) 
     return (FileError(name, text.count("\n", 0, found.start()) + 1, each) for found, each in complaints if each)
 
 
+def _data_paths(code: str) -> Iterator[tuple[re.Match[str], list[str]]]:
+    """What the code reads under `data`, directly or by the name of an import."""
+    roots = {"data": ""} | {alias or path.rpartition(".")[2]: path for path, alias in _IMPORT.findall(code)}
+    for found in _REFERENCE.finditer(code):
+        if found[1] in roots:
+            yield found, (roots[found[1]] + found[2]).split(".")[1:]
+
+
 def loose_ends(files: Mapping[str, str], data: Mapping[str, Any]) -> Iterator[FileError]:
     """Data that is not there, and answers in a library. Either silences a restriction. The files must compile."""
     files, code = _rego_in(files)
     packages = [split_module(name, text).package.split(".") for name, text in files.items()]
     for name, text in files.items():
         blanked = _NOT_CODE.sub(lambda found: " " * len(found[0]), text)
-        complaints = [(found, _missing_data(found[1].split("."), data, packages)) for found in _DATA.finditer(blanked)]
+        complaints = [(found, _missing_data(path, data, packages)) for found, path in _data_paths(blanked)]
         if split_module(name, text).package != PACKAGE:
             complaints += [(found, _unread_answer(found[1], code)) for found in _ANSWER_HEAD.finditer(text)]
         yield from _located(name, text, complaints)

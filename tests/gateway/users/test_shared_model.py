@@ -16,6 +16,7 @@ from housekey.v1.connections_pb2 import (
 from housekey.v1.ledger_pb2 import GetSpendingRequest
 from housekey.v1.tokens_pb2 import SetBudgetRequest
 from tests.gateway.api.test_clients import fails
+from tests.support.console import link_for
 from tests.support.model import Model
 from tests.support.stack import eventually
 
@@ -34,7 +35,7 @@ def answer_for(member):
     return run.result or run.error
 
 
-def test_members_without_a_model_use_the_shared_one_within_their_own_budgets(house, new_member, shared):
+def test_members_without_a_model_use_the_shared_one_within_their_own_budgets(house, new_member, shared, visitor_at):
     ana, ben, url = new_member("ana"), new_member("ben"), f"http://{shared.address}/v1"
     ana.gateway.connections.DeleteConnection(DeleteConnectionRequest(connector="model"))
     house.ok(
@@ -60,13 +61,12 @@ def test_members_without_a_model_use_the_shared_one_within_their_own_budgets(hou
     assert spent >= {(ana.name, "ours"), (ben.name, "unheard-of")}
     assert house.json("audit", "list", "--kind", "inspection")[-1]["event"] == "cost-read"
 
-    script = (
-        f'curl -s {url}/chat/completions -H "Authorization: Bearer $HOUSEKEY_MODEL_KEY" --json \'{{"model": "dear"}}\''
-    )
-    assert (
-        "only these models there: ours"
-        in house.run("exec", "--", "sh", "-c", script, env={"HOUSEKEY_TOKEN": ana.token}).stdout
-    )
+    call = f'curl -s {url}/chat/completions -H "Authorization: Bearer $HOUSEKEY_MODEL_KEY" --json'
+    stored = [{"previous_response_id": "r"}, {"conversation": "c"}, {"input": [{"id": "m"}]}]
+    bodies = [{"model": "dear"}, *({"model": "ours"} | each for each in stored)]
+    script = "; ".join(f"{call} '{json.dumps(each)}'" for each in bodies)
+    said = house.run("exec", "--", "sh", "-c", script, env={"HOUSEKEY_TOKEN": ana.token}).stdout
+    assert (said.count("only these models there: ours"), said.count("may be another user's")) == (1, len(stored))
     for call, request in (
         (ana.gateway.connections.SetModel, SetModelRequest(model=listed)),
         (ana.gateway.connections.DiscoverModels, DiscoverModelsRequest(model=listed)),
@@ -82,7 +82,13 @@ def test_members_without_a_model_use_the_shared_one_within_their_own_budgets(hou
     shared.key = "another"
     assert "the operator must replace it" in answer_for(ana)
     eventually(lambda: "shared model" in json.dumps(house.json("notices", "list")))
+    operator, page = visitor_at(link_for(house)).sign_in(), "/connections/model?role=default&shared=1"
+    assert [words in operator.read(page) for words in ("Stop sharing", 'type="checkbox" name="shared"')] == [
+        True,
+        False,
+    ]
     house.ok("model", "remove", "default", "--shared")
+    assert "Stop sharing" not in operator.read(page)
     assert not ana.gateway.connections.ListModels(ListModelsRequest()).models
 
 

@@ -231,3 +231,28 @@ def test_data_files_and_libraries_are_loaded_and_follow_their_edits(rig, run):
     rig.stop_opa()
     rig.start_opa()
     assert verdicts() == ["allow", "allow", "deny"]
+
+
+@pytest.mark.parametrize(
+    ("name", "blank", "broken"),
+    [
+        ("rules.yaml", "# None yet.\n", "rules: [{action: acme.read, mode: dney}]"),
+        ("rules.yaml", "rules:\n# None yet.\n", "rules: [{action: acme.read, mode: dney}]"),
+        ("policies/a.rego", "# None yet.\n", "package housekey.operator\ndeny if }"),
+        ("policies/a.rego", "package housekey.operator\n# None yet.\n", "package housekey.operator\ndeny if nothing"),
+    ],
+)
+def test_a_file_that_says_nothing_is_no_version_to_fall_back_on(rig, run, name, blank, broken):
+    assert (rig.load({name: blank}), run.verdict(http("GET", "/inbox"))) == ([], "allow")
+    assert rig.load({name: broken})
+    assert "may hold restrictions" in run.decide(http("GET", "/inbox"))["reason"]
+
+
+@pytest.mark.parametrize(("imported", "name"), [("data.corp", "corp"), ("data.corp as firm", "firm")])
+def test_missing_data_is_found_through_an_import(rig, imported, name):
+    def faults(key):
+        text = f"package housekey.operator\nimport {imported}\ndeny if input.user in {name}.{key}"
+        return rig.load({"policies/corp/data.json": '{"blocked": []}', "policies/a.rego": text})
+
+    assert faults("blocked") == []
+    assert faults("blokced") == ["policies/a.rego:3: no data file or package has data.corp.blokced"]

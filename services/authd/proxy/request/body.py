@@ -12,7 +12,7 @@ from urllib.parse import unquote
 from mitmproxy import http
 
 from housekey.authd.credentials.token import field_place, foreign_fields
-from housekey.authd.ledger.metering import Call, read_call
+from housekey.authd.ledger.metering import Call, names_stored_input, read_call
 from housekey.authd.links.traffic import addresses_in_body
 from housekey.authd.proxy.codings import CodingError, decode_start
 from housekey.authd.proxy.limits import MAX_INSPECTED_BODY_BYTES, USUAL_MODEL_BODY_BYTES
@@ -83,9 +83,15 @@ class BodyReader:
 
     def _read_call(self, exchange: Exchange, described: Described, body: bytes) -> Call | None:
         # A program that the owner starts chooses its models itself, unless the key is not theirs.
-        is_free = exchange.session.spender.kind == "exec" and not any(each.is_shared for each in described.models)
+        is_shared = any(each.is_shared for each in described.models)
+        is_free = exchange.session.spender.kind == "exec" and not is_shared
         names = () if is_free else [each.name for each in described.models]
-        return read_call(described.http.target.partition("?")[0], body, inspect_request(body, self.inference, names))
+        request = inspect_request(body, self.inference, names)
+        if is_shared and names_stored_input(request):
+            raise RefusedError(
+                "What the provider stores under the shared key may be another user's; send the whole input."
+            )
+        return read_call(described.http.target.partition("?")[0], body, request)
 
 
 def _decode(exchange: Exchange, described: Described, spool: Spool) -> tuple[bytes, bool]:
