@@ -135,6 +135,15 @@ def test_only_the_agent_service_and_the_toolbox_get_the_buckets_keys(render):
     assert "/s3/url" in render(s3=s3 | {"url": "s3.example"})
 
 
+def test_the_documented_values_for_single_sign_on(render, tmp_path):
+    page = (ROOT / "docs/operating/sso.md").read_text()
+    made = render(**YAML(typ="safe").load(page.split("```yaml")[1].split("```")[0]))
+
+    assert [name for name, each in made.items() if "housekey-sso" in json.dumps(each)] == [("Deployment", "authd")]
+    (tmp_path / "housekey.toml").write_text(made["ConfigMap", "files"]["data"]["housekey.toml"])
+    assert load_settings(Home(tmp_path)).sso.allowed_groups == ("staff",)
+
+
 def test_only_authd_gets_the_key_of_the_shared_model(render, tmp_path):
     given = {"api": "anthropic", "baseUrl": "https://model.test", "name": "m", "contextTokens": 2_000_000}
     made = render(sharedModel=given | {"existingSecret": "model-key"})
