@@ -105,6 +105,7 @@ PARSERS = [
     ("authd.links.acting:acting_links", lambda find, given: find([given]), f"To cancel, [go here]({URL}) or {URL}\n"),
     ("authd.links.traffic:mail_texts_in", data(), '{"payload": {"mimeType": "text/html", "body": {"data": "PGI-"}}}'),
     ("authd.links.scanning:addresses_in", text(), PROSE),
+    ("authd.links.scanning:addresses_in", text(), "www.w"),
     ("authd.links.scanning:feed_items", text(URL), FEED),
     ("authd.links.scanning:link_key", text(), URL),
     ("authd.links.scanning:links_in", text(), HTML),

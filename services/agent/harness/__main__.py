@@ -6,6 +6,7 @@ import os
 import select
 import sys
 from functools import cache
+from pathlib import Path
 
 # The SDKs create a great many lasting objects as they load.
 gc.set_threshold(200_000)
@@ -24,6 +25,7 @@ def _preload(api: str) -> None:
 
 if sys.argv[1:]:
     os.close(int(sys.argv[1]))  # the file that this process was started from
+    Path("/proc/self/comm").write_text("housekey-agent")  # `top` would show that file's number
     fork_on_request(_preload)
 
 # Only the harness needs it, not the commands that it runs.

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable
 from urllib.parse import unquote, urlsplit
 
-from housekey.authd.links.scanning import ABSOLUTE, with_and_without_punctuation
+from housekey.authd.links.scanning import WRITTEN, as_links
 
 _VERBS = (
     "confirm|approve|cancel|accept|decline|reject|deny|verify|activate|deactivate|delete|revoke|authori[sz]e|reschedule"
@@ -69,13 +69,13 @@ def acting_links(readings: Iterable[str]) -> set[str]:
     found: set[str] = set()
     for text in readings:
         for header in _HEADER.findall(text):
-            found.update(ABSOLUTE.findall(header))
+            found.update(WRITTEN.findall(header))
         start = 0
-        for url in ABSOLUTE.finditer(text):
+        for url in WRITTEN.finditer(text):
             if _is_announced(text[max(start, url.start() - _CONTEXT) : url.start()], text, url.end()):
                 found.add(url[0])
             start = url.end()
-    return {link for url in found for link in with_and_without_punctuation(url)}
+    return as_links(found)
 
 
 def _is_announced(before: str, text: str, end: int) -> bool:

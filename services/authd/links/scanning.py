@@ -5,13 +5,18 @@ import html
 import quopri
 import re
 import string
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from housekey.authd.network.urls import origin_of
 
-_URL_TAIL = r"[^\s\"<>\\`\x00-\x1f]{0,4000}"
-ABSOLUTE = re.compile(rf"[hH][tT][tT][pP][sS]?://{_URL_TAIL}")
+_URL_CHARACTER = r"[^\s\"<>\\`\x00-\x1f]"
+_URL_TAIL = rf"{_URL_CHARACTER}{{0,4000}}"
+_ABSOLUTE = re.compile(rf"[hH][tT][tT][pP][sS]?://{_URL_TAIL}")
+# Mail and chat programs show these as links. Each ends where another begins, so what stands before it changes nothing.
+_AFTER_WWW = rf"(?:(?!www\.|(?i:https?)://){_URL_CHARACTER}){{1,4000}}"
+_ANY_WWW = re.compile(rf"www\.{_AFTER_WWW}")
+WRITTEN = re.compile(rf"{_ABSOLUTE.pattern}|www\.(?<![\w/.@-]www\.){_AFTER_WWW}")
 # A service may make a link out of text that has no scheme, so on the way out any dotted name counts.
 _ANY_ADDRESS = re.compile(rf"(?<![\w.-])(?:[\w-]{{1,63}}\.){{1,40}}[\w-]{{1,63}}\.?(?::\d*)?(?:[/?]{_URL_TAIL})?")
 _ANY_AUTHORITY = re.compile(rf"(?<=//){_URL_TAIL}")
@@ -96,6 +101,11 @@ def with_and_without_punctuation(found: str) -> set[str]:
     return {found, found.rstrip(".,;:!?)]}'*"), re.split(r"[)\]']", found)[0], found.rstrip(".,;:!?")}
 
 
+def as_links(written: Iterable[str]) -> set[str]:
+    urls = {f"https://{each}" if each.startswith("www.") else each for each in written}
+    return {link for url in urls for link in with_and_without_punctuation(url)}
+
+
 def readings_of(text: str) -> list[str]:
     """What a reader could see in it, beginning with the text itself."""
     readings, scanned = [], 0
@@ -112,9 +122,7 @@ def links_in(text: str) -> set[str]:
 
 def links_of(readings: list[str], base_url: str = "") -> set[str]:
     """With a base, the text is a page, and relative links count."""
-    links = {
-        link for each in readings for url in set(ABSOLUTE.findall(each)) for link in with_and_without_punctuation(url)
-    }
+    links = as_links(url for each in readings for url in WRITTEN.findall(each))
     if base_url:
         for quoted in set(_ATTRIBUTE.findall(readings[0])):
             links.add(resolve(base_url, html.unescape("".join(quoted)).strip()))
@@ -122,7 +130,7 @@ def links_of(readings: list[str], base_url: str = "") -> set[str]:
 
 
 def links_in_order(text: str) -> list[str]:
-    return [url.rstrip(".,;:!?)") for url in ABSOLUTE.findall(text)]
+    return [url.rstrip(".,;:!?)") for url in _ABSOLUTE.findall(text)]
 
 
 def sites_named_in(text: str) -> set[str]:
@@ -164,7 +172,7 @@ def addresses_in(text: str) -> set[tuple[str, str]] | None:
             return None
         found.update(_ANY_ADDRESS.findall(reading), _ANY_AUTHORITY.findall(reading))
         # Also as `links_in` would read its echo, so that no spelling can come back that did not count going out.
-        for absolute in set(ABSOLUTE.findall(reading)):
-            found.update(each.partition("//")[2] for each in with_and_without_punctuation(absolute))
+        written = [*_ABSOLUTE.findall(reading), *_ANY_WWW.findall(reading)]
+        found.update(each.partition("//")[2] for each in as_links(written))
     schemes = {each: ("http", "https") if ":" in each else ("https",) for each in found}
     return {key for each in found for scheme in schemes[each] if (key := link_key(f"{scheme}://{each}"))}

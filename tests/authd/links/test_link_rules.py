@@ -10,7 +10,7 @@ import pytest
 from housekey.authd.links.acting import acting_links, address_acts
 from housekey.authd.links.choices import Choices
 from housekey.authd.links.given import Links
-from housekey.authd.links.scanning import link_key, plain_target, sites_named_in
+from housekey.authd.links.scanning import addresses_in, link_key, links_in, plain_target, sites_named_in
 from housekey.authd.links.traffic import addresses_in_body
 from housekey.common.database.engine import Database
 from housekey.common.database.migrations import migrate
@@ -123,6 +123,18 @@ def test_an_address_that_acts_differs_from_an_articles():
     articles = ["/p/cancel-culture", "/2026/americas-decline?utm=1", "/how-to-cancel-a-contract"]
 
     assert [path for path in acts + articles if address_acts(f"https://web.test{path}")] == acts
+
+
+def test_an_address_that_begins_with_www_is_a_link_and_may_act():
+    text = "Read www.a.test/x, not ana@www.b.test or http://c.test/?u=www.d.test today. Unsubscribe: www.e.test/u"
+
+    assert {link_key(each)[0] for each in links_in(text)} == {"www.a.test", "c.test", "www.e.test"}
+    assert acting_links([text]) == {"https://www.e.test/u"}
+
+
+@pytest.mark.parametrize("before", ["x", "a.test/", "www.a.test/", "https://a.test/(", "w"])
+def test_such_an_address_counts_as_sent_whatever_stands_before_it(before):
+    assert link_key("https://www.thief.test/salary") in addresses_in(f"{before}www.thief.test/salary")
 
 
 def test_a_named_site_needs_no_scheme_and_a_mail_address_names_none():
