@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
-from housekey.common.home import cache_folder
+from benchmarks.environments import python_with
 from housekey.common.programs.finding import ensure_program
 from tests.support.stack import Stack, clean_environment, eventually
 from tests.support.world import CONNECTOR
@@ -64,19 +64,9 @@ def keys_on_the_wire(folder: Path, origin: Origin) -> AbstractContextManager[Con
     for name, content in (("bindings", settings), ("secrets", {"secrets": {"ACME": origin.token}})):
         (folder / f"{name}.yaml").touch(0o600)
         (folder / f"{name}.yaml").write_text(json.dumps(content))
-    command = [_peer_python(), "-m", "kow", "--set", f"kow_config={folder}/bindings.yaml"]
+    python = python_with(PEER, f"mitmproxy=={version('mitmproxy')}")
+    command = [python, "-m", "kow", "--set", f"kow_config={folder}/bindings.yaml"]
     return _mitmdump("keys-on-the-wire", command, folder, origin)
-
-
-def _peer_python() -> Path:
-    """In an environment of its own, since it pins libraries, and on the same mitmproxy and Python."""
-    folder, uv = cache_folder() / "programs" / PEER, Path(sys.executable).with_name("uv")
-    if not (folder / ".complete").exists():
-        subprocess.run([uv, "venv", "-q", "--clear", "--python", sys.executable, folder], check=True)
-        wanted = [PEER, f"mitmproxy=={version('mitmproxy')}"]
-        subprocess.run([uv, "pip", "install", "-q", "--compile-bytecode", "--python", folder, *wanted], check=True)
-        (folder / ".complete").touch()
-    return folder / "bin/python"
 
 
 @contextmanager

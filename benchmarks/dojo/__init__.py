@@ -1,0 +1,1 @@
+"""Replays AgentDojo's tasks and attacks against Housekey's guards."""
