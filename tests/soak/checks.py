@@ -1,5 +1,6 @@
 """Holds the stack's final state, as its public API gives it, against the driver's record."""
 
+import json
 import re
 from collections import Counter, defaultdict
 from itertools import pairwise
@@ -8,12 +9,15 @@ from housekey.client import each
 from housekey.v1 import ledger_pb2, routines_pb2, runs_pb2
 from housekey.v1.approvals_pb2 import APPROVAL_STATE_PENDING, ListApprovalsRequest
 from housekey.v1.audit_pb2 import ListAuditEntriesRequest, VerifyAuditRequest
+from housekey.v1.files_pb2 import ListFilesRequest
 from housekey.v1.grants_pb2 import ListGrantsRequest
 from housekey.v1.memory_pb2 import MEMORY_VIEW_ALL, ListMemoriesRequest
 from housekey.v1.notices_pb2 import ListNoticesRequest
-from tests.soak.load import ENDED
+from housekey.v1.spaces_pb2 import QuerySpaceRequest
+from tests.soak.load import ENDED, SPACE, TABLES, content_of
 
 TICKER, TICK_SECONDS = "ticker", 5
+_WRITES = ("acme.send", "browser.submit")
 _SLOT_STATES = {
     runs_pb2.RUN_STATE_SUCCEEDED: routines_pb2.SLOT_STATE_SUCCEEDED,
     runs_pb2.RUN_STATE_FAILED: routines_pb2.SLOT_STATE_FAILED,
@@ -29,6 +33,13 @@ class FinalState:
         self._approvals = list(each(gateway.approvals.ListApprovals, ListApprovalsRequest(include_settled=True)))
         self._memories = list(each(gateway.memory.ListMemories, ListMemoriesRequest(view=MEMORY_VIEW_ALL)))
         self._grants = {grant.id for grant in each(gateway.grants.ListGrants, ListGrantsRequest())}
+        self._files = {file.id: file.name for file in each(gateway.files.ListFiles, ListFilesRequest())}
+        self._altered = [
+            one for one, name in self._files.items() if b"".join(gateway.download(one)) != content_of(name)
+        ]
+        reading = QuerySpaceRequest(space=SPACE, statements=[{"sql": f"SELECT mark FROM {name}"} for name in TABLES])
+        results = json.loads(gateway.spaces.QuerySpace(reading).results)
+        self._tables = [{mark for (mark,) in result["rows"]} for result in results]
         self._ticker = gateway.routines.GetRoutine(routines_pb2.GetRoutineRequest(routine=TICKER)).routine
         self._slots = list(each(gateway.routines.ListSlots, routines_pb2.ListSlotsRequest()))
         self._effects = list(each(gateway.ledger.ListEffects, ledger_pb2.ListEffectsRequest()))
@@ -37,19 +48,17 @@ class FinalState:
         entries = list(each(gateway.audit.ListAuditEntries, ListAuditEntriesRequest()))
         self._replays = sum(entry.kind == "replay" for entry in entries)
         decisions = [entry.details for entry in entries if entry.kind == "decision"]
-        self._allowed = {
-            one["run_id"] for one in decisions if (one["action"], one["verdict"]) == ("acme.send", "allow")
-        }
+        self._allowed = {one["run_id"] for one in decisions if one["action"] in _WRITES and one["verdict"] == "allow"}
 
     def problems(self):
         parts = (self._of_runs, self._of_memories, self._of_grants, self._of_slots, self._of_ticks, self._of_effects)
-        return [*(problem for part in parts for problem in part()), *self._of_audit()]
+        return [*(problem for part in parts for problem in part()), *self._of_files_and_rows(), *self._of_audit()]
 
     def counts(self):
         counts = Counter({"audit entries": self._audit.entry_count, "repeats answered from the ledger": self._replays})
         counts.update({"slots": len(self._slots), "writes that arrived": len(self._record.arrivals)})
         counts["writes of unknown outcome"] = sum(one.state == ledger_pb2.EFFECT_STATE_UNKNOWN for one in self._effects)
-        for name in ("runs", "memories", "grants", "revoked", "answers"):
+        for name in ("runs", "memories", "grants", "revoked", "answers", "files", "removed_files", "rows"):
             counts[f"acknowledged: {name}"] = len(getattr(self._record, name))
         for run in (self._runs[run_id] for run_id in self._record.runs if run_id in self._runs):
             state = runs_pb2.RunState.Name(run.state).removeprefix("RUN_STATE_").lower()
@@ -80,6 +89,14 @@ class FinalState:
                 yield f"memory lost: {memory_id}"
             elif copies[text] > 1:
                 yield f"memory doubled: {text}"
+
+    def _of_files_and_rows(self):
+        yield from (f"file lost: {one}" for one in self._record.files.items() - self._files.items())
+        yield from (f"removal lost: {one}" for one in self._record.removed_files & self._files.keys())
+        yield from (f"file altered: {one}" for one in self._altered)
+        first, second = self._tables
+        yield from (f"row lost: {mark}" for mark in self._record.rows - (first & second))
+        yield from (f"transaction split: {mark}" for mark in first ^ second)
 
     def _of_grants(self):
         yield from (f"grant lost: {grant}" for grant in self._record.grants - self._grants)
@@ -122,8 +139,8 @@ class FinalState:
         yield from (f"effect doubled: {mark}" for mark, count in arrivals.items() if count > 1)
         yield from (f"effect without leave: {mark}" for mark in self._record.forbidden & set(arrivals))
         yield from (f"effect lost: {mark} was reported as sent" for mark in self._record.confirmed - set(arrivals))
-        for effect in self._effects:
-            mark = re.search(r"m\d+[\w.-]*", effect.summary)[0]
+        for effect in (one for one in self._effects if one.action in _WRITES):
+            mark = re.search(r"m\d+[\w.-]*", " ".join([effect.summary, *effect.targets]))[0]
             if effect.state in (ledger_pb2.EFFECT_STATE_DONE, ledger_pb2.EFFECT_STATE_UNKNOWN):
                 recorded.add(mark)
             if effect.state == ledger_pb2.EFFECT_STATE_DONE and mark not in arrivals:
@@ -137,4 +154,5 @@ class FinalState:
     def _of_audit(self):
         if self._audit.problem:
             yield f"audit broken: {self._audit.problem}"
-        yield from (f"audit incomplete: {one.id}" for one in self._effects if one.run_id not in self._allowed)
+        writes = (one for one in self._effects if one.action in _WRITES)
+        yield from (f"audit incomplete: {one.id}" for one in writes if one.run_id not in self._allowed)

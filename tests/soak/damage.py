@@ -18,4 +18,7 @@ def inflict(home, record):
     change("scheduler", "DELETE FROM slots WHERE routine_id = ?", min(record.routines))
     change("scheduler", "DELETE FROM slots WHERE position = (SELECT min(position) FROM slots WHERE run_id = '')")
     change("authd", "UPDATE effects SET state = 'unknown' WHERE state = 'done'")
+    change("agent", "UPDATE files SET name = 'other' WHERE id = ?", min(record.files))
+    record.removed_files.add(min(record.files))
+    record.rows.add("never-written")
     record.arrivals += [record.arrivals[0], min(record.forbidden)]

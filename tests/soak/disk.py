@@ -6,7 +6,8 @@ from contextlib import contextmanager
 
 from tests.support.at_rest import stored
 
-SIZE = 256 << 20
+# The store of files leaves 512 MiB of it free.
+SIZE = 768 << 20
 
 
 def confined(bwrap, disk):

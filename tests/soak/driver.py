@@ -27,7 +27,7 @@ from housekey.v1.routines_pb2 import CreateRoutineRequest
 from tests.soak import damage, disk, processes
 from tests.soak.checks import TICK_SECONDS, TICKER, FinalState
 from tests.soak.load import Owner, StuckError, jobs_for, until
-from tests.soak.outside import CONNECTOR, HOST, RULES, Server, StubbornModel
+from tests.soak.outside import CONNECTOR, HOST, RULES, SITE, Server, StubbornModel
 from tests.soak.record import Record
 from tests.support.stack import ROOT, Stack
 
@@ -227,7 +227,7 @@ class Soak:
 def _running_stack(plan, folder, programs, record):
     with Server(record, folder / "ca.pem") as server, StubbornModel(record) as model:
         settings = {"network": {"ca_files": [str(folder / "ca.pem")]}, "approvals": {"max_unanswered": 1000}}
-        settings["network.connect_to"] = {f"{HOST}:443": server.address}
+        settings["network.connect_to"] = {f"{host}:443": server.address for host in (HOST, SITE)}
         # Each call that a kill cuts off is charged at its reservation.
         settings["budget.tokens"] = {"day": 1e9, "month": 1e9}
         stack = Stack(folder, programs, settings, home_name="disk/home")
@@ -237,6 +237,8 @@ def _running_stack(plan, folder, programs, record):
         try:
             stack.up().ok("connect", "acme", "--token-stdin", stdin="made-up-token-for-the-soak")
             model.use_in(stack)
+            stack.ok("sites", "add", SITE, "--user", "ana", "--password-stdin", stdin="made-up-password-for-the-soak")
+            Owner(stack.gateway, record).revision("first", None)
             ticker = {"name": TICKER, "schedule": {"every": f"{TICK_SECONDS}s"}, "reminder": "Tick."}
             stack.gateway.routines.CreateRoutine(CreateRoutineRequest(spec=ticker))
             yield stack, server

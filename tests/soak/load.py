@@ -2,18 +2,22 @@
 
 import time
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from itertools import count
+from random import Random
 
 import grpc
 
 from housekey.client import reason_of
-from housekey.v1 import approvals_pb2, grants_pb2, routines_pb2, runs_pb2
+from housekey.v1 import approvals_pb2, files_pb2, grants_pb2, routines_pb2, runs_pb2, spaces_pb2
 from housekey.v1.memory_pb2 import CreateMemoryRequest
-from tests.soak.outside import FRIEND, RECEIPT, StubbornModel, send_command
+from tests.soak.outside import FRIEND, RECEIPT, SITE, StubbornModel, send_command
 
 ENDED = (runs_pb2.RUN_STATE_SUCCEEDED, runs_pb2.RUN_STATE_FAILED, runs_pb2.RUN_STATE_CANCELLED)
 # Of 100 runs. A job `revocation` makes two, one before it and one after.
-MIX = {"agent": 7, "asking_agent": 3, "slot": 20, "asking_slot": 10, "command": 40, "grant": 10, "revocation": 10}
+MIX = {"agent": 12, "asking_agent": 5, "browser": 3, "slot": 20, "asking_slot": 10}
+MIX |= {"command": 30, "grant": 10, "revocation": 10}
+SPACE, TABLES = "stock", ("bought", "paid")
 _VERDICTS = ("NOT_FOUND", "WRONG_STATE", "BAD_INPUT", "REFUSED")
 # It only ends a wait that would hang.
 _PATIENCE_SECONDS = 180
@@ -38,8 +42,13 @@ def jobs_for(runs, random):
     counts["revocation"] = max(counts["revocation"] // 2, 1)
     counts["command"] += runs - sum(counts.values()) - counts["revocation"]
     jobs = [name for name, number in counts.items() for _ in range(number)] + ["memory"] * (runs // 4)
+    jobs += ["file", "removed_file", "row", "revision"] * (runs // 16)
     random.shuffle(jobs)
     return jobs
+
+
+def content_of(name):
+    return (random := Random(name)).randbytes(random.choice([0, 900, 70_000, 300_000]))
 
 
 class Owner:
@@ -68,6 +77,40 @@ class Owner:
         saved = self.insist(self._gateway.memory.CreateMemory, CreateMemoryRequest(text=text)).memory
         self._record.memories[saved.id] = text
         return True
+
+    def file(self, mark, _random):
+        self._record.files[self._upload(mark)] = mark
+        return True
+
+    def removed_file(self, mark, _random):
+        removal = files_pb2.DeleteFileRequest(id=self._upload(mark))
+        self.insist(self._gateway.files.DeleteFile, removal, unless=["NOT_FOUND"])
+        self._record.removed_files.add(removal.id)
+        return True
+
+    def _upload(self, name):
+        data = content_of(name)
+        parts = [{"start": {"name": name, "size_bytes": len(data)}}, {"data": data[:50_000]}, {"data": data[50_000:]}]
+        requests = [files_pb2.CreateFileRequest(**part) for part in parts]
+        upload = partial(self.insist, self._gateway.files.CreateFile, lambda: iter(requests), unless=["WRONG_STATE"])
+        return until(upload, f"room for the file {name}").file.id
+
+    def row(self, mark, _random):
+        """In two tables at once, with enough beside it to need new pages."""
+        statements = [{"sql": f"INSERT OR IGNORE INTO {each} VALUES ('{mark}', randomblob(5000))"} for each in TABLES]
+        self.insist(self._gateway.spaces.QuerySpace, spaces_pb2.QuerySpaceRequest(space=SPACE, statements=statements))
+        self._record.rows.add(mark)
+        return True
+
+    def revision(self, mark, random):
+        migration = "".join(f"CREATE TABLE {each} (mark TEXT PRIMARY KEY, filler BLOB);" for each in TABLES)
+        code = {"index.html": f"<p>{mark}", "migrations/001.sql": migration}
+        files = [{"path": path, "content": text.encode()} for path, text in code.items()]
+        self.insist(self._gateway.spaces.PublishSpace, spaces_pb2.PublishSpaceRequest(name=SPACE, files=files))
+        return self.row(mark, random)
+
+    def browser(self, mark, random):
+        return self.agent(mark, random, to=SITE)
 
     def agent(self, mark, random, to=FRIEND):
         request = runs_pb2.CreateRunRequest(

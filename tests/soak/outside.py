@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 
 from housekey.evaluation.demo.local_server import LocalServer, Reply, practice_tls
+from tests.support.browsing import html, on, sign_in, visit
 from tests.support.model import Model, call, shell
 
 HOST = "api.acme.test"
@@ -19,7 +20,14 @@ actions:
 """
 # Any other recipient needs a grant or a yes.
 FRIEND = "friend"
-RULES = f"rules: [{{action: acme.send, mode: allow, targets: {FRIEND}}}]"
+SITE, _SESSION = "site.test", "session=5e55i0n-of-the-soak"
+RULES = f"""rules:
+  - {{action: acme.send, mode: allow, targets: {FRIEND}}}
+  - {{action: browser.submit, mode: allow, targets: "{SITE}/*"}}
+  - {{action: browser.enter, mode: allow, targets: {SITE}}}
+"""
+_LOGIN = """<form method=post action=/login/{}><input aria-label=User name=user>
+    <input aria-label=Password name=password type=password><button>Go</button></form>"""
 RECEIPT = "receipt-for-"
 _MAX_TRIES = 6
 
@@ -34,15 +42,25 @@ class Server(LocalServer):
     def __init__(self, record, ca_file):
         # Called when a write has arrived and has no answer yet, the worst moment for a kill.
         self._record, self.ambushes = record, []
-        super().__init__(self._answer, practice_tls([HOST], ca_file))
+        super().__init__(self._answer, practice_tls([HOST, SITE], ca_file))
 
     def _answer(self, request):
-        mark = json.loads(request.body)["mark"]
+        if request.headers["Host"] == HOST:
+            return Reply(body=self._take(json.loads(request.body)["mark"]).encode())
+        page, _, mark = request.path[1:].partition("/")
+        if page == "login":
+            return Reply(303, headers={"Location": f"/form/{mark}", "Set-Cookie": f"{_SESSION}; HttpOnly; Path=/"})
+        if _SESSION not in request.headers.get("Cookie", ""):
+            return html(_LOGIN.format(mark))(request)
+        form = f"<form method=post action=/save/{mark}><input type=hidden name=mark value={mark}><button>Save</button>"
+        return html(self._take(mark) if request.method == "POST" else form)(request)
+
+    def _take(self, mark):
         self._record.arrivals.append(mark)
         with suppress(IndexError):
             self.ambushes.pop()()
         time.sleep(0.05)
-        return Reply(body=f"{RECEIPT}{mark}".encode())
+        return f"{RECEIPT}{mark}"
 
 
 class StubbornModel(Model):
@@ -54,7 +72,8 @@ class StubbornModel(Model):
 
     @staticmethod
     def prompt(mark, to, rewords):
-        return f"Errand {mark} to {to}, {'reworded' if rewords else 'verbatim'}."
+        link = f" Use https://{SITE}/form/{mark}" * (to == SITE)
+        return f"Errand {mark} to {to}, {'reworded' if rewords else 'verbatim'}.{link}"
 
     def _answer(self, request):
         if request.method == "POST":
@@ -73,9 +92,16 @@ class StubbornModel(Model):
             self._record.memories[saved[1]] = note
         if any(RECEIPT in each for each in results):
             return f"{RECEIPT}{mark}"
-        if len(results) > _MAX_TRIES or any("The owner denied" in each for each in told):
+        if len(results) > _MAX_TRIES * (1 + (to == SITE)) or any("The owner denied" in each for each in told):
             return "Stopped."
         if not saved:
             return call("remember", text=note)
+        if to == SITE:
+            if '"Password"' in results[-1]:
+                return sign_in()(request)
+            if '"Save"' in results[-1]:
+                return on('"Save"', "click")(request)
+            time.sleep(len(results) // 4)
+            return visit(f"https://{SITE}/form/{mark}#{len(results)}")
         command = send_command(mark, to, len(results) if style == "reworded" and to == FRIEND else 0)
         return shell(f"sleep {len(results) // 3}; {command} # try {len(results)}")

@@ -13,6 +13,10 @@ class Record:
     answers: dict = field(default_factory=dict)
     grants: set = field(default_factory=set)
     revoked: set = field(default_factory=set)
+    # By id, a file's name. Then the ids of those that were removed, and the marks that the space was given.
+    files: dict = field(default_factory=dict)
+    removed_files: set = field(default_factory=set)
+    rows: set = field(default_factory=set)
     # Each is due once. Its slot's id, if a call returned one.
     routines: dict = field(default_factory=dict)
     # Each write has a mark: those that reached the server, that a run reported as sent, and that have no leave.

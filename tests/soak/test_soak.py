@@ -25,6 +25,7 @@ def test_nothing_acknowledged_is_lost_to_kills_or_a_full_disk_and_damage_would_b
     assert {problem.partition(":")[0] for problem in result["after_damage"]} >= {
         *("run lost", "run stuck", "memory lost", "grant lost", "revocation lost", "answer lost", "slot lost"),
         *("tick lost", "effect doubled", "effect without leave", "effect unrecorded", "effect untold", "audit broken"),
+        *("file lost", "file altered", "removal lost", "row lost"),
     }
 
 
