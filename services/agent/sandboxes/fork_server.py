@@ -50,7 +50,7 @@ class ForkServer:
                 # From a sandbox's read-only mount. Otherwise /proc/self/exe would lead each child to a writable file.
                 executable=f"/proc/self/fd/{python}",
                 pass_fds=[python],
-                stdin=far,
+                stdin=far.fileno(),
                 stdout=asyncio.subprocess.DEVNULL,
                 env={"PYTHONPATH": ":".join(paths), "HOME": WORKSPACE, "LANG": "C.UTF-8"},
                 cwd="/",
