@@ -74,19 +74,19 @@ def add_decisions(details: dict[str, object], rows: int, connection: Connection)
     lengthen_chain(rows, connection)
 
 
-def fill(stack: Stack, options: argparse.Namespace) -> None:
+def fill(stack: Stack, messages: int, memories: int, audit_rows: int) -> None:
     imagined = ExplainDecisionRequest(request=ImaginedRequest(method="GET", url="https://web.test/"))
     details = to_plain(Gateway.of_home(stack.home).policy.ExplainDecision(imagined))
     details |= {"run_id": "run_0", "action": "web.read", "targets": ["web.test"]}
     for service, work in {
-        "agent": partial(add_runs, options.messages),
-        "authd": partial(add_calls, options.messages),
-        "sentinel": partial(add_decisions, details, options.audit_rows),
+        "agent": partial(add_runs, messages),
+        "authd": partial(add_calls, messages),
+        "sentinel": partial(add_decisions, details, audit_rows),
     }.items():
         database = database_of(stack.home, service)
         database.write_blocking(FIRST_USER, work)
         database.close()
-    lines = (json.dumps({"text": f"Note {number} on the night train."}) for number in range(options.messages))
+    lines = (json.dumps({"text": f"Note {number} on the night train."}) for number in range(memories))
     (file := stack.home.path / "notes.jsonl").write_text("\n".join(lines))
     stack.command("memory", "import", file)
 
@@ -97,7 +97,7 @@ def main() -> None:
         parser.add_argument(name, type=int, default=default)
     options, worst = parser.parse_args(), 0.0
     with new_stack(embedding_model="") as stack:
-        fill(stack, options)
+        fill(stack, options.messages, options.messages, options.audit_rows)
         link = stack.command("users", "link").strip()
         with httpx.Client(base_url=link.partition("/sign-in")[0], trust_env=False, timeout=60) as client:
 

@@ -6,8 +6,9 @@ import uuid
 from collections import namedtuple
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
-from typing import Any, BinaryIO, Self
+from typing import TYPE_CHECKING, Any, BinaryIO, Self
 
 import grpc
 
@@ -16,37 +17,41 @@ from housekey.common.files import read_edited_file
 from housekey.common.home import Home
 from housekey.common.rpc.clients import OPTIONS, is_outage, reason_of
 from housekey.v1.approvals_pb2 import APPROVAL_STATE_PENDING, Approval, WatchApprovalsRequest
-from housekey.v1.approvals_pb2_grpc import ApprovalServiceStub
 from housekey.v1.audit_pb2 import AuditEntry, WatchAuditEntriesRequest
-from housekey.v1.audit_pb2_grpc import AuditServiceStub
-from housekey.v1.channels_pb2_grpc import ChannelServiceStub
-from housekey.v1.connections_pb2_grpc import ConnectionServiceStub
-from housekey.v1.delegations_pb2_grpc import DelegationServiceStub
-from housekey.v1.doctor_pb2_grpc import DoctorServiceStub
-from housekey.v1.feed_pb2_grpc import FeedServiceStub
 from housekey.v1.files_pb2 import CreateFileRequest, DownloadFileRequest, File, FileStart
-from housekey.v1.files_pb2_grpc import FileServiceStub
-from housekey.v1.goals_pb2_grpc import GoalServiceStub
-from housekey.v1.grants_pb2_grpc import GrantServiceStub
-from housekey.v1.ideas_pb2_grpc import IdeaServiceStub
-from housekey.v1.identity_pb2_grpc import IdentityServiceStub
-from housekey.v1.imports_pb2_grpc import ImportServiceStub
-from housekey.v1.ledger_pb2_grpc import LedgerServiceStub
-from housekey.v1.live_browser_pb2_grpc import BrowserServiceStub
-from housekey.v1.memory_pb2_grpc import MemoryServiceStub
-from housekey.v1.notices_pb2_grpc import NoticeServiceStub
-from housekey.v1.personas_pb2_grpc import PersonaServiceStub
-from housekey.v1.policy_pb2_grpc import PolicyServiceStub
-from housekey.v1.push_pb2_grpc import PushServiceStub
-from housekey.v1.restores_pb2_grpc import RestoreServiceStub
-from housekey.v1.routines_pb2_grpc import RoutineServiceStub
 from housekey.v1.runs_pb2 import CreateRunRequest, GetRunRequest, Run, RunEvent, WatchRunRequest
-from housekey.v1.runs_pb2_grpc import RunServiceStub
-from housekey.v1.sites_pb2_grpc import SiteServiceStub
-from housekey.v1.skills_pb2_grpc import SkillServiceStub
-from housekey.v1.spaces_pb2_grpc import SpaceServiceStub
-from housekey.v1.tokens_pb2_grpc import TokenServiceStub, UserServiceStub
-from housekey.v1.triggers_pb2_grpc import TriggerServiceStub
+
+if TYPE_CHECKING:
+    from housekey.v1 import (
+        approvals_pb2_grpc,
+        audit_pb2_grpc,
+        channels_pb2_grpc,
+        connections_pb2_grpc,
+        delegations_pb2_grpc,
+        doctor_pb2_grpc,
+        feed_pb2_grpc,
+        files_pb2_grpc,
+        goals_pb2_grpc,
+        grants_pb2_grpc,
+        ideas_pb2_grpc,
+        identity_pb2_grpc,
+        imports_pb2_grpc,
+        ledger_pb2_grpc,
+        live_browser_pb2_grpc,
+        memory_pb2_grpc,
+        notices_pb2_grpc,
+        personas_pb2_grpc,
+        policy_pb2_grpc,
+        push_pb2_grpc,
+        restores_pb2_grpc,
+        routines_pb2_grpc,
+        runs_pb2_grpc,
+        sites_pb2_grpc,
+        skills_pb2_grpc,
+        spaces_pb2_grpc,
+        tokens_pb2_grpc,
+        triggers_pb2_grpc,
+    )
 
 __all__ = ["Client", "HousekeyError", "each", "reason_of"]
 
@@ -85,6 +90,36 @@ class Client:
     `patience` is how many seconds of outage `start`, `watch` and `wait` sit out. `metadata` goes with every call.
     """
 
+    approvals: "approvals_pb2_grpc.ApprovalServiceStub"
+    audit: "audit_pb2_grpc.AuditServiceStub"
+    browsers: "live_browser_pb2_grpc.BrowserServiceStub"
+    channels: "channels_pb2_grpc.ChannelServiceStub"
+    connections: "connections_pb2_grpc.ConnectionServiceStub"
+    delegations: "delegations_pb2_grpc.DelegationServiceStub"
+    doctor: "doctor_pb2_grpc.DoctorServiceStub"
+    feed: "feed_pb2_grpc.FeedServiceStub"
+    files: "files_pb2_grpc.FileServiceStub"
+    goals: "goals_pb2_grpc.GoalServiceStub"
+    grants: "grants_pb2_grpc.GrantServiceStub"
+    ideas: "ideas_pb2_grpc.IdeaServiceStub"
+    identity: "identity_pb2_grpc.IdentityServiceStub"
+    imports: "imports_pb2_grpc.ImportServiceStub"
+    ledger: "ledger_pb2_grpc.LedgerServiceStub"
+    memory: "memory_pb2_grpc.MemoryServiceStub"
+    notices: "notices_pb2_grpc.NoticeServiceStub"
+    personas: "personas_pb2_grpc.PersonaServiceStub"
+    policy: "policy_pb2_grpc.PolicyServiceStub"
+    push: "push_pb2_grpc.PushServiceStub"
+    restores: "restores_pb2_grpc.RestoreServiceStub"
+    routines: "routines_pb2_grpc.RoutineServiceStub"
+    runs: "runs_pb2_grpc.RunServiceStub"
+    sites: "sites_pb2_grpc.SiteServiceStub"
+    skills: "skills_pb2_grpc.SkillServiceStub"
+    spaces: "spaces_pb2_grpc.SpaceServiceStub"
+    tokens: "tokens_pb2_grpc.TokenServiceStub"
+    triggers: "triggers_pb2_grpc.TriggerServiceStub"
+    users: "tokens_pb2_grpc.UserServiceStub"
+
     def __init__(
         self,
         address: str,
@@ -104,36 +139,17 @@ class Client:
                 raise HousekeyError(f"{ca_file} holds no PEM certificate.")
             options = [*OPTIONS, ("grpc.keepalive_time_ms", 20_000), ("grpc.http2.max_pings_without_data", 0)]
             self._direct = grpc.secure_channel(address, grpc.ssl_channel_credentials(roots), options)
-        self._patience, channel = patience, grpc.intercept_channel(self._direct, _WithToken(token, metadata))
-        self.approvals = ApprovalServiceStub(channel)
-        self.audit = AuditServiceStub(channel)
-        self.browsers = BrowserServiceStub(channel)
-        self.channels = ChannelServiceStub(channel)
-        self.connections = ConnectionServiceStub(channel)
-        self.delegations = DelegationServiceStub(channel)
-        self.doctor = DoctorServiceStub(channel)
-        self.feed = FeedServiceStub(channel)
-        self.files = FileServiceStub(channel)
-        self.goals = GoalServiceStub(channel)
-        self.grants = GrantServiceStub(channel)
-        self.ideas = IdeaServiceStub(channel)
-        self.identity = IdentityServiceStub(channel)
-        self.imports = ImportServiceStub(channel)
-        self.ledger = LedgerServiceStub(channel)
-        self.memory = MemoryServiceStub(channel)
-        self.notices = NoticeServiceStub(channel)
-        self.personas = PersonaServiceStub(channel)
-        self.policy = PolicyServiceStub(channel)
-        self.push = PushServiceStub(channel)
-        self.restores = RestoreServiceStub(channel)
-        self.routines = RoutineServiceStub(channel)
-        self.runs = RunServiceStub(channel)
-        self.sites = SiteServiceStub(channel)
-        self.skills = SkillServiceStub(channel)
-        self.spaces = SpaceServiceStub(channel)
-        self.tokens = TokenServiceStub(channel)
-        self.triggers = TriggerServiceStub(channel)
-        self.users = UserServiceStub(channel)
+        self._patience, self._channel = patience, grpc.intercept_channel(self._direct, _WithToken(token, metadata))
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> object:
+            """Makes a stub on its first use, since importing them all takes a tenth of a command's time."""
+            if name not in Client.__annotations__:
+                raise AttributeError(f"A Client has no {name!r}.")
+            module, kind = Client.__annotations__[name].split(".")
+            setattr(self, name, stub := getattr(import_module(f"housekey.v1.{module}"), kind)(self._channel))
+            return stub
 
     @classmethod
     def from_environment(cls) -> Self:

@@ -1,9 +1,12 @@
 import os
+import pkgutil
+from importlib import import_module
 from random import Random
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from housekey import v1
 from housekey.common.database.engine import Database
 from housekey.common.database.migrations import migrate
 from housekey.common.programs.finding import ensure_program
@@ -25,6 +28,9 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 os.environ.update(GRPC_VERBOSITY="NONE", GRPC_ENABLE_FORK_SUPPORT="0")
+# So that a test can find any service's descriptor by its name.
+for module in pkgutil.iter_modules(v1.__path__, f"{v1.__name__}."):
+    import_module(module.name)
 
 
 def pytest_addoption(parser):

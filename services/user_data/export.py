@@ -5,10 +5,11 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
+from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
-from google.protobuf.descriptor import FieldDescriptor
+from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 
@@ -16,7 +17,7 @@ from housekey.client import Client, each
 from housekey.common.errors import HousekeyError
 from housekey.formats import export_layout as layout
 from housekey.formats.inert_text import CONTROLS, inert, without_controls
-from housekey.formats.secret_shapes import without_secrets
+from housekey.formats.secret_shapes import keys_in, without_secrets
 from housekey.formats.stored_files import safe_name
 from housekey.user_data.export_folder import create, require_empty, write
 from housekey.v1 import (
@@ -69,25 +70,31 @@ def _records(gateway: Client) -> dict[str, Iterable[Message]]:
     }
 
 
+def _hidden(value: Any) -> Any:
+    if isinstance(value, str):
+        return without_secrets(value, (), True)[0] if next(keys_in(value), None) else value
+    with suppress(UnicodeDecodeError):
+        return _hidden(value.decode()).encode()
+    return value
+
+
+@cache
+def _is_map(kind: Descriptor) -> bool:
+    return kind.GetOptions().map_entry
+
+
 def _hide_keys(message: Message) -> None:
     """Someone may have pasted one into a chat, a prompt or a script."""
-
-    def hidden(value: Any) -> Any:
-        with suppress(UnicodeDecodeError):
-            return hidden(value.decode()).encode() if isinstance(value, bytes) else without_secrets(value, (), True)[0]
-        return value
-
     for field, value in message.ListFields():
-        if field.type in (FieldDescriptor.TYPE_STRING, FieldDescriptor.TYPE_BYTES):
-            if field.is_repeated:
-                value[:] = list(map(hidden, value))
-            else:
-                setattr(message, field.name, hidden(value))
+        if isinstance(value, str | bytes):
+            if (hidden := _hidden(value)) is not value:
+                setattr(message, field.name, hidden)
+        elif isinstance(value, Message):
+            _hide_keys(value)
+        elif field.type in (FieldDescriptor.TYPE_STRING, FieldDescriptor.TYPE_BYTES):
+            value[:] = list(map(_hidden, value))
         elif field.message_type:
-            parts = (
-                value.values() if field.message_type.GetOptions().map_entry else value if field.is_repeated else [value]
-            )
-            for part in parts:
+            for part in value.values() if _is_map(field.message_type) else value:
                 if isinstance(part, Message):
                     _hide_keys(part)
 

@@ -1,9 +1,11 @@
 """A service's share of an import or an export. Each kind of item says how it is added, shown and removed."""
 
 import re
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -28,7 +30,8 @@ imported = owned_table(
     sa.Index("imported_by_key", "owner", "kind", "key"),
     sa.Index("imported_by_import", "import_id"),
 )
-_REMOVED_AT_ONCE = 200
+_REMOVED_AT_ONCE = _DUMPED_AT_ONCE = 200
+_RESPONSE_BYTES = 256 << 10
 _MAX_KEY = 200
 _YEARS = range(1000, 9000)
 
@@ -43,7 +46,6 @@ class Kind:
     show: Callable[[Connection, Row], Any]
     # Unset, the row is deleted.
     remove: Callable[[Connection, Row], object] | None = None
-    page_size: int = 200
     # Its ids are unique for each owner only, and `add` deals with one that is there.
     merges: bool = False
 
@@ -122,12 +124,18 @@ class Transfer(TransferServiceServicer):
         for name, kind in self._kinds.items():
             token = "0"
             while token:
-                rows, token = await self._database.page(rows_of(kind.table, current_owner()), kind.page_size, token)
-                yield pb.DumpItemsResponse(items=await self._shown(name, rows))
+                rows, token = await self._database.page(rows_of(kind.table, current_owner()), _DUMPED_AT_ONCE, token)
+                waiting = deque(rows)
+                while waiting:
+                    yield await self._database.read(partial(self._take_shown, name, waiting))
 
-    async def _shown(self, name: str, rows: list[Row]) -> list[Item]:
-        shown = await self._database.read(lambda connection: [self._kinds[name].show(connection, row) for row in rows])
-        return [Item(**{name: each}) for each in shown if each is not None]
+    def _take_shown(self, name: str, rows: deque[Row], connection: Connection) -> pb.DumpItemsResponse:
+        """As many as make a response of a fair size, since one item may be large."""
+        response, size = pb.DumpItemsResponse(), 0
+        while rows and size < _RESPONSE_BYTES:
+            if (shown := self._kinds[name].show(connection, rows.popleft())) is not None:
+                size += response.items.add(**{name: shown}).ByteSize()
+        return response
 
     def _try(self, connection: Connection, owner: str, request: pb.AddItemsRequest, item: Item) -> ItemResult:
         try:

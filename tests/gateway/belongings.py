@@ -36,9 +36,8 @@ def method_named(name):
 def ask(client, name, /, **fields):
     """Calls any RPC, such as `Goal/CreateGoal`. A stream is read to its end."""
     method = method_named(name)
-    stub = next(
-        each for each in vars(client).values() if type(each).__name__ == f"{method.containing_service.name}Stub"
-    )
+    kind = f".{method.containing_service.name}Stub"
+    stub = next(getattr(client, each) for each, named in type(client).__annotations__.items() if named.endswith(kind))
     request = ParseDict(fields, message_factory.GetMessageClass(method.input_type)())
     response = getattr(stub, method.name)(iter([request]) if method.client_streaming else request)
     return list(response) if method.server_streaming else response

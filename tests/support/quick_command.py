@@ -8,6 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from housekey import v1
 from housekey.cli import commands
 
 _STREAMS = ("stdin", "stdout", "stderr")
@@ -15,6 +16,7 @@ _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(
     [
         *(module.name for module in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}.")),
+        *(module.name for module in pkgutil.iter_modules(v1.__path__, f"{v1.__name__}.")),
         *("housekey.cli.main", "housekey.operations.supervisor.control", "rich.console", "rich.progress"),
         # What `up`, `status`, `backup` and `restore` load as they run.
         *("aiohttp", "nats", "httpx2", "httpcore2", "truststore", "tzlocal", "opa_client", "chardet"),

@@ -50,9 +50,9 @@ class AgentTransfer(Transfer):
         self._home, self._skill_store = home, skill_store
         kinds = {
             "persona": Kind(personas, "psn", self._add_persona, lambda _, row: None),
-            "skill": Kind(skills, "skl", _add_skill, _show_skill, _remove_skill, page_size=4),
+            "skill": Kind(skills, "skl", _add_skill, _show_skill, _remove_skill),
             "conversation": Kind(conversations, "cnv", _add_conversation, _show_conversation, _remove_conversation),
-            "transcript": Kind(runs, "run", _add_run, _show_run, _remove_run, page_size=1),
+            "transcript": Kind(runs, "run", _add_run, _show_run, _remove_run),
             **{name: each.kind for name, each in self._large.items()},
         }
         super().__init__(database, kinds, file_store.needs_sweep.set)

@@ -2,12 +2,12 @@
 
 import base64
 import re
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Callable, Mapping
+from functools import cache, lru_cache, partial
+from operator import methodcaller
 from typing import Any
 
-from google.protobuf import json_format
-from google.protobuf.descriptor import EnumDescriptor, FieldDescriptor
+from google.protobuf.descriptor import Descriptor, EnumDescriptor, FieldDescriptor
 from google.protobuf.message import Message
 
 from housekey.common.errors import HousekeyError
@@ -56,37 +56,65 @@ def build[M: Message](kind: type[M], values: Mapping[Any, Any], /, **more: Any) 
 def to_plain(message: Message) -> dict[str, Any]:
     """JSON-ready values, with every field present except the unset members of a oneof."""
     plain: dict[str, Any] = {}
-    for field in message.DESCRIPTOR.fields:
-        value = getattr(message, field.name)
-        if field.message_type and field.message_type.GetOptions().map_entry:
-            plain[field.name] = dict(value)
-        elif field.is_repeated:
-            plain[field.name] = [_plain_value(field, item) for item in value]
-        elif not field.has_presence or message.HasField(field.name):
-            plain[field.name] = _plain_value(field, value)
-        elif field.containing_oneof is None:
-            plain[field.name] = None
+    for name, convert, has_presence, is_in_oneof in _fields_of(message.DESCRIPTOR):
+        if not has_presence or message.HasField(name):
+            plain[name] = convert(getattr(message, name)) if convert else getattr(message, name)
+        elif not is_in_oneof:
+            plain[name] = None
     return plain
 
 
-def _plain_value(field: FieldDescriptor | Any, value: Any) -> Any:
+@cache
+def _fields_of(kind: Descriptor) -> list[tuple[str, Callable[[Any], Any] | None, bool, bool]]:
+    """Asking a descriptor is slow, and a listing would do it for each field of each row."""
+    return [(each.name, _converter(each), each.has_presence, bool(each.containing_oneof)) for each in kind.fields]
+
+
+def _converter(field: FieldDescriptor | Any) -> Callable[[Any], Any] | None:
+    """None if the value is plain as it is."""
+    if field.message_type and field.message_type.GetOptions().map_entry:
+        return dict
+    convert: Callable[[Any], Any] | None = None
     if field.enum_type:
-        return _word(field.enum_type, value)
-    if isinstance(value, Message):
-        if value.DESCRIPTOR.full_name == "google.protobuf.Struct":
-            return _with_integers(json_format.MessageToDict(value))
-        is_well_known = value.DESCRIPTOR.full_name.startswith("google.protobuf.")
-        return json_format.MessageToDict(value) if is_well_known else to_plain(value)
-    return base64.b64encode(value).decode() if isinstance(value, bytes) else value
+        convert = lru_cache(partial(_word, field.enum_type))
+    elif field.message_type:
+        convert = _WELL_KNOWN.get(field.message_type.full_name, to_plain)
+    elif field.type == FieldDescriptor.TYPE_BYTES:
+        convert = _base64
+    if field.is_repeated:
+        return (lambda values: list(map(convert, values))) if convert else list
+    return convert
 
 
-def _with_integers(value: Any) -> Any:
-    """A Struct holds every number as a float."""
-    if isinstance(value, dict):
-        return {name: _with_integers(each) for name, each in value.items()}
-    if isinstance(value, list):
-        return list(map(_with_integers, value))
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+def _base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
+def _plain_struct(struct: Any) -> dict[str, Any]:
+    fields = struct.fields
+    return {name: _plain_value(fields[name]) for name in fields}
+
+
+def _plain_value(value: Any) -> Any:
+    match value.WhichOneof("kind"):
+        case "string_value":
+            return value.string_value
+        case "struct_value":
+            return _plain_struct(value.struct_value)
+        case "list_value":
+            return list(map(_plain_value, value.list_value.values))
+        case "bool_value":
+            return value.bool_value
+        case "number_value":  # a Struct holds every number as a float
+            return int(number) if (number := value.number_value).is_integer() else number
+    return None
+
+
+_WELL_KNOWN: dict[str, Callable[[Any], Any]] = {
+    "google.protobuf.Struct": _plain_struct,
+    "google.protobuf.Timestamp": methodcaller("ToJsonString"),
+    "google.protobuf.Duration": methodcaller("ToJsonString"),
+}
 
 
 def checked_text(text: str, name: str, limit: int) -> str:
