@@ -17,7 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.scale.cluster import Cluster, Usage
-from benchmarks.scale.seeding import FIRST_SENDER, add_bot, copy_users, make_first_user, token_of
+from benchmarks.scale.seeding import FIRST_SENDER, add_bot, copy_users, make_first_user, queue_a_run_for_each, token_of
 from housekey.v1.channels_pb2 import ListChannelsRequest
 from housekey.v1.grants_pb2 import ListGrantsRequest
 from housekey.v1.memory_pb2 import ForgetMemoryRequest, ListMemoriesRequest, SearchMemoriesRequest
@@ -25,9 +25,9 @@ from housekey.v1.routines_pb2 import ListRoutinesRequest
 from housekey.v1.runs_pb2 import RUN_STATE_SUCCEEDED, ListRunsRequest
 from tests.support.stack import eventually
 
-LOADS = ("calls", "chats", "requests", "forget", "bots", "rush")
-_CALLERS, _CHATS, _READS, _RUSH_RUNS = 50, 20, 200, 60
-_LATE_SECONDS, _POLL_SECONDS = 11, 50
+LOADS = ("calls", "chats", "requests", "forget", "rush", "queue", "bots")
+_CALLERS, _CHATS, _READS, _RUSH, _FROM_THE_QUEUE = 50, 20, 200, 100, 30
+_LATE_SECONDS, _POLL_SECONDS, _PATIENCE = 11, 50, 900
 
 
 class Bench:
@@ -99,7 +99,7 @@ class Bench:
         with self.cluster.client(token_of(1)) as client:
             memories = client.memory.ListMemories(ListMemoriesRequest()).memories
             record = next(each for each in memories if "owls" in each.text)
-            client.memory.ForgetMemory(ForgetMemoryRequest(id=record.id), timeout=self.options.patience)
+            client.memory.ForgetMemory(ForgetMemoryRequest(id=record.id), timeout=_PATIENCE)
         return 1
 
     def bots(self) -> None:
@@ -111,37 +111,26 @@ class Bench:
         self.measure(f"A second with {count:,} more bots", lambda: time.sleep(_POLL_SECONDS))
         held = self.cluster.database.execute("SELECT count(*) FROM gateway.channels GROUP BY holder").fetchall()
         print(f"  Channels of each gateway: {[count for (count,) in held]}\n  MB: {self.memory()}")
-        self.cluster.database.execute("DELETE FROM gateway.channels WHERE NOT is_shared")
-        eventually(lambda: self.cluster.ask("SELECT count(*) < 2 FROM authd.attempts"), 300, pause=1)
 
-    def rush(self) -> None:
-        """A routine of every user comes due in the same second."""
-        due = "UPDATE scheduler.routines SET next_time = {0}, wake_time = {0} WHERE name = 'routine0'"
-        queued = "SELECT count(*) FROM agent.runs WHERE routine_id <> ''"
+    def rush(self) -> int:
+        """Reminders of many users come due in the same second, and each is sent by the shared bot."""
+        due = "date_trunc('second', now() AT TIME ZONE 'UTC')"
+        some = f"SELECT id FROM scheduler.routines WHERE name = 'routine0' ORDER BY position LIMIT {_RUSH}"
+        self.cluster.database.execute(
+            f"UPDATE scheduler.routines SET next_time = {due}, wake_time = {due} WHERE id IN ({some})"
+        )
+        sent = "SELECT count(*) FROM gateway.outgoing WHERE slot_key <> '' AND state = 'sent'"
+        eventually(lambda: self.cluster.ask(sent) == _RUSH, _PATIENCE, pause=2)
+        return _RUSH
 
-        def reach(wanted: int, count: Callable[[], int], pause: float) -> int:
-            deadline = time.monotonic() + self.options.patience
-            while (reached := count()) < wanted and time.monotonic() < deadline:
-                time.sleep(pause)
-            if reached < wanted:
-                print(f"\nOnly {reached:,} of {wanted:,} were done in time.")
-            return reached
-
-        def fire() -> int:
-            self.cluster.database.execute(due.format("date_trunc('second', now() AT TIME ZONE 'UTC')"))
-            return reach(self.options.users, lambda: self.cluster.ask(queued), pause=5)
-
-        def work() -> int:
-            done, self.outside.is_holding = self.outside.counts["runs"], False
-            count = reach(min(_RUSH_RUNS, self.options.users), lambda: self.outside.counts["runs"] - done, pause=0.2)
-            self.outside.is_holding = True
-            return count
-
-        self.outside.is_holding = True
-        self.measure("A routine in the rush, until its run is queued", fire)
-        self.measure("A second while the rush waits for places", lambda: time.sleep(20))
-        self.measure("A run of the rush", work)
-        print(f"  Messages sent: {self.outside.counts['sendMessage Done.']}\n  MB: {self.memory()}")
+    def queue(self) -> int:
+        """Every user has a run waiting. It counts all that were started, so it waits until those have ended."""
+        done = self.outside.counts["runs"]
+        queue_a_run_for_each(self.cluster)
+        eventually(lambda: self.outside.counts["runs"] - done >= _FROM_THE_QUEUE, _PATIENCE)
+        self.cluster.database.execute("DELETE FROM agent.runs WHERE state = 'queued' AND worker = ''")
+        eventually(lambda: self.cluster.ask("SELECT count(*) = 0 FROM agent.runs WHERE NOT released"), _PATIENCE, 2)
+        return self.outside.counts["runs"] - done
 
     def memory(self) -> str:
         return _by_service(Counter(self.cluster.megabytes()))
@@ -166,9 +155,10 @@ class Bench:
             "requests": lambda: self.measure("A further request of a run", self.requests),
             "forget": lambda: self.measure("A forgetting", self.forget),
             "bots": self.bots,
-            "rush": self.rush,
+            "rush": lambda: self.measure("A reminder in a rush", self.rush),
+            "queue": lambda: self.measure("A run, with one of every user waiting", self.queue),
         }
-        for name in self.options.loads:
+        for name in sorted(self.options.loads, key=LOADS.index):  # the bots stay, so they come last
             loads[name]()
         if self.outside.counts["broken runs"]:
             raise SystemExit(f"{self.outside.counts['broken runs']} runs broke off:\n{self.outside.last_failure}")
@@ -193,11 +183,10 @@ def main() -> None:
     parser.add_argument("--loads", nargs="*", choices=LOADS, default=LOADS)
     parser.add_argument("--bots", type=int, default=100, help="users who also have a Telegram bot of their own")
     parser.add_argument("--seconds", type=int, default=60, help="at rest")
-    parser.add_argument("--patience", type=int, default=900, help="seconds for each part of the rush")
     parser.add_argument("--slowest", type=int, default=0, help="show so many of each load's costliest statements")
     options = parser.parse_args()
-    if options.users < max(options.bots, 4 + _CALLERS):
-        parser.error(f"--users must be at least {4 + _CALLERS}, and no less than --bots")
+    if options.users < max(options.bots, _RUSH):
+        parser.error(f"--users must be at least {_RUSH}, and no less than --bots")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that its processes end with it
     with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder), options.replicas) as cluster:
         cluster.open()

@@ -28,8 +28,7 @@ class Outside:
         self.ca_file, self.counts, self.polls = folder / "outside.pem", Counter[str](), Counter[str]()
         # What a run asks of the connected service, besides its one write.
         self.reads = 0
-        # While it is set, a run keeps its place and does nothing, as it would with a slow model.
-        self.is_holding, self.last_failure = False, ""
+        self.last_failure = ""
         self._updates, self._numbers, self._news = list[Any](), count(1), defaultdict[str, asyncio.Event](asyncio.Event)
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
@@ -88,8 +87,6 @@ class Outside:
     async def work(self, host: HarnessServiceStub, to_acme: SystemRun, to_model: SystemRun) -> None:
         """Two calls to the model, and between them a write that one of the user's grants allows."""
         task = await host.GetTask(pb.GetTaskRequest(), wait_for_ready=True, timeout=120)
-        while self.is_holding:  # noqa: ASYNC110 (another thread sets it)
-            await asyncio.sleep(0.5)
 
         async def send(run: SystemRun, method: str, url: str, variable: str, body: object = None) -> None:
             headers = {"Authorization": f"Bearer {task.environment[variable]}", "Content-Type": "application/json"}

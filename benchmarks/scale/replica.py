@@ -1,11 +1,11 @@
 """One replica of one service, as a cluster runs it, but for two things: where its peers are, and its sandboxes."""
 
+import asyncio
 import json
-import os
 import socket
 import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -16,6 +16,8 @@ from housekey.common import service
 from housekey.common.handover import listen_at
 from housekey.common.home import Home
 from housekey.common.rpc.mutual_tls import GRPC_PORT, Mesh
+from housekey.common.streams import splice
+from housekey.common.tasks import cancel_and_wait, until_ready
 from housekey.operations.supervisor.serve import run_services
 
 NAME, ADDRESS, FOLDER = sys.argv[1], sys.argv[2], Path(sys.argv[3])
@@ -49,22 +51,29 @@ def stand_in_for_pods() -> None:
         return True, ""
 
     async def open_pods(*_: object) -> object:
-        return SimpleNamespace(name="pod", check=check, prepare=nothing, remove_workspace=nothing)
+        return SimpleNamespace(name="pod", check=check, prepare=nothing, remove_workspace=nothing, workspace_lines={})
 
     @asynccontextmanager
     async def run(_self: object, _backend: object, folder: Path, asked: Any) -> AsyncIterator[RunningSandbox]:
-        with listen_at(folder / "proxy.sock") as listener, socket.socket(socket.AF_UNIX) as control:
+        async def begin() -> None:
+            await until_ready(its_input.fileno())  # whose end says that there is a run
             control.connect(str(FOLDER / "sandboxes.sock"))
             control.sendall(json.dumps([str(folder), asked.ca_certificate]).encode() + b"\n")
-            control.setblocking(False)
-            pipes = [os.pipe() for _ in range(3)]
-            for _, writing in pipes:
-                os.close(writing)
-            sandbox = RunningSandbox(control, [os.dup(listener.fileno()), *(reading for reading, _ in pipes)])
+            await splice(*[await asyncio.open_connection(sock=each.dup()) for each in (control, far)])
+            far.close()
+
+        with ExitStack() as cleanup:
+            control = cleanup.enter_context(socket.socket(socket.AF_UNIX))
+            near, far, to_input, its_input = map(cleanup.enter_context, (*socket.socketpair(), *socket.socketpair()))
+            near.setblocking(False)
+            outputs = [socket.socketpair()[0].detach() for _ in range(2)]  # which have ended already
+            sandbox = RunningSandbox(near, [listen_at(folder / "proxy.sock").detach(), to_input.detach(), *outputs])
+            cleanup.callback(sandbox.close)
+            beginning = asyncio.create_task(begin())
             try:
                 yield sandbox
             finally:
-                sandbox.close()
+                await cancel_and_wait(beginning)
 
     pods.open_pods, launch.Sandboxes.run = open_pods, run
 

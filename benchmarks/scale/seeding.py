@@ -14,6 +14,7 @@ from psycopg.types.json import set_json_loads
 
 from benchmarks.scale.cluster import Cluster
 from benchmarks.scale.outside import ACME, SHARED_BOT
+from housekey.agent.tables import runs
 from housekey.authd.vault.sealing import Secret, VaultKey
 from housekey.authd.vault.store import Account, _name
 from housekey.common.bus.connection import ANCHOR_BUCKET
@@ -66,7 +67,8 @@ def make_first_user(cluster: Cluster) -> None:
         for number, target in enumerate(_TARGETS):
             client.grants.CreateGrant(CreateGrantRequest(action="acme.send", targets=[target], scope=SCOPE_ALWAYS))
             schedule = Schedule(cron=f"0 {8 + number} * * {(datetime.now(UTC).isoweekday() + 3) % 7}")
-            spec = RoutineSpec(name=f"routine{number}", schedule=schedule, prompt="Send the news about trains.")
+            work = {"prompt": "Send the news about trains."} if number else {"reminder": "Water the plants."}
+            spec = RoutineSpec(name=f"routine{number}", schedule=schedule, **work)
             client.routines.CreateRoutine(CreateRoutineRequest(spec=spec))
         for topic in _TOPICS:
             client.memory.CreateMemory(CreateMemoryRequest(text=f"I have long been fond of {topic}."))
@@ -103,6 +105,15 @@ def copy_users(cluster: Cluster, numbers: range) -> None:
     cluster.database.execute("UPDATE gateway.channels SET holder = ''")
     cluster.database.execute("VACUUM ANALYZE")
     asyncio.run(_anchor(cluster.bus_url, (each["sentinel.audit_checkpoints"][0] for each in copies)))
+
+
+def queue_a_run_for_each(cluster: Cluster) -> None:
+    """A second one in each user's first conversation."""
+    changes = {"id": "id || 'x'", "state": "'queued'", "attempt": "0", "released": "false", "end_time": "NULL"}
+    names = [column.name for column in runs.c if column.name != "position"]
+    columns, values = ", ".join(names), ", ".join(changes.get(name, name) for name in names)
+    firsts = "SELECT DISTINCT ON (owner) * FROM agent.runs ORDER BY owner, position"
+    cluster.database.execute(f"INSERT INTO agent.runs ({columns}) SELECT {values} FROM ({firsts}) AS firsts")
 
 
 def _copy_of(cluster: Cluster, first: Rows, own_id: re.Pattern[str], number: int) -> Rows:

@@ -36,19 +36,19 @@ _UNEXPLAINED = (
     .order_by(runs.c.owner.desc(), runs.c.position.desc())
     .limit(UNEXPLAINED_AT_ONCE)
 )
-_COUNTED = sa.select(runs.c.position).where(sa.text(IS_DUE)).order_by(runs.c.conversation_id).limit(MAX_COUNTED)
+_COUNTED = sa.select(runs.c.position).where(sa.text(IS_DUE)).order_by(runs.c.conversation_id)
 
 
 def first_in_line(last_served: Mapping[str, str], busy_count: int, connection: Connection) -> list[Row]:
     """Each owner's oldest chat and oldest routine that no other run of its conversation keeps waiting.
 
-    Of many owners it reads those who come next in a circle, after the one who was last served that kind. They are
-    more than the `busy_count` who have a place here, so that those cannot hide the rest.
+    `last_served` has an owner, or "", for each kind that is wanted. Of many owners it reads those who come after that
+    one, in a circle. They are more than the `busy_count` who have a place here, so that those cannot hide the rest.
     """
     _keep_to_indexes(connection)
     found = []
-    for kind, query in _FIRST_IN_LINE.items():
-        last = last_served.get(kind, "")
+    for kind, last in last_served.items():
+        query = _FIRST_IN_LINE[kind]
         halves = [query.where(runs.c.owner > last), query.where(runs.c.owner <= last)] if last else [query]
         circle = chain.from_iterable(_by_owner(connection, half, is_descending=False) for half in halves)
         found += [rows[0] for rows in islice(circle, OWNERS_AT_ONCE + busy_count)]
@@ -61,8 +61,8 @@ def unexplained(connection: Connection) -> list[Row]:
     return list(chain(*islice(_by_owner(connection, _UNEXPLAINED, is_descending=True), OWNERS_AT_ONCE)))
 
 
-def count(connection: Connection) -> int:
-    return count_rows(connection, _COUNTED)
+def count(connection: Connection, most: int = MAX_COUNTED) -> int:
+    return count_rows(connection, _COUNTED.limit(most))
 
 
 def _keep_to_indexes(connection: Connection) -> None:

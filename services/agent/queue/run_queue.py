@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,7 +15,7 @@ from sqlalchemy.engine import Connection
 
 from housekey.agent.queue import due_runs
 from housekey.agent.queue.held_runs import HeldRuns
-from housekey.agent.queue.places import Job, next_to_start, obstacle
+from housekey.agent.queue.places import KINDS, Job, next_to_start, obstacle
 from housekey.agent.queue.reasons import wait_message
 from housekey.agent.runs.journal import Journal, add_event
 from housekey.agent.runs.leases import BEAT_SECONDS
@@ -26,6 +26,7 @@ from housekey.common.tasks import wait_for_signal
 from housekey.common.telemetry import metrics
 
 _IDLE_SECONDS, _REVIEW_SECONDS = 10, 1
+_KINDS_OF_RUNS = ("chat", "routine")
 _DUE = metrics.Gauge(
     "runs_waiting", "The runs that are due in the whole installation, and this replica's queued execs."
 )
@@ -68,7 +69,7 @@ class RunQueue:
         self._turns, self._last_turns = count(1), dict[str, int]()
         self._first_seen: dict[Job, float] = {}
         # For each kind of job, an owner.
-        self._last_served: dict[str, str] = {}
+        self._last_served = dict.fromkeys(KINDS, "")
         self._filling, self._is_anyone_waiting = asyncio.Lock(), asyncio.Event()
         self.wake = asyncio.Event()
 
@@ -104,20 +105,23 @@ class RunQueue:
     async def fill(self) -> None:
         async with self._filling:
             try:
-                while self._takes_runs and await self._start_next(await self._first_in_line()):
+                while (kinds := self._open_kinds()) and await self._start_next(await self._first_in_line(kinds)):
                     pass
             finally:
                 # Even if the database fails, which the exec then meets itself, and tells its caller.
                 while await self._start_next({}):
                     pass
-        due = await self._database.look_up(due_runs.count) + len(self._tickets)
-        _DUE.set(due)
-        (self._is_anyone_waiting.set if due else self._is_anyone_waiting.clear)()
+        if self._tickets or await self._database.look_up(partial(due_runs.count, most=1)):
+            self._is_anyone_waiting.set()
+        else:
+            self._is_anyone_waiting.clear()
+            _DUE.set(0)
 
     async def review(self) -> None:
         """Tells those who have waited for a moment why, and makes room for them if a held run can."""
         async with self._filling:
-            first = {} if self._is_draining else await self._first_in_line()
+            _DUE.set(await self._database.look_up(due_runs.count) + len(self._tickets))
+            first = {} if self._is_draining else await self._first_in_line(_KINDS_OF_RUNS)
             others = [] if self._is_draining else await self._database.read(due_runs.unexplained)
             running, tickets = list(self._running), dict(self._tickets)
         rows = {_job_of(row): row for row in others} | first
@@ -142,9 +146,10 @@ class RunQueue:
             with suppress(grpc.aio.AioRpcError):  # the next review tries again
                 await self._held_runs.make_room(waiting, running, self._places, able_to_park)
 
-    @property
-    def _takes_runs(self) -> bool:
-        return not self._is_draining and len(self._running) < self._places
+    def _open_kinds(self) -> list[str]:
+        """What an owner who has no place could not start, nobody can, so it need not be read."""
+        kinds, running = () if self._is_draining else _KINDS_OF_RUNS, list(self._running)
+        return [kind for kind in kinds if not obstacle(Job("", "", kind), running, self._places)]
 
     def _not_new(self, jobs: list[Job]) -> list[Job]:
         """A wait of a moment is not worth a word, and another replica may be about to end it."""
@@ -152,9 +157,9 @@ class RunQueue:
         self._first_seen = {job: self._first_seen.get(job, time_now) for job in jobs}
         return [job for job in jobs if self._first_seen[job] < time_now - seconds]
 
-    async def _first_in_line(self) -> dict[Job, Row]:
-        busy = {job.owner for job in self._running}
-        rows = await self._database.read(partial(due_runs.first_in_line, dict(self._last_served), len(busy)))
+    async def _first_in_line(self, kinds: Sequence[str]) -> dict[Job, Row]:
+        busy, last = {job.owner for job in self._running}, {kind: self._last_served[kind] for kind in kinds}
+        rows = await self._database.read(partial(due_runs.first_in_line, last, len(busy)))
         # The database may have let go of a conversation whose work here is still winding up.
         return {_job_of(row): row for row in rows if row.conversation_id not in self._running.values()}
 

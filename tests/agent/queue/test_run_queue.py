@@ -67,6 +67,9 @@ def test_a_rush_of_many_owners_is_served_in_a_circle_and_not_read(url, tmp_path)
             assert len(reads) < 200
             assert not database.is_postgres or await database.read(rows_read_in_a_look) < 1000
 
+            with recording_reads(database) as reads:
+                await queue.fill()
+            assert not [each for each, _ in reads if "routine_id <>" in each], "only a chat could start"
             (chat,) = add_runs(database, owners[-1])
             await queue.fill()
             assert chat in replica.working
