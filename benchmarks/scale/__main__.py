@@ -7,6 +7,7 @@ It needs PostgreSQL with pgvector on PATH. It counts CPU time, statements and ro
 
 import argparse
 import os
+import re
 import signal
 import sys
 import tempfile
@@ -194,8 +195,8 @@ def main() -> None:
             Bench(cluster, options).run()
         finally:
             for log in sorted(Path(folder).glob("*.log")):
-                if faults := [line for line in log.read_text().splitlines() if "ERROR" in line or " WARNING " in line]:
-                    print(f"{log.stem} logged {len(faults):,} faults. The last: {faults[-1][:300]}")
+                if faults := [each for each in re.split(r"\n(?=\d{4}-)", log.read_text()) if " ERROR " in each[:40]]:
+                    print(f"{log.stem} logged {len(faults):,} errors. The last:\n{faults[-1][-1000:]}")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,8 @@ CLOSING_SECONDS = 600
 
 def keep_alive(writer: asyncio.StreamWriter) -> None:
     """So that a peer whose node has vanished is missed within half a minute."""
-    connection = writer.get_extra_info("socket")
+    if (connection := writer.get_extra_info("socket")) is None:  # a TLS stream whose peer has already left
+        return
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     for option, value in ((socket.TCP_KEEPIDLE, 10), (socket.TCP_KEEPINTVL, 5), (socket.TCP_USER_TIMEOUT, 30_000)):
         connection.setsockopt(socket.IPPROTO_TCP, option, value)
