@@ -18,7 +18,15 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.scale.cluster import Cluster, Usage
-from benchmarks.scale.seeding import FIRST_SENDER, add_bot, copy_users, make_first_user, queue_a_run_for_each, token_of
+from benchmarks.scale.seeding import (
+    FIRST_SENDER,
+    REMINDER,
+    add_bot,
+    copy_users,
+    make_first_user,
+    queue_a_run_for_each,
+    token_of,
+)
 from housekey.v1.channels_pb2 import ListChannelsRequest
 from housekey.v1.grants_pb2 import ListGrantsRequest
 from housekey.v1.memory_pb2 import ForgetMemoryRequest, ListMemoriesRequest, SearchMemoriesRequest
@@ -120,8 +128,8 @@ class Bench:
         self.cluster.database.execute(
             f"UPDATE scheduler.routines SET next_time = {due}, wake_time = {due} WHERE id IN ({some})"
         )
-        sent = "SELECT count(*) FROM gateway.outgoing WHERE slot_key <> '' AND state = 'sent'"
-        eventually(lambda: self.cluster.ask(sent) == _RUSH, _PATIENCE, pause=2)
+        sent = self.outside.counts
+        eventually(lambda: sum(sent[each] for each in list(sent) if REMINDER in each) == _RUSH, _PATIENCE)
         return _RUSH
 
     def queue(self) -> int:

@@ -36,7 +36,7 @@ from tests.support.stack import eventually
 
 type Rows = dict[str, list[dict[str, Any]]]
 
-FIRST, FIRST_SENDER = "user0", 1000
+FIRST, FIRST_SENDER, REMINDER = "user0", 1000, "Water the plants."
 _TOPICS = ("tea", "trains", "gardens", "chess", "rowing", "poems", "bread", "maps", "jazz", "owls")
 _TARGETS = [f"{ACME}/{path}" for path in ("messages", "messages/a", "messages/b")]
 _POSITIONS, _ROWS_EACH = ("position", "record", "rowid", "grant_position"), 1000
@@ -67,7 +67,7 @@ def make_first_user(cluster: Cluster) -> None:
         for number, target in enumerate(_TARGETS):
             client.grants.CreateGrant(CreateGrantRequest(action="acme.send", targets=[target], scope=SCOPE_ALWAYS))
             schedule = Schedule(cron=f"0 {8 + number} * * {(datetime.now(UTC).isoweekday() + 3) % 7}")
-            work = {"prompt": "Send the news about trains."} if number else {"reminder": "Water the plants."}
+            work = {"prompt": "Send the news about trains."} if number else {"reminder": REMINDER}
             spec = RoutineSpec(name=f"routine{number}", schedule=schedule, **work)
             client.routines.CreateRoutine(CreateRoutineRequest(spec=spec))
         for topic in _TOPICS:
