@@ -196,8 +196,8 @@ def test_gateways_come_to_hold_equal_shares_and_never_the_same_channel(gateway):
 
 
 def test_the_look_for_work_reads_no_message_that_is_done(gateway):
-    add(gateway, outgoing, [message_of(user, "sent") for user in USERS * 10])
-    add(gateway, incoming, [{"owner": "ana", "pairing_id": USERS[0], "key": str(each)} for each in range(600)])
+    add(gateway, outgoing, [message_of(USERS[0], "sent", str(each)) for each in range(600)])
+    add(gateway, incoming, [{"owner": "ana", "pairing_id": USERS[0], "channel_id": str(each)} for each in range(600)])
     gateway.write_blocking("system", lambda connection: connection.exec_driver_sql("ANALYZE incoming, outgoing"))
     with recording_reads(gateway) as reads:
         assert asyncio.run(gateway.all(leases.WITH_WORK)) == []
