@@ -111,7 +111,8 @@ class RunQueue:
                 # Even if the database fails, which the exec then meets itself, and tells its caller.
                 while await self._start_next({}):
                     pass
-        if self._tickets or await self._database.look_up(partial(due_runs.count, most=1)):
+        is_any_due = await self._database.look_up(partial(due_runs.count, most=1))
+        if is_any_due or self._tickets:
             self._is_anyone_waiting.set()
         else:
             self._is_anyone_waiting.clear()
