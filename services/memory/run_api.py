@@ -99,10 +99,19 @@ class RunMemoryApi(RunMemoryServiceServicer):
 
     async def RecordReads(self, request: pb.RecordReadsRequest, context: Call) -> pb.RecordReadsResponse:
         def note(record_store: RecordStore) -> None:
-            for row in record_store.having("id", request.memory_ids):
-                if request.run.run_id not in (run_id for run_id, _ in row.reads):
-                    reads = [*row.reads, [request.run.run_id, now().isoformat()]][-records.KEPT_READS :]
-                    record_store.mark([row.position], reads=reads, read_count=row.read_count + 1, use_time=now())
+            read = [request.run.run_id, (time := now()).isoformat()]
+            record_store.mark_each(
+                (
+                    row,
+                    {
+                        "reads": [*row.reads, read][-records.KEPT_READS :],
+                        "read_count": row.read_count + 1,
+                        "use_time": time,
+                    },
+                )
+                for row in record_store.having("id", request.memory_ids)
+                if request.run.run_id not in (run_id for run_id, _ in row.reads)
+            )
 
         await change(self._database, current_owner(), note)
         return pb.RecordReadsResponse()

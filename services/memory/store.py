@@ -120,6 +120,12 @@ class RecordStore:
             these = memories.update().where(memories.c.owner == self.owner, memories.c.position.in_(chunk))
             self.connection.execute(these.values(revision=self._revision, **values))
 
+    def mark_each(self, changes: Iterable[tuple[Row, dict[str, Any]]]) -> None:
+        """As `mark`, with other values of the same columns for each."""
+        if rows := [values | {"at": record.position, "revision": self._revision} for record, values in changes]:
+            its = memories.c.owner == self.owner, memories.c.position == sa.bindparam("at")
+            self.connection.execute(memories.update().where(*its), rows)
+
     def tie(self, record: Row, source_ids: Iterable[str]) -> None:
         """Says what the record is derived from, in place of what was said before."""
         self.connection.execute(derivations.delete().where(derivations.c.record == record.position))

@@ -133,10 +133,10 @@ class Bubblewrap:
             else:
                 system.append(link)
         system = [path for path in system if path.exists()]
-        bound: list[Path] = []
+        bound: tuple[str, ...] = ()
         for mount in [*(Mount(path, str(path)) for path in system), Mount(PACKAGE, f"{CODE}/housekey"), *mounts]:
             target = Path(mount.target)
-            is_nested = any(target.is_relative_to(each) for each in bound)
+            is_nested = f"{target}/".startswith(bound)  # `is_relative_to` would take a tenth of the start
             if is_nested and mount.source in system:
                 continue
             # Left to itself, bubblewrap would make the parents private to root.
@@ -144,9 +144,9 @@ class Bubblewrap:
                 [] if is_nested else [word for parent in target.parents[-2::-1] for word in ("--dir", str(parent))]
             )
             options += ["--bind" if mount.writable else "--ro-bind", str(mount.source), mount.target]
-            bound.append(target)
+            bound += (f"{target}/",)
         for private in (self._home.path, self._home.runtime):
-            if any(private.is_relative_to(path) for path in system):
+            if {private, *private.parents} & set(system):
                 options += ["--tmpfs", str(private), "--remount-ro", str(private)]
         return [*options, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/"]
 
