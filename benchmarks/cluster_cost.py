@@ -1,4 +1,5 @@
 """What each part of a release costs: at rest, for a run, and for a proxied request. It reads the pods' cgroups.
+It also times how long a turn takes to reach the model.
 
 With the testbed's cluster up and the image loaded:
     tests/testbed/kube-up.sh run .venv/bin/python -m benchmarks.cluster_cost
@@ -14,13 +15,15 @@ from collections.abc import Callable
 from pathlib import Path
 
 from housekey.v1.connections_pb2 import SetConnectionRequest
-from housekey.v1.runs_pb2 import RUN_STATE_SUCCEEDED
+from housekey.v1.runs_pb2 import RUN_STATE_SUCCEEDED, CreateRunRequest
 from tests.support.cluster import Release
 from tests.support.cluster_world import MAY_SEND, Acme, StubbornModel, sending, values_for
+from tests.support.network_policies import NetworkPolicies
 from tests.support.session import Exec
 from tests.support.world import API
 
 RUNS, REQUESTS, REST_SECONDS = 10, 500, 20
+TURNS, PAUSE_SECONDS = 7, 8
 CPU, MEMORY = Path("/sys/fs/cgroup/cpuacct/hk-kube"), Path("/sys/fs/cgroup/memory/hk-kube")
 
 
@@ -54,6 +57,29 @@ def megabytes_of(group: Path) -> float:
     return int((MEMORY / group / "memory.stat").read_text().split("total_rss ")[1].split()[0]) / 1e6
 
 
+def time_turns(release: Release, model: StubbornModel) -> None:
+    """With a pause before each, in which the last one's spare pod is replaced."""
+    arrivals, answer = list[float](), model.moves[0]
+    model.moves = [lambda request: arrivals.append(time.monotonic()) or answer(request)] * 10_000
+
+    def turn(command: str, conversation_id: str = "") -> tuple[float, str]:
+        time.sleep(PAUSE_SECONDS)
+        arrivals.clear()
+        request = CreateRunRequest(prompt=f"Run: {command}; echo accepted", conversation_id=conversation_id)
+        began = time.monotonic()
+        run = release.gateway.wait(release.gateway.start(request).id)
+        return arrivals[0] - began, run.conversation_id
+
+    def show(name: str, seconds: list[float]) -> None:
+        print(f"{name}: {statistics.median(seconds) * 1000:.0f} ms to the model, at most {max(seconds) * 1000:.0f}")
+
+    firsts = [turn("date >note") for _ in range(TURNS)]
+    show("A new conversation", [seconds for seconds, _ in firsts])
+    show("A follow-up", [turn("date >>note", conversation_id)[0] for _, conversation_id in firsts])
+    _, large = turn("head -c 50000000 /dev/urandom >large")
+    show("A follow-up with 50 MB", [turn("true", large)[0] for _ in range(3)])
+
+
 def main() -> None:
     folder = Path(tempfile.mkdtemp())
     print(f"Load average: {os.getloadavg()[0]:.1f}")
@@ -73,14 +99,15 @@ def main() -> None:
             durations.append(time.monotonic() - began)
 
     try:
-        with Acme(folder) as acme, StubbornModel() as model:
-            release.configure(**values_for(acme), replicas=0, rules=MAY_SEND, sandbox={"firewall": True})
+        with Acme(folder) as acme, StubbornModel() as model, NetworkPolicies():
+            release.configure(**values_for(acme), replicas=0, rules=MAY_SEND)
             release.configure(replicas=2, grpc={"names": [release.address_of("gateway")]})
             model.use_in(release)
             release.gateway.connections.SetConnection(SetConnectionRequest(connector="acme", secret=acme.token))
             groups, durations, sandbox_sizes = containers(release), list[float](), list[float]()
             acme.before_answering = weigh_sandbox
             run(2)
+            time_turns(release, model)
             rest, rested = cpu_of(groups, lambda: time.sleep(REST_SECONDS))
             size = ask(stored := "SELECT pg_database_size('housekey')")
             running, ran = cpu_of(groups, lambda: run(RUNS))

@@ -51,7 +51,7 @@ def stand_in_for_pods() -> None:
         return True, ""
 
     async def open_pods(*_: object) -> object:
-        return SimpleNamespace(name="pod", check=check, prepare=nothing, remove_workspace=nothing, workspace_lines={})
+        return SimpleNamespace(name="pod", check=check, prepare=nothing, workspace_lines={})
 
     @asynccontextmanager
     async def run(_self: object, _backend: object, folder: Path, asked: Any) -> AsyncIterator[RunningSandbox]:

@@ -12,7 +12,6 @@ from housekey.common.errors import StateError
 
 # These are dictionaries. The library's models would drop any field of the chart's that they do not know.
 Pod: Any = create_namespaced_resource("", "v1", "Pod", "pods")
-Claim: Any = create_namespaced_resource("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims")
 Secret: Any = create_namespaced_resource("", "v1", "Secret", "secrets")
 _ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 _TRIES = 6

@@ -317,6 +317,7 @@ class Cluster(Section):
     pod_address: str = ""
     sandbox_templates: str = ""
     keep_workspaces: Duration = timedelta(days=30)
+    warm_pods: int = Field(default=0, ge=0)
     drain_seconds: float = Field(default=20, ge=0)
 
 

@@ -15,6 +15,7 @@ from housekey.sentinel.audit.anchors import BusAnchors
 from housekey.sentinel.audit.notary import Notary
 from housekey.sentinel.audit.signing import Signing
 from housekey.sentinel.decision.judge import Judge
+from housekey.sentinel.permissions.backlog import measure_regularly
 from housekey.sentinel.permissions.coverage import Coverage
 from housekey.sentinel.permissions.expiry import expire_regularly, forget_regularly
 from housekey.sentinel.permissions.grants import end_grants
@@ -68,6 +69,7 @@ async def start(service: Service) -> None:
         await handle_once(database, event, lambda connection: end_grants(connection, event.owner, "ended", outdated))
 
     service.bus.consume("routine_changed", end_routine_grants)
+    service.jobs += [partial(measure_regularly, database)] if service.settings.telemetry.listen else []
     service.jobs += [
         store.watch,
         coverage.settle_regularly,

@@ -510,6 +510,40 @@ class CloseProxyResponse(_message.Message):
 Global___CloseProxyResponse: _TypeAlias = CloseProxyResponse  # noqa: Y015
 
 @_typing.final
+class GetProxyCertificateRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetProxyCertificateRequest: _TypeAlias = GetProxyCertificateRequest  # noqa: Y015
+
+@_typing.final
+class GetProxyCertificateResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CA_CERTIFICATE_FIELD_NUMBER: _builtins.int
+    ca_certificate: _builtins.str
+    def __init__(
+        self,
+        *,
+        ca_certificate: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ca_certificate", b"ca_certificate"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetProxyCertificateResponse: _TypeAlias = GetProxyCertificateResponse  # noqa: Y015
+
+@_typing.final
 class AddProposedConnectorRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -40,6 +40,11 @@ class ProxyServiceStub:
                 request_serializer=housekey_dot_v1_dot_proxy__pb2.OpenProxyRequest.SerializeToString,
                 response_deserializer=housekey_dot_v1_dot_proxy__pb2.OpenProxyResponse.FromString,
                 _registered_method=True)
+        self.GetProxyCertificate = channel.unary_unary(
+                '/housekey.v1.ProxyService/GetProxyCertificate',
+                request_serializer=housekey_dot_v1_dot_proxy__pb2.GetProxyCertificateRequest.SerializeToString,
+                response_deserializer=housekey_dot_v1_dot_proxy__pb2.GetProxyCertificateResponse.FromString,
+                _registered_method=True)
         self.OfferLinks = channel.unary_unary(
                 '/housekey.v1.ProxyService/OfferLinks',
                 request_serializer=housekey_dot_v1_dot_proxy__pb2.OfferLinksRequest.SerializeToString,
@@ -78,6 +83,13 @@ class ProxyServiceServicer:
 
     def OpenProxy(self, request, context):
         """Issues an attempt's placeholders and proxy credential, and voids those of the run's older attempts.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetProxyCertificate(self, request, context):
+        """Returns the certificate that sandboxes trust, for one that starts ahead of its run.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -132,6 +144,11 @@ def add_ProxyServiceServicer_to_server(servicer, server):
                     servicer.OpenProxy,
                     request_deserializer=housekey_dot_v1_dot_proxy__pb2.OpenProxyRequest.FromString,
                     response_serializer=housekey_dot_v1_dot_proxy__pb2.OpenProxyResponse.SerializeToString,
+            ),
+            'GetProxyCertificate': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetProxyCertificate,
+                    request_deserializer=housekey_dot_v1_dot_proxy__pb2.GetProxyCertificateRequest.FromString,
+                    response_serializer=housekey_dot_v1_dot_proxy__pb2.GetProxyCertificateResponse.SerializeToString,
             ),
             'OfferLinks': grpc.unary_unary_rpc_method_handler(
                     servicer.OfferLinks,
@@ -192,6 +209,33 @@ class ProxyService:
             '/housekey.v1.ProxyService/OpenProxy',
             housekey_dot_v1_dot_proxy__pb2.OpenProxyRequest.SerializeToString,
             housekey_dot_v1_dot_proxy__pb2.OpenProxyResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetProxyCertificate(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/housekey.v1.ProxyService/GetProxyCertificate',
+            housekey_dot_v1_dot_proxy__pb2.GetProxyCertificateRequest.SerializeToString,
+            housekey_dot_v1_dot_proxy__pb2.GetProxyCertificateResponse.FromString,
             options,
             channel_credentials,
             insecure,

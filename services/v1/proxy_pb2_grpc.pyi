@@ -35,6 +35,8 @@ class ProxyServiceStub:
     def __new__(cls, channel: _aio.Channel) -> ProxyServiceAsyncStub: ...
     OpenProxy: _grpc.UnaryUnaryMultiCallable[_proxy_pb2.OpenProxyRequest, _proxy_pb2.OpenProxyResponse]
     """Issues an attempt's placeholders and proxy credential, and voids those of the run's older attempts."""
+    GetProxyCertificate: _grpc.UnaryUnaryMultiCallable[_proxy_pb2.GetProxyCertificateRequest, _proxy_pb2.GetProxyCertificateResponse]
+    """Returns the certificate that sandboxes trust, for one that starts ahead of its run."""
     OfferLinks: _grpc.UnaryUnaryMultiCallable[_proxy_pb2.OfferLinksRequest, _proxy_pb2.OfferLinksResponse]
     """Gives a conversation the links of a text that reaches its run by another way than the proxy."""
     DescribeLink: _grpc.UnaryUnaryMultiCallable[_proxy_pb2.DescribeLinkRequest, _proxy_pb2.DescribeLinkResponse]
@@ -55,6 +57,8 @@ class ProxyServiceAsyncStub(ProxyServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     OpenProxy: _aio.UnaryUnaryMultiCallable[_proxy_pb2.OpenProxyRequest, _proxy_pb2.OpenProxyResponse]  # type: ignore[assignment]
     """Issues an attempt's placeholders and proxy credential, and voids those of the run's older attempts."""
+    GetProxyCertificate: _aio.UnaryUnaryMultiCallable[_proxy_pb2.GetProxyCertificateRequest, _proxy_pb2.GetProxyCertificateResponse]  # type: ignore[assignment]
+    """Returns the certificate that sandboxes trust, for one that starts ahead of its run."""
     OfferLinks: _aio.UnaryUnaryMultiCallable[_proxy_pb2.OfferLinksRequest, _proxy_pb2.OfferLinksResponse]  # type: ignore[assignment]
     """Gives a conversation the links of a text that reaches its run by another way than the proxy."""
     DescribeLink: _aio.UnaryUnaryMultiCallable[_proxy_pb2.DescribeLinkRequest, _proxy_pb2.DescribeLinkResponse]  # type: ignore[assignment]
@@ -78,6 +82,14 @@ class ProxyServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_proxy_pb2.OpenProxyResponse, _abc.Awaitable[_proxy_pb2.OpenProxyResponse]]:
         """Issues an attempt's placeholders and proxy credential, and voids those of the run's older attempts."""
+
+    @_abc_1.abstractmethod
+    def GetProxyCertificate(
+        self,
+        request: _proxy_pb2.GetProxyCertificateRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_proxy_pb2.GetProxyCertificateResponse, _abc.Awaitable[_proxy_pb2.GetProxyCertificateResponse]]:
+        """Returns the certificate that sandboxes trust, for one that starts ahead of its run."""
 
     @_abc_1.abstractmethod
     def OfferLinks(

@@ -2,8 +2,9 @@ import secrets
 
 import pytest
 
-from tests.support.cluster import NODE, Release, merged
+from tests.support.cluster import NODE, Release, merged, recipe
 from tests.support.cluster_world import Acme, Collector, StubbornModel, values_for
+from tests.support.network_policies import NetworkPolicies
 from tests.support.stack import Stack
 from tests.support.world import connect_acme
 
@@ -51,24 +52,35 @@ def old_home(acme, programs, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def release(acme, collector, old_home, tmp_path_factory):
-    """A home that has moved into the cluster, by the steps in docs/operating/kubernetes.md."""
+def network(node):
+    with NetworkPolicies() as policies:
+        yield policies
+
+
+@pytest.fixture(scope="session")
+def model(node):
+    with StubbornModel() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def release(acme, collector, model, network, old_home, tmp_path_factory):
+    """A home that has moved into the cluster, by the docs' recipe. Its model is the chart's shared one."""
     release = Release(f"test-{secrets.token_hex(3)}", tmp_path_factory.mktemp("release"))
     settings = {"telemetry": {"otlp_url": f"http://{collector.address}"}, "sandbox": {"concurrent_runs": 3}}
-    values = merged(values_for(acme), {"settings": settings, "drainSeconds": 5, "toolbox": {"enabled": True}})
-    values |= AGENT_FILES
+    shared = {"baseUrl": f"http://{model.address}/v1", "name": "unheard-of", "existingSecret": "model"}
+    values = {"settings": settings, "drainSeconds": 5, "sandbox": {"warmPods": 1, "firewall": False}}
+    release.values = merged(values_for(acme), values) | AGENT_FILES | {"sharedModel": shared, "replicas": 2}
+    (release.folder / ".housekey").symlink_to(old_home.home.path)
+    (release.folder / "home.tar.gz").symlink_to(old_home.folder / "home.tar.gz")
     try:
-        for name, file in (("vault", "vault.key"), ("audit", "audit/signing.key")):
-            release.kubectl(
-                "create", "secret", "generic", f"housekey-{name}-key", f"--from-file=key={old_home.home.state / file}"
-            )
-        release.configure(**values, replicas=0)
-        backup = (old_home.folder / "home.tar.gz").read_bytes()
-        release.kubectl("exec", "-i", "deploy/housekey-toolbox", "--", "housekey", "restore", "-", stdin=backup)
-        release.configure(replicas=2, grpc={"names": [release.address_of("gateway")]})
-        with StubbornModel() as model:
-            model.use_in(release)
-            yield release
+        release.kubectl("create", "secret", "generic", "model", f"--from-literal=key={model.key}")
+        *moving, starting = (line for line in recipe("From one machine") if "-n housekey" in line)
+        release.follow(*moving)
+        release.values |= {"grpc": {"names": [release.address_of("gateway")]}}
+        release.follow(starting)
+        release.await_settled()
+        yield release
     finally:
         print(release.kubectl("get", "pods"), release.kubectl("get", "events", "--field-selector=type=Warning"))
         print(release.kubectl("logs", "-l", "app.kubernetes.io/name=housekey", "--prefix", "--tail=40", check=False))
@@ -76,8 +88,9 @@ def release(acme, collector, old_home, tmp_path_factory):
 
 
 @pytest.fixture
-def cluster(release, acme):
-    release.configure(sandbox={"firewall": True})
+def cluster(release, acme, network):
+    network.enforce(True)
+    release.configure(replicas=2)
     acme.requests.clear()
     acme.before_answering = lambda request: None
     return release

@@ -1,10 +1,14 @@
 """The chart on a real cluster. The tests share one release, and are quickest in this order."""
 
+import asyncio
 import base64
 import json
 import os
 import queue
+import re
 import socket
+import ssl
+import sys
 import threading
 import urllib.request
 from collections import Counter
@@ -12,12 +16,15 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import grpc
+import nats
 import psycopg
 import pytest
 
 from housekey.client import each
 from housekey.common.home import SERVICES
+from housekey.formats.policy_files import POLICY_FILE
 from housekey.operations.supervisor.processes import TUNING
+from housekey.sentinel.policy.compiler import compile_policy
 from housekey.v1 import live_browser_pb2 as live
 from housekey.v1 import runs_pb2 as pb
 from housekey.v1.approvals_pb2 import ApproveRequest, DenyRequest, ListApprovalsRequest
@@ -25,11 +32,13 @@ from housekey.v1.audit_pb2 import VerifyAuditRequest
 from housekey.v1.ledger_pb2 import ListEffectsRequest
 from housekey.v1.memory_pb2 import CreateMemoryRequest, SearchMemoriesRequest
 from housekey.v1.policy_pb2 import CheckPolicyRequest, SetRulesRequest
+from housekey.v1.routines_pb2 import CreateRoutineRequest, ListSlotsRequest, RunRoutineRequest
 from housekey.v1.sites_pb2 import SetSiteRequest
 from housekey.v1.spaces_pb2 import DeleteSpaceRequest, QuerySpaceRequest
 from housekey.v1.spaces_pb2_grpc import SpaceServiceStub
+from housekey.v1.tokens_pb2 import CreateUserRequest, DeleteUserRequest
 from tests.support.browsing import html, sign_in, visit
-from tests.support.cluster import CHART, IMAGE, PATIENCE, tool
+from tests.support.cluster import CHART, IMAGE, PATIENCE, merged, recipe, tool
 from tests.support.cluster_world import MAY_SEND, ScriptedModel, sending
 from tests.support.console import Visitor, link_for
 from tests.support.documents import RECIPES
@@ -53,6 +62,16 @@ def service_pods(release):
     return [pod for pod in release.pods() if pod["metadata"]["labels"]["app.kubernetes.io/component"] in SERVICES]
 
 
+def metrics_of(pod):
+    return urllib.request.urlopen(f"http://{pod['status']['podIP']}:9090/metrics").read().decode()
+
+
+def only_spares(release):
+    """Their names, once each replica has its one and there is no other sandbox."""
+    names = {pod["metadata"]["name"] for pod in release.pods("sandbox", release.sandboxes)}
+    return [name.split("-")[0] for name in names] == ["spare"] * 2 and names
+
+
 def load_policy(release, **files):
     """Each replica has it once its kubelet has brought the files."""
 
@@ -60,15 +79,19 @@ def load_policy(release, **files):
         logs = (release.kubectl("logs", pod["metadata"]["name"]) for pod in release.pods("sentinel"))
         return {log.rpartition("Policy revision ")[2].partition(" ")[0] for log in logs}
 
-    before, values = revisions(), release.values
     release.configure(**files)
-    if values != release.values:
-        eventually(lambda: len(now := revisions()) == 1 and now != before, PATIENCE, pause=1)
+    texts = {}
+    for part, folder in {"files": "", "policies": "policies/", "connectors": "connectors/"}.items():
+        data = json.loads(release.kubectl("get", f"configmap/housekey-{part}", "-o", "json")).get("data", {})
+        texts |= {folder + name: text for name, text in data.items() if POLICY_FILE.fullmatch(folder + name)}
+    wanted = compile_policy(texts, None).revision
+    eventually(lambda: revisions() == {wanted}, PATIENCE, pause=1)
     assert not release.gateway.policy.CheckPolicy(CheckPolicyRequest()).problems
 
 
-def test_a_sandbox_refuses_to_start_where_network_policy_is_not_enforced(release):
+def test_a_sandbox_refuses_to_start_where_network_policy_is_not_enforced(release, network):
     release.configure(sandbox={"firewall": False})
+    network.enforce(False)
     labels = json.loads(tool("kubectl", "get", "namespace", release.sandboxes, "-o", "json"))["metadata"]["labels"]
     assert labels["pod-security.kubernetes.io/enforce"] == "restricted"
 
@@ -76,18 +99,33 @@ def test_a_sandbox_refuses_to_start_where_network_policy_is_not_enforced(release
         execute(release, "echo ran")
 
 
-def test_a_home_has_moved_in_and_can_be_backed_up_again(release):
+def test_a_home_has_moved_in_and_the_recipe_connects_to_it_and_helm_test_passes(cluster):
     """The run below shows that its connection still opens."""
-    found = release.gateway.memory.SearchMemories(SearchMemoriesRequest(query="cellar"))
-    assert "The NAS is in the cellar." in str(found)
-    release.gateway.memory.CreateMemory(CreateMemoryRequest(text="The printer is upstairs."))
-    audit = release.gateway.audit.VerifyAudit(VerifyAuditRequest())
+    *connecting, _chat = recipe("Connect")
+    waiting = "until (</dev/tcp/127.0.0.1/7443) 2>/dev/null; do kill -0 $!; sleep 0.2; done"
+    searching = f"{sys.executable} -c 'from housekey.cli.main import main; main()' memory search cellar"
+    assert "The NAS is in the cellar." in cluster.follow("trap 'kill $!' EXIT", *connecting, waiting, searching)
+    audit = cluster.gateway.audit.VerifyAudit(VerifyAuditRequest())
     assert (audit.problem, audit.entry_count > 0) == ("", True)
 
-    again = "housekey backup /tmp/again && housekey restore /tmp/again --replace"
-    assert "stop every replica" in release.kubectl(
-        "exec", "deploy/housekey-toolbox", "--", "sh", "-c", again, check=False
-    )
+    assert "private, loopback" in cluster.follow(recipe("Install")[-1])
+    assert [pod["metadata"]["name"].split("-")[1] for pod in cluster.pods() if "vault-key" in json.dumps(pod)] == [
+        "authd"
+    ] * 2
+    opa = cluster.kubectl("exec", "deploy/housekey-sentinel", "-c", "opa", "--", "cat", "/proc/1/environ")
+    assert {f"{name}={value}" for name, value in TUNING["opa"].items()} <= set(opa.split("\0"))
+
+
+def test_a_mistake_in_the_policy_or_the_settings_stops_an_upgrade_before_it_changes_anything(cluster):
+    def state():
+        return cluster.kubectl(
+            "get", "configmap/housekey-files", "configmap/housekey-policies", "-o", "jsonpath={..data}"
+        )
+
+    before, rego = state(), "package housekey.operator\n\ndeny contains if {\n"
+    with pytest.raises(AssertionError, match=r"(?s)policies/typo\.rego.*hold_secs"):
+        cluster.configure(policies={"typo.rego": rego}, settings={"approvals": {"hold_secs": 5}})
+    assert state() == before
 
 
 def test_the_plain_manifests_apply_and_make_their_own_keys(node, tmp_path):
@@ -116,24 +154,7 @@ def test_the_plain_manifests_apply_and_make_their_own_keys(node, tmp_path):
         tool("kubectl", "delete", "namespace", "housekey", "housekey-sandboxes", "--wait=false", check=False)
 
 
-def test_an_upgrade_keeps_every_key_and_helm_test_passes(release):
-    def secrets():
-        listed = release.kubectl("get", "secrets", "-l", "app.kubernetes.io/component=keys", "-o", "json")
-        return {each["metadata"]["name"]: each["data"] for each in json.loads(listed)["items"]}
-
-    before = secrets()
-    release.configure(sandbox={"firewall": True})
-    assert secrets() == before
-    assert {"housekey-ca", "housekey-agent-password", "housekey-owner-token", "housekey-nats-password"} < before.keys()
-    assert "private, loopback" in release.helm("test", "housekey", "--logs")
-    assert [pod["metadata"]["name"].split("-")[1] for pod in release.pods() if "vault-key" in json.dumps(pod)] == [
-        "authd"
-    ] * 2
-    opa = release.kubectl("exec", "deploy/housekey-sentinel", "-c", "opa", "--", "cat", "/proc/1/environ")
-    assert {f"{name}={value}" for name, value in TUNING["opa"].items()} <= set(opa.split("\0"))
-
-
-def test_a_pod_has_its_two_doors_and_nothing_else(cluster, acme, collector):
+def require_two_doors_and_nothing_else(cluster, collector):
     authd, agent = (cluster.pods(name)[0]["status"]["podIP"] for name in ("authd", "agent"))
     listeners = [collector.address, f"{authd}:7444", f"{agent}:7443", f"{cluster.address_of('postgresql')}:5432"]
     for listener in listeners:
@@ -155,6 +176,17 @@ def test_a_pod_has_its_two_doors_and_nothing_else(cluster, acme, collector):
     )
     assert output.count("x") == 3_000_000
 
+
+def test_a_pod_waits_for_the_network_plugin_and_then_has_its_two_doors_and_nothing_else(cluster, collector, network):
+    def has_dialled():
+        pods = [pod for pod in cluster.pods("sandbox", cluster.sandboxes) if pod["metadata"]["name"].startswith("cnv")]
+        return any(pod["status"]["phase"] != "Pending" for pod in pods) and network.refusals() > before + 2
+
+    with ThreadPoolExecutor(1) as pool, network.lagging():
+        before, checking = network.refusals(), pool.submit(require_two_doors_and_nothing_else, cluster, collector)
+        eventually(lambda: checking.done() or has_dialled(), PATIENCE, pause=0.5)
+    checking.result()
+
     requests = queue.SimpleQueue()
     script = "trap 'stty size; echo resized' WINCH; stty size; while true; do sleep 0.1; done"
     requests.put(
@@ -174,30 +206,33 @@ def test_a_pod_has_its_two_doors_and_nothing_else(cluster, acme, collector):
     requests.put(None)
     assert response.exit_code == 143
 
-    account = f"--as=system:serviceaccount:{cluster.namespace}:housekey-agent"
-    for deed in ("get secrets", "create pods"):
-        assert cluster.kubectl("auth", "can-i", account, *deed.split(), check=False).strip() == "no"
-    pod = json.loads(cluster.kubectl("get", "configmap/housekey-sandbox", "-o", "jsonpath={.data.pod\\.json}"))
-    pod["metadata"]["name"] = "trial"
-    for container in (*pod["spec"]["containers"], *pod["spec"]["initContainers"]):
-        container["image"] = "none"
-    trying = ("kubectl", "create", account, "--dry-run=server", "-f", "-")
-    tool(*trying, stdin=json.dumps(pod))
-    pod["spec"]["hostPID"] = True
-    assert "nothing of its node" in tool(*trying, stdin=json.dumps(pod), check=False)
+
+def test_a_service_reaches_only_what_it_needs(cluster, acme):
+    ports = {"agent": 7443, "sentinel": 7443, "postgresql": 5432}
+    places = {name: f"{cluster.pods(name)[0]['status']['podIP']}/{port}" for name, port in ports.items()}
+    places["outside"] = acme.address.replace(":", "/")
+    script = "".join(f"(</dev/tcp/{place}) && echo {name}; " for name, place in places.items())
+
+    def reached_from(name):
+        pod = cluster.pods(name)[0]["metadata"]["name"]
+        return set(cluster.kubectl("exec", pod, "--", "bash", "-c", f"{script} true").split())
+
+    assert reached_from("gateway") == {"agent", "sentinel", "postgresql"}
+    assert reached_from("authd") == {"sentinel", "postgresql", "outside"}
+    assert reached_from("scheduler") == {"sentinel", "postgresql"}
+    assert reached_from("nats") == set()
 
 
 def test_a_run_asks_gets_its_token_swapped_keeps_its_workspace_and_leaves_one_trace(cluster, acme, collector):
     client = cluster.gateway
-    run = client.start(sending("hello") + " | tee kept.txt")
+    spares = eventually(lambda: only_spares(cluster), PATIENCE, pause=1)
+    run = client.start(sending("hello") + " | tee kept.txt /tmp/passing.txt")
     for event in client.watch(run.id):
         if event.approval_id:
             assert not acme.requests
-            assert [
-                pod["spec"]["automountServiceAccountToken"]
-                for pod in cluster.pods("sandbox", cluster.sandboxes)
-                if run.conversation_id in json.dumps(pod)
-            ] == [False]
+            assert {
+                pod["spec"]["automountServiceAccountToken"] for pod in cluster.pods("sandbox", cluster.sandboxes)
+            } == {False}
             client.approvals.Approve(ApproveRequest(ids=[event.approval_id]))
     run = client.wait(run.id)
     assert (run.state, run.sandbox, run.attempt) == (pb.RUN_STATE_SUCCEEDED, "pod", 1), run
@@ -206,9 +241,14 @@ def test_a_run_asks_gets_its_token_swapped_keeps_its_workspace_and_leaves_one_tr
     ]
     assert "accepted Bearer hk_ph_" in run.result
 
+    assert len(spares - eventually(lambda: only_spares(cluster), PATIENCE, pause=1)) == 1
+    assert (
+        client.wait(client.start("Run: echo accepted $(ls -A /workspace; ls /tmp/*.txt 2>&-)").id).result.strip()
+        == "accepted"
+    )
     later = client.start(pb.CreateRunRequest(prompt="Run: cat kept.txt", conversation_id=run.conversation_id))
     assert client.wait(later.id).result == run.result
-    eventually(lambda: not cluster.pods("sandbox", cluster.sandboxes), PATIENCE, pause=1)
+    assert not tool("kubectl", "-n", cluster.sandboxes, "get", "persistentvolumeclaims", "-o", "name")
 
     def services_in_its_trace():
         spans = collector.spans()
@@ -217,9 +257,10 @@ def test_a_run_asks_gets_its_token_swapped_keeps_its_workspace_and_leaves_one_tr
 
     eventually(lambda: services_in_its_trace() >= set(SERVICES) - {"scheduler"}, pause=1)
     pods = service_pods(cluster)
-    metrics = "".join(
-        urllib.request.urlopen(f"http://{pod['status']['podIP']}:9090/metrics").read().decode() for pod in pods
-    )
+    metrics = "".join(map(metrics_of, pods))
+    watched = (CHART / "files/alerts.yaml").read_text() + (CHART / "files/panels.yaml").read_text()
+    assert {name for name in re.findall(r"housekey_\w+", watched) if f"\n{name}" not in metrics} == set()
+    assert re.search(r'housekey_model_tokens_total{direction="input"} [1-9]', metrics)
     assert 'housekey_verdicts_total{verdict="ask"}' in metrics
     assert 'housekey_runs_ended_total{kind="chat",state="succeeded"}' in metrics
     logs = "".join(cluster.kubectl("logs", pod["metadata"]["name"]) for pod in pods)
@@ -227,8 +268,26 @@ def test_a_run_asks_gets_its_token_swapped_keeps_its_workspace_and_leaves_one_tr
     told = logs + metrics + str(collector.spans())
     assert not any(
         secret in told
-        for secret in (acme.token, KEY, cluster.token, cluster.secret("nats-password", "password").decode())
+        for secret in (acme.token, KEY, cluster.token, cluster.secret("nats-agent-password", "password").decode())
     )
+
+
+def test_an_evicted_pod_hands_over_its_workspace_and_a_routines_check_finds_its_own(cluster, acme):
+    client, counting = cluster.gateway, "echo >>seen; wc -l <seen >&2; exit 1"
+    asking = f'curl -s {API}/inbox -H "Authorization: Bearer $ACME_TOKEN" >/dev/null'
+    run = client.start(f"Run: cat left 2>&- || {{ echo accepted >left; {asking}; sleep {PATIENCE}; }}")
+    eventually(lambda: acme.requests, PATIENCE)
+    tool("kubectl", "-n", cluster.sandboxes, "delete", "pods", "--all", "--wait=false")
+
+    spec = {"name": "count", "schedule": {"every": "100d"}, "check": counting, "reminder": "Never."}
+    client.routines.CreateRoutine(CreateRoutineRequest(spec=spec))
+    slots = ListSlotsRequest(routine="count")
+    for _ in range(2):
+        client.routines.RunRoutine(RunRoutineRequest(routine="count"))
+        eventually(lambda: all(each.HasField("end_time") for each in client.routines.ListSlots(slots).slots), PATIENCE)
+    assert sorted(each.reason[-1:] for each in client.routines.ListSlots(slots).slots) == ["1", "2"]
+    run = client.wait(run.id)
+    assert (run.result.strip(), run.attempt > 1, len(acme.requests)) == ("accepted", True, 1)
 
 
 def test_a_persona_and_its_child_have_their_model_skills_tools_and_one_workspace(cluster):
@@ -364,6 +423,21 @@ def test_each_service_is_known_by_its_certificate_and_has_only_its_own_schema(cl
     assert greeting["tls_required"]
 
 
+def test_a_service_cannot_publish_anothers_fact_and_the_gateway_can_erase_a_users(cluster):
+    async def forge():
+        refusals, password = asyncio.Queue(), cluster.secret("nats-memory-password", "password").decode()
+        tls = {"tls": ssl.create_default_context(cafile=cluster.ca_file)}
+        tls["tls_hostname"] = f"housekey-nats.{cluster.namespace}.svc.cluster.local"
+        address = f"tls://memory:{password}@{cluster.address_of('nats')}:4222"
+        async with await nats.connect(address, error_cb=refusals.put, **tls) as client:
+            await client.publish("housekey.v1.approval_settled")
+            return str(await asyncio.wait_for(refusals.get(), PATIENCE))
+
+    assert "permissions violation" in asyncio.run(forge())
+    cluster.gateway.users.CreateUser(CreateUserRequest(id="leaver"))
+    cluster.gateway.users.DeleteUser(DeleteUserRequest(id="leaver"))
+
+
 def test_a_policy_edited_by_helm_upgrade_holds_with_no_restart(cluster, acme):
     def lives():
         return {
@@ -375,8 +449,7 @@ def test_a_policy_edited_by_helm_upgrade_holds_with_no_restart(cluster, acme):
     with Exec(cluster, sandbox="") as run:
         assert run.get(f"{API}/payroll").status == 200
         rego = 'package housekey.operator\n\ndeny contains "no payroll" if startswith(input.request.path, "/payroll")\n'
-        load_policy(cluster, policies={"office.rego": rego})
-        load_policy(cluster, rules=MAY_SEND)
+        load_policy(cluster, policies={"office.rego": rego}, rules=MAY_SEND)
         for _ in range(4):  # and so at each replica
             assert "no payroll" in run.get(f"{API}/payroll").text
         assert run.post(f"{API}/messages", "no need to ask").status == 200
@@ -442,8 +515,7 @@ def test_a_stalled_worker_can_do_nothing_when_it_wakes_and_a_killed_proxy_double
     acme.before_answering = lambda request: may_answer.wait(PATIENCE)
     run = client.start(sending("once"))
     eventually(lambda: acme.requests, PATIENCE)
-    (sandbox,) = (pod for pod in cluster.pods("sandbox", cluster.sandboxes) if run.conversation_id in json.dumps(pod))
-    (worker,) = (pod for pod in cluster.pods("agent") if f'"{pod["status"]["podIP"]}"' in json.dumps(sandbox["spec"]))
+    (worker,) = (pod for pod in cluster.pods("agent") if "housekey_runs_active 1" in metrics_of(pod))
 
     cluster.signal(worker, "SIGSTOP")
     try:
@@ -466,3 +538,47 @@ def test_a_stalled_worker_can_do_nothing_when_it_wakes_and_a_killed_proxy_double
     causes = [each.event.progress for each in client.runs.WatchRun(past) if "resumes" in each.event.progress]
     assert causes[0] == "Its worker stopped answering, so the run resumes."
     assert not any("Housekey stopped" in cause for cause in causes)
+
+
+def test_the_recipes_back_up_and_restore_and_an_upgrade_keeps_every_key(cluster):
+    def secrets():
+        listed = cluster.kubectl("get", "secrets", "-l", "app.kubernetes.io/component=keys", "-o", "json")
+        return {each["metadata"]["name"]: each["data"] for each in json.loads(listed)["items"]}
+
+    before, memory = secrets(), cluster.gateway.memory
+    memory.CreateMemory(CreateMemoryRequest(text="The printer is upstairs."))
+    cluster.follow(*recipe("Backups"))
+    memory.CreateMemory(CreateMemoryRequest(text="The printer is broken."))
+    *restoring, starting = recipe("Backups", 1)
+    with pytest.raises(AssertionError, match="stop every replica"):
+        cluster.follow(restoring[-1])
+    refused = re.findall(r"Violation.*", cluster.kubectl("logs", "housekey-nats-0"))
+    assert [each for each in refused if not re.search("memory.*approval_settled", each)] == []
+    cluster.follow(*restoring)
+    # The next test needs the firewall and only one replica, and this spares it a restart.
+    cluster.values = merged(cluster.values, {"sandbox": {"firewall": True}, "replicas": 1})
+    cluster.follow(f"{starting} --set sandbox.firewall=true,replicas=1")
+
+    found = cluster.gateway.retrying(lambda: memory.SearchMemories(SearchMemoriesRequest(query="printer")))
+    assert ("upstairs" in str(found), "broken" in str(found)) == (True, False)
+    assert not cluster.gateway.audit.VerifyAudit(VerifyAuditRequest()).problem
+    assert secrets() == before
+    assert {"housekey-ca", "housekey-agent-password", "housekey-nats-agent-password"} < before.keys()
+
+
+def test_a_pods_own_firewall_does_what_the_cluster_does_not(release, collector, network):
+    release.configure(sandbox={"firewall": True})
+    network.enforce(False)
+    require_two_doors_and_nothing_else(release, collector)
+
+    account = f"--as=system:serviceaccount:{release.namespace}:housekey-agent"
+    for deed in ("get secrets", "create pods"):
+        assert release.kubectl("auth", "can-i", account, *deed.split(), check=False).strip() == "no"
+    pod = json.loads(release.kubectl("get", "configmap/housekey-sandbox", "-o", "jsonpath={.data.pod\\.json}"))
+    pod["metadata"]["name"] = "trial"
+    for container in (*pod["spec"]["containers"], *pod["spec"]["initContainers"]):
+        container["image"] = "none"
+    trying = ("kubectl", "create", account, "--dry-run=server", "-f", "-")
+    tool(*trying, stdin=json.dumps(pod))
+    pod["spec"]["hostPID"] = True
+    assert "nothing of its node" in tool(*trying, stdin=json.dumps(pod), check=False)

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import ssl
-from datetime import timedelta
 from types import SimpleNamespace
 from urllib.parse import unquote
 
@@ -14,8 +13,11 @@ from housekey.common import kubernetes
 from housekey.common.errors import StateError
 from housekey.common.kubernetes import Pod, cluster_client, retried
 from housekey.common.settings import Sandbox
+from housekey.common.tasks import cancel_and_wait
+from housekey.common.times import now
 from housekey.evaluation.demo.local_server import LocalServer, Reply, practice_tls
 from housekey.operations.supervisor.cluster_keys import make_keys
+from tests.support.stack import eventually
 
 SPACE = "/api/v1/namespaces/home"
 POD = {"metadata": {"name": "a"}, "spec": {"fieldOfALaterRelease": 1}}
@@ -111,31 +113,25 @@ def test_the_job_makes_missing_secrets_and_patches_an_outdated_certificate(serve
 def pods(server, tmp_path):
     (tmp_path / "pod.json").write_text(json.dumps({"metadata": {"namespace": "home", "labels": {"app": "x"}}}))
     (tmp_path / "browser-image").write_text("")
-    (tmp_path / "claim.json").write_text(json.dumps({"metadata": {"namespace": "home"}}))
     (tmp_path / "image").write_text("image")
-    cluster = SimpleNamespace(sandbox_templates=tmp_path, keep_workspaces=timedelta(days=1), pod_address="")
+    cluster = SimpleNamespace(sandbox_templates=tmp_path, pod_address="")
     mesh = SimpleNamespace(host_of=str, authority=b"", context=ssl.create_default_context)
     return Pods(SimpleNamespace(cluster=cluster, sandbox=Sandbox()), mesh)
 
 
-def test_a_workspace_is_taken_from_the_conversations_earlier_pods(server, pods):
-    server.replies = [listing({"name": "stalled"}), document({}), failure(404, "NotFound"), document({}, 201)]
-    asyncio.run(pods._take_workspace("cnv_1"))
+def test_tidying_reads_every_page_and_spares_a_pod_that_may_still_start(server, pods):
+    young, old = (
+        {"name": "young", "creationTimestamp": now().isoformat()},
+        {"name": "old", "creationTimestamp": "2020-01-01T00:00:00Z"},
+    )
+    server.replies = [listing(young, **{"continue": "next"}), listing(old), document({})]
 
-    assert server.asked() == [
-        "GET /pods?limit=500&labelSelector=housekey/conversation=cnv_1",
-        "DELETE /pods/stalled?gracePeriodSeconds=1",
-        "PATCH /persistentvolumeclaims/cnv-1",
-        "POST /persistentvolumeclaims",
-    ]
+    async def tidy():
+        tidying = asyncio.create_task(pods.tidy_regularly())
+        await asyncio.to_thread(eventually, lambda: not server.replies)
+        await cancel_and_wait(tidying)
 
-
-def test_tidying_reads_every_page_and_spares_a_workspace_that_was_just_taken(server, pods):
-    taken, quiet = ({"name": name, "creationTimestamp": "2020-01-01T00:00:00Z"} for name in ("taken", "quiet"))
-    server.replies = [listing(), listing(taken, **{"continue": "next"}), listing(quiet)]
-    server.replies += [listing(taken | {"resourceVersion": "2"}), listing(quiet), failure(403, "Forbidden")]
-    with pytest.raises(StateError, match="Forbidden"):
-        asyncio.run(pods.tidy_regularly())
+    asyncio.run(tidy())
 
     assert server.asked()[0].endswith("labelSelector=app=x&fieldSelector=status.phase!=Running")
-    assert [each for each in server.asked() if "GET" not in each] == ["DELETE /persistentvolumeclaims/quiet"]
+    assert server.asked()[2:] == ["DELETE /pods/old?gracePeriodSeconds=1"]

@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 import subprocess
 from functools import cached_property
 
@@ -23,6 +24,12 @@ def tool(*command, stdin=None, check=True):
     return (done.stdout if check else done.stdout + done.stderr).decode(errors="replace")
 
 
+def recipe(heading, number=0):
+    """The commands of a block in the docs."""
+    section = (ROOT / "docs/operating/kubernetes.md").read_text().partition(f"# {heading}\n")[2]
+    return re.findall(r"```sh\n(.*?)```", section, re.S)[number].replace("\\\n", "").splitlines()
+
+
 def merged(base, changes):
     return base | {
         key: merged(base[key], value) if isinstance(value, dict) and key in base else value
@@ -33,6 +40,7 @@ def merged(base, changes):
 class Release:
     def __init__(self, namespace, folder):
         self.namespace, self.sandboxes, self.folder, self.values = namespace, f"{namespace}-sandboxes", folder, {}
+        (folder / "deploy").symlink_to(ROOT / "deploy")
         tool("kubectl", "create", "namespace", namespace)
         tool("kubectl", "label", "namespace", namespace, "pod-security.kubernetes.io/enforce=restricted")
 
@@ -41,6 +49,12 @@ class Release:
 
     def helm(self, *arguments, **options):
         return tool("helm", "--namespace", self.namespace, *arguments, **options)
+
+    def follow(self, *commands):
+        """As the docs have them, but in this release's namespace, with its folder as the home and the checkout."""
+        script = re.sub(r"(-n|--namespace) housekey\b", rf"\1 {self.namespace}", "\n".join(commands))
+        (self.folder / "values.yaml").write_text(json.dumps(self.values))
+        return tool("env", "-C", self.folder, f"HOME={self.folder}", "bash", "-ec", script)
 
     def configure(self, **changes):
         """Installs or upgrades, and returns once only the new pods are left."""
@@ -60,7 +74,7 @@ class Release:
             )
             return is_ready and not any("deletionTimestamp" in pod["metadata"] for pod in self.pods())
 
-        eventually(is_settled, PATIENCE, pause=2)
+        eventually(is_settled, PATIENCE, pause=1)
 
     def pods(self, component="", namespace=None):
         selector = "app.kubernetes.io/component" + (f"={component}" if component else "")

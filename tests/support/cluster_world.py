@@ -77,4 +77,5 @@ def values_for(acme):
     settings = {"memory": {"embedding_model": "", "upkeep": False}, "packages": {"pip_indexes": [], "npm_indexes": []}}
     settings["network"] = {"ca_files": ["acme-ca.pem"], "connect_to": {"api.acme.test:443": acme.address}}
     files = {"files": {"acme-ca.pem": acme.ca_file.read_text()}, "connectors": {"acme.yaml": CONNECTOR}}
-    return {"image": IMAGE, "sandbox": {"browserImage": "localhost/browser:test"}, "settings": settings, **files}
+    images = {"image": "localhost/sandbox:test", "browserImage": "localhost/browser:test"}
+    return {"image": IMAGE, "sandbox": images, "settings": settings, **files}

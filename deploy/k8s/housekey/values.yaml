@@ -5,6 +5,8 @@ image:
   repository: housekey
   # The chart's appVersion if empty.
   tag: ""
+  # Such as sha256:..., which then decides.
+  digest: ""
   pullPolicy: IfNotPresent
   # Names of Secrets, which the sandboxes' namespace needs too.
   pullSecrets: []
@@ -16,6 +18,9 @@ clusterDomain: cluster.local
 timeZone: UTC
 # How long a stopping replica goes on with the runs and requests that it has.
 drainSeconds: 20
+
+# A job reads the settings and the policy first, and a mistake stops the install or the upgrade.
+checkBeforeRollout: true
 
 # Anything that housekey.toml may hold (docs/reference/settings.md). A change restarts the services, one pod at a time.
 # Here sandbox.concurrent_runs is 50 unless you set it. It counts runs and execs, for each agent replica.
@@ -51,7 +56,9 @@ existingConfigMaps:
   connectors: ""
   personas: ""
 
-# Each service also takes replicas, env, volumes and volumeMounts.
+# Each service also takes replicas, env, volumes, volumeMounts, its own of the four values that place a pod, and:
+#   serviceAccount: {annotations: {...}}, or {name: ...} for one of your own
+#   autoscaling: {maxReplicas: 10, cpu: 600m}, from its replicas upwards, to keep each pod at that much CPU
 services:
   gateway:
     # It reads up to two imports at once, each in a process of up to 1 GiB.
@@ -70,14 +77,66 @@ services:
 opa:
   resources: {requests: {cpu: 25m, memory: 64Mi}, limits: {cpu: "2", memory: 384Mi}}
 
-# For every pod but the sandboxes.
+# On the objects in the release's namespace, and on every pod.
+labels: {}
+# On every pod, the sandboxes too.
+podLabels: {}
 podAnnotations: {}
+
+# For every pod but the sandboxes.
+affinity: {}
 nodeSelector: {}
+priorityClassName: ""
 tolerations: []
+# Set a key to null to leave it to the cluster.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+
+# Where the services may connect, as a NetworkPolicy's rules. Besides these, each reaches the services that it calls and the
+# bundled servers, and by port alone: your own PostgreSQL (5432) and NATS (4222), settings.telemetry.otlp_url, and s3.url.
+egress:
+  enabled: true
+  dns:
+    - ports: [{port: 53, protocol: UDP}, {port: 53}]
+  all: []
+  gateway: []
+  # The API server. Narrow it to that server's addresses.
+  agent:
+    - ports: [{port: 443}, {port: 6443}]
+  scheduler: []
+  # To download its models.
+  memory:
+    - ports: [{port: 443}]
+  # All that users' agents reach, once the policy has allowed it.
+  authd:
+    - {}
+  sentinel: []
+
+monitoring:
+  # These two need the Prometheus operator.
+  podMonitor: false
+  alerts: false
+  # A ConfigMap with the label by which Grafana's sidecar finds it.
+  dashboard: false
+  # On all three, for your Prometheus to select.
+  labels: {}
+  # Above this, all users' spending raises an alert.
+  dollarsAnHour: 50
 
 grpc:
   serviceType: ClusterIP
   serviceAnnotations: {}
+  # Who may reach a LoadBalancer, such as 10.0.0.0/8.
+  sourceRanges: []
   # The names and addresses by which clients outside the cluster reach the gateway, for its certificate.
   names: []
   # A TLS Secret to show to clients instead.
@@ -93,12 +152,14 @@ web:
     tlsSecret: ""
 
 sandbox:
-  # NAMESPACE-sandboxes if empty. The chart makes it, and leaves it behind with its workspaces.
+  # NAMESPACE-sandboxes if empty. The chart makes it, and leaves it behind.
   namespace: ""
-  # An image built FROM the one above, with more tools.
+  # The target `sandbox` of the same Dockerfile, at the same version, or an image built FROM it. If empty, the larger one above.
   image: ""
   # The target `browser` of the same Dockerfile, at the same version. Without it the agent cannot browse.
   browserImage: ""
+  # Pods that each agent replica keeps ready for the next runs. Each holds about 150 MB.
+  warmPods: 2
   # Such as gvisor or kata.
   runtimeClassName: ""
   # For a cluster that does not enforce NetworkPolicy: an init container sets each sandbox's firewall.
@@ -106,11 +167,13 @@ sandbox:
   firewall: false
   # The memory limit is settings.sandbox.memory_mb.
   resources: {requests: {cpu: 100m, memory: 128Mi}, limits: {cpu: "2"}}
+  affinity: {}
   nodeSelector: {}
+  priorityClassName: ""
   tolerations: []
   workspace:
+    # On the node's disk, during a run. Up to 1Gi is kept for the next.
     size: 1Gi
-    storageClass: ""
     # After a conversation's last run.
     keep: 30d
 
@@ -133,6 +196,8 @@ postgresql:
 nats:
   # A Secret whose key `url` is tls://USER:PASSWORD@HOST:4222. Setting it replaces the bundled server.
   existingSecret: ""
+  # That Secret has a URL under each service's name, and under `toolbox`, in place of `url`.
+  urlForEach: false
   image: ""
   size: 2Gi
   storageClass: ""

@@ -19,21 +19,23 @@ metadata:
   name: housekey-agent
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: agent
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
 spec:
   podSelector:
     matchLabels:
       app.kubernetes.io/name: housekey
       app.kubernetes.io/instance: "housekey"
       app.kubernetes.io/component: agent
-  policyTypes: [Ingress]
+  policyTypes: [Ingress, Egress]
   ingress:
     - from:
         - podSelector:
-            matchLabels: {app.kubernetes.io/name: housekey, app.kubernetes.io/instance: "housekey"}
+            matchLabels: {"app.kubernetes.io/component":"gateway","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"agent","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
       ports:
         - port: 7443
     - from:
@@ -45,6 +47,45 @@ spec:
     - ports:
         - port: 7446
         - port: 9090
+  egress:
+    - to:
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"agent","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+      ports:
+        - port: 7443
+    - to:
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"scheduler","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+      ports:
+        - port: 7443
+    - to:
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"memory","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+      ports:
+        - port: 7443
+    - to:
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"authd","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+      ports:
+        - port: 7443
+        - port: 7444
+    - to:
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"sentinel","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+      ports:
+        - port: 7443
+    - to:
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"postgresql","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+      ports:
+        - port: 5432
+    - to:
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"nats","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+      ports:
+        - port: 4222
+    - {"ports":[{"port":53,"protocol":"UDP"},{"port":53}]}
+    - {"ports":[{"port":443},{"port":6443}]}
 ---
 # Source: housekey/templates/network-policies.yaml
 apiVersion: networking.k8s.io/v1
@@ -53,26 +94,58 @@ metadata:
   name: housekey-authd
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: authd
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
 spec:
   podSelector:
     matchLabels:
       app.kubernetes.io/name: housekey
       app.kubernetes.io/instance: "housekey"
       app.kubernetes.io/component: authd
-  policyTypes: [Ingress]
+  policyTypes: [Ingress, Egress]
   ingress:
     - from:
         - podSelector:
-            matchLabels: {app.kubernetes.io/name: housekey, app.kubernetes.io/instance: "housekey"}
+            matchLabels: {"app.kubernetes.io/component":"gateway","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"agent","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"scheduler","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"memory","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"authd","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
       ports:
         - port: 7443
         - port: 7444
     - ports:
         - port: 9090
+  egress:
+    - to:
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"authd","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+      ports:
+        - port: 7443
+        - port: 7444
+    - to:
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"sentinel","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+      ports:
+        - port: 7443
+    - to:
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"postgresql","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+      ports:
+        - port: 5432
+    - to:
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"nats","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+      ports:
+        - port: 4222
+    - {"ports":[{"port":53,"protocol":"UDP"},{"port":53}]}
+    - {}
 ---
 # Source: housekey/templates/network-policies.yaml
 apiVersion: networking.k8s.io/v1
@@ -81,27 +154,70 @@ metadata:
   name: housekey-gateway
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: gateway
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
 spec:
   podSelector:
     matchLabels:
       app.kubernetes.io/name: housekey
       app.kubernetes.io/instance: "housekey"
       app.kubernetes.io/component: gateway
-  policyTypes: [Ingress]
+  policyTypes: [Ingress, Egress]
   ingress:
     - from:
         - podSelector:
-            matchLabels: {app.kubernetes.io/name: housekey, app.kubernetes.io/instance: "housekey"}
+            matchLabels: {"app.kubernetes.io/component":"gateway","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
       ports:
         - port: 7443
     - ports:
         - port: 7443
         - port: 8080
         - port: 9090
+  egress:
+    - to:
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"gateway","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+      ports:
+        - port: 7443
+    - to:
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"agent","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+      ports:
+        - port: 7443
+    - to:
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"scheduler","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+      ports:
+        - port: 7443
+    - to:
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"memory","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+      ports:
+        - port: 7443
+    - to:
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"authd","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+      ports:
+        - port: 7443
+        - port: 7444
+    - to:
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"sentinel","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+      ports:
+        - port: 7443
+    - to:
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"postgresql","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+      ports:
+        - port: 5432
+    - to:
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"nats","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+      ports:
+        - port: 4222
+    - {"ports":[{"port":53,"protocol":"UDP"},{"port":53}]}
 ---
 # Source: housekey/templates/network-policies.yaml
 apiVersion: networking.k8s.io/v1
@@ -110,25 +226,60 @@ metadata:
   name: housekey-memory
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: memory
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
 spec:
   podSelector:
     matchLabels:
       app.kubernetes.io/name: housekey
       app.kubernetes.io/instance: "housekey"
       app.kubernetes.io/component: memory
-  policyTypes: [Ingress]
+  policyTypes: [Ingress, Egress]
   ingress:
     - from:
         - podSelector:
-            matchLabels: {app.kubernetes.io/name: housekey, app.kubernetes.io/instance: "housekey"}
+            matchLabels: {"app.kubernetes.io/component":"gateway","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"agent","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"scheduler","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"memory","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
       ports:
         - port: 7443
     - ports:
         - port: 9090
+  egress:
+    - to:
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"memory","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+      ports:
+        - port: 7443
+    - to:
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"authd","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+      ports:
+        - port: 7443
+        - port: 7444
+    - to:
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"sentinel","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+      ports:
+        - port: 7443
+    - to:
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"postgresql","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+      ports:
+        - port: 5432
+    - to:
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"nats","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+      ports:
+        - port: 4222
+    - {"ports":[{"port":53,"protocol":"UDP"},{"port":53}]}
+    - {"ports":[{"port":443}]}
 ---
 # Source: housekey/templates/network-policies.yaml
 apiVersion: networking.k8s.io/v1
@@ -137,25 +288,62 @@ metadata:
   name: housekey-scheduler
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: scheduler
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
 spec:
   podSelector:
     matchLabels:
       app.kubernetes.io/name: housekey
       app.kubernetes.io/instance: "housekey"
       app.kubernetes.io/component: scheduler
-  policyTypes: [Ingress]
+  policyTypes: [Ingress, Egress]
   ingress:
     - from:
         - podSelector:
-            matchLabels: {app.kubernetes.io/name: housekey, app.kubernetes.io/instance: "housekey"}
+            matchLabels: {"app.kubernetes.io/component":"gateway","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"agent","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"scheduler","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
       ports:
         - port: 7443
     - ports:
         - port: 9090
+  egress:
+    - to:
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"scheduler","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+      ports:
+        - port: 7443
+    - to:
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"memory","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+      ports:
+        - port: 7443
+    - to:
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"authd","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+      ports:
+        - port: 7443
+        - port: 7444
+    - to:
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"sentinel","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+      ports:
+        - port: 7443
+    - to:
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"postgresql","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+      ports:
+        - port: 5432
+    - to:
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"nats","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+      ports:
+        - port: 4222
+    - {"ports":[{"port":53,"protocol":"UDP"},{"port":53}]}
 ---
 # Source: housekey/templates/network-policies.yaml
 apiVersion: networking.k8s.io/v1
@@ -164,25 +352,52 @@ metadata:
   name: housekey-sentinel
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: sentinel
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
 spec:
   podSelector:
     matchLabels:
       app.kubernetes.io/name: housekey
       app.kubernetes.io/instance: "housekey"
       app.kubernetes.io/component: sentinel
-  policyTypes: [Ingress]
+  policyTypes: [Ingress, Egress]
   ingress:
     - from:
         - podSelector:
-            matchLabels: {app.kubernetes.io/name: housekey, app.kubernetes.io/instance: "housekey"}
+            matchLabels: {"app.kubernetes.io/component":"gateway","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"agent","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"scheduler","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"memory","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"authd","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"sentinel","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
       ports:
         - port: 7443
     - ports:
         - port: 9090
+  egress:
+    - to:
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"sentinel","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+      ports:
+        - port: 7443
+    - to:
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"postgresql","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+      ports:
+        - port: 5432
+    - to:
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"nats","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+      ports:
+        - port: 4222
+    - {"ports":[{"port":53,"protocol":"UDP"},{"port":53}]}
 ---
 # Source: housekey/templates/network-policies.yaml
 apiVersion: networking.k8s.io/v1
@@ -191,21 +406,33 @@ metadata:
   name: housekey-postgresql
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: postgresql
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
 spec:
   podSelector:
     matchLabels:
       app.kubernetes.io/name: housekey
       app.kubernetes.io/instance: "housekey"
       app.kubernetes.io/component: postgresql
-  policyTypes: [Ingress]
+  policyTypes: [Ingress, Egress]
   ingress:
     - from:
         - podSelector:
-            matchLabels: {app.kubernetes.io/name: housekey, app.kubernetes.io/instance: "housekey"}
+            matchLabels: {"app.kubernetes.io/component":"gateway","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"agent","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"scheduler","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"memory","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"authd","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"sentinel","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"toolbox","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
       ports:
         - port: 5432
 ---
@@ -216,21 +443,33 @@ metadata:
   name: housekey-nats
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: nats
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
 spec:
   podSelector:
     matchLabels:
       app.kubernetes.io/name: housekey
       app.kubernetes.io/instance: "housekey"
       app.kubernetes.io/component: nats
-  policyTypes: [Ingress]
+  policyTypes: [Ingress, Egress]
   ingress:
     - from:
         - podSelector:
-            matchLabels: {app.kubernetes.io/name: housekey, app.kubernetes.io/instance: "housekey"}
+            matchLabels: {"app.kubernetes.io/component":"gateway","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"agent","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"scheduler","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"memory","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"authd","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"sentinel","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
+        - podSelector:
+            matchLabels: {"app.kubernetes.io/component":"toolbox","app.kubernetes.io/instance":"housekey","app.kubernetes.io/name":"housekey"}
       ports:
         - port: 4222
 
@@ -264,10 +503,10 @@ metadata:
   name: housekey-agent
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: agent
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -284,10 +523,10 @@ metadata:
   name: housekey-authd
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: authd
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -304,10 +543,10 @@ metadata:
   name: housekey-gateway
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: gateway
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -324,10 +563,10 @@ metadata:
   name: housekey-memory
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: memory
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -344,10 +583,10 @@ metadata:
   name: housekey-scheduler
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: scheduler
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -364,10 +603,10 @@ metadata:
   name: housekey-sentinel
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: sentinel
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -378,17 +617,77 @@ spec:
       app.kubernetes.io/component: sentinel
 
 ---
-# Source: housekey/templates/sandboxes.yaml
+# Source: housekey/templates/services.yaml
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: housekey-agent
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: agent
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
+---
+# Source: housekey/templates/services.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: housekey-authd
+  namespace: "housekey"
+  labels:
+    app.kubernetes.io/component: authd
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
+---
+# Source: housekey/templates/services.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: housekey-gateway
+  namespace: "housekey"
+  labels:
+    app.kubernetes.io/component: gateway
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
+---
+# Source: housekey/templates/services.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: housekey-memory
+  namespace: "housekey"
+  labels:
+    app.kubernetes.io/component: memory
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
+---
+# Source: housekey/templates/services.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: housekey-scheduler
+  namespace: "housekey"
+  labels:
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
+---
+# Source: housekey/templates/services.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: housekey-sentinel
+  namespace: "housekey"
+  labels:
+    app.kubernetes.io/component: sentinel
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
 ---
 # Source: housekey/templates/home.yaml
 apiVersion: v1
@@ -397,10 +696,10 @@ metadata:
   name: housekey-connectors
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: connectors
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
 data:
   {}
 ---
@@ -411,10 +710,10 @@ metadata:
   name: housekey-files
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: files
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
 data:
   housekey.toml: |
     [audit]
@@ -429,6 +728,7 @@ data:
       keep_workspaces = "30d"
       sandbox_templates = "/sandbox"
       tls_folder = "/tls"
+      warm_pods = "2"
   
     [grpc]
       certificate_file = "/tls/tls.crt"
@@ -458,10 +758,10 @@ metadata:
   name: housekey-personas
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: personas
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
 data:
   {}
 ---
@@ -472,10 +772,10 @@ metadata:
   name: housekey-policies
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: policies
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
 data:
   {}
 
@@ -487,10 +787,10 @@ metadata:
   name: housekey-sandbox
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: sandbox
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
 data:
   # Apart from the rest, so that kustomize can replace it.
   image: "housekey:0.1.0"
@@ -500,6 +800,7 @@ data:
       "apiVersion": "v1",
       "kind": "Pod",
       "metadata": {
+        "annotations": {},
         "labels": {
           "app.kubernetes.io/component": "sandbox",
           "app.kubernetes.io/instance": "housekey",
@@ -542,6 +843,10 @@ data:
               {
                 "mountPath": "/run/housekey",
                 "name": "doors"
+              },
+              {
+                "mountPath": "/workspace",
+                "name": "workspace"
               }
             ]
           }
@@ -562,7 +867,7 @@ data:
             "type": "RuntimeDefault"
           }
         },
-        "terminationGracePeriodSeconds": 1,
+        "terminationGracePeriodSeconds": 20,
         "volumes": [
           {
             "emptyDir": {
@@ -570,30 +875,14 @@ data:
               "sizeLimit": "1Mi"
             },
             "name": "doors"
+          },
+          {
+            "emptyDir": {
+              "sizeLimit": "1Gi"
+            },
+            "name": "workspace"
           }
         ]
-      }
-    }
-  claim.json: |
-    {
-      "apiVersion": "v1",
-      "kind": "PersistentVolumeClaim",
-      "metadata": {
-        "labels": {
-          "app.kubernetes.io/component": "sandbox",
-          "app.kubernetes.io/instance": "housekey",
-          "app.kubernetes.io/name": "housekey"
-        }
-      },
-      "spec": {
-        "accessModes": [
-          "ReadWriteOnce"
-        ],
-        "resources": {
-          "requests": {
-            "storage": "1Gi"
-          }
-        }
       }
     }
 ---
@@ -604,10 +893,10 @@ metadata:
   name: housekey-postgresql
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: postgresql
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
 data:
   postgresql.sh: |
     #!/bin/sh
@@ -639,8 +928,9 @@ data:
     wait $server
   roles.sql: |
     -- A role and a schema for each service, closed to the others. Safe to repeat.
-    -- Run it with psql 15 or newer in Housekey's database, as a superuser, with these in the environment:
+    -- Run it with psql 15 or newer in Housekey's database, as its owner with CREATEROLE, with these in the environment:
     -- GATEWAY_PASSWORD, AGENT_PASSWORD, SCHEDULER_PASSWORD, MEMORY_PASSWORD, AUTHD_PASSWORD, SENTINEL_PASSWORD.
+    -- Where only a superuser may add pgvector, have one run `CREATE EXTENSION vector` there first.
     \set ON_ERROR_STOP on
     \getenv gateway GATEWAY_PASSWORD
     \getenv agent AGENT_PASSWORD
@@ -655,6 +945,9 @@ data:
     SELECT
       CASE WHEN to_regrole('housekey_' || name) IS NULL THEN format('CREATE ROLE %I', 'housekey_' || name) END,
       format('ALTER ROLE %I LOGIN PASSWORD %L', 'housekey_' || name, password),
+      -- Only who can act as a role may give it a schema.
+      CASE WHEN current_setting('is_superuser') = 'off' THEN format('GRANT %I TO CURRENT_USER', 'housekey_' || name) END,
+      format('GRANT CONNECT ON DATABASE %I TO %I', current_database(), 'housekey_' || name),
       format('CREATE SCHEMA IF NOT EXISTS %I AUTHORIZATION %I', name, 'housekey_' || name)
     FROM (VALUES
       ('gateway', :'gateway'), ('agent', :'agent'), ('scheduler', :'scheduler'),
@@ -669,22 +962,54 @@ metadata:
   name: housekey-nats
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: nats
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
 data:
-  nats.conf: |
-    port: 4222
-    http_port: 8222
-    jetstream { store_dir: /data }
-    tls { cert_file: /tls/tls.crt, key_file: /tls/tls.key, timeout: 10 }
-    authorization { user: housekey, password: $NATS_PASSWORD, timeout: 10 }
   nats.sh: |
     #!/bin/sh
     # Starts the bundled NATS. SIGHUP makes it read a renewed certificate.
     while sleep 3600; do kill -HUP $$; done &
     exec /usr/sbin/nats-server --config /config/nats.conf
+  nats.conf: |
+    port: 4222
+    http_port: 8222
+    jetstream { store_dir: /data }
+    tls { cert_file: /tls/tls.crt, key_file: /tls/tls.key, timeout: 10 }
+    authorization {
+      timeout: 10
+      users: [
+        {
+          user: agent, password: $NATS_AGENT_PASSWORD
+          permissions: {publish: ["$JS.API.STREAM.CREATE.HOUSEKEY","$JS.API.CONSUMER.INFO.HOUSEKEY.*","$JS.API.CONSUMER.CREATE.HOUSEKEY","$JS.API.CONSUMER.CREATE.HOUSEKEY.>","$JS.API.CONSUMER.DURABLE.CREATE.HOUSEKEY.*","$JS.ACK.HOUSEKEY.>","$JS.FC.HOUSEKEY.>","housekey.v1.folder_restored","housekey.v1.question_asked","housekey.v1.run_ended","housekey.v1.skill_proposed","housekey.v1.space_changed"]}
+        }
+        {
+          user: authd, password: $NATS_AUTHD_PASSWORD
+          permissions: {publish: ["$JS.API.STREAM.CREATE.HOUSEKEY","$JS.API.CONSUMER.INFO.HOUSEKEY.*","$JS.API.CONSUMER.CREATE.HOUSEKEY","$JS.API.CONSUMER.CREATE.HOUSEKEY.>","$JS.API.CONSUMER.DURABLE.CREATE.HOUSEKEY.*","$JS.ACK.HOUSEKEY.>","$JS.FC.HOUSEKEY.>","housekey.v1.budget_reached","housekey.v1.connection_failed","housekey.v1.connection_made","housekey.v1.effect_unknown"]}
+        }
+        {
+          user: gateway, password: $NATS_GATEWAY_PASSWORD
+          permissions: {publish: ["$JS.API.STREAM.CREATE.HOUSEKEY","$JS.API.CONSUMER.INFO.HOUSEKEY.*","$JS.API.CONSUMER.CREATE.HOUSEKEY","$JS.API.CONSUMER.CREATE.HOUSEKEY.>","$JS.API.CONSUMER.DURABLE.CREATE.HOUSEKEY.*","$JS.ACK.HOUSEKEY.>","$JS.FC.HOUSEKEY.>","$JS.API.STREAM.INFO.HOUSEKEY","$JS.API.STREAM.MSG.DELETE.HOUSEKEY"]}
+        }
+        {
+          user: memory, password: $NATS_MEMORY_PASSWORD
+          permissions: {publish: ["$JS.API.STREAM.CREATE.HOUSEKEY","$JS.API.CONSUMER.INFO.HOUSEKEY.*","$JS.API.CONSUMER.CREATE.HOUSEKEY","$JS.API.CONSUMER.CREATE.HOUSEKEY.>","$JS.API.CONSUMER.DURABLE.CREATE.HOUSEKEY.*","$JS.ACK.HOUSEKEY.>","$JS.FC.HOUSEKEY.>","housekey.v1.memory_changed","housekey.v1.principle_proposed"]}
+        }
+        {
+          user: scheduler, password: $NATS_SCHEDULER_PASSWORD
+          permissions: {publish: ["$JS.API.STREAM.CREATE.HOUSEKEY","$JS.API.CONSUMER.INFO.HOUSEKEY.*","$JS.API.CONSUMER.CREATE.HOUSEKEY","$JS.API.CONSUMER.CREATE.HOUSEKEY.>","$JS.API.CONSUMER.DURABLE.CREATE.HOUSEKEY.*","$JS.ACK.HOUSEKEY.>","$JS.FC.HOUSEKEY.>","housekey.v1.delivery_requested","housekey.v1.routine_changed","housekey.v1.routine_finished","housekey.v1.routines_fired"]}
+        }
+        {
+          user: sentinel, password: $NATS_SENTINEL_PASSWORD
+          permissions: {publish: ["$JS.API.STREAM.CREATE.HOUSEKEY","$JS.API.CONSUMER.INFO.HOUSEKEY.*","$JS.API.CONSUMER.CREATE.HOUSEKEY","$JS.API.CONSUMER.CREATE.HOUSEKEY.>","$JS.API.CONSUMER.DURABLE.CREATE.HOUSEKEY.*","$JS.ACK.HOUSEKEY.>","$JS.FC.HOUSEKEY.>","housekey.v1.approval_referred","housekey.v1.approval_requested","housekey.v1.approval_settled","housekey.v1.grant_revoked","housekey.v1.policy_rejected","housekey.v1.user_suspended","$KV.housekey-audit.>","$JS.API.STREAM.*.KV_housekey-audit","$JS.API.STREAM.MSG.GET.KV_housekey-audit","$JS.API.DIRECT.GET.KV_housekey-audit.>"]}
+        }
+        {
+          user: toolbox, password: $NATS_TOOLBOX_PASSWORD
+          permissions: {publish: ["$JS.API.STREAM.DELETE.*"]}
+        }
+      ]
+    }
 ---
 # Source: housekey/templates/sandboxes.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -694,7 +1019,6 @@ metadata:
   namespace: "housekey-sandboxes"
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [create, get, list, delete]}
-  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [create, list, patch, delete]}
 ---
 # Source: housekey/templates/sandboxes.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -714,10 +1038,10 @@ metadata:
   name: housekey-postgresql
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: postgresql
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
 spec:
   selector:
     app.kubernetes.io/name: housekey
@@ -733,10 +1057,10 @@ metadata:
   name: housekey-nats
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: nats
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
 spec:
   selector:
     app.kubernetes.io/name: housekey
@@ -752,10 +1076,10 @@ metadata:
   name: housekey-agent
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: agent
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
 spec:
   # Headless, since each caller spreads its calls over the replicas itself.
   clusterIP: None
@@ -773,10 +1097,10 @@ metadata:
   name: housekey-authd
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: authd
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
 spec:
   # Headless, since each caller spreads its calls over the replicas itself.
   clusterIP: None
@@ -794,10 +1118,10 @@ metadata:
   name: housekey-gateway
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: gateway
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
 spec:
   type: ClusterIP
   selector:
@@ -814,10 +1138,10 @@ metadata:
   name: housekey-memory
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: memory
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
 spec:
   # Headless, since each caller spreads its calls over the replicas itself.
   clusterIP: None
@@ -835,10 +1159,10 @@ metadata:
   name: housekey-scheduler
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: scheduler
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
 spec:
   # Headless, since each caller spreads its calls over the replicas itself.
   clusterIP: None
@@ -856,10 +1180,10 @@ metadata:
   name: housekey-sentinel
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: sentinel
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
 spec:
   # Headless, since each caller spreads its calls over the replicas itself.
   clusterIP: None
@@ -878,10 +1202,10 @@ metadata:
   name: housekey-web
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: web
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
 spec:
   selector:
     app.kubernetes.io/name: housekey
@@ -898,10 +1222,10 @@ metadata:
   name: housekey-agent
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: agent
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
 spec:
   replicas: 2
   # A new pod migrates its schema before it is ready. If that fails, the old pods go on serving.
@@ -915,24 +1239,18 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: housekey
-        app.kubernetes.io/instance: "housekey"
         app.kubernetes.io/component: agent
+        app.kubernetes.io/instance: housekey
+        app.kubernetes.io/name: housekey
       annotations:
-        housekey/settings: "8af8e11775ab05edf3cb6622750338b5cbdc0067f2155363a97c7a017fb97b87"
-        housekey/sandbox: "6c5269b553e19249fd121b602ffe20a7cca8bc3d6416dba47d89936b7931fa5d"
+        housekey/settings: "9e18646ab924fa99cb7b9c6eb064869b9edb5620d13fc95d45accc93b2e5ac10"
+        housekey/sandbox: "6e3dc0ea6044fc9ef74a48367851cb7982bbc8232e20b2b1f921b17c1c9f02da"
         kubectl.kubernetes.io/default-container: agent
         prometheus.io/scrape: "true"
         prometheus.io/port: "9090"
     spec:
       enableServiceLinks: false
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        fsGroupChangePolicy: OnRootMismatch
-        seccompProfile: {type: RuntimeDefault}
+      securityContext: {"fsGroup":65532,"fsGroupChangePolicy":"OnRootMismatch","runAsGroup":65532,"runAsNonRoot":true,"runAsUser":65532,"seccompProfile":{"type":"RuntimeDefault"}}
       serviceAccountName: housekey-agent
       automountServiceAccountToken: true
       terminationGracePeriodSeconds: 35
@@ -952,10 +1270,7 @@ spec:
           image: "housekey:0.1.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+          securityContext: {"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true}
           command: [housekey, serve, agent]
           env:
             - {name: HOUSEKEY_HOME, value: /etc/housekey}
@@ -965,10 +1280,10 @@ spec:
               valueFrom: {secretKeyRef: {name: housekey-agent-password, key: password}}
             - name: HOUSEKEY_DATABASE__URLS__AGENT
               value: postgresql://housekey_agent:$(AGENT_PASSWORD)@housekey-postgresql.housekey.svc.cluster.local/housekey?sslmode=verify-full&sslrootcert=/tls/ca.crt
-            - name: NATS_PASSWORD
-              valueFrom: {secretKeyRef: {name: housekey-nats-password, key: password}}
+            - name: NATS_AGENT_PASSWORD
+              valueFrom: {secretKeyRef: {name: housekey-nats-agent-password, key: password}}
             - name: HOUSEKEY_BUS__URL
-              value: tls://housekey:$(NATS_PASSWORD)@housekey-nats.housekey.svc.cluster.local:4222
+              value: tls://agent:$(NATS_AGENT_PASSWORD)@housekey-nats.housekey.svc.cluster.local:4222
             - name: HOUSEKEY_CLUSTER__POD_ADDRESS
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
           ports:
@@ -1031,10 +1346,10 @@ metadata:
   name: housekey-authd
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: authd
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
 spec:
   replicas: 2
   # A new pod migrates its schema before it is ready. If that fails, the old pods go on serving.
@@ -1048,23 +1363,18 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: housekey
-        app.kubernetes.io/instance: "housekey"
         app.kubernetes.io/component: authd
+        app.kubernetes.io/instance: housekey
+        app.kubernetes.io/name: housekey
       annotations:
-        housekey/settings: "8af8e11775ab05edf3cb6622750338b5cbdc0067f2155363a97c7a017fb97b87"
+        housekey/settings: "9e18646ab924fa99cb7b9c6eb064869b9edb5620d13fc95d45accc93b2e5ac10"
         kubectl.kubernetes.io/default-container: authd
         prometheus.io/scrape: "true"
         prometheus.io/port: "9090"
     spec:
       enableServiceLinks: false
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        fsGroupChangePolicy: OnRootMismatch
-        seccompProfile: {type: RuntimeDefault}
+      securityContext: {"fsGroup":65532,"fsGroupChangePolicy":"OnRootMismatch","runAsGroup":65532,"runAsNonRoot":true,"runAsUser":65532,"seccompProfile":{"type":"RuntimeDefault"}}
+      serviceAccountName: housekey-authd
       automountServiceAccountToken: false
       terminationGracePeriodSeconds: 35
       dnsConfig:
@@ -1083,10 +1393,7 @@ spec:
           image: "housekey:0.1.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+          securityContext: {"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true}
           command: [housekey, serve, authd]
           env:
             - {name: HOUSEKEY_HOME, value: /etc/housekey}
@@ -1096,10 +1403,10 @@ spec:
               valueFrom: {secretKeyRef: {name: housekey-authd-password, key: password}}
             - name: HOUSEKEY_DATABASE__URLS__AUTHD
               value: postgresql://housekey_authd:$(AUTHD_PASSWORD)@housekey-postgresql.housekey.svc.cluster.local/housekey?sslmode=verify-full&sslrootcert=/tls/ca.crt
-            - name: NATS_PASSWORD
-              valueFrom: {secretKeyRef: {name: housekey-nats-password, key: password}}
+            - name: NATS_AUTHD_PASSWORD
+              valueFrom: {secretKeyRef: {name: housekey-nats-authd-password, key: password}}
             - name: HOUSEKEY_BUS__URL
-              value: tls://housekey:$(NATS_PASSWORD)@housekey-nats.housekey.svc.cluster.local:4222
+              value: tls://authd:$(NATS_AUTHD_PASSWORD)@housekey-nats.housekey.svc.cluster.local:4222
             - name: HOUSEKEY_CLUSTER__POD_ADDRESS
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
           ports:
@@ -1161,10 +1468,10 @@ metadata:
   name: housekey-gateway
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: gateway
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
 spec:
   replicas: 2
   # A new pod migrates its schema before it is ready. If that fails, the old pods go on serving.
@@ -1178,24 +1485,19 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: housekey
-        app.kubernetes.io/instance: "housekey"
         app.kubernetes.io/component: gateway
+        app.kubernetes.io/instance: housekey
+        app.kubernetes.io/name: housekey
       annotations:
-        housekey/settings: "8af8e11775ab05edf3cb6622750338b5cbdc0067f2155363a97c7a017fb97b87"
+        housekey/settings: "9e18646ab924fa99cb7b9c6eb064869b9edb5620d13fc95d45accc93b2e5ac10"
         housekey/names: "4f53cda18c2baa0c0354bb5f9a3ecbe5ed12ab4d8e11ba873c2f11161202b945"
         kubectl.kubernetes.io/default-container: gateway
         prometheus.io/scrape: "true"
         prometheus.io/port: "9090"
     spec:
       enableServiceLinks: false
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        fsGroupChangePolicy: OnRootMismatch
-        seccompProfile: {type: RuntimeDefault}
+      securityContext: {"fsGroup":65532,"fsGroupChangePolicy":"OnRootMismatch","runAsGroup":65532,"runAsNonRoot":true,"runAsUser":65532,"seccompProfile":{"type":"RuntimeDefault"}}
+      serviceAccountName: housekey-gateway
       automountServiceAccountToken: false
       terminationGracePeriodSeconds: 35
       dnsConfig:
@@ -1214,10 +1516,7 @@ spec:
           image: "housekey:0.1.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+          securityContext: {"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true}
           command: [housekey, serve, gateway]
           env:
             - {name: HOUSEKEY_HOME, value: /etc/housekey}
@@ -1227,10 +1526,10 @@ spec:
               valueFrom: {secretKeyRef: {name: housekey-gateway-password, key: password}}
             - name: HOUSEKEY_DATABASE__URLS__GATEWAY
               value: postgresql://housekey_gateway:$(GATEWAY_PASSWORD)@housekey-postgresql.housekey.svc.cluster.local/housekey?sslmode=verify-full&sslrootcert=/tls/ca.crt
-            - name: NATS_PASSWORD
-              valueFrom: {secretKeyRef: {name: housekey-nats-password, key: password}}
+            - name: NATS_GATEWAY_PASSWORD
+              valueFrom: {secretKeyRef: {name: housekey-nats-gateway-password, key: password}}
             - name: HOUSEKEY_BUS__URL
-              value: tls://housekey:$(NATS_PASSWORD)@housekey-nats.housekey.svc.cluster.local:4222
+              value: tls://gateway:$(NATS_GATEWAY_PASSWORD)@housekey-nats.housekey.svc.cluster.local:4222
             - name: HOUSEKEY_CLUSTER__POD_ADDRESS
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
           ports:
@@ -1292,10 +1591,10 @@ metadata:
   name: housekey-memory
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: memory
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
 spec:
   replicas: 2
   # A new pod migrates its schema before it is ready. If that fails, the old pods go on serving.
@@ -1309,23 +1608,18 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: housekey
-        app.kubernetes.io/instance: "housekey"
         app.kubernetes.io/component: memory
+        app.kubernetes.io/instance: housekey
+        app.kubernetes.io/name: housekey
       annotations:
-        housekey/settings: "8af8e11775ab05edf3cb6622750338b5cbdc0067f2155363a97c7a017fb97b87"
+        housekey/settings: "9e18646ab924fa99cb7b9c6eb064869b9edb5620d13fc95d45accc93b2e5ac10"
         kubectl.kubernetes.io/default-container: memory
         prometheus.io/scrape: "true"
         prometheus.io/port: "9090"
     spec:
       enableServiceLinks: false
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        fsGroupChangePolicy: OnRootMismatch
-        seccompProfile: {type: RuntimeDefault}
+      securityContext: {"fsGroup":65532,"fsGroupChangePolicy":"OnRootMismatch","runAsGroup":65532,"runAsNonRoot":true,"runAsUser":65532,"seccompProfile":{"type":"RuntimeDefault"}}
+      serviceAccountName: housekey-memory
       automountServiceAccountToken: false
       terminationGracePeriodSeconds: 35
       dnsConfig:
@@ -1344,10 +1638,7 @@ spec:
           image: "housekey:0.1.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+          securityContext: {"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true}
           command: [housekey, serve, memory]
           env:
             - {name: HOUSEKEY_HOME, value: /etc/housekey}
@@ -1357,10 +1648,10 @@ spec:
               valueFrom: {secretKeyRef: {name: housekey-memory-password, key: password}}
             - name: HOUSEKEY_DATABASE__URLS__MEMORY
               value: postgresql://housekey_memory:$(MEMORY_PASSWORD)@housekey-postgresql.housekey.svc.cluster.local/housekey?sslmode=verify-full&sslrootcert=/tls/ca.crt
-            - name: NATS_PASSWORD
-              valueFrom: {secretKeyRef: {name: housekey-nats-password, key: password}}
+            - name: NATS_MEMORY_PASSWORD
+              valueFrom: {secretKeyRef: {name: housekey-nats-memory-password, key: password}}
             - name: HOUSEKEY_BUS__URL
-              value: tls://housekey:$(NATS_PASSWORD)@housekey-nats.housekey.svc.cluster.local:4222
+              value: tls://memory:$(NATS_MEMORY_PASSWORD)@housekey-nats.housekey.svc.cluster.local:4222
             - name: HOUSEKEY_CLUSTER__POD_ADDRESS
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
           ports:
@@ -1419,10 +1710,10 @@ metadata:
   name: housekey-scheduler
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: scheduler
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
 spec:
   replicas: 2
   # A new pod migrates its schema before it is ready. If that fails, the old pods go on serving.
@@ -1436,23 +1727,18 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: housekey
-        app.kubernetes.io/instance: "housekey"
         app.kubernetes.io/component: scheduler
+        app.kubernetes.io/instance: housekey
+        app.kubernetes.io/name: housekey
       annotations:
-        housekey/settings: "8af8e11775ab05edf3cb6622750338b5cbdc0067f2155363a97c7a017fb97b87"
+        housekey/settings: "9e18646ab924fa99cb7b9c6eb064869b9edb5620d13fc95d45accc93b2e5ac10"
         kubectl.kubernetes.io/default-container: scheduler
         prometheus.io/scrape: "true"
         prometheus.io/port: "9090"
     spec:
       enableServiceLinks: false
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        fsGroupChangePolicy: OnRootMismatch
-        seccompProfile: {type: RuntimeDefault}
+      securityContext: {"fsGroup":65532,"fsGroupChangePolicy":"OnRootMismatch","runAsGroup":65532,"runAsNonRoot":true,"runAsUser":65532,"seccompProfile":{"type":"RuntimeDefault"}}
+      serviceAccountName: housekey-scheduler
       automountServiceAccountToken: false
       terminationGracePeriodSeconds: 35
       dnsConfig:
@@ -1471,10 +1757,7 @@ spec:
           image: "housekey:0.1.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+          securityContext: {"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true}
           command: [housekey, serve, scheduler]
           env:
             - {name: HOUSEKEY_HOME, value: /etc/housekey}
@@ -1484,10 +1767,10 @@ spec:
               valueFrom: {secretKeyRef: {name: housekey-scheduler-password, key: password}}
             - name: HOUSEKEY_DATABASE__URLS__SCHEDULER
               value: postgresql://housekey_scheduler:$(SCHEDULER_PASSWORD)@housekey-postgresql.housekey.svc.cluster.local/housekey?sslmode=verify-full&sslrootcert=/tls/ca.crt
-            - name: NATS_PASSWORD
-              valueFrom: {secretKeyRef: {name: housekey-nats-password, key: password}}
+            - name: NATS_SCHEDULER_PASSWORD
+              valueFrom: {secretKeyRef: {name: housekey-nats-scheduler-password, key: password}}
             - name: HOUSEKEY_BUS__URL
-              value: tls://housekey:$(NATS_PASSWORD)@housekey-nats.housekey.svc.cluster.local:4222
+              value: tls://scheduler:$(NATS_SCHEDULER_PASSWORD)@housekey-nats.housekey.svc.cluster.local:4222
             - name: HOUSEKEY_CLUSTER__POD_ADDRESS
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
           ports:
@@ -1546,10 +1829,10 @@ metadata:
   name: housekey-sentinel
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: sentinel
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
 spec:
   replicas: 2
   # A new pod migrates its schema before it is ready. If that fails, the old pods go on serving.
@@ -1563,23 +1846,18 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: housekey
-        app.kubernetes.io/instance: "housekey"
         app.kubernetes.io/component: sentinel
+        app.kubernetes.io/instance: housekey
+        app.kubernetes.io/name: housekey
       annotations:
-        housekey/settings: "8af8e11775ab05edf3cb6622750338b5cbdc0067f2155363a97c7a017fb97b87"
+        housekey/settings: "9e18646ab924fa99cb7b9c6eb064869b9edb5620d13fc95d45accc93b2e5ac10"
         kubectl.kubernetes.io/default-container: sentinel
         prometheus.io/scrape: "true"
         prometheus.io/port: "9090"
     spec:
       enableServiceLinks: false
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        fsGroupChangePolicy: OnRootMismatch
-        seccompProfile: {type: RuntimeDefault}
+      securityContext: {"fsGroup":65532,"fsGroupChangePolicy":"OnRootMismatch","runAsGroup":65532,"runAsNonRoot":true,"runAsUser":65532,"seccompProfile":{"type":"RuntimeDefault"}}
+      serviceAccountName: housekey-sentinel
       automountServiceAccountToken: false
       terminationGracePeriodSeconds: 35
       dnsConfig:
@@ -1601,10 +1879,7 @@ spec:
           image: "housekey:0.1.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+          securityContext: {"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true}
           command: [housekey, serve, opa]
           env:
             - {name: HOUSEKEY_HOME, value: /etc/housekey}
@@ -1634,10 +1909,7 @@ spec:
           image: "housekey:0.1.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+          securityContext: {"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true}
           command: [housekey, serve, sentinel]
           env:
             - {name: HOUSEKEY_HOME, value: /etc/housekey}
@@ -1647,10 +1919,10 @@ spec:
               valueFrom: {secretKeyRef: {name: housekey-sentinel-password, key: password}}
             - name: HOUSEKEY_DATABASE__URLS__SENTINEL
               value: postgresql://housekey_sentinel:$(SENTINEL_PASSWORD)@housekey-postgresql.housekey.svc.cluster.local/housekey?sslmode=verify-full&sslrootcert=/tls/ca.crt
-            - name: NATS_PASSWORD
-              valueFrom: {secretKeyRef: {name: housekey-nats-password, key: password}}
+            - name: NATS_SENTINEL_PASSWORD
+              valueFrom: {secretKeyRef: {name: housekey-nats-sentinel-password, key: password}}
             - name: HOUSEKEY_BUS__URL
-              value: tls://housekey:$(NATS_PASSWORD)@housekey-nats.housekey.svc.cluster.local:4222
+              value: tls://sentinel:$(NATS_SENTINEL_PASSWORD)@housekey-nats.housekey.svc.cluster.local:4222
             - name: HOUSEKEY_CLUSTER__POD_ADDRESS
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
           ports:
@@ -1711,10 +1983,10 @@ metadata:
   name: housekey-postgresql
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: postgresql
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
 spec:
   serviceName: housekey-postgresql
   selector:
@@ -1725,29 +1997,20 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: housekey
-        app.kubernetes.io/instance: "housekey"
         app.kubernetes.io/component: postgresql
+        app.kubernetes.io/instance: housekey
+        app.kubernetes.io/name: housekey
       annotations: {}
     spec:
       enableServiceLinks: false
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        fsGroupChangePolicy: OnRootMismatch
-        seccompProfile: {type: RuntimeDefault}
+      securityContext: {"fsGroup":65532,"fsGroupChangePolicy":"OnRootMismatch","runAsGroup":65532,"runAsNonRoot":true,"runAsUser":65532,"seccompProfile":{"type":"RuntimeDefault"}}
       automountServiceAccountToken: false
       containers:
         - name: postgresql
           image: "housekey:0.1.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+          securityContext: {"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true}
           command: [sh, /config/postgresql.sh]
           env:
             - {name: MAX_CONNECTIONS, value: "300"}
@@ -1801,10 +2064,10 @@ metadata:
   name: housekey-nats
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: nats
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
 spec:
   serviceName: housekey-nats
   selector:
@@ -1815,33 +2078,36 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: housekey
-        app.kubernetes.io/instance: "housekey"
         app.kubernetes.io/component: nats
-      annotations: {}
+        app.kubernetes.io/instance: housekey
+        app.kubernetes.io/name: housekey
+      annotations: {"housekey/config":"faf507dfba06089a87e116148e5aaf8e48952638b0a3090b9f9148bc6549b278"}
     spec:
       enableServiceLinks: false
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        fsGroupChangePolicy: OnRootMismatch
-        seccompProfile: {type: RuntimeDefault}
+      securityContext: {"fsGroup":65532,"fsGroupChangePolicy":"OnRootMismatch","runAsGroup":65532,"runAsNonRoot":true,"runAsUser":65532,"seccompProfile":{"type":"RuntimeDefault"}}
       automountServiceAccountToken: false
       containers:
         - name: nats
           image: "housekey:0.1.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+          securityContext: {"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true}
           command: [sh, /config/nats.sh]
           env:
-            - name: NATS_PASSWORD
-              valueFrom: {secretKeyRef: {name: housekey-nats-password, key: password}}
+            - name: NATS_AGENT_PASSWORD
+              valueFrom: {secretKeyRef: {name: housekey-nats-agent-password, key: password}}
+            - name: NATS_AUTHD_PASSWORD
+              valueFrom: {secretKeyRef: {name: housekey-nats-authd-password, key: password}}
+            - name: NATS_GATEWAY_PASSWORD
+              valueFrom: {secretKeyRef: {name: housekey-nats-gateway-password, key: password}}
+            - name: NATS_MEMORY_PASSWORD
+              valueFrom: {secretKeyRef: {name: housekey-nats-memory-password, key: password}}
+            - name: NATS_SCHEDULER_PASSWORD
+              valueFrom: {secretKeyRef: {name: housekey-nats-scheduler-password, key: password}}
+            - name: NATS_SENTINEL_PASSWORD
+              valueFrom: {secretKeyRef: {name: housekey-nats-sentinel-password, key: password}}
+            - name: NATS_TOOLBOX_PASSWORD
+              valueFrom: {secretKeyRef: {name: housekey-nats-toolbox-password, key: password}}
           resources: {"limits":{"cpu":"2","memory":"512Mi"},"requests":{"cpu":"25m","memory":"64Mi"}}
           livenessProbe:
             httpGet: {path: /healthz, port: 8222}
@@ -1880,13 +2146,101 @@ metadata:
   name: housekey-keys
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: keys
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
   annotations:
     helm.sh/hook: pre-install,pre-upgrade
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+---
+# Source: housekey/templates/keys.yaml
+# The release's own ConfigMap changes only after the check.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: housekey-next-files
+  namespace: "housekey"
+  labels:
+    app.kubernetes.io/component: next-files
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
+  annotations:
+    helm.sh/hook: pre-install,pre-upgrade
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+data:
+  housekey.toml: |
+    [audit]
+      key_file = "/keys/key"
+  
+    [bus]
+      ca_file = "/tls/ca.crt"
+  
+    [cluster]
+      drain_seconds = 20.0
+      host = "housekey-{service}.housekey.svc.cluster.local"
+      keep_workspaces = "30d"
+      sandbox_templates = "/sandbox"
+      tls_folder = "/tls"
+      warm_pods = "2"
+  
+    [grpc]
+      certificate_file = "/tls/tls.crt"
+      key_file = "/tls/tls.key"
+      listen = "[::]:7443"
+      owner_token_file = "/keys/token"
+  
+    [sandbox]
+      backend = "auto"
+      concurrent_runs = 50
+  
+    [telemetry]
+      listen = "[::]:9090"
+      log_format = "json"
+  
+    [vault]
+      key_file = "/keys/key"
+  
+    [web]
+      address = "0.0.0.0"
+      port = 8080.0
+---
+# Source: housekey/templates/keys.yaml
+# The release's own ConfigMap changes only after the check.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: housekey-next-policies
+  namespace: "housekey"
+  labels:
+    app.kubernetes.io/component: next-policies
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
+  annotations:
+    helm.sh/hook: pre-install,pre-upgrade
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+data:
+  {}
+---
+# Source: housekey/templates/keys.yaml
+# The release's own ConfigMap changes only after the check.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: housekey-next-connectors
+  namespace: "housekey"
+  labels:
+    app.kubernetes.io/component: next-connectors
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
+  annotations:
+    helm.sh/hook: pre-install,pre-upgrade
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+data:
+  {}
 ---
 # Source: housekey/templates/keys.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -1895,10 +2249,10 @@ metadata:
   name: housekey-keys
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: keys
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
   annotations:
     helm.sh/hook: pre-install,pre-upgrade
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
@@ -1916,10 +2270,10 @@ metadata:
   name: housekey-keys
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: keys
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
   annotations:
     helm.sh/hook: pre-install,pre-upgrade
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
@@ -1928,34 +2282,38 @@ subjects:
   - {kind: ServiceAccount, name: housekey-keys, namespace: "housekey"}
 ---
 # Source: housekey/templates/keys.yaml
-# Makes those of the release's Secrets that are missing.
+# Makes those of the release's Secrets that are missing, and checks the settings and the policy.
 apiVersion: batch/v1
 kind: Job
 metadata:
   name: housekey-keys
   namespace: "housekey"
   labels:
-    app.kubernetes.io/name: housekey
-    app.kubernetes.io/instance: "housekey"
     app.kubernetes.io/component: keys
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: housekey
+    app.kubernetes.io/name: housekey
+    app.kubernetes.io/version: 0.1.0
   annotations:
     helm.sh/hook: pre-install,pre-upgrade
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
     helm.sh/hook-weight: "1"
+    helm.sh/hook-output-log-policy: hook-failed
 spec:
   backoffLimit: 3
+  podFailurePolicy:
+    rules:
+      - {action: FailJob, onExitCodes: {containerName: check, operator: In, values: [1]}}
   ttlSecondsAfterFinished: 120
   template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: keys
+        app.kubernetes.io/instance: housekey
+        app.kubernetes.io/name: housekey
+      annotations: {}
     spec:
       enableServiceLinks: false
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        fsGroupChangePolicy: OnRootMismatch
-        seccompProfile: {type: RuntimeDefault}
+      securityContext: {"fsGroup":65532,"fsGroupChangePolicy":"OnRootMismatch","runAsGroup":65532,"runAsNonRoot":true,"runAsUser":65532,"seccompProfile":{"type":"RuntimeDefault"}}
       serviceAccountName: housekey-keys
       restartPolicy: Never
       containers:
@@ -1963,10 +2321,7 @@ spec:
           image: "housekey:0.1.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+          securityContext: {"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true}
           resources: {requests: {cpu: 10m, memory: 128Mi}, limits: {cpu: "2", memory: 512Mi}}
           command: [python3, -m, housekey.operations.supervisor.cluster_keys]
           args:
@@ -2010,7 +2365,13 @@ spec:
                   "housekey-authd-password": "password",
                   "housekey-gateway-password": "password",
                   "housekey-memory-password": "password",
-                  "housekey-nats-password": "password",
+                  "housekey-nats-agent-password": "password",
+                  "housekey-nats-authd-password": "password",
+                  "housekey-nats-gateway-password": "password",
+                  "housekey-nats-memory-password": "password",
+                  "housekey-nats-scheduler-password": "password",
+                  "housekey-nats-sentinel-password": "password",
+                  "housekey-nats-toolbox-password": "password",
                   "housekey-owner-token": "token",
                   "housekey-scheduler-password": "password",
                   "housekey-sentinel-password": "password",
@@ -2023,4 +2384,34 @@ spec:
                 },
                 "namespace": "housekey"
               }
+        - name: check
+          image: "housekey:0.1.0"
+          imagePullPolicy: IfNotPresent
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext: {"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true}
+          resources: {requests: {cpu: 10m, memory: 128Mi}, limits: {cpu: "2", memory: 512Mi}}
+          command: [python3, -m, housekey.operations.supervisor.cluster_check, /etc/housekey]
+          env:
+            - {name: HOUSEKEY_HOME, value: /etc/housekey}
+            - {name: HOME, value: /tmp}
+            - {name: TZ, value: "UTC"}
+          volumeMounts:
+            - {name: files, mountPath: /etc/housekey}
+            - {name: policies, mountPath: /etc/housekey/policies}
+            - {name: connectors, mountPath: /etc/housekey/connectors}
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - {name: tmp, emptyDir: {}}
+        - name: files
+          projected:
+            sources:
+              - configMap: {name: housekey-next-files}
+        - name: policies
+          projected:
+            sources:
+              - configMap: {name: housekey-next-policies}
+        - name: connectors
+          projected:
+            sources:
+              - configMap: {name: housekey-next-connectors}
 

@@ -131,7 +131,9 @@ class HarnessApi(HarnessServiceServicer):
         if answers or self._files:
             await self._permissions.add_labels(["untrusted"])
         await self._permissions.offer_links("\n".join(outlook.run.steering), "\n".join(answers))
-        interruption = [describe_interruption(self._assignment.proxy.doubts)] * outlook.run.was_interrupted
+        interruption = [
+            describe_interruption(self._assignment.proxy.doubts, outlook.run.sandbox)
+        ] * outlook.run.was_interrupted
         # An answer may have brought a grant.
         has_changed = earlier is None or len(earlier.approvals) != len(outlook.approvals)
         return pb.BeginStepResponse(

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from housekey.agent.files.store import mark_removed
+from housekey.agent.files.store import WORKSPACE, mark_removed
 from housekey.agent.runs.journal import ENDED, move
 from housekey.agent.tables import attachments, conversations, deletions, files, messages, run_events, runs
 from housekey.common.database.engine import insert_row, rows_of
@@ -31,5 +31,6 @@ def erase_rows(connection: Connection, owner: str, conversation_id: str) -> None
     are_its = sa.and_(runs.c.owner == owner, runs.c.conversation_id == conversation_id, runs.c.released)
     for table in (messages, run_events, attachments):
         connection.execute(table.delete().where(table.c.run_id.in_(sa.select(runs.c.id).where(are_its))))
-    mark_removed(connection, owner, files.c.conversation_id == conversation_id, files.c.origin == "attachment")
+    goes_with_it = files.c.origin.in_(("attachment", WORKSPACE))
+    mark_removed(connection, owner, files.c.conversation_id == conversation_id, goes_with_it)
     connection.execute(runs.delete().where(are_its))

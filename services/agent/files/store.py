@@ -1,6 +1,7 @@
 """A file's row is written before its content and deleted after it, so no content is ever without a row.
 
 A row is `arriving`, then `kept`, then `removed`. Only kept files are shown, and the others are swept away.
+A pod's workspace is `workspace` in place of `kept`.
 """
 
 import asyncio
@@ -36,6 +37,7 @@ log = logging.getLogger(__name__)
 MAX_FILES = 100_000
 # Someone else may have written what the owner brings.
 OF_THE_OWNERS = ["private", "untrusted"]
+WORKSPACE = "workspace"
 _LIVE = ("arriving", "kept")
 _MAX_ARRIVING = 50
 _THREADS = 4
@@ -81,7 +83,7 @@ def keep(connection: Connection, arrived: File, **values: Any) -> Row:
 
 def mark_removed(connection: Connection, owner: str, *conditions: sa.ColumnElement[bool]) -> int:
     """They are gone for everyone at once. `FileStore.sweep` then erases their content."""
-    marking = files.update().where(files.c.owner == owner, files.c.state.in_(_LIVE), *conditions)
+    marking = files.update().where(files.c.owner == owner, files.c.state.in_((*_LIVE, WORKSPACE)), *conditions)
     return connection.execute(marking.values(state="removed", name="", folded_name="")).rowcount
 
 
@@ -90,6 +92,10 @@ class FileStore:
         self.database, self._has_replicas = service.database, bool(service.mesh)
         self._home, self.places = service.home, Places(service.home.state, service.database, service.settings.files)
         self.quota_bytes = service.settings.files.quota_mb << 20
+        # A workspace holds what its conversation read, so it does not outlast the transcripts.
+        self._keep_workspaces = min(
+            service.settings.cluster.keep_workspaces, service.settings.memory.keep_conversations
+        )
         self.needs_sweep = asyncio.Event()
         self._arriving = Counter[str]()
         # Not the process's usual threads, which every query needs, since a bucket may hang for minutes.
@@ -150,7 +156,7 @@ class FileStore:
 
     async def _give_up_unless_kept(self, file: Row) -> None:
         query = sa.select(files.c.state).filter_by(id=file.id)
-        if (state := await self.database.look_up(lambda connection: connection.scalar(query))) == "kept":
+        if (state := await self.database.look_up(lambda connection: connection.scalar(query))) in ("kept", WORKSPACE):
             return
         # If it was swept away meanwhile, the parts that came after that need a row again.
         again = files.insert().values(owner=SYSTEM_OWNER, id=file.id, size_bytes=file.size_bytes, place=file.place)
@@ -192,9 +198,10 @@ class FileStore:
         if failures:
             raise StateError(f"What was removed is not erased yet, and will be later. {failures.popitem()[1]}")
 
-    async def give_up_arriving(self, older_than: timedelta) -> None:
-        # A system query. Such a file's upload ended with its process.
-        is_stale = (files.c.state == "arriving") & (files.c.arrival_time < now() - older_than)
+    async def give_up(self, state: str, older_than: timedelta) -> None:
+        """An upload that ended with its process, or a workspace that is no longer used."""
+        # A system query.
+        is_stale = (files.c.state == state) & (files.c.arrival_time < now() - older_than)
         if await self.database.first(files.select().where(is_stale)):
             await self.database.execute(SYSTEM_OWNER, files.update().where(is_stale).values(state="removed"))
 
@@ -213,12 +220,13 @@ class FileStore:
 
     async def recover(self) -> None:
         if not self._has_replicas:
-            await self.give_up_arriving(timedelta())
+            await self.give_up("arriving", timedelta())
 
     async def keep_sweeping(self) -> None:
         await self.in_thread(encrypt_set_aside_files, self._home, self.database.keys)
         while True:
-            await self.give_up_arriving(_LONGEST_UPLOAD)
+            await self.give_up("arriving", _LONGEST_UPLOAD)
+            await self.give_up(WORKSPACE, self._keep_workspaces)
             try:
                 await self.sweep()
                 await self.encrypt_older_files()

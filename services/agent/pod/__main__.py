@@ -14,10 +14,13 @@ import ssl
 import struct
 import sys
 import termios
+import time
+from collections.abc import Awaitable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from housekey.agent.pod.workspace import pack, unpack
 from housekey.common.handover import receive_descriptors, unix_socket
 from housekey.common.streams import CLOSING_SECONDS, Stream, keep_alive, pour, splice
 
@@ -26,6 +29,7 @@ _PR_SET_DUMPABLE = 4
 _CANARY_SECONDS = 0.7
 # Some network plugins put a policy in force only a moment after the pod has started.
 _POLICY_SECONDS = 5
+_DIAL_SECONDS = 60
 _NOT_ISOLATED = (
     "the pod can reach the canary, so this cluster does not enforce NetworkPolicy; "
     "use a network plugin that does, or set sandbox.firewall in the chart"
@@ -38,14 +42,23 @@ class _Agent:
         self._tls = ssl.create_default_context(cadata=os.environ["LISTENER_AUTHORITY"])
 
     async def open(self, kind: str) -> Stream:
-        reader, writer = await asyncio.open_connection(
-            self.address,
-            int(os.environ["LISTENER_PORT"]),
-            ssl=self._tls,
-            server_hostname=os.environ["LISTENER_NAME"],
-            ssl_shutdown_timeout=CLOSING_SECONDS,
-            limit=1 << 23,
-        )
+        """Until a network plugin has heard of this pod, it may refuse even what the policy allows."""
+        deadline = time.monotonic() + _DIAL_SECONDS
+        while True:
+            try:
+                reader, writer = await asyncio.open_connection(
+                    self.address,
+                    int(os.environ["LISTENER_PORT"]),
+                    ssl=self._tls,
+                    server_hostname=os.environ["LISTENER_NAME"],
+                    ssl_shutdown_timeout=CLOSING_SECONDS,
+                    limit=1 << 23,
+                )
+                break
+            except OSError as error:
+                if isinstance(error, ssl.SSLError) or time.monotonic() > deadline:
+                    raise
+                await asyncio.sleep(0.1)
         writer.write(f"{self.key} {kind}\n".encode())
         return reader, writer
 
@@ -108,12 +121,16 @@ async def _take_input(descriptor: int, agent: Stream) -> None:
     agent[1].close()
 
 
+def _kill_the_rest() -> None:
+    with suppress(ProcessLookupError):
+        os.kill(-1, signal.SIGKILL)  # from process 1, that is every other process of this container
+
+
 async def _report_end(sandbox: socket.socket, control: asyncio.StreamWriter) -> None:
     code = b""
     with suppress(OSError):
         code = await asyncio.get_running_loop().sock_recv(sandbox, 1)
-    with suppress(ProcessLookupError):
-        os.kill(-1, signal.SIGKILL)  # from process 1, that is every other process of this container
+    _kill_the_rest()
     control.write(code or bytes([128 + signal.SIGKILL]))
 
 
@@ -123,9 +140,20 @@ def _reap() -> None:
             pass
 
 
+async def _tend_workspace(folder: str, line: Stream, filling: Awaitable[None], ending: Awaitable[None]) -> None:
+    """Orphans are reaped only while no `tar` runs, whose status that would take."""
+    loop = asyncio.get_running_loop()
+    await filling
+    loop.add_signal_handler(signal.SIGCHLD, _reap)
+    if await line[0].readline():
+        _kill_the_rest()
+        await ending
+        loop.remove_signal_handler(signal.SIGCHLD)
+        await pack(folder, line)
+
+
 async def _serve(work: asyncio.TaskGroup) -> None:
     agent, loop = _Agent(), asyncio.get_running_loop()
-    loop.add_signal_handler(signal.SIGCHLD, _reap)
     control = await agent.open("control")
     keep_alive(control[1])
     launch = json.loads(orders := await control[0].readline())
@@ -137,14 +165,25 @@ async def _serve(work: asyncio.TaskGroup) -> None:
     for name, text in launch["files"].items():
         (_SOCKET_FOLDER / name).write_text(text)
     await asyncio.start_unix_server(partial(agent.carry, "run"), _SOCKET_FOLDER / "agent.sock")
+    control[1].write(b"\n")
 
+    if launch["is_kept"]:
+        line = await agent.open("workspace")
+        filling = work.create_task(unpack(launch["directory"], line))
+        if not launch["waits_for_its_run"]:
+            await filling
     sandbox, (listener, stdin, *outputs) = await _enter(orders)
     await asyncio.start_server(partial(agent.carry, "proxy"), sock=socket.socket(fileno=listener), backlog=512)
     work.create_task(_take_input(os.dup(stdin) if launch["terminal"] else stdin, await agent.open("stdin")))
     for kind, descriptor in zip(("stdout", "stderr"), outputs or [os.dup(stdin)], strict=False):
         work.create_task(_send_output(descriptor, await agent.open(kind)))
-    control[1].write(b"\n")
-    work.create_task(_report_end(sandbox, control[1]))
+    ending = work.create_task(_report_end(sandbox, control[1]))
+    # A pod that is evicted ends its command, and has its grace period to hand over the workspace.
+    loop.add_signal_handler(signal.SIGTERM, _kill_the_rest)
+    if launch["is_kept"]:
+        work.create_task(_tend_workspace(launch["directory"], line, filling, ending))
+    else:
+        loop.add_signal_handler(signal.SIGCHLD, _reap)
     while number := await control[0].read(1):
         with suppress(OSError, termios.error):
             if number == b"\0":

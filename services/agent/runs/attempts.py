@@ -18,7 +18,9 @@ from housekey.agent.runs.children import children_of
 from housekey.agent.runs.journal import ENDED, Journal
 from housekey.agent.runs.task import Assignment
 from housekey.agent.sandboxes.launch import Launch, Sandboxes, Shares
+from housekey.agent.sandboxes.pod_workspaces import PodWorkspaces
 from housekey.agent.sandboxes.running import RunningSandbox
+from housekey.agent.sandboxes.spare_pods import SparePods
 from housekey.agent.sandboxes.warm_pool import WarmPool
 from housekey.agent.setup.home_files import HomeFiles
 from housekey.agent.setup.personas import Persona
@@ -33,6 +35,7 @@ from housekey.agent.tools.memory import RunMemory
 from housekey.agent.tools.spaces import RunSpaces
 from housekey.common.database.engine import Row
 from housekey.common.errors import StateError
+from housekey.common.home import SYSTEM_OWNER
 from housekey.common.proxy_client.local import keep_connected
 from housekey.common.rpc.messages import build
 from housekey.common.service import Service
@@ -40,7 +43,13 @@ from housekey.common.tasks import cancel_and_wait
 from housekey.common.telemetry import metrics, tracing
 from housekey.v1.decisions_pb2 import EndRunRequest, RegisterAttemptRequest
 from housekey.v1.decisions_pb2_grpc import DecisionServiceStub
-from housekey.v1.proxy_pb2 import CloseProxyRequest, ConnectionNames, OpenProxyRequest, OpenProxyResponse
+from housekey.v1.proxy_pb2 import (
+    CloseProxyRequest,
+    ConnectionNames,
+    GetProxyCertificateRequest,
+    OpenProxyRequest,
+    OpenProxyResponse,
+)
 from housekey.v1.proxy_pb2_grpc import ProxyServiceStub
 from housekey.v1.vocabulary_pb2 import LinkOffer
 from housekey.v1.work_pb2 import Work
@@ -85,8 +94,16 @@ class Attempts:
         self._previews = Previews(self.space_store)
         self.browsers = BrowserPool(service.settings.browser)
         self.transcriber = Transcriber(service, sandboxes)
-        # A waiting pod would hold the workspace's volume, while the next run may go to another replica.
-        self.warm_pool = WarmPool(sandboxes, 0 if service.mesh else service.settings.sandbox.warm_seconds)
+        self._pod_workspaces = PodWorkspaces(journal, self.file_store)
+        self.warm_pool = WarmPool(sandboxes, service.settings.sandbox.warm_seconds)
+        if service.mesh:
+            self.warm_pool = spares = SparePods(sandboxes, service.settings.cluster.warm_pods, self._fetch_certificate)
+            service.jobs.append(spares.keep_stocked)
+            service.drains.append(spares.stop_stocking)
+
+    async def _fetch_certificate(self) -> str:
+        options = self._peers.as_owner(SYSTEM_OWNER, timeout=3600)
+        return str((await self._authd.GetProxyCertificate(GetProxyCertificateRequest(), **options)).ca_certificate)
 
     @asynccontextmanager
     async def start(self, run: Row, orders: Orders) -> AsyncIterator[tuple[RunningSandbox, HarnessApi | None]]:
@@ -145,6 +162,8 @@ class Attempts:
             use = await cleanup.enter_async_context(self.folders.share(run, shares))
             socket_folder, sandbox = await self.warm_pool.open(cleanup, backend, replace(launch, shares=use.shares))
             use.sandbox = sandbox
+            if line := self.sandboxes.workspace_line(socket_folder):
+                await cleanup.enter_async_context(self._pod_workspaces.lent(run, line))
             await cleanup.enter_async_context(self.sandboxes.limit_workspace(run.conversation_id, sandbox))
             link = keep_connected(self._service.home.socket("proxy"), proxy.credential, sandbox.proxy_listener)
             cleanup.push_async_callback(cancel_and_wait, asyncio.create_task(link))
@@ -187,8 +206,10 @@ class Attempts:
             await report(self._peers, run, run.state)
         if run.kind == "exec" or run.is_passing:
             await self.browsers.drop(run.conversation_id)
-            with suppress(StateError):  # Kubernetes is not answering, and `tidy_regularly` comes to it
-                await self.sandboxes.remove_workspace(run.conversation_id)
+            await self.sandboxes.remove_workspace(run.conversation_id)
+        if run.is_passing and self._service.mesh:
+            with suppress(StateError):  # the bucket is not answering, and the hourly sweep comes to it
+                await self._pod_workspaces.remove(run)
         if run.owes_turns:
             await RunMemory(self._service, self._journal, run).record_turns(run.result)
         await self._journal.update(run, released=True, owes_turns=False)

@@ -122,8 +122,13 @@ def _describe_answer(approval: pb.Approval) -> str:
     return told + (edit if approval.edited_text else "")
 
 
-def describe_interruption(doubts: Sequence[Doubt]) -> str:
-    lines = ["Housekey was interrupted, and has resumed this task. Files are kept, and processes are not."]
+def describe_interruption(doubts: Sequence[Doubt], sandbox: str) -> str:
+    kept = (
+        "Recent changes to files may be lost, and processes are."
+        if sandbox == "pod"
+        else "Files are kept, and processes are not."
+    )
+    lines = [f"Housekey was interrupted, and has resumed this task. {kept}"]
     for doubt in doubts[-_MAX_LISTED:]:
         outcome = "May or may not have happened; tell the owner" if doubt.is_unknown else "Done already"
         lines.append(f"{outcome}: {doubt.write.summary}")

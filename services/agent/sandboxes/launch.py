@@ -148,6 +148,10 @@ class Sandboxes:
         """The ids of their conversations."""
         return [each.name for each in self._home.state.glob("workspaces/*")]
 
+    def workspace_line(self, socket_folder: Path) -> socket.socket | None:
+        """To the pod with these sockets, if its workspace is kept."""
+        return self._pods.workspace_lines.get(socket_folder) if self._pods else None
+
     def limit_workspace(self, conversation_id: str, sandbox: RunningSandbox) -> AbstractAsyncContextManager[None]:
         """A pod's is a volume with a size of its own."""
         if self._pods:
@@ -155,9 +159,8 @@ class Sandboxes:
         return limited(self.workspace(conversation_id), self._settings.workspace_mb, sandbox)
 
     async def remove_workspace(self, conversation_id: str) -> None:
-        if self._pods:
-            await self._pods.remove_workspace(conversation_id)
-        else:
+        """That of a pod is in the file store."""
+        if not self._pods:
             await asyncio.to_thread(remove_tree, self.workspace(conversation_id))
 
     def remove_leftovers(self) -> None:
@@ -183,6 +186,7 @@ class Sandboxes:
             user = self._pods.user_of(launch.conversation_id)
             files = _files(launch, user, user)
             orders = _orders(backend, launch, user, user, Limits(self._settings.processes))
+            orders["waits_for_its_run"] = launch.command is None
             starting = self._pods.run(
                 socket_folder, launch.conversation_id, not launch.is_once, files, orders, launch.is_browser
             )

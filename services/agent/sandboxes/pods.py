@@ -11,13 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from lightkube.operators import not_equal
-from lightkube.types import PatchType
 
 from housekey.agent.sandboxes.backend import SYSTEM_PATH, Files, Progress, SandboxLostError
 from housekey.agent.sandboxes.pod_listener import Guest, PodListener
-from housekey.agent.sandboxes.pod_specs import CONVERSATION_LABEL, LAST_USE, PodSpecs, claim_name, user_of
+from housekey.agent.sandboxes.pod_specs import PodSpecs, user_of
 from housekey.common.errors import StateError
-from housekey.common.kubernetes import Claim, Pod, cluster_client, retried
+from housekey.common.kubernetes import Pod, cluster_client, retried
 from housekey.common.rpc.mutual_tls import CANARY_PORT, SANDBOX_PORT, Mesh
 from housekey.common.service import Service
 from housekey.common.settings import Settings
@@ -41,7 +40,8 @@ class Pods:
     def __init__(self, settings: Settings, mesh: Mesh) -> None:
         self.python_path: list[str] = []
         self._specs = PodSpecs(Path(settings.cluster.sandbox_templates), settings.sandbox)
-        self._keep_workspaces = settings.cluster.keep_workspaces
+        # By the folder of each pod's sockets.
+        self.workspace_lines: dict[Path, socket.socket] = {}
         self.api, self.listener = cluster_client(self._specs.namespace), PodListener(mesh)
         self._way_back = {"LISTENER_ADDRESS": settings.cluster.pod_address, "LISTENER_PORT": str(SANDBOX_PORT)}
         self._way_back |= {"LISTENER_NAME": mesh.host_of("agent"), "LISTENER_AUTHORITY": mesh.authority.decode()}
@@ -73,14 +73,16 @@ class Pods:
         is_browser: bool,
     ) -> AsyncIterator[tuple[socket.socket, list[int]]]:
         """Yields what `enter.py` passes out of any other sandbox."""
-        name = f"{claim_name(conversation_id)}-{secrets.token_hex(3)}"
+        name = f"{conversation_id.replace('_', '-')}-{secrets.token_hex(3)}"
         async with AsyncExitStack() as cleanup:
             cleanup.push_async_callback(self._delete, name)
             guest = cleanup.enter_context(self.listener.expecting(socket_folder))
             if is_kept:
-                await self._take_workspace(conversation_id)
+                line = cleanup.enter_context(socket.socket(fileno=guest.offer("workspace")))
+                self.workspace_lines[socket_folder] = line
+                cleanup.callback(self.workspace_lines.pop, socket_folder)
             way_back = self._way_back | {"LISTENER_TICKET": guest.ticket}
-            pod = self._specs.pod(name, conversation_id, is_kept, files, way_back, is_browser)
+            pod = self._specs.pod(name, conversation_id, files, way_back, is_browser)
             await retried(self.api.create, Pod(**pod))
 
             kinds = ("stdin", "stdout") if orders["terminal"] else ("stdin", "stdout", "stderr")
@@ -88,7 +90,7 @@ class Pods:
             listener = cleanup.enter_context(
                 socket.create_server(str(guest.sockets["proxy"]), family=socket.AF_UNIX, backlog=512)
             )
-            orders = orders | {"key": guest.key, "canary_port": CANARY_PORT}
+            orders = orders | {"key": guest.key, "canary_port": CANARY_PORT, "is_kept": is_kept}
             control = await self._meet(
                 name, guest, orders | {"files": {name: text for name, (text, _) in files.items()}}
             )
@@ -97,18 +99,6 @@ class Pods:
             near.setblocking(False)
             cleanup.push_async_callback(cancel_and_wait, asyncio.create_task(_hold(guest, control, far)))
             yield near, [each.detach() for each in (listener, *own)]
-
-    async def _take_workspace(self, conversation_id: str) -> None:
-        # A stalled worker's pod would still write to the volume, and hold it on its node.
-        for pod in await retried(self._list, Pod, {CONVERSATION_LABEL: conversation_id}):
-            await retried(self.api.delete, Pod, pod["name"], grace_period=1)
-        claim = self._specs.claim(conversation_id)
-        used = {"metadata": {"annotations": claim["metadata"]["annotations"]}}
-        if not await retried(self.api.patch, Claim, claim_name(conversation_id), used, patch_type=PatchType.MERGE):
-            await retried(self.api.create, Claim(**claim))
-
-    async def remove_workspace(self, conversation_id: str) -> None:
-        await retried(self.api.delete, Claim, claim_name(conversation_id))
 
     async def _meet(self, name: str, guest: Guest, orders: dict[str, Any]) -> Stream:
         deadline = now() + timedelta(seconds=_START_SECONDS)
@@ -137,24 +127,18 @@ class Pods:
             await asyncio.wait_for(retried(self.api.delete, Pod, name, grace_period=1), 3)
 
     async def tidy_regularly(self) -> None:
-        """The pods of a replica that was killed, and the workspaces of conversations that have gone quiet."""
+        """The pods of a replica that was killed."""
         while True:
-            abandoned, labels = now() - timedelta(seconds=2 * _START_SECONDS), self._specs.labels
-            for pod in await retried(self._list, Pod, labels, {"status.phase": not_equal("Running")}):
+            abandoned = now() - timedelta(seconds=2 * _START_SECONDS)
+            for pod in await retried(self._not_running):
                 if datetime.fromisoformat(pod["creationTimestamp"]) < abandoned:
                     await self._delete(pod["name"])
-            for claim in await retried(self._list, Claim, labels):
-                last_use = claim.get("annotations", {}).get(LAST_USE, claim["creationTimestamp"])
-                if datetime.fromisoformat(last_use) >= now() - self._keep_workspaces:
-                    continue
-                # A run may have taken it since the listing, and the library's `delete` takes no precondition.
-                if await retried(self._list, Claim, labels, {"metadata.name": claim["name"]}) == [claim]:
-                    await retried(self.api.delete, Claim, claim["name"])
             await asyncio.sleep(_TIDY_SECONDS)
 
-    async def _list(self, kind: Any, labels: Any, fields: Any = None) -> list[Any]:
+    async def _not_running(self) -> list[Any]:
         """The metadata of each."""
-        return [each["metadata"] async for each in self.api.list(kind, chunk_size=500, labels=labels, fields=fields)]
+        which: Any = {"labels": self._specs.labels, "fields": {"status.phase": not_equal("Running")}}
+        return [each["metadata"] async for each in self.api.list(Pod, chunk_size=500, **which)]
 
 
 async def open_pods(service: Service, mesh: Mesh) -> Pods:

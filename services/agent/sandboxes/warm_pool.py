@@ -27,6 +27,10 @@ class _Waiting:
     ready: asyncio.Future[tuple[Path, RunningSandbox]]
     is_claimed: asyncio.Event
 
+    @property
+    def has_ended(self) -> bool:
+        return self.ready.done() and self.ready.result()[1].has_ended
+
 
 class WarmPool:
     def __init__(self, sandboxes: Sandboxes, seconds: float) -> None:
@@ -42,7 +46,7 @@ class WarmPool:
             waiting.is_claimed.set()
             if (waiting.backend, waiting.launch) == (backend, launch):
                 await asyncio.wait((waiting.ready, holding), return_when=asyncio.FIRST_COMPLETED)
-                if not holding.done() and not waiting.ready.result()[1].has_ended:
+                if not holding.done() and not waiting.has_ended:
                     return waiting.ready.result()
             await cancel_and_wait(holding)
         return await self._start(cleanup, backend, launch)
@@ -53,6 +57,9 @@ class WarmPool:
             return
         if len(self._waiting) >= _MAX_WAITING:
             self._waiting.pop(next(iter(self._waiting)))[1].cancel()
+        self._add(backend, launch)
+
+    def _add(self, backend: Backend, launch: Launch) -> None:
         waiting = _Waiting(backend, launch, asyncio.get_running_loop().create_future(), asyncio.Event())
         self._waiting[launch.conversation_id] = waiting, self._holding.start(self._hold(waiting))
 

@@ -157,6 +157,11 @@ class ProxyApi(ProxyServiceServicer):
             await self._sites.keep_storage(site, to_plain(request.storage))
         return pb.KeepSiteStorageResponse()
 
+    async def GetProxyCertificate(
+        self, request: pb.GetProxyCertificateRequest, context: Call
+    ) -> pb.GetProxyCertificateResponse:
+        return pb.GetProxyCertificateResponse(ca_certificate=self._authority.pem)
+
     async def CloseProxy(self, request: pb.CloseProxyRequest, context: Call) -> pb.CloseProxyResponse:
         await self._sessions.close(
             current_owner(), request.run_id, request.parent_id, request.will_resume, request.attempt

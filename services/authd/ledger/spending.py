@@ -16,6 +16,7 @@ from housekey.common.errors import RefusedError
 from housekey.common.home import FIRST_USER
 from housekey.common.settings import Budgets
 from housekey.common.tasks import Background
+from housekey.common.telemetry import metrics
 from housekey.common.times import now
 from housekey.formats.providers import names_deployment
 from housekey.user_data.zones import zone_of
@@ -23,6 +24,9 @@ from housekey.v1.events_pb2 import BudgetReached
 from housekey.v1.vocabulary_pb2 import Model
 
 log = logging.getLogger(__name__)
+_DOLLARS = metrics.Counter("model_dollars", "What calls to models cost, by the kind of run.", "kind")
+_TOKENS = metrics.Counter("model_tokens", "The tokens of calls to models.", "direction")
+_REFUSED = metrics.Counter("budget_refusals", "Calls to models that a budget had no room for.")
 LIFETIME = timedelta(days=400)
 _WORDS = {
     "run": "this run",
@@ -73,6 +77,7 @@ def today(owner: str, connection: Connection) -> date:
 class Spending:
     def __init__(self, database: Database, settings: Budgets, prices: Prices) -> None:
         self._database, self._settings, self.prices = database, settings, prices
+        _REFUSED.add(amount=0)  # so that the first one shows as an increase
         self._settling = Background()
         # The owners and addresses at which a call that seemed free has cost money.
         self._not_free: set[tuple[str, str]] = set()
@@ -83,15 +88,20 @@ class Spending:
             name = at.name
         outcome = await self._database.write(spender.owner, partial(self._reserve, spender, name, at, most))
         if isinstance(outcome, str):
+            _REFUSED.add()
             raise RefusedError(outcome)
         return outcome
 
     def settle(self, reserved: Reservation, report: Report) -> None:
         async def settle() -> None:
             try:
-                await self._database.write(reserved.spender.owner, partial(self._settle, reserved, report))
+                cost = await self._database.write(reserved.spender.owner, partial(self._settle, reserved, report))
             except sa.exc.DBAPIError:
                 log.exception("A call to the model could not be settled, and counts at what was reserved")
+            else:
+                _DOLLARS.add(reserved.spender.kind, amount=cost.micro_dollars / 1_000_000)
+                _TOKENS.add("input", amount=report.usage.input_tokens)
+                _TOKENS.add("output", amount=report.usage.output_tokens)
 
         self._settling.start(settle())
 
@@ -127,7 +137,7 @@ class Spending:
         call = connection.execute(_RESERVE, values | _figures(cost, most, is_estimate=True)).one()
         return Reservation(spender, at, call, unit, amount)
 
-    def _settle(self, reserved: Reservation, report: Report, connection: Connection) -> None:
+    def _settle(self, reserved: Reservation, report: Report, connection: Connection) -> Cost:
         spender, call = reserved.spender, reserved.call
         cost = self.prices.to_charge(report, call.model, reserved.at)
         unit, amount = _drawn(cost, report.usage)
@@ -141,6 +151,7 @@ class Spending:
             self._not_free.add((spender.owner, reserved.at.base_url))
         is_estimate = report.is_estimate or (cost.basis == "unlisted" and amount > 0)
         connection.execute(_SETTLE, {"which": call.position} | _figures(cost, report.usage, is_estimate))
+        return cost
 
 
 def _drawn(cost: Cost, usage: Usage) -> tuple[str, int]:

@@ -84,7 +84,8 @@ _TABLE = {
         "LedgerService": {"user": "ListEffects GetSpending"},
         "ProxyService": {
             "gateway agent scheduler memory": "OpenProxy CloseProxy",
-            "agent": "OfferLinks DescribeLink NoteBrowserState KeepSiteStorage AddProposedConnector",
+            "agent": "OfferLinks DescribeLink NoteBrowserState KeepSiteStorage AddProposedConnector "
+            "GetProxyCertificate",
         },
         "PushKeyService": {"gateway": "SignForPush"},
         "SiteService": {"user": "SetSite ListSites DeleteSite"},

@@ -35,9 +35,9 @@ class _Metric:
 
 
 class Counter(_Metric):
-    def add(self, *labels: str) -> None:
+    def add(self, *labels: str, amount: float = 1) -> None:
         if _library:
-            self._series(labels).inc()
+            self._series(labels).inc(amount)
 
 
 class Gauge(_Metric):

@@ -28,6 +28,7 @@ from housekey.v1.decisions_pb2 import DecideRequest, Decision
 from housekey.v1.vocabulary_pb2 import VERDICT_ALLOW, VERDICT_DENY, Verdict
 
 _VERDICTS = metrics.Counter("verdicts", "Sentinel's decisions.", "verdict")
+_FAULTS = metrics.Counter("policy_faults", "Requests that were denied because OPA gave no verdict.")
 _NEVER_ASKS = "It seems to be the page's own request, and those never ask; if an act was meant to send it, repeat that."
 _MAX_TRIES = 8
 _MAX_REASON = 2000
@@ -57,6 +58,7 @@ class _RunFacts:
 
 class Judge:
     def __init__(self, database: Database, store: PolicyStore, engine: Engine, settings: Approvals) -> None:
+        _FAULTS.add(amount=0)  # so that the first one shows as an increase
         self._database, self._store, self._engine, self._settings = database, store, engine, settings
 
     async def decide(self, owner: str, request: DecideRequest) -> Decision:
@@ -116,6 +118,7 @@ class Judge:
                 )
             return outcome
         except NoVerdictError as error:
+            _FAULTS.add()
             return Outcome("deny", str(error), is_transient=isinstance(error, OpaSilentError))
 
     async def _weigh_all(self, policy: Policy, batch: list[_Pending]) -> None:

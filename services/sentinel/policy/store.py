@@ -10,12 +10,14 @@ from sqlalchemy.engine import Connection
 from housekey.common.bus.outbox import emit
 from housekey.common.database.engine import Database, insert_row, rows_of
 from housekey.common.home import SYSTEM_OWNER
+from housekey.common.telemetry import metrics
 from housekey.formats.policy_files import policy_paths, read_policy_files
 from housekey.sentinel.policy.compiler import Policy, compile_policy
 from housekey.sentinel.tables import policy_versions
 from housekey.v1.events_pb2 import PolicyRejected
 
 log = logging.getLogger(__name__)
+_PROBLEMS = metrics.Gauge("policy_problems", "What is wrong in the policy's files, as `policy check` lists it.")
 _POLL_SECONDS = 0.5
 # An editor may empty a file, or move it away, before it writes the new one.
 _SETTLE_SECONDS = 0.1
@@ -68,6 +70,7 @@ class PolicyStore:
 
         await self._database.write(SYSTEM_OWNER, record)
         self.current = policy
+        _PROBLEMS.set(len(problems))
         for problem in problems:
             log.error("%s", problem)
         log.info("Policy revision %s is in force", policy.revision)

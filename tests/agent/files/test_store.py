@@ -24,7 +24,7 @@ from housekey.common.database.engine import Database
 from housekey.common.database.migrations import migrate
 from housekey.common.errors import HousekeyError, StateError
 from housekey.common.home import Home
-from housekey.common.settings import Files
+from housekey.common.settings import Files, Settings
 from housekey.common.times import now
 from housekey.formats.stored_files import PART_BYTES, safe_name, size_in_words
 from housekey.v1.runs_pb2 import Attachment
@@ -35,7 +35,7 @@ CONTENT = Random(1).randbytes(2 * PART_BYTES + 5)
 
 def store_for(home, database, **settings):
     files = Files(quota_mb=5, **settings)
-    return FileStore(SimpleNamespace(database=database, mesh=None, home=home, settings=SimpleNamespace(files=files)))
+    return FileStore(SimpleNamespace(database=database, mesh=None, home=home, settings=Settings(files=files)))
 
 
 @pytest.fixture
@@ -141,7 +141,7 @@ def test_what_arrives_after_its_owner_has_gone_is_erased_too(store):
 def test_what_a_killed_process_was_receiving_is_swept_away(store):
     file = store.database.write_blocking("ana", partial(store.reserve, owner="ana", name="a", size_bytes=len(CONTENT)))
     store.places.put(file, 0, CONTENT[:PART_BYTES])
-    for work, is_left in ((store.give_up_arriving(timedelta(days=1)), True), (store.recover(), False)):
+    for work, is_left in ((store.give_up("arriving", timedelta(days=1)), True), (store.recover(), False)):
         asyncio.run(work)
         asyncio.run(store.sweep())
         assert bool(store.count_parts()) == is_left
@@ -224,7 +224,7 @@ def test_the_files_that_a_restore_set_aside_are_encrypted_too(local_store, home,
 
     async def start():
         sweeping = asyncio.create_task(local_store.keep_sweeping())
-        local_store.give_up_arriving = lambda _: asyncio.sleep(0, sweeping.cancel())
+        local_store.give_up = lambda *_: asyncio.sleep(0, sweeping.cancel())
         await asyncio.wait([sweeping])
 
     asyncio.run(start())

@@ -10,7 +10,7 @@
 {{- end -}}
 
 {{- define "housekey.image" -}}
-{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}{{ with .Values.image.digest }}@{{ . }}{{ end }}
 {{- end -}}
 
 {{/* Those that follow take (list $ COMPONENT). */}}
@@ -31,23 +31,35 @@ app.kubernetes.io/component: {{ last . }}
 name: {{ include "housekey.name" $ }}-{{ last . }}
 namespace: {{ $.Release.Namespace | quote }}
 labels:
-  {{- include "housekey.selector" . | nindent 2 }}
-  app.kubernetes.io/version: {{ $.Chart.AppVersion | quote }}
+  {{- merge (include "housekey.selector" . | fromYaml) (dict "app.kubernetes.io/version" $.Chart.AppVersion) $.Values.labels | toYaml | nindent 2 }}
+{{- end -}}
+
+{{- define "housekey.podLabels" -}}
+{{- $ := first . -}}
+{{ merge (include "housekey.selector" . | fromYaml) $.Values.podLabels $.Values.labels | toYaml }}
+{{- end -}}
+
+{{- define "housekey.podMetadata" -}}
+labels:
+  {{- include "housekey.podLabels" . | nindent 2 }}
+annotations: {{ toJson (first .).Values.podAnnotations }}
+{{- end -}}
+
+{{- define "housekey.account" -}}
+{{- $ := first . -}}
+{{ get $.Values.services (last .) | dig "serviceAccount" "name" "" | default (print (include "housekey.name" $) "-" (last .)) }}
 {{- end -}}
 
 {{- define "housekey.pod" -}}
+{{- $ := first . -}}
 enableServiceLinks: false
-securityContext:
-  runAsNonRoot: true
-  runAsUser: 65532
-  runAsGroup: 65532
-  fsGroup: 65532
-  fsGroupChangePolicy: OnRootMismatch
-  seccompProfile: {type: RuntimeDefault}
-{{- include "housekey.placement" (list . .Values) }}
+securityContext: {{ toJson $.Values.podSecurityContext }}
+{{- $place := pick $.Values "affinity" "nodeSelector" "priorityClassName" "tolerations" }}
+{{- range $key, $value := get $.Values.services (last .) | default dict }}{{ $_ := set $place $key $value }}{{ end }}
+{{- include "housekey.placement" (list $ $place) }}
 {{- end -}}
 
-{{/* (list $ VALUES), where VALUES has nodeSelector and tolerations. */}}
+{{/* (list $ VALUES), where VALUES says where a pod runs. */}}
 {{- define "housekey.placement" -}}
 {{- with (first .).Values.image.pullSecrets }}
 imagePullSecrets:
@@ -55,11 +67,10 @@ imagePullSecrets:
   - name: {{ . | quote }}
   {{- end }}
 {{- end }}
-{{- with (last .).nodeSelector }}
-nodeSelector: {{ toJson . }}
+{{- range $key, $value := pick (last .) "affinity" "nodeSelector" "priorityClassName" "tolerations" }}
+{{- with $value }}
+{{ $key }}: {{ toJson . }}
 {{- end }}
-{{- with (last .).tolerations }}
-tolerations: {{ toJson . }}
 {{- end }}
 {{- end -}}
 
@@ -68,10 +79,7 @@ tolerations: {{ toJson . }}
 image: {{ last . | default (include "housekey.image" (first .)) | quote }}
 imagePullPolicy: {{ (first .).Values.image.pullPolicy }}
 terminationMessagePolicy: FallbackToLogsOnError
-securityContext:
-  allowPrivilegeEscalation: false
-  readOnlyRootFilesystem: true
-  capabilities: {drop: [ALL]}
+securityContext: {{ toJson (first .).Values.securityContext }}
 {{- end -}}
 
 {{- define "housekey.smallResources" -}}
@@ -91,19 +99,8 @@ resources: {requests: {cpu: 10m, memory: 128Mi}, limits: {cpu: "2", memory: 512M
 {{- end -}}
 
 {{- define "housekey.passwordVariable" -}}
-- name: {{ upper (last .) }}_PASSWORD
+- name: {{ last . | replace "-" "_" | upper }}_PASSWORD
   valueFrom: {secretKeyRef: {name: {{ include "housekey.name" (first .) }}-{{ last . }}-password, key: password}}
-{{- end -}}
-
-{{- define "housekey.busVariables" -}}
-{{- if .Values.nats.existingSecret -}}
-- name: HOUSEKEY_BUS__URL
-  valueFrom: {secretKeyRef: {name: {{ .Values.nats.existingSecret | quote }}, key: url}}
-{{- else -}}
-{{ include "housekey.passwordVariable" (list . "nats") }}
-- name: HOUSEKEY_BUS__URL
-  value: tls://housekey:$(NATS_PASSWORD)@{{ include "housekey.host" (list . "nats") }}:4222
-{{- end -}}
 {{- end -}}
 
 {{- define "housekey.s3Variables" -}}
@@ -178,6 +175,7 @@ cluster:
   tls_folder: /tls
   sandbox_templates: /sandbox
   keep_workspaces: {{ .Values.sandbox.workspace.keep | quote }}
+  warm_pods: {{ int .Values.sandbox.warmPods | quote }}
   drain_seconds: {{ .Values.drainSeconds }}
 {{- end -}}
 
@@ -195,6 +193,21 @@ cluster:
 - {name: state, emptyDir: {}}
 - {name: logs, emptyDir: {}}
 - {name: tmp, emptyDir: {}}
+{{- end -}}
+
+{{/* (list $ PART): what that ConfigMap of the home holds. */}}
+{{- define "housekey.homeData" -}}
+{{- $ := first . }}{{ $part := last . }}{{ $data := dict -}}
+{{- if eq $part "files" }}
+{{- $_ := set $data "housekey.toml" (include "housekey.settings" $) }}
+{{- with $.Values.rules }}{{ $_ := set $data "rules.yaml" (toYaml (dict "rules" .)) }}{{ end }}
+{{- with $.Values.mcpServers }}{{ $_ := set $data "mcp.json" (toPrettyJson (dict "mcpServers" .)) }}{{ end }}
+{{- end }}
+{{- range $file, $content := get $.Values $part }}
+{{- if hasKey $data $file }}{{ fail (printf "files holds %s, which the chart writes from settings, rules or mcpServers" $file) }}{{ end }}
+{{- $_ := set $data $file (ternary $content (toYaml $content) (kindIs "string" $content)) }}
+{{- end }}
+{{- toYaml $data -}}
 {{- end -}}
 
 {{- define "housekey.homeMounts" -}}

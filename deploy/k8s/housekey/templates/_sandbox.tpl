@@ -1,11 +1,10 @@
-{{/* The agent service adds a name, a user, images, the workspace, /tmp, the memory limit and the way back to itself. */}}
+{{/* The agent service adds a name, a user, images, /tmp, the memory limit and the way back to itself. */}}
 {{- define "housekey.sandboxPod" -}}
 apiVersion: v1
 kind: Pod
 metadata:
   namespace: {{ include "housekey.sandboxNamespace" . | quote }}
-  labels:
-    {{- include "housekey.selector" (list . "sandbox") | nindent 4 }}
+  {{- include "housekey.podMetadata" (list . "sandbox") | nindent 2 }}
 spec:
   restartPolicy: Never
   hostname: housekey
@@ -13,7 +12,8 @@ spec:
   enableServiceLinks: false
   dnsPolicy: None
   dnsConfig: {nameservers: [127.0.0.1]}
-  terminationGracePeriodSeconds: 1
+  # For an evicted pod to hand over its workspace.
+  terminationGracePeriodSeconds: 20
   {{- with .Values.sandbox.runtimeClassName }}
   runtimeClassName: {{ . | quote }}
   {{- end }}
@@ -40,35 +40,21 @@ spec:
   {{- end }}
   containers:
     - name: sandbox
-      {{- omit (include "housekey.container" (list . "") | fromYaml) "image" | toYaml | nindent 6 }}
-      {{- with .Values.sandbox.image }}
-      image: {{ . | quote }}
-      {{- end }}
+      imagePullPolicy: {{ .Values.image.pullPolicy }}
+      terminationMessagePolicy: FallbackToLogsOnError
+      securityContext:
+        allowPrivilegeEscalation: false
+        readOnlyRootFilesystem: true
+        capabilities: {drop: [ALL]}
       command: [python3, -I, -m, housekey.agent.pod]
       resources: {{ toJson .Values.sandbox.resources }}
       volumeMounts:
         - {name: doors, mountPath: /run/housekey}
+        - {name: workspace, mountPath: /workspace}
   volumes:
     - {name: doors, emptyDir: {medium: Memory, sizeLimit: 1Mi}}
+    - {name: workspace, emptyDir: {sizeLimit: {{ .Values.sandbox.workspace.size | quote }}}}
     {{- if .Values.sandbox.firewall }}
     - {name: firewall-lock, emptyDir: {}}
     {{- end }}
-{{- end -}}
-
-{{- define "housekey.sandboxClaim" -}}
-apiVersion: v1
-kind: PersistentVolumeClaim
-metadata:
-  labels:
-    {{- include "housekey.selector" (list . "sandbox") | nindent 4 }}
-spec:
-  {{- include "housekey.claim" .Values.sandbox.workspace | nindent 2 }}
-{{- end -}}
-
-{{- define "housekey.claim" -}}
-accessModes: [ReadWriteOnce]
-resources: {requests: {storage: {{ .size | quote }}}}
-{{- with .storageClass }}
-storageClassName: {{ . | quote }}
-{{- end }}
 {{- end -}}

@@ -1,19 +1,11 @@
-{{- $top := dict "housekey.toml" (include "housekey.settings" .) }}
-{{- with .Values.rules }}{{ $_ := set $top "rules.yaml" (toYaml (dict "rules" .)) }}{{ end }}
-{{- with .Values.mcpServers }}{{ $_ := set $top "mcp.json" (toPrettyJson (dict "mcpServers" .)) }}{{ end }}
 {{- range $part := keys .Values.existingConfigMaps | sortAlpha }}
 ---
 apiVersion: v1
 kind: ConfigMap
 metadata:
   {{- include "housekey.metadata" (list $ $part) | nindent 2 }}
-{{- $data := ternary $top dict (eq $part "files") }}
-{{- range $file, $content := get $.Values $part }}
-{{- if hasKey $data $file }}{{ fail (printf "files holds %s, which the chart writes from settings, rules or mcpServers" $file) }}{{ end }}
-{{- $_ := set $data $file (ternary $content (toYaml $content) (kindIs "string" $content)) }}
-{{- end }}
 data:
-  {{- toYaml $data | nindent 2 }}
+  {{- include "housekey.homeData" (list $ $part) | nindent 2 }}
 {{- end }}
 {{- with .Values.skills }}
 ---

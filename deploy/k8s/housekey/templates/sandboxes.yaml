@@ -35,17 +35,10 @@ metadata:
   {{- include "housekey.metadata" (list . "sandbox") | nindent 2 }}
 data:
   # Apart from the rest, so that kustomize can replace it.
-  image: {{ include "housekey.image" . | quote }}
+  image: {{ .Values.sandbox.image | default (include "housekey.image" .) | quote }}
   browser-image: {{ .Values.sandbox.browserImage | quote }}
   pod.json: |
     {{- include "housekey.sandboxPod" . | fromYaml | toPrettyJson | nindent 4 }}
-  claim.json: |
-    {{- include "housekey.sandboxClaim" . | fromYaml | toPrettyJson | nindent 4 }}
----
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  {{- include "housekey.metadata" (list . "agent") | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -54,7 +47,6 @@ metadata:
   namespace: {{ $namespace | quote }}
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [create, get, list, delete]}
-  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [create, list, patch, delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -63,7 +55,7 @@ metadata:
   namespace: {{ $namespace | quote }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}-agent}
 subjects:
-  - {kind: ServiceAccount, name: {{ $name }}-agent, namespace: {{ .Release.Namespace | quote }}}
+  - {kind: ServiceAccount, name: {{ include "housekey.account" (list . "agent") }}, namespace: {{ .Release.Namespace | quote }}}
 {{- if .Values.sandbox.firewall }}
 ---
 # No standard allows NET_ADMIN and forbids the rest. Without this, whoever took over the agent service could take a node.
@@ -82,8 +74,7 @@ spec:
       expression: >-
         !object.spec.?hostNetwork.orValue(false) && !object.spec.?hostPID.orValue(false) &&
         !object.spec.?hostIPC.orValue(false) && variables.containers.all(c, !has(c.ports)) &&
-        object.spec.?volumes.orValue([]).all(v,
-        has(v.emptyDir) || has(v.downwardAPI) || has(v.persistentVolumeClaim))
+        object.spec.?volumes.orValue([]).all(v, has(v.emptyDir) || has(v.downwardAPI))
     - message: only the firewall may have capabilities, and only those for the network
       expression: >-
         object.spec.securityContext.seccompProfile.type == 'RuntimeDefault' &&

@@ -9,7 +9,9 @@ metadata:
   {{- include "housekey.metadata" $it | nindent 2 }}
 data:
   {{- if $isNats }}
-  {{- ($.Files.Glob "files/nats.*").AsConfig | nindent 2 }}
+  {{- ($.Files.Glob "files/nats.sh").AsConfig | nindent 2 }}
+  nats.conf: |
+    {{- include "housekey.natsConfig" $ | nindent 4 }}
   {{- else }}
   {{- ($.Files.Glob "files/{postgresql.sh,roles.sql}").AsConfig | nindent 2 }}
   {{- end }}
@@ -36,10 +38,11 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "housekey.selector" $it | nindent 8 }}
-      annotations: {{ toJson $.Values.podAnnotations }}
+        {{- include "housekey.podLabels" $it | nindent 8 }}
+      {{- $own := ternary (dict "housekey/config" (include "housekey.natsConfig" $ | sha256sum)) dict $isNats }}
+      annotations: {{ merge $own $.Values.podAnnotations | toJson }}
     spec:
-      {{- include "housekey.pod" $ | nindent 6 }}
+      {{- include "housekey.pod" $it | nindent 6 }}
       automountServiceAccountToken: false
       containers:
         - name: {{ $server }}
@@ -47,7 +50,9 @@ spec:
           command: [sh, /config/{{ $server }}.sh]
           env:
             {{- if $isNats }}
-            {{- include "housekey.passwordVariable" $it | nindent 12 }}
+            {{- range include "housekey.natsUsers" $ | fromJsonArray }}
+            {{- include "housekey.passwordVariable" (list $ (print "nats-" .)) | nindent 12 }}
+            {{- end }}
             {{- else }}
             - {name: MAX_CONNECTIONS, value: {{ int $values.maxConnections | quote }}}
             {{- range keys $.Values.services | sortAlpha }}
@@ -78,5 +83,9 @@ spec:
   volumeClaimTemplates:
     - metadata: {name: data}
       spec:
-        {{- include "housekey.claim" $values | nindent 8 }}
+        accessModes: [ReadWriteOnce]
+        resources: {requests: {storage: {{ $values.size | quote }}}}
+        {{- with $values.storageClass }}
+        storageClassName: {{ . | quote }}
+        {{- end }}
 {{- end }}

@@ -3,13 +3,41 @@
 {{- range $service, $values := .Values.services }}
 {{- $it := list $ $service }}
 {{- $replicas := ternary $values.replicas $.Values.replicas (and (hasKey $values "replicas") (gt (int $.Values.replicas) 0)) }}
+{{- $scaling := ternary $values.autoscaling nil (gt (int $replicas) 0) }}
+{{- if not (dig "serviceAccount" "name" "" $values) }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "housekey.metadata" $it | nindent 2 }}
+  {{- with dig "serviceAccount" "annotations" dict $values }}
+  annotations: {{ toJson . }}
+  {{- end }}
+{{- end }}
+{{- with $scaling }}
+---
+apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+metadata:
+  {{- include "housekey.metadata" $it | nindent 2 }}
+spec:
+  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: {{ $name }}-{{ $service }}}
+  minReplicas: {{ int $replicas }}
+  maxReplicas: {{ int .maxReplicas }}
+  metrics:
+    # Not a share of the request, which is small. A replica can use about one core.
+    - type: Resource
+      resource: {name: cpu, target: {type: AverageValue, averageValue: {{ .cpu | default "600m" | quote }}}}
+{{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   {{- include "housekey.metadata" $it | nindent 2 }}
 spec:
+  {{- if not $scaling }}
   replicas: {{ int $replicas }}
+  {{- end }}
   # A new pod migrates its schema before it is ready. If that fails, the old pods go on serving.
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
@@ -19,11 +47,11 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "housekey.selector" $it | nindent 8 }}
+        {{- include "housekey.podLabels" $it | nindent 8 }}
       annotations:
         housekey/settings: {{ include "housekey.settings" $ | sha256sum | quote }}
         {{- if eq $service "agent" }}
-        housekey/sandbox: {{ print (include "housekey.sandboxPod" $) (include "housekey.sandboxClaim" $) | sha256sum | quote }}
+        housekey/sandbox: {{ print (include "housekey.sandboxPod" $) $.Values.sandbox.image $.Values.sandbox.browserImage | sha256sum | quote }}
         {{- else if eq $service "gateway" }}
         housekey/names: {{ toJson $.Values.grpc.names | sha256sum | quote }}
         {{- end }}
@@ -34,10 +62,8 @@ spec:
         {{- toYaml . | nindent 8 }}
         {{- end }}
     spec:
-      {{- include "housekey.pod" $ | nindent 6 }}
-      {{- if eq $service "agent" }}
-      serviceAccountName: {{ $name }}-agent
-      {{- end }}
+      {{- include "housekey.pod" $it | nindent 6 }}
+      serviceAccountName: {{ include "housekey.account" $it }}
       automountServiceAccountToken: {{ eq $service "agent" }}
       terminationGracePeriodSeconds: {{ add $.Values.drainSeconds 15 }}
       dnsConfig:
@@ -80,7 +106,7 @@ spec:
           env:
             {{- include "housekey.homeVariables" $ | nindent 12 }}
             {{- include "housekey.databaseVariables" $it | nindent 12 }}
-            {{- include "housekey.busVariables" $ | nindent 12 }}
+            {{- include "housekey.busVariables" $it | nindent 12 }}
             - name: HOUSEKEY_CLUSTER__POD_ADDRESS
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
             {{- if and (eq $service "agent") $.Values.s3.existingSecret }}
@@ -172,6 +198,10 @@ metadata:
 spec:
   {{- if eq $service "gateway" }}
   type: {{ $.Values.grpc.serviceType }}
+  {{- with $.Values.grpc.sourceRanges }}
+  {{- if ne $.Values.grpc.serviceType "LoadBalancer" }}{{ fail "grpc.sourceRanges needs grpc.serviceType: LoadBalancer" }}{{ end }}
+  loadBalancerSourceRanges: {{ toJson . }}
+  {{- end }}
   {{- else }}
   # Headless, since each caller spreads its calls over the replicas itself.
   clusterIP: None

@@ -9,10 +9,11 @@ spec:
       {{- include "housekey.selector" (list . "toolbox") | nindent 6 }}
   template:
     metadata:
-      labels:
-        {{- include "housekey.selector" (list . "toolbox") | nindent 8 }}
+      {{- include "housekey.podMetadata" (list . "toolbox") | nindent 6 }}
     spec:
-      {{- include "housekey.pod" . | nindent 6 }}
+      {{- include "housekey.pod" (list . "toolbox") | nindent 6 }}
+      # It reaches the bucket as the agent service does.
+      serviceAccountName: {{ include "housekey.account" (list . "agent") }}
       automountServiceAccountToken: false
       terminationGracePeriodSeconds: 0
       containers:
@@ -22,7 +23,7 @@ spec:
           command: [sleep, infinity]
           env:
             {{- include "housekey.homeVariables" . | nindent 12 }}
-            {{- include "housekey.busVariables" . | nindent 12 }}
+            {{- include "housekey.busVariables" (list . "toolbox") | nindent 12 }}
             {{- with include "housekey.s3Variables" . | trim }}
             {{- . | nindent 12 }}
             {{- end }}

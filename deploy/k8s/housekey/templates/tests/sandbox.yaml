@@ -3,11 +3,13 @@
 apiVersion: v1
 kind: Pod
 metadata:
-  {{- include "housekey.metadata" (list . "test") | nindent 2 }}
-  annotations:
-    helm.sh/hook: test
+  name: {{ $name }}-test
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "housekey.podLabels" (list . "test") | nindent 4 }}
+  annotations: {{ merge (dict "helm.sh/hook" "test") .Values.podAnnotations | toJson }}
 spec:
-  {{- include "housekey.pod" . | nindent 2 }}
+  {{- include "housekey.pod" (list . "test") | nindent 2 }}
   automountServiceAccountToken: false
   restartPolicy: Never
   containers:
