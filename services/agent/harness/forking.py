@@ -22,6 +22,7 @@ def fork_on_request(preload: Callable[[str], None]) -> None:
             if not api:  # the agent service is gone
                 os._exit(0)
             preload(api.decode())
+            requests.send(b"1")
             if os.fork() == 0:
                 break
             for descriptor in descriptors:

@@ -16,6 +16,7 @@ from housekey.agent.sandboxes.backend import WORKSPACE
 from housekey.agent.sandboxes.host_python import IMPORTED_FROM, library_paths
 
 log = logging.getLogger(__name__)
+_PATIENCE_SECONDS = 60
 
 
 class ForkServer:
@@ -36,9 +37,17 @@ class ForkServer:
                     if not self._requests or not self._process or self._process.returncode is not None:
                         await self.close()
                         self._requests = await self._start(python)
-                socket.send_fds(self._requests, [api.encode()], [line, *members])
+                    await self._ask(self._requests, api, [line, *members])
             except OSError as error:
-                log.warning("A run starts slowly, since the fork server cannot be reached: %s", error)
+                log.warning("A run starts slowly, since the fork server did not answer: %r", error)
+
+    async def _ask(self, requests: socket.socket, api: str, descriptors: list[int]) -> None:
+        try:
+            socket.send_fds(requests, [api.encode()], descriptors)
+            await asyncio.wait_for(asyncio.get_running_loop().sock_recv(requests, 1), _PATIENCE_SECONDS)
+        except OSError:
+            await self.close()  # which frees the sandbox to go on by itself
+            raise
 
     async def _start(self, python: int) -> socket.socket:
         near, far = socket.socketpair(type=socket.SOCK_SEQPACKET)

@@ -217,7 +217,11 @@ class Sandboxes:
             control, descriptors = await _meet(entrance, container, json.dumps(orders).encode() + b"\n")
             cleanup.enter_context(control)
             if invitation := descriptors[4:]:
-                await self.fork_server.fork(launch.environment["HOUSEKEY_PRELOAD"], invitation, container.cgroups)
+                try:
+                    await self.fork_server.fork(launch.environment["HOUSEKEY_PRELOAD"], invitation, container.cgroups)
+                except BaseException:
+                    RunningSandbox(control, descriptors[:4]).close()
+                    raise
             yield control, descriptors[:4]
 
     def _lay_out(self, socket_folder: Path, launch: Launch, uid: int, gid: int) -> list[Mount]:

@@ -25,7 +25,7 @@ from housekey.common.errors import HousekeyError, RefusedError, StateError
 from housekey.common.home import SYSTEM_OWNER
 from housekey.common.rpc.clients import Peers
 from housekey.common.rpc.messages import to_plain
-from housekey.common.rpc.server import Call, current_owner, require_operator
+from housekey.common.rpc.server import Call, current_owner, require_first_user
 from housekey.formats.providers import is_hosted
 from housekey.v1 import connections_pb2 as pb
 from housekey.v1.connections_pb2_grpc import ConnectionServiceServicer
@@ -90,7 +90,8 @@ class ModelSetupApi(ConnectionServiceServicer):
             if not self._vault.may_have_models(current_owner()):
                 raise RefusedError("The operator allows only the shared model.")
             return current_owner()
-        require_operator("change a shared model")
+        # Its address gets every member's words, and may be a private one.
+        require_first_user("change a shared model")
         row = (await self._vault.connections(SYSTEM_OWNER)).get(model_account(model.role))
         if row and row.settings.get(FROM_SETTINGS):
             raise StateError("That model comes from shared_model in the settings; change it there.")

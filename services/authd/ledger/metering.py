@@ -62,20 +62,20 @@ def _uncounted_bytes(content: Any) -> Iterator[tuple[str, int]]:
 
 def names_stored_input(request: dict[str, Any]) -> bool:
     """Whether it would have the provider read something that it keeps under the key."""
-    if request.get("previous_response_id") or request.get("conversation"):
+    if request.get("previous_response_id") or request.get("conversation") or field_of(request, "prompt", "id"):
         return True
     history = [*_listed(request.get("input")), *_listed(request.get("messages"))]
     # A reference may leave out its type.
     if any(field_of(each, "id") and not (field_of(each, "type") or field_of(each, "role")) for each in history):
         return True
-    parts = (part for each in history for part in (each, *_listed(field_of(each, "content"))))
-    return any(
-        field_of(part, "type") == "item_reference"
-        or field_of(part, "file_id")
-        or field_of(part, "file", "file_id")
-        or field_of(part, "source", "file_id")
-        for part in parts
-    )
+    for node in (nodes := history):  # it grows as it goes
+        if isinstance(node, list):
+            nodes += node
+        elif isinstance(node, dict) and node.get("type") != "tool_use":  # those arguments are the model's own words
+            if node.get("type") == "item_reference" or node.get("file_id"):
+                return True
+            nodes += (each for each in node.values() if isinstance(each, list | dict))
+    return False
 
 
 def read_call(path: str, body: bytes, request: dict[str, Any]) -> Call | None:

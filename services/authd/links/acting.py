@@ -74,7 +74,8 @@ def acting_links(readings: Iterable[str]) -> set[str]:
         for url in WRITTEN.finditer(text):
             if _is_announced(text[max(start, url.start() - _CONTEXT) : url.start()], text, url.end()):
                 found.add(url[0])
-            start = url.end()
+            if not url[0].startswith("www."):  # that may only name the sender, in a sentence about the next link
+                start = url.end()
     return as_links(found)
 
 

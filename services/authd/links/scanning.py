@@ -29,6 +29,7 @@ _FEED_LINK = re.compile(r"<link\b([^<>]{0,4000})>\s{0,99}(?:<!\[CDATA\[)?([^<>\]
 _OTHER_RELATION = re.compile(r"""\brel=["'](?!alternate)""")
 # What a service drops when it shows a text, so that the pieces on either side become one address.
 _UNSHOWN = re.compile(r"<[^<>]{0,2000}>|\?=\s{0,9}|=\?[\w*-]{1,40}\?[qQ]\?| \r?\n|[\x00\xad\u200b-\u200f\u2060\ufeff]")
+_FORM = re.compile(r'[^\s"=]{1,4000}=')
 _JSON_ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)")
 _BASE64 = re.compile(r"[A-Za-z0-9+/_-]{16,}(?:\r?\n[A-Za-z0-9+/_-]{4,})*")
 _ESCAPE = re.compile(r"%[0-9a-fA-F]{2}")
@@ -78,6 +79,8 @@ def _readings(text: str, depth: int, outgoing: bool) -> Iterator[str]:
         decoded.append(unquote(text))
     if outgoing:
         decoded.append(_UNSHOWN.sub("", text))
+    if outgoing and _FORM.match(text):  # its fields come back apart
+        yield unquote(text.replace("&", " ").replace("+", " "))
     if re.search(r"=(\r?\n|[0-9A-F]{2})", text):
         decoded.append(quopri.decodestring(text.encode(errors="replace")).decode(errors="replace"))
     # On the way out, the sandbox chooses what stands before the base64, and so where its groups of four begin.

@@ -88,7 +88,7 @@ def bind(
     subject: Annotated[str, typer.Argument(help="Their `sub` at the provider.", show_default=False)] = "",
     remove: Annotated[bool, typer.Option("--remove", help="Make them a local user.")] = False,
 ) -> None:
-    """Let a person at the sign-in provider sign in as a user who exists."""
+    """Let a person at the sign-in provider sign in as a user who exists. That user's tokens and paired chats end."""
     if bool(subject.strip()) == remove:
         raise HousekeyError("Give either a subject or --remove.")
     user = connect().users.BindUser(pb.BindUserRequest(user=name, subject=subject)).user

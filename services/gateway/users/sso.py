@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from functools import partial
 from typing import Any
+from urllib.parse import quote
 
 import grpc
 import sqlalchemy as sa
@@ -40,10 +41,14 @@ def _name_for(person: pb.SsoPerson) -> str:
 
 
 def _groups_of(person: pb.SsoPerson) -> list[str]:
-    """A comma would divide a name, so that whoever can make a group at the provider could join any here."""
-    return [
-        "".join(" " if c in ",*" or not c.isprintable() else c for c in each.lower())[:200] for each in person.groups
-    ]
+    """What a rule cannot spell is escaped, or whoever can make a group at the provider could join any here."""
+
+    def escaped(name: str) -> str:
+        is_odd_space = name != " ".join(name.split())
+        unfit = "%,*" + " " * is_odd_space
+        return "".join(quote(c, safe="", errors="replace") if c in unfit or not c.isprintable() else c for c in name)
+
+    return [name for each in person.groups if len(name := escaped(each).lower()) <= 200]
 
 
 def _is_in(person: pb.SsoPerson, groups: Sequence[str]) -> bool:
@@ -60,10 +65,14 @@ def _standing_of(person: pb.SsoPerson, settings: Sso) -> dict[str, Any]:
     return {"in_operator_group": _is_in(person, settings.operator_groups), "access_end_time": end_time}
 
 
+def _end_ways_in(connection: Connection, name: str) -> None:
+    for table in (sign_in_links, pairing_codes, pairings, tokens):
+        connection.execute(table.delete().where(table.c.owner == name))
+
+
 def _remove(connection: Connection, user: Row) -> None:
     """Every way in ends for good, since the account may have been stolen. All else of theirs is kept."""
-    for table in (sign_in_links, pairing_codes, pairings, tokens):
-        connection.execute(table.delete().where(table.c.owner == user.owner))
+    _end_ways_in(connection, user.owner)
     update_row(connection, users, user, refresh_token="", access_end_time=now(), in_operator_group=False)
 
 
@@ -77,7 +86,8 @@ def bind(settings: Sso, name: str, subject: str, connection: Connection) -> None
     if subject and (other := _user_of(settings, subject, connection)):
         raise StateError(f"That subject is bound to {other.owner} already.")
     if subject:
-        # Until they first sign in there, what they have goes on as it does in an outage.
+        _end_ways_in(connection, name)  # whoever had the name before may be someone else
+        # Until they first sign in there, their routines go on as they do in an outage.
         end_time = user.access_end_time or now() + settings.max_unconfirmed
         values = {"issuer": settings.issuer, "subject": subject, "access_end_time": end_time, "check_time": now()}
     cleared = dict.fromkeys(("issuer", "subject", "access_end_time", "check_time"))

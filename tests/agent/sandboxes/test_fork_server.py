@@ -7,13 +7,14 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 import certifi
 import pytest
 
-from housekey.agent.sandboxes import cgroups
+from housekey.agent.sandboxes import cgroups, fork_server
 from housekey.agent.sandboxes.launch import Launch, Sandboxes, Shares
 from housekey.common.home import Home
 from housekey.common.settings import Sandbox
@@ -114,17 +115,18 @@ def test_so_it_is_for_a_user_who_is_not_root(programs, tmp_path):
     assert subprocess.run([*as_user, sys.executable, "-c", script], cwd=ROOT).returncode == 0
 
 
-def test_a_run_starts_by_itself_if_the_server_dies_and_the_next_has_a_new_one(programs, tmp_path):
+def test_a_run_starts_by_itself_if_the_server_hangs_and_the_next_has_a_new_one(programs, tmp_path, monkeypatch):
     def server():
-        children = "".join(each.read_text() for each in Path("/proc/self/task").glob("*/children")).split()
+        children = Path(f"/proc/self/task/{threading.get_native_id()}/children").read_text().split()
         return set(map(int, children)) & processes_with("housekey.agent.harness\0")
-
-    async def kill_as_it_loads():
-        os.kill(*await asyncio.to_thread(eventually, server, pause=0.01), signal.SIGKILL)
 
     async def check():
         async with starter(tmp_path) as start:
-            (_, slow, _), _ = await asyncio.gather(start(), kill_as_it_loads())
+            await start()
+            with monkeypatch.context() as patch:
+                patch.setattr(fork_server, "_PATIENCE_SECONDS", 0.5)
+                os.kill(*server(), signal.SIGSTOP)
+                _, slow, _ = await start()
             _, quick, _ = await start()
             assert (is_forked(slow), is_forked(quick)) == (False, True)
         assert not server()

@@ -137,6 +137,16 @@ def test_such_an_address_counts_as_sent_whatever_stands_before_it(before):
     assert link_key("https://www.thief.test/salary") in addresses_in(f"{before}www.thief.test/salary")
 
 
+@pytest.mark.parametrize("form", ["x=a.test/&q={}&y=1", "q=https://a.test/+{}+z"])
+@pytest.mark.parametrize("scheme", ["", "https://"])
+def test_so_does_one_in_a_later_field_of_a_form(form, scheme):
+    assert link_key("https://www.thief.test/salary") in addresses_in(form.format(f"{scheme}www.thief.test/salary"))
+
+
+def test_a_site_in_the_sentence_does_not_hide_what_the_link_after_it_does():
+    assert URL in acting_links([f"To cancel your booking at www.hotel.test, click {URL}"])
+
+
 def test_a_named_site_needs_no_scheme_and_a_mail_address_names_none():
     named = sites_named_in("See Example.org, (www.b.test/x) or 3.14; write to ana@c.test.")
 

@@ -15,6 +15,7 @@ from housekey.common.rpc.callers import CALLERS
 from housekey.common.rpc.clients import OPERATOR_KEY
 from housekey.common.times import now
 from housekey.v1 import approvals_pb2, audit_pb2, runs_pb2, tokens_pb2
+from housekey.v1.connections_pb2 import DeleteConnectionRequest
 from housekey.v1.grants_pb2 import CreateGrantRequest, ListGrantsRequest, ListMarksRequest
 from housekey.v1.notices_pb2 import ListNoticesRequest
 from housekey.v1.policy_pb2 import ExplainDecisionRequest, GetRulesRequest
@@ -174,6 +175,7 @@ def test_a_second_operator_manages_but_cannot_act_as_anyone(house, new_member):
         (users.BindUser, tokens_pb2.BindUserRequest(user=ben.name)),
         (users.DeleteUser, tokens_pb2.DeleteUserRequest(id=ana.name)),
         (ana.gateway.runs.VouchForFolder, runs_pb2.VouchForFolderRequest()),
+        (ana.gateway.connections.DeleteConnection, DeleteConnectionRequest(connector="model", shared=True)),
         (ben.gateway.policy.GetRules, GetRulesRequest()),
     ):
         with fails("REFUSED"):

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from housekey.authd.ledger.metering import names_stored_input
 from housekey.client import Client
 from housekey.v1.connections_pb2 import (
     DeleteConnectionRequest,
@@ -63,6 +64,8 @@ def test_members_without_a_model_use_the_shared_one_within_their_own_budgets(hou
 
     call = f'curl -s {url}/chat/completions -H "Authorization: Bearer $HOUSEKEY_MODEL_KEY" --json'
     stored = [{"previous_response_id": "r"}, {"conversation": "c"}, {"input": [{"id": "m"}]}]
+    in_a_result = {"type": "function_call_output", "output": [{"type": "input_file", "file_id": "f"}]}
+    stored.append({"input": [in_a_result]})
     bodies = [{"model": "dear"}, *({"model": "ours"} | each for each in stored)]
     script = "; ".join(f"{call} '{json.dumps(each)}'" for each in bodies)
     said = house.run("exec", "--", "sh", "-c", script, env={"HOUSEKEY_TOKEN": ana.token}).stdout
@@ -115,3 +118,9 @@ def test_the_settings_give_the_shared_model_and_forbid_others(new_stack, shared,
     stack.down()
     stack.configure({"shared_model": {"base_url": "", "name": ""}})
     assert stack.up().json("model", "list") == []
+
+
+def test_a_stored_prompt_counts_as_stored_and_the_arguments_of_the_models_own_call_do_not():
+    own_call = {"role": "assistant", "content": [{"type": "tool_use", "input": {"file_id": "of-a-drive"}}]}
+
+    assert list(map(names_stored_input, [{"prompt": {"id": "p"}}, {"messages": [own_call]}])) == [True, False]

@@ -169,11 +169,15 @@ def is_refused(client):
 
 
 def test_groups_and_operators_follow_the_provider(office):
-    ana = office.person("staff", "admins", "x,finance")
+    ana = office.person("staff", "admins", "x,finance", "finance,", " finance")
     client = office.client_of(visitor := office.sign_in(ana))
 
     user = office.user(name := ana.first_name)
-    assert (list(user.groups), user.is_operator, user.subject) == (["admins", "staff", "x finance"], False, str(ana.pk))
+    assert (list(user.groups), user.is_operator, user.subject) == (
+        ["%20finance", "admins", "finance%2c", "staff", "x%2cfinance"],
+        False,
+        str(ana.pk),
+    )
     assert "come from the sign-in provider" in office.stack.refuses("users", "groups", name, "finance")
     assert visitor.get("/household").status_code == 403
 
@@ -206,7 +210,10 @@ def test_a_person_is_their_subject_and_takes_over_nobody(office):
 
     assert f"bound to {name} already" in office.stack.refuses("users", "bind", local, ana.pk)
     assert "stays a local user" in office.stack.refuses("users", "bind", "owner", claimant.pk)
+    earlier = Client.of_home(office.stack.home, office.stack.json("tokens", "create", "old", "--user", local)["secret"])
+    assert not is_refused(earlier)
     office.stack.ok("users", "bind", local, claimant.pk)
+    assert is_refused(earlier)
     assert f"Signed in as {local}" in office.sign_in(claimant).read("/settings")
 
 
