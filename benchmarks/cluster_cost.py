@@ -104,10 +104,11 @@ def main() -> None:
             release.configure(replicas=2, grpc={"names": [release.address_of("gateway")]})
             model.use_in(release)
             release.gateway.connections.SetConnection(SetConnectionRequest(connector="acme", secret=acme.token))
+            time_turns(release, model)
+            release.configure(sandbox={"warmPods": 0})  # so that each run pays for just its own pod
             groups, durations, sandbox_sizes = containers(release), list[float](), list[float]()
             acme.before_answering = weigh_sandbox
             run(2)
-            time_turns(release, model)
             rest, rested = cpu_of(groups, lambda: time.sleep(REST_SECONDS))
             size = ask(stored := "SELECT pg_database_size('housekey')")
             running, ran = cpu_of(groups, lambda: run(RUNS))
