@@ -27,13 +27,13 @@ from housekey.common.tasks import cancel_and_wait
 class Cluster:
     def __init__(self, database, folder):
         (home := Home(folder / "home")).create()
-        service = SimpleNamespace(database=database, mesh=True, home=home, settings=Settings(files=Files(quota_mb=3)))
+        service = SimpleNamespace(database=database, mesh=True, home=home, settings=Settings(files=Files(quota_mb=12)))
         self.database, self.journal, self.store = database, Journal(database), FileStore(service)
         self._folders = (folder / str(number) for number in count())
 
-    async def turn(self, work=lambda folder: None, conversation="cnv_a", owner="ana", send=pack):
+    async def turn(self, work=lambda folder: None, conversation="cnv_a", owner="ana", send=pack, **values):
         """Returns the pod's folder."""
-        values = {"owner": owner, "conversation_id": conversation, "kind": "chat", "state": "running"}
+        values |= {"owner": owner, "conversation_id": conversation, "kind": "chat", "state": "running"}
         self.run = await self.database.write(owner, lambda connection: insert_row(connection, runs, **values))
         (folder := next(self._folders)).mkdir()
         near, far = socket.socketpair()
@@ -47,7 +47,7 @@ class Cluster:
 
         pod = asyncio.create_task(be_the_pod())
         try:
-            async with PodWorkspaces(self.journal, self.store).lent(self.run, near):
+            async with PodWorkspaces(self.journal, self.store).lent(self.run, near) as self.losses:
                 work(folder)
         finally:
             await cancel_and_wait(pod)
@@ -102,7 +102,7 @@ def test_a_workspace_comes_back_as_it_was_to_its_own_conversation_and_is_stored_
 
 def test_a_pod_that_sends_no_whole_archive_leaves_the_last_one_and_the_owner_is_told(cluster):
     causes = {b"": "did not send it", b"-1 nonsense\n": "did not send it"}
-    causes |= {b"2000000000 %064d\n" % 0: "up to 1 GiB", b"9 %064d\nshort" % 0: "cut short"}
+    causes |= {b"2000000000 %064d\n" % 0: "larger than the 3 MiB", b"9 %064d\nshort" % 0: "cut short"}
 
     async def send(said, _folder, line):
         line[1].write(said)
@@ -114,6 +114,7 @@ def test_a_pod_that_sends_no_whole_archive_leaves_the_last_one_and_the_owner_is_
         for said, cause in causes.items():
             await cluster.turn(writing(b"second"), send=partial(send, said))
             assert cause in await cluster.told()
+            assert cause in cluster.losses[0]
         assert (await cluster.turn() / "note").read_bytes() == b"first"
 
     asyncio.run(check())
@@ -134,6 +135,24 @@ def test_a_stopped_run_keeps_its_files_but_a_worker_that_lost_the_run_stores_not
         with pytest.raises(LeaseLostError):
             await cluster.turn(lose_it)
         assert (await cluster.turn() / "note").read_bytes() == b"first"
+
+    asyncio.run(check())
+
+
+def test_one_that_is_removed_during_a_turn_is_stored_again_but_not_one_of_a_passing_run_that_has_ended(cluster):
+    def meanwhile(change):
+        return lambda folder: cluster.database.write_blocking("ana", lambda connection: connection.execute(change))
+
+    def be_cancelled(folder):
+        writing(b"passing")(folder)
+        meanwhile(runs.update().values(state="cancelled"))(folder)
+
+    async def check():
+        await cluster.turn(writing(b"first"))
+        await cluster.turn(meanwhile(files.update().values(state="removed")))
+        assert (await cluster.turn() / "note").read_bytes() == b"first"
+        await cluster.turn(be_cancelled, "cnv_b", is_passing=True)
+        assert [each.conversation_id for each in await cluster.stored()] == ["cnv_a"]
 
     asyncio.run(check())
 

@@ -233,7 +233,7 @@ def test_what_the_values_point_to_is_open_by_its_port(render):
         return {each["port"] for rule in rules if "to" not in rule for each in rule["ports"]}
 
     assert open_ports("sentinel") == {53, 80, 4222, 5432}
-    assert open_ports("agent") - open_ports("sentinel") == {443, 6443, 9000}
+    assert open_ports("agent") - open_ports("sentinel") == {443, 6443, 8443, 16443, 9000}
     assert json.dumps({"name": "bus", "key": "memory"}) in json.dumps(objects["Deployment", "memory"])
 
 

@@ -109,9 +109,9 @@ egress:
     - ports: [{port: 53, protocol: UDP}, {port: 53}]
   all: []
   gateway: []
-  # The API server. Narrow it to that server's addresses.
+  # The API server's usual ports. Narrow it to that server's addresses.
   agent:
-    - ports: [{port: 443}, {port: 6443}]
+    - ports: [{port: 443}, {port: 6443}, {port: 8443}, {port: 16443}]
   scheduler: []
   # To download its models.
   memory:

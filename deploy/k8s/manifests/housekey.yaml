@@ -85,7 +85,7 @@ spec:
       ports:
         - port: 4222
     - {"ports":[{"port":53,"protocol":"UDP"},{"port":53}]}
-    - {"ports":[{"port":443},{"port":6443}]}
+    - {"ports":[{"port":443},{"port":6443},{"port":8443},{"port":16443}]}
 ---
 # Source: housekey/templates/network-policies.yaml
 apiVersion: networking.k8s.io/v1

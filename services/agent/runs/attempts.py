@@ -141,7 +141,7 @@ class Attempts:
             run.kind == "exec",
         )
         async with AsyncExitStack() as cleanup:
-            harness = None
+            harness, losses = None, list[str]()
             if orders.command is None:
                 heard = await transcribe_attachments(self.transcriber, self._journal, self.file_store, run)
                 assignment = Assignment(run, setup, persona, proxy, orders.work, heard)
@@ -163,7 +163,7 @@ class Attempts:
             socket_folder, sandbox = await self.warm_pool.open(cleanup, backend, replace(launch, shares=use.shares))
             use.sandbox = sandbox
             if line := self.sandboxes.workspace_line(socket_folder):
-                await cleanup.enter_async_context(self._pod_workspaces.lent(run, line))
+                losses = await cleanup.enter_async_context(self._pod_workspaces.lent(run, line))
             await cleanup.enter_async_context(self.sandboxes.limit_workspace(run.conversation_id, sandbox))
             link = keep_connected(self._service.home.socket("proxy"), proxy.credential, sandbox.proxy_listener)
             cleanup.push_async_callback(cancel_and_wait, asyncio.create_task(link))
@@ -171,6 +171,8 @@ class Attempts:
                 await cleanup.enter_async_context(serve_harness(harness, socket_folder / "agent.sock", run.owner))
                 await sandbox.write(b"")
             yield sandbox, harness
+        if losses and harness and harness.ending and harness.ending[0] == "succeeded":
+            harness.ending[1]["result"] += f"\n\n({losses[0]})"
         if harness and harness.ending and run.kind in ("chat", "research") and not (run.routine_id or run.is_passing):
             self.warm_pool.prepare(backend, launch)
 

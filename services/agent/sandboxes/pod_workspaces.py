@@ -14,10 +14,10 @@ import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
 from housekey.agent.files.store import WORKSPACE, FileStore, keep, mark_removed
-from housekey.agent.runs.journal import Journal
+from housekey.agent.runs.journal import ENDED, Journal
 from housekey.agent.sandboxes.backend import SandboxLostError
-from housekey.agent.tables import files
-from housekey.common.database.engine import Row, rows_of
+from housekey.agent.tables import files, runs
+from housekey.common.database.engine import Row, get_row, rows_of
 from housekey.common.errors import HousekeyError, StateError
 from housekey.common.streams import Stream
 from housekey.common.times import now
@@ -32,20 +32,36 @@ _IS_WORKSPACE = files.c.state == WORKSPACE
 class PodWorkspaces:
     def __init__(self, journal: Journal, store: FileStore) -> None:
         self._journal, self._store, self._database = journal, store, journal.database
+        # For all of an owner's, beside their files. With no bucket, they share the database's disk.
+        self._room = store.quota_bytes // 4
 
     @asynccontextmanager
-    async def lent(self, run: Row, line: socket.socket) -> AsyncIterator[None]:
-        """Fills the workspace of the pod at the end of the line, and stores what it holds once the block is over."""
+    async def lent(self, run: Row, line: socket.socket) -> AsyncIterator[list[str]]:
+        """Fills the workspace of the pod at the end of the line, and stores what it holds once the block is over.
+
+        If that fails, the list that it yields gets a sentence for the owner.
+        """
+        losses: list[str] = []
         pod = await asyncio.open_connection(sock=line)
         with closing(pod[1]):
             stored = rows_of(files, run.owner).where(_IS_WORKSPACE).filter_by(conversation_id=run.conversation_id)
-            await self._fill(pod, archive := await self._database.first(stored))
+            if archive := await self._database.first(stored):
+                await self._touch(archive)  # so that others make way before it
+            await self._fill(pod, archive)
             seconds = _HURRIED_SECONDS
             try:
-                yield
+                yield losses
                 seconds = _SECONDS
             finally:
-                await self._try_storing(run, pod, archive, seconds)
+                if cause := await self._try_storing(run, pod, archive, seconds):
+                    losses.append(f"The latest changes to the workspace are lost. {cause}")
+                    await self._journal.add_event(run, progress=losses[0])
+                    await self._journal.update(run, was_interrupted=True)  # which tells the model, if it goes on
+
+    async def _touch(self, archive: Row) -> bool:
+        """Says whether it is still stored."""
+        change = files.update().where(_IS_WORKSPACE).filter_by(id=archive.id).values(arrival_time=now())
+        return bool(await self._database.execute(archive.owner, change))
 
     async def remove(self, run: Row) -> None:
         its_own = files.c.conversation_id == run.conversation_id
@@ -68,18 +84,18 @@ class PodWorkspaces:
         if answer != b"done\n":
             raise StateError("This conversation's workspace cannot be unpacked; start a new conversation.")
 
-    async def _try_storing(self, run: Row, pod: Stream, old: Row | None, seconds: float) -> None:
+    async def _try_storing(self, run: Row, pod: Stream, old: Row | None, seconds: float) -> str:
+        """Returns why it could not."""
         try:
             async with asyncio.timeout(seconds):
                 await self._store_from(run, pod, old)
-            return
         except TimeoutError:
-            cause = f"It took more than {seconds} seconds."
+            return f"It took more than {seconds} seconds."
         except (OSError, ValueError):
-            cause = "The sandbox's pod did not send it."
+            return "The sandbox's pod did not send it."
         except HousekeyError as error:
-            cause = str(error)
-        await self._journal.add_event(run, progress=f"The latest changes to the workspace are lost. {cause}")
+            return str(error)
+        return ""
 
     async def _store_from(self, run: Row, pod: Stream, old: Row | None) -> None:
         reader, writer = pod
@@ -87,9 +103,10 @@ class PodWorkspaces:
         if not (said := re.fullmatch(rb"(\d{1,15}) ([0-9a-f]{64})\n", await reader.readline())):
             raise ValueError
         size, digest = int(said[1]), said[2].decode()
-        if old and old.sha256 == digest:
-            await self._database.execute(run.owner, files.update().filter_by(id=old.id).values(arrival_time=now()))
+        if old and old.sha256 == digest and await self._touch(old):
             return
+        if size > self._room:
+            raise StateError(f"It is larger than the {self._room >> 20:,} MiB that a user's workspaces may take.")
 
         async def pieces() -> AsyncIterator[bytes]:
             writer.write(b"\n")
@@ -110,11 +127,12 @@ class PodWorkspaces:
             await self._store.sweep(files.c.owner == run.owner)
 
     def _replace(self, run: Row, arrived: File | None, connection: Connection) -> None:
-        """An owner's workspaces together get as much room as their files, and the longest unused make way."""
+        """The longest unused make way."""
         mark_removed(connection, run.owner, _IS_WORKSPACE, files.c.conversation_id == run.conversation_id)
-        if arrived:
+        # One that was cancelled through another replica has been tidied up already.
+        if arrived and not (run.is_passing and get_row(connection, runs, run.owner, run.id, "run").state in ENDED):
             keep(connection, arrived, state=WORKSPACE, origin=WORKSPACE, conversation_id=run.conversation_id)
         total = sa.func.sum(files.c.size_bytes).over(order_by=files.c.arrival_time.desc()).label("total")
         theirs = sa.select(files.c.id, total).where(files.c.owner == run.owner, _IS_WORKSPACE).subquery()
-        beyond = sa.select(theirs.c.id).where(theirs.c.total > self._store.quota_bytes)
+        beyond = sa.select(theirs.c.id).where(theirs.c.total > self._room)
         mark_removed(connection, run.owner, files.c.id.in_(beyond))

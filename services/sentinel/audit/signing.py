@@ -15,6 +15,8 @@ from housekey.sentinel.tables import audit_heads
 
 log = logging.getLogger(__name__)
 _CHECKPOINT_SECONDS = 5
+# A replica may die with none starting after it.
+_SEARCH_SECONDS = 3600
 
 
 class Signing:
@@ -36,7 +38,7 @@ class Signing:
         while True:
             try:
                 await self.find_unsigned()
-                await asyncio.Event().wait()  # a job that returns is started again
+                await asyncio.sleep(_SEARCH_SECONDS)
             except StateError as error:
                 log.warning("%s", error)
                 await asyncio.sleep(_CHECKPOINT_SECONDS)
