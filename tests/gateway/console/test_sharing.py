@@ -33,7 +33,7 @@ def test_the_operator_shares_a_model_sets_groups_and_sees_all_costs(bare, phone,
     phone.goto("/connections")
     assert fits(phone)
     phone.locator("#model-shared-default").get_by_role("link", name="Change").click()
-    expect(phone.get_by_label("Share it with every user")).to_be_checked()
+    expect(phone.get_by_role("button", name="Stop sharing")).to_be_visible()
 
     phone.goto(f"/household/{name}")
     phone.get_by_label("Groups").fill("Sales, interns")
