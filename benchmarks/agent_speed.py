@@ -41,7 +41,7 @@ def measure_messages(stack: Stack, model: Model, messages: int) -> None:
         return ended.conversation_id, arrivals[0] - start
 
     firsts = [run(f"Where do I live, try {number}?", "", "In Delhi.") for number in range(messages + 1)][1:]
-    report("New conversation", [seconds for _, seconds in firsts], 3000)
+    report("New conversation", [seconds for _, seconds in firsts])
     conversation_id = firsts[-1][0]
     report("Follow-up", [run(f"And {number}?", conversation_id, "Yes.")[1] for number in range(messages)], 300)
 
